@@ -1,0 +1,31 @@
+//! dynoscope's data: address types, components and table declarations. No behaviour lives here.
+//!
+//! Depend on `dynoscope` instead: only what that crate re-exports is stable.
+
+#![warn(missing_docs)]
+
+#[macro_use]
+mod labels;
+mod address;
+mod block;
+mod counters;
+mod function;
+mod instruction;
+mod members;
+mod record;
+pub mod row;
+pub mod tables;
+
+pub use address::{Address, AddressSpace, Architecture, FileOffset, RuntimeAddress};
+pub use block::{Block, BlockCounts, Edge, EdgeKind, Edges, Evidence, Mix, Shape, Step, Steps, Terminator};
+pub use counters::{Counter, Counters};
+pub use function::{Blocks, DynoStats, Function, FunctionId, FunctionKind, FunctionState, Hits, Instructions};
+pub use instruction::{Executions, Flow, Instruction, Traits};
+pub use members::Members;
+pub use record::{Basis, BranchRecord, Endpoint, ProfileKind, RecordKind, RecordStatus, RunEntry};
+
+/// Stored in every table file. It changes only if an old reader would misread a new file.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// The views that `views.sql` defines over the tables.
+pub const VIEWS: &str = include_str!("views.sql");

@@ -1,0 +1,81 @@
+//! A profile as the `.fdata` that perf2bolt would write.
+
+use std::borrow::Cow;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, BranchRecord, Function, RecordKind, RecordStatus};
+use rayon::prelude::*;
+
+use super::layout::Layout;
+use super::{names, transfers};
+use crate::binary::Binary;
+use crate::cfg::{Code, Structure};
+use crate::profile::records::{Inputs, Records};
+use crate::profile::{FdataLine, Side, write_fdata};
+use crate::{Engine, Stage, count};
+
+pub fn plugin(engine: &mut Engine) {
+    engine.require(count::attach_plugin).insert_resource(Fdata::default()).add_systems(Stage::Export, convert);
+}
+
+/// The file's contents, in pieces.
+#[derive(Resource, Default)]
+pub struct Fdata(pub Vec<Vec<u8>>);
+
+struct Line {
+    kind: RecordKind,
+    from: Option<Address>,
+    to: Option<Address>,
+    count: i64,
+    mispredicts: i64,
+}
+
+fn convert(
+    binary: Res<Binary>,
+    inputs: Res<Inputs>,
+    functions: Query<(&Function, &Code, &Structure, &Records)>,
+    records: Query<(&BranchRecord, &RecordStatus)>,
+    mut fdata: ResMut<Fdata>,
+) {
+    binary.symbols().name_index();
+    let lines_of = |(function, code, structure, own): (&Function, &Code, &Structure, &Records)| {
+        let own = usable(own, &records);
+        let layouts = Layout::of_parts(&binary, function, code, Some(structure));
+        let part_lines = |layout: &Layout| {
+            let is_own = |from: &Option<Address>| from.is_none_or(|from| transfers::belongs(layout, from));
+            let branches = transfers::of_part(layout, &own).into_iter().filter(|it| is_own(&it.from));
+            let branches = branches.map(|it| Line { kind: RecordKind::Branch, from: it.from, to: it.to, count: it.count, mispredicts: it.mispredicts });
+            let others = own.iter().filter(|it| matches!(it.kind, RecordKind::Sample | RecordKind::Memory) && is_own(&it.from.here()));
+            let others = others.map(|it| Line { kind: it.kind, from: it.from.here(), to: it.to.here(), count: it.count, mispredicts: 0 });
+            (layout.part.id, names::first_name(&binary, layout.part), branches.chain(others).collect::<Vec<_>>())
+        };
+        layouts.iter().map(part_lines).collect::<Vec<_>>()
+    };
+    let mut parts: Vec<_> = functions.iter().collect::<Vec<_>>().into_par_iter().flat_map_iter(lines_of).collect();
+    parts.par_sort_unstable_by(|a, b| (&a.1, a.0).cmp(&(&b.1, b.0)));
+    let mut name_of: Vec<Option<&[u8]>> = vec![None; binary.functions().len()];
+    parts.iter().for_each(|(id, name, _)| name_of[id.index()] = Some(name));
+    let side = |address: Option<Address>| match (address.and_then(|address| names::locate(&binary, address)), address) {
+        (Some((function, offset)), _) => {
+            let name = name_of[function.id.index()].map_or_else(|| names::first_name(&binary, function), Cow::Borrowed);
+            Side { symbol: Some(name), offset }
+        }
+        (None, Some(data)) => match binary.symbols().data_at(data) {
+            Some(symbol) => Side { symbol: Some(names::of_symbol(&binary, symbol)), offset: data - symbol.address },
+            None => Side { symbol: None, offset: data.0 },
+        },
+        (None, None) => Side { symbol: None, offset: 0 },
+    };
+    let (memory, mut lines): (Vec<&Line>, Vec<&Line>) = parts.iter().flat_map(|(.., lines)| lines).partition(|line| line.kind == RecordKind::Memory);
+    lines.extend(memory.into_iter().filter(|line| line.to.is_some()));
+    let mut source = inputs.bound.profile.sources[0].clone();
+    source.event = inputs.bound.profile.event().map(str::to_owned);
+    let line_of = |line: &&Line| FdataLine { kind: line.kind, from: side(line.from), to: side(line.to), count: line.count, mispredicts: line.mispredicts };
+    fdata.0 = write_fdata(&source, &lines, line_of);
+}
+
+/// A function's records that BOLT would get to see.
+pub(super) fn usable<'a>(own: &Records, records: &'a Query<(&BranchRecord, &RecordStatus)>) -> Vec<&'a BranchRecord> {
+    let all = own.leaving.iter().chain(&own.arriving).filter_map(|entity| records.get(*entity).ok());
+    all.filter(|(_, status)| **status != RecordStatus::Kernel).map(|(record, _)| record).collect()
+}

@@ -1,0 +1,122 @@
+//! A function's instructions.
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, Range};
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, Function, FunctionId, Instruction, Traits};
+
+use crate::binary::Binary;
+
+/// The instructions of a function and then of each cold part, each part in address order.
+///
+/// The passes up to `Infer` need every instruction of the functions that ran, and `stats` needs no entity for them.
+#[derive(Component, Default)]
+pub struct Code {
+    instructions: Vec<Instruction>,
+    /// Where each cold part starts.
+    cold_starts: Vec<usize>,
+}
+
+impl Code {
+    pub fn decode(binary: &Binary, function: FunctionId) -> Self {
+        let mut code = Self::default();
+        code.instructions.reserve(binary.function(function).size as usize * 2 / 7 + 2);
+        for part in binary.parts(function) {
+            code.cold_starts.extend((part.id != function).then_some(code.instructions.len()));
+            decode_part(binary, part, &mut code.instructions);
+        }
+        code.instructions.shrink_to_fit();
+        code
+    }
+
+    /// The positions of each part's instructions.
+    pub fn parts(&self) -> impl Iterator<Item = Range<usize>> {
+        let ends = self.cold_starts.iter().copied().chain([self.len()]);
+        ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end))
+    }
+
+    /// The position of the instruction that starts at an address.
+    #[inline]
+    pub fn index_of(&self, address: Address) -> Option<usize> {
+        if self.cold_starts.is_empty() {
+            return find(&self.instructions, address);
+        }
+        self.parts().find_map(|part| Some(part.start + find(&self.instructions[part], address)?))
+    }
+
+    /// Whether the instruction after this one in the list is the next in memory.
+    #[inline]
+    pub fn is_followed(&self, index: usize) -> bool {
+        self.get(index + 1).is_some_and(|next| next.address() == self[index].end())
+    }
+}
+
+impl Deref for Code {
+    type Target = [Instruction];
+
+    #[inline]
+    fn deref(&self) -> &[Instruction] {
+        &self.instructions
+    }
+}
+
+/// glibc jumps over a `lock` prefix when there is one thread; that still runs the same instruction.
+#[inline]
+fn find(instructions: &[Instruction], address: Address) -> Option<usize> {
+    let index = instructions.partition_point(|instruction| instruction.address() <= address).checked_sub(1)?;
+    let skipped = address - instructions[index].address();
+    (skipped == 0 || (skipped == 1 && instructions[index].has(Traits::LOCK_PREFIX))).then_some(index)
+}
+
+fn decode_part(binary: &Binary, part: &Function, out: &mut Vec<Instruction>) {
+    let (first, range) = (out.len(), part.address..part.end());
+    sweep_around_data(binary, range.clone(), out);
+    let swept = &out[first..];
+    // Every real instruction decodes, and a sweep through data soon meets bytes that do not.
+    let is_misaligned = |it: &Instruction| it.target().is_some_and(|to| part.contains(to) && find(swept, to).is_none());
+    if binary.is_x86() && swept.iter().any(|it| it.has(Traits::UNDECODED) || (is_forward_jump(it) && is_misaligned(it))) {
+        out.truncate(first);
+        let mut covered = range.start;
+        for instruction in reachable(binary, part).into_values() {
+            if instruction.address() >= covered {
+                sweep_around_data(binary, covered..instruction.address(), out);
+                out.push(instruction);
+                covered = instruction.end();
+            }
+        }
+        sweep_around_data(binary, covered..range.end, out);
+    }
+}
+
+/// The usual way past data that decodes by chance.
+fn is_forward_jump(instruction: &Instruction) -> bool {
+    instruction.flow() != dynoscope_schemas::Flow::Conditional && instruction.target() > Some(instruction.end())
+}
+
+fn sweep_around_data(binary: &Binary, range: Range<Address>, out: &mut Vec<Instruction>) {
+    let mut start = range.start;
+    for data in binary.symbols().data_in(range.clone()).iter().chain([&(range.end..range.end)]) {
+        binary.isa().sweep(binary.image().bytes_in(start..data.start), start, out);
+        start = data.end;
+    }
+}
+
+/// The instructions that direct control flow reaches from the part's symbols and landing pads.
+fn reachable(binary: &Binary, part: &Function) -> BTreeMap<Address, Instruction> {
+    let symbols = binary.symbols().within(part.address..part.end()).iter();
+    let entries = symbols.filter(|symbol| symbol.kind == crate::binary::SymbolKind::Function).map(|symbol| symbol.address);
+    let pads = binary.call_sites(part).into_iter().map(|site| site.landing_pad);
+    let (mut pending, mut found): (Vec<Address>, _) = (entries.chain(pads).chain([part.address]).collect(), BTreeMap::new());
+    while let Some(address) = pending.pop() {
+        if !part.contains(address) || found.contains_key(&address) {
+            continue;
+        }
+        let decoded = binary.isa().decode(binary.image().bytes_in(address..part.end()), address);
+        if let Some(instruction) = decoded.filter(|instruction| !instruction.has(Traits::UNDECODED)) {
+            pending.extend(instruction.target().into_iter().chain(instruction.flow().continues().then(|| instruction.end())));
+            found.insert(address, instruction);
+        }
+    }
+    found
+}

@@ -1,0 +1,114 @@
+//! Control-flow graphs: decodes functions in parallel, and spawns their blocks.
+
+mod blocks;
+mod code;
+mod dominators;
+pub mod instructions;
+mod jump_tables;
+pub mod loops;
+mod no_return;
+mod slice;
+
+use bevy_ecs::prelude::*;
+pub(crate) use blocks::mix_of;
+pub use code::Code;
+use dynoscope_schemas::{BlockCounts, Blocks, BranchRecord, Evidence, Function, FunctionKind, RecordKind};
+pub use jump_tables::JumpTable;
+use rayon::prelude::*;
+
+use self::blocks::{Graph, Seen};
+use self::no_return::NoReturn;
+use crate::binary::{Binary, FunctionEntities};
+use crate::diagnostics::{plural, some_of};
+use crate::profile::records::{self, Inputs, Records};
+use crate::{Diagnostic, Diagnostics, Engine, Stage, parallel};
+
+pub fn plugin(engine: &mut Engine) {
+    engine.require(records::plugin).add_systems(Stage::Decode, decode);
+}
+
+/// Asks for every function to be decoded, not only those with records.
+#[derive(Resource)]
+pub struct DecodeAll;
+
+/// Asks for one function to be decoded even if it has no records.
+#[derive(Resource)]
+pub struct DecodeAlso(pub dynoscope_schemas::FunctionId);
+
+/// What a function's blocks and edges do not show. Numbers are positions in its [`Code`].
+#[derive(Component, Default)]
+pub struct Structure {
+    /// In the order of their jumps.
+    pub tables: Vec<JumpTable>,
+    /// Each call that can throw to a landing pad of this function, with the pad.
+    pub landing_pads: Vec<(u32, u32)>,
+    /// Calls that never return, sorted.
+    pub dead_ends: Vec<u32>,
+}
+
+impl Structure {
+    pub fn tables_of(&self, jump: usize) -> &[JumpTable] {
+        let rest = &self.tables[self.tables.partition_point(|table| table.jump < jump)..];
+        &rest[..rest.iter().take_while(|table| table.jump == jump).count()]
+    }
+}
+
+fn decode(world: &mut World) {
+    const BATCH_BYTES: usize = 512 << 10;
+    let binary = world.resource::<Binary>().clone();
+    let work = select(world, &binary);
+    let no_return = NoReturn::new(&binary);
+    let build = |(function, seen): &(Function, Option<Vec<Seen>>)| {
+        let mut graph = blocks::build(&binary, function, seen.as_deref().unwrap_or_default(), &no_return);
+        // Most of a binary never runs. Decoding that again when it is needed costs less than keeping it.
+        graph.code = if seen.is_some() { graph.code } else { Code::default() };
+        graph
+    };
+    let prepare = |batch: std::ops::Range<usize>| {
+        let mut graphs: Vec<Graph> = work[batch].par_iter().map(build).collect();
+        let sizes: Vec<usize> = graphs.iter().map(|graph| graph.blocks.len()).collect();
+        let mut bundles = Vec::with_capacity(sizes.iter().sum());
+        for (block, shape) in graphs.iter_mut().flat_map(|graph| std::mem::take(&mut graph.blocks)) {
+            bundles.push((block, shape, BlockCounts::whole(0, Evidence::Unknown)));
+        }
+        (graphs, sizes, bundles)
+    };
+    let (mut decoded, mut odd) = (Vec::with_capacity(work.len()), Vec::new());
+    let batches = parallel::batches(work.iter().map(|(function, _)| function.size as usize), BATCH_BYTES);
+    parallel::pipeline(batches, prepare, |(graphs, sizes, bundles)| {
+        for (graph, members) in graphs.into_iter().zip(parallel::spawn_families(world, &sizes, bundles)) {
+            let id = work[decoded.len()].0.id;
+            odd.extend(graph.has_data.then_some(id));
+            let entity = world.resource::<FunctionEntities>().get(id);
+            decoded.push((entity, (graph.code, graph.structure, graph.edges, Blocks(members))));
+        }
+    });
+    world.insert_batch(decoded);
+    if !odd.is_empty() {
+        let (count, names) = (plural(odd.len(), "function"), some_of(odd.iter().map(|id| binary.name(*id))));
+        let message = format!("data, or instructions unknown to the decoder, lie in {count}: {names}");
+        world.resource::<Diagnostics>().add(Diagnostic::note("undecoded_bytes", message).about(odd.len(), None));
+    }
+}
+
+/// The functions to decode, in address order. Those with records come with the branches that end in them.
+fn select(world: &mut World, binary: &Binary) -> Vec<(Function, Option<Vec<Seen>>)> {
+    let wants_all = world.contains_resource::<DecodeAll>() || !world.resource::<Inputs>().has_profile();
+    let also = world.get_resource::<DecodeAlso>().map(|also| also.0);
+    let (mut functions, mut records) = (world.query::<&Records>(), world.query::<&BranchRecord>());
+    functions.update_archetypes(world);
+    records.update_archetypes(world);
+    let (functions, records) = (functions.query_manual(world), records.query_manual(world));
+    let (entities, bound) = (world.resource::<FunctionEntities>(), &world.resource::<Inputs>().bound);
+    let select = |function: &Function| {
+        let seen = functions.get(entities.get(function.id)).ok().map(|own| {
+            let all = own.leaving.iter().chain(&own.arriving).filter_map(|entity| records.get(*entity).ok());
+            let branches = all.filter(|record| record.kind == RecordKind::Branch && !bound.is_kernel(record.from));
+            let is_own = |to: &_| binary.parts(function.id).any(|part| part.contains(*to));
+            branches.filter_map(|it| Some(Seen { from: it.from.here(), to: it.to.here().filter(is_own)? })).collect()
+        });
+        let is_wanted = seen.is_some() || also.map_or(wants_all, |id| id == function.id);
+        (is_wanted && function.kind != FunctionKind::ColdPart).then_some((*function, seen))
+    };
+    binary.functions().par_iter().filter_map(select).collect()
+}

@@ -1,0 +1,115 @@
+//! Tables: building them from the world, encoding them, and putting them on disk.
+
+mod code_tables;
+mod contain;
+mod encode;
+pub mod external;
+pub mod folder;
+mod input_tables;
+mod promotion_tables;
+mod sink;
+pub mod stored;
+
+use std::sync::Arc;
+
+use bevy_ecs::world::World;
+use dynoscope_schemas::ProfileKind;
+use dynoscope_schemas::row::Row;
+use dynoscope_schemas::tables::{self, BranchRecordRow};
+use rayon::prelude::*;
+pub use sink::{Output, Tables};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::binary::Binary;
+use crate::cfg::instructions::Meanwhile;
+use crate::count::{Quality, calls};
+use crate::dyno::opcodes::OpcodesPlugin;
+use crate::profile::Bound;
+use crate::run::Run;
+use crate::{Diagnostic, Diagnostics, Engine, Plugin, Result, Stage, cfg, dyno, icp, source};
+
+pub const VIEWS_FILE: &str = "views.sql";
+/// Keys in the metadata of every table file.
+const VERSION_KEY: &str = "dynoscope.schema_version";
+const TABLE_KEY: &str = "dynoscope.table";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Parquet,
+    Arrow,
+}
+
+impl Format {
+    pub const ALL: [Self; 2] = [Self::Parquet, Self::Arrow];
+
+    pub const fn extension(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet",
+            Self::Arrow => "arrow",
+        }
+    }
+}
+
+/// Every built-in table, and the analyses behind them. Needs [`Tables`] and [`icp::Options`] resources.
+pub fn plugin(engine: &mut Engine) {
+    use {code_tables as code, input_tables as input, promotion_tables as promotion};
+    engine.require(dyno::plugin).require(cfg::loops::plugin).require(calls::plugin).require(OpcodesPlugin(1));
+    engine.require(icp::plugin).require(source::plugin).insert_resource(Meanwhile(demangle_all));
+    engine.add_systems(Stage::Export, (code::instructions, code::edges, code::blocks, code::functions, code::calls, code::loops));
+    engine.add_systems(Stage::Export, (code::totals, code::lines, code::disassembly, input::inputs, input::branch_records, promotion::all));
+}
+
+fn demangle_all(binary: &Binary) {
+    binary.functions().par_iter().with_max_len(256).for_each(|function| drop(binary.demangled(function.id)));
+}
+
+pub struct Settings<'a> {
+    /// Parquet is encoded as rows are made, so that they need not all be in memory at once.
+    pub encodes_parquet: bool,
+    pub keeps_batches: bool,
+    pub icp: &'a icp::Options,
+    pub plugins: &'a [Arc<dyn Plugin>],
+}
+
+/// Analyses every binary of a run into one set of tables. Each finished world is handed to `finished`.
+pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -> Result<(Output, Vec<Diagnostic>)> {
+    let bound = &*run.bound;
+    let options = format!("{} {:?}", run.request.all, settings.icp);
+    let output = Output::new(run_id(bound, &options), settings.encodes_parquet, settings.keeps_batches);
+    tables::declarations().iter().try_for_each(|declaration| output.declare(declaration).map(drop))?;
+    let shared = Diagnostics::default();
+    bound.profile.diagnostics.iter().for_each(|diagnostic| shared.add(diagnostic.clone()));
+    let (mut kind, mut reported) = (bound.profile.declared_kind(), Vec::new());
+    for (index, binary) in bound.binaries.iter().enumerate() {
+        let diagnostics = Diagnostics::default();
+        let tables = output.tables(binary.id(), &diagnostics);
+        let world = run.analyze(index, |engine| {
+            engine.insert_resource(diagnostics.clone()).insert_resource(tables.clone()).insert_resource(settings.icp.clone());
+            engine.require(plugin).finish_built_ins();
+            settings.plugins.iter().for_each(|plugin| plugin.build(engine));
+        })?;
+        kind = kind.or(world.resource::<Quality>().kind);
+        reported.extend(input_tables::diagnostics(&tables, &diagnostics)?);
+        finished(world);
+    }
+    let first_id = input_tables::unanalyzed(bound, &output, kind.unwrap_or(ProfileKind::BranchSamples), &shared);
+    reported.splice(..0, input_tables::diagnostics(&output.tables(&first_id, &shared), &shared)?);
+    Ok((output, reported))
+}
+
+/// A `branch_records` file of a profile, with no binary at hand.
+pub(crate) fn branch_records_file(bound: &Bound, format: Format) -> Result<Vec<u8>> {
+    let output = Output::new(run_id(bound, ""), format == Format::Parquet, format == Format::Arrow);
+    let (diagnostics, mut bytes) = (Diagnostics::default(), Vec::new());
+    input_tables::unanalyzed(bound, &output, bound.profile.declared_kind().unwrap_or(ProfileKind::BranchSamples), &diagnostics);
+    diagnostics.failure().map_or(Ok(()), Err)?;
+    let table = output.take(BranchRecordRow::declaration().name);
+    table.map(|table| table.write(format, &mut bytes)).transpose().map_err(crate::Error::new)?;
+    Ok(bytes)
+}
+
+fn run_id(bound: &Bound, options: &str) -> String {
+    let (profile, ids) = (&bound.profile, bound.binaries.iter().map(Binary::id).collect::<Vec<_>>());
+    let inputs = format!("{ids:?} {:x} {:?} {:?} {options}", profile.fingerprint(), profile.event(), profile.period());
+    format!("{:016x}", xxh3_64(inputs.as_bytes()))
+}

@@ -1,0 +1,175 @@
+//! Where systems put their rows.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use arrow_schema::{Field, Schema, SchemaRef};
+use bevy_ecs::resource::Resource;
+use dynoscope_schemas::SCHEMA_VERSION;
+use dynoscope_schemas::row::{Column, Declaration, Row, id_columns};
+use rayon::prelude::*;
+
+use super::encode::{Encoder, RowGroup, Table};
+use super::{TABLE_KEY, VERSION_KEY};
+use crate::diagnostics::lock;
+use crate::{Diagnostics, Error, Result};
+
+/// About this many rows make a batch, and a Parquet row group.
+pub const BATCH_ROWS: usize = 1 << 16;
+
+/// All tables of a run, by name.
+#[derive(Clone)]
+pub struct Output(Arc<Shared>);
+
+struct Shared {
+    run_id: String,
+    encodes_parquet: bool,
+    keeps_batches: bool,
+    tables: Mutex<BTreeMap<String, Table>>,
+}
+
+impl Output {
+    pub(super) fn new(run_id: String, encodes_parquet: bool, keeps_batches: bool) -> Self {
+        Self(Arc::new(Shared { run_id, encodes_parquet, keeps_batches, tables: Mutex::default() }))
+    }
+
+    pub(super) fn tables(&self, binary_id: &str, diagnostics: &Diagnostics) -> Tables {
+        Tables { output: self.clone(), binary_id: binary_id.into(), diagnostics: diagnostics.clone(), ids: Arc::default() }
+    }
+
+    pub fn run_id(&self) -> &str {
+        &self.0.run_id
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        lock(&self.0.tables).keys().cloned().collect()
+    }
+
+    /// A table's schema and rows, if batches are kept.
+    pub fn batches(&self, name: &str) -> Option<(SchemaRef, Vec<RecordBatch>)> {
+        lock(&self.0.tables).get(name).map(|table| (table.schema.clone(), table.batches.clone()))
+    }
+
+    pub(super) fn take(&self, name: &str) -> Option<Table> {
+        lock(&self.0.tables).remove(name)
+    }
+
+    /// Makes sure that the table exists, even with no rows.
+    pub(super) fn declare(&self, declaration: &Declaration) -> Result<SchemaRef> {
+        let field = |column: &Column| Field::new(column.name, column.data_type.clone(), column.nullable);
+        let schema = stamp(declaration.name, id_columns().iter().chain(&declaration.columns).map(field).collect())?;
+        let mut tables = lock(&self.0.tables);
+        let known = &tables.entry(declaration.name.to_owned()).or_insert_with(|| Table::new(schema.clone())).schema;
+        if *known == schema { Ok(schema) } else { Err(taken(declaration.name)) }
+    }
+
+    /// Adds all of these tables, which are new, or none.
+    pub(super) fn add_all(&self, tables: Vec<(String, SchemaRef, Vec<RecordBatch>)>) -> Result<()> {
+        let mut ready = BTreeMap::new();
+        for (name, schema, batches) in tables {
+            let encoder = self.encoder(&schema)?;
+            let mut table = Table::new(schema);
+            for batch in batches {
+                table.push(self.encode(encoder.as_ref(), batch, [].as_slice())?);
+            }
+            if lock(&self.0.tables).contains_key(&name) || ready.insert(name.clone(), table).is_some() {
+                return Err(taken(&name));
+            }
+        }
+        lock(&self.0.tables).append(&mut ready);
+        Ok(())
+    }
+
+    fn encoder(&self, schema: &SchemaRef) -> Result<Option<Encoder>> {
+        self.0.encodes_parquet.then(|| Encoder::new(schema).map_err(Error::new)).transpose()
+    }
+
+    fn encode(&self, encoder: Option<&Encoder>, batch: RecordBatch, constants: &[&str]) -> Result<(Option<RecordBatch>, Option<RowGroup>)> {
+        let row_group = encoder.map(|encoder| encoder.encode(&batch, constants).map_err(Error::new)).transpose()?;
+        Ok((self.0.keeps_batches.then_some(batch), row_group))
+    }
+}
+
+fn taken(name: &str) -> Error {
+    Error::new(format_args!("the table name `{name}` is taken; give the plugin's table another name"))
+}
+
+/// A table's schema, with its name and the version in the metadata.
+pub(super) fn stamp(name: &str, fields: Vec<Field>) -> Result<SchemaRef> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
+    if !is_plain || !name.starts_with(|first: char| first.is_ascii_lowercase()) || name.len() > 64 {
+        let name = name.escape_debug().take(80).collect::<String>();
+        return Err(Error::new(format_args!("`{name}` is no table name; use up to 64 of a-z, 0-9 and _, starting with a letter")));
+    }
+    if dynoscope_schemas::VIEWS.contains(&format!(" VIEW {name} AS")) {
+        return Err(taken(name));
+    }
+    if let Some((_, field)) = fields.iter().enumerate().find(|(at, field)| fields[..*at].iter().any(|earlier| earlier.name() == field.name())) {
+        return Err(Error::new(format_args!("table `{name}` has two columns named `{}`; rename one", field.name())));
+    }
+    let metadata = HashMap::from([(VERSION_KEY.to_owned(), SCHEMA_VERSION.to_string()), (TABLE_KEY.to_owned(), name.to_owned())]);
+    Ok(Arc::new(Schema::new_with_metadata(fields, metadata)))
+}
+
+pub(super) fn repeated(text: &str, rows: usize) -> ArrayRef {
+    Arc::new(StringArray::from_iter_values(std::iter::repeat_n(text, rows)))
+}
+
+/// Takes rows for export. Use it through `Res<Tables>` in [`Stage::Export`](crate::Stage::Export).
+#[derive(Resource, Clone)]
+pub struct Tables {
+    output: Output,
+    binary_id: Arc<str>,
+    diagnostics: Diagnostics,
+    /// The two id columns, of which every batch takes a slice.
+    ids: Arc<Mutex<Option<[ArrayRef; 2]>>>,
+}
+
+impl Tables {
+    /// Adds rows to the table that their type declares, in the order given.
+    ///
+    /// A name that is taken or not allowed fails the run.
+    pub fn write<R: Row>(&self, rows: impl IntoIterator<Item = R>) {
+        let rows: Vec<R> = rows.into_iter().collect();
+        let batches: Vec<&[R]> = rows.chunks(BATCH_ROWS).collect();
+        self.write_arrays(&R::declaration(), &batches, |rows| R::arrays(rows));
+    }
+
+    /// Makes and encodes a batch for each piece of work, in parallel.
+    pub(super) fn write_batches<Work: Sync, R: Row>(&self, work: &[Work], rows_of: impl Fn(&Work) -> Vec<R> + Sync) {
+        self.write_arrays(&R::declaration(), work, |work| R::arrays(&rows_of(work)));
+    }
+
+    /// For rows that belong to another binary.
+    pub(super) fn of_binary(&self, binary_id: &str) -> Self {
+        if binary_id == &*self.binary_id { self.clone() } else { self.output.tables(binary_id, &self.diagnostics) }
+    }
+
+    fn write_arrays<Work: Sync>(&self, declaration: &Declaration, work: &[Work], arrays_of: impl Fn(&Work) -> Vec<ArrayRef> + Sync) {
+        let write = || {
+            let schema = self.output.declare(declaration)?;
+            let encoder = self.output.encoder(&schema)?;
+            let batch_of = |work| {
+                let arrays = arrays_of(work);
+                let columns = self.id_arrays(arrays[0].len()).into_iter().chain(arrays).collect();
+                let batch = RecordBatch::try_new(schema.clone(), columns).map_err(Error::new)?;
+                let ids = [self.output.run_id(), &self.binary_id];
+                (batch.num_rows() > 0).then(|| self.output.encode(encoder.as_ref(), batch, &ids)).transpose()
+            };
+            let batches = work.par_iter().with_max_len(1).map(batch_of).collect::<Result<Vec<_>>>()?;
+            if let Some(table) = lock(&self.output.0.tables).get_mut(declaration.name) {
+                batches.into_iter().flatten().for_each(|batch| table.push(batch));
+            }
+            Ok(())
+        };
+        write().unwrap_or_else(|error| self.diagnostics.fail(error));
+    }
+
+    fn id_arrays(&self, rows: usize) -> [ArrayRef; 2] {
+        let mut ids = lock(&self.ids);
+        ids.take_if(|ids| ids[0].len() < rows);
+        let long_enough = ids.get_or_insert_with(|| [self.output.run_id(), &self.binary_id].map(|id| repeated(id, rows + rows / 4)));
+        long_enough.each_ref().map(|array| array.slice(0, rows))
+    }
+}

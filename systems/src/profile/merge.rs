@@ -1,0 +1,99 @@
+//! Adds profiles up into one file, with no binary at hand.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use dynoscope_schemas::RecordKind;
+use rayon::prelude::*;
+
+use super::model::{Location, Record, Space, sum};
+use super::{Bound, FdataLine, Profile, ReadOptions, Side, fdata, open, preagg, text, yaml};
+use crate::export::{self, Format};
+use crate::file::Input;
+use crate::{Diagnostic, Error, Result};
+
+pub struct Merged {
+    /// The file's contents, in pieces.
+    pub contents: Vec<Vec<u8>>,
+    pub format: &'static str,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// Text formats merge to themselves. The others name whole processes, and merge to a `branch_records` table.
+pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<Merged> {
+    let mut profile = Profile::read_grouped(inputs, options, true)?;
+    let mut diagnostics = std::mem::take(&mut profile.diagnostics);
+    let mut source = profile.sources.first().cloned().unwrap_or_default();
+    source.event = profile.event().map(str::to_owned);
+    let is_text = |format: &str| matches!(format, "fdata" | "preagg" | "yaml");
+    if let Some(other) = profile.sources.iter().find(|it| it.format != source.format && (is_text(&it.format) || is_text(&source.format))) {
+        let cause = format!("cannot merge {} with {} without the binary", source.format, other.format);
+        return Err(Error::in_file(output, cause, "use `dynoscope convert BINARY -p A -p B`, which adds them up"));
+    }
+    let extension = output.extension().and_then(|extension| extension.to_str()).unwrap_or_default();
+    let format = ["fdata", "preagg", "yaml"].into_iter().find(|it| *it == source.format).unwrap_or("branch_records");
+    let is_table_name = matches!(extension, "parquet" | "arrow");
+    if extension != format && (is_text(extension) || (is_table_name && is_text(format))) {
+        let cause = format!("{} profiles merge to {format}, not to what this name suggests", source.format);
+        let remedy = "name it to match (.parquet for branch_records), or use `dynoscope convert BINARY -p ... --to ...`";
+        return Err(Error::in_file(output, cause, remedy));
+    }
+    profile.records.iter_mut().for_each(|record| record.source = 0);
+    sum(&mut profile.records);
+    if profile.records.iter().any(|record| record.count == i64::MAX) {
+        diagnostics.push(crate::count::saturated());
+    }
+    let contents = match format {
+        "fdata" => {
+            sort_by_name(&mut profile);
+            fdata::write(&source, &profile.records, |record| fdata_line(&profile, record))
+        }
+        "preagg" => vec![preagg::write(source.event.as_deref(), &profile.spaces, &profile.records).into_bytes()],
+        "yaml" => vec![merge_yaml(inputs)?.into_bytes()],
+        _ if source.format == super::callgrind::FORMAT => {
+            let remedy = "use `dynoscope analyze -p ... -o DIR`, whose branch_records table is the sum";
+            return Err(Error::in_file(output, "callgrind profiles can only be added up with their binaries", remedy));
+        }
+        _ => {
+            let format = if extension == "arrow" { Format::Arrow } else { Format::Parquet };
+            vec![export::branch_records_file(&Bound::without_binaries(profile), format)?]
+        }
+    };
+    Ok(Merged { contents, format, diagnostics })
+}
+
+/// The same output whatever the order of the inputs.
+fn sort_by_name(profile: &mut Profile) {
+    let spaces = profile.spaces.all();
+    let mut order: Vec<usize> = (0..spaces.len()).collect();
+    order.par_sort_unstable_by_key(|id| &spaces[*id]);
+    let mut rank = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(position, id)| rank[*id] = position);
+    let place = |location: Location| (rank[location.space as usize], location.offset);
+    profile.records.par_sort_unstable_by_key(|it| (it.kind == RecordKind::Memory, place(it.from), place(it.to)));
+}
+
+fn fdata_line<'a>(profile: &'a Profile, record: &Record) -> FdataLine<'a> {
+    let side = |location: Location| Side {
+        symbol: if let Space::Symbol(name) = profile.spaces.get(location.space) { Some(Cow::Borrowed(name)) } else { None },
+        offset: location.offset,
+    };
+    FdataLine { kind: record.kind, from: side(record.from), to: side(record.to), count: record.count, mispredicts: record.mispredicts }
+}
+
+/// YAML carries hashes and instruction counts that the neutral form drops, so it is merged as it stands.
+fn merge_yaml(inputs: &[Input]) -> Result<String> {
+    let mut files = Vec::new();
+    for input in inputs {
+        if input.path.is_dir() { open::files_in(&input.path, 0, &mut files)? } else { files.push(input.path.clone()) }
+    }
+    let mut sum: Option<yaml::Document> = None;
+    for path in files {
+        let document = yaml::parse(&path, text::trim_start(&open::open(&Input::from(&path))?))?;
+        match &mut sum {
+            Some(sum) => sum.add(document, &path)?,
+            None => sum = Some(document),
+        }
+    }
+    sum.map_or(Ok(String::new()), |sum| sum.to_text().map_err(Error::new))
+}

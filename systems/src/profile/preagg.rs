@@ -1,0 +1,123 @@
+//! BOLT's pre-aggregated text: branches, runs and samples at link-time addresses.
+
+use std::fmt::Write;
+
+use bevy_ecs::world::World;
+use dynoscope_schemas::{AddressSpace, Basis, BranchRecord, Endpoint, RecordKind, RecordStatus, RunEntry};
+
+use super::Recording;
+use super::model::{Location, Object, Record, Space, Spaces};
+use super::text::{self, Fields, Parsed, Part, expected};
+use crate::count::runs_from_counts;
+use crate::file::Bytes;
+use crate::{Error, Result};
+
+/// perf2bolt ignores the `X:` prefix, so an outside address must also be one that no binary has.
+const OUTSIDE: &str = "X:7fffffffffff";
+const NO_RUN: u64 = u64::MAX;
+
+pub fn recognizes(text: &[u8]) -> bool {
+    matches!(text, [b'B' | b'F' | b'f' | b'r' | b'T' | b'R' | b'S' | b'E', b' ' | b'\t', ..])
+}
+
+pub fn read(file: &Bytes, recording: &mut Recording) -> Result<()> {
+    let space_of = |id: &[u8]| {
+        let id = Some(String::from_utf8_lossy(id).to_lowercase());
+        Space::Object(Object { path: String::new(), id, addresses: AddressSpace::Link })
+    };
+    let mut events = text::parse_in_parallel(file, text::trim_start(file), recording, space_of, parse_line)?;
+    events.dedup();
+    if let [first, second, ..] = events[..] {
+        let cause = format!("it names two events, {} and {}", text::quote(first), text::quote(second));
+        return Err(Error::in_file(&recording.source.path, cause, "unlike events cannot be added up, so split the file"));
+    }
+    recording.source.event = events.first().map(|event| String::from_utf8_lossy(event).into_owned());
+    recording.derive_basis();
+    Ok(())
+}
+
+fn parse_line<'a>(mut fields: Fields<'a>, part: &mut Part<'a>) -> Parsed<()> {
+    let letter = fields.word();
+    if letter == b"E" {
+        return fields.name().map(|event| part.events.push(event));
+    }
+    let mut address = |fields: &mut Fields<'a>| {
+        let word = fields.word();
+        let (id, digits) = memchr::memchr(b':', word).map_or((None, word), |at| (Some(&word[..at]), &word[at + 1..]));
+        let value = if digits == b"-1" { Some(NO_RUN) } else { text::parse_hex(digits) };
+        let value = value.ok_or_else(|| expected("a hexadecimal address", word))?;
+        Ok(match id {
+            Some(b"X" | b"x") => Location::OUTSIDE,
+            _ if value == NO_RUN || value == 0 => Location::OUTSIDE,
+            Some(id) if !id.is_empty() => part.locate(id, value, false),
+            _ => Location::link(value),
+        })
+    };
+    let run = |origin, first, last, count| Record { origin, ..Record::new(RecordKind::Run, first, last, count) };
+    let records = match letter {
+        b"B" => {
+            let (from, to, count) = (address(&mut fields)?, address(&mut fields)?, fields.count("a count")?);
+            [Some(Record::branch(from, to, count, fields.count("a mispredict count")?)), None]
+        }
+        b"F" | b"f" | b"r" => {
+            let (first, last) = (address(&mut fields)?, address(&mut fields)?);
+            let origin = if letter == b"F" { first } else { Location::OUTSIDE };
+            [Some(run(origin, first, last, fields.count("a count")?)), None]
+        }
+        b"T" | b"R" => {
+            let (from, to, last) = (address(&mut fields)?, address(&mut fields)?, address(&mut fields)?);
+            let count = fields.count("a count")?;
+            let mispredicts = if fields.0.is_empty() { 0 } else { fields.count("a mispredict count")? };
+            let has_run = last != Location::OUTSIDE;
+            [Some(Record::branch(from, to, count, mispredicts)), has_run.then(|| run(from, to, last, count))]
+        }
+        b"S" => [Some(Record::at(RecordKind::Sample, address(&mut fields)?, fields.count("a count")?)), None],
+        _ => return Err(expected("a record type (B, F, f, r, T, R, S or E)", letter)),
+    };
+    fields.finish().map(|()| part.records.extend(records.into_iter().flatten()))
+}
+
+/// The text of records whose locations are link-time addresses.
+pub(super) fn write(event: Option<&str>, spaces: &Spaces, records: &[Record]) -> String {
+    let mut out = event.map(|event| format!("E {}\n", event.replace(' ', "_"))).unwrap_or_default();
+    let show = |location: Location| match spaces.get(location.space) {
+        Space::Link => format!("{:x}", location.offset),
+        Space::Object(object) => format!("{}:{:x}", object.label(), location.offset),
+        _ => OUTSIDE.to_owned(),
+    };
+    for record in records {
+        let (from, to, count) = (show(record.from), show(record.to), record.count);
+        let run_letter = if record.origin.space == record.from.space { 'F' } else { 'f' };
+        // Writing to a string cannot fail.
+        let _ = match record.kind {
+            RecordKind::Branch => writeln!(out, "B {from} {to} {count} {}", record.mispredicts),
+            RecordKind::Run => writeln!(out, "{run_letter} {from} {to} {count}"),
+            RecordKind::Sample => writeln!(out, "S {from} {count}"),
+            _ => Ok(()),
+        };
+    }
+    out
+}
+
+/// The attached records of a finished run as pre-aggregated text. A profile without runs gets them from its counts.
+pub fn convert(world: &mut World, event: Option<&str>) -> Vec<Vec<u8>> {
+    let locate = |end: Endpoint| end.here().map_or(Location::OUTSIDE, |address| Location::link(address.0));
+    let mut query = world.query::<(&BranchRecord, &RecordStatus, &crate::count::Attachment)>();
+    let lacks_runs = query.iter(world).any(|(record, ..)| matches!(record.basis, Basis::Flow | Basis::Instructions));
+    let mut records = Vec::new();
+    for (record, status, attachment) in query.iter(world) {
+        let is_replaced = attachment.is_fall_through() || (lacks_runs && record.kind == RecordKind::Run);
+        if *status == RecordStatus::Attached && !is_replaced {
+            let plain = Record::new(record.kind, locate(record.from), locate(record.to), record.count);
+            let origin = if record.entry == RunEntry::Inside { plain.from } else { Location::OUTSIDE };
+            records.push(Record { origin, mispredicts: record.mispredicts, ..plain });
+        }
+    }
+    if lacks_runs {
+        let link = |address: dynoscope_schemas::Address| Location::link(address.0);
+        let runs = runs_from_counts(world).into_iter();
+        records.extend(runs.map(|(first, last, count)| Record::new(RecordKind::Run, link(first), link(last), count)));
+    }
+    super::sum(&mut records);
+    vec![write(event, &Spaces::default(), &records).into_bytes()]
+}

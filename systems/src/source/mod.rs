@@ -1,0 +1,136 @@
+//! Source lines and inline chains, from DWARF.
+
+mod dwarf;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, Blocks, Function, FunctionId};
+use rayon::prelude::*;
+
+use self::dwarf::{Resolver, Sections};
+use crate::binary::{Binary, FunctionEntities};
+use crate::cfg::{self, Code};
+use crate::{Diagnostic, Diagnostics, Engine, Stage};
+
+/// Resolves every decoded function, and the first line of all others.
+pub fn plugin(engine: &mut Engine) {
+    engine.require(cfg::plugin).insert_resource(Sources::default()).add_systems(Stage::Analyze, resolve_all);
+}
+
+/// One level of an inline chain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub function: Option<Arc<str>>,
+    pub file: Arc<str>,
+    pub line: Option<u32>,
+}
+
+pub struct LineRange {
+    pub address: Address,
+    pub size: u64,
+    /// The innermost first; never empty.
+    pub frames: Box<[Frame]>,
+}
+
+/// The source of one function.
+#[derive(Default)]
+pub struct Lines {
+    /// Where it begins.
+    pub origin: Option<Frame>,
+    /// In address order; empty unless the function was asked for in full.
+    pub ranges: Vec<LineRange>,
+}
+
+impl Lines {
+    pub fn at(&self, address: Address) -> Option<&LineRange> {
+        let range = &self.ranges[self.ranges.partition_point(|range| range.address <= address).checked_sub(1)?];
+        (address - range.address < range.size).then_some(range)
+    }
+
+    /// The line that a person would look at: the innermost, unless that is in a library's header or a one-line wrapper.
+    pub fn site(&self, address: Address) -> Option<&Frame> {
+        const LIBRARIES: [&str; 5] = ["/usr/include/", "/usr/lib/", "/rustc/", "/include/c++/", "/rustlib/"];
+        let frames = &self.at(address)?.frames;
+        let is_wrapper = |depth: usize| {
+            let (own, callers) = (&frames[depth], &frames[depth + 1..]);
+            let same_call = self.ranges.iter().filter(|range| range.frames.len() > callers.len() && range.frames.ends_with(callers));
+            let mut lines = same_call.map(|range| &range.frames[range.frames.len() - callers.len() - 1]);
+            own.line.is_none() || LIBRARIES.iter().any(|path| own.file.contains(path)) || lines.all(|it| it.line.is_none() || it.line == own.line)
+        };
+        frames.get((0..frames.len() - 1).find(|depth| !is_wrapper(*depth)).unwrap_or(frames.len() - 1))
+    }
+}
+
+/// The source of the functions that were resolved. Empty without debug information.
+#[derive(Resource, Default)]
+pub struct Sources(Vec<(FunctionId, Lines)>);
+
+impl Sources {
+    pub fn of(&self, function: FunctionId) -> Option<&Lines> {
+        self.0.binary_search_by_key(&function, |(id, _)| *id).ok().map(|at| &self.0[at].1)
+    }
+
+    pub fn all(&self) -> &[(FunctionId, Lines)] {
+        &self.0
+    }
+
+    /// Resolves the given functions in parallel: in full where the flag is set, else only where they begin.
+    pub fn resolve(binary: &Binary, wanted: &[(FunctionId, bool)], diagnostics: &Diagnostics) -> Self {
+        if !binary.debug_image().has_dwarf() || wanted.is_empty() {
+            return Self::default();
+        }
+        let complain = |cause: &dyn std::fmt::Display| {
+            let message = format!("{}: its debug information cannot be read ({cause}), so there are no source lines", binary.debug_image().path.display());
+            diagnostics.add(Diagnostic::warning("bad_debug_info", message));
+            Self::default()
+        };
+        let sections = match Sections::load(binary.debug_image()) {
+            Ok(sections) => sections,
+            Err(error) => return complain(&error),
+        };
+        // Neighbouring functions share a compilation unit, which each core parses for itself.
+        let (chunks, next): (Vec<_>, _) = (wanted.chunks(256).collect(), AtomicUsize::new(0));
+        let work = |_| {
+            let (mut resolver, mut found) = (Resolver::new(&sections)?, Vec::new());
+            while let Some(chunk) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
+                found.extend(chunk.iter().filter_map(|(id, in_full)| Some((*id, lines_of(binary, binary.function(*id), *in_full, &mut resolver)?))));
+            }
+            Ok(found)
+        };
+        match (0..rayon::current_num_threads().min(chunks.len())).into_par_iter().map(work).collect::<gimli::Result<Vec<_>>>() {
+            Ok(parts) => {
+                let mut all: Vec<_> = parts.into_iter().flatten().collect();
+                all.sort_by_key(|(id, _)| *id);
+                Self(all)
+            }
+            Err(error) => complain(&error),
+        }
+    }
+}
+
+fn resolve_all(binary: Res<Binary>, entities: Res<FunctionEntities>, decoded: Query<(), With<Blocks>>, diagnostics: Res<Diagnostics>, mut sources: ResMut<Sources>) {
+    let wanted: Vec<_> = binary.functions().iter().map(|function| (function.id, decoded.contains(entities.get(function.id)))).collect();
+    *sources = Sources::resolve(&binary, &wanted, &diagnostics);
+}
+
+fn lines_of(binary: &Binary, function: &Function, in_full: bool, resolver: &mut Resolver) -> Option<Lines> {
+    if !resolver.covers(function.address..function.end()) {
+        return None;
+    }
+    let mut frames = Vec::new();
+    resolver.frames(function.address, &mut frames);
+    let mut lines = Lines { origin: frames.pop(), ranges: Vec::new() };
+    for instruction in in_full.then(|| Code::decode(binary, function.id)).unwrap_or_default().iter() {
+        resolver.frames(instruction.address(), &mut frames);
+        let size = u64::from(instruction.size());
+        match lines.ranges.last_mut() {
+            Some(last) if last.address + last.size == instruction.address() && *last.frames == frames[..] => last.size += size,
+            _ if frames.is_empty() => {}
+            _ => lines.ranges.push(LineRange { address: instruction.address(), size, frames: frames[..].into() }),
+        }
+    }
+    lines.ranges.sort_by_key(|range| range.address);
+    Some(lines)
+}
