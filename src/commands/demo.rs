@@ -1,0 +1,20 @@
+//! `dynoscope demo`. `tests/fixtures/build` makes its files from `src/demo/shapes.cpp`.
+
+use anyhow::Result;
+use dynoscope_systems::file::Input;
+use dynoscope_systems::icp;
+use dynoscope_systems::run::Request;
+
+use super::analyze::analyze;
+use crate::cli::Console;
+use crate::cli::args::{DemoArgs, Destination};
+
+pub fn run(args: &DemoArgs, console: &Console) -> Result<()> {
+    let request = Request {
+        binary: Some(Input { path: "shapes".into(), embedded: Some(include_bytes!("../demo/shapes")) }),
+        profiles: vec![Input { path: "shapes.preagg".into(), embedded: Some(include_bytes!("../demo/shapes.preagg")) }],
+        ..Request::default()
+    };
+    let destination = args.output.clone().map(Destination::folder);
+    analyze(&request, destination.as_ref(), &icp::Options::DEFAULT, console)?.print(console)
+}

@@ -1,0 +1,14 @@
+//! Tests of the whole command and the library, on the files in `tests/fixtures`. One binary, so one link.
+
+mod bad_input;
+mod binaries;
+mod counts;
+mod formats;
+mod output;
+mod people;
+mod perf;
+mod plugins;
+mod promotion;
+mod properties;
+mod releases;
+mod support;
