@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 #[doc(hidden)]
 pub use arrow_array::ArrayRef;
-use arrow_array::builder::{BooleanBuilder, PrimitiveBuilder, StringBuilder};
+use arrow_array::builder::{BooleanBuilder, StringBuilder};
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
+use arrow_array::{ArrowPrimitiveType, PrimitiveArray};
 use arrow_schema::DataType;
 
 use crate::{Address, Counter, Counters};
@@ -100,7 +101,7 @@ pub trait Cell {
 }
 
 macro_rules! cell {
-    ($type:ty, $data_type:ident, |$rows:ident| $builder:expr, |$value:ident| $convert:expr) => {
+    ($type:ty, $data_type:ident, $array:expr, |$value:ident| $convert:expr) => {
         impl Cell for $type {
             fn declare(name: &'static str, description: &'static str, nullable: bool, columns: &mut Vec<Column>) {
                 columns.push(Column { name, description, data_type: DataType::$data_type, nullable });
@@ -110,25 +111,41 @@ macro_rules! cell {
             where
                 Self: 'a,
             {
-                let $rows = values.size_hint().0;
-                let mut builder = $builder;
-                values.for_each(|value| builder.append_option(value.map(|$value| $convert)));
-                arrays.push(Arc::new(builder.finish()));
+                arrays.push($array(values.map(|value| value.map(|$value| $convert))));
             }
         }
     };
 }
 
-cell!(Address, UInt64, |rows| PrimitiveBuilder::<UInt64Type>::with_capacity(rows), |value| value.0);
-cell!(u64, UInt64, |rows| PrimitiveBuilder::<UInt64Type>::with_capacity(rows), |value| *value);
-cell!(i64, Int64, |rows| PrimitiveBuilder::<Int64Type>::with_capacity(rows), |value| *value);
-cell!(u32, UInt32, |rows| PrimitiveBuilder::<UInt32Type>::with_capacity(rows), |value| *value);
-cell!(i32, Int32, |rows| PrimitiveBuilder::<Int32Type>::with_capacity(rows), |value| *value);
-cell!(f64, Float64, |rows| PrimitiveBuilder::<Float64Type>::with_capacity(rows), |value| *value);
-cell!(bool, Boolean, |rows| BooleanBuilder::with_capacity(rows), |value| *value);
-cell!(str, Utf8, |rows| StringBuilder::with_capacity(rows, rows * 8), |value| value);
-cell!(String, Utf8, |rows| StringBuilder::with_capacity(rows, rows * 8), |value| value);
-cell!(Cow<'_, str>, Utf8, |rows| StringBuilder::with_capacity(rows, rows * 8), |value| value);
+cell!(Address, UInt64, numbers::<UInt64Type>, |value| value.0);
+cell!(u64, UInt64, numbers::<UInt64Type>, |value| *value);
+cell!(i64, Int64, numbers::<Int64Type>, |value| *value);
+cell!(u32, UInt32, numbers::<UInt32Type>, |value| *value);
+cell!(i32, Int32, numbers::<Int32Type>, |value| *value);
+cell!(f64, Float64, numbers::<Float64Type>, |value| *value);
+cell!(bool, Boolean, booleans, |value| *value);
+cell!(str, Utf8, texts, |value| value);
+cell!(String, Utf8, texts, |value| value.as_str());
+cell!(Cow<'_, str>, Utf8, texts, |value| &**value);
+
+/// Most columns have no nulls, and then a plain copy is several times faster than Arrow's builder.
+fn numbers<T: ArrowPrimitiveType>(values: impl Iterator<Item = Option<T::Native>> + Clone) -> ArrayRef {
+    let mut has_nulls = false;
+    let plain: Vec<T::Native> = values.clone().inspect(|value| has_nulls |= value.is_none()).map(Option::unwrap_or_default).collect();
+    Arc::new(PrimitiveArray::<T>::new(plain.into(), has_nulls.then(|| values.map(|value| value.is_some()).collect())))
+}
+
+fn booleans(values: impl Iterator<Item = Option<bool>>) -> ArrayRef {
+    let mut builder = BooleanBuilder::new();
+    builder.extend(values);
+    Arc::new(builder.finish())
+}
+
+fn texts<'a>(values: impl Iterator<Item = Option<&'a str>> + Clone) -> ArrayRef {
+    let mut builder = StringBuilder::with_capacity(values.size_hint().0, values.clone().flatten().map(str::len).sum());
+    builder.extend(values);
+    Arc::new(builder.finish())
+}
 
 impl<T: Cell> Cell for Option<T> {
     fn declare(name: &'static str, description: &'static str, _: bool, columns: &mut Vec<Column>) {

@@ -80,6 +80,7 @@ impl Diagnostics {
     pub fn sorted(&self) -> Vec<Diagnostic> {
         let mut diagnostics = lock(&self.0).diagnostics.clone();
         diagnostics.sort();
+        diagnostics.dedup();
         diagnostics
     }
 

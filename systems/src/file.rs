@@ -4,36 +4,37 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read};
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use memmap2::{Mmap, UncheckedAdvice};
 
 use crate::{Error, Result};
 
-/// A file to read. The demo's files are compiled in, and only named by their path.
+/// A file to read. With `contents`, as for the demo, the path is only its name.
 #[derive(Clone, Debug)]
 pub struct Input {
     pub path: PathBuf,
-    pub embedded: Option<&'static [u8]>,
+    pub contents: Option<Arc<[u8]>>,
 }
 
 impl<P: Into<PathBuf>> From<P> for Input {
     fn from(path: P) -> Self {
-        Self { path: path.into(), embedded: None }
+        Self { path: path.into(), contents: None }
     }
 }
 
 /// A whole file, mapped so that only the pages in use take memory.
 pub enum Bytes {
     Mapped(Mmap),
-    Static(&'static [u8]),
+    Held(Arc<[u8]>),
 }
 
 impl Input {
     /// Maps the file. `-` is standard input; it and other streams are first copied to a temporary file.
     pub fn open(&self) -> Result<Bytes> {
         let failed = |error| Error::io(&self.path, "read it", &error);
-        if let Some(bytes) = self.embedded {
-            return Ok(Bytes::Static(bytes));
+        if let Some(bytes) = &self.contents {
+            return Ok(Bytes::Held(bytes.clone()));
         }
         if self.path == Path::new("-") {
             return Bytes::spool(|out| io::copy(&mut io::stdin().lock(), out).map(drop)).map_err(failed);
@@ -88,7 +89,7 @@ impl Deref for Bytes {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Mapped(map) => map,
-            Self::Static(bytes) => bytes,
+            Self::Held(bytes) => bytes,
         }
     }
 }

@@ -37,7 +37,6 @@ pub struct Section {
     /// Empty for a section that takes no room in the file.
     pub in_file: Range<usize>,
     pub link: usize,
-    pub entry_size: u64,
 }
 
 struct Segment {
@@ -95,7 +94,6 @@ impl Image {
                 size: section.sh_size(LE),
                 in_file: in_file(section.file_range(LE).unwrap_or_default(), &format!("section {name}"))?,
                 link: section.sh_link(LE) as usize,
-                entry_size: section.sh_entsize(LE),
                 name,
             });
         }
@@ -221,8 +219,15 @@ impl Image {
         Some(segment.address + (offset.0 - segment.in_file.start as u64))
     }
 
-    /// Gives back the memory of the pages read so far.
-    pub fn release(&self) {
+    /// Gives back the memory of code that has been decoded.
+    pub fn release(&self, code: Range<Address>) {
+        let bytes = self.bytes_in(code);
+        let start = bytes.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr());
+        self.bytes.release(start..start.wrapping_add(bytes.len()));
+    }
+
+    /// Gives back the memory of all pages read so far.
+    pub fn release_all(&self) {
         self.bytes.release(0..self.bytes.len());
     }
 }

@@ -8,6 +8,7 @@ mod identify;
 mod image;
 mod plt;
 mod relocations;
+mod starts;
 mod symbols;
 mod unwind;
 
@@ -67,8 +68,7 @@ struct Contents {
     debug: Option<Arc<Image>>,
     symbols: Symbols,
     layout: discover::Layout,
-    /// The starts of `layout.functions`, dense for searching.
-    starts: Vec<Address>,
+    starts: starts::Starts,
     /// Pairs of a parent and one of its cold parts, sorted.
     cold_parts: Vec<(FunctionId, FunctionId)>,
     relocations: relocations::Relocations,
@@ -185,7 +185,7 @@ impl Binary {
         let (relocations, frames) = Default::default();
         let mut layout = discover::functions(&image, &symbols, &relocations, &frames);
         let cold_parts = cold_parts::link(&image, &symbols, &mut layout);
-        let starts = layout.functions.iter().map(|function| function.address).collect();
+        let starts = starts::Starts::new(layout.functions.iter().map(|function| function.address).collect());
         let (id, demangled) = Default::default();
         let contents = Contents { image, debug, symbols, layout, starts, cold_parts, relocations, frames, id, demangled };
         Ok(Self(Arc::new(contents)))
@@ -226,6 +226,10 @@ impl Binary {
         self.isa().decode(self.bytes_at(address), address)
     }
 
+    pub(crate) fn is_return(&self, address: Address) -> bool {
+        self.isa().is_return(self.bytes_at(address))
+    }
+
     pub(crate) fn effect(&self, instruction: &Instruction) -> Effect {
         self.isa().effect(self.bytes_at(instruction.address()), instruction.address())
     }
@@ -233,7 +237,7 @@ impl Binary {
     /// The last function that starts at or before an address, even if it has ended by then.
     #[inline]
     pub(crate) fn function_before(&self, address: Address) -> Option<&Function> {
-        self.functions().get(self.0.starts.partition_point(|start| *start <= address).checked_sub(1)?)
+        self.functions().get(self.0.starts.last_before(address)?)
     }
 
     /// A function, then its cold parts in address order.

@@ -46,6 +46,8 @@ pub struct Layout<'a> {
     pub tables: Vec<Table>,
     /// Why BOLT calls the function non-simple.
     pub obstacle: Option<&'static str>,
+    /// BOLT got as far as blocks, so perf2bolt lists fall-throughs even if there is an obstacle.
+    pub has_graph: bool,
 }
 
 const STARTS: u8 = 1;
@@ -55,7 +57,7 @@ const LANDING_PAD: u8 = 4;
 impl<'a> Layout<'a> {
     /// One for the function and one for each of its cold parts.
     ///
-    /// perf2bolt is `--strict`, which follows more jumps when there are relocations; `strict` supplies their targets.
+    /// perf2bolt is `--strict`, which with relocations finds more tables; `strict` supplies their targets.
     pub fn of_parts(binary: &'a Binary, function: &Function, code: &'a Code, strict: Option<&Structure>) -> Vec<Self> {
         let has_relocations = binary.image().section(".rela.text").is_some();
         let strict = strict.filter(|_| has_relocations && binary.is_x86());
@@ -83,9 +85,9 @@ impl<'a> Layout<'a> {
 
     fn new(binary: &'a Binary, part: &'a Function, whole: &'a Code, range: Range<usize>, strict: Option<&Structure>) -> Self {
         let code = &whole[range.clone()];
-        let mut layout = Self { binary, part, code, exits: Vec::with_capacity(code.len()), blocks: Vec::new(), tables: Vec::new(), obstacle: None };
+        let mut layout = Self { binary, part, code, exits: Vec::with_capacity(code.len()), blocks: Vec::new(), tables: Vec::new(), obstacle: None, has_graph: true };
         if part.kind == FunctionKind::PltStub || code.is_empty() {
-            return Self { obstacle: Some(PLT_STUB), ..layout };
+            return Self { obstacle: Some(PLT_STUB), has_graph: false, ..layout };
         }
         let mut marks = vec![0; code.len()];
         for index in 0..code.len() {
@@ -106,7 +108,7 @@ impl<'a> Layout<'a> {
         symbols.map(|symbol| symbol.address).chain([part.address]).for_each(|entry| mark(entry, ENTRY));
         binary.parts(part.owner).flat_map(|part| binary.call_sites(part)).for_each(|site| mark(site.landing_pad, LANDING_PAD));
         layout.cut(&marks);
-        layout.settle_indirect_jumps(strict.map(|structure| (structure, range.start)));
+        layout.settle_indirect_jumps();
         layout.connect();
         layout
     }
@@ -146,11 +148,11 @@ impl<'a> Layout<'a> {
         let (binary, part, instruction) = (self.binary, self.part, &self.code[index]);
         let (flow, target) = (instruction.flow(), instruction.target());
         if instruction.has(Traits::UNDECODED) {
-            self.obstacle = Some("it has bytes that do not decode");
+            (self.obstacle, self.has_graph) = (Some("it has bytes that do not decode"), false);
         } else if instruction.reference().is_some_and(|label| label != part.address && self.index_of(label).is_some()) {
             self.obstacle = Some(if binary.is_x86() { "it takes the address of one of its own labels" } else { "it has a jump table, and BOLT resolves none on AArch64" });
         } else if flow == Flow::Conditional && binary.is_x86() && matches!(binary.mnemonic(instruction), "loop" | "loope" | "loopne" | "jrcxz" | "jecxz") {
-            self.obstacle = Some("it uses loop or jrcxz");
+            (self.obstacle, self.has_graph) = (Some("it uses loop or jrcxz"), false);
         }
         match (flow, target) {
             (Flow::Jump | Flow::Conditional, Some(target)) if part.contains(target) => {
@@ -211,20 +213,15 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn settle_indirect_jumps(&mut self, strict: Option<(&Structure, usize)>) {
+    fn settle_indirect_jumps(&mut self) {
         for block in &self.blocks {
             let jump = block.range.end - 1;
-            // With relocations, the one kind of table that `--strict` still misses is one that the loader fills in.
-            let is_guessed = strict.is_some_and(|(structure, offset)| {
-                let is_missed = |table: &crate::cfg::JumpTable| table.entry_bytes == 8 && self.binary.image().is_position_independent;
-                !structure.tables_of(offset + jump).iter().any(is_missed)
-            });
             match self.exits[jump] {
                 Exit::UnknownJump if self.blocks.len() == 1 || indirect::has_epilogue(self.binary, self.code, block.range.clone()) => {
                     self.exits[jump] = Exit::TailCall;
                 }
-                Exit::UnknownJump if !is_guessed => self.obstacle = self.obstacle.or(Some(UNKNOWN_JUMP)),
-                Exit::Table(table) if self.tables[table].pattern_start < block.range.start && !is_guessed => {
+                Exit::UnknownJump => self.obstacle = self.obstacle.or(Some(UNKNOWN_JUMP)),
+                Exit::Table(table) if self.tables[table].pattern_start < block.range.start => {
                     self.obstacle = self.obstacle.or(Some(UNKNOWN_JUMP));
                 }
                 _ => {}

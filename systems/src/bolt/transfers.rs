@@ -1,6 +1,6 @@
 //! The branch lines that perf2bolt would write for one function: taken branches without returns, and fall-throughs.
 
-use dynoscope_schemas::{Address, Basis, BranchRecord, Endpoint, Flow, RecordKind, RunEntry};
+use dynoscope_schemas::{Address, Basis, BranchRecord, Endpoint, RecordKind, RunEntry};
 
 use super::layout::Layout;
 use super::names;
@@ -25,10 +25,10 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
     for record in records.iter().filter(|it| is_here(it.from.here()) || (it.kind == RecordKind::Branch && is_here(it.to.here()))) {
         let (from, to) = (known(binary, record.from), known(binary, record.to));
         match record.kind {
-            RecordKind::Branch if !from.and_then(|from| binary.decode_at(from)).is_some_and(|it| it.flow() == Flow::Return) => {
+            RecordKind::Branch if !from.is_some_and(|from| binary.is_return(from)) => {
                 transfers.push(Transfer { from, to, count: record.count, mispredicts: record.mispredicts });
             }
-            RecordKind::Run if layout.obstacle.is_none() => {
+            RecordKind::Run if layout.has_graph => {
                 if let Some((first, last)) = span(layout, record).filter(|(first, last)| breaks[*first] == breaks[*last]) {
                     crossings[first + 1] += i128::from(record.count);
                     crossings[last + 1] -= i128::from(record.count);
@@ -38,7 +38,7 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
         }
     }
     let (mut crossing, counted) = (0, fall_throughs_from_counts(layout, records));
-    for block in (1..layout.blocks.len()).filter(|_| layout.obstacle.is_none()) {
+    for block in (1..layout.blocks.len()).filter(|_| layout.has_graph) {
         crossing += crossings[block];
         let count = (crossing + counted.get(block).copied().unwrap_or(0).max(0)).try_into().unwrap_or(i64::MAX);
         if count > 0 && breaks[block] == breaks[block - 1] {

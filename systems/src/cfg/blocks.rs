@@ -26,7 +26,7 @@ pub struct Graph {
 
 pub fn build(binary: &Binary, function: &Function, seen: &[Seen], no_return: &NoReturn) -> Graph {
     let code = Code::decode(binary, function.id);
-    let mut builder = Builder { binary, function, code: &code, is_entered: vec![false; code.len()], jumps: Vec::new(), observed: Vec::new() };
+    let mut builder = Builder::new(binary, function, &code);
     let mut structure = builder.find_targets();
     builder.add_seen(seen);
     structure.dead_ends = builder.dead_ends(no_return);
@@ -42,6 +42,14 @@ pub fn build(binary: &Binary, function: &Function, seen: &[Seen], no_return: &No
     let has_data = code.iter().any(|instruction| instruction.has(Traits::UNDECODED))
         || !binary.symbols().data_in(function.address..function.end()).is_empty();
     Graph { code, structure, blocks, edges, has_data }
+}
+
+/// Only the instructions and the jump tables.
+pub fn without_blocks(binary: &Binary, function: &Function) -> Graph {
+    let code = Code::decode(binary, function.id);
+    let has_indirect_jump = code.iter().any(|instruction| instruction.flow() == Flow::IndirectJump);
+    let structure = if has_indirect_jump { Builder::new(binary, function, &code).find_targets() } else { Structure::default() };
+    Graph { code, structure, blocks: Vec::new(), edges: Edges::default(), has_data: false }
 }
 
 #[inline]
@@ -75,7 +83,11 @@ struct Builder<'a> {
     observed: Vec<(u32, u32)>,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    fn new(binary: &'a Binary, function: &'a Function, code: &'a Code) -> Self {
+        Self { binary, function, code, is_entered: vec![false; code.len()], jumps: Vec::new(), observed: Vec::new() }
+    }
+
     fn find_targets(&mut self) -> Structure {
         let (code, mut structure) = (self.code, Structure::default());
         for (index, instruction) in code.iter().enumerate() {
@@ -162,7 +174,9 @@ impl Builder<'_> {
     }
 
     fn connect(&self, ranges: &[Range<usize>], structure: &Structure) -> Edges {
-        let block_at = |instruction: u32| ranges.partition_point(|range| range.start < instruction as usize) as u32;
+        let mut starting = vec![0; self.code.len()];
+        ranges.iter().zip(0..).for_each(|(range, block)| starting[range.start] = block);
+        let block_at = |instruction: u32| starting[instruction as usize];
         let (mut edges, mut targets) = (Vec::with_capacity(ranges.len() + self.jumps.len()), Vec::new());
         let (mut jumps, mut observed) = (self.jumps.iter().peekable(), self.observed.iter().peekable());
         let mut pads = structure.landing_pads.iter().peekable();

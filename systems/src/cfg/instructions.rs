@@ -30,8 +30,16 @@ fn spawn_instructions(world: &mut World) {
     let (binary, meanwhile) = (world.resource::<Binary>().clone(), world.remove_resource::<Meanwhile>());
     let jobs = world.run_system_cached(take_jobs).unwrap_or_default();
     let prepare = |batch: std::ops::Range<usize>| {
-        let families: Vec<_> = jobs[batch].par_iter().map(|job| bundles(&binary, job)).collect();
-        (families.iter().map(Vec::len).collect::<Vec<_>>(), families.concat())
+        let decode = |job: &Job| if job.code.is_empty() { Code::decode(&binary, job.function.id) } else { Code::default() };
+        let (jobs, mut bundles) = (&jobs[batch], Vec::new());
+        let decoded: Vec<Code> = jobs.par_iter().with_min_len(if jobs.iter().any(|job| job.code.is_empty()) { 1 } else { usize::MAX }).map(decode).collect();
+        let sizes: Vec<usize> = jobs.iter().zip(&decoded).map(|(job, decoded)| job.code.len() + decoded.len()).collect();
+        bundles.reserve_exact(sizes.iter().sum());
+        jobs.iter().zip(&decoded).for_each(|(job, decoded)| add_bundles(if decoded.is_empty() { &job.code } else { decoded }, &job.counts, &mut bundles));
+        if decoded.iter().any(|code| !code.is_empty()) {
+            binary.image().release(jobs[0].function.address..jobs[jobs.len() - 1].function.end());
+        }
+        (sizes, bundles)
     };
     let mut members = Vec::with_capacity(jobs.len());
     let batches = parallel::batches(jobs.iter().map(|job| job.function.size as usize), BATCH_BYTES);
@@ -58,12 +66,9 @@ fn take_jobs(mut functions: Query<(Entity, &Function, &mut Code, &Blocks, &Steps
     functions.into_par_iter().map(job).collect()
 }
 
-fn bundles(binary: &Binary, job: &Job) -> Vec<(Instruction, Executions)> {
-    let decoded = job.code.is_empty().then(|| Code::decode(binary, job.function.id));
-    let (mut changes, mut count) = (job.counts.iter().peekable(), Executions::new(None));
-    let bundle = |(index, instruction): (usize, &Instruction)| {
-        count = changes.next_if(|(from, _)| *from == index).map_or(count, |(_, count)| *count);
-        (*instruction, count)
-    };
-    decoded.as_ref().unwrap_or(&job.code).iter().enumerate().map(bundle).collect()
+fn add_bundles(code: &Code, counts: &[(usize, Executions)], bundles: &mut Vec<(Instruction, Executions)>) {
+    let ends = counts.iter().skip(1).map(|(from, _)| *from).chain([code.len()]);
+    for (&(start, count), end) in counts.iter().zip(ends) {
+        bundles.extend(code[start..end].iter().map(|instruction| (*instruction, count)));
+    }
 }

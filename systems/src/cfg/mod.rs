@@ -31,6 +31,10 @@ pub fn plugin(engine: &mut Engine) {
 #[derive(Resource)]
 pub struct DecodeAll;
 
+/// Asks for blocks and edges. BOLT's view cuts its own, and needs only the instructions.
+#[derive(Resource)]
+pub(crate) struct WantBlocks;
+
 /// Asks for one function to be decoded even if it has no records.
 #[derive(Resource)]
 pub struct DecodeAlso(pub dynoscope_schemas::FunctionId);
@@ -57,15 +61,19 @@ fn decode(world: &mut World) {
     const BATCH_BYTES: usize = 512 << 10;
     let binary = world.resource::<Binary>().clone();
     let work = select(world, &binary);
-    let no_return = NoReturn::new(&binary);
+    let (no_return, wants_blocks) = (NoReturn::new(&binary), world.contains_resource::<WantBlocks>());
     let build = |(function, seen): &(Function, Option<Vec<Seen>>)| {
+        if !wants_blocks {
+            return blocks::without_blocks(&binary, function);
+        }
         let mut graph = blocks::build(&binary, function, seen.as_deref().unwrap_or_default(), &no_return);
         // Most of a binary never runs. Decoding that again when it is needed costs less than keeping it.
         graph.code = if seen.is_some() { graph.code } else { Code::default() };
         graph
     };
     let prepare = |batch: std::ops::Range<usize>| {
-        let mut graphs: Vec<Graph> = work[batch].par_iter().map(build).collect();
+        let mut graphs: Vec<Graph> = work[batch.clone()].par_iter().map(build).collect();
+        binary.image().release(work[batch.start].0.address..work[batch.end - 1].0.end());
         let sizes: Vec<usize> = graphs.iter().map(|graph| graph.blocks.len()).collect();
         let mut bundles = Vec::with_capacity(sizes.iter().sum());
         for (block, shape) in graphs.iter_mut().flat_map(|graph| std::mem::take(&mut graph.blocks)) {
@@ -84,6 +92,7 @@ fn decode(world: &mut World) {
         }
     });
     world.insert_batch(decoded);
+    binary.image().release_all();
     if !odd.is_empty() {
         let (count, names) = (plural(odd.len(), "function"), some_of(odd.iter().map(|id| binary.name(*id))));
         let message = format!("data, or instructions unknown to the decoder, lie in {count}: {names}");
@@ -94,6 +103,7 @@ fn decode(world: &mut World) {
 /// The functions to decode, in address order. Those with records come with the branches that end in them.
 fn select(world: &mut World, binary: &Binary) -> Vec<(Function, Option<Vec<Seen>>)> {
     let wants_all = world.contains_resource::<DecodeAll>() || !world.resource::<Inputs>().has_profile();
+    let wants_seen = world.contains_resource::<WantBlocks>();
     let also = world.get_resource::<DecodeAlso>().map(|also| also.0);
     let (mut functions, mut records) = (world.query::<&Records>(), world.query::<&BranchRecord>());
     functions.update_archetypes(world);
@@ -103,7 +113,7 @@ fn select(world: &mut World, binary: &Binary) -> Vec<(Function, Option<Vec<Seen>
     let select = |function: &Function| {
         let seen = functions.get(entities.get(function.id)).ok().map(|own| {
             let all = own.leaving.iter().chain(&own.arriving).filter_map(|entity| records.get(*entity).ok());
-            let branches = all.filter(|record| record.kind == RecordKind::Branch && !bound.is_kernel(record.from));
+            let branches = all.take_while(|_| wants_seen).filter(|record| record.kind == RecordKind::Branch && !bound.is_kernel(record.from));
             let is_own = |to: &_| binary.parts(function.id).any(|part| part.contains(*to));
             branches.filter_map(|it| Some(Seen { from: it.from.here(), to: it.to.here().filter(is_own)? })).collect()
         });

@@ -91,7 +91,7 @@ impl Counter<'_> {
                 self.flow_forwards(cells);
             }
             Basis::Instructions => self.follow_counts(cells),
-            _ => self.follow_runs(cells),
+            _ => self.follow_runs(basis, cells),
         }
         self.balance(cells)
     }
@@ -193,11 +193,14 @@ impl Counter<'_> {
         }
     }
 
-    fn follow_runs(&self, cells: &mut [Cell]) {
+    fn follow_runs(&self, basis: Basis, cells: &mut [Cell]) {
         let mut running = 0_i128;
         let clamp = |count: i128| count.clamp(0, i64::MAX.into()) as i64;
         for index in 0..cells.len() {
-            let resumed = cells.get(index + 1).map_or(0, |next| next.started.min(cells[index].returned));
+            // Runs made from a profile without returns resume after a call with no branch to show it.
+            let lacks_returns = basis == Basis::Runs && self.code[index].flow().is_call() && !self.is_dead_end(index);
+            let resumed = |next: &Cell| next.started.min(cells[index].returned).max(if lacks_returns { next.started - next.arrived } else { 0 });
+            let resumed = cells.get(index + 1).map_or(0, resumed);
             let cell = &mut cells[index];
             running += i128::from(cell.started);
             cell.executions = clamp(running);

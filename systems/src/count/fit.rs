@@ -88,10 +88,10 @@ pub fn judge(
     entities: Res<RecordEntities>,
     records: Query<(&BranchRecord, &RecordStatus, &Attachment)>,
     mut functions: Query<(&Function, &Records, &mut FunctionFit)>,
-    mut fit: ResMut<Fit>,
+    fit: ResMut<Fit>,
     diagnostics: Res<Diagnostics>,
 ) {
-    let profile = &inputs.bound.profile;
+    let (profile, fit) = (&inputs.bound.profile, fit.into_inner());
     let judge_function = |(function, own, mut fit): (&Function, &Records, Mut<FunctionFit>)| {
         for (record, status, _) in own.leaving.iter().filter_map(|entity| records.get(*entity).ok()) {
             if record.kind != RecordKind::Memory && *status != RecordStatus::ImpossibleRun {
@@ -121,10 +121,15 @@ pub fn judge(
             fit.habits.lists_calls |= attachment.role == Role::Call;
             fit.habits.lists_returns |= attachment.role == Role::Return;
             let is_return = attachment.from.is_none() && attachment.to.is_some_and(|to| to.instruction > 0);
-            fit.habits.lists_outside_returns |= is_return && record.to.here().is_some_and(|to| binary.symbols().at(to).is_empty());
+            if is_return && !fit.habits.lists_outside_returns {
+                fit.habits.lists_outside_returns = record.to.here().is_some_and(|to| binary.symbols().at(to).is_empty());
+            }
         }
     }
 
+    if fit.overall.attached.weight == i64::MAX {
+        diagnostics.add(super::saturated());
+    }
     let is_poor = |fit: &FunctionFit| fit.share().is_some_and(|share| share < LEAST_FIT);
     let has_nothing = inputs.has_profile() && fit.overall.attached.records == 0 && inputs.bound.binaries.len() == 1;
     let poor = fit.by_source.iter().position(is_poor).filter(|_| force.is_none()).or(has_nothing.then_some(0));

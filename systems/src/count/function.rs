@@ -5,6 +5,7 @@ use dynoscope_schemas::{Hits, RecordKind, Shape, Step, Steps};
 
 use super::attach::Spot;
 use super::cells::{Balance, Cell, Counter, increase};
+use super::unwinding::Unfinished;
 use super::{Role, samples};
 use crate::cfg::mix_of;
 
@@ -16,10 +17,7 @@ pub struct Counted {
     /// The evidence for the other blocks' zero.
     pub evidence: Evidence,
     pub balance: [Balance; Basis::ALL.len()],
-    /// Entries that ended in neither a return nor a tail call.
-    pub unfinished: i64,
-    /// Each call that ran, with how often it did not return if that is known.
-    pub calls: Vec<(u32, Option<i64>)>,
+    pub unfinished: Unfinished,
 }
 
 impl Counted {
@@ -28,7 +26,7 @@ impl Counted {
         for edge in &mut edges.0 {
             (edge.executions, edge.mispredicts, edge.evidence) = (0, 0, evidence);
         }
-        Self { hits, blocks: Vec::new(), evidence, balance: Default::default(), unfinished: 0, calls: Vec::new() }
+        Self { hits, blocks: Vec::new(), evidence, balance: Default::default(), unfinished: Unfinished::default() }
     }
 }
 
@@ -60,12 +58,15 @@ impl Counter<'_> {
             return samples::estimate(self, blocks, edges);
         }
         let mut balance = [Balance::default(); Basis::ALL.len()];
-        let Scratch { total: cells, layer } = scratch;
+        let (Scratch { total: cells, layer }, mut unfinished) = (scratch, Unfinished::default());
         cells.clear();
         for &basis in Basis::ALL.iter().filter(|basis| bases & 1 << **basis as u8 != 0) {
             layer.clear();
             layer.resize(self.code.len(), Cell::default());
             balance[basis as usize] = self.count(basis, layer);
+            if basis == Basis::Flow && !self.is_sampled {
+                unfinished = self.unfinished(layer);
+            }
             cells.iter_mut().zip(layer.iter()).for_each(|(sum, cell)| sum.add(cell));
             if cells.is_empty() {
                 std::mem::swap(cells, layer);
@@ -83,14 +84,13 @@ impl Counter<'_> {
             _ if bases & 1 << Basis::Flow as u8 != 0 || self.is_silent => (FunctionState::Ran, Evidence::Inferred),
             _ => (FunctionState::Ran, Evidence::Recorded),
         };
-        let mut counted = Counted { balance, ..Counted::flat(Hits::new(Some(recorded_hits), state), zero, edges) };
+        let mut counted = Counted { balance, unfinished, ..Counted::flat(Hits::new(Some(recorded_hits), state), zero, edges) };
         let mut counts = self.count_blocks(blocks, cells, zero, steps);
         self.count_edges(blocks, cells, &mut counts, edges);
         if !self.is_sampled && !cells.is_empty() {
             // Instrumentation misses the calls from functions that BOLT cannot follow, but not what they led to.
             let looped = edges.iter().filter(|edge| edge.to == 0).fold(0_i64, |sum, edge| sum.saturating_add(edge.executions));
             counted.hits.count = Some(recorded_hits.max(cells[0].executions - looped));
-            self.note_unfinished(cells, &mut counted);
         }
         let ran = blocks.iter().zip(counts).filter(|(_, counts)| *counts != BlockCounts::whole(0, zero));
         counted.blocks = ran.map(|((block, _), counts)| (block.instructions().start as u32, counts)).collect();
@@ -193,21 +193,5 @@ impl Counter<'_> {
                 unexplained[to as usize] -= thrown;
             }
         }
-    }
-
-    fn note_unfinished(&self, cells: &[Cell], counted: &mut Counted) {
-        let mut exits = 0;
-        for (index, (instruction, cell)) in self.code.iter().zip(cells).enumerate().filter(|(_, (_, cell))| cell.executions > 0) {
-            match instruction.flow() {
-                Flow::Return => increase(&mut exits, cell.executions),
-                Flow::IndirectJump if self.is_silent => increase(&mut exits, cell.executions),
-                flow if flow.is_call() => counted.calls.push((index as u32, cell.has_onward.then(|| (cell.executions - cell.onward).max(0)))),
-                _ if !self.code.is_followed(index) => increase(&mut exits, cell.onward),
-                _ => {}
-            }
-        }
-        let is_tail_call = |it: &super::Attachment| it.role == Role::TailCall && Spot::index_in(it.from, self.function).is_some();
-        self.records.iter().filter(|(_, it)| is_tail_call(it)).for_each(|(record, _)| increase(&mut exits, record.count));
-        counted.unfinished = (counted.hits.count.unwrap_or(0) - exits).max(0);
     }
 }

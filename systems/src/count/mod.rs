@@ -23,7 +23,7 @@ use crate::cfg::{self, Code};
 use crate::{Diagnostic, Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.require(attach_plugin).accompany::<Blocks, Steps>().insert_resource(Quality::default());
+    engine.require(attach_plugin).accompany::<Blocks, Steps>().insert_resource(Quality::default()).insert_resource(cfg::WantBlocks);
     engine.add_systems(Stage::Infer, infer);
 }
 

@@ -5,11 +5,43 @@
 
 use std::collections::BTreeMap;
 
-use dynoscope_schemas::FunctionId;
+use dynoscope_schemas::{Basis, Flow, FunctionId};
 
 use super::Role;
 use super::attach::Spot;
+use super::cells::{Cell, Counter, increase};
 use super::function::Counted;
+
+/// What one function tells of unwinding.
+#[derive(Default)]
+pub struct Unfinished {
+    /// Entries that ended in neither a return nor a tail call.
+    entries: i64,
+    /// Each call that ran, with how often it did not return if that is known.
+    calls: Vec<(u32, Option<i64>)>,
+}
+
+impl Counter<'_> {
+    /// `cells` are those of the records without runs.
+    pub fn unfinished(&self, cells: &[Cell]) -> Unfinished {
+        let (mut exits, mut calls) = (0, Vec::new());
+        for (index, (instruction, cell)) in self.code.iter().zip(cells).enumerate().filter(|(_, (_, cell))| cell.executions > 0) {
+            match instruction.flow() {
+                Flow::Return => increase(&mut exits, cell.executions),
+                Flow::IndirectJump if self.is_silent => increase(&mut exits, cell.executions),
+                flow if flow.is_call() => calls.push((index as u32, cell.has_onward.then(|| (cell.executions - cell.onward).max(0)))),
+                _ if !self.code.is_followed(index) => increase(&mut exits, cell.onward),
+                _ => {}
+            }
+        }
+        for (record, attachment) in self.records.iter().filter(|(record, _)| record.basis == Basis::Flow) {
+            // A loop back to the first instruction ends one pass, and is counted as the start of the next.
+            let ends_pass = attachment.role == Role::TailCall || (attachment.role == Role::Jump && Spot::index_in(attachment.to, self.function) == Some(0));
+            increase(&mut exits, if ends_pass && Spot::index_in(attachment.from, self.function).is_some() { record.count } else { 0 });
+        }
+        Unfinished { entries: (cells[0].executions - exits).max(0), calls }
+    }
+}
 
 /// A recorded way into a function.
 pub struct Entry {
@@ -31,14 +63,14 @@ impl Losses {
     pub fn spread(&self, counted: &[Option<Counted>], entries_of: impl Fn(FunctionId) -> Vec<Entry>) -> Self {
         let mut next = Self::default();
         for (callee, id) in counted.iter().zip((0..).map(FunctionId)).filter_map(|(it, id)| Some((it.as_ref()?, id))) {
-            let mut unfinished = callee.unfinished.saturating_add(self.tail_calls.get(&id).copied().unwrap_or(0));
+            let mut unfinished = callee.unfinished.entries.saturating_add(self.tail_calls.get(&id).copied().unwrap_or(0));
             if unfinished == 0 {
                 continue;
             }
             let mut open = entries_of(id);
             open.retain(|entry| {
                 let known_loss = entry.from.filter(|_| entry.role == Role::Call).and_then(|site| {
-                    let calls = &counted[site.function.index()].as_ref()?.calls;
+                    let calls = &counted[site.function.index()].as_ref()?.unfinished.calls;
                     calls[calls.binary_search_by_key(&site.instruction, |(call, _)| *call).ok()?].1
                 });
                 unfinished = unfinished.saturating_sub(known_loss.map_or(0, |lost| lost.min(entry.count)));
@@ -51,7 +83,7 @@ impl Losses {
                 match entry.role {
                     _ if share == 0 => {}
                     Role::Call => next.calls.entry(site.function).or_default().push((site.instruction, share)),
-                    _ => super::cells::increase(next.tail_calls.entry(site.function).or_default(), share),
+                    _ => increase(next.tail_calls.entry(site.function).or_default(), share),
                 }
             }
         }

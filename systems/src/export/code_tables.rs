@@ -80,7 +80,7 @@ pub fn functions(
         })
     };
     // Names make these rows long, so smaller batches spread better over the cores.
-    let batches: Vec<&[Function]> = binary.functions().chunks(BATCH_ROWS / 4).collect();
+    let batches: Vec<&[Function]> = binary.functions().chunks(BATCH_ROWS / 8).collect();
     tables.write_batches(&batches, |batch| batch.iter().filter_map(row).collect());
 }
 

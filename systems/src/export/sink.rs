@@ -16,7 +16,7 @@ use crate::diagnostics::lock;
 use crate::{Diagnostics, Error, Result};
 
 /// About this many rows make a batch, and a Parquet row group.
-pub const BATCH_ROWS: usize = 1 << 16;
+pub const BATCH_ROWS: usize = 1 << 15;
 
 /// All tables of a run, by name.
 #[derive(Clone)]

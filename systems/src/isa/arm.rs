@@ -146,6 +146,10 @@ impl Isa for Arm {
         Word::read(bytes).map(|word| word.summarize(address))
     }
 
+    fn is_return(&self, bytes: &[u8]) -> bool {
+        Word::read(bytes).is_some_and(|word| word.flow().0 == Flow::Return)
+    }
+
     fn effect(&self, bytes: &[u8], address: Address) -> Effect {
         Word::read(bytes).map(|word| arm_effect::of(word, address)).unwrap_or_default()
     }

@@ -43,6 +43,9 @@ pub trait Isa: Sync {
     /// Decodes one instruction; `None` only at the end of the bytes.
     fn decode(&self, bytes: &[u8], address: Address) -> Option<Instruction>;
 
+    /// The same as asking the decoded instruction, but quick enough to ask of every record.
+    fn is_return(&self, bytes: &[u8]) -> bool;
+
     /// What an instruction does to the general registers and the flags.
     fn effect(&self, bytes: &[u8], address: Address) -> Effect;
 

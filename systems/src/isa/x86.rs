@@ -28,6 +28,10 @@ impl Isa for X86 {
         Some(summarize(&decode(bytes, address), *bytes.first()?, &ACCESSES))
     }
 
+    fn is_return(&self, bytes: &[u8]) -> bool {
+        matches!(bytes, [0xc3 | 0xc2, ..] | [0xf2 | 0xf3, 0xc3 | 0xc2, ..])
+    }
+
     fn effect(&self, bytes: &[u8], address: Address) -> Effect {
         x86_effect::of(&decode(bytes, address))
     }

@@ -100,7 +100,7 @@ pub fn write<'a, T: Sync>(source: &Source, items: &'a [T], line_of: impl Fn(&'a 
         header.extend(b"boltedcollection\n");
     }
     let piece = |items: &'a [T]| {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(items.len() * 256);
         for line in items.iter().map(&line_of) {
             let first_kind = if line.kind == RecordKind::Memory { b'3' } else { b'0' };
             write_side(&mut out, &line.from, first_kind);
@@ -115,7 +115,7 @@ pub fn write<'a, T: Sync>(source: &Source, items: &'a [T], line_of: impl Fn(&'a 
         }
         out
     };
-    rayon::iter::once(header).chain(items.par_chunks(4096).map(piece)).collect()
+    rayon::iter::once(header).chain(items.par_chunks(1024).map(piece)).collect()
 }
 
 fn write_side(out: &mut Vec<u8>, side: &Side, first_kind: u8) {

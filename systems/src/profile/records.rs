@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, BranchRecord, Endpoint, Flow, FunctionId, RecordKind, RecordStatus, RunEntry};
+use dynoscope_schemas::{Address, BranchRecord, Endpoint, FunctionId, RecordKind, RecordStatus, RunEntry};
 use rayon::prelude::*;
 
 use super::model::{BlockSpot, Location, Record, Space};
@@ -126,14 +126,16 @@ fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<(Bra
         }
         Some((resolved, record.source))
     };
-    profile.records.par_iter().filter_map(convert).collect()
+    // Collecting in place and then dropping the gaps saves joining each core's part.
+    let resolved: Vec<_> = profile.records.par_iter().map(convert).collect();
+    resolved.into_iter().filter_map(std::convert::identity).collect()
 }
 
 fn run_entry(binary: &Binary, origin: Endpoint, start: Endpoint) -> RunEntry {
     let function = start.here().and_then(|start| binary.function_before(start));
     match origin.here() {
         Some(origin) if function.is_some_and(|function| function.contains(origin)) => RunEntry::Inside,
-        Some(origin) if binary.decode_at(origin).is_some_and(|it| it.flow() == Flow::Return) => RunEntry::Return,
+        Some(origin) if binary.is_return(origin) => RunEntry::Return,
         _ => RunEntry::Outside,
     }
 }
