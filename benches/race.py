@@ -50,7 +50,12 @@ def race_fdata(program: str, binary: str, fdata: str, out: str) -> None:
 
 def race_recording(program: str, binary: str, recording: str, out: str) -> None:
     ours = typical(program, "convert", binary, "-p", recording, "--to", "fdata", "-o", f"{out}/ours.fdata")
-    report("convert", ours, "perf2bolt", measure("perf2bolt-22", binary, "-p", recording, "-o", f"{out}/theirs", "--strict=0"))
+    report(
+        "convert",
+        ours,
+        "perf2bolt",
+        measure("perf2bolt-22", binary, "-p", recording, "-o", f"{out}/theirs", "--strict=0"),
+    )
     perf = measure("perf", "report", "--force", "--stdio", "-i", recording)
     report("functions", typical(program, "functions", binary, "-p", recording), "perf report", perf)
 

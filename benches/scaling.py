@@ -54,7 +54,10 @@ def main(arguments: list[str]) -> None:
     print("| Input | Cost | Time over a tenth of it | Memory over a tenth of it |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for what, make, count in (("functions", many_functions, 1_000_000), ("blocks in a function", many_blocks, 100_000)):
+        for what, make, count in (
+            ("functions", many_functions, 1_000_000),
+            ("blocks in a function", many_blocks, 100_000),
+        ):
             report(f"{count:,} {what}", cost_of(folder, *make(count // 10)), cost_of(folder, *make(count)))
         if arguments:
             convert = ("dynoscope", "convert", arguments[0], "--to", "fdata", "-o", f"{folder}/out.fdata", "-p")

@@ -33,8 +33,12 @@ fn stages(criterion: &mut Criterion) {
     let request = Request { binary: Some(binary), profiles: vec![profile], ..Request::default() };
     let mut group = criterion.benchmark_group("stage");
     group.sample_size(10);
-    group.bench_function("parse", |bencher| bencher.iter_with_large_drop(|| Profile::read(&request.profiles, &request.options).unwrap()));
-    group.bench_function("symbols", |bencher| bencher.iter_with_large_drop(|| request.binary.as_ref().map(|it| Binary::open(it, DebugSearch::default()))));
+    group.bench_function("parse", |bencher| {
+        bencher.iter_with_large_drop(|| Profile::read(&request.profiles, &request.options).unwrap())
+    });
+    group.bench_function("symbols", |bencher| {
+        bencher.iter_with_large_drop(|| request.binary.as_ref().map(|it| Binary::open(it, DebugSearch::default())))
+    });
     let cases: [(&str, &str, fn(&mut Engine)); 7] = [
         ("spawn functions and records", "load", count::plugin),
         ("decode and spawn blocks", "decode", count::plugin),
@@ -45,15 +49,21 @@ fn stages(criterion: &mut Criterion) {
         ("dyno stats and promotion", "analyze", icp::plugin),
     ];
     for (name, stage, plugin) in cases {
-        let work = |run: &Run| Some(run.analyze(0, |engine| plugin(engine.insert_resource(icp::Options::DEFAULT))).unwrap());
-        group.bench_function(name, |bencher| bencher.iter_custom(|times| (0..times).map(|_| time_stage(&request, stage, work)).sum()));
+        let work =
+            |run: &Run| Some(run.analyze(0, |engine| plugin(engine.insert_resource(icp::Options::DEFAULT))).unwrap());
+        group.bench_function(name, |bencher| {
+            bencher.iter_custom(|times| (0..times).map(|_| time_stage(&request, stage, work)).sum())
+        });
     }
     let export = |run: &Run| {
-        let (settings, mut kept) = (Settings { encodes_parquet: true, keeps_batches: false, icp: &icp::Options::DEFAULT, plugins: &[] }, None);
+        let (settings, mut kept) =
+            (Settings { encodes_parquet: true, keeps_batches: false, icp: &icp::Options::DEFAULT, plugins: &[] }, None);
         export::tables(run, &settings, |world| kept = Some(world)).unwrap();
         kept
     };
-    group.bench_function("export", |bencher| bencher.iter_custom(|times| (0..times).map(|_| time_stage(&request, "export", export)).sum()));
+    group.bench_function("export", |bencher| {
+        bencher.iter_custom(|times| (0..times).map(|_| time_stage(&request, "export", export)).sum())
+    });
 }
 
 criterion_group!(benches, stages);

@@ -23,7 +23,9 @@ def mispredicted_branches(edges: pa.Table, functions: pa.Table) -> pa.Table:
     )
     names = functions.select([*IDS, "address", "name", "demangled"])
     named = branches.join(names, [*IDS, "function_address"], right_keys=[*IDS, "address"])
-    share = pc.divide(named["mispredicts"].cast(pa.float64(), safe=False), named["executions"].cast(pa.float64(), safe=False))
+    share = pc.divide(
+        named["mispredicts"].cast(pa.float64(), safe=False), named["executions"].cast(pa.float64(), safe=False)
+    )
     order = [("mispredicts", "descending"), ("binary_id", "ascending"), ("address", "ascending")]
     return named.append_column("mispredict_share", share).sort_by(order).combine_chunks()
 

@@ -30,7 +30,8 @@ struct IsSplit;
 fn mark(mut commands: Commands, instructions: Query<(Entity, &Instruction, &Executions)>) {
     for (entity, instruction, executions) in &instructions {
         let is_jump = !matches!(instruction.flow(), Flow::Next | Flow::Trap | Flow::SystemCall);
-        if is_jump && executions.get() > Some(0) && instruction.address().0 / BOUNDARY != instruction.end().0 / BOUNDARY {
+        if is_jump && executions.get() > Some(0) && instruction.address().0 / BOUNDARY != instruction.end().0 / BOUNDARY
+        {
             commands.entity(entity).insert(IsSplit);
         }
     }

@@ -27,7 +27,9 @@ fn map(length: usize) -> *mut u8 {
     // SAFETY: a new anonymous mapping overlaps nothing, and the advice only changes how it is backed.
     unsafe {
         let mapping = mmap_anonymous(ptr::null_mut(), length, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE);
-        mapping.inspect(|start| _ = madvise(*start, length, Advice::LinuxHugepage)).map_or(ptr::null_mut(), |start| start.cast())
+        mapping
+            .inspect(|start| _ = madvise(*start, length, Advice::LinuxHugepage))
+            .map_or(ptr::null_mut(), |start| start.cast())
     }
 }
 
@@ -63,7 +65,9 @@ unsafe impl GlobalAlloc for Allocator {
         unsafe {
             match (mapped_length(layout.size(), layout), mapped_length(size, layout)) {
                 (None, None) => MiMalloc.realloc(block, layout, size),
-                (Some(old), Some(new)) => mremap(block.cast(), old, new, MremapFlags::MAYMOVE).map_or(ptr::null_mut(), |start| start.cast()),
+                (Some(old), Some(new)) => {
+                    mremap(block.cast(), old, new, MremapFlags::MAYMOVE).map_or(ptr::null_mut(), |start| start.cast())
+                }
                 _ => {
                     let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
                     if !moved.is_null() {

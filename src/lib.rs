@@ -81,10 +81,18 @@ pub use {arrow_array, arrow_schema, bevy_ecs};
 /// All that a plugin needs, `bevy_ecs` included, so that its derives work without a dependency of your own.
 pub mod prelude {
     pub use bevy_ecs;
-    pub use bevy_ecs::prelude::{Commands, Component, Entity, IntoScheduleConfigs, Query, Res, ResMut, Resource, With, Without};
+    pub use bevy_ecs::prelude::{
+        Commands, Component, Entity, IntoScheduleConfigs, Query, Res, ResMut, Resource, With, Without,
+    };
 
-    pub use crate::{Address, Analysis, Architecture, Binary, Block, BlockCounts, Blocks, BranchRecord, Counter, Counters};
-    pub use crate::{Diagnostics, DynoStats, Dynoscope, Edge, EdgeKind, Edges, Endpoint, Engine, Evidence, Executions, Flow};
-    pub use crate::{Function, FunctionEntities, FunctionId, FunctionKind, FunctionState, Hits, Instruction, Instructions};
+    pub use crate::{
+        Address, Analysis, Architecture, Binary, Block, BlockCounts, Blocks, BranchRecord, Counter, Counters,
+    };
+    pub use crate::{
+        Diagnostics, DynoStats, Dynoscope, Edge, EdgeKind, Edges, Endpoint, Engine, Evidence, Executions, Flow,
+    };
+    pub use crate::{
+        Function, FunctionEntities, FunctionId, FunctionKind, FunctionState, Hits, Instruction, Instructions,
+    };
     pub use crate::{Operand, Plugin, ProfileFormat, RecordKind, Recording, Stage, Tables, Totals, table};
 }

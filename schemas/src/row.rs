@@ -131,7 +131,8 @@ cell!(Cow<'_, str>, Utf8, texts, |value| &**value);
 /// Most columns have no nulls, and then a plain copy is several times faster than Arrow's builder.
 fn numbers<T: ArrowPrimitiveType>(values: impl Iterator<Item = Option<T::Native>> + Clone) -> ArrayRef {
     let mut has_nulls = false;
-    let plain: Vec<T::Native> = values.clone().inspect(|value| has_nulls |= value.is_none()).map(Option::unwrap_or_default).collect();
+    let plain: Vec<T::Native> =
+        values.clone().inspect(|value| has_nulls |= value.is_none()).map(Option::unwrap_or_default).collect();
     Arc::new(PrimitiveArray::<T>::new(plain.into(), has_nulls.then(|| values.map(|value| value.is_some()).collect())))
 }
 

@@ -15,13 +15,17 @@ pub use super::icp_args::IcpOptions;
 
 /// What the CPU executed, from an ELF binary and a profile.
 #[derive(Parser)]
-#[command(name = "dynoscope", version, after_help = "\
+#[command(
+    name = "dynoscope",
+    version,
+    after_help = "\
 Examples:
   dynoscope demo
   dynoscope record --exact -- ./app input.txt
   dynoscope analyze ./app -p perf.data -o out
 
-Exit status: 0 done, 1 bad input or failure, 2 usage, 3 a --fail-above gate tripped.")]
+Exit status: 0 done, 1 bad input or failure, 2 usage, 3 a --fail-above gate tripped."
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -42,28 +46,42 @@ pub enum Command {
     #[command(after_help = "Example:\n  dynoscope demo -o out")]
     Demo(DemoArgs),
     /// Write every table, and print a summary
-    #[command(after_help = "Examples:\n  dynoscope analyze ./app -p app.fdata -o out\n  dynoscope analyze -p perf.data -o out\n  dynoscope analyze ./app")]
+    #[command(
+        after_help = "Examples:\n  dynoscope analyze ./app -p app.fdata -o out\n  dynoscope analyze -p perf.data -o out\n  dynoscope analyze ./app"
+    )]
     Analyze(AnalyzeArgs),
     /// Print the dyno stats
-    #[command(after_help = "Examples:\n  dynoscope stats ./app -p app.fdata --sort-by loads --opcodes 2\n  dynoscope stats ./app -p app.fdata --bolt")]
+    #[command(
+        after_help = "Examples:\n  dynoscope stats ./app -p app.fdata --sort-by loads --opcodes 2\n  dynoscope stats ./app -p app.fdata --bolt"
+    )]
     Stats(StatsArgs),
     /// List functions with their hit counts
-    #[command(after_help = "Examples:\n  dynoscope functions ./app -p app.fdata --filter 'Parser::'\n  dynoscope functions ./app -p callgrind.out --lcov app.info")]
+    #[command(
+        after_help = "Examples:\n  dynoscope functions ./app -p app.fdata --filter 'Parser::'\n  dynoscope functions ./app -p callgrind.out --lcov app.info"
+    )]
     Functions(FunctionsArgs),
     /// Decide which indirect calls and jump tables to promote
-    #[command(after_help = "Examples:\n  dynoscope icp ./app -p app.fdata\n  dynoscope icp ./app -p app.fdata --bolt --icp=calls --icp-topn=1")]
+    #[command(
+        after_help = "Examples:\n  dynoscope icp ./app -p app.fdata\n  dynoscope icp ./app -p app.fdata --bolt --icp=calls --icp-topn=1"
+    )]
     Icp(IcpArgs),
     /// Print one function's code with its counts
-    #[command(after_help = "Examples:\n  dynoscope show ./app -p app.fdata Parser::next\n  dynoscope show ./app -p app.fdata 0x4011a0 --dot | dot -Tsvg > cfg.svg")]
+    #[command(
+        after_help = "Examples:\n  dynoscope show ./app -p app.fdata Parser::next\n  dynoscope show ./app -p app.fdata 0x4011a0 --dot | dot -Tsvg > cfg.svg"
+    )]
     Show(ShowArgs),
     /// Write any profile in one of BOLT's formats
     #[command(after_help = "Example:\n  dynoscope convert ./app -p perf.data --to fdata -o app.fdata")]
     Convert(ConvertArgs),
     /// Add profiles up into one file
-    #[command(after_help = "Examples:\n  dynoscope merge a.fdata b.fdata -o all.fdata\n  dynoscope merge recordings/ -o all.parquet")]
+    #[command(
+        after_help = "Examples:\n  dynoscope merge a.fdata b.fdata -o all.fdata\n  dynoscope merge recordings/ -o all.parquet"
+    )]
     Merge(MergeArgs),
     /// Run a command, profile it, and analyse every binary that ran
-    #[command(after_help = "Examples:\n  dynoscope record -- gzip -k big.log\n  dynoscope record --exact -o out -- ./app input.txt")]
+    #[command(
+        after_help = "Examples:\n  dynoscope record -- gzip -k big.log\n  dynoscope record --exact -o out -- ./app input.txt"
+    )]
     Record(RecordArgs),
     /// Compare two output folders
     #[command(after_help = "Example:\n  dynoscope diff before after --fail-above instructions=2 --markdown")]
@@ -96,7 +114,13 @@ pub struct Reading {
 impl Reading {
     pub fn options(&self, console: &Console) -> ReadOptions {
         let formats = console.extensions.formats.clone();
-        ReadOptions { formats, event: self.event.clone(), pids: self.pid.clone(), tids: self.tid.clone(), ..ReadOptions::default() }
+        ReadOptions {
+            formats,
+            event: self.event.clone(),
+            pids: self.pid.clone(),
+            tids: self.tid.clone(),
+            ..ReadOptions::default()
+        }
     }
 }
 
@@ -124,7 +148,11 @@ impl Matching {
         Request {
             binary: binary.map(Into::into),
             profiles: profiles.iter().map(Into::into).collect(),
-            options: ReadOptions { sysroot: self.sysroot.clone(), recorded_as: self.recorded_as.clone(), ..self.reading.options(console) },
+            options: ReadOptions {
+                sysroot: self.sysroot.clone(),
+                recorded_as: self.recorded_as.clone(),
+                ..self.reading.options(console)
+            },
             debug_file: self.debug_file.clone(),
             all: false,
             force: self.force,
@@ -394,7 +422,8 @@ mod tests {
         for subcommand in command.get_subcommands() {
             for argument in subcommand.get_arguments() {
                 let long = argument.get_long().into_iter().chain(argument.get_all_aliases().unwrap_or_default());
-                let names = long.map(|name| format!("--{name}")).chain(argument.get_short().map(|letter| format!("-{letter}")));
+                let names =
+                    long.map(|name| format!("--{name}")).chain(argument.get_short().map(|letter| format!("-{letter}")));
                 present.extend(names.map(|name| format!("{} {name}", subcommand.get_name())));
             }
         }

@@ -26,7 +26,8 @@ pub struct Console {
 
 impl Console {
     pub fn new(extensions: Dynoscope, json: bool) -> Self {
-        let style = ProgressStyle::with_template("{spinner} [{bar:24}] {msg} {elapsed}").unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style = ProgressStyle::with_template("{spinner} [{bar:24}] {msg} {elapsed}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::with_draw_target(Some(PHASES.len() as u64), ProgressDrawTarget::hidden());
         Self { extensions, json, bar: bar.with_style(style.progress_chars("=> ")), phases: Mutex::default() }
     }
@@ -52,7 +53,11 @@ impl Console {
     }
 
     /// Analyses the one binary of a request with the plugins that `configure` adds, and prints the warnings.
-    pub fn analyze(&self, request: &Request, configure: impl FnOnce(&mut Engine, &crate::Binary) -> Result<()>) -> Result<&'static mut World> {
+    pub fn analyze(
+        &self,
+        request: &Request,
+        configure: impl FnOnce(&mut Engine, &crate::Binary) -> Result<()>,
+    ) -> Result<&'static mut World> {
         let progress = |name| self.phase(name);
         let (run, mut configured) = (Run::open(request, &progress)?, Ok(()));
         let world = run.analyze(0, |engine| configured = configure(engine, &run.bound.binaries[0]))?;
@@ -72,9 +77,14 @@ impl Console {
 
     pub fn print_json(&self, value: &impl serde::Serialize) -> Result<()> {
         // JSON allows the C1 controls raw, but a terminal would act on them.
-        let escape = |it: char| if it.is_control() && it > '~' { format!("\\u{:04x}", u32::from(it)) } else { it.to_string() };
+        let escape =
+            |it: char| if it.is_control() && it > '~' { format!("\\u{:04x}", u32::from(it)) } else { it.to_string() };
         let text = serde_json::to_string_pretty(value)? + "\n";
-        self.print(&if text.chars().any(|it| it.is_control() && it > '~') { text.chars().map(escape).collect() } else { text })
+        self.print(&if text.chars().any(|it| it.is_control() && it > '~') {
+            text.chars().map(escape).collect()
+        } else {
+            text
+        })
     }
 
     /// Text for standard error. If even that is closed, there is nobody left to tell.
@@ -87,7 +97,11 @@ impl Console {
     }
 
     pub fn error(&self, message: &str) {
-        self.say(&format!("{} {}\n", render::paint(render::HOT, "error:"), message.lines().map(clean).collect::<Vec<_>>().join("\n  ")));
+        self.say(&format!(
+            "{} {}\n",
+            render::paint(render::HOT, "error:"),
+            message.lines().map(clean).collect::<Vec<_>>().join("\n  ")
+        ));
     }
 
     pub fn warn_of(&self, diagnostics: &[Diagnostic]) {
@@ -100,7 +114,10 @@ impl Console {
         let spans = || phases.iter().zip(phases.iter().skip(1).map(|(_, start)| *start).chain([now]));
         for name in PHASES.into_iter().chain(["total"]).filter(|_| shows_timings) {
             let own = spans().filter(|((phase, _), _)| name == "total" || *phase == name);
-            self.say(&format!("{name:<8} {:>8.1} ms\n", own.map(|((_, start), end)| end - *start).sum::<Duration>().as_secs_f64() * 1e3));
+            self.say(&format!(
+                "{name:<8} {:>8.1} ms\n",
+                own.map(|((_, start), end)| end - *start).sum::<Duration>().as_secs_f64() * 1e3
+            ));
         }
     }
 }

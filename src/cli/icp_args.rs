@@ -15,6 +15,9 @@ enum Kinds {
 
 /// LLVM's switches take an optional `=true`, `=false`, `=1` or `=0`.
 fn switch(argument: clap::Arg) -> clap::Arg {
+    if !matches!(argument.get_action(), ArgAction::SetTrue) || !argument.get_id().as_str().starts_with("icp_") {
+        return argument;
+    }
     let parser = clap::builder::BoolishValueParser::new();
     let argument = argument.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
     argument.value_parser(parser).value_name("BOOL").hide_possible_values(true)
@@ -22,8 +25,7 @@ fn switch(argument: clap::Arg) -> clap::Arg {
 
 #[derive(Args)]
 #[command(next_help_heading = "Promotion")]
-#[command(mut_arg("icp_use_mp", switch), mut_arg("icp_eliminate_loads", switch), mut_arg("icp_jt_targets", switch))]
-#[command(mut_arg("icp_inline", switch), mut_arg("icp_old_code_sequence", switch))]
+#[command(mut_args = switch)]
 pub struct IcpOptions {
     /// The kinds of site to consider
     #[arg(long, alias = "indirect-call-promotion", value_enum, value_name = "KINDS", default_value_t = Kinds::All)]

@@ -22,7 +22,9 @@ pub fn main(extensions: Dynoscope) -> ExitCode {
     console.finish(cli.timings);
     match outcome {
         Ok(status) => status,
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             console.error(&format!("{error:#}"));
             ExitCode::FAILURE
@@ -32,7 +34,10 @@ pub fn main(extensions: Dynoscope) -> ExitCode {
 
 fn run(cli: &Cli, console: &Console) -> Result<ExitCode> {
     if let Some(jobs) = cli.jobs {
-        rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build_global().context("cannot start the threads; lower --jobs")?;
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(jobs.into())
+            .build_global()
+            .context("cannot start the threads; lower --jobs")?;
     }
     match &cli.command {
         Command::Analyze(args) => return analyze::run(args, console),

@@ -35,7 +35,12 @@ impl Outcome {
 }
 
 /// Makes every table, and writes them if there is a destination.
-pub fn analyze(request: &Request, destination: Option<&Destination>, icp: &icp::Options, console: &Console) -> Result<Outcome> {
+pub fn analyze(
+    request: &Request,
+    destination: Option<&Destination>,
+    icp: &icp::Options,
+    console: &Console,
+) -> Result<Outcome> {
     destination.map(|it| folder::check(&it.output, it.format())).transpose()?;
     let settings = Settings {
         encodes_parquet: destination.is_some_and(|it| it.format() == Format::Parquet),
@@ -59,7 +64,8 @@ pub fn analyze(request: &Request, destination: Option<&Destination>, icp: &icp::
     let mut outcome = Outcome { text: summary::text(&mut summaries), json, has_failed_plugin: false };
     let Some(destination) = destination else { return Ok(outcome) };
     for command in &destination.plugin {
-        let (timeout, only_binary) = (Duration::from_secs(destination.plugin_timeout.into()), binaries.first().filter(|_| binaries.len() == 1));
+        let (timeout, only_binary) =
+            (Duration::from_secs(destination.plugin_timeout.into()), binaries.first().filter(|_| binaries.len() == 1));
         if let Err(error) = external::run(command, timeout, &output, only_binary.map(|binary| binary.id())) {
             console.error(&error.to_string());
             outcome.has_failed_plugin = true;
@@ -67,7 +73,8 @@ pub fn analyze(request: &Request, destination: Option<&Destination>, icp: &icp::
     }
     let (names, path) = (output.names(), destination.output.to_string_lossy());
     folder::publish(&output, &destination.output, destination.format())?;
-    outcome.text += &format!("\nWrote {} tables to {}. Next: dynoscope report {}\n", names.len(), clean(&path), shell_word(&path));
+    outcome.text +=
+        &format!("\nWrote {} tables to {}. Next: dynoscope report {}\n", names.len(), clean(&path), shell_word(&path));
     (outcome.json["output"], outcome.json["tables"]) = (json!(path), json!(names));
     Ok(outcome)
 }

@@ -41,7 +41,9 @@ pub fn merge(args: &MergeArgs, console: &Console) -> Result<()> {
 }
 
 pub fn refuse_overwriting<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Input>) -> Result<()> {
-    if output.canonicalize().is_ok_and(|output| output.is_file() && inputs.any(|input| input.path.canonicalize().is_ok_and(|it| it == output))) {
+    if output.canonicalize().is_ok_and(|output| {
+        output.is_file() && inputs.any(|input| input.path.canonicalize().is_ok_and(|it| it == output))
+    }) {
         bail!("{}: this is one of the inputs; choose another file to write", output.display());
     }
     Ok(())

@@ -12,7 +12,10 @@ use crate::cli::args::{DemoArgs, Destination};
 pub fn run(args: &DemoArgs, console: &Console) -> Result<()> {
     let request = Request {
         binary: Some(Input { path: "shapes".into(), contents: Some(include_bytes!("../demo/shapes")[..].into()) }),
-        profiles: vec![Input { path: "shapes.preagg".into(), contents: Some(include_bytes!("../demo/shapes.preagg")[..].into()) }],
+        profiles: vec![Input {
+            path: "shapes.preagg".into(),
+            contents: Some(include_bytes!("../demo/shapes.preagg")[..].into()),
+        }],
         ..Request::default()
     };
     let destination = args.output.clone().map(Destination::folder);

@@ -17,7 +17,9 @@ use serde_json::{Value, json};
 use crate::cli::Console;
 use crate::cli::args::IcpArgs;
 use crate::render::quality::ProfileQuality;
-use crate::render::{FAINT, GOOD, HEADING, Table, WARNING, change, clean, counters_json, number, paint, percent, shell_word};
+use crate::render::{
+    FAINT, GOOD, HEADING, Table, WARNING, change, clean, counters_json, number, paint, percent, shell_word,
+};
 
 /// Targets listed at a site beyond those promoted.
 const OTHER_TARGETS: usize = 3;
@@ -31,7 +33,8 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
         }
         Ok(())
     })?;
-    let (binary, profile, bolt_sites) = (world.resource::<Binary>(), &world.resource::<Inputs>().bound.profile, world.resource::<BoltSites>());
+    let (binary, profile, bolt_sites) =
+        (world.resource::<Binary>(), &world.resource::<Inputs>().bound.profile, world.resource::<BoltSites>());
     if profile.declared_kind() == Some(ProfileKind::PlainSamples) {
         bail!(
             "{}: it holds plain samples, and promotion needs branch records; record with `perf record -b`, or with `dynoscope record --exact --keep DIR`",
@@ -41,7 +44,13 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
     if args.bolt {
         let view = world.resource::<BoltView>();
         if !console.json {
-            return console.print(&bolt_sites.report(binary, view, &options).iter().map(|line| format!("{}\n", clean(line))).collect::<String>());
+            return console.print(
+                &bolt_sites
+                    .report(binary, view, &options)
+                    .iter()
+                    .map(|line| format!("{}\n", clean(line)))
+                    .collect::<String>(),
+            );
         }
         let (sites, after) = bolt_sites.outcome(binary, view, &options);
         let sites: Value = sites.iter().map(|(site, decision)| site_json(binary, site, decision, &options)).collect();
@@ -51,7 +60,8 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
     let possible = plan.sites.iter().filter(|it| it.decision.is_promoted() && it.bolt_obstacle.is_none());
     let advice = bolt_sites.advise(binary, &possible.map(|it| it.site.address).collect::<Vec<_>>(), &options);
     if !console.json {
-        return console.print(&(sites_text(world, &options, args.top) + &summary_text(world) + &advice_text(world, &advice)));
+        return console
+            .print(&(sites_text(world, &options, args.top) + &summary_text(world) + &advice_text(world, &advice)));
     }
     let site = |it: &PlannedSite| {
         let mut site = site_json(binary, &it.site, &it.decision, &options);
@@ -65,6 +75,7 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
         "before": counters_json(world.resource::<Totals>()),
         "after": counters_json(&plan.after),
         "bolt_options": advice.arguments,
+        "bolt_caveat": advice.caveat,
         "bolt_extra_sites": advice.extra.iter().map(|address| address.0).collect::<Value>(),
     }))
 }
@@ -80,7 +91,9 @@ fn place(binary: &Binary, address: Option<Address>) -> String {
         None => "[outside the binary]".to_owned(),
         Some((address, None)) => address.to_string(),
         Some((address, Some(function))) if address == function.address => binary.demangled(function.id).into_owned(),
-        Some((address, Some(function))) => format!("{}+{:#x}", binary.demangled(function.id), address - function.address),
+        Some((address, Some(function))) => {
+            format!("{}+{:#x}", binary.demangled(function.id), address - function.address)
+        }
     }
 }
 
@@ -106,11 +119,13 @@ fn sites_text(world: &World, options: &Options, top: usize) -> String {
     let mut functions: Vec<_> = shown.iter().map(|it| (it.site.function, true)).collect();
     functions.sort_unstable();
     functions.dedup();
-    let (sources, mut out) = (Sources::resolve(binary, &functions, &Diagnostics::default()), ProfileQuality::of(world).describe());
+    let (sources, mut out) =
+        (Sources::resolve(binary, &functions, &Diagnostics::default()), ProfileQuality::of(world).describe());
     for PlannedSite { site, decision, bolt_obstacle } in &shown {
         let verdict = if decision.is_promoted() { paint(GOOD, "promote") } else { paint(WARNING, "reject ") };
         let frame = sources.of(site.function).and_then(|lines| lines.site(site.address));
-        let line = frame.map(|frame| format!(" at {}:{}", clean(&frame.file), frame.line.unwrap_or(0))).unwrap_or_default();
+        let line =
+            frame.map(|frame| format!(" at {}:{}", clean(&frame.file), frame.line.unwrap_or(0))).unwrap_or_default();
         let (kind, name) = (site.kind.label().replace('_', " "), place(binary, Some(site.address)));
         out += &format!("\n{verdict} {kind} in {}{}\n", paint(HEADING, &clean(&name)), paint(FAINT, &line));
         let load = if decision.eliminates_load { "; guards test the vtable" } else { "" };
@@ -122,10 +137,18 @@ fn sites_text(world: &World, options: &Options, top: usize) -> String {
             [mark, number(target.count), percent(target.count, site.total()), missed, place(binary, target.address)]
         };
         let listed = decision.promoted + OTHER_TARGETS;
-        out += &Table::new(&["", "", "", "", "<"]).with_rows(decision.targets.iter().enumerate().take(listed).map(row)).to_string();
-        out.extend((decision.targets.len() > listed).then(|| format!("          and {}\n", plural(decision.targets.len() - listed, "other target"))));
+        out += &Table::new(&["", "", "", "", "<"])
+            .with_rows(decision.targets.iter().enumerate().take(listed).map(row))
+            .to_string();
+        out.extend(
+            (decision.targets.len() > listed)
+                .then(|| format!("          and {}\n", plural(decision.targets.len() - listed, "other target"))),
+        );
     }
-    out.extend((sites.len() > shown.len()).then(|| format!("\n{} not shown; --top 0 lists all.\n", plural(sites.len() - shown.len(), "site"))));
+    out.extend(
+        (sites.len() > shown.len())
+            .then(|| format!("\n{} not shown; --top 0 lists all.\n", plural(sites.len() - shown.len(), "site"))),
+    );
     out
 }
 
@@ -135,10 +158,20 @@ fn summary_text(world: &World) -> String {
     for kind in [SiteKind::Call, SiteKind::TailCall, SiteKind::JumpTable] {
         let sites: Vec<_> = plan.sites.iter().filter(|it| it.site.kind == kind).collect();
         let sum = |amount: fn(&PlannedSite) -> i64| sites.iter().map(|it| amount(it)).fold(0, i64::saturating_add);
-        let (promoted, all, saved) = (sum(|it| it.decision.is_promoted().into()), sum(|it| it.site.total()), sum(|it| it.decision.saved()));
-        table.row([kind.label().replace('_', " "), number(sites.len()), number(promoted), number(all), number(saved), percent(saved, all)]);
+        let (promoted, all, saved) =
+            (sum(|it| it.decision.is_promoted().into()), sum(|it| it.site.total()), sum(|it| it.decision.saved()));
+        table.row([
+            kind.label().replace('_', " "),
+            number(sites.len()),
+            number(promoted),
+            number(all),
+            number(saved),
+            percent(saved, all),
+        ]);
     }
-    let rows = before.iter().map(|(counter, old)| [counter.label().to_owned(), number(old), number(plan.after[counter]), change(old, plan.after[counter])]);
+    let rows = before.iter().map(|(counter, old)| {
+        [counter.label().to_owned(), number(old), number(plan.after[counter]), change(old, plan.after[counter])]
+    });
     out += &format!("{table}\n{}", Table::new(&["<counter", "before", "after", "change"]).with_rows(rows));
     out
 }
@@ -154,22 +187,50 @@ fn advice_text(world: &World, advice: &Advice) -> String {
         let sources = &world.resource::<Inputs>().bound.profile.sources;
         let (path, is_fdata) = (binary.path().to_string_lossy(), sources.len() == 1 && sources[0].format == "fdata");
         let profile = if is_fdata { sources[0].path.clone() } else { format!("{path}.fdata") };
-        let command = |words: Vec<&str>| format!("  {}\n", words.into_iter().map(shell_word).collect::<Vec<_>>().join(" "));
+        let command =
+            |words: Vec<&str>| format!("  {}\n", words.into_iter().map(shell_word).collect::<Vec<_>>().join(" "));
         let inputs = sources.iter().flat_map(|source| ["-p", &source.path]);
-        let convert = command(["dynoscope", "convert", &path].into_iter().chain(inputs).chain(["--to", "fdata", "-o", &profile]).collect());
+        let convert = command(
+            ["dynoscope", "convert", &path]
+                .into_iter()
+                .chain(inputs)
+                .chain(["--to", "fdata", "-o", &profile])
+                .collect(),
+        );
         let rewritten = format!("{path}.bolt");
-        let rewrite = command(["llvm-bolt", &path, "-o", &rewritten, "-data", &profile].into_iter().chain(advice.arguments.iter().map(String::as_str)).collect());
+        let rewrite = command(
+            ["llvm-bolt", &path, "-o", &rewritten, "-data", &profile]
+                .into_iter()
+                .chain(advice.arguments.iter().map(String::as_str))
+                .collect(),
+        );
         let saving = number(advice.fewer_indirect_calls);
-        format!("\nTo apply the plan ({saving} fewer indirect calls and tail calls by BOLT's count):\n{}{rewrite}", if is_fdata { "" } else { &convert })
+        format!(
+            "\nTo apply the plan ({saving} fewer indirect calls and tail calls by BOLT's count):\n{}{rewrite}",
+            if is_fdata { "" } else { &convert }
+        )
     };
-    let blocked: Vec<_> = promoted().filter_map(|it| Some([number(it.decision.saved()), place(binary, Some(it.site.address)), obstacle(it, advice)?.to_owned()])).collect();
+    out.extend(advice.caveat.map(|caveat| paint(WARNING, caveat) + "\n"));
+    let blocked: Vec<_> = promoted()
+        .filter_map(|it| {
+            Some([number(it.decision.saved()), place(binary, Some(it.site.address)), obstacle(it, advice)?.to_owned()])
+        })
+        .collect();
     if !blocked.is_empty() {
-        out += &format!("\nllvm-bolt cannot apply {}:\n{}", plural(blocked.len(), "site"), Table::new(&["made direct", "<site", "<why"]).with_rows(blocked));
+        out += &format!(
+            "\nllvm-bolt cannot apply {}:\n{}",
+            plural(blocked.len(), "site"),
+            Table::new(&["made direct", "<site", "<why"]).with_rows(blocked)
+        );
     }
     if !advice.extra.is_empty() {
         let places: Vec<_> = advice.extra.iter().map(|address| place(binary, Some(*address))).collect();
         let names = dynoscope_systems::diagnostics::some_of(places.iter());
-        out += &format!("\nllvm-bolt will also promote {} outside the plan: {}\n", plural(places.len(), "site"), clean(&names));
+        out += &format!(
+            "\nllvm-bolt will also promote {} outside the plan: {}\n",
+            plural(places.len(), "site"),
+            clean(&names)
+        );
     }
     out
 }

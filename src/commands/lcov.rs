@@ -32,7 +32,10 @@ pub fn write(path: &Path, world: &World, is_wanted: &dyn Fn(&Function) -> bool, 
         add_function(world, binary.function(*id), lines, &mut files);
     }
     if files.is_empty() {
-        bail!("{}: no function has source lines, which coverage needs; build it with -g, or give --debug-file", binary.path().display());
+        bail!(
+            "{}: no function has source lines, which coverage needs; build it with -g, or give --debug-file",
+            binary.path().display()
+        );
     }
     // genhtml stops at a source that it cannot open. If none is here, the file is meant for another machine.
     let absent: Vec<&str> = files.keys().copied().filter(|file| !Path::new(file).is_file()).collect();
@@ -49,9 +52,16 @@ pub fn write(path: &Path, world: &World, is_wanted: &dyn Fn(&Function) -> bool, 
 }
 
 /// A line counts as its most executed instruction in each function, summed over functions.
-fn add_function<'a>(world: &World, function: &Function, lines: &'a Lines, files: &mut BTreeMap<&'a str, FileCoverage>) -> Option<()> {
-    let (binary, entity) = (world.resource::<Binary>(), world.entity(world.resource::<FunctionEntities>().get(function.id)));
-    let hits = entity.get::<Hits>().filter(|hits| !matches!(hits.state, FunctionState::Unknown | FunctionState::Stale))?;
+fn add_function<'a>(
+    world: &World,
+    function: &Function,
+    lines: &'a Lines,
+    files: &mut BTreeMap<&'a str, FileCoverage>,
+) -> Option<()> {
+    let (binary, entity) =
+        (world.resource::<Binary>(), world.entity(world.resource::<FunctionEntities>().get(function.id)));
+    let hits =
+        entity.get::<Hits>().filter(|hits| !matches!(hits.state, FunctionState::Unknown | FunctionState::Stale))?;
     let (members, steps, code) = (entity.get::<Blocks>()?, entity.get::<Steps>()?, Code::decode(binary, function.id));
     let mut own: BTreeMap<(&str, u32), i64> = BTreeMap::new();
     if let Some((origin, line)) = lines.origin.as_ref().and_then(|origin| Some((origin, origin.line?))) {
@@ -62,14 +72,28 @@ fn add_function<'a>(world: &World, function: &Function, lines: &'a Lines, files:
     for (number, member) in members.iter().enumerate() {
         let (block, shape, counts) = world.entity(member).get_components::<(&Block, &Shape, &BlockCounts)>().ok()?;
         for at in block.instructions() {
-            let (frames, executions) = (lines.at(code[at].address()).map_or(&[][..], |range| &range.frames), steps.executions_at(number, counts, at));
+            let (frames, executions) = (
+                lines.at(code[at].address()).map_or(&[][..], |range| &range.frames),
+                steps.executions_at(number, counts, at),
+            );
             for (frame, line) in frames.iter().filter_map(|frame| Some((frame, frame.line?))) {
-                own.entry((&frame.file, line)).and_modify(|most| *most = executions.unwrap_or(0).max(*most)).or_insert(executions.unwrap_or(0));
+                own.entry((&frame.file, line))
+                    .and_modify(|most| *most = executions.unwrap_or(0).max(*most))
+                    .or_insert(executions.unwrap_or(0));
             }
             use Terminator::*;
-            let is_branch = at + 1 == block.instructions().end && matches!(shape.terminator, ForwardBranch | BackwardBranch | ForwardTailCall | BackwardTailCall);
-            if let Some((frame, line)) = frames.first().filter(|_| is_branch).and_then(|frame| Some((frame, frame.line?))) {
-                files.entry(&frame.file).or_default().branches.entry(line).or_default().push([counts.taken, (counts.completions - counts.taken).max(0)]);
+            let is_branch = at + 1 == block.instructions().end
+                && matches!(shape.terminator, ForwardBranch | BackwardBranch | ForwardTailCall | BackwardTailCall);
+            if let Some((frame, line)) =
+                frames.first().filter(|_| is_branch).and_then(|frame| Some((frame, frame.line?)))
+            {
+                files
+                    .entry(&frame.file)
+                    .or_default()
+                    .branches
+                    .entry(line)
+                    .or_default()
+                    .push([counts.taken, (counts.completions - counts.taken).max(0)]);
             }
         }
     }
@@ -85,15 +109,31 @@ impl FileCoverage {
         writeln!(out, "TN:\nSF:{}", clean(file))?;
         self.functions.iter().try_for_each(|(name, (line, _))| writeln!(out, "FN:{line},{name}"))?;
         self.functions.iter().try_for_each(|(name, (_, hits))| writeln!(out, "FNDA:{hits},{name}"))?;
-        writeln!(out, "FNF:{}\nFNH:{}", self.functions.len(), self.functions.values().filter(|(_, hits)| *hits > 0).count())?;
+        writeln!(
+            out,
+            "FNF:{}\nFNH:{}",
+            self.functions.len(),
+            self.functions.values().filter(|(_, hits)| *hits > 0).count()
+        )?;
         for (line, branches) in &self.branches {
-            for (way, ways) in branches.iter().enumerate().flat_map(|(number, ways)| [(2 * number, ways), (2 * number + 1, ways)]) {
-                writeln!(out, "BRDA:{line},0,{way},{}", if *ways == [0, 0] { "-".to_owned() } else { ways[way % 2].to_string() })?;
+            for (way, ways) in
+                branches.iter().enumerate().flat_map(|(number, ways)| [(2 * number, ways), (2 * number + 1, ways)])
+            {
+                writeln!(
+                    out,
+                    "BRDA:{line},0,{way},{}",
+                    if *ways == [0, 0] { "-".to_owned() } else { ways[way % 2].to_string() }
+                )?;
             }
         }
         let ways = || self.branches.values().flatten().flatten();
         writeln!(out, "BRF:{}\nBRH:{}", ways().count(), ways().filter(|count| **count > 0).count())?;
         self.lines.iter().try_for_each(|(line, count)| writeln!(out, "DA:{line},{count}"))?;
-        writeln!(out, "LF:{}\nLH:{}\nend_of_record", self.lines.len(), self.lines.values().filter(|count| **count > 0).count())
+        writeln!(
+            out,
+            "LF:{}\nLH:{}\nend_of_record",
+            self.lines.len(),
+            self.lines.values().filter(|count| **count > 0).count()
+        )
     }
 }

@@ -15,7 +15,8 @@ pub struct OutputFolder<'a> {
 impl<'a> OutputFolder<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
         let table = StoredTable::open(path, "binaries", &["run_id", "binary_id", "path", "analyzed"])?;
-        let (runs, ids, paths, analyzed) = (table.texts("run_id")?, table.texts("binary_id")?, table.texts("path")?, table.numbers("analyzed")?);
+        let (runs, ids, paths, analyzed) =
+            (table.texts("run_id")?, table.texts("binary_id")?, table.texts("path")?, table.numbers("analyzed")?);
         let rows = (0..table.rows()).filter(|row| analyzed.int(*row) == Some(1));
         let binaries: Vec<_> = rows.map(|row| (ids.text(row).to_owned(), paths.text(row).to_owned())).collect();
         if binaries.is_empty() {

@@ -36,15 +36,18 @@ pub fn run(args: &StatsArgs, console: &Console) -> Result<()> {
 
 fn print_true_view(args: &StatsArgs, world: &mut World, console: &Console) -> Result<()> {
     let mut query = world.query::<(&Function, &DynoStats)>();
-    let (binary, quality, histogram) = (world.resource::<Binary>(), ProfileQuality::of(world), world.get_resource::<Histogram>());
-    let functions: Vec<_> = query.iter(world).filter_map(|(function, stats)| Some((function.id, stats.get()?))).collect();
+    let (binary, quality, histogram) =
+        (world.resource::<Binary>(), ProfileQuality::of(world), world.get_resource::<Histogram>());
+    let functions: Vec<_> =
+        query.iter(world).filter_map(|(function, stats)| Some((function.id, stats.get()?))).collect();
     let (keys, top) = (keys(args, Counter::ALL.iter().copied()), args.top.unwrap_or(20));
     let ranked = rank(functions.clone(), |function| *function, &keys, args.ascending, top);
     let scaled = |value: i64| value.saturating_mul(args.scale);
     let totals = world.resource::<Totals>().map(|_, value| scaled(value));
     let gap = world.get_resource::<BoltView>().map(|view| left_out(binary, view, &functions));
     if console.json {
-        let mut all = json!({"view": "true", "counters": counters_json(&totals), "scale": args.scale, "profile": quality});
+        let mut all =
+            json!({"view": "true", "counters": counters_json(&totals), "scale": args.scale, "profile": quality});
         add_details(&mut all, binary, &ranked, histogram, args);
         if let Some(gap) = gap {
             let row = |(id, count, why): &(FunctionId, i64, &str)| json!({"name": binary.name(*id), "instructions": scaled(*count), "reason": why});
@@ -53,11 +56,15 @@ fn print_true_view(args: &StatsArgs, world: &mut World, console: &Console) -> Re
         return console.print_json(&all);
     }
     let rows = totals.iter().map(|(counter, value)| [number(value), counter.label().to_owned()]);
-    let mut out = format!("{}\n{}", quality.describe(), Table::new(&[&quality.label("count"), "<counter"]).with_rows(rows));
+    let mut out =
+        format!("{}\n{}", quality.describe(), Table::new(&[&quality.label("count"), "<counter"]).with_rows(rows));
     if !keys.is_empty() {
         let headings: Vec<&str> = keys.iter().map(|key| key.label()).chain(["<function"]).collect();
         let row = |(id, counters): &(FunctionId, &Counters)| {
-            keys.iter().map(|key| number(scaled(counters[*key]))).chain([binary.demangled(*id).into_owned()]).collect::<Vec<_>>()
+            keys.iter()
+                .map(|key| number(scaled(counters[*key])))
+                .chain([binary.demangled(*id).into_owned()])
+                .collect::<Vec<_>>()
         };
         out += &format!("\n{}", Table::new(&headings).with_rows(ranked.iter().map(row)));
     }
@@ -65,22 +72,43 @@ fn print_true_view(args: &StatsArgs, world: &mut World, console: &Console) -> Re
         let mut table = Table::new(&["<opcode", "executions", "share", "of which", "<at"]);
         for (mnemonic, opcode) in histogram.ranked() {
             let executions = scaled(opcode.executions);
-            let mut lead = [mnemonic.to_owned(), number(executions), percent(executions, totals[Counter::Instructions])];
+            let mut lead =
+                [mnemonic.to_owned(), number(executions), percent(executions, totals[Counter::Instructions])];
             for (Reverse(count), address) in &opcode.places {
-                let place = binary.function_at(*address).map(|it| format!("{}+{:#x}", binary.demangled(it.id), *address - it.address));
-                table.row(std::mem::take(&mut lead).into_iter().chain([number(scaled(*count)), place.unwrap_or_default()]));
+                let place = binary
+                    .function_at(*address)
+                    .map(|it| format!("{}+{:#x}", binary.demangled(it.id), *address - it.address));
+                table.row(
+                    std::mem::take(&mut lead).into_iter().chain([number(scaled(*count)), place.unwrap_or_default()]),
+                );
             }
             table = table.with_rows(opcode.places.is_empty().then_some(lead));
         }
         out += &format!("\n{table}");
     }
     if let Some(gap) = gap {
-        let (all, bolt) = (totals[Counter::Instructions], scaled(world.resource::<BoltView>().totals[Counter::Instructions]));
+        let (all, bolt) =
+            (totals[Counter::Instructions], scaled(world.resource::<BoltView>().totals[Counter::Instructions]));
         let missing = scaled(gap.iter().map(|(_, count, _)| *count).fold(0, i64::saturating_add));
-        out += &format!("\nBOLT counts {} instructions. It leaves out {} ({}) in {} functions;\n", number(bolt), number(missing), percent(missing, all), number(gap.len()));
+        out += &format!(
+            "\nBOLT counts {} instructions. It leaves out {} ({}) in {} functions;\n",
+            number(bolt),
+            number(missing),
+            percent(missing, all),
+            number(gap.len())
+        );
         out += "its counting conventions make up the rest of the difference.\n";
-        let row = |(id, count, why): &(FunctionId, i64, &str)| [number(scaled(*count)), percent(scaled(*count), all), binary.demangled(*id).into_owned(), (*why).to_owned()];
-        out += &Table::new(&["instructions", "share", "<function", "<why"]).with_rows(gap.iter().take(top).map(row)).to_string();
+        let row = |(id, count, why): &(FunctionId, i64, &str)| {
+            [
+                number(scaled(*count)),
+                percent(scaled(*count), all),
+                binary.demangled(*id).into_owned(),
+                (*why).to_owned(),
+            ]
+        };
+        out += &Table::new(&["instructions", "share", "<function", "<why"])
+            .with_rows(gap.iter().take(top).map(row))
+            .to_string();
     }
     console.print(&out)
 }
@@ -93,11 +121,19 @@ fn print_bolt_view(args: &StatsArgs, world: &World, console: &Console) -> Result
         bail!("BOLT has no counter `{}`; sort by another, or drop --bolt", key.label());
     }
     let top = args.top.unwrap_or(100);
-    let ranked = rank(view.functions.iter().collect(), |it: &&BoltFunction| (it.id, &it.counters), &keys, args.ascending, top);
+    let ranked =
+        rank(view.functions.iter().collect(), |it: &&BoltFunction| (it.id, &it.counters), &keys, args.ascending, top);
     if console.json {
-        let counters: Value = own_counters.map(|counter| (counter.label(), view.totals[counter].saturating_mul(args.scale))).collect();
+        let counters: Value =
+            own_counters.map(|counter| (counter.label(), view.totals[counter].saturating_mul(args.scale))).collect();
         let mut all = json!({"view": "bolt", "counters": counters, "scale": args.scale});
-        add_details(&mut all, binary, &ranked.iter().map(|it| (it.id, &it.counters)).collect::<Vec<_>>(), view.opcodes.as_ref(), args);
+        add_details(
+            &mut all,
+            binary,
+            &ranked.iter().map(|it| (it.id, &it.counters)).collect::<Vec<_>>(),
+            view.opcodes.as_ref(),
+            args,
+        );
         return console.print_json(&all);
     }
     let mut lines = text::coverage(binary, view);
@@ -114,7 +150,13 @@ fn keys(args: &StatsArgs, all: impl Iterator<Item = Counter>) -> Vec<Counter> {
 }
 
 /// The first `top` of the functions that ran, ties in address order. None without keys.
-fn rank<'a, T>(mut functions: Vec<T>, parts: impl Fn(&T) -> (FunctionId, &'a Counters), keys: &[Counter], ascending: bool, top: usize) -> Vec<T> {
+fn rank<'a, T>(
+    mut functions: Vec<T>,
+    parts: impl Fn(&T) -> (FunctionId, &'a Counters),
+    keys: &[Counter],
+    ascending: bool,
+    top: usize,
+) -> Vec<T> {
     functions.retain(|function| !keys.is_empty() && parts(function).1[Counter::Instructions] > 0);
     functions.sort_by_cached_key(|function| {
         let (id, counters) = parts(function);
@@ -124,7 +166,13 @@ fn rank<'a, T>(mut functions: Vec<T>, parts: impl Fn(&T) -> (FunctionId, &'a Cou
     functions
 }
 
-fn add_details(all: &mut Value, binary: &Binary, ranked: &[(FunctionId, &Counters)], histogram: Option<&Histogram>, args: &StatsArgs) {
+fn add_details(
+    all: &mut Value,
+    binary: &Binary,
+    ranked: &[(FunctionId, &Counters)],
+    histogram: Option<&Histogram>,
+    args: &StatsArgs,
+) {
     let scaled = |value: i64| value.saturating_mul(args.scale);
     if !args.sort_by.is_empty() {
         let function = |(id, counters): &(FunctionId, &Counters)| {
@@ -135,7 +183,10 @@ fn add_details(all: &mut Value, binary: &Binary, ranked: &[(FunctionId, &Counter
     }
     if let Some(histogram) = histogram {
         let opcodes = histogram.ranked().into_iter().map(|(mnemonic, opcode)| {
-            let places = opcode.places.iter().map(|(count, address)| json!({"address": address.0, "executions": scaled(count.0)}));
+            let places = opcode
+                .places
+                .iter()
+                .map(|(count, address)| json!({"address": address.0, "executions": scaled(count.0)}));
             json!({"mnemonic": mnemonic, "executions": scaled(opcode.executions), "places": places.collect::<Value>()})
         });
         all["opcodes"] = opcodes.collect();
@@ -143,10 +194,24 @@ fn add_details(all: &mut Value, binary: &Binary, ranked: &[(FunctionId, &Counter
 }
 
 /// The functions that ran and that BOLT counts nothing of, with their instructions and the reason, hottest first.
-fn left_out(binary: &Binary, view: &BoltView, functions: &[(FunctionId, &Counters)]) -> Vec<(FunctionId, i64, &'static str)> {
-    let reason = |it: &BoltFunction| it.obstacle.or(it.is_stale.then_some("a record does not fit BOLT's graph, so it calls the profile stale"));
-    let reasons: BTreeMap<_, _> = view.functions.iter().filter(|it| binary.function(it.id).owner == it.id).filter_map(|it| Some((it.id, reason(it)?))).collect();
-    let mut gap: Vec<_> = functions.iter().filter_map(|(id, counters)| Some((*id, counters[Counter::Instructions], *reasons.get(id)?))).collect();
+fn left_out(
+    binary: &Binary,
+    view: &BoltView,
+    functions: &[(FunctionId, &Counters)],
+) -> Vec<(FunctionId, i64, &'static str)> {
+    let reason = |it: &BoltFunction| {
+        it.obstacle.or(it.is_stale.then_some("a record does not fit BOLT's graph, so it calls the profile stale"))
+    };
+    let reasons: BTreeMap<_, _> = view
+        .functions
+        .iter()
+        .filter(|it| binary.function(it.id).owner == it.id)
+        .filter_map(|it| Some((it.id, reason(it)?)))
+        .collect();
+    let mut gap: Vec<_> = functions
+        .iter()
+        .filter_map(|(id, counters)| Some((*id, counters[Counter::Instructions], *reasons.get(id)?)))
+        .collect();
     gap.retain(|(_, count, _)| *count > 0);
     gap.sort_by_key(|(id, count, _)| (Reverse(*count), *id));
     gap

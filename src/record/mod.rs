@@ -11,11 +11,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
 use dynoscope_systems::export::folder;
 use dynoscope_systems::run::Request;
 use dynoscope_systems::{Error, icp};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::cli::Console;
 use crate::cli::args::RecordArgs;
@@ -33,18 +35,27 @@ pub fn run(args: &RecordArgs, console: &Console) -> Result<ExitCode> {
         bail!("{}: this folder is not empty; give --keep a new one", raw.display());
     }
     // Ctrl-C reaches the program too. We outlive it, to analyse what ran until then; a second one ends us.
-    let interrupted = Arc::default();
-    signal_hook::flag::register_conditional_default(signal_hook::consts::SIGINT, Arc::clone(&interrupted))?;
-    signal_hook::flag::register(signal_hook::consts::SIGINT, interrupted)?;
+    let interrupted = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&interrupted))?;
+    signal_hook::flag::register(SIGINT, Arc::clone(&interrupted))?;
     let profiler = if args.exact { callgrind::record } else { perf::record };
     let status = profiler(&args.command, &raw, scratch.path(), console)?;
+    // On Ctrl-C perf sends the program a SIGTERM of its own, and reports that.
+    let was_interrupted = interrupted.load(Ordering::Relaxed) && status.signal() == Some(SIGTERM);
+    let status = if was_interrupted { ExitStatus::from_raw(SIGINT) } else { status };
     let request = Request { profiles: vec![raw.into()], ..Request::default() };
     let ending = format!("{} ended with {status}", args.command[0].display());
-    let advice = if args.exact { "" } else { ", but could not be analysed (`record --exact` works however short the run)" };
-    let outcome = analyze(&request, Some(&args.destination), &icp::Options::DEFAULT, console).with_context(|| format!("{ending}{advice}"))?;
+    let advice =
+        if args.exact { "" } else { ", but could not be analysed (`record --exact` works however short the run)" };
+    let outcome = analyze(&request, Some(&args.destination), &icp::Options::DEFAULT, console)
+        .with_context(|| format!("{ending}{advice}"))?;
     match console.json {
         true => console.say(&format!("{:#}\n", outcome.json)),
-        false => console.say(&format!("\n{}{}", outcome.text, if status.success() { String::new() } else { crate::render::clean(&ending).into_owned() + "\n" })),
+        false => console.say(&format!(
+            "\n{}{}",
+            outcome.text,
+            if status.success() { String::new() } else { crate::render::clean(&ending).into_owned() + "\n" }
+        )),
     }
     Ok(if outcome.has_failed_plugin { ExitCode::FAILURE } else { exit_code(status) })
 }
@@ -55,7 +66,8 @@ fn exit_code(status: ExitStatus) -> ExitCode {
 }
 
 fn find_program(name: &OsStr) -> Option<PathBuf> {
-    let is_executable = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+    let is_executable =
+        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
     if name.as_encoded_bytes().contains(&b'/') {
         return Some(PathBuf::from(name)).filter(is_executable);
     }

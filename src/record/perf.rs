@@ -19,21 +19,32 @@ const MODES: [(&str, &[&str]); 4] = [
 
 pub fn record(command: &[OsString], raw: &Path, scratch: &Path, console: &Console) -> Result<ExitStatus> {
     let Some(perf) = find_program("perf".as_ref()) else {
-        bail!("perf is not installed; run `sudo apt install linux-perf` (Ubuntu: linux-tools-generic, Fedora: perf), or use --exact");
+        bail!(
+            "perf is not installed; run `sudo apt install linux-perf` (Ubuntu: linux-tools-generic, Fedora: perf), or use --exact"
+        );
     };
     // Build ids are read from the files, which are still in place, so perf need not copy them to its cache.
     let recorder = |options: &[&str], output: &Path| {
         let mut recorder = Command::new(&perf);
-        recorder.args(["record", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"]).args(options).arg("-o").arg(output);
+        recorder
+            .args(["record", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"])
+            .args(options)
+            .arg("-o")
+            .arg(output);
         recorder
     };
     let mut complaint = String::new();
     for (description, options) in MODES {
         let mut probe = recorder(options, &scratch.join("probe.data"));
-        let probe = probe.arg("--").arg(&perf).arg("--version").stdin(Stdio::null()).output().context("cannot run perf")?;
+        let probe =
+            probe.arg("--").arg(&perf).arg("--version").stdin(Stdio::null()).output().context("cannot run perf")?;
         if probe.status.success() {
             console.say(&format!("Recording {description}.\n"));
-            return recorder(options, &raw.join("perf.data")).args(["--quiet", "--"]).args(command).status().context("cannot run perf");
+            return recorder(options, &raw.join("perf.data"))
+                .args(["--quiet", "--"])
+                .args(command)
+                .status()
+                .context("cannot run perf");
         }
         complaint = String::from_utf8_lossy(&probe.stderr).into_owned();
     }

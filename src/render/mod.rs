@@ -23,7 +23,9 @@ pub fn paint(style: Style, text: &str) -> String {
 
 /// Spells out control characters and direction overrides, so that a name cannot command the terminal.
 pub fn clean(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |it: char| it.is_control() || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}');
+    let is_unsafe = |it: char| {
+        it.is_control() || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}')
+    };
     let escape = |it: char| if is_unsafe(it) { it.escape_default().to_string() } else { it.to_string() };
     if text.chars().any(is_unsafe) { text.chars().map(escape).collect::<String>().into() } else { text.into() }
 }

@@ -60,7 +60,9 @@ impl ProfileQuality {
 
     /// One line of facts, then a line for each caveat.
     pub fn describe(&self) -> String {
-        let Some(kind) = self.kind else { return "No profile: the tables hold the code and its control flow, with null counts.\n".to_owned() };
+        let Some(kind) = self.kind else {
+            return "No profile: the tables hold the code and its control flow, with null counts.\n".to_owned();
+        };
         let event = self.event.as_ref().filter(|_| self.estimated).map(|event| format!(" of {}", clean(event)));
         let facts = [
             Some(format!("Profile: {}{}", kind.replace('_', " "), event.unwrap_or_default())),
@@ -71,19 +73,33 @@ impl ProfileQuality {
         ];
         let is_time = self.event.as_ref().is_some_and(|event| event.contains("clock") || event.contains("cycles"));
         let unit = format!("Counts are estimates: one sample stands for {} instructions.", number(SAMPLE_SCALE));
-        let left_out = format!("Totals leave out {} whose counts are unknown.", plural(self.unknown_functions, "function"));
+        let left_out =
+            format!("Totals leave out {} whose counts are unknown.", plural(self.unknown_functions, "function"));
         let least_density = if self.is_plain() { POOR_SAMPLE_DENSITY } else { POOR_BRANCH_DENSITY };
         let caveats = [
             (self.is_plain(), &*unit),
-            (self.estimated && !self.is_plain(), "Counts are estimates, as sampled: they are not multiplied by the period."),
+            (
+                self.estimated && !self.is_plain(),
+                "Counts are estimates, as sampled: they are not multiplied by the period.",
+            ),
             (self.estimated && is_time, "These samples measure time, not executions."),
             (self.simulated_mispredicts, "Mispredicts are simulated, not the CPU's."),
             (self.unknown_functions > 0, &left_out),
-            (self.attached_share.is_some_and(|it| it < POOR_FIT), "Much of the profile does not fit: check that it was recorded on this very build."),
-            (self.flow_imbalance.is_some_and(|it| it > POOR_BALANCE), "Flow is badly out of balance: record for longer, or with `record --exact`."),
-            (self.sample_density.is_some_and(|it| it < least_density), "Samples are sparse: record for longer, sample more often, or use `record --exact`."),
+            (
+                self.attached_share.is_some_and(|it| it < POOR_FIT),
+                "Much of the profile does not fit: check that it was recorded on this very build.",
+            ),
+            (
+                self.flow_imbalance.is_some_and(|it| it > POOR_BALANCE),
+                "Flow is badly out of balance: record for longer, or with `record --exact`.",
+            ),
+            (
+                self.sample_density.is_some_and(|it| it < least_density),
+                "Samples are sparse: record for longer, sample more often, or use `record --exact`.",
+            ),
         ];
-        let caveats: String = caveats.iter().filter(|(holds, _)| *holds).map(|(_, text)| paint(WARNING, text) + "\n").collect();
+        let caveats: String =
+            caveats.iter().filter(|(holds, _)| *holds).map(|(_, text)| paint(WARNING, text) + "\n").collect();
         facts.into_iter().flatten().collect::<Vec<_>>().join(", ") + "\n" + &caveats
     }
 }

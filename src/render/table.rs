@@ -38,11 +38,14 @@ impl Table {
 
     /// Nothing is shortened for a pipe or a file.
     fn widths(&self) -> Vec<usize> {
-        let widest = |column: usize| self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0);
+        let widest = |column: usize| {
+            self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0)
+        };
         let mut widths: Vec<usize> = (0..self.is_text.len()).map(widest).collect();
         let screen = terminal_size::terminal_size_of(std::io::stdout()).map_or(usize::MAX, |(width, _)| width.0.into());
         while widths.iter().map(|width| width + 2).sum::<usize>() > screen {
-            let texts = widths.iter_mut().zip(&self.is_text).filter(|(width, is_text)| **is_text && **width > LEAST_TEXT_WIDTH);
+            let texts =
+                widths.iter_mut().zip(&self.is_text).filter(|(width, is_text)| **is_text && **width > LEAST_TEXT_WIDTH);
             let Some((width, _)) = texts.max_by_key(|(width, _)| **width) else { break };
             *width = (*width - 1).min(screen.max(LEAST_TEXT_WIDTH));
         }
@@ -57,7 +60,8 @@ impl fmt::Display for Table {
             let mut line = String::new();
             for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
                 let (length, is_last) = (cell.chars().count(), column + 1 == row.len());
-                let padding = " ".repeat(if is_last && self.is_text[column] { 0 } else { width.saturating_sub(length) });
+                let padding =
+                    " ".repeat(if is_last && self.is_text[column] { 0 } else { width.saturating_sub(length) });
                 line += &match self.is_text[column] {
                     true if length > width => format!("  {}…", cell.chars().take(width - 1).collect::<String>()),
                     true => format!("  {cell}{padding}"),

@@ -36,10 +36,23 @@ fn hex(address: u64) -> String {
 }
 
 pub fn collect(folder: &OutputFolder) -> Result<Value> {
-    let columns = ["address", "size", "demangled", "kind", "state", "hit_count", "instructions", "calls", "mispredicts", "file", "line"];
+    let columns = [
+        "address",
+        "size",
+        "demangled",
+        "kind",
+        "state",
+        "hit_count",
+        "instructions",
+        "calls",
+        "mispredicts",
+        "file",
+        "line",
+    ];
     let table = folder.table("functions", &columns)?;
     let (own, names, files) = (keys(folder, &table, "address")?, table.texts("demangled")?, table.texts("file")?);
-    let (sizes, hits, instructions) = (table.numbers("size")?, table.numbers("hit_count")?, table.numbers("instructions")?);
+    let (sizes, hits, instructions) =
+        (table.numbers("size")?, table.numbers("hit_count")?, table.numbers("instructions")?);
     let (calls, mispredicts, lines) = (table.numbers("calls")?, table.numbers("mispredicts")?, table.numbers("line")?);
     let (kinds, states) = (table.texts("kind")?, table.texts("state")?);
     let name_of: FxHashMap<Key, &str> = own.iter().enumerate().map(|(row, key)| (*key, names.text(row))).collect();
@@ -93,33 +106,60 @@ fn heat(folder: &OutputFolder, mut functions: Vec<(Key, u64, &str)>) -> Result<V
     const BINARIES: usize = 3;
     functions.sort_unstable();
     let table = folder.table("blocks", &["address", "instruction_count", "executions"])?;
-    let (blocks, sizes, counts) = (keys(folder, &table, "address")?, table.numbers("instruction_count")?, table.numbers("executions")?);
+    let (blocks, sizes, counts) =
+        (keys(folder, &table, "address")?, table.numbers("instruction_count")?, table.numbers("executions")?);
     let map = |own: &[(Key, u64, &str)]| {
         let (((binary, start), ..), ((_, last), size, _)) = (own[0], own[own.len() - 1]);
         let step = (last.saturating_add(size) - start).div_ceil(HEAT_CELLS).max(16);
         let mut cells: BTreeMap<u64, (f64, f64, u64)> = BTreeMap::new();
-        for (row, (_, address)) in blocks.iter().enumerate().filter(|(row, (own, at))| *own == binary && *at >= start && counts.int(*row) > Some(0)) {
-            let (work, cell) = (sizes.address(row) as f64 * counts.address(row) as f64, cells.entry((address - start) / step).or_default());
+        for (row, (_, address)) in blocks
+            .iter()
+            .enumerate()
+            .filter(|(row, (own, at))| *own == binary && *at >= start && counts.int(*row) > Some(0))
+        {
+            let (work, cell) = (
+                sizes.address(row) as f64 * counts.address(row) as f64,
+                cells.entry((address - start) / step).or_default(),
+            );
             *cell = if work > cell.1 { (cell.0 + work, work, *address) } else { (cell.0 + work, cell.1, cell.2) };
         }
         let name_at = |address: u64| own[own.partition_point(|((_, start), ..)| *start <= address).saturating_sub(1)].2;
-        let cells: Value = cells.into_iter().map(|(cell, (work, _, hottest))| json!([cell, work, short(name_at(hottest))])).collect();
+        let cells: Value =
+            cells.into_iter().map(|(cell, (work, _, hottest))| json!([cell, work, short(name_at(hottest))])).collect();
         json!({"binary": binary, "start": hex(start), "step": step, "count": (last.saturating_add(size) - start).div_ceil(step), "cells": cells})
     };
     Ok(functions.chunk_by(|a, b| a.0.0 == b.0.0).take(BINARIES).map(map).collect())
 }
 
 fn sites(folder: &OutputFolder, name_of: &FxHashMap<Key, &str>) -> Result<Value> {
-    let columns = ["address", "function_address", "kind", "executions", "promoted_executions", "explanation", "bolt_obstacle", "file", "line"];
-    let (table, targets) = (folder.table("icp_sites", &columns)?, folder.table("icp_targets", &["address", "target_address", "executions", "promoted"])?);
+    let columns = [
+        "address",
+        "function_address",
+        "kind",
+        "executions",
+        "promoted_executions",
+        "explanation",
+        "bolt_obstacle",
+        "file",
+        "line",
+    ];
+    let (table, targets) = (
+        folder.table("icp_sites", &columns)?,
+        folder.table("icp_targets", &["address", "target_address", "executions", "promoted"])?,
+    );
     let (own, functions) = (keys(folder, &table, "address")?, keys(folder, &table, "function_address")?);
     let (executions, saved) = (table.numbers("executions")?, table.numbers("promoted_executions")?);
-    let (kinds, explanations, obstacles) = (table.texts("kind")?, table.texts("explanation")?, table.texts("bolt_obstacle")?);
-    let (callees, counts, promoted) = (keys(folder, &targets, "target_address")?, targets.numbers("executions")?, targets.numbers("promoted")?);
+    let (kinds, explanations, obstacles) =
+        (table.texts("kind")?, table.texts("explanation")?, table.texts("bolt_obstacle")?);
+    let (callees, counts, promoted) =
+        (keys(folder, &targets, "target_address")?, targets.numbers("executions")?, targets.numbers("promoted")?);
     let mut targets_of: FxHashMap<Key, Vec<Value>> = FxHashMap::default();
     for (row, site) in keys(folder, &targets, "address")?.into_iter().enumerate() {
-        let unnamed = || if callees[row].1 == 0 { "[outside the binary]".to_owned() } else { format!("0x{}", hex(callees[row].1)) };
-        let (name, listed) = (name_of.get(&callees[row]).map_or_else(unnamed, |name| short(name)), targets_of.entry(site).or_default());
+        let unnamed = || {
+            if callees[row].1 == 0 { "[outside the binary]".to_owned() } else { format!("0x{}", hex(callees[row].1)) }
+        };
+        let (name, listed) =
+            (name_of.get(&callees[row]).map_or_else(unnamed, |name| short(name)), targets_of.entry(site).or_default());
         listed.extend((listed.len() < TARGETS).then(|| json!([name, counts.int(row), promoted.int(row)])));
     }
     let mut order: Vec<usize> = (0..table.rows()).collect();
@@ -135,11 +175,18 @@ fn sites(folder: &OutputFolder, name_of: &FxHashMap<Key, &str>) -> Result<Value>
 }
 
 /// The blocks, edges and instructions of the hottest functions that were disassembled.
-fn code(folder: &OutputFolder, hottest_first: impl Iterator<Item = Key>, name_of: &FxHashMap<Key, &str>) -> Result<FxHashMap<Key, Value>> {
+fn code(
+    folder: &OutputFolder,
+    hottest_first: impl Iterator<Item = Key>,
+    name_of: &FxHashMap<Key, &str>,
+) -> Result<FxHashMap<Key, Value>> {
     let table = folder.table("disassembly", &["address", "function_address", "text", "executions"])?;
     let (addresses, texts, counts) = (table.numbers("address")?, table.texts("text")?, table.numbers("executions")?);
     let mut rows_of: FxHashMap<Key, Vec<usize>> = FxHashMap::default();
-    keys(folder, &table, "function_address")?.into_iter().enumerate().for_each(|(row, function)| rows_of.entry(function).or_default().push(row));
+    keys(folder, &table, "function_address")?
+        .into_iter()
+        .enumerate()
+        .for_each(|(row, function)| rows_of.entry(function).or_default().push(row));
     let lines = folder.table("lines", &["address", "file", "line"])?;
     let (files, numbers) = (lines.texts("file")?, lines.numbers("line")?);
     let line_at: FxHashMap<Key, usize> = keys(folder, &lines, "address")?.into_iter().zip(0..).collect();
@@ -148,17 +195,29 @@ fn code(folder: &OutputFolder, hottest_first: impl Iterator<Item = Key>, name_of
         let Some(rest) = room.checked_sub(rows.len()) else { continue };
         let instruction = |&row: &usize| {
             let (address, text) = (addresses.address(row), texts.text(row));
-            let source = line_at.get(&(function.0, address)).and_then(|line| Some(format!("{}:{}", short(file_name(files.text(*line))), numbers.int(*line)?)));
-            let named = text.rsplit_once(" 0x").and_then(|(_, digits)| name_of.get(&(function.0, u64::from_str_radix(digits, 16).ok()?)));
-            let text = named.map_or(text.to_owned(), |name| format!("{text} <{}>", name.chars().take(NAME_LENGTH / 3).collect::<String>()));
+            let source = line_at
+                .get(&(function.0, address))
+                .and_then(|line| Some(format!("{}:{}", short(file_name(files.text(*line))), numbers.int(*line)?)));
+            let named = text
+                .rsplit_once(" 0x")
+                .and_then(|(_, digits)| name_of.get(&(function.0, u64::from_str_radix(digits, 16).ok()?)));
+            let text = named.map_or(text.to_owned(), |name| {
+                format!("{text} <{}>", name.chars().take(NAME_LENGTH / 3).collect::<String>())
+            });
             json!([hex(address), text, counts.int(row), source])
         };
-        code.insert(function, json!({"instructions": rows.iter().map(instruction).collect::<Value>(), "blocks": [], "edges": []}));
+        code.insert(
+            function,
+            json!({"instructions": rows.iter().map(instruction).collect::<Value>(), "blocks": [], "edges": []}),
+        );
         room = rest;
     }
     let mut append = |table: &StoredTable, list: &str, item: &dyn Fn(usize) -> Value| {
         for (row, function) in keys(folder, table, "function_address")?.iter().enumerate() {
-            code.get_mut(function).and_then(|own: &mut Value| own[list].as_array_mut()).into_iter().for_each(|items| items.push(item(row)));
+            code.get_mut(function)
+                .and_then(|own: &mut Value| own[list].as_array_mut())
+                .into_iter()
+                .for_each(|items| items.push(item(row)));
         }
         anyhow::Ok(())
     };
@@ -166,8 +225,11 @@ fn code(folder: &OutputFolder, hottest_first: impl Iterator<Item = Key>, name_of
     let (firsts, lasts) = (blocks.numbers("address")?, blocks.numbers("last_address")?);
     append(&blocks, "blocks", &|row| json!([hex(firsts.address(row)), hex(lasts.address(row))]))?;
     let edges = folder.table("edges", &["from_address", "to_address", "function_address", "executions"])?;
-    let (from, to, counts) = (edges.numbers("from_address")?, edges.numbers("to_address")?, edges.numbers("executions")?);
+    let (from, to, counts) =
+        (edges.numbers("from_address")?, edges.numbers("to_address")?, edges.numbers("executions")?);
     append(&edges, "edges", &|row| json!([hex(from.address(row)), hex(to.address(row)), counts.int(row)]))?;
-    code.values_mut().filter_map(|own| own["edges"].as_array_mut()).for_each(|edges| edges.retain(|edge| edge[2].as_i64() > Some(0)));
+    code.values_mut()
+        .filter_map(|own| own["edges"].as_array_mut())
+        .for_each(|edges| edges.retain(|edge| edge[2].as_i64() > Some(0)));
     Ok(code)
 }

@@ -31,7 +31,7 @@ function squarify(items, width, height) {
 }
 
 function drawTreemap(container, functions, total, open) {
-  const hot = functions.filter((it) => it.instructions > total / 5000).slice(0, 400);
+  const hot = functions.filter((it) => it.instructions > total / 20000).slice(0, 1500);
   const items = hot.map((it) => ({ weight: it.instructions, function: it }));
   const rest = total - items.reduce((sum, item) => sum + item.weight, 0);
   if (rest > 0) items.push({ weight: rest });
@@ -40,7 +40,7 @@ function drawTreemap(container, functions, total, open) {
     const label = `${percent(item.weight, total)} ${item.function?.name ?? "all others"}`;
     const color = item.function ? heatColor(Math.sqrt(item.weight / items[0].weight)) : "#e4e7ec";
     const place = `left:${(100 * x) / width}%;top:${y}px;width:${(100 * w) / width}%;height:${h}px`;
-    const isTiny = w < 56 || h < 30;
+    const isTiny = w < 44 || h < 30;
     const click = () => item.function && open(item.function);
     return html("div", { title: label, class: isTiny ? "tiny" : null, style: `${place};background:${color}`, click }, isTiny ? null : label);
   }));

@@ -14,15 +14,19 @@ use crate::commands::output_folder::OutputFolder;
 use crate::render::clean;
 
 const PAGE: &str = include_str!("page.html");
-const SCRIPTS: [&str; 4] = [include_str!("dom.js"), include_str!("maps.js"), include_str!("graph.js"), include_str!("page.js")];
+const SCRIPTS: [&str; 4] =
+    [include_str!("dom.js"), include_str!("maps.js"), include_str!("graph.js"), include_str!("page.js")];
 
 pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     console.phase("read");
     let path = args.output.clone().unwrap_or_else(|| args.dir.join("report.html"));
     let marker = PAGE.split_inclusive('\n').take(2).collect::<String>();
-    let is_foreign = |file: std::fs::File| file.take(marker.len() as u64).bytes().map_while(Result::ok).ne(marker.bytes());
+    let is_foreign = |file| std::io::read_to_string(Read::take(file, marker.len() as u64)).ok() != Some(marker.clone());
     if args.output.is_none() && std::fs::File::open(&path).is_ok_and(is_foreign) {
-        bail!("{}: dynoscope did not write this file and will not overwrite it; name the report with -o", path.display());
+        bail!(
+            "{}: dynoscope did not write this file and will not overwrite it; name the report with -o",
+            path.display()
+        );
     }
     // With every `<` escaped, no name can end the element that holds the data.
     let data = data::collect(&OutputFolder::open(&args.dir)?)?.to_string().replace('<', "\\u003c");
@@ -30,5 +34,9 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     console.phase("write");
     write_file(&path, &[page.replacen("/* data */", &data, 1)])?;
     let path = path.to_string_lossy();
-    if console.json { console.print_json(&json!({"output": path})) } else { console.print(&format!("Wrote {}\n", clean(&path))) }
+    if console.json {
+        console.print_json(&json!({"output": path}))
+    } else {
+        console.print(&format!("Wrote {}\n", clean(&path)))
+    }
 }

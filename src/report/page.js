@@ -25,7 +25,7 @@ function showSummary() {
   const counters = ["instructions", "branches", "calls", "indirect_calls", "mispredicts"];
   byId("tiles").append(
     ...counters.map((counter) => tile(number(totals.get(counter)), labelled(counter.replace("_", " ")))),
-    tile(`${number(data.functionsRun)} / ${number(data.functionsTotal)}`, isEstimated ? "functions seen" : "functions ran"));
+    tile(number(data.functionsRun), `of ${number(data.functionsTotal)} functions ${isEstimated ? "seen" : "ran"}`));
   const describe = (profile) => [
     `${profile.path.split("/").pop()} (${profile.format}): ${profile.kind.replace("_", " ")}`,
     profile.event && (profile.event === "Ir" ? "mispredicts are simulated" : `event ${profile.event}`),

@@ -34,7 +34,11 @@ pub fn batches(weights: impl IntoIterator<Item = usize>, target: usize) -> Vec<R
 }
 
 /// Spawns the children of several parents as one batch. `sizes` says how many each parent has.
-pub fn spawn_families<B: Bundle<Effect: NoBundleEffect>>(world: &mut World, sizes: &[usize], children: Vec<B>) -> Vec<Members> {
+pub fn spawn_families<B: Bundle<Effect: NoBundleEffect>>(
+    world: &mut World,
+    sizes: &[usize],
+    children: Vec<B>,
+) -> Vec<Members> {
     let mut spawned = world.spawn_batch(children);
     sizes.iter().map(|size| spawned.by_ref().take(*size).collect()).collect()
 }

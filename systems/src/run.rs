@@ -43,7 +43,9 @@ impl<'a> Run<'a> {
         let (binary, profile) = rayon::join(open_binary, || Profile::read(&request.profiles, &request.options));
         let bound = match (binary?, profile?) {
             (Some(binary), profile) => Bound::to_binary(profile, binary, &request.options, request.force)?,
-            (None, profile) if profile.sources.is_empty() => return Err(Error::new("nothing to analyse; name a binary, a profile, or both")),
+            (None, profile) if profile.sources.is_empty() => {
+                return Err(Error::new("nothing to analyse; name a binary, a profile, or both"));
+            }
             (None, profile) => Bound::to_all(profile, &request.options)?,
         };
         Ok(Self { bound: Arc::new(bound), request, progress })
@@ -52,12 +54,13 @@ impl<'a> Run<'a> {
     /// Runs the plugins that `configure` adds over one of the binaries.
     pub fn analyze(&self, binary: usize, configure: impl FnOnce(&mut Engine)) -> Result<World> {
         let mut engine = Engine::new();
-        engine.insert_resource(self.bound.binaries[binary].clone()).insert_resource(Inputs { bound: self.bound.clone(), binary });
+        engine
+            .insert_resource(self.bound.binaries[binary].clone())
+            .insert_resource(Inputs { bound: self.bound.clone(), binary });
         if self.request.all {
             engine.insert_resource(DecodeAll);
         }
-        // One library that has changed since the recording should not cost the results of the others.
-        if self.request.force || self.bound.binaries.len() > 1 {
+        if self.request.force {
             engine.insert_resource(Force);
         }
         configure(&mut engine);

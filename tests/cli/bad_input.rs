@@ -9,7 +9,10 @@ fn a_wrong_profile_is_refused_with_its_cause() {
     let cases: [(Vec<u8>, &[&str]); 9] = [
         ("".into(), &["empty"]),
         ("no_lbr\n".into(), &["empty"]),
-        (format!("1 main 0 1 leaf 0 0 1\n1 main zz 1 leaf 0 0 1\n{clean}").into(), &["line 2", "hexadecimal offset", "zz"]),
+        (
+            format!("1 main 0 1 leaf 0 0 1\n1 main zz 1 leaf 0 0 1\n{clean}").into(),
+            &["line 2", "hexadecimal offset", "zz"],
+        ),
         ("1 main 0 1 leaf 0 0 1\n1 main 0 1 leaf 0 0 -5".into(), &["line 2", "not negative"]),
         (format!("1 {} 0 1 leaf 0 0 1\n", "x".repeat(2 << 20)).into(), &["line 1", "limit"]),
         (format!("---\nheader: {}", "[".repeat(100_000)).into(), &["YAML"]),
@@ -43,15 +46,23 @@ fn a_stale_function_is_named_and_left_unknown() {
     assert_mentions(&succeed(&format!("stats flow -p {profile}")).err, &["stale function", "recurse", "gone"]);
     let tables = Tables::of("flow", &[&profile]);
     assert!(tables.function("recurse")["state"] == "stale" && tables.function("recurse")["instructions"].is_null());
-    assert_eq!(tables.function("main")["instructions"], Tables::of("flow", &["flow.fdata"]).function("main")["instructions"]);
+    assert_eq!(
+        tables.function("main")["instructions"],
+        Tables::of("flow", &["flow.fdata"]).function("main")["instructions"]
+    );
 }
 
 #[test]
 fn huge_counts_saturate() {
     let scratch = Scratch::new();
-    let huge: String = read("flow.fdata").lines().map(|line| format!("{} {}\n", line.rsplit_once(' ').unwrap().0, i64::MAX - 1)).collect();
+    let huge: String = read("flow.fdata")
+        .lines()
+        .map(|line| format!("{} {}\n", line.rsplit_once(' ').unwrap().0, i64::MAX - 1))
+        .collect();
     let profile = scratch.write("p", huge.repeat(2));
-    for command in ["stats", "stats --bolt", "icp", "icp --bolt", "functions", &format!("analyze -o {}", scratch.path("out"))] {
+    for command in
+        ["stats", "stats --bolt", "icp", "icp --bolt", "functions", &format!("analyze -o {}", scratch.path("out"))]
+    {
         let ran = succeed(&format!("{command} flow -p {profile}"));
         assert_mentions(&ran.err, &["saturated"]);
     }
@@ -61,7 +72,8 @@ fn huge_counts_saturate() {
 #[test]
 fn unlike_profiles_are_not_added() {
     let scratch = Scratch::new();
-    let [cycles, clock] = ["cycles", "cpu-clock"].map(|event| scratch.write(event, format!("no_lbr {event}\n1 leaf 0 5\n")));
+    let [cycles, clock] =
+        ["cycles", "cpu-clock"].map(|event| scratch.write(event, format!("no_lbr {event}\n1 leaf 0 5\n")));
     refused(&format!("stats flow -p flow.fdata -p {cycles}"), &["kind"]);
     refused(&format!("merge {cycles} {clock} -o {}", scratch.path("sum")), &["cycles", "cpu-clock"]);
     refused(&format!("icp flow -p {cycles}"), &["perf record -b"]);
@@ -83,9 +95,13 @@ fn record_says_what_is_missing() {
 #[test]
 fn record_says_how_to_allow_perf() {
     let scratch = Scratch::new();
-    let perf = scratch.write("bin/perf", "#!/bin/sh\necho 'Consider adjusting /proc/sys/kernel/perf_event_paranoid' >&2\nexit 255\n");
+    let perf = scratch
+        .write("bin/perf", "#!/bin/sh\necho 'Consider adjusting /proc/sys/kernel/perf_event_paranoid' >&2\nexit 255\n");
     assert!(std::process::Command::new("cp").args([&perf, &scratch.path("perf")]).status().unwrap().success());
     assert!(std::process::Command::new("chmod").args(["+x", &scratch.path("perf")]).status().unwrap().success());
-    let output = command(&format!("record -o {} -- /bin/sh", scratch.path("out"))).env("PATH", scratch.path("")).output().unwrap();
+    let output = command(&format!("record -o {} -- /bin/sh", scratch.path("out")))
+        .env("PATH", scratch.path(""))
+        .output()
+        .unwrap();
     assert_mentions(&String::from_utf8_lossy(&output.stderr), &["sysctl kernel.perf_event_paranoid=2"]);
 }

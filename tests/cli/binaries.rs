@@ -29,7 +29,10 @@ fn names_come_from_a_debug_file() {
     let (head, tail) = tables.rows("binaries")[0]["build_id"].as_str().unwrap().split_at(2);
     scratch.write(&format!("usr/lib/debug/.build-id/{head}/{tail}.debug"), bytes("flow"));
     for flag in ["--debug-file flow".to_owned(), format!("--sysroot {}", scratch.path(""))] {
-        assert_eq!(json(&format!("functions flow-stripped -p flow.fdata --filter ^recurse$ {flag}"))["functions"][0]["hit_count"], 160);
+        assert_eq!(
+            json(&format!("functions flow-stripped -p flow.fdata --filter ^recurse$ {flag}"))["functions"][0]["hit_count"],
+            160
+        );
     }
     refused("stats flow-stripped -p flow.preagg --debug-file throws", &["build id"]);
 }

@@ -70,7 +70,8 @@ fn counters_follow_from_the_trace() {
     // 25 of the 26 steps are within the switch's range, and the interpreter dispatches 6 times.
     assert_eq!(counters["jump_table_branches"], 40 * (25 + 6));
     assert_eq!(tables.function("apply")["indirect_calls"], 40);
-    let mispredicts = read("flow.fdata").lines().map(|line| line.split(' ').nth(6).unwrap().parse::<i64>().unwrap()).sum::<i64>();
+    let mispredicts =
+        read("flow.fdata").lines().map(|line| line.split(' ').nth(6).unwrap().parse::<i64>().unwrap()).sum::<i64>();
     assert_eq!(counters["mispredicts"], mispredicts);
 }
 
@@ -80,9 +81,16 @@ fn edges_and_calls_equal_the_trace() {
         let tables = Tables::of(binary, &[&format!("{binary}.fdata")]);
         let mut ours = BTreeMap::new();
         for (table, from, to) in [("edges", "from_address", "to_address"), ("calls", "address", "callee_address")] {
-            ours.extend(tables.rows(table).iter().map(|row| ((row[from].as_u64(), row[to].as_u64()), int(&row["executions"]))));
+            ours.extend(
+                tables.rows(table).iter().map(|row| ((row[from].as_u64(), row[to].as_u64()), int(&row["executions"]))),
+            );
         }
-        let returns: BTreeSet<_> = tables.rows("instructions").iter().filter(|row| row["mnemonic"] == "ret").map(|row| row["address"].as_u64()).collect();
+        let returns: BTreeSet<_> = tables
+            .rows("instructions")
+            .iter()
+            .filter(|row| row["mnemonic"] == "ret")
+            .map(|row| row["address"].as_u64())
+            .collect();
         for (from, to, count) in branches(binary).into_iter().filter(|(from, ..)| !returns.contains(&Some(*from))) {
             assert_eq!(ours.get(&(Some(from), Some(to))), Some(&count), "{from:x} to {to:x} in {binary}");
         }
@@ -96,7 +104,11 @@ fn tables_and_computed_gotos_are_followed_without_a_profile() {
         // 11 cases and the default for the gap; 4 handlers.
         for (function, expected) in [("run_switch", 12), ("interpret", 4)] {
             let targets = tables.within("edges", function).into_iter().filter(|edge| edge["kind"] == "jump_table");
-            assert_eq!(targets.map(|edge| edge["to_address"].as_u64()).collect::<BTreeSet<_>>().len(), expected, "{function} in {binary}");
+            assert_eq!(
+                targets.map(|edge| edge["to_address"].as_u64()).collect::<BTreeSet<_>>().len(),
+                expected,
+                "{function} in {binary}"
+            );
         }
         assert!(tables.rows("instructions").iter().all(|row| row["executions"].is_null()));
     }
@@ -117,7 +129,8 @@ fn loops_have_depth_entries_and_trip_counts() {
 #[test]
 fn a_function_without_records_inside_is_unknown_not_zero() {
     let scratch = Scratch::new();
-    let kept: String = read("flow.fdata").split_inclusive('\n').filter(|line| !line.starts_with("1 interpret ")).collect();
+    let kept: String =
+        read("flow.fdata").split_inclusive('\n').filter(|line| !line.starts_with("1 interpret ")).collect();
     let profile = scratch.write("partial.fdata", kept);
     let tables = Tables::of("flow", &[&profile]);
     let function = tables.function("interpret");
@@ -129,7 +142,10 @@ fn a_function_without_records_inside_is_unknown_not_zero() {
 #[test]
 fn the_bolt_view_prints_llvm_bolts_table() {
     for (binary, format) in BINARIES.into_iter().flat_map(|binary| [(binary, "preagg"), (binary, "fdata")]) {
-        assert_mentions(&succeed(&format!("stats {binary} -p {binary}.{format} --bolt")).out, &[&read(&format!("{binary}.bolt"))]);
+        assert_mentions(
+            &succeed(&format!("stats {binary} -p {binary}.{format} --bolt")).out,
+            &[&read(&format!("{binary}.bolt"))],
+        );
     }
     let gap = json("stats flow -p flow.fdata --bolt-gap");
     assert_eq!([&gap["bolt_gap"][0]["name"], &gap["bolt_gap"][1]["name"]], ["run_switch", "interpret"]);
@@ -137,9 +153,13 @@ fn the_bolt_view_prints_llvm_bolts_table() {
 
 #[test]
 fn opcodes_ranking_and_scale() {
-    let (stats, total) = (json("stats flow -p flow.fdata --opcodes 2 --sort-by calls --scale 10"), truth("flow").values().sum::<i64>());
+    let (stats, total) =
+        (json("stats flow -p flow.fdata --opcodes 2 --sort-by calls --scale 10"), truth("flow").values().sum::<i64>());
     assert_eq!(stats["counters"]["instructions"], 10 * total);
-    assert_eq!(stats["opcodes"].as_array().unwrap().iter().map(|opcode| int(&opcode["executions"])).sum::<i64>(), 10 * total);
+    assert_eq!(
+        stats["opcodes"].as_array().unwrap().iter().map(|opcode| int(&opcode["executions"])).sum::<i64>(),
+        10 * total
+    );
     assert_eq!(stats["opcodes"][0]["places"].as_array().unwrap().len(), 2);
     // 14 of its steps call `leaf`, and `main` makes 12 calls a round.
     assert_eq!([&stats["functions"][0]["name"], &stats["functions"][1]["name"]], ["run_switch", "main"]);
@@ -148,15 +168,24 @@ fn opcodes_ranking_and_scale() {
 #[test]
 fn plain_samples_give_estimates_that_conserve_flow() {
     let scratch = Scratch::new();
-    let every_twentieth = truth("flow").into_iter().flat_map(|(address, count)| (0..count).map(move |_| address)).step_by(20);
-    let tables = Tables::of("flow", &[&scratch.write("samples", every_twentieth.map(|address| format!("S {address:x} 1\n")).collect::<String>())]);
+    let every_twentieth =
+        truth("flow").into_iter().flat_map(|(address, count)| (0..count).map(move |_| address)).step_by(20);
+    let tables = Tables::of(
+        "flow",
+        &[&scratch.write("samples", every_twentieth.map(|address| format!("S {address:x} 1\n")).collect::<String>())],
+    );
     let edges = tables.within("edges", "run_switch");
     for block in tables.within("blocks", "run_switch").into_iter().skip(1) {
-        let entering: i64 = edges.iter().filter(|edge| edge["to_address"] == block["address"]).map(|edge| int(&edge["executions"])).sum();
+        let entering: i64 = edges
+            .iter()
+            .filter(|edge| edge["to_address"] == block["address"])
+            .map(|edge| int(&edge["executions"]))
+            .sum();
         assert!(block["executions"] == entering && block["evidence"] == "estimated", "{block}");
     }
     let (estimate, truth) = (tables.executed(), truth("flow"));
-    let error: i64 = truth.iter().map(|(address, count)| (estimate.get(address).unwrap_or(&0) * 20 / 1000 - count).abs()).sum();
+    let error: i64 =
+        truth.iter().map(|(address, count)| (estimate.get(address).unwrap_or(&0) * 20 / 1000 - count).abs()).sum();
     assert!(error * 10 < truth.values().sum::<i64>(), "{error}");
     let unseen = tables.function("never_called");
     assert!(unseen["state"] == "not_seen" && unseen["hit_count"].is_null());

@@ -18,7 +18,9 @@ fn resaved_text_reads_like_the_clean_file() {
         let (clean, expected) = (read(name), json(&format!("stats flow -p {name}")));
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         gzip.write_all(clean.as_bytes()).unwrap();
-        let upper_hex = clean.split(' ').map(|word| if u64::from_str_radix(word, 16).is_ok() { word.to_uppercase() } else { word.to_owned() });
+        let upper_hex = clean
+            .split(' ')
+            .map(|word| if u64::from_str_radix(word, 16).is_ok() { word.to_uppercase() } else { word.to_owned() });
         let variants = [
             clean.replace('\n', "\r\n").into_bytes(),
             clean.replace('\n', "\r").into_bytes(),
@@ -31,9 +33,14 @@ fn resaved_text_reads_like_the_clean_file() {
             zstd::encode_all(clean.as_bytes(), 1).unwrap(),
         ];
         for (number, variant) in variants.into_iter().enumerate() {
-            assert_eq!(json(&format!("stats flow -p '{}'", scratch.write("my prof\u{ed}le.txt", variant))), expected, "{name}, variant {number}");
+            assert_eq!(
+                json(&format!("stats flow -p '{}'", scratch.write("my prof\u{ed}le.txt", variant))),
+                expected,
+                "{name}, variant {number}"
+            );
         }
-        let piped = command("stats flow -p - --json").stdin(std::fs::File::open(fixture(name)).unwrap()).output().unwrap();
+        let piped =
+            command("stats flow -p - --json").stdin(std::fs::File::open(fixture(name)).unwrap()).output().unwrap();
         assert_eq!(serde_json::from_slice::<serde_json::Value>(&piped.stdout).unwrap(), expected);
     }
 }
@@ -69,9 +76,16 @@ fn yaml_gives_the_counts_of_the_functions_that_it_holds() {
     let (out, exact) = (Scratch::new(), Tables::of("flow", &["flow.preagg"]));
     succeed(&format!("merge flow.yaml flow.yaml -o {}", out.path("twice.yaml")));
     let (once, twice) = (Tables::of("flow", &["flow.yaml"]), Tables::of("flow", &[&out.path("twice.yaml")]));
-    for (name, column) in ["main", "recurse", "count_down", "nested_loops", "apply", "leaf"].into_iter().flat_map(|it| [(it, "instructions"), (it, "hit_count")]) {
+    for (name, column) in ["main", "recurse", "count_down", "nested_loops", "apply", "leaf"]
+        .into_iter()
+        .flat_map(|it| [(it, "instructions"), (it, "hit_count")])
+    {
         let expected = int(&exact.function(name)[column]);
-        assert_eq!([int(&once.function(name)[column]), int(&twice.function(name)[column])], [expected, 2 * expected], "{column} of {name}");
+        assert_eq!(
+            [int(&once.function(name)[column]), int(&twice.function(name)[column])],
+            [expected, 2 * expected],
+            "{column} of {name}"
+        );
     }
 }
 
@@ -81,16 +95,24 @@ fn merge_keeps_headers_memory_lines_and_escapes() {
     scratch.write("all/a", "boltedcollection\nno_lbr cycles:u\n1 odd\\ name\\\\ 2 3\n4 f 1 4 table 8 5\n");
     scratch.write("all/deeper/b", "no_lbr cycles:u\nboltedcollection\n4 f 1 4 table 8 1\n2 odd\\ name\\\\ 02 4\n");
     succeed(&format!("merge {} -o {}", scratch.path("all"), scratch.path("sum")));
-    assert_eq!(read(&scratch.path("sum")), "no_lbr cycles:u\nboltedcollection\n1 odd\\ name\\\\ 2 7\n4 f 1 4 table 8 6\n");
+    assert_eq!(
+        read(&scratch.path("sum")),
+        "no_lbr cycles:u\nboltedcollection\n1 odd\\ name\\\\ 2 7\n4 f 1 4 table 8 6\n"
+    );
 }
 
 #[test]
 fn a_bolted_profile_may_name_a_block_instead_of_its_branch() {
     let (scratch, text) = (Scratch::new(), read("flow.fdata"));
-    let back_edge = text.lines().find(|line| line.starts_with("1 count_down ") && line.contains(" 1 count_down 0 ")).unwrap();
-    let moved = text.replace(back_edge, &format!("1 count_down 0 1{}", &back_edge[back_edge.find(" count_down 0 ").unwrap()..]));
+    let back_edge =
+        text.lines().find(|line| line.starts_with("1 count_down ") && line.contains(" 1 count_down 0 ")).unwrap();
+    let moved = text
+        .replace(back_edge, &format!("1 count_down 0 1{}", &back_edge[back_edge.find(" count_down 0 ").unwrap()..]));
     assert_ne!(moved, text);
-    assert_eq!(Tables::of("flow", &[&scratch.write("p", format!("boltedcollection\n{moved}"))]).executed(), truth("flow"));
+    assert_eq!(
+        Tables::of("flow", &[&scratch.write("p", format!("boltedcollection\n{moved}"))]).executed(),
+        truth("flow")
+    );
 }
 
 #[test]
@@ -98,7 +120,10 @@ fn exported_records_are_a_profile() {
     let out = Scratch::new();
     for (profile, format) in [("flow.fdata", "parquet"), ("flow.preagg", "arrow")] {
         succeed(&format!("analyze flow -p {profile} --format {format} -o {}", out.path(format)));
-        assert_eq!(Tables::of("flow", &[&out.path(&format!("{format}/branch_records.{format}"))]).executed(), truth("flow"));
+        assert_eq!(
+            Tables::of("flow", &[&out.path(&format!("{format}/branch_records.{format}"))]).executed(),
+            truth("flow")
+        );
         assert_eq!(Tables::of("flow", &[&out.path(format)]).executed(), truth("flow"));
     }
     refused(&format!("stats throws -p {}", out.path("parquet")), &["no samples in throws"]);
@@ -116,11 +141,20 @@ fn callgrind_text_with_compression_and_parts() {
             names[0], names[1]
         )
     };
-    let text = format!("# callgrind format\n{}part: 2\n{}", part(["(1) /elsewhere/flow", "(2) leaf"]), part(["(1)", "(2)"]));
+    let text =
+        format!("# callgrind format\n{}part: 2\n{}", part(["(1) /elsewhere/flow", "(2) leaf"]), part(["(1)", "(2)"]));
     let tables = Tables::of("flow", &[&scratch.write("callgrind.out", &text)]);
     assert_eq!(tables.executed(), [(call, 6), (leaf, 6), (leaf + 4, 6)].into());
     assert!(tables.function("leaf")["hit_count"] == 6 && tables.function("apply")["mispredicts"] == 2);
-    refused(&format!("stats flow -p {}", scratch.write("lines", text.replace("instr line", "line"))), &["--dump-instr=yes"]);
+    refused(
+        &format!("stats flow -p {}", scratch.write("lines", text.replace("instr line", "line"))),
+        &["--dump-instr=yes"],
+    );
+    // valgrind counts the next position from before a call's line, which shows where that line is elsewhere.
+    let start = format!("creator: callgrind-3.19.0\npositions: instr\nevents: Ir\nob=flow\n{leaf:#x} 2\n");
+    let active = scratch.write("active", format!("{start}calls=0 {leaf:#x}\n{call:#x} 9\n+4 2\ntotals: 4\n"));
+    assert_eq!(Tables::of("flow", &[&active]).executed(), [(leaf, 2), (leaf + 4, 2)].into());
+    refused(&format!("stats flow -p {active} --pid 1"), &["--pid"]);
     scratch.write("threads-01", text);
     refused(&format!("stats flow -p {}", scratch.write("threads", "")), &["threads-01"]);
 }
@@ -141,7 +175,8 @@ fn a_plugin_can_add_a_format() {
         }
     }
     let (scratch, leaf) = (Scratch::new(), Tables::of("flow", &[]).address("leaf").to_le_bytes());
-    let analysis = Analysis::new().binary(fixture("flow")).profile(scratch.write("p", [&b"ADDR"[..], &leaf, &leaf].concat()));
+    let analysis =
+        Analysis::new().binary(fixture("flow")).profile(scratch.write("p", [&b"ADDR"[..], &leaf, &leaf].concat()));
     let tables = Tables::with(&Dynoscope::new().profile_format(Addresses), analysis);
     assert!(tables.function("leaf")["samples"] == 2 && tables.rows("profiles")[0]["format"] == "addresses");
 }

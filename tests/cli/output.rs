@@ -62,7 +62,8 @@ fn a_failed_write_leaves_the_earlier_output() {
     let out = scratch.path("out");
     succeed(&analyze("flow", &out));
     let before = contents(&out);
-    let script = format!("trap '' XFSZ; ulimit -f 4; exec {} {}", env!("CARGO_BIN_EXE_dynoscope"), analyze("throws", &out));
+    let script =
+        format!("trap '' XFSZ; ulimit -f 4; exec {} {}", env!("CARGO_BIN_EXE_dynoscope"), analyze("throws", &out));
     let output = Command::new("sh").args(["-c", &script]).current_dir(fixture("")).output().unwrap();
     assert_mentions(&String::from_utf8_lossy(&output.stderr), &[&out, "free some space"]);
     assert!(output.status.code() == Some(1) && contents(&out) == before && contents(&scratch.path("")).len() == 1);
@@ -78,7 +79,8 @@ fn kills_and_rival_runs_never_leave_a_mix() {
     });
     let duration = started.elapsed() / 2;
     for step in 0..20 {
-        let [mut victim, mut rival] = ["flow", "throws"].map(|binary| command(&analyze(binary, &out)).stdout(Stdio::null()).spawn().unwrap());
+        let [mut victim, mut rival] =
+            ["flow", "throws"].map(|binary| command(&analyze(binary, &out)).stdout(Stdio::null()).spawn().unwrap());
         std::thread::sleep(duration * step / 10);
         victim.kill().and_then(|()| victim.wait()).unwrap();
         assert!(rival.wait().unwrap().success() && whole.contains(&contents(&out)));

@@ -23,14 +23,17 @@ impl Recording {
         for (&(config, period, filter), id) in events.iter().zip(1..) {
             let sample_type = 1 << 16 | 0b111 | u64::from(filter != 0) << 11;
             // Longer than today's attribute, with `sample_id_all` set.
-            let attribute = [&[200 << 32, config, period, sample_type, 0, 1 << 18, 0, 0, 0, filter][..], &[0; 15], &[id]].concat();
+            let attribute =
+                [&[200 << 32, config, period, sample_type, 0, 1 << 18, 0, 0, 0, filter][..], &[0; 15], &[id]].concat();
             recording.record(64, 0, &words(&attribute));
         }
         recording
     }
 
     fn record(&mut self, kind: u32, misc: u16, body: &[u8]) -> &mut Self {
-        self.0.extend([&kind.to_le_bytes()[..], &misc.to_le_bytes(), &(body.len() as u16 + 8).to_le_bytes(), body].concat());
+        self.0.extend(
+            [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &(body.len() as u16 + 8).to_le_bytes(), body].concat(),
+        );
         self
     }
 
@@ -66,8 +69,16 @@ fn addresses() -> (u64, u64) {
 /// Samples in `leaf` and in `recurse`.
 fn samples(recording: &Recording, flags: &str) -> [i64; 2] {
     let scratch = Scratch::new();
-    let stats = json(&format!("stats flow -p {} --sort-by instructions {flags}", scratch.write("perf.data", &recording.0)));
-    let of = |name: &str| stats["functions"].as_array().unwrap().iter().find(|it| it["name"] == name).map_or(0, |it| int(&it["counters"]["instructions"]));
+    let stats =
+        json(&format!("stats flow -p {} --sort-by instructions {flags}", scratch.write("perf.data", &recording.0)));
+    let of = |name: &str| {
+        stats["functions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == name)
+            .map_or(0, |it| int(&it["counters"]["instructions"]))
+    };
     ["leaf", "recurse"].map(|name| (of(name) + 500) / 1000)
 }
 
@@ -91,7 +102,11 @@ fn mappings_follow_forks_execs_and_time() {
 #[test]
 fn code_moved_to_anonymous_memory_is_still_attributed() {
     let mut recording = Recording::new(&[CYCLES]);
-    recording.map((1, 1), BASE, "/opt/flow", &[]).map((1, 2), BASE, "//anon", &[]).sample(1, (1, 1, 3), BASE + addresses().0);
+    recording.map((1, 1), BASE, "/opt/flow", &[]).map((1, 2), BASE, "//anon", &[]).sample(
+        1,
+        (1, 1, 3),
+        BASE + addresses().0,
+    );
     assert_eq!(samples(&recording, ""), [1, 0]);
 }
 
@@ -100,24 +115,50 @@ fn binaries_are_matched_by_build_id_then_by_name() {
     let (scratch, tables, leaf) = (Scratch::new(), Tables::of("flow", &[]), addresses().0);
     let id = tables.rows("binaries")[0]["build_id"].as_str().unwrap();
     let id_bytes: Vec<u8> = (0..20).map(|at| hex(&id[2 * at..][..2]) as u8).collect();
-    let recording = |path, id: &[u8]| Recording(Recording::new(&[CYCLES]).map((1, 1), BASE, path, id).sample(1, (1, 1, 2), BASE + leaf).0.clone());
+    let recording = |path, id: &[u8]| {
+        Recording(Recording::new(&[CYCLES]).map((1, 1), BASE, path, id).sample(1, (1, 1, 2), BASE + leaf).0.clone())
+    };
     assert_eq!(samples(&recording("/opt/renamed", &id_bytes), ""), [1, 0]);
     assert_eq!(samples(&recording("/opt/renamed", &[]), "--recorded-as renamed"), [1, 0]);
-    refused(&format!("stats flow -p {}", scratch.write("a", recording("/opt/flow", &[0xab; 8]).0)), &["abababababababab", id]);
-    refused(&format!("stats flow -p {}", scratch.write("b", recording("/opt/server", &[]).0)), &["no samples in flow", "/opt/server"]);
+    refused(
+        &format!("stats flow -p {}", scratch.write("a", recording("/opt/flow", &[0xab; 8]).0)),
+        &["abababababababab", id],
+    );
+    refused(
+        &format!("stats flow -p {}", scratch.write("b", recording("/opt/server", &[]).0)),
+        &["no samples in flow", "/opt/server"],
+    );
 
     // With no binary named, one that is missing still gets its records, and they are a profile.
     let profile = scratch.write("c", recording("/opt/flow", &id_bytes).0);
-    assert_mentions(&succeed(&format!("analyze -p {profile} -o {}", scratch.path("out"))).err, &["/opt/flow", "--sysroot"]);
+    assert_mentions(
+        &succeed(&format!("analyze -p {profile} -o {}", scratch.path("out"))).err,
+        &["/opt/flow", "--sysroot"],
+    );
     assert_eq!(Tables::of("flow", &[&scratch.path("out")]).function("leaf")["samples"], 1);
-    assert_eq!(json(&format!("analyze -p {profile} --sysroot . -o {}", scratch.path("out")))["binaries"][0]["functions_run"], 1);
+    assert_eq!(
+        json(&format!("analyze -p {profile} --sysroot . -o {}", scratch.path("out")))["binaries"][0]["functions_run"],
+        1
+    );
+}
+
+#[test]
+fn a_file_that_is_found_but_does_not_fit_is_left_out() {
+    let (scratch, mut recording) = (Scratch::new(), Recording::new(&[CYCLES]));
+    recording.map((1, 1), BASE, fixture("flow").to_str().unwrap(), &[]).sample(1, (1, 1, 2), BASE + addresses().0 + 1);
+    let ran = succeed(&format!("analyze -p {} -o {}", scratch.write("p", &recording.0), scratch.path("out")));
+    assert_mentions(&(ran.err + &ran.out), &["not the build that ran", "No binary was analysed"]);
 }
 
 #[test]
 fn unlike_events_stay_apart_and_core_types_add_up() {
     let (leaf, recurse) = addresses();
     let mut recording = Recording::new(&[(4 << 32, 1000, 0), (8 << 32, 1000, 0), (1, 1000, 0)]);
-    recording.map((1, 1), BASE, "/opt/flow", &[]).sample(1, (1, 1, 2), BASE + leaf).sample(2, (1, 1, 3), BASE + leaf).sample(3, (1, 1, 4), BASE + recurse);
+    recording
+        .map((1, 1), BASE, "/opt/flow", &[])
+        .sample(1, (1, 1, 2), BASE + leaf)
+        .sample(2, (1, 1, 3), BASE + leaf)
+        .sample(3, (1, 1, 4), BASE + recurse);
     assert_eq!(samples(&recording, ""), [2, 0]);
     assert_eq!(samples(&recording, "--event instructions"), [0, 1]);
 }
@@ -126,7 +167,10 @@ fn unlike_events_stay_apart_and_core_types_add_up() {
 fn unlike_periods_are_rescaled_to_the_shortest() {
     let (scratch, leaf) = (Scratch::new(), addresses().0);
     let [fast, slow] = [1000, 3000].map(|period| {
-        scratch.write(&period.to_string(), &Recording::new(&[(0, period, 0)]).map((1, 1), BASE, "/opt/flow", &[]).sample(1, (1, 1, 2), BASE + leaf).0)
+        scratch.write(
+            &period.to_string(),
+            &Recording::new(&[(0, period, 0)]).map((1, 1), BASE, "/opt/flow", &[]).sample(1, (1, 1, 2), BASE + leaf).0,
+        )
     });
     let tables = Tables::of("flow", &[&fast, &slow]);
     assert!(tables.function("leaf")["samples"] == 1 + 3 && tables.rows("diagnostics")[0]["code"] == "rescaled");
@@ -173,7 +217,8 @@ fn a_cut_recording_is_read_and_a_trace_is_explained() {
     let (scratch, leaf) = (Scratch::new(), addresses().0);
     let mut recording = Recording::new(&[CYCLES]);
     recording.map((1, 1), BASE, "/opt/flow", &[]).sample(1, (1, 1, 2), BASE + leaf).sample(1, (1, 1, 3), BASE + leaf);
-    let analysis = Analysis::new().binary(fixture("flow")).profile(scratch.write("cut", &recording.0[..recording.0.len() - 3]));
+    let analysis =
+        Analysis::new().binary(fixture("flow")).profile(scratch.write("cut", &recording.0[..recording.0.len() - 3]));
     let tables = Tables::with(&Dynoscope::new(), analysis);
     assert!(tables.function("leaf")["samples"] == 1 && tables.rows("diagnostics")[0]["code"] == "cut_short");
     let mut trace = Recording::new(&[CYCLES]);

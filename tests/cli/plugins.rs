@@ -39,7 +39,12 @@ fn a_plugins_changes_to_the_world_corrupt_nothing() {
 
 #[test]
 fn a_plugin_reads_operands_and_counts_and_exports_a_table() {
-    fn export(binary: Res<Binary>, instructions: Query<(&Instruction, &Executions)>, totals: Res<Totals>, tables: Res<Tables>) {
+    fn export(
+        binary: Res<Binary>,
+        instructions: Query<(&Instruction, &Executions)>,
+        totals: Res<Totals>,
+        tables: Res<Tables>,
+    ) {
         assert_eq!(totals[Counter::Instructions], truth("flow").values().sum::<i64>());
         let calls = instructions.iter().filter(|(it, count)| it.flow() == Flow::IndirectCall && count.get() > Some(0));
         tables.write(calls.filter_map(|(call, count)| match binary.operands(call).remove(0) {
@@ -50,7 +55,11 @@ fn a_plugin_reads_operands_and_counts_and_exports_a_table() {
     let dynoscope = Dynoscope::new().plugin(|engine: &mut Engine| _ = engine.add_systems(Stage::Export, export));
     let tables = support::Tables::with(&dynoscope, analysis());
     let [row] = tables.rows("indirect_operands") else { panic!("only `apply` calls through a register") };
-    assert!(row["register"] == "rax" && int(&row["executions"]) == 40 && row["run_id"] == tables.rows("functions")[0]["run_id"]);
+    assert!(
+        row["register"] == "rax"
+            && int(&row["executions"]) == 40
+            && row["run_id"] == tables.rows("functions")[0]["run_id"]
+    );
 }
 
 #[test]
@@ -62,8 +71,13 @@ fn a_plugin_cannot_take_a_built_in_name() {
             value: i64,
         }
     }
-    let plugin = |engine: &mut Engine| _ = engine.add_systems(Stage::Export, |tables: Res<Tables>| tables.write([Impostor { value: 1 }]));
-    assert_mentions(&Dynoscope::new().plugin(plugin).analyze(analysis()).unwrap_err().to_string(), &["`functions` is taken"]);
+    let plugin = |engine: &mut Engine| {
+        _ = engine.add_systems(Stage::Export, |tables: Res<Tables>| tables.write([Impostor { value: 1 }]))
+    };
+    assert_mentions(
+        &Dynoscope::new().plugin(plugin).analyze(analysis()).unwrap_err().to_string(),
+        &["`functions` is taken"],
+    );
 }
 
 #[test]
@@ -84,7 +98,11 @@ fn a_failing_program_gets_an_error_and_the_built_in_tables_are_written() {
     ];
     for (script, cause) in cases {
         let scratch = Scratch::new();
-        let ran = run(&format!("analyze flow -p flow.fdata -o {} --plugin-timeout 2 --plugin 'sh {}'", scratch.path("out"), scratch.write("plugin", script)));
+        let ran = run(&format!(
+            "analyze flow -p flow.fdata -o {} --plugin-timeout 2 --plugin 'sh {}'",
+            scratch.path("out"),
+            scratch.write("plugin", script)
+        ));
         assert_mentions(&ran.err, &["plugin `sh", cause]);
         assert!(ran.status == Some(1) && bytes(&scratch.path("out/functions.parquet")).starts_with(b"PAR1"));
     }

@@ -12,17 +12,28 @@ pub fn call_profile(scratch: &Scratch, targets: &[(i64, i64)], outside: i64) -> 
     let text = read("flow.fdata");
     let site = text.lines().find_map(|line| line.strip_prefix("1 apply ")?.split(' ').next()).unwrap();
     let total = targets.iter().map(|(count, _)| count).sum::<i64>() + outside;
-    let calls: String = targets.iter().zip(CALLEES).map(|((count, missed), callee)| format!("1 apply {site} 1 {callee} 0 {missed} {count}\n")).collect();
-    scratch.write("calls.fdata", format!("0 [unknown] 0 1 apply 0 0 {total}\n1 apply {site} 0 [unknown] 0 0 {outside}\n{calls}"))
+    let calls: String = targets
+        .iter()
+        .zip(CALLEES)
+        .map(|((count, missed), callee)| format!("1 apply {site} 1 {callee} 0 {missed} {count}\n"))
+        .collect();
+    scratch.write(
+        "calls.fdata",
+        format!("0 [unknown] 0 1 apply 0 0 {total}\n1 apply {site} 0 [unknown] 0 0 {outside}\n{calls}"),
+    )
 }
 
 fn site(targets: &[(i64, i64)], outside: i64, flags: &str) -> Value {
-    json(&format!("icp flow -p {} {flags}", call_profile(&Scratch::new(), targets, outside)))["sites"][0].take()
+    let scratch = Scratch::new();
+    json(&format!("icp flow -p {} {flags}", call_profile(&scratch, targets, outside)))["sites"][0].take()
 }
 
 /// How many targets are promoted, and the site's reason.
 fn verdict(site: &Value) -> (usize, &str) {
-    (site["targets"].as_array().unwrap().iter().filter(|target| target["promoted"] == true).count(), site["reason"].as_str().unwrap())
+    (
+        site["targets"].as_array().unwrap().iter().filter(|target| target["promoted"] == true).count(),
+        site["reason"].as_str().unwrap(),
+    )
 }
 
 #[test]
@@ -37,7 +48,11 @@ fn call_thresholds_pass_at_equality() {
         (&[301, 250, 250, 199], no_remaining, (1, "promoted")),
         (&[80, 40, 20, 10, 5], "--icp-calls-total-percent-threshold=0", (3, "promoted")),
         (&[80, 40, 20, 10, 5], "--icp-calls-total-percent-threshold=0 --icp-topn=0", (5, "promoted")),
-        (&[80, 40, 20, 10, 5], "--icp-calls-total-percent-threshold=0 --icp-topn=1 --icp-calls-topn=4", (4, "promoted")),
+        (
+            &[80, 40, 20, 10, 5],
+            "--icp-calls-total-percent-threshold=0 --icp-topn=1 --icp-calls-topn=4",
+            (4, "promoted"),
+        ),
         (&[100], "--execution-count-threshold=99", (1, "promoted")),
         (&[100], "--execution-count-threshold=100", (1, "promoted")),
         (&[100], "--execution-count-threshold=101", (0, "execution_threshold")),
@@ -56,10 +71,17 @@ fn call_thresholds_pass_at_equality() {
 fn mispredict_thresholds_pass_at_equality() {
     for mode in ["", "--icp-use-mp"] {
         for (missed, expected) in [(99, (0, "mispredict_threshold")), (100, (1, "promoted")), (101, (1, "promoted"))] {
-            assert_eq!(verdict(&site(&[(1000, missed)], 0, &format!("--icp-mp-threshold=10 {mode}"))), expected, "{missed} {mode}");
+            assert_eq!(
+                verdict(&site(&[(1000, missed)], 0, &format!("--icp-mp-threshold=10 {mode}"))),
+                expected,
+                "{missed} {mode}"
+            );
         }
     }
-    assert_eq!(verdict(&site(&[(400, 50), (350, 50), (250, 50)], 0, "--icp-use-mp --icp-mp-threshold=10")), (2, "promoted"));
+    assert_eq!(
+        verdict(&site(&[(400, 50), (350, 50), (250, 50)], 0, "--icp-use-mp --icp-mp-threshold=10")),
+        (2, "promoted")
+    );
     assert_eq!(verdict(&site(&[(1000, 500)], 0, "--icp-use-mp")), (0, "mispredict_threshold"));
 }
 
@@ -100,8 +122,8 @@ fn promotion_changes_the_counters_as_derived() {
     let plan = json(&format!("icp {DEMO} -p {DEMO}.preagg"));
     let change = |counter: &str| int(&plan["after"][counter]) - int(&plan["before"][counter]);
     assert_eq!([change("indirect_calls"), change("jump_table_branches"), change("calls")], [-18_000, -3_800, 0]);
-    // A compare and a branch at each site, and a jump back from the call's fallback.
-    assert_eq!([change("conditional_branches"), change("instructions")], [24_800, 2 * 24_800 + 2_000]);
+    // A compare and a branch at each site, a jump back from the call's fallback, and no table jump after a match.
+    assert_eq!([change("conditional_branches"), change("instructions")], [24_800, 2 * 24_800 + 2_000 - 3_800]);
     assert_eq!(plan["before"], json(&format!("stats {DEMO} -p {DEMO}.preagg"))["counters"]);
     assert_mentions(&succeed("demo").out, &["18,000", "Circle::area() const"]);
 }
@@ -111,7 +133,10 @@ fn sites_that_bolt_cannot_follow_are_included_and_marked() {
     for (binary, obstacle) in [("flow", "cannot follow"), ("flow-arm64", "AArch64")] {
         let tables = Tables::of(binary, &[&format!("{binary}.fdata")]);
         let site = tables.within("icp_sites", "run_switch")[0];
-        assert!(site["promoted"] == true && site["executions"] == 40 * 25 && site["promoted_executions"] == 40 * 14, "{site}");
+        assert!(
+            site["promoted"] == true && site["executions"] == 40 * 25 && site["promoted_executions"] == 40 * 14,
+            "{site}"
+        );
         assert_mentions(site["bolt_obstacle"].as_str().unwrap(), &[obstacle]);
     }
     // `_start` calls through a slot of the GOT.

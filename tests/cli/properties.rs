@@ -14,7 +14,13 @@ use crate::promotion::{DEMO, call_profile};
 use crate::support::*;
 
 fn config(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 50, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 50,
+        ..ProptestConfig::default()
+    }
 }
 
 /// A fixture's profile with each line's count replaced; lines with 0 drop out.
@@ -30,18 +36,27 @@ fn recounted(name: &str, counts: &[u32]) -> String {
 
 /// Each promoted function's blocks must be entered and left as often as they run. Returns how many guards there are.
 fn assert_promotion_conserves_flow(binary: &str, profile: &str, options: &icp::Options) -> usize {
-    let request = Request { binary: Some(fixture(binary).into()), profiles: vec![fixture(profile).into()], ..Request::default() };
+    let request =
+        Request { binary: Some(fixture(binary).into()), profiles: vec![fixture(profile).into()], ..Request::default() };
     let run = Run::open(&request, &|_| {}).unwrap();
     let mut world = run.analyze(0, |engine| _ = engine.insert_resource(options.clone()).require(icp::plugin)).unwrap();
-    for (members, edges) in world.query_filtered::<(&Blocks, &Edges), (With<Promoted>, Allow<Disabled>)>().iter(&world) {
+    for (members, edges) in world.query_filtered::<(&Blocks, &Edges), (With<Promoted>, Allow<Disabled>)>().iter(&world)
+    {
         for (counts, index) in members.iter().map(|block| world.get::<BlockCounts>(block).unwrap()).zip(0..) {
             let entering: i64 = edges.iter().filter(|edge| edge.to == index).map(|edge| edge.executions).sum();
             let leaving = edges.leaving(index as usize);
             assert!(index == 0 || entering == counts.executions, "block {index} of {edges:?}");
-            assert!(leaving.is_empty() || leaving.iter().map(|edge| edge.executions).sum::<i64>() == counts.completions, "block {index} of {edges:?}");
+            assert!(
+                leaving.is_empty() || leaving.iter().map(|edge| edge.executions).sum::<i64>() == counts.completions,
+                "block {index} of {edges:?}"
+            );
         }
     }
-    world.query_filtered::<&PromotedBlock, Allow<Disabled>>().iter(&world).filter(|role| **role == PromotedBlock::Guard).count()
+    world
+        .query_filtered::<&PromotedBlock, Allow<Disabled>>()
+        .iter(&world)
+        .filter(|role| **role == PromotedBlock::Guard)
+        .count()
 }
 
 proptest! {

@@ -15,12 +15,18 @@ fn no_table_or_column_is_removed_or_retyped() {
     let schema = json("schema");
     let mut present = BTreeSet::new();
     for table in schema["tables"].as_array().unwrap() {
-        let line = |column: &serde_json::Value| [&table["name"], &column["name"], &column["type"]].map(|it| it.as_str().unwrap()).join(" ");
+        let line = |column: &serde_json::Value| {
+            [&table["name"], &column["name"], &column["type"]].map(|it| it.as_str().unwrap()).join(" ")
+        };
         present.extend(table["columns"].as_array().unwrap().iter().map(line));
     }
     let released: BTreeSet<String> = read("released-columns.txt").lines().map(str::to_owned).collect();
     assert_eq!(released.difference(&present).collect::<Vec<_>>(), [] as [&str; 0]);
-    assert_eq!(present.difference(&released).collect::<Vec<_>>(), [] as [&str; 0], "add new columns to released-columns.txt");
+    assert_eq!(
+        present.difference(&released).collect::<Vec<_>>(),
+        [] as [&str; 0],
+        "add new columns to released-columns.txt"
+    );
 }
 
 /// The folder was written at schema version 1, and is never rebuilt.
@@ -31,7 +37,10 @@ fn stored_output_of_version_1_opens() {
     assert!(int(&diff["counters"]["instructions"]["old"]) > 0 && diff["functions"] == serde_json::json!([]));
     succeed(&format!("report version-1/out -o {}", scratch.path("report.html")));
     assert_mentions(&read(&scratch.path("report.html")), &["run_switch"]);
-    assert_eq!(json("stats version-1/flow -p version-1/out")["counters"]["instructions"], diff["counters"]["instructions"]["old"]);
+    assert_eq!(
+        json("stats version-1/flow -p version-1/out")["counters"]["instructions"],
+        diff["counters"]["instructions"]["old"]
+    );
 }
 
 #[test]
@@ -68,8 +77,12 @@ fn each_concern_stays_in_its_layer() {
     let mut files = Vec::new();
     ["schemas/src", "systems/src", "src"].iter().for_each(|folder| sources(&repository(folder), &mut files));
     for (words, homes) in rules {
-        let users: Vec<_> = files.iter().filter(|file| words.iter().any(|word| std::fs::read_to_string(file).unwrap().contains(word))).collect();
-        let strays: Vec<_> = users.iter().filter(|file| !homes.iter().any(|home| file.starts_with(repository(home)))).collect();
+        let users: Vec<_> = files
+            .iter()
+            .filter(|file| words.iter().any(|word| std::fs::read_to_string(file).unwrap().contains(word)))
+            .collect();
+        let strays: Vec<_> =
+            users.iter().filter(|file| !homes.iter().any(|home| file.starts_with(repository(home)))).collect();
         assert!(!users.is_empty() && strays.is_empty(), "{words:?} in {strays:?}");
     }
 }

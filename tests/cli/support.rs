@@ -90,7 +90,8 @@ pub struct Tables(BTreeMap<String, Vec<Value>>);
 
 impl Tables {
     pub fn of(binary: &str, profiles: &[&str]) -> Self {
-        let analysis = profiles.iter().fold(Analysis::new().binary(fixture(binary)), |analysis, it| analysis.profile(fixture(it)));
+        let analysis =
+            profiles.iter().fold(Analysis::new().binary(fixture(binary)), |analysis, it| analysis.profile(fixture(it)));
         Self::with(&Dynoscope::new(), analysis)
     }
 
@@ -114,13 +115,15 @@ impl Tables {
 
     /// The rows of a table that belong to one function.
     pub fn within(&self, table: &str, function: &str) -> Vec<&Value> {
-        let (address, column) = (self.address(function), if table == "calls" { "caller_address" } else { "function_address" });
+        let (address, column) =
+            (self.address(function), if table == "calls" { "caller_address" } else { "function_address" });
         self.rows(table).iter().filter(|row| row[column] == address).collect()
     }
 
     /// Executions by address, of the instructions that ran.
     pub fn executed(&self) -> BTreeMap<u64, i64> {
-        let counts = self.rows("instructions").iter().map(|row| (row["address"].as_u64().unwrap(), int(&row["executions"])));
+        let counts =
+            self.rows("instructions").iter().map(|row| (row["address"].as_u64().unwrap(), int(&row["executions"])));
         counts.filter(|(_, count)| *count > 0).collect()
     }
 }
@@ -140,7 +143,9 @@ fn rows_of(batch: &RecordBatch) -> Vec<Value> {
         _ => json!(array.as_primitive::<Int64Type>().value(row)),
     };
     let columns = || batch.schema_ref().fields().iter().zip(batch.columns());
-    (0..batch.num_rows()).map(|row| columns().map(|(field, array)| (field.name().clone(), cell(array, row))).collect()).collect()
+    (0..batch.num_rows())
+        .map(|row| columns().map(|(field, array)| (field.name().clone(), cell(array, row))).collect())
+        .collect()
 }
 
 pub fn hex(digits: &str) -> u64 {
@@ -159,7 +164,10 @@ pub fn truth(binary: &str) -> BTreeMap<u64, i64> {
 /// The taken branches that qemu saw within the binary: source, target and count.
 pub fn branches(binary: &str) -> Vec<(u64, u64, i64)> {
     let text = read(&format!("{binary}.preagg"));
-    let lines = text.lines().filter(|line| line.starts_with('B') && !line.contains('X')).map(|line| line.split(' ').collect::<Vec<_>>());
+    let lines = text
+        .lines()
+        .filter(|line| line.starts_with('B') && !line.contains('X'))
+        .map(|line| line.split(' ').collect::<Vec<_>>());
     lines.map(|fields| (hex(fields[1]), hex(fields[2]), fields[3].parse().unwrap())).collect()
 }
 

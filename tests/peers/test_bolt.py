@@ -7,7 +7,11 @@ import shutil
 import pytest
 from support import DEMO, FIXTURES, analyze, as_json, callgrind, dynoscope, rows, run
 
-LOW = ["--icp-calls-total-percent-threshold=1", "--icp-jt-total-percent-threshold=1", "--icp-jt-remaining-percent-threshold=9"]
+LOW = [
+    "--icp-calls-total-percent-threshold=1",
+    "--icp-jt-total-percent-threshold=1",
+    "--icp-jt-remaining-percent-threshold=9",
+]
 
 
 @pytest.fixture(scope="module")
@@ -16,12 +20,16 @@ def shapes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shapes")
     binary = folder / "shapes"
     run("g++", "-O2", "-fno-pie", "-no-pie", "-fno-rtti", "-Wl,--emit-relocs", f"{DEMO}.cpp", "-o", binary)
-    dynoscope("convert", binary, "-p", callgrind(binary, folder / "callgrind.out"), "--to", "fdata", "-o", f"{binary}.fdata")
+    dynoscope(
+        "convert", binary, "-p", callgrind(binary, folder / "callgrind.out"), "--to", "fdata", "-o", f"{binary}.fdata"
+    )
     return binary
 
 
 def llvm_bolt(binary, profile, *options):
-    return run("llvm-bolt-22", binary, "-o", "/dev/null", "-data", profile, "--dyno-stats", *options, status=None).stdout
+    return run(
+        "llvm-bolt-22", binary, "-o", "/dev/null", "-data", profile, "--dyno-stats", *options, status=None
+    ).stdout
 
 
 def decisions(text):
@@ -71,7 +79,7 @@ def test_memory_records_eliminate_loads_and_choose_indices(shapes, tmp_path):
     profile = tmp_path / "memory.fdata"
     profile.write_text(f"{branches}4 {jump} 4 {table} 10 90\n4 {jump} 4 {table} 0 10\n4 {call} 4 _ZTV6Circle 10 900\n")
     report = assert_same_promotion(shapes, profile, "--icp=all")
-    assert "loads eliminated = 100.0%" in report and "indices = 2" in report
+    assert "loads eliminated = 100.0%" in report and "use hot indices = 100.0%" in report
 
 
 def test_the_predicted_drop_is_what_callgrind_measures_after_llvm_bolt(shapes, tmp_path):
@@ -112,14 +120,19 @@ def test_plain_samples_are_normalised_as_llvm_bolt_does(event, tmp_path):
     (tmp_path / "samples").write_text(f"E {event}\n" + "".join(f"S {at} {count}\n" for at, count, _ in lines))
     dynoscope("convert", FIXTURES / "flow", "-p", tmp_path / "samples", "--to", "fdata", "-o", tmp_path / "p.fdata")
     ours = dynoscope("stats", FIXTURES / "flow", "-p", tmp_path / "p.fdata", "--bolt").stdout
-    tables = [re.findall(r"^ +\d+ : [^(\n]*$", text, re.M) for text in (ours, llvm_bolt(FIXTURES / "flow", tmp_path / "p.fdata"))]
+    tables = [
+        re.findall(r"^ +\d+ : [^(\n]*$", text, re.M)
+        for text in (ours, llvm_bolt(FIXTURES / "flow", tmp_path / "p.fdata"))
+    ]
     assert tables[0] == tables[1] != []
 
 
 def test_merge_equals_merge_fdata(tmp_path):
     inputs = [FIXTURES / "flow.fdata", FIXTURES / "flow-arm64.fdata", FIXTURES / "flow.fdata"]
     dynoscope("merge", *inputs, "-o", tmp_path / "sum")
-    assert sorted((tmp_path / "sum").read_text().splitlines()) == sorted(run("merge-fdata-22", *inputs).stdout.splitlines())
+    assert sorted((tmp_path / "sum").read_text().splitlines()) == sorted(
+        run("merge-fdata-22", *inputs).stdout.splitlines()
+    )
 
 
 def test_llvm_bolt_reads_merged_yaml(tmp_path):

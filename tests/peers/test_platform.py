@@ -13,7 +13,9 @@ from support import DEMO, FIXTURES, ROOT, analyze, as_json, dynoscope, open_fold
 
 FLOW = (FIXTURES / "flow", "-p", FIXTURES / "flow.preagg")
 EXECUTED = "SELECT address, executions FROM instructions WHERE executions > 0"
-COOKBOOK = re.findall(r"^## ([^\n]*)\n.*?```sql\n(.*?)```.*?```python\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.M | re.S)
+COOKBOOK = re.findall(
+    r"^## ([^\n]*)\n.*?```sql\n(.*?)```.*?```python\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.M | re.S
+)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +42,10 @@ VIEWS = {
     "biased_branches": ("SELECT executions, taken_share FROM {} LIMIT 1", (20_000, 0.99)),
     "most_mispredicted_branches": ("SELECT mispredicts FROM {} WHERE executions = 20000", (200,)),
     "polymorphic_call_sites": ("SELECT targets, executions, top_share FROM {}", (3, 20_000, 0.9)),
-    "cold_bytes_in_hot_functions": ("SELECT demangled, cold_bytes < size FROM {} LIMIT 1", ("total_area(Shape* const*, int)", True)),
+    "cold_bytes_in_hot_functions": (
+        "SELECT demangled, cold_bytes < size FROM {} LIMIT 1",
+        ("total_area(Shape* const*, int)", True),
+    ),
     "hot_lines": ("SELECT line FROM {} LIMIT 1", (10,)),
 }
 
@@ -69,7 +74,9 @@ def test_the_python_example(tmp_path):
 
 def test_the_rust_example(tmp_path):
     run("cargo", "run", "--example", "split_jumps", "--", "analyze", *FLOW, "-o", tmp_path, cwd=ROOT)
-    listing = re.findall(r"^ *(\w+): ([0-9a-f ]+?) *\t(?:j|call|ret)", run("llvm-objdump-22", "-d", FLOW[0]).stdout, re.M)
+    listing = re.findall(
+        r"^ *(\w+): ([0-9a-f ]+?) *\t(?:j|call|ret)", run("llvm-objdump-22", "-d", FLOW[0]).stdout, re.M
+    )
     split = {int(at, 16) for at, raw in listing if int(at, 16) % 32 + len(raw.split()) >= 32}
     expected = {at: count for at, count in truth("flow").items() if at in split}
     assert dict(rows(open_folder(tmp_path), "SELECT address, executions FROM split_jumps")) == expected != {}
@@ -93,7 +100,9 @@ def test_records_rewritten_by_duckdb_are_a_profile(tmp_path):
     database = analyze(tmp_path / "out", *FLOW)
     key = "binary_id, to_binary_id, kind, from_address::INTEGER AS from_address, to_address::DECIMAL(20) AS to_address"
     twice = "(FROM branch_records UNION ALL FROM branch_records)"
-    database.execute(f"COPY (SELECT {key}, sum(executions) AS executions FROM {twice} GROUP BY ALL) TO '{tmp_path}/sum.parquet'")
+    database.execute(
+        f"COPY (SELECT {key}, sum(executions) AS executions FROM {twice} GROUP BY ALL) TO '{tmp_path}/sum.parquet'"
+    )
     summed = analyze(tmp_path / "again", FLOW[0], "-p", tmp_path / "sum.parquet")
     assert dict(rows(summed, EXECUTED)) == {at: 2 * count for at, count in truth("flow").items()}
 
@@ -105,8 +114,19 @@ def test_spark_sums_a_hundred_hosts_as_merge_does(tmp_path):
         profile = tmp_path / f"profiles/{host}"
         profile.write_text("".join(" ".join([*line[:3], str(int(line[3]) * host), *line[4:]]) + "\n" for line in lines))
         dynoscope("analyze", FLOW[0], "-p", profile, "-o", tmp_path / f"hosts/{host}")
-    environment = {**os.environ, "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_SUBMIT_ARGS": "--master local[2] --conf spark.ui.enabled=false pyspark-shell"}
-    run(sys.executable, ROOT / "examples/fleet_sum.py", "hosts/*/branch_records.parquet", "fleet", cwd=tmp_path, env=environment)
+    environment = {
+        **os.environ,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_SUBMIT_ARGS": "--master local[2] --conf spark.ui.enabled=false pyspark-shell",
+    }
+    run(
+        sys.executable,
+        ROOT / "examples/fleet_sum.py",
+        "hosts/*/branch_records.parquet",
+        "fleet",
+        cwd=tmp_path,
+        env=environment,
+    )
     dynoscope("merge", tmp_path / "profiles", "-o", tmp_path / "merged")
     fleet, merged = (as_json("stats", FLOW[0], "-p", tmp_path / name)["counters"] for name in ("fleet", "merged"))
     assert fleet == merged and fleet["instructions"] == 5050 * sum(truth("flow").values())
@@ -121,7 +141,13 @@ def test_the_report_in_a_browser(tmp_path):
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    quiet = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    quiet = [
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]
     for flag in ["--headless", "--disable-gpu", *quiet, *["--no-sandbox"] * (os.geteuid() == 0)]:
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
@@ -136,5 +162,8 @@ def test_the_report_in_a_browser(tmp_path):
         browser.find_element(By.ID, "search").send_keys("nested")
         assert names() == ["nested_loops"]
         browser.find_element(By.CSS_SELECTOR, "#functions tbody tr").click()
-        assert "840" in browser.find_element(By.ID, "code").text and len(browser.find_elements(By.CSS_SELECTOR, "#graph rect")) >= 4
+        assert (
+            "840" in browser.find_element(By.ID, "code").text
+            and len(browser.find_elements(By.CSS_SELECTOR, "#graph rect")) >= 4
+        )
         assert browser.get_log("browser") == []

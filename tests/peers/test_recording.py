@@ -14,7 +14,18 @@ SOURCES = FIXTURES / "process"
 
 def build_process(folder, *flags):
     run("g++", "-O2", "-shared", "-fPIC", SOURCES / "library.cpp", "-o", folder / "libwork.so")
-    run("g++", "-O2", "-pthread", *flags, SOURCES / "main.cpp", f"-L{folder}", "-lwork", f"-Wl,-rpath,{folder}", "-o", folder / "main")
+    run(
+        "g++",
+        "-O2",
+        "-pthread",
+        *flags,
+        SOURCES / "main.cpp",
+        f"-L{folder}",
+        "-lwork",
+        f"-Wl,-rpath,{folder}",
+        "-o",
+        folder / "main",
+    )
     return folder / "main"
 
 
@@ -34,7 +45,9 @@ def test_samples_per_function_equal_perf_scripts(link, record, tmp_path):
     program, data = build_process(tmp_path, *link), tmp_path / "perf.data"
     event = [] if "-e" in record else ["-e", "cpu-clock:u"]
     with open(tmp_path / "piped", "wb") as pipe:
-        subprocess.run(["perf", "record", "-qN", "-F4000", *event, "-o", data, *record, program, "30000"], stdout=pipe, check=True)
+        subprocess.run(
+            ["perf", "record", "-qN", "-F4000", *event, "-o", data, *record, program, "30000"], stdout=pipe, check=True
+        )
     data = tmp_path / "piped" if "-" in record else data
     script = run("perf", "script", "-G", "--no-demangle", "-F", "event,ip,sym,dso", "-i", data).stdout
     expected = Counter(re.findall(rf"cpu-clock\S* +\w+ (\w+) \(({tmp_path}\S+)\)", script))
@@ -49,8 +62,15 @@ def test_callgrind_equals_the_trace(options, tmp_path):
     profile = callgrind(FIXTURES / "flow", tmp_path / "callgrind.out", *options)
     database = analyze(tmp_path / "out", FIXTURES / "flow", "-p", profile)
     assert dict(rows(database, "SELECT address, executions FROM instructions WHERE executions > 0")) == truth("flow")
-    hits = dict(rows(database, "SELECT name, max(hit_count) FROM functions WHERE symbol_file IS DISTINCT FROM 'other.c' GROUP BY 1"))
-    assert all(hits[name] == int(calls) for name, calls in map(str.split, (FIXTURES / "flow.gcov").read_text().splitlines()))
+    hits = dict(
+        rows(
+            database,
+            "SELECT name, max(hit_count) FROM functions WHERE symbol_file IS DISTINCT FROM 'other.c' GROUP BY 1",
+        )
+    )
+    assert all(
+        hits[name] == int(calls) for name, calls in map(str.split, (FIXTURES / "flow.gcov").read_text().splitlines())
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,9 +87,19 @@ def test_callgrind_equals_the_trace(options, tmp_path):
 )
 def test_other_builds_equal_their_traces(flags, tmp_path):
     run(*flags, FIXTURES / "flow.c", FIXTURES / "other.c", "-o", tmp_path / "flow")
-    run("python3", FIXTURES / "trace.py", "flow", "/usr/bin/qemu-aarch64" if "aarch64" in flags[0] else "/usr/bin/qemu-x86_64", cwd=tmp_path)
-    expected = {int(at, 16): int(count) for at, count, _ in map(str.split, (tmp_path / "flow.truth").read_text().splitlines())}
-    dynoscope("convert", tmp_path / "flow", "-p", tmp_path / "flow.preagg", "--to", "fdata", "-o", tmp_path / "flow.fdata")
+    run(
+        "python3",
+        FIXTURES / "trace.py",
+        "flow",
+        "/usr/bin/qemu-aarch64" if "aarch64" in flags[0] else "/usr/bin/qemu-x86_64",
+        cwd=tmp_path,
+    )
+    expected = {
+        int(at, 16): int(count) for at, count, _ in map(str.split, (tmp_path / "flow.truth").read_text().splitlines())
+    }
+    dynoscope(
+        "convert", tmp_path / "flow", "-p", tmp_path / "flow.preagg", "--to", "fdata", "-o", tmp_path / "flow.fdata"
+    )
     for profile in ("flow.preagg", "flow.fdata"):
         database = analyze(tmp_path / "out", tmp_path / "flow", "-p", tmp_path / profile)
         ours = dict(rows(database, "SELECT address, executions FROM instructions WHERE executions > 0"))
@@ -84,17 +114,28 @@ def test_exact_recording_follows_threads_forks_and_execs(tmp_path):
     database = open_folder(tmp_path / "out")
     # 100 before the fork, 100 in each of two threads, 100 in the child, and 10 after the child's exec.
     assert rows(database, "SELECT hit_count FROM functions WHERE demangled = 'Worker::work(long)'") == [(410,)]
-    calls = "SELECT sum(executions) FROM calls WHERE callee_name = '_ZN6Worker4workEl' AND callee_binary_id != binary_id"
+    calls = (
+        "SELECT sum(executions) FROM calls WHERE callee_name = '_ZN6Worker4workEl' AND callee_binary_id != binary_id"
+    )
     assert rows(database, calls) == [(410,)]
 
 
 def test_stripped_system_programs_and_their_streams(tmp_path):
     (tmp_path / "data").write_bytes(os.urandom(1 << 22).hex().encode())
     done = dynoscope("record", "--", "gzip", "-k", "data", cwd=tmp_path)
-    assert "Recording" in done.stderr and "estimate" in done.stderr and done.stdout == "" and (tmp_path / "data.gz").exists()
+    assert (
+        "Recording" in done.stderr
+        and "estimate" in done.stderr
+        and done.stdout == ""
+        and (tmp_path / "data.gz").exists()
+    )
     hottest = "SELECT path FROM hot_functions JOIN binaries USING (binary_id) ORDER BY instructions DESC LIMIT 1"
     assert rows(open_folder(tmp_path / "dynoscope-out"), hottest)[0][0].endswith("/gzip")
-    assert dynoscope("record", "--exact", "--", "ls", cwd=tmp_path).stdout.split() == ["data", "data.gz", "dynoscope-out"]
+    assert dynoscope("record", "--exact", "--", "ls", cwd=tmp_path).stdout.split() == [
+        "data",
+        "data.gz",
+        "dynoscope-out",
+    ]
     loop = 'read word; i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; echo "$word"; exit 5'
     assert dynoscope("record", "--", "sh", "-c", loop, input="hello\n", cwd=tmp_path, status=5).stdout == "hello\n"
 
@@ -103,8 +144,35 @@ def test_stripped_system_programs_and_their_streams(tmp_path):
 def test_ctrl_c_still_gives_a_result(mode, tmp_path):
     loop = "i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done; echo ready; while :; do :; done"
     command = [PROGRAM, "record", *mode, "-o", tmp_path / "out", "--", "sh", "-c", loop]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     process.stdout.readline()
     os.killpg(process.pid, signal.SIGINT)
     assert process.wait(60) == 128 + signal.SIGINT
     assert rows(open_folder(tmp_path / "out"), "SELECT count(*) > 0 FROM hot_functions") == [(True,)]
+
+
+def test_exact_recording_of_a_signal_handler_and_a_daemon(tmp_path):
+    (tmp_path / "main.c").write_text("""
+        #include <signal.h>
+        #include <unistd.h>
+        void handler(int number) {}
+        void later(void) {}
+        int main(void) {
+            signal(SIGUSR1, handler);
+            for (int i = 0; i < 5; i++) raise(SIGUSR1);
+            daemon(1, 0);
+            usleep(300000);
+            later();
+        }""")
+    run("gcc", "main.c", "-o", "main", cwd=tmp_path)
+    assert "warning" not in dynoscope("record", "--exact", "--keep", "raw", "--", "./main", cwd=tmp_path).stderr
+    dynoscope("convert", "main", "-p", "raw", "--to", "fdata", "-o", "main.fdata", cwd=tmp_path)
+    for profile in ("raw", "main.fdata"):
+        database = analyze(tmp_path / "out", tmp_path / "main", "-p", tmp_path / profile)
+        hits = dict(rows(database, "SELECT name, hit_count FROM functions"))
+        assert [hits[name] for name in ("_init", "main", "handler", "later")] == [1, 1, 5, 1], profile

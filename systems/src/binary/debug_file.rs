@@ -31,7 +31,9 @@ pub fn find(image: &Image, search: DebugSearch) -> Result<Option<Image>> {
     }
     let link = image.section(".gnu_debuglink").map_or(&[][..], |section| image.data(section));
     let own_path = image.path.canonicalize().unwrap_or_default();
-    if let (Some(name), Some(folder)) = (Path::new(OsStr::from_bytes(string_at(link, 0))).file_name(), own_path.parent()) {
+    if let (Some(name), Some(folder)) =
+        (Path::new(OsStr::from_bytes(string_at(link, 0))).file_name(), own_path.parent())
+    {
         let installed = search.sysroot.and_then(|root| folder.strip_prefix(root).ok()).unwrap_or(folder);
         candidates.extend([folder.join(name), folder.join(".debug").join(name)]);
         candidates.extend(roots.map(|root| root.join(installed.strip_prefix("/").unwrap_or(installed)).join(name)));

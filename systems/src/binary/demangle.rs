@@ -12,7 +12,7 @@ pub fn demangle(name: &str) -> Option<String> {
         return None;
     }
     let (mangled, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
-    let mut out = Bounded(String::with_capacity(name.len() * 2));
+    let mut out = Bounded(String::with_capacity(name.len() * 4));
     match looks_like_rust(mangled).then(|| rustc_demangle::try_demangle(mangled)) {
         Some(Ok(rust)) => write!(out, "{rust:#}").ok()?,
         _ => {
@@ -21,7 +21,8 @@ pub fn demangle(name: &str) -> Option<String> {
             symbol.structured_demangle(&mut out, &DemangleOptions::new().recursion_limit(2 * depth)).ok()?;
         }
     }
-    Some(out.0 + suffix)
+    // A copy of the exact size is cheaper than shrinking the buffer.
+    Some([&out.0, suffix].concat())
 }
 
 /// Rust's older scheme is C++'s with a hash as the last component.

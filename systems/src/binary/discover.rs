@@ -45,13 +45,16 @@ pub fn functions(image: &Image, symbols: &Symbols, relocations: &Relocations, fr
         let from_frames = |within: &Range<Address>| {
             let inside = frames.starting_in(image, within.clone()).filter(|frame| !frame.range.is_empty());
             let size = |frame: &Range<Address>| frame.end.min(within.end) - frame.start;
-            inside.map(|it| Candidate { start: it.range.start, size: size(&it.range), name: Name::None }).collect::<Vec<_>>()
+            inside
+                .map(|it| Candidate { start: it.range.start, size: size(&it.range), name: Name::None })
+                .collect::<Vec<_>>()
         };
         if symbols.is_dynamic_only {
             found.extend(from_frames(&range));
         }
         found = disjoint(found, range.end);
-        let framed: Vec<Candidate> = gaps_with_code(image, symbols, &found, &range).iter().flat_map(from_frames).collect();
+        let framed: Vec<Candidate> =
+            gaps_with_code(image, symbols, &found, &range).iter().flat_map(from_frames).collect();
         found.extend(framed);
         found = disjoint(found, range.end);
         let unclaimed = from_gaps(image, relocations, &gaps_with_code(image, symbols, &found, &range));
@@ -121,7 +124,12 @@ fn disjoint(mut candidates: Vec<Candidate>, end: Address) -> Vec<Candidate> {
 }
 
 /// What lies between the candidates, from the first instruction that is no padding.
-fn gaps_with_code(image: &Image, symbols: &Symbols, found: &[Candidate], range: &Range<Address>) -> Vec<Range<Address>> {
+fn gaps_with_code(
+    image: &Image,
+    symbols: &Symbols,
+    found: &[Candidate],
+    range: &Range<Address>,
+) -> Vec<Range<Address>> {
     let starts = std::iter::once(range.start).chain(found.iter().map(|candidate| candidate.start + candidate.size));
     let ends = found.iter().map(|candidate| candidate.start).chain([range.end]);
     // Reading every function's few bytes of alignment would page in the whole binary.
@@ -154,7 +162,9 @@ fn from_gaps(image: &Image, relocations: &Relocations, gaps: &[Range<Address>]) 
     let calls = code.iter().filter(|instruction| instruction.flow() == Flow::Call);
     let mut starts: Vec<Address> = calls.filter_map(|call| call.target().filter(|to| *to != call.end())).collect();
     starts.push(image.entry);
-    for array in [".init_array", ".fini_array"].iter().filter_map(|name| image.section(name)).filter(|_| !gaps.is_empty()) {
+    for array in
+        [".init_array", ".fini_array"].iter().filter_map(|name| image.section(name)).filter(|_| !gaps.is_empty())
+    {
         let slots = (0..array.in_file.len() as u64 / 8).map(|index| array.address + index * 8);
         starts.extend(slots.filter_map(|slot| relocations.slot(image, slot)?.address()));
     }
@@ -180,7 +190,8 @@ fn is_veneer(image: &Image, symbols: &Symbols, candidate: &Candidate) -> bool {
     };
     let word = |index: u64| image.read(candidate.start + index * 4, 4).unwrap_or(0);
     // adrp x16; add x16, x16; br x16
-    let has_shape = || word(0) & 0x9f00_001f == 0x9000_0010 && word(1) & 0xffc0_03ff == 0x9100_0210 && word(2) == 0xd61f_0200;
+    let has_shape =
+        || word(0) & 0x9f00_001f == 0x9000_0010 && word(1) & 0xffc0_03ff == 0x9100_0210 && word(2) == 0xd61f_0200;
     (name.starts_with(b"__") && name.ends_with(b"_veneer"))
         || (name.starts_with(b"__AArch64") && memchr::memmem::find(name, b"Thunk_").is_some())
         || (candidate.size <= 16 && has_shape())

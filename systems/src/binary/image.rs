@@ -68,7 +68,11 @@ impl Image {
         let (path, bytes) = (&input.path, input.open()?);
         let architecture = check_identity(path, &bytes)?;
         let damaged = |cause: &dyn std::fmt::Display| {
-            Error::in_file(path, format_args!("this ELF file is cut off or damaged ({cause})"), "copy or build it again")
+            Error::in_file(
+                path,
+                format_args!("this ELF file is cut off or damaged ({cause})"),
+                "copy or build it again",
+            )
         };
         let unreadable = |error: object::Error| damaged(&error);
         let in_file = |(offset, size): (u64, u64), what: &str| match offset.checked_add(size) {
@@ -107,7 +111,11 @@ impl Image {
                     if address.0.checked_add(in_file.len() as u64 + 64).is_none() {
                         return Err(damaged(&"a segment wraps around the address space"));
                     }
-                    segments.push(Segment { address, in_file, is_executable: segment.p_flags(LE).0 & elf::PF_X.0 != 0 });
+                    segments.push(Segment {
+                        address,
+                        in_file,
+                        is_executable: segment.p_flags(LE).0 & elf::PF_X.0 != 0,
+                    });
                 }
                 elf::PT_GNU_EH_FRAME => frame_header = Some(address),
                 _ => build_id = build_id.or_else(|| find_build_id(segment.notes(LE, &*bytes).ok()??)),
@@ -155,7 +163,9 @@ impl Image {
     }
 
     pub fn has_dwarf(&self) -> bool {
-        self.section(".debug_info").or_else(|| self.section(".zdebug_info")).is_some_and(|info| !info.in_file.is_empty())
+        self.section(".debug_info")
+            .or_else(|| self.section(".zdebug_info"))
+            .is_some_and(|info| !info.in_file.is_empty())
     }
 
     /// A debug section's contents, decompressed; empty if there is no such section.
@@ -171,8 +181,11 @@ impl Image {
         }
         let packed = data.get(if is_gnu { 12 } else { 24 }..).unwrap_or_default();
         let is_zstd = !is_gnu && data.first() == Some(&2);
-        let decoder: Box<dyn Read> =
-            if is_zstd { Box::new(zstd::Decoder::new(packed)?) } else { Box::new(flate2::read::ZlibDecoder::new(packed)) };
+        let decoder: Box<dyn Read> = if is_zstd {
+            Box::new(zstd::Decoder::new(packed)?)
+        } else {
+            Box::new(flate2::read::ZlibDecoder::new(packed))
+        };
         let mut expanded = Vec::new();
         decoder.take(limits::expansion(packed.len())).read_to_end(&mut expanded)?;
         Ok(Cow::Owned(expanded))
@@ -240,7 +253,8 @@ fn find_build_id(mut notes: object::read::elf::NoteIterator<'_, elf::FileHeader6
 
 fn check_identity(path: &Path, bytes: &[u8]) -> Result<Architecture> {
     const SUPPORTED: &str = "dynoscope reads 64-bit little-endian ELF programs and libraries for x86-64 and AArch64";
-    let refuse = |what: &dyn std::fmt::Display, remedy| Err(Error::in_file(path, format_args!("this is {what}"), remedy));
+    let refuse =
+        |what: &dyn std::fmt::Display, remedy| Err(Error::in_file(path, format_args!("this is {what}"), remedy));
     if !bytes.starts_with(b"\x7fELF") {
         let what = identify::describe(bytes).unwrap_or("data of an unknown kind");
         let remedy = match what {
@@ -252,7 +266,9 @@ fn check_identity(path: &Path, bytes: &[u8]) -> Result<Architecture> {
         };
         return refuse(&format_args!("{what}, not an ELF binary"), remedy);
     }
-    let Some(header) = bytes.first_chunk::<20>() else { return refuse(&"an ELF file that is cut off", "copy it again") };
+    let Some(header) = bytes.first_chunk::<20>() else {
+        return refuse(&"an ELF file that is cut off", "copy it again");
+    };
     let is_big_endian = header[5] == 2;
     let half = |at: usize| {
         let pair = [header[at], header[at + 1]];

@@ -36,7 +36,9 @@ pub fn plugin(engine: &mut Engine) {
 
 pub(crate) fn spawn_functions(world: &mut World) {
     let binary = world.resource::<Binary>().clone();
-    let entities = world.spawn_batch(binary.functions().iter().map(|function| (*function, Hits::new(None, FunctionState::Unknown)))).collect();
+    let entities = world
+        .spawn_batch(binary.functions().iter().map(|function| (*function, Hits::new(None, FunctionState::Unknown))))
+        .collect();
     world.insert_resource(FunctionEntities(entities));
 }
 
@@ -151,9 +153,9 @@ impl Binary {
 
     /// A function's symbols besides its name.
     pub fn aliases(&self, function: FunctionId) -> impl Iterator<Item = Cow<'_, str>> {
-        let name = self.name(function);
-        let symbols = self.symbols().at(self.function(function).address).iter();
-        symbols.map(|symbol| self.symbols().text(symbol)).filter(move |alias| *alias != name)
+        let symbols = self.symbols().at(self.function(function).address);
+        let names = symbols.iter().filter(|_| symbols.len() > 1).map(|symbol| self.symbols().text(symbol));
+        names.filter(move |alias| *alias != self.name(function))
     }
 
     /// The file that the symbol table lists a local function under.
@@ -187,7 +189,8 @@ impl Binary {
         let cold_parts = cold_parts::link(&image, &symbols, &mut layout);
         let starts = starts::Starts::new(layout.functions.iter().map(|function| function.address).collect());
         let (id, demangled) = Default::default();
-        let contents = Contents { image, debug, symbols, layout, starts, cold_parts, relocations, frames, id, demangled };
+        let contents =
+            Contents { image, debug, symbols, layout, starts, cold_parts, relocations, frames, id, demangled };
         Ok(Self(Arc::new(contents)))
     }
 

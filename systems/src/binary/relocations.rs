@@ -43,11 +43,8 @@ impl Relocations {
         let section = &image.sections[index[found].1 as usize];
         let relocation = &entries::<elf::Rela64<LE>>(image.data(section))[index[found].2 as usize];
         let addend = relocation.r_addend.get(LE) as u64;
-        let ifunc = if image.architecture == Architecture::X86_64 {
-            elf::R_X86_64_IRELATIVE
-        } else {
-            elf::R_AARCH64_IRELATIVE
-        };
+        let ifunc =
+            if image.architecture == Architecture::X86_64 { elf::R_X86_64_IRELATIVE } else { elf::R_AARCH64_IRELATIVE };
         match relocation.r_sym(LE, false) {
             0 if relocation.r_type(LE, false) == ifunc => Some(Slot::Resolver(Address(addend))),
             0 => Some(Slot::Address(Address(addend))),
@@ -66,7 +63,8 @@ fn index(image: &Image) -> Vec<(Address, u32, u32)> {
     let mut index = Vec::new();
     let dynamic = image.sections.iter().enumerate();
     // A real file has one table for data and one or two for the PLT.
-    for (number, section) in dynamic.filter(|(_, section)| section.kind == elf::SHT_RELA && section.is_loaded()).take(8) {
+    for (number, section) in dynamic.filter(|(_, section)| section.kind == elf::SHT_RELA && section.is_loaded()).take(8)
+    {
         let relocations = entries::<elf::Rela64<LE>>(image.data(section)).iter().zip(0..);
         index.extend(relocations.map(|(relocation, at)| (Address(relocation.r_offset.get(LE)), number as u32, at)));
     }

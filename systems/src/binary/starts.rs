@@ -25,7 +25,8 @@ impl Starts {
     /// The position of the last start at or before an address.
     #[inline]
     pub fn last_before(&self, address: Address) -> Option<usize> {
-        let slice = (address.0.checked_sub(self.starts.first()?.0)? >> self.slice_bits).min(self.slices.len() as u64 - 2) as usize;
+        let slice = (address.0.checked_sub(self.starts.first()?.0)? >> self.slice_bits)
+            .min(self.slices.len() as u64 - 2) as usize;
         let (first, end) = (self.slices[slice] as usize, self.slices[slice + 1] as usize);
         (first + self.starts[first..end].partition_point(|start| *start <= address)).checked_sub(1)
     }

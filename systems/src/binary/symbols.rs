@@ -54,7 +54,8 @@ impl Symbols {
             let table = source.sections.iter().find(|section| section.kind == kind && !section.in_file.is_empty())?;
             Some((source.clone(), table.in_file.clone(), source.sections.get(table.link)?.in_file.clone()))
         };
-        let full = debug.and_then(|debug| table_of(debug, elf::SHT_SYMTAB)).or_else(|| table_of(image, elf::SHT_SYMTAB));
+        let full =
+            debug.and_then(|debug| table_of(debug, elf::SHT_SYMTAB)).or_else(|| table_of(image, elf::SHT_SYMTAB));
         let is_dynamic_only = full.is_none();
         let (source, entries, strings) =
             full.or_else(|| table_of(image, elf::SHT_DYNSYM)).unwrap_or_else(|| (image.clone(), 0..0, 0..0));
@@ -112,7 +113,8 @@ impl Symbols {
     /// Call this before using [`Self::named`] from parallel code: building the index is parallel itself.
     pub fn name_index(&self) -> &[(u32, u32)] {
         if self.by_name.get().is_none() {
-            let hashes = self.by_address.par_iter().enumerate().map(|(at, symbol)| (hash(self.name(symbol)), at as u32));
+            let hashes =
+                self.by_address.par_iter().enumerate().map(|(at, symbol)| (hash(self.name(symbol)), at as u32));
             let mut index: Vec<_> = hashes.collect();
             index.par_sort_unstable();
             return self.by_name.get_or_init(|| index);

@@ -44,9 +44,23 @@ fn convert(
         let part_lines = |layout: &Layout| {
             let is_own = |from: &Option<Address>| from.is_none_or(|from| transfers::belongs(layout, from));
             let branches = transfers::of_part(layout, &own).into_iter().filter(|it| is_own(&it.from));
-            let branches = branches.map(|it| Line { kind: RecordKind::Branch, from: it.from, to: it.to, count: it.count, mispredicts: it.mispredicts });
-            let others = own.iter().filter(|it| matches!(it.kind, RecordKind::Sample | RecordKind::Memory) && is_own(&it.from.here()));
-            let others = others.map(|it| Line { kind: it.kind, from: it.from.here(), to: it.to.here(), count: it.count, mispredicts: 0 });
+            let branches = branches.map(|it| Line {
+                kind: RecordKind::Branch,
+                from: it.from,
+                to: it.to,
+                count: it.count,
+                mispredicts: it.mispredicts,
+            });
+            let others = own
+                .iter()
+                .filter(|it| matches!(it.kind, RecordKind::Sample | RecordKind::Memory) && is_own(&it.from.here()));
+            let others = others.map(|it| Line {
+                kind: it.kind,
+                from: it.from.here(),
+                to: it.to.here(),
+                count: it.count,
+                mispredicts: 0,
+            });
             (layout.part.id, names::first_name(&binary, layout.part), branches.chain(others).collect::<Vec<_>>())
         };
         layouts.iter().map(part_lines).collect::<Vec<_>>()
@@ -66,11 +80,18 @@ fn convert(
         },
         (None, None) => Side { symbol: None, offset: 0 },
     };
-    let (memory, mut lines): (Vec<&Line>, Vec<&Line>) = parts.iter().flat_map(|(.., lines)| lines).partition(|line| line.kind == RecordKind::Memory);
+    let (memory, mut lines): (Vec<&Line>, Vec<&Line>) =
+        parts.iter().flat_map(|(.., lines)| lines).partition(|line| line.kind == RecordKind::Memory);
     lines.extend(memory.into_iter().filter(|line| line.to.is_some()));
     let mut source = inputs.bound.profile.sources[0].clone();
     source.event = inputs.bound.profile.event().map(str::to_owned);
-    let line_of = |line: &&Line| FdataLine { kind: line.kind, from: side(line.from), to: side(line.to), count: line.count, mispredicts: line.mispredicts };
+    let line_of = |line: &&Line| FdataLine {
+        kind: line.kind,
+        from: side(line.from),
+        to: side(line.to),
+        count: line.count,
+        mispredicts: line.mispredicts,
+    };
     fdata.0 = write_fdata(&source, &lines, line_of);
 }
 

@@ -25,7 +25,13 @@ pub struct Counts {
 impl Counts {
     pub fn zero(layout: &Layout) -> Self {
         let edges = layout.blocks.iter().map(|block| vec![EdgeCount::default(); block.successors.len()]).collect();
-        Self { executions: 0, is_stale: false, blocks: vec![0; layout.blocks.len()], edges, tail_calls: vec![0; layout.blocks.len()] }
+        Self {
+            executions: 0,
+            is_stale: false,
+            blocks: vec![0; layout.blocks.len()],
+            edges,
+            tail_calls: vec![0; layout.blocks.len()],
+        }
     }
 
     pub fn from_transfers(layout: &Layout, transfers: &[Transfer], is_bolted: bool) -> Self {
@@ -42,7 +48,9 @@ impl Counts {
             if let Some((at, block)) = site.filter(|_| to.is_none_or(|to| to == layout.part.address)) {
                 match layout.exits[at] {
                     Exit::ConditionalTailCall => counts.tail_calls[block] = transfer.count,
-                    exit if layout.code[at].target().is_some() && (exit == Exit::TailCall || layout.code[at].flow().is_call()) => {
+                    exit if layout.code[at].target().is_some()
+                        && (exit == Exit::TailCall || layout.code[at].flow().is_call()) =>
+                    {
                         direct_calls[block] = direct_calls[block].max(transfer.count);
                     }
                     _ => {}
@@ -64,7 +72,9 @@ impl Counts {
         if to == layout.part.address {
             self.executions = self.executions.saturating_add(count);
         }
-        let is_way_in = |block: &usize| layout.start_of(*block) == to && (layout.blocks[*block].is_entry || layout.blocks[*block].is_landing_pad);
+        let is_way_in = |block: &usize| {
+            layout.start_of(*block) == to && (layout.blocks[*block].is_entry || layout.blocks[*block].is_landing_pad)
+        };
         if let Some(block) = layout.block_at(to).filter(is_way_in) {
             self.blocks[block] = self.blocks[block].saturating_add(count);
         }
@@ -80,7 +90,8 @@ impl Counts {
         }
         if to != layout.start_of(target) {
             let (range, last) = (layout.blocks[target].range.clone(), layout.last_of(target));
-            let is_past_nops = layout.code[range].iter().find(|it| !it.has(Traits::NOP)).is_some_and(|it| it.address() == to);
+            let is_past_nops =
+                layout.code[range].iter().find(|it| !it.has(Traits::NOP)).is_some_and(|it| it.address() == to);
             if to == last.address() && last.flow() == Flow::Jump && !is_past_nops {
                 return true;
             } else if to > last.address() && target + 1 < layout.blocks.len() {
@@ -91,21 +102,26 @@ impl Counts {
         }
         let is_source = |at: usize| {
             let it = &layout.code[at];
-            let is_last = layout.code[at + 1..layout.blocks[source].range.end].iter().all(|later| later.has(Traits::NOP));
+            let is_last =
+                layout.code[at + 1..layout.blocks[source].range.end].iter().all(|later| later.has(Traits::NOP));
             it.flow() != Flow::Next || it.has(Traits::NOP) || it.has(Traits::LOCK_PREFIX) || is_last
         };
-        if !instruction.is_some_and(is_source) && !(is_bolted && from == layout.start_of(source)) {
+        if !(instruction.is_some_and(is_source) || (is_bolted && from == layout.start_of(source))) {
             return false;
         }
         let mut add = |block: usize, edge: usize| {
             let total = &mut self.edges[block][edge];
-            *total = EdgeCount { count: total.count.saturating_add(transfer.count), mispredicts: total.mispredicts.saturating_add(transfer.mispredicts) };
+            *total = EdgeCount {
+                count: total.count.saturating_add(transfer.count),
+                mispredicts: total.mispredicts.saturating_add(transfer.mispredicts),
+            };
             true
         };
         if let Some(edge) = successors.iter().position(|successor| *successor == target) {
             return add(source, edge);
         }
-        let is_recursion = instruction.is_some_and(|at| layout.code[at].flow().is_call() || layout.code[at].flow() == Flow::IndirectJump);
+        let is_recursion = instruction
+            .is_some_and(|at| layout.code[at].flow().is_call() || layout.code[at].flow() == Flow::IndirectJump);
         if (is_recursion && layout.blocks[target].is_entry) || (is_bolted && source == target) {
             return true;
         }
@@ -122,8 +138,11 @@ impl Counts {
             }
         }
         for (index, block) in layout.blocks.iter().enumerate() {
-            let is_one_nop = block.range.len() == 1 && (layout.last_of(index).has(Traits::NOP) || layout.branch_of(index) == Exit::Erased);
-            if let ([successor], [edge @ EdgeCount { count: 0, .. }], true) = (&block.successors[..], &mut self.edges[index][..], is_one_nop) {
+            let is_one_nop = block.range.len() == 1
+                && (layout.last_of(index).has(Traits::NOP) || layout.branch_of(index) == Exit::Erased);
+            if let ([successor], [edge @ EdgeCount { count: 0, .. }], true) =
+                (&block.successors[..], &mut self.edges[index][..], is_one_nop)
+            {
                 edge.count = self.blocks[index];
                 self.blocks[*successor] = self.blocks[*successor].saturating_add(edge.count);
             }

@@ -25,14 +25,22 @@ pub enum Shape {
 }
 
 /// `instructions` is the function up to and including the jump.
-pub fn classify(binary: &Binary, part: &Function, instructions: &[Instruction], is_entry: &dyn Fn(Address) -> bool) -> Shape {
-    let Some((memory, is_relative, pattern_start, load)) = binary.is_x86().then(|| match_pattern(binary, instructions)).flatten() else {
+pub fn classify(
+    binary: &Binary,
+    part: &Function,
+    instructions: &[Instruction],
+    is_entry: &dyn Fn(Address) -> bool,
+) -> Shape {
+    let Some((memory, is_relative, pattern_start, load)) =
+        binary.is_x86().then(|| match_pattern(binary, instructions)).flatten()
+    else {
         return Shape::Unknown;
     };
     let address = Address(memory.displacement as u64);
     let Some(section) = binary.image().section_at(address) else { return Shape::Unknown };
     if !is_relative && memory.index.is_none() {
-        let is_constant = !section.is_writable() && binary.slot(address).and_then(Slot::address).is_some_and(|to| !part.contains(to));
+        let is_constant =
+            !section.is_writable() && binary.slot(address).and_then(Slot::address).is_some_and(|to| !part.contains(to));
         return if section.in_file.is_empty() || is_constant { Shape::TailCall } else { Shape::Unknown };
     }
     let size = if is_relative { 4 } else { 8 };
@@ -42,7 +50,9 @@ pub fn classify(binary: &Binary, part: &Function, instructions: &[Instruction], 
     };
     let object_end = binary.symbols().data_at(address).map(|object| object.address + object.size);
     let room = (object_end.unwrap_or(section.range().end) - address) / size;
-    let entries: Vec<Address> = (0..room.min(limits::JUMP_TABLE_ENTRIES as u64)).map_while(|index| entry(index).filter(|to| is_entry(*to))).collect();
+    let entries: Vec<Address> = (0..room.min(limits::JUMP_TABLE_ENTRIES as u64))
+        .map_while(|index| entry(index).filter(|to| is_entry(*to)))
+        .collect();
     let is_ordinary = |to: &Address| *to != part.address && *to != part.end();
     match entries.iter().any(is_ordinary) && entries.len() >= 2 {
         true => Shape::Table(Table { address, is_relative, pattern_start, load, entries }),
@@ -70,14 +80,23 @@ fn match_pattern(binary: &Binary, instructions: &[Instruction]) -> Option<(Memor
     };
     let (sum, effect) = definition(target, jump)?;
     let other = match effect.operation {
-        Operation::Copy { from: Place::Memory(memory), .. } => return is_absolute_array(&memory).then_some((memory, false, sum, sum)),
-        Operation::Sum { terms: Memory { index: Some(other), scale: 1, .. }, .. } if binary.mnemonic(&instructions[sum]) == "add" => other,
+        Operation::Copy { from: Place::Memory(memory), .. } => {
+            return is_absolute_array(&memory).then_some((memory, false, sum, sum));
+        }
+        Operation::Sum { terms: Memory { index: Some(other), scale: 1, .. }, .. }
+            if binary.mnemonic(&instructions[sum]) == "add" =>
+        {
+            other
+        }
         _ => return None,
     };
-    let (load, effect) = [target, other].into_iter().filter_map(|register| definition(register, sum)).max_by_key(|(at, _)| *at)?;
+    let (load, effect) =
+        [target, other].into_iter().filter_map(|register| definition(register, sum)).max_by_key(|(at, _)| *at)?;
     let Operation::Copy { to, from: Place::Memory(entry), width } = effect.operation else { return None };
     let base = if to == target { other } else { target };
-    if (width.bytes, width.signed, entry.base, entry.scale, entry.displacement) != (4, true, Some(base), 4, 0) || target == other {
+    if (width.bytes, width.signed, entry.base, entry.scale, entry.displacement) != (4, true, Some(base), 4, 0)
+        || target == other
+    {
         return None;
     }
     let (start, _) = definition(base, load)?;

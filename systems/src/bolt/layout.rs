@@ -6,7 +6,7 @@ use dynoscope_schemas::{Address, Flow, Function, FunctionKind, Instruction, Trai
 
 use super::indirect::{self, Shape, Table};
 use crate::binary::Binary;
-use crate::cfg::{Code, Structure};
+use crate::cfg::{Code, Structure, find_instruction};
 
 pub const PLT_STUB: &str = "it is a PLT stub";
 const UNKNOWN_JUMP: &str = "it has a computed goto, or a jump table that BOLT does not recognise";
@@ -77,15 +77,31 @@ impl<'a> Layout<'a> {
             } else if !has_relocations && layout.blocks.iter().skip(1).any(|block| block.is_entry) {
                 Some("it has a secondary entry, and the binary has no relocations")
             } else {
-                (has_relocations && !layout.has_clean_padding()).then_some("it is followed by bytes that are no padding")
+                (has_relocations && !layout.has_clean_padding())
+                    .then_some("it is followed by bytes that are no padding")
             });
         }
         layouts
     }
 
-    fn new(binary: &'a Binary, part: &'a Function, whole: &'a Code, range: Range<usize>, strict: Option<&Structure>) -> Self {
+    fn new(
+        binary: &'a Binary,
+        part: &'a Function,
+        whole: &'a Code,
+        range: Range<usize>,
+        strict: Option<&Structure>,
+    ) -> Self {
         let code = &whole[range.clone()];
-        let mut layout = Self { binary, part, code, exits: Vec::with_capacity(code.len()), blocks: Vec::new(), tables: Vec::new(), obstacle: None, has_graph: true };
+        let mut layout = Self {
+            binary,
+            part,
+            code,
+            exits: Vec::with_capacity(code.len()),
+            blocks: Vec::new(),
+            tables: Vec::new(),
+            obstacle: None,
+            has_graph: true,
+        };
         if part.kind == FunctionKind::PltStub || code.is_empty() {
             return Self { obstacle: Some(PLT_STUB), has_graph: false, ..layout };
         }
@@ -98,15 +114,21 @@ impl<'a> Layout<'a> {
             }
         }
         layout.end_tables_at_their_neighbours();
-        let mut mark = |address: Address, flags: u8| layout.index_of(address).into_iter().for_each(|at| marks[at] |= STARTS | flags);
+        let mut mark = |address: Address, flags: u8| {
+            layout.index_of(address).into_iter().for_each(|at| marks[at] |= STARTS | flags)
+        };
         layout.tables.iter().flat_map(|table| &table.entries).for_each(|target| mark(*target, 0));
-        let guessed = strict.iter().flat_map(|structure| &structure.tables).flat_map(|table| table.targets.iter().flatten());
+        let guessed =
+            strict.iter().flat_map(|structure| &structure.tables).flat_map(|table| table.targets.iter().flatten());
         guessed.for_each(|target| mark(whole[*target as usize].address(), 0));
         let siblings = whole[..range.start].iter().chain(&whole[range.end..]);
         siblings.filter_map(Instruction::target).for_each(|target| mark(target, ENTRY));
         let symbols = binary.symbols().within(part.address..part.end()).iter().filter(|it| !it.is_local || it.size > 0);
         symbols.map(|symbol| symbol.address).chain([part.address]).for_each(|entry| mark(entry, ENTRY));
-        binary.parts(part.owner).flat_map(|part| binary.call_sites(part)).for_each(|site| mark(site.landing_pad, LANDING_PAD));
+        binary
+            .parts(part.owner)
+            .flat_map(|part| binary.call_sites(part))
+            .for_each(|site| mark(site.landing_pad, LANDING_PAD));
         layout.cut(&marks);
         layout.settle_indirect_jumps();
         layout.connect();
@@ -114,7 +136,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn index_of(&self, address: Address) -> Option<usize> {
-        self.part.contains(address).then(|| self.code.binary_search_by_key(&address, Instruction::address).ok()).flatten()
+        self.part.contains(address).then(|| find_instruction(self.code, address)).flatten()
     }
 
     /// The block that an address lies in.
@@ -129,6 +151,11 @@ impl<'a> Layout<'a> {
 
     pub fn last_of(&self, block: usize) -> &Instruction {
         &self.code[self.blocks[block].range.end - 1]
+    }
+
+    /// Where BOLT's last instruction of a block starts, which is after a `lock` prefix.
+    pub fn last_address_of(&self, block: usize) -> Address {
+        self.last_of(block).address() + u64::from(self.last_of(block).has(Traits::LOCK_PREFIX))
     }
 
     /// How the block branches: by its last instruction, or by the `jcc` before a closing `jmp`.
@@ -150,8 +177,15 @@ impl<'a> Layout<'a> {
         if instruction.has(Traits::UNDECODED) {
             (self.obstacle, self.has_graph) = (Some("it has bytes that do not decode"), false);
         } else if instruction.reference().is_some_and(|label| label != part.address && self.index_of(label).is_some()) {
-            self.obstacle = Some(if binary.is_x86() { "it takes the address of one of its own labels" } else { "it has a jump table, and BOLT resolves none on AArch64" });
-        } else if flow == Flow::Conditional && binary.is_x86() && matches!(binary.mnemonic(instruction), "loop" | "loope" | "loopne" | "jrcxz" | "jecxz") {
+            self.obstacle = Some(if binary.is_x86() {
+                "it takes the address of one of its own labels"
+            } else {
+                "it has a jump table, and BOLT resolves none on AArch64"
+            });
+        } else if flow == Flow::Conditional
+            && binary.is_x86()
+            && matches!(binary.mnemonic(instruction), "loop" | "loope" | "loopne" | "jrcxz" | "jecxz")
+        {
             (self.obstacle, self.has_graph) = (Some("it uses loop or jrcxz"), false);
         }
         match (flow, target) {
@@ -163,7 +197,11 @@ impl<'a> Layout<'a> {
                 }
                 if flow == Flow::Jump { Exit::Jump(at) } else { Exit::Conditional(at) }
             }
-            (Flow::Jump | Flow::Conditional, Some(target)) if target == part.end() && binary.function_at(target).is_none() => Exit::Erased,
+            (Flow::Jump | Flow::Conditional, Some(target))
+                if target == part.end() && binary.function_at(target).is_none() =>
+            {
+                Exit::Erased
+            }
             (Flow::Jump, _) => Exit::TailCall,
             (Flow::Conditional, _) => Exit::ConditionalTailCall,
             (Flow::Call, Some(target)) if target != part.address && part.contains(target) => {
@@ -217,7 +255,10 @@ impl<'a> Layout<'a> {
         for block in &self.blocks {
             let jump = block.range.end - 1;
             match self.exits[jump] {
-                Exit::UnknownJump if self.blocks.len() == 1 || indirect::has_epilogue(self.binary, self.code, block.range.clone()) => {
+                Exit::UnknownJump
+                    if self.blocks.len() == 1
+                        || indirect::has_epilogue(self.binary, self.code, block.range.clone()) =>
+                {
                     self.exits[jump] = Exit::TailCall;
                 }
                 Exit::UnknownJump => self.obstacle = self.obstacle.or(Some(UNKNOWN_JUMP)),
@@ -232,13 +273,19 @@ impl<'a> Layout<'a> {
     fn connect(&mut self) {
         for index in 0..self.blocks.len() {
             let next = (index + 1 < self.blocks.len()).then_some(index + 1);
-            self.blocks[index].successors = match (self.branch_of(index), self.exits[self.blocks[index].range.end - 1]) {
-                (Exit::Conditional(taken), Exit::Jump(other)) => vec![self.block_starting(taken), self.block_starting(other)],
-                (Exit::Conditional(taken), _) => [Some(self.block_starting(taken)), next].into_iter().flatten().collect(),
+            self.blocks[index].successors = match (self.branch_of(index), self.exits[self.blocks[index].range.end - 1])
+            {
+                (Exit::Conditional(taken), Exit::Jump(other)) => {
+                    vec![self.block_starting(taken), self.block_starting(other)]
+                }
+                (Exit::Conditional(taken), _) => {
+                    [Some(self.block_starting(taken)), next].into_iter().flatten().collect()
+                }
                 (Exit::Jump(target), _) => vec![self.block_starting(target)],
                 (Exit::None | Exit::Erased | Exit::ConditionalTailCall, _) => next.into_iter().collect(),
                 (Exit::Table(table), _) => {
-                    let mut targets: Vec<usize> = self.tables[table].entries.iter().filter_map(|to| self.block_at(*to)).collect();
+                    let mut targets: Vec<usize> =
+                        self.tables[table].entries.iter().filter_map(|to| self.block_at(*to)).collect();
                     targets.sort_unstable();
                     targets.dedup();
                     targets
@@ -252,7 +299,8 @@ impl<'a> Layout<'a> {
     fn has_clean_padding(&self) -> bool {
         let next = self.binary.functions().get(self.part.id.index() + 1).filter(|_| self.binary.is_x86());
         next.is_none_or(|next| {
-            let is_same_section = self.binary.image().section_at(self.part.address).is_some_and(|it| it.range().contains(&next.address));
+            let is_same_section =
+                self.binary.image().section_at(self.part.address).is_some_and(|it| it.range().contains(&next.address));
             !is_same_section || !self.binary.symbols().at(next.address).is_empty() || self.binary.frame(next).is_some()
         })
     }
@@ -284,7 +332,9 @@ pub fn table_address(binary: &Binary, function: Address, number: usize) -> Optio
 /// What `--icp-inline` asks of a callee.
 pub fn is_inlinable(binary: &Binary, callee: Address) -> bool {
     let inspect = |layout: &Layout| {
-        let is_call = |(exit, it): (&Exit, &Instruction)| it.flow().is_call() || matches!(exit, Exit::TailCall | Exit::ConditionalTailCall);
+        let is_call = |(exit, it): (&Exit, &Instruction)| {
+            it.flow().is_call() || matches!(exit, Exit::TailCall | Exit::ConditionalTailCall)
+        };
         let is_leaf = !layout.exits.iter().zip(layout.code).any(is_call);
         let has_one_way_in = layout.blocks.iter().skip(1).all(|block| !block.is_entry && !block.is_landing_pad);
         let is_plain = layout.obstacle.is_none() && layout.tables.is_empty() && has_one_way_in;

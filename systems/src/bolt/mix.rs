@@ -7,17 +7,21 @@ use crate::binary::Binary;
 
 /// The instructions in a range of a function.
 pub fn of_range(layout: &Layout, range: std::ops::Range<usize>) -> Mix {
-    range.fold(Mix::default(), |mix, at| mix + of_instruction(layout.binary, &layout.code[at], layout.exits[at] == Exit::TailCall))
+    range.fold(Mix::default(), |mix, at| {
+        mix + of_instruction(layout.binary, &layout.code[at], layout.exits[at] == Exit::TailCall)
+    })
 }
 
 pub fn of_instruction(binary: &Binary, instruction: &Instruction, is_tail_call: bool) -> Mix {
-    let (loads, stores) = match instruction.is_load() || instruction.is_store() || instruction.has(Traits::MEMORY_OPERAND) {
-        false => (false, false),
-        true if binary.is_x86() => x86_access(binary.mnemonic(instruction), instruction),
-        true => arm_access(binary.mnemonic(instruction)),
-    };
+    let (loads, stores) =
+        match instruction.is_load() || instruction.is_store() || instruction.has(Traits::MEMORY_OPERAND) {
+            false => (false, false),
+            true if binary.is_x86() => x86_access(binary.mnemonic(instruction), instruction),
+            true => arm_access(binary.mnemonic(instruction)),
+        };
     let is_call = is_tail_call || instruction.flow().is_call();
-    let is_indirect = instruction.flow() == Flow::IndirectCall || (is_tail_call && instruction.flow() == Flow::IndirectJump && binary.is_x86());
+    let is_indirect = instruction.flow() == Flow::IndirectCall
+        || (is_tail_call && instruction.flow() == Flow::IndirectJump && binary.is_x86());
     // BOLT adds what it takes a stub to do: one more call, through memory.
     let through_plt = u32::from(is_call && instruction.target().is_some_and(|callee| binary.is_plt(callee)));
     Mix {
@@ -31,7 +35,8 @@ pub fn of_instruction(binary: &Binary, instruction: &Instruction, is_tail_call: 
 }
 
 fn x86_access(mnemonic: &str, instruction: &Instruction) -> (bool, bool) {
-    const BOTH: [&str; 9] = ["prefetch", "clflush", "clwb", "ldmxcsr", "vldmxcsr", "fxsave", "fxrstor", "xsave", "xrstor"];
+    const BOTH: [&str; 9] =
+        ["prefetch", "clflush", "clwb", "ldmxcsr", "vldmxcsr", "fxsave", "fxrstor", "xsave", "xrstor"];
     let has_operand = instruction.has(Traits::MEMORY_OPERAND);
     match mnemonic {
         "push" | "pushf" | "pushfq" => (has_operand, true),

@@ -20,7 +20,8 @@ pub fn counts(layout: &Layout, records: &[&BranchRecord], event: &str) -> Counts
         if event.contains("cycles") || event.contains("instructions") {
             *count /= i64::from(mix.instructions - mix.plt_calls);
         } else if event.contains("branches") {
-            *count /= i64::from(mix.calls - mix.plt_calls + 1);
+            let ends_in_call = layout.exits[block.range.end - 1] == Exit::ConditionalTailCall;
+            *count /= i64::from(mix.calls - mix.plt_calls + u32::from(ends_in_call) + 1);
         }
         counts.executions = counts.executions.saturating_add(if block.is_entry { *count } else { 0 });
     }
@@ -35,13 +36,17 @@ fn guess_edges(layout: &Layout, counts: &mut Counts) {
         block.successors.iter().enumerate().for_each(|(edge, target)| incoming[*target].push((source, edge)));
     }
     let sampled: Vec<f64> = counts.blocks.iter().map(|count| *count as f64).collect();
-    let successor_totals: Vec<f64> = layout.blocks.iter().map(|block| block.successors.iter().map(|next| sampled[*next]).sum()).collect();
+    let successor_totals: Vec<f64> =
+        layout.blocks.iter().map(|block| block.successors.iter().map(|next| sampled[*next]).sum()).collect();
     for (target, edges) in incoming.iter().enumerate() {
         let weight = |&(source, _): &(usize, usize)| {
-            let forks = layout.blocks[source].successors.len() > 1 || layout.branch_of(source) == Exit::ConditionalTailCall;
+            let forks =
+                layout.blocks[source].successors.len() > 1 || layout.branch_of(source) == Exit::ConditionalTailCall;
             match source == target {
                 true => 0.0,
-                false if edges.len() > 1 && forks && successor_totals[source] > 0.0 => sampled[source] * (sampled[target] / successor_totals[source]),
+                false if edges.len() > 1 && forks && successor_totals[source] > 0.0 => {
+                    sampled[source] * (sampled[target] / successor_totals[source])
+                }
                 false => sampled[source],
             }
         };

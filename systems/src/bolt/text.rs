@@ -43,17 +43,26 @@ pub fn counter_for_key(key: &str) -> Option<Counter> {
 pub fn coverage(binary: &Binary, view: &BoltView) -> Vec<String> {
     let is_regular = |id| binary.function(id).kind != FunctionKind::PltStub;
     let all = binary.functions().iter().filter(|function| is_regular(function.id)).count();
-    let (simple, others): (Vec<_>, Vec<_>) = view.functions.iter().filter(|it| is_regular(it.id)).partition(|it| it.obstacle.is_none());
+    let (simple, others): (Vec<_>, Vec<_>) =
+        view.functions.iter().filter(|it| is_regular(it.id)).partition(|it| it.obstacle.is_none());
     let stale: Vec<_> = simple.iter().copied().filter(|function| function.is_stale).collect();
     let percent = |part: f64, whole: f64| format!("{:.1}%", 100.0 * part / whole.max(1.0));
     let ending = |count: usize| if count == 1 { "" } else { "s" };
     let share = percent(simple.len() as f64, all as f64);
-    let mut lines = vec![format!("BOLT-INFO: {} out of {all} functions in the binary ({share}) have non-empty execution profile", simple.len())];
+    let mut lines = vec![format!(
+        "BOLT-INFO: {} out of {all} functions in the binary ({share}) have non-empty execution profile",
+        simple.len()
+    )];
     if !others.is_empty() {
-        lines.push(format!("BOLT-INFO: {} function{} with profile could not be optimized", others.len(), ending(others.len())));
+        lines.push(format!(
+            "BOLT-INFO: {} function{} with profile could not be optimized",
+            others.len(),
+            ending(others.len())
+        ));
     }
     if !stale.is_empty() {
-        let weight = |functions: &[&BoltFunction]| functions.iter().fold(0_i64, |sum, it| sum.saturating_add(it.weight));
+        let weight =
+            |functions: &[&BoltFunction]| functions.iter().fold(0_i64, |sum, it| sum.saturating_add(it.weight));
         let (lost, total, share) = (weight(&stale), weight(&simple), percent(stale.len() as f64, simple.len() as f64));
         lines.push(format!(
             "BOLT-WARNING: {} ({share} of all profiled) function{} have invalid (possibly stale) profile. Use -report-stale to see the list.",
@@ -73,7 +82,10 @@ pub fn tables(binary: &Binary, before: &Counters, after: &Counters, scale: i64) 
     let has_changed = labels(binary).iter().any(|(counter, _)| before[*counter] != after[*counter]);
     let note = if has_changed { "" } else { " (no change)" };
     let row = |value: i64, label: &str| format!("{:>20} : {label}", value.saturating_mul(scale));
-    let mut lines = vec![format!("BOLT-INFO: program-wide dynostats after all optimizations before SCTC and FOP{note}:"), String::new()];
+    let mut lines = vec![
+        format!("BOLT-INFO: program-wide dynostats after all optimizations before SCTC and FOP{note}:"),
+        String::new(),
+    ];
     lines.extend(labels(binary).iter().map(|(counter, label)| row(before[*counter], label)).chain([String::new()]));
     let changed_row = |(counter, label): &(Counter, &str)| {
         let (old, new) = (before[*counter], after[*counter]);
@@ -88,12 +100,20 @@ pub fn tables(binary: &Binary, before: &Counters, after: &Counters, scale: i64) 
 
 /// The list of `--print-sorted-by`, for functions that are already in order.
 pub fn ranking(binary: &Binary, functions: &[&BoltFunction], keys: &[Counter], scale: i64) -> Vec<String> {
-    let label = |key: &Counter| LABELS.iter().find(|(counter, _)| counter == key).map_or(key.label(), |(_, label)| *label);
+    let label =
+        |key: &Counter| LABELS.iter().find(|(counter, _)| counter == key).map_or(key.label(), |(_, label)| *label);
     let row = |function: &&BoltFunction| {
-        let value = |key: &Counter| format!("{}={}", label(key).replace(' ', "-"), function.counters[*key].saturating_mul(scale));
-        format!("  {} ({})", names::printed(binary, binary.function(function.id)), keys.iter().map(value).collect::<Vec<_>>().join(", "))
+        let value = |key: &Counter| {
+            format!("{}={}", label(key).replace(' ', "-"), function.counters[*key].saturating_mul(scale))
+        };
+        format!(
+            "  {} ({})",
+            names::printed(binary, binary.function(function.id)),
+            keys.iter().map(value).collect::<Vec<_>>().join(", ")
+        )
     };
-    let heading = format!("BOLT-INFO: top functions sorted by ({}) are:", keys.iter().map(label).collect::<Vec<_>>().join(", "));
+    let heading =
+        format!("BOLT-INFO: top functions sorted by ({}) are:", keys.iter().map(label).collect::<Vec<_>>().join(", "));
     std::iter::once(heading).chain(functions.iter().map(row)).collect()
 }
 

@@ -22,14 +22,18 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
     // By block: runs that crossed into it, as differences, so that a long run costs no more than a short one.
     let mut crossings = vec![0_i128; layout.blocks.len() + 1];
     let breaks = broken_boundaries(layout);
-    for record in records.iter().filter(|it| is_here(it.from.here()) || (it.kind == RecordKind::Branch && is_here(it.to.here()))) {
+    for record in
+        records.iter().filter(|it| is_here(it.from.here()) || (it.kind == RecordKind::Branch && is_here(it.to.here())))
+    {
         let (from, to) = (known(binary, record.from), known(binary, record.to));
         match record.kind {
             RecordKind::Branch if !from.is_some_and(|from| binary.is_return(from)) => {
                 transfers.push(Transfer { from, to, count: record.count, mispredicts: record.mispredicts });
             }
             RecordKind::Run if layout.has_graph => {
-                if let Some((first, last)) = span(layout, record).filter(|(first, last)| breaks[*first] == breaks[*last]) {
+                if let Some((first, last)) =
+                    span(layout, record).filter(|(first, last)| breaks[*first] == breaks[*last])
+                {
                     crossings[first + 1] += i128::from(record.count);
                     crossings[last + 1] -= i128::from(record.count);
                 }
@@ -38,11 +42,20 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
         }
     }
     let (mut crossing, counted) = (0, fall_throughs_from_counts(layout, records));
+    // callgrind records no call to a signal handler or to a thread's first function.
+    if let Some(unexplained) = counted.first().and_then(|count| i64::try_from(*count).ok()).filter(|count| *count > 0) {
+        transfers.push(Transfer { from: None, to: Some(layout.part.address), count: unexplained, mispredicts: 0 });
+    }
     for block in (1..layout.blocks.len()).filter(|_| layout.has_graph) {
         crossing += crossings[block];
         let count = (crossing + counted.get(block).copied().unwrap_or(0).max(0)).try_into().unwrap_or(i64::MAX);
         if count > 0 && breaks[block] == breaks[block - 1] {
-            transfers.push(Transfer { from: Some(layout.last_of(block - 1).address()), to: Some(layout.start_of(block)), count, mispredicts: 0 });
+            transfers.push(Transfer {
+                from: Some(layout.last_address_of(block - 1)),
+                to: Some(layout.start_of(block)),
+                count,
+                mispredicts: 0,
+            });
         }
     }
     transfers.sort_by_key(|transfer| (!is_here(transfer.from), transfer.from, transfer.to));
@@ -60,7 +73,8 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
 /// Whether BOLT files an address under the layout's function, its padding included.
 pub fn belongs(layout: &Layout, address: Address) -> bool {
     let may_be_padding = address - layout.part.end() < 4096;
-    layout.part.contains(address) || (may_be_padding && names::locate(layout.binary, address).is_some_and(|(it, _)| it.id == layout.part.id))
+    layout.part.contains(address)
+        || (may_be_padding && names::locate(layout.binary, address).is_some_and(|(it, _)| it.id == layout.part.id))
 }
 
 fn known(binary: &Binary, end: Endpoint) -> Option<Address> {
@@ -70,7 +84,9 @@ fn known(binary: &Binary, end: Endpoint) -> Option<Address> {
 /// By block: how many boundaries before it have no edge across.
 fn broken_boundaries(layout: &Layout) -> Vec<usize> {
     let is_broken = |block: usize| block > 0 && !layout.blocks[block - 1].successors.contains(&block);
-    (0..layout.blocks.len()).scan(0, |total, block| Some(*total + usize::from(is_broken(block))).inspect(|sum| *total = *sum)).collect()
+    (0..layout.blocks.len())
+        .scan(0, |total, block| Some(*total + usize::from(is_broken(block))).inspect(|sum| *total = *sum))
+        .collect()
 }
 
 /// A run's first and last block. One that resumes after a call also covers the edge from that call.
@@ -94,7 +110,8 @@ fn fall_throughs_from_counts(layout: &Layout, records: &[&BranchRecord]) -> Vec<
         counts.resize(layout.blocks.len(), 0);
         let block = record.to.here().and_then(|to| layout.block_at(to).filter(|block| layout.start_of(*block) == to));
         if let Some(block) = block.filter(|block| !layout.blocks[*block].is_landing_pad) {
-            counts[block] += i128::from(if record.kind == RecordKind::Instruction { record.count } else { -record.count });
+            counts[block] +=
+                i128::from(if record.kind == RecordKind::Instruction { record.count } else { -record.count });
         }
     }
     counts

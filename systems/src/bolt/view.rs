@@ -16,7 +16,10 @@ use crate::profile::records::{Inputs, Records};
 use crate::{Engine, Stage, count, dyno};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.require(count::attach_plugin).insert_resource(BoltView::default()).add_systems(Stage::Analyze, count_as_bolt);
+    engine
+        .require(count::attach_plugin)
+        .insert_resource(BoltView::default())
+        .add_systems(Stage::Analyze, count_as_bolt);
 }
 
 /// Asks for BOLT's opcode histogram, with this many places for each opcode.
@@ -49,7 +52,8 @@ pub(super) struct Profiled<'a> {
     pub counts: Counts,
 }
 
-pub(super) type Functions<'w, 's> = Query<'w, 's, (&'static Function, &'static Code, &'static Structure, &'static Records)>;
+pub(super) type Functions<'w, 's> =
+    Query<'w, 's, (&'static Function, &'static Code, &'static Structure, &'static Records)>;
 
 /// Applies `inspect` to each function and cold part that has a profile. Results are in address order.
 pub(super) fn each_profiled<T: Send>(
@@ -60,19 +64,25 @@ pub(super) fn each_profiled<T: Send>(
     inspect: impl Fn(Profiled, &[&BranchRecord]) -> T + Sync,
 ) -> Vec<T> {
     let profile = &inputs.bound.profile;
-    let (is_plain, is_bolted) = (profile.declared_kind() == Some(ProfileKind::PlainSamples), profile.sources.iter().any(|it| it.is_bolted));
+    let (is_plain, is_bolted) =
+        (profile.declared_kind() == Some(ProfileKind::PlainSamples), profile.sources.iter().any(|it| it.is_bolted));
     let of_function = |(function, code, _, own): (&Function, &Code, &Structure, &Records)| {
         let own = convert::usable(own, records);
         let of_part = |layout: Layout| {
             let (id, transfers) = (layout.part.id, transfers::of_part(&layout, &own));
-            let is_sampled = is_plain && own.iter().any(|record| record.from.here().is_some_and(|it| layout.part.contains(it)));
+            let is_sampled =
+                is_plain && own.iter().any(|record| record.from.here().is_some_and(|it| layout.part.contains(it)));
             let counts = match is_plain {
                 true => samples::counts(&layout, &own, profile.event().unwrap_or_default()),
                 false => Counts::from_transfers(&layout, &transfers, is_bolted),
             };
-            let is_entry = |to: Address| to == layout.part.address || layout.block_at(to).is_some_and(|block| layout.start_of(block) == to);
-            let is_own = |it: &Transfer| it.from.is_some_and(|from| layout.part.contains(from)) || it.to.is_some_and(is_entry);
-            (is_sampled || transfers.iter().any(is_own)).then(|| (id, inspect(Profiled { layout, transfers, counts }, &own)))
+            let is_entry = |to: Address| {
+                to == layout.part.address || layout.block_at(to).is_some_and(|block| layout.start_of(block) == to)
+            };
+            let is_own =
+                |it: &Transfer| it.from.is_some_and(|from| layout.part.contains(from)) || it.to.is_some_and(is_entry);
+            (is_sampled || transfers.iter().any(is_own))
+                .then(|| (id, inspect(Profiled { layout, transfers, counts }, &own)))
         };
         Layout::of_parts(binary, function, code, None).into_iter().filter_map(of_part).collect::<Vec<_>>()
     };
@@ -112,7 +122,10 @@ pub(super) fn count_as_bolt(
     });
     view.opcodes = wanted.map(|places| {
         let mut histogram = Histogram::new(places.0);
-        results.iter().flat_map(|(_, opcodes)| opcodes).for_each(|(mnemonic, place, count)| histogram.add(mnemonic, *place, *count));
+        results
+            .iter()
+            .flat_map(|(_, opcodes)| opcodes)
+            .for_each(|(mnemonic, place, count)| histogram.add(mnemonic, *place, *count));
         histogram
     });
     view.functions = results.into_iter().map(|(function, _)| function).collect();
@@ -122,7 +135,8 @@ pub(super) fn count_as_bolt(
 fn add_block(counters: &mut Counters, layout: &Layout, counts: &Counts, index: usize) {
     let (block, edges, last) = (&layout.blocks[index], &counts.edges[index], layout.last_of(index));
     let one = Mix { instructions: 1, ..Mix::default() };
-    let (mut mix, mut own) = (mix::of_range(layout, block.range.clone()), BlockCounts::whole(counts.blocks[index], Evidence::Recorded));
+    let (mut mix, mut own) =
+        (mix::of_range(layout, block.range.clone()), BlockCounts::whole(counts.blocks[index], Evidence::Recorded));
     let terminator = match (layout.branch_of(index), &block.successors[..]) {
         (Exit::Conditional(_), [taken, _]) => {
             own.taken = edges[0].count;

@@ -32,10 +32,14 @@ pub fn build(binary: &Binary, function: &Function, seen: &[Seen], no_return: &No
     structure.dead_ends = builder.dead_ends(no_return);
     let ranges = builder.cut(&structure);
     let edges = builder.connect(&ranges, &structure);
-    let has_orphans = ranges.iter().any(|range| builder.is_unreachable(range.start, &structure) && !is_padding(&code[range.clone()]));
+    let has_orphans =
+        ranges.iter().any(|range| builder.is_unreachable(range.start, &structure) && !is_padding(&code[range.clone()]));
     let block = |range: &Range<usize>| {
         let (first, last) = (&code[range.start], &code[range.end - 1]);
-        let shape = Shape { mix: mix_of(binary, &code[range.clone()]), terminator: builder.terminator(range, &structure, has_orphans) };
+        let shape = Shape {
+            mix: mix_of(binary, &code[range.clone()]),
+            terminator: builder.terminator(range, &structure, has_orphans),
+        };
         (Block::new(first.address(), (last.end() - first.address()) as u32, function.id, range.clone()), shape)
     };
     let blocks = ranges.iter().map(block).collect();
@@ -48,7 +52,8 @@ pub fn build(binary: &Binary, function: &Function, seen: &[Seen], no_return: &No
 pub fn without_blocks(binary: &Binary, function: &Function) -> Graph {
     let code = Code::decode(binary, function.id);
     let has_indirect_jump = code.iter().any(|instruction| instruction.flow() == Flow::IndirectJump);
-    let structure = if has_indirect_jump { Builder::new(binary, function, &code).find_targets() } else { Structure::default() };
+    let structure =
+        if has_indirect_jump { Builder::new(binary, function, &code).find_targets() } else { Structure::default() };
     Graph { code, structure, blocks: Vec::new(), edges: Edges::default(), has_data: false }
 }
 
@@ -99,7 +104,8 @@ impl<'a> Builder<'a> {
         }
         for (part, range) in self.binary.parts(self.function.id).zip(code.parts()) {
             let symbols = self.binary.symbols().within(part.address + 1..part.end()).iter();
-            let entries = symbols.filter(|symbol| symbol.kind == SymbolKind::Function || !symbol.is_local).map(|it| it.address);
+            let entries =
+                symbols.filter(|symbol| symbol.kind == SymbolKind::Function || !symbol.is_local).map(|it| it.address);
             for entry in entries.chain([part.address]).filter_map(|entry| code.index_of(entry)) {
                 self.is_entered[entry] = true;
             }
@@ -147,7 +153,10 @@ impl<'a> Builder<'a> {
         let is_dead_end = |index: &usize| match code[*index].flow().is_call() {
             false => false,
             true if !code.is_followed(*index) => true,
-            true => (self.is_entered[index + 1] || is_padding(&code[index + 1..][..1])) && no_return.holds_for(&code[*index]),
+            true => {
+                (self.is_entered[index + 1] || is_padding(&code[index + 1..][..1]))
+                    && no_return.holds_for(&code[*index])
+            }
         };
         (0..code.len()).filter(is_dead_end).map(|index| index as u32).collect()
     }
@@ -195,7 +204,8 @@ impl<'a> Builder<'a> {
             if self.code[last].flow() == Flow::IndirectJump {
                 let entries = structure.tables_of(last).iter().flat_map(|table| table.targets.iter().flatten());
                 targets.extend(entries.map(|target| (*target, EdgeKind::JumpTable)));
-                targets.extend(std::iter::from_fn(|| observed.next_if(is_here)).map(|(_, to)| (*to, EdgeKind::Observed)));
+                targets
+                    .extend(std::iter::from_fn(|| observed.next_if(is_here)).map(|(_, to)| (*to, EdgeKind::Observed)));
             }
             targets.extend(std::iter::from_fn(|| pads.next_if(is_here)).map(|(_, pad)| (*pad, EdgeKind::Exception)));
             targets.sort_unstable();
@@ -208,7 +218,9 @@ impl<'a> Builder<'a> {
 
     fn terminator(&self, range: &Range<usize>, structure: &Structure, has_orphans: bool) -> Terminator {
         let (index, last) = (range.end - 1, &self.code[range.end - 1]);
-        let stays = |target| self.function.contains(target) || self.binary.parts(self.function.id).any(|it| it.contains(target));
+        let stays = |target| {
+            self.function.contains(target) || self.binary.parts(self.function.id).any(|it| it.contains(target))
+        };
         match (last.flow(), self.function.kind) {
             (Flow::Jump | Flow::IndirectJump, FunctionKind::PltStub) => Terminator::StubJump,
             (Flow::Jump | Flow::IndirectJump, FunctionKind::Veneer) => Terminator::VeneerJump,
@@ -223,7 +235,8 @@ impl<'a> Builder<'a> {
             (Flow::IndirectJump, _) if !structure.tables_of(index).is_empty() => Terminator::JumpTable,
             (Flow::IndirectJump, _) => {
                 let was_seen_inside = self.observed.binary_search_by_key(&(index as u32), |(from, _)| *from).is_ok();
-                let has_epilogue = || self.code[range.clone()].iter().rev().take(12).any(|it| self.binary.effect(it).shrinks_stack);
+                let has_epilogue =
+                    || self.code[range.clone()].iter().rev().take(12).any(|it| self.binary.effect(it).shrinks_stack);
                 // Code that nothing else reaches is what this jump may lead to.
                 let may_stay = has_orphans && !last.has(Traits::REFERENCE) && !has_epilogue();
                 if was_seen_inside || may_stay { Terminator::UnresolvedJump } else { Terminator::IndirectTailCall }

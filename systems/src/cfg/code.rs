@@ -40,9 +40,9 @@ impl Code {
     #[inline]
     pub fn index_of(&self, address: Address) -> Option<usize> {
         if self.cold_starts.is_empty() {
-            return find(&self.instructions, address);
+            return find_instruction(&self.instructions, address);
         }
-        self.parts().find_map(|part| Some(part.start + find(&self.instructions[part], address)?))
+        self.parts().find_map(|part| Some(part.start + find_instruction(&self.instructions[part], address)?))
     }
 
     /// Whether the instruction after this one in the list is the next in memory.
@@ -63,7 +63,7 @@ impl Deref for Code {
 
 /// glibc jumps over a `lock` prefix when there is one thread; that still runs the same instruction.
 #[inline]
-fn find(instructions: &[Instruction], address: Address) -> Option<usize> {
+pub fn find_instruction(instructions: &[Instruction], address: Address) -> Option<usize> {
     let index = instructions.partition_point(|instruction| instruction.address() <= address).checked_sub(1)?;
     let skipped = address - instructions[index].address();
     (skipped == 0 || (skipped == 1 && instructions[index].has(Traits::LOCK_PREFIX))).then_some(index)
@@ -74,8 +74,10 @@ fn decode_part(binary: &Binary, part: &Function, out: &mut Vec<Instruction>) {
     sweep_around_data(binary, range.clone(), out);
     let swept = &out[first..];
     // Every real instruction decodes, and a sweep through data soon meets bytes that do not.
-    let is_misaligned = |it: &Instruction| it.target().is_some_and(|to| part.contains(to) && find(swept, to).is_none());
-    if binary.is_x86() && swept.iter().any(|it| it.has(Traits::UNDECODED) || (is_forward_jump(it) && is_misaligned(it))) {
+    let is_misaligned =
+        |it: &Instruction| it.target().is_some_and(|to| part.contains(to) && find_instruction(swept, to).is_none());
+    if binary.is_x86() && swept.iter().any(|it| it.has(Traits::UNDECODED) || (is_forward_jump(it) && is_misaligned(it)))
+    {
         out.truncate(first);
         let mut covered = range.start;
         for instruction in reachable(binary, part).into_values() {
@@ -105,16 +107,20 @@ fn sweep_around_data(binary: &Binary, range: Range<Address>, out: &mut Vec<Instr
 /// The instructions that direct control flow reaches from the part's symbols and landing pads.
 fn reachable(binary: &Binary, part: &Function) -> BTreeMap<Address, Instruction> {
     let symbols = binary.symbols().within(part.address..part.end()).iter();
-    let entries = symbols.filter(|symbol| symbol.kind == crate::binary::SymbolKind::Function).map(|symbol| symbol.address);
+    let entries =
+        symbols.filter(|symbol| symbol.kind == crate::binary::SymbolKind::Function).map(|symbol| symbol.address);
     let pads = binary.call_sites(part).into_iter().map(|site| site.landing_pad);
-    let (mut pending, mut found): (Vec<Address>, _) = (entries.chain(pads).chain([part.address]).collect(), BTreeMap::new());
+    let (mut pending, mut found): (Vec<Address>, _) =
+        (entries.chain(pads).chain([part.address]).collect(), BTreeMap::new());
     while let Some(address) = pending.pop() {
         if !part.contains(address) || found.contains_key(&address) {
             continue;
         }
         let decoded = binary.isa().decode(binary.image().bytes_in(address..part.end()), address);
         if let Some(instruction) = decoded.filter(|instruction| !instruction.has(Traits::UNDECODED)) {
-            pending.extend(instruction.target().into_iter().chain(instruction.flow().continues().then(|| instruction.end())));
+            pending.extend(
+                instruction.target().into_iter().chain(instruction.flow().continues().then(|| instruction.end())),
+            );
             found.insert(address, instruction);
         }
     }

@@ -56,7 +56,9 @@ impl Dominators {
         for node in (1..order.len()).rev() {
             let reachable = predecessors.of(order[node]).iter().map(|it| number[*it as usize]).filter(|it| *it != NONE);
             for source in reachable.map(|source| source as usize) {
-                path.extend(std::iter::successors(Some(source), |at| Some(ancestor[*at])).take_while(|at| ancestor[*at] > node));
+                path.extend(
+                    std::iter::successors(Some(source), |at| Some(ancestor[*at])).take_while(|at| ancestor[*at] > node),
+                );
                 for at in path.drain(..).rev() {
                     (least[at], ancestor[at]) = (least[at].min(least[ancestor[at]]), ancestor[ancestor[at]]);
                 }

@@ -30,12 +30,20 @@ fn spawn_instructions(world: &mut World) {
     let (binary, meanwhile) = (world.resource::<Binary>().clone(), world.remove_resource::<Meanwhile>());
     let jobs = world.run_system_cached(take_jobs).unwrap_or_default();
     let prepare = |batch: std::ops::Range<usize>| {
-        let decode = |job: &Job| if job.code.is_empty() { Code::decode(&binary, job.function.id) } else { Code::default() };
+        let decode =
+            |job: &Job| if job.code.is_empty() { Code::decode(&binary, job.function.id) } else { Code::default() };
         let (jobs, mut bundles) = (&jobs[batch], Vec::new());
-        let decoded: Vec<Code> = jobs.par_iter().with_min_len(if jobs.iter().any(|job| job.code.is_empty()) { 1 } else { usize::MAX }).map(decode).collect();
-        let sizes: Vec<usize> = jobs.iter().zip(&decoded).map(|(job, decoded)| job.code.len() + decoded.len()).collect();
+        let decoded: Vec<Code> = jobs
+            .par_iter()
+            .with_min_len(if jobs.iter().any(|job| job.code.is_empty()) { 1 } else { usize::MAX })
+            .map(decode)
+            .collect();
+        let sizes: Vec<usize> =
+            jobs.iter().zip(&decoded).map(|(job, decoded)| job.code.len() + decoded.len()).collect();
         bundles.reserve_exact(sizes.iter().sum());
-        jobs.iter().zip(&decoded).for_each(|(job, decoded)| add_bundles(if decoded.is_empty() { &job.code } else { decoded }, &job.counts, &mut bundles));
+        jobs.iter().zip(&decoded).for_each(|(job, decoded)| {
+            add_bundles(if decoded.is_empty() { &job.code } else { decoded }, &job.counts, &mut bundles)
+        });
         if decoded.iter().any(|code| !code.is_empty()) {
             binary.image().release(jobs[0].function.address..jobs[jobs.len() - 1].function.end());
         }
@@ -45,11 +53,16 @@ fn spawn_instructions(world: &mut World) {
     let batches = parallel::batches(jobs.iter().map(|job| job.function.size as usize), BATCH_BYTES);
     let spawn = |(sizes, bundles): (Vec<usize>, _)| members.extend(parallel::spawn_families(world, &sizes, bundles));
     rayon::join(|| parallel::pipeline(batches, prepare, spawn), || meanwhile.map(|work| work.0(&binary)));
-    world.insert_batch(jobs.into_iter().zip(members).map(|(job, members)| (job.entity, (job.code, Instructions(members)))));
+    world.insert_batch(
+        jobs.into_iter().zip(members).map(|(job, members)| (job.entity, (job.code, Instructions(members)))),
+    );
 }
 
 /// Takes each function's code out of the world, which spawning needs to itself.
-fn take_jobs(mut functions: Query<(Entity, &Function, &mut Code, &Blocks, &Steps)>, blocks: Query<(&Block, &BlockCounts)>) -> Vec<Job> {
+fn take_jobs(
+    mut functions: Query<(Entity, &Function, &mut Code, &Blocks, &Steps)>,
+    blocks: Query<(&Block, &BlockCounts)>,
+) -> Vec<Job> {
     let mut functions: Vec<_> = functions.iter_mut().collect();
     functions.sort_unstable_by_key(|(_, function, ..)| function.id);
     let job = |(entity, function, mut code, members, steps): (Entity, &Function, Mut<Code>, &Blocks, &Steps)| {

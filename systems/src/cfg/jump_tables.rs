@@ -21,7 +21,8 @@ pub struct JumpTable {
 
 /// `jumps` holds the source and target of every other edge that is no fall-through.
 pub fn recover(binary: &Binary, function: &Function, code: &Code, jumps: &[(u32, u32)]) -> Vec<JumpTable> {
-    let is_candidate = |index: &usize| code[*index].flow() == Flow::IndirectJump && !code[*index].has(Traits::REFERENCE);
+    let is_candidate =
+        |index: &usize| code[*index].flow() == Flow::IndirectJump && !code[*index].has(Traits::REFERENCE);
     let mut unresolved: Vec<usize> = (0..code.len()).filter(is_candidate).collect();
     if unresolved.is_empty() || !code.windows(2).any(|pair| !pair[0].flow().continues()) {
         return Vec::new();
@@ -36,7 +37,9 @@ pub fn recover(binary: &Binary, function: &Function, code: &Code, jumps: &[(u32,
             let before = found.len();
             for value in slicer.destinations(jump) {
                 found.extend(match value {
-                    Value::Read(read) => reader.table(jump, read, slicer.bound(read.index), None).map(|table| (table, Some(read))),
+                    Value::Read(read) => {
+                        reader.table(jump, read, slicer.bound(read.index), None).map(|table| (table, Some(read)))
+                    }
                     Value::Constant(label) => reader.label(jump, Address(label)).map(|table| (table, None)),
                 });
             }
@@ -60,6 +63,8 @@ pub fn recover(binary: &Binary, function: &Function, code: &Code, jumps: &[(u32,
         let mut table = reader.table(table.jump, read, bound, Some(room(&table, &starts)))?;
         if table.entry_bytes < 4 && !bound.is_some_and(|bound| bound.is_checked) {
             reader.drop_implausible_tail(&mut table, &direct);
+        } else if read.base == read.table.0 && !bound.is_some_and(|bound| bound.is_checked) {
+            reader.drop_neighbours_table(&mut table, read, &direct);
         }
         Some(table)
     };
@@ -111,14 +116,16 @@ impl Reader<'_> {
             // Compilers send the cases that cannot occur to the function's end.
             let is_end = self.binary.parts(self.function.id).any(|part| part.end() == target);
             let is_other_code = || self.binary.function_at(target).is_some_and(|other| other.owner != self.function.id);
-            let is_unnamed_part = || self.binary.is_stripped() && size >= 4 && !targets.is_empty() && self.is_cold(target);
+            let is_unnamed_part =
+                || self.binary.is_stripped() && size >= 4 && !targets.is_empty() && self.is_cold(target);
             let is_hole = object_end.is_some() && target.0 == 0;
             if position.is_none() && !is_end && !is_hole && !(is_other_code() && (is_checked || is_unnamed_part())) {
                 break;
             }
             targets.push(position.map(|position| position as u32));
         }
-        let table = JumpTable { jump, load: read.load, address: Some(read.table), entry_bytes: read.entry.bytes, targets };
+        let table =
+            JumpTable { jump, load: read.load, address: Some(read.table), entry_bytes: read.entry.bytes, targets };
         table.targets.iter().any(|target| *target > Some(0)).then_some(table)
     }
 
@@ -131,25 +138,43 @@ impl Reader<'_> {
         let unused_bits = 64 - 8 * u32::from(read.entry.bytes.clamp(1, 8));
         let value = match read.entry {
             _ if unused_bits == 0 => self.binary.slot(address).and_then(Slot::address)?.0,
-            entry if entry.signed => ((self.binary.image().read(address, entry.bytes)? << unused_bits) as i64 >> unused_bits) as u64,
+            entry if entry.signed => {
+                ((self.binary.image().read(address, entry.bytes)? << unused_bits) as i64 >> unused_bits) as u64
+            }
             entry => self.binary.image().read(address, entry.bytes)?,
         };
         Some(Address(read.base) + value.wrapping_shl(read.shift))
     }
 
-    /// Nearly any byte gives an address in the function. So without a checked bound, the table ends at the
-    /// first entry that leads into the middle of straight code, once no later one is the only way to its target.
-    fn drop_implausible_tail(&self, table: &mut JumpTable, direct: &Slicer) {
-        let is_plausible = |target: &Option<u32>| match target.map(|target| target as usize) {
+    /// An entry that leads into the middle of straight code here, but read from its own address leads into another
+    /// function, is the start of that function's table.
+    fn drop_neighbours_table(&self, table: &mut JumpTable, read: TableRead, direct: &Slicer) {
+        let starts_other_table = |index: &usize| {
+            let address = read.table + *index as u64 * u64::from(read.entry.bytes);
+            let as_first = self.entry(TableRead { base: address.0, ..read }, address);
+            let other = as_first.and_then(|target| self.binary.function_at(target));
+            !self.is_plausible(table.targets[*index], direct) && other.is_some_and(|it| it.owner != self.function.id)
+        };
+        table.targets.truncate((2..table.targets.len()).find(starts_other_table).unwrap_or(usize::MAX));
+    }
+
+    fn is_plausible(&self, target: Option<u32>, direct: &Slicer) -> bool {
+        match target.map(|target| target as usize) {
             None => true,
             Some(0) => false,
             Some(target) => {
                 let before = &self.code[target - 1];
                 direct.is_target(target) || before.flow() != Flow::Next || before.has(Traits::NOP)
             }
-        };
+        }
+    }
+
+    /// Nearly any byte gives an address in the function. So without a checked bound, the table ends at the
+    /// first entry that leads into the middle of straight code, once no later one is the only way to its target.
+    fn drop_implausible_tail(&self, table: &mut JumpTable, direct: &Slicer) {
         // A case that the one before falls into looks implausible too, but those are few.
-        let strays: Vec<usize> = (0..table.targets.len()).filter(|index| !is_plausible(&table.targets[*index])).collect();
+        let strays: Vec<usize> =
+            (0..table.targets.len()).filter(|index| !self.is_plausible(table.targets[*index], direct)).collect();
         let starts_garbage = |at: &usize| {
             let (index, next) = (strays[*at], strays.get(at + 1));
             let is_new = !table.targets[..index].contains(&table.targets[index]);
@@ -161,7 +186,8 @@ impl Reader<'_> {
                 target > 0 && !direct.is_target(target) && !self.code[target - 1].flow().continues()
             };
             let is_needed = |index: &usize| {
-                table.targets[*index].as_ref().is_some_and(is_orphan) && !table.targets[..*index].contains(&table.targets[*index])
+                table.targets[*index].as_ref().is_some_and(is_orphan)
+                    && !table.targets[..*index].contains(&table.targets[*index])
             };
             let window = strays[at]..table.targets.len().min(strays[at] + 4);
             table.targets.truncate(window.rev().find(is_needed).map_or(strays[at], |index| index + 1).max(2));

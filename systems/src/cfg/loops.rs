@@ -37,18 +37,21 @@ impl Loops {
 }
 
 fn find_loops(mut functions: Query<(&Blocks, &Edges, &Steps, &mut Loops)>, counts: Query<(&Shape, &BlockCounts)>) {
-    let functions: Vec<_> = functions.iter_mut().filter(|(_, edges, ..)| edges.iter().any(|edge| edge.to <= edge.from)).collect();
+    let functions: Vec<_> =
+        functions.iter_mut().filter(|(_, edges, ..)| edges.iter().any(|edge| edge.to <= edge.from)).collect();
     functions.into_par_iter().for_each(|(blocks, edges, steps, mut loops)| {
         let mut found = nest(blocks.len(), edges);
         for (index, entity) in blocks.iter().enumerate() {
             if let (Some(Some(inner)), Ok((shape, counts))) = (found.innermost.get(index), counts.get(entity)) {
                 let total = &mut found.all[*inner as usize].instructions;
-                *total = total.saturating_add(dyno::executed(shape, counts, steps.of_block(index), |mix| mix.instructions));
+                *total =
+                    total.saturating_add(dyno::executed(shape, counts, steps.of_block(index), |mix| mix.instructions));
             }
         }
         for inner in 0..found.all.len() {
             if let Some(outer) = found.all[inner].parent {
-                found.all[outer].instructions = found.all[outer].instructions.saturating_add(found.all[inner].instructions);
+                found.all[outer].instructions =
+                    found.all[outer].instructions.saturating_add(found.all[inner].instructions);
             }
         }
         *loops = found;
@@ -59,7 +62,8 @@ fn nest(blocks: usize, edges: &Edges) -> Loops {
     // One more node stands for the outside, which enters at the first block and at any that has no predecessor.
     let (outside, pairs) = (blocks as u32, edges.iter().map(|edge| (edge.from, edge.to)));
     let predecessors = Adjacency::new(blocks + 1, pairs.clone().map(|(from, to)| (to, from)));
-    let roots = (0..outside).filter(|block| *block == 0 || predecessors.of(*block).is_empty()).map(|block| (outside, block));
+    let roots =
+        (0..outside).filter(|block| *block == 0 || predecessors.of(*block).is_empty()).map(|block| (outside, block));
     let all = pairs.chain(roots);
     let entered_from = Adjacency::new(blocks + 1, all.clone().map(|(from, to)| (to, from)));
     let dominators = Dominators::new(outside, &Adjacency::new(blocks + 1, all), &entered_from);

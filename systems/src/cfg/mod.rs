@@ -12,6 +12,7 @@ mod slice;
 use bevy_ecs::prelude::*;
 pub(crate) use blocks::mix_of;
 pub use code::Code;
+pub(crate) use code::find_instruction;
 use dynoscope_schemas::{BlockCounts, Blocks, BranchRecord, Evidence, Function, FunctionKind, RecordKind};
 pub use jump_tables::JumpTable;
 use rayon::prelude::*;
@@ -113,7 +114,9 @@ fn select(world: &mut World, binary: &Binary) -> Vec<(Function, Option<Vec<Seen>
     let select = |function: &Function| {
         let seen = functions.get(entities.get(function.id)).ok().map(|own| {
             let all = own.leaving.iter().chain(&own.arriving).filter_map(|entity| records.get(*entity).ok());
-            let branches = all.take_while(|_| wants_seen).filter(|record| record.kind == RecordKind::Branch && !bound.is_kernel(record.from));
+            let branches = all
+                .take_while(|_| wants_seen)
+                .filter(|record| record.kind == RecordKind::Branch && !bound.is_kernel(record.from));
             let is_own = |to: &_| binary.parts(function.id).any(|part| part.contains(*to));
             branches.filter_map(|it| Some(Seen { from: it.from.here(), to: it.to.here().filter(is_own)? })).collect()
         });

@@ -8,11 +8,39 @@ use crate::binary::{Binary, Slot};
 
 /// Library functions that their standards or ABIs declare not to return.
 const NAMES: &[&str] = &[
-    "abort", "exit", "_exit", "_Exit", "quick_exit", "thrd_exit", "pthread_exit", "err", "errx", "verr", "verrx",
-    "longjmp", "_longjmp", "siglongjmp", "__longjmp_chk", "__assert_fail", "__assert_perror_fail", "__assert",
-    "__stack_chk_fail", "__chk_fail", "__fortify_fail", "__libc_start_main", "__cxa_throw", "__cxa_rethrow",
-    "__cxa_bad_cast", "__cxa_bad_typeid", "__cxa_pure_virtual", "__cxa_call_unexpected", "__cxa_call_terminate",
-    "__cxa_throw_bad_array_new_length", "_Unwind_Resume", "_ZSt9terminatev", "_ZSt21__glibcxx_assert_failPKciS0_S0_",
+    "abort",
+    "exit",
+    "_exit",
+    "_Exit",
+    "quick_exit",
+    "thrd_exit",
+    "pthread_exit",
+    "err",
+    "errx",
+    "verr",
+    "verrx",
+    "longjmp",
+    "_longjmp",
+    "siglongjmp",
+    "__longjmp_chk",
+    "__assert_fail",
+    "__assert_perror_fail",
+    "__assert",
+    "__stack_chk_fail",
+    "__chk_fail",
+    "__fortify_fail",
+    "__libc_start_main",
+    "__cxa_throw",
+    "__cxa_rethrow",
+    "__cxa_bad_cast",
+    "__cxa_bad_typeid",
+    "__cxa_pure_virtual",
+    "__cxa_call_unexpected",
+    "__cxa_call_terminate",
+    "__cxa_throw_bad_array_new_length",
+    "_Unwind_Resume",
+    "_ZSt9terminatev",
+    "_ZSt21__glibcxx_assert_failPKciS0_S0_",
 ];
 const JUMP_DEPTH: u8 = 2;
 
@@ -32,7 +60,9 @@ impl<'a> NoReturn<'a> {
     pub fn holds_for(&self, call: &Instruction) -> bool {
         let callee = match call.reference().and_then(|slot| self.binary.slot(slot)) {
             Some(Slot::Symbol(name, _)) => return is_listed(&String::from_utf8_lossy(name)),
-            Some(Slot::Address(address)) if call.reference().is_some_and(|slot| self.binary.is_got(slot)) => Some(address),
+            Some(Slot::Address(address)) if call.reference().is_some_and(|slot| self.binary.is_got(slot)) => {
+                Some(address)
+            }
             _ => call.target(),
         };
         let Some(callee) = callee.and_then(|address| self.starting_at(address)) else { return false };

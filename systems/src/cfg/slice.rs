@@ -59,7 +59,8 @@ pub struct Slicer<'a> {
 impl<'a> Slicer<'a> {
     pub fn new(binary: &'a Binary, code: &'a Code, jumps: &[(u32, u32)]) -> Self {
         let (effects, visited) = (vec![None; code.len()], vec![0; code.len()]);
-        let mut slicer = Self { binary, code, jumps: Vec::new(), effects, visited, walk: 0, budget: 1000 * code.len() + 10_000 };
+        let mut slicer =
+            Self { binary, code, jumps: Vec::new(), effects, visited, walk: 0, budget: 1000 * code.len() + 10_000 };
         slicer.add_jumps(jumps.iter().copied());
         slicer
     }
@@ -115,7 +116,8 @@ impl<'a> Slicer<'a> {
 
     fn read(&mut self, place: Place, width: Width, at: usize, depth: u8) -> Vec<Value> {
         let Some(depth) = depth.checked_sub(1) else { return Vec::new() };
-        let is_stack = |base: Option<Register>| base.is_some_and(|it| self.binary.isa().stack_registers().contains(&it));
+        let is_stack =
+            |base: Option<Register>| base.is_some_and(|it| self.binary.isa().stack_registers().contains(&it));
         if let Place::Memory(memory) = place
             && !(memory.index.is_none() && is_stack(memory.base))
         {
@@ -148,7 +150,8 @@ impl<'a> Slicer<'a> {
             }
             Operation::Sum { terms, index_width, .. } => {
                 let mut sum = constant(terms.displacement);
-                for (register, width, scale) in [(terms.index, index_width, terms.scale), (terms.base, Width::FULL, 1)] {
+                for (register, width, scale) in [(terms.index, index_width, terms.scale), (terms.base, Width::FULL, 1)]
+                {
                     if let Some(register) = register.filter(|_| !sum.is_empty()) {
                         sum = add(&sum, &self.read(Place::Register(register), width, at, depth), scale);
                     }
@@ -162,7 +165,9 @@ impl<'a> Slicer<'a> {
     /// Splits an address into a constant and one register scaled by the entry size.
     fn table_reads(&mut self, memory: Memory, entry: Width, load: usize, depth: u8) -> Vec<Value> {
         let terms_of = |memory: Memory, at| {
-            [memory.index.map(|index| (index, memory.scale, at)), memory.base.map(|base| (base, 1, at))].into_iter().flatten()
+            [memory.index.map(|index| (index, memory.scale, at)), memory.base.map(|base| (base, 1, at))]
+                .into_iter()
+                .flatten()
         };
         let (mut terms, mut displacement): (Vec<_>, _) = (terms_of(memory, load).collect(), memory.displacement);
         // Unoptimised code scales and adds in instructions of their own.
@@ -176,7 +181,9 @@ impl<'a> Slicer<'a> {
                 let is_variable = inner.index.is_some() || (inner.base.is_some() && terms.len() == 1);
                 (scale == 1 && is_variable).then_some((position, inner, definition))
             };
-            let Some((position, inner, definition)) = terms.iter().enumerate().find_map(&mut expand) else { return Vec::new() };
+            let Some((position, inner, definition)) = terms.iter().enumerate().find_map(&mut expand) else {
+                return Vec::new();
+            };
             terms.remove(position);
             terms.extend(terms_of(inner, definition));
             displacement = displacement.wrapping_add(inner.displacement);
@@ -187,8 +194,12 @@ impl<'a> Slicer<'a> {
         for (register, scale, at) in terms {
             tables = add(&tables, &self.read(Place::Register(register), Width::FULL, at, depth), scale);
         }
-        let read = |table| TableRead { table: Address(table), entry, base: 0, shift: 0, load, index: (index, indexed_at) };
-        tables.into_iter().filter_map(|it| if let Value::Constant(table) = it { Some(Value::Read(read(table))) } else { None }).collect()
+        let read =
+            |table| TableRead { table: Address(table), entry, base: 0, shift: 0, load, index: (index, indexed_at) };
+        tables
+            .into_iter()
+            .filter_map(|it| if let Value::Constant(table) = it { Some(Value::Read(read(table))) } else { None })
+            .collect()
     }
 
     /// The bound on an index over all paths to `at`; `None` if some path has none.
@@ -212,7 +223,10 @@ impl<'a> Slicer<'a> {
                     Outcome::Irrelevant => {}
                     Outcome::Bounded(bound) => {
                         let other = widest.unwrap_or(bound);
-                        widest = Some(Bound { most: bound.most.max(other.most), is_checked: bound.is_checked && other.is_checked });
+                        widest = Some(Bound {
+                            most: bound.most.max(other.most),
+                            is_checked: bound.is_checked && other.is_checked,
+                        });
                     }
                 }
             }
@@ -289,8 +303,12 @@ impl Path {
                     _ => self.slack,
                 }
             }
-            Operation::Limit { most, .. } if is_written(self.index) => self.mask = Some(most.min(self.mask.unwrap_or(most))),
-            Operation::Copy { width: Width { bytes: 1, signed: false }, .. } if is_written(self.index) => self.mask = Some(255),
+            Operation::Limit { most, .. } if is_written(self.index) => {
+                self.mask = Some(most.min(self.mask.unwrap_or(most)))
+            }
+            Operation::Copy { width: Width { bytes: 1, signed: false }, .. } if is_written(self.index) => {
+                self.mask = Some(255)
+            }
             Operation::Sum { terms, .. } if is_written(self.index) && terms.base.or(terms.index).is_none() => {
                 return Outcome::Irrelevant;
             }

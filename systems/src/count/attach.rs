@@ -1,7 +1,9 @@
 //! Checks each record against the instructions that it names.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, BranchRecord, Endpoint, Flow, Function, FunctionId, RecordKind, RecordStatus, Traits};
+use dynoscope_schemas::{
+    Address, BranchRecord, Endpoint, Flow, Function, FunctionId, RecordKind, RecordStatus, Traits,
+};
 
 use crate::binary::{Binary, FunctionEntities};
 use crate::cfg::Code;
@@ -60,7 +62,11 @@ pub fn attach(
 ) {
     let is_bolted = inputs.bound.profile.sources.iter().any(|source| source.is_bolted);
     let locate = |end: Endpoint| {
-        let missing = if matches!(end, Endpoint::Unresolved { .. }) { RecordStatus::UnknownFunction } else { RecordStatus::OtherBinary };
+        let missing = if matches!(end, Endpoint::Unresolved { .. }) {
+            RecordStatus::UnknownFunction
+        } else {
+            RecordStatus::OtherBinary
+        };
         let address = end.here().ok_or(missing)?;
         let part = binary.function_at(address).ok_or(RecordStatus::OutsideCode)?;
         let code = code.get(entities.get(part.owner)).map_err(|_| RecordStatus::OutsideCode)?;
@@ -78,10 +84,15 @@ pub fn attach(
                 attachment.to = to.ok().filter(is_certain).map(Found::spot);
                 outcome
             }
-            RecordKind::Run => from.and_then(|first| run(first, locate(record.to).map_err(|status| match status {
-                RecordStatus::OtherBinary => RecordStatus::ImpossibleRun,
-                _ => status,
-            })?)),
+            RecordKind::Run => from.and_then(|first| {
+                run(
+                    first,
+                    locate(record.to).map_err(|status| match status {
+                        RecordStatus::OtherBinary => RecordStatus::ImpossibleRun,
+                        _ => status,
+                    })?,
+                )
+            }),
             _ => from.map(|at| Attachment { from: Some(at.spot()), ..Attachment::default() }),
         };
         match outcome {
@@ -119,7 +130,11 @@ fn branch(record: &BranchRecord, from: Lookup, to: Lookup, is_bolted: bool) -> R
         }
         // BOLT files the edges of a `jcc` and the `jmp` after it under either, and after rewriting under the block's start.
         let next_is_jump = from.code.get(from.index + 1).is_some_and(|next| next.flow() == Flow::Jump);
-        let may_be_later = if is_bolted { instruction.flow().continues() } else { instruction.flow() == Flow::Conditional && next_is_jump };
+        let may_be_later = if is_bolted {
+            instruction.flow().continues()
+        } else {
+            instruction.flow() == Flow::Conditional && next_is_jump
+        };
         if !may_be_later || !from.code.is_followed(from.index) {
             return Err(RecordStatus::ImpossibleBranch);
         }
@@ -142,7 +157,9 @@ fn role(from: Found, end: Endpoint, to: Lookup) -> Option<Role> {
         Flow::Jump | Flow::Conditional if reaches_target => Some(jump),
         Flow::Return => lands.then_some(Role::Return),
         Flow::IndirectJump => lands.then_some(jump),
-        flow if flow.continues() && end.here().is_some_and(|address| falls_to(from, address)) => Some(Role::FallThrough),
+        flow if flow.continues() && end.here().is_some_and(|address| falls_to(from, address)) => {
+            Some(Role::FallThrough)
+        }
         Flow::IndirectCall => lands.then_some(Role::Call),
         // BOLT removes the nops at a jump's target before it instruments.
         Flow::Jump | Flow::Conditional => {
@@ -161,7 +178,9 @@ fn falls_to(from: Found, address: Address) -> bool {
 
 /// Hand-written code may run off one function's end into the next.
 fn run(first: Found, last: Found) -> Result<Attachment, RecordStatus> {
-    let runs_through = |code: &Code, range: std::ops::Range<usize>| range.into_iter().all(|at| code[at].flow().continues() && code.is_followed(at));
+    let runs_through = |code: &Code, range: std::ops::Range<usize>| {
+        range.into_iter().all(|at| code[at].flow().continues() && code.is_followed(at))
+    };
     let is_possible = if first.part.owner == last.part.owner {
         first.index <= last.index && runs_through(first.code, first.index..last.index)
     } else {

@@ -40,26 +40,56 @@ fn list_calls(
     functions.iter_mut().collect::<Vec<_>>().into_par_iter().for_each(|(function, members, code, own, mut calls)| {
         let leaving = own.iter().flat_map(|own| &own.leaving).filter_map(|entity| records.get(*entity).ok());
         let transfers = leaving.filter(|(_, attachment)| matches!(attachment.role, Role::Call | Role::TailCall));
-        let mut recorded: Vec<_> = transfers.filter_map(|(record, it)| Some((Spot::index_in(it.from, function.id)?, record))).collect();
+        let mut recorded: Vec<_> =
+            transfers.filter_map(|(record, it)| Some((Spot::index_in(it.from, function.id)?, record))).collect();
         recorded.sort_by_key(|(site, record)| (*site, record.to));
         for (block, shape, counts) in members.iter().filter_map(|entity| blocks.get(entity).ok()) {
             let range = block.instructions();
             for at in if shape.mix.calls > 0 { range.start } else { range.end - 1 }..range.end {
-                let Some((instruction, executions)) = code.get(at).and_then(|it| instructions.get(it).ok()) else { continue };
-                let Some(kind) = kind_of(&binary, instruction, (at + 1 == range.end).then_some(shape.terminator)) else { continue };
-                let call = |callee, executions, mispredicts, evidence| Call { address: instruction.address(), callee, kind, executions, mispredicts, evidence };
-                let own = &recorded[recorded.partition_point(|(site, _)| *site < at)..recorded.partition_point(|(site, _)| *site <= at)];
-                let evidence = if counts.evidence == Evidence::Estimated { Evidence::Estimated } else { Evidence::Recorded };
+                let Some((instruction, executions)) = code.get(at).and_then(|it| instructions.get(it).ok()) else {
+                    continue;
+                };
+                let Some(kind) = kind_of(&binary, instruction, (at + 1 == range.end).then_some(shape.terminator))
+                else {
+                    continue;
+                };
+                let call = |callee, executions, mispredicts, evidence| Call {
+                    address: instruction.address(),
+                    callee,
+                    kind,
+                    executions,
+                    mispredicts,
+                    evidence,
+                };
+                let own = &recorded[recorded.partition_point(|(site, _)| *site < at)
+                    ..recorded.partition_point(|(site, _)| *site <= at)];
+                let evidence =
+                    if counts.evidence == Evidence::Estimated { Evidence::Estimated } else { Evidence::Recorded };
                 for equals in own.chunk_by(|a, b| a.1.to == b.1.to) {
-                    let sum = |field: fn(&BranchRecord) -> i64| equals.iter().fold(0_i64, |sum, (_, it)| sum.saturating_add(field(it)));
+                    let sum = |field: fn(&BranchRecord) -> i64| {
+                        equals.iter().fold(0_i64, |sum, (_, it)| sum.saturating_add(field(it)))
+                    };
                     let callee = instruction.target().map_or(equals[0].1.to, Endpoint::Here);
                     calls.0.push(call(callee, sum(|it| it.count), sum(|it| it.mispredicts), evidence));
                 }
-                let may_stay = matches!(shape.terminator, Terminator::JumpTable | Terminator::UnresolvedJump | Terminator::StubJump);
-                if own.is_empty() && !(may_stay && !instruction.flow().is_call()) {
-                    let executions = if instruction.flow() == Flow::Conditional { counts.taken } else { executions.get().unwrap_or(0) };
-                    let evidence = if counts.evidence == Evidence::Recorded { Evidence::Inferred } else { counts.evidence };
-                    calls.0.push(call(instruction.target().map_or(Endpoint::Outside, Endpoint::Here), executions, 0, evidence));
+                let may_stay = matches!(
+                    shape.terminator,
+                    Terminator::JumpTable | Terminator::UnresolvedJump | Terminator::StubJump
+                );
+                if own.is_empty() && (instruction.flow().is_call() || !may_stay) {
+                    let executions = if instruction.flow() == Flow::Conditional {
+                        counts.taken
+                    } else {
+                        executions.get().unwrap_or(0)
+                    };
+                    let evidence =
+                        if counts.evidence == Evidence::Recorded { Evidence::Inferred } else { counts.evidence };
+                    calls.0.push(call(
+                        instruction.target().map_or(Endpoint::Outside, Endpoint::Here),
+                        executions,
+                        0,
+                        evidence,
+                    ));
                 }
             }
         }

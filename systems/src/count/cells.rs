@@ -98,7 +98,8 @@ impl Counter<'_> {
 
     fn observe(&self, basis: Basis, cells: &mut [Cell]) {
         for &(record, attachment) in self.records.iter().filter(|(record, _)| record.basis == basis) {
-            let (from, to) = (Spot::index_in(attachment.from, self.function), Spot::index_in(attachment.to, self.function));
+            let (from, to) =
+                (Spot::index_in(attachment.from, self.function), Spot::index_in(attachment.to, self.function));
             match (record.kind, from) {
                 (RecordKind::Instruction, Some(at)) => increase(&mut cells[at].executions, record.count),
                 (RecordKind::Run, _) if from.or(to).is_some() => {
@@ -115,7 +116,9 @@ impl Counter<'_> {
                         cells[from].calls_inside |= record.to.here().is_some_and(|callee| !self.binary.is_plt(callee));
                     }
                     match to {
-                        Some(to) if self.is_return(attachment, to) => increase(&mut cells[to - 1].returned, record.count),
+                        Some(to) if self.is_return(attachment, to) => {
+                            increase(&mut cells[to - 1].returned, record.count)
+                        }
                         Some(to) => increase(&mut cells[to].arrived, record.count),
                         None => {}
                     }
@@ -147,7 +150,9 @@ impl Counter<'_> {
                 let (cell, flow) = (&mut cells[index], self.code[index].flow());
                 needed = needed.filter(|_| self.code.is_followed(index));
                 let (executions, onward) = match flow {
-                    Flow::Call | Flow::IndirectCall if self.is_dead_end(index) => (self.habits.lists_calls.then_some(cell.left), Some(0)),
+                    Flow::Call | Flow::IndirectCall if self.is_dead_end(index) => {
+                        (self.habits.lists_calls.then_some(cell.left), Some(0))
+                    }
                     Flow::Call | Flow::IndirectCall if self.habits.lists_calls => (Some(cell.left), needed),
                     Flow::Jump | Flow::IndirectJump => (Some(cell.left), Some(0)),
                     Flow::Return => (self.habits.lists_returns.then_some(cell.left), Some(0)),
@@ -183,7 +188,10 @@ impl Counter<'_> {
             }
             if !cell.has_onward && instruction.flow().is_call() {
                 let all_are_listed = self.habits.lists_returns || (cell.returned > 0 && !cell.calls_inside);
-                let lost = self.lost_calls.binary_search_by_key(&(index as u32), |(call, _)| *call).map_or(0, |at| self.lost_calls[at].1);
+                let lost = self
+                    .lost_calls
+                    .binary_search_by_key(&(index as u32), |(call, _)| *call)
+                    .map_or(0, |at| self.lost_calls[at].1);
                 cell.onward = if all_are_listed { cell.returned } else { (cell.executions - lost).max(cell.returned) };
                 cell.has_onward = all_are_listed;
             } else if !cell.has_onward && instruction.flow().continues() {
@@ -199,7 +207,9 @@ impl Counter<'_> {
         for index in 0..cells.len() {
             // Runs made from a profile without returns resume after a call with no branch to show it.
             let lacks_returns = basis == Basis::Runs && self.code[index].flow().is_call() && !self.is_dead_end(index);
-            let resumed = |next: &Cell| next.started.min(cells[index].returned).max(if lacks_returns { next.started - next.arrived } else { 0 });
+            let resumed = |next: &Cell| {
+                next.started.min(cells[index].returned).max(if lacks_returns { next.started - next.arrived } else { 0 })
+            };
             let resumed = cells.get(index + 1).map_or(0, resumed);
             let cell = &mut cells[index];
             running += i128::from(cell.started);
@@ -217,7 +227,15 @@ impl Counter<'_> {
             let cell = &mut cells[index];
             cell.has_onward = true;
             cell.onward = match self.code[index].flow() {
-                flow if flow.is_call() => if self.is_dead_end(index) { 0 } else { needed.max(0) },
+                flow if flow.is_call() => {
+                    if self.is_dead_end(index) {
+                        0
+                    } else {
+                        needed.max(0)
+                    }
+                }
+                // Without a record of its jumps, the next instruction still bounds how often it fell through.
+                Flow::Conditional if cell.left == 0 => cell.executions.min(needed).max(0),
                 flow if flow.continues() => (cell.executions - cell.left).max(0),
                 _ => 0,
             };
@@ -229,7 +247,8 @@ impl Counter<'_> {
         for (index, (cell, instruction)) in cells.iter().zip(self.code.iter()).enumerate() {
             let surplus = i128::from(cell.arrived) + i128::from(falling) - i128::from(cell.executions);
             // Instrumentation misses some callers, and every arrival at a landing pad.
-            let may_lack_arrivals = || index == 0 || self.structure.landing_pads.iter().any(|(_, pad)| *pad as usize == index);
+            let may_lack_arrivals =
+                || index == 0 || self.structure.landing_pads.iter().any(|(_, pad)| *pad as usize == index);
             stray += if surplus < 0 && may_lack_arrivals() { 0 } else { surplus.abs() };
             if cell.left > 0 {
                 let stays = if instruction.flow() == Flow::Conditional { cell.onward } else { 0 };

@@ -17,7 +17,8 @@ impl Arc {
     #[inline]
     fn unit_cost(&self, step: i64, is_forward: bool) -> Option<f64> {
         let lower = if is_forward { self.flow } else { Some(self.flow - step).filter(|rest| *rest >= 0)? };
-        let gain = if self.pull == 0.0 { 0.0 } else { self.pull * (step as f64 / (lower as f64 + 0.5)).ln_1p() / step as f64 };
+        let gain =
+            if self.pull == 0.0 { 0.0 } else { self.pull * (step as f64 / (lower as f64 + 0.5)).ln_1p() / step as f64 };
         Some(if is_forward { self.price - gain } else { gain - self.price })
     }
 
@@ -102,14 +103,17 @@ impl Network {
         self.searches += 1;
         (self.nodes[source].search, self.nodes[source].distance) = (self.searches, 0.0);
         // The bits of a float that is not negative order as it does. Among equals, the first found goes first.
-        let (mut queue, mut settled, mut found) = (BinaryHeap::from([Reverse((0_u64, 0_usize, source))]), Vec::new(), 0);
+        let (mut queue, mut settled, mut found) =
+            (BinaryHeap::from([Reverse((0_u64, 0_usize, source))]), Vec::new(), 0);
         while let Some(Reverse((bits, _, node))) = queue.pop().filter(|_| self.budget > 0) {
             let distance = f64::from_bits(bits);
             if distance > self.nodes[node].distance {
                 continue;
             }
             if self.nodes[node].excess <= -step {
-                settled.into_iter().for_each(|earlier: usize| self.nodes[earlier].potential += self.nodes[earlier].distance - distance);
+                settled.into_iter().for_each(|earlier: usize| {
+                    self.nodes[earlier].potential += self.nodes[earlier].distance - distance
+                });
                 let mut at = node;
                 while at != source {
                     let way = self.nodes[at].reached_by;
@@ -123,7 +127,8 @@ impl Network {
             for position in 0..self.nodes[node].arcs.len() {
                 let way = self.nodes[node].arcs[position];
                 let Some(cost) = self.reduced_cost(way, step) else { continue };
-                let (further, next) = (if cost > 0.0 { distance + cost } else { distance }, self.arcs[way.0].ends(way.1).1);
+                let (further, next) =
+                    (if cost > 0.0 { distance + cost } else { distance }, self.arcs[way.0].ends(way.1).1);
                 let reached = &mut self.nodes[next];
                 if reached.search != self.searches || further < reached.distance {
                     (reached.search, reached.distance, reached.reached_by) = (self.searches, further, way);

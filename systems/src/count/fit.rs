@@ -14,7 +14,7 @@ use crate::profile::records::{Inputs, RecordEntities, Records};
 use crate::{Diagnostic, Diagnostics, Error};
 
 /// Under this share of its weight, a profile is taken to be of another program.
-const LEAST_FIT: f64 = 0.5;
+pub(crate) const LEAST_FIT: f64 = 0.5;
 /// Under this share, a function is stale. Hardware branch stacks hold a few wrong entries.
 const LEAST_FUNCTION_FIT: f64 = 0.9;
 /// Misfits below this share of the weight are only noted.
@@ -103,13 +103,16 @@ pub fn judge(
         }
         fit.is_stale().then_some((std::cmp::Reverse(fit.misfits.weight), function.id))
     };
-    let mut stale: Vec<_> = functions.iter_mut().collect::<Vec<_>>().into_par_iter().filter_map(judge_function).collect();
+    let mut stale: Vec<_> =
+        functions.iter_mut().collect::<Vec<_>>().into_par_iter().filter_map(judge_function).collect();
     stale.sort_unstable();
 
     let mut buckets: BTreeMap<RecordStatus, (Tally, BTreeMap<String, i64>)> = BTreeMap::new();
     fit.by_source = vec![FunctionFit::default(); profile.sources.len()];
     for contribution in &entities.contributions {
-        let Ok((record, &status, attachment)) = records.get(entities.all[contribution.record as usize]) else { continue };
+        let Ok((record, &status, attachment)) = records.get(entities.all[contribution.record as usize]) else {
+            continue;
+        };
         fit.by_source[contribution.source as usize].add(status, contribution.count);
         fit.overall.add(status, contribution.count);
         if status != RecordStatus::Attached {
@@ -122,7 +125,8 @@ pub fn judge(
             fit.habits.lists_returns |= attachment.role == Role::Return;
             let is_return = attachment.from.is_none() && attachment.to.is_some_and(|to| to.instruction > 0);
             if is_return && !fit.habits.lists_outside_returns {
-                fit.habits.lists_outside_returns = record.to.here().is_some_and(|to| binary.symbols().at(to).is_empty());
+                fit.habits.lists_outside_returns =
+                    record.to.here().is_some_and(|to| binary.symbols().at(to).is_empty());
             }
         }
     }
@@ -131,23 +135,36 @@ pub fn judge(
         diagnostics.add(super::saturated());
     }
     let is_poor = |fit: &FunctionFit| fit.share().is_some_and(|share| share < LEAST_FIT);
-    let has_nothing = inputs.has_profile() && fit.overall.attached.records == 0 && inputs.bound.binaries.len() == 1;
-    let poor = fit.by_source.iter().position(is_poor).filter(|_| force.is_none()).or(has_nothing.then_some(0));
+    let has_nothing = inputs.has_profile() && fit.overall.attached.records == 0 && inputs.bound.is_named;
+    let poor = fit
+        .by_source
+        .iter()
+        .position(is_poor)
+        .filter(|_| force.is_none() && inputs.bound.is_named)
+        .or(has_nothing.then_some(0));
     if let Some(source) = poor {
         let percent = 100.0 * fit.by_source[source].share().unwrap_or(0.0);
-        let cause = format!("only {percent:.1}% of its weight fits {}, so it is probably of another program or build", binary.path().display());
+        let cause = format!(
+            "only {percent:.1}% of its weight fits {}, so it is probably of another program or build",
+            binary.path().display()
+        );
         let remedy = "name the binary that was profiled; --force analyses whatever does fit";
         diagnostics.fail(Error::in_file(&profile.sources[source].path, cause, remedy));
     }
     if !stale.is_empty() {
-        let (count, names) = (plural(stale.len(), "stale function"), some_of(stale.iter().map(|(_, id)| binary.name(*id))));
-        let message = format!("{}: {count}, whose records do not fit the code and whose counts are left unknown: {names}", binary.file_name());
+        let (count, names) =
+            (plural(stale.len(), "stale function"), some_of(stale.iter().map(|(_, id)| binary.name(*id))));
+        let message = format!(
+            "{}: {count}, whose records do not fit the code and whose counts are left unknown: {names}",
+            binary.file_name()
+        );
         diagnostics.add(Diagnostic::warning("stale_functions", message).about(stale.len(), None));
     }
+    let total = buckets.values().fold(fit.overall.attached.weight as f64, |sum, (tally, _)| sum + tally.weight as f64);
     for (status, (tally, places)) in buckets {
         let mut places: Vec<_> = places.into_iter().collect();
         places.sort_by_key(|(_, weight)| std::cmp::Reverse(*weight));
-        let share = tally.weight as f64 / (fit.overall.attached.weight as f64 + tally.weight as f64);
+        let share = tally.weight as f64 / total;
         let message = format!(
             "{}: {} ({:.2}% of the weight) in {} went to the bucket {}: {}",
             binary.file_name(),
@@ -168,7 +185,9 @@ fn place_name(binary: &Binary, inputs: &Inputs, record: &BranchRecord) -> String
     let name_of = |end: Endpoint| match end {
         Endpoint::Here(address) => binary.function_at(address).map(|function| binary.name(function.id).into_owned()),
         Endpoint::Unresolved { space, .. } => match inputs.bound.profile.spaces.get(space) {
-            Space::Symbol(name) | Space::Blocks { function: name, .. } => Some(String::from_utf8_lossy(name).into_owned()),
+            Space::Symbol(name) | Space::Blocks { function: name, .. } => {
+                Some(String::from_utf8_lossy(name).into_owned())
+            }
             _ => None,
         },
         _ => None,

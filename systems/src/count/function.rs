@@ -51,9 +51,19 @@ impl Counter<'_> {
         self.records.iter().filter(enters).fold(0, |sum, (record, _)| sum.saturating_add(record.count))
     }
 
-    pub fn count_function(&self, blocks: &[(&Block, &Shape)], edges: &mut Edges, steps: &mut Steps, scratch: &mut Scratch) -> Counted {
+    pub fn count_function(
+        &self,
+        blocks: &[(&Block, &Shape)],
+        edges: &mut Edges,
+        steps: &mut Steps,
+        scratch: &mut Scratch,
+    ) -> Counted {
         steps.0.clear();
-        let bases = self.records.iter().filter(|(it, _)| it.kind != RecordKind::Memory).fold(0, |set, (it, _)| set | 1 << it.basis as u8);
+        let bases = self
+            .records
+            .iter()
+            .filter(|(it, _)| it.kind != RecordKind::Memory)
+            .fold(0, |set, (it, _)| set | 1 << it.basis as u8);
         if bases & 1 << Basis::Samples as u8 != 0 {
             return samples::estimate(self, blocks, edges);
         }
@@ -78,22 +88,27 @@ impl Counter<'_> {
             return Counted::flat(Hits::new(Some(recorded_hits), FunctionState::Unknown), Evidence::Unknown, edges);
         }
         let (state, zero) = match (has_run, self.is_sampled) {
-            (false, true) if recorded_hits == 0 => return Counted::flat(Hits::new(None, FunctionState::NotSeen), Evidence::Unknown, edges),
+            (false, true) if recorded_hits == 0 => {
+                return Counted::flat(Hits::new(None, FunctionState::NotSeen), Evidence::Unknown, edges);
+            }
             (false, false) if recorded_hits == 0 => (FunctionState::NeverRan, Evidence::Inferred),
             (_, true) => (FunctionState::Ran, Evidence::Estimated),
             _ if bases & 1 << Basis::Flow as u8 != 0 || self.is_silent => (FunctionState::Ran, Evidence::Inferred),
             _ => (FunctionState::Ran, Evidence::Recorded),
         };
-        let mut counted = Counted { balance, unfinished, ..Counted::flat(Hits::new(Some(recorded_hits), state), zero, edges) };
+        let mut counted =
+            Counted { balance, unfinished, ..Counted::flat(Hits::new(Some(recorded_hits), state), zero, edges) };
         let mut counts = self.count_blocks(blocks, cells, zero, steps);
         self.count_edges(blocks, cells, &mut counts, edges);
         if !self.is_sampled && !cells.is_empty() {
             // Instrumentation misses the calls from functions that BOLT cannot follow, but not what they led to.
-            let looped = edges.iter().filter(|edge| edge.to == 0).fold(0_i64, |sum, edge| sum.saturating_add(edge.executions));
+            let looped =
+                edges.iter().filter(|edge| edge.to == 0).fold(0_i64, |sum, edge| sum.saturating_add(edge.executions));
             counted.hits.count = Some(recorded_hits.max(cells[0].executions - looped));
         }
         let ran = blocks.iter().zip(counts).filter(|(_, counts)| *counts != BlockCounts::whole(0, zero));
         counted.blocks = ran.map(|((block, _), counts)| (block.instructions().start as u32, counts)).collect();
+        counted.blocks.shrink_to_fit();
         counted
     }
 
@@ -111,7 +126,13 @@ impl Counter<'_> {
         self.code.iter().zip(cells).all(is_settled)
     }
 
-    fn count_blocks(&self, blocks: &[(&Block, &Shape)], cells: &[Cell], evidence: Evidence, steps: &mut Steps) -> Vec<BlockCounts> {
+    fn count_blocks(
+        &self,
+        blocks: &[(&Block, &Shape)],
+        cells: &[Cell],
+        evidence: Evidence,
+        steps: &mut Steps,
+    ) -> Vec<BlockCounts> {
         let count_block = |((block, shape), number): (&(&Block, &Shape), u32)| {
             let range = block.instructions();
             let (first, last) = (&cells[range.start], &cells[range.end - 1]);
@@ -122,10 +143,14 @@ impl Counter<'_> {
             }
             let is_stated = || match self.code[range.end - 1].flow() {
                 Flow::Conditional => last.lists_fall_through() && last.executions == first.executions,
-                _ => cells[range.clone()].iter().find(|cell| cell.is_stated()).is_some_and(|it| it.executions == first.executions),
+                _ => cells[range.clone()]
+                    .iter()
+                    .find(|cell| cell.is_stated())
+                    .is_some_and(|it| it.executions == first.executions),
             };
             let is_recorded = evidence == Evidence::Inferred && first.executions > 0 && is_stated();
-            let mut counts = BlockCounts::whole(first.executions, if is_recorded { Evidence::Recorded } else { evidence });
+            let mut counts =
+                BlockCounts::whole(first.executions, if is_recorded { Evidence::Recorded } else { evidence });
             counts.completions = last.executions;
             if self.code[range.end - 1].flow() == Flow::Conditional {
                 counts.taken = (last.executions - last.onward).max(0);
@@ -147,7 +172,9 @@ impl Counter<'_> {
                 _ => 0,
             };
         }
-        for &(record, attachment) in self.records.iter().filter(|(it, _)| matches!(it.kind, RecordKind::Branch | RecordKind::Instruction)) {
+        for &(record, attachment) in
+            self.records.iter().filter(|(it, _)| matches!(it.kind, RecordKind::Branch | RecordKind::Instruction))
+        {
             let Some(from) = Spot::index_in(attachment.from, self.function) else { continue };
             let (block, is_indirect) = (block_of(from), self.code[from].flow() == Flow::IndirectJump);
             increase(&mut counts[block].mispredicts, record.mispredicts);
@@ -163,7 +190,9 @@ impl Counter<'_> {
                 Role::Jump => leaving.find(|edge| matches!(edge.kind, EdgeKind::Taken | EdgeKind::Jump)),
                 Role::FallThrough => leaving.find(|edge| edge.kind == EdgeKind::FallThrough),
                 // callgrind's mispredictions of a branch that was never taken.
-                Role::None if self.code[from].flow() == Flow::Conditional => leaving.find(|edge| edge.kind == EdgeKind::FallThrough),
+                Role::None if self.code[from].flow() == Flow::Conditional => {
+                    leaving.find(|edge| edge.kind == EdgeKind::FallThrough)
+                }
                 _ => None,
             };
             if let Some(edge) = edge {
@@ -181,13 +210,18 @@ impl Counter<'_> {
             return;
         }
         let block_of = |at: u32| blocks.partition_point(|(block, _)| block.instructions().end <= at as usize) as u32;
-        let mut unexplained: Vec<i64> = blocks.iter().map(|(block, _)| cells[block.instructions().start].executions).collect();
-        edges.iter().for_each(|edge| unexplained[edge.to as usize] = (unexplained[edge.to as usize] - edge.executions).max(0));
+        let mut unexplained: Vec<i64> =
+            blocks.iter().map(|(block, _)| cells[block.instructions().start].executions).collect();
+        edges
+            .iter()
+            .for_each(|edge| unexplained[edge.to as usize] = (unexplained[edge.to as usize] - edge.executions).max(0));
         for &(call, pad) in &self.structure.landing_pads {
             let (from, to, cell) = (block_of(call), block_of(pad), &cells[call as usize]);
             let thrown = (cell.executions - cell.onward).clamp(0, unexplained[to as usize]);
             let first = edges.partition_point(|edge| edge.from < from);
-            if let Some(edge) = edges.0[first..].iter_mut().find(|edge| (edge.to, edge.kind) == (to, EdgeKind::Exception)) {
+            if let Some(edge) =
+                edges.0[first..].iter_mut().find(|edge| (edge.to, edge.kind) == (to, EdgeKind::Exception))
+            {
                 increase(&mut edge.executions, thrown);
                 edge.evidence = if self.is_sampled { Evidence::Estimated } else { Evidence::Inferred };
                 unexplained[to as usize] -= thrown;

@@ -37,7 +37,16 @@ impl Quality {
     }
 }
 
-type Decoded<'a> = (&'a Function, &'a Code, &'a Structure, &'a Blocks, &'a FunctionFit, Option<&'a Records>, &'a mut Edges, &'a mut Steps);
+type Decoded<'a> = (
+    &'a Function,
+    &'a Code,
+    &'a Structure,
+    &'a Blocks,
+    &'a FunctionFit,
+    Option<&'a Records>,
+    &'a mut Edges,
+    &'a mut Steps,
+);
 
 pub fn infer(
     binary: Res<Binary>,
@@ -56,38 +65,53 @@ pub fn infer(
     if !inputs.has_profile() {
         return;
     }
-    let attached = |own: &Records| -> Vec<_> { own.leaving.iter().chain(&own.arriving).filter_map(|it| records.get(*it).ok()).collect() };
+    let attached = |own: &Records| -> Vec<_> {
+        own.leaving.iter().chain(&own.arriving).filter_map(|it| records.get(*it).ok()).collect()
+    };
     let mut decoded: Vec<_> = decoded.iter_mut().collect();
-    let mut counted: Vec<Option<Counted>> = binary.functions().iter().map(|_| None).collect();
-    let mut recount = |counted: &mut [Option<Counted>], is_sampled, losses: &Losses, is_wanted: &(dyn Fn(FunctionId) -> bool + Sync)| {
+    let mut counted: Vec<Option<Box<Counted>>> = binary.functions().iter().map(|_| None).collect();
+    let mut recount = |counted: &mut [Option<Box<Counted>>],
+                       is_sampled,
+                       losses: &Losses,
+                       is_wanted: &(dyn Fn(FunctionId) -> bool + Sync)| {
         let wanted = decoded.par_iter_mut().filter(|(function, ..)| is_wanted(function.id));
-        let results = wanted.map_init(Scratch::default, |scratch, (function, code, structure, blocks, own_fit, own, edges, steps)| {
-            let Some(records) = own.map(attached) else {
-                let (hits, evidence) = unrecorded(is_sampled);
-                return (function.id, Counted::flat(hits, evidence, edges));
-            };
-            let starts_here = |(record, it): &(&BranchRecord, &Attachment)| {
-                record.kind != RecordKind::Memory && Spot::index_in(it.from, function.id).is_some()
-            };
-            let counter = Counter {
-                binary: &binary,
-                function: function.id,
-                code,
-                structure,
-                records: &records,
-                habits: fit.habits,
-                is_sampled,
-                is_silent: !records.iter().any(starts_here),
-                lost_calls: losses.calls.get(&function.id).map_or(&[], Vec::as_slice),
-            };
-            if own_fit.is_stale() || code.is_empty() {
-                let hits = Some(counter.recorded_hits()).filter(|hits| *hits > 0);
-                return (function.id, Counted::flat(Hits::new(hits, FunctionState::Stale), Evidence::Unknown, edges));
-            }
-            let blocks: Vec<_> = blocks.iter().filter_map(|entity| shapes.get(entity).ok()).collect();
-            (function.id, counter.count_function(&blocks, edges, steps, scratch))
-        });
-        results.collect::<Vec<_>>().into_iter().for_each(|(id, result)| counted[id.index()] = Some(result));
+        let results = wanted.map_init(
+            Scratch::default,
+            |scratch, (function, code, structure, blocks, own_fit, own, edges, steps)| {
+                let Some(records) = own.map(attached) else {
+                    let (hits, evidence) = unrecorded(is_sampled);
+                    return (function.id, Counted::flat(hits, evidence, edges));
+                };
+                let starts_here = |(record, it): &(&BranchRecord, &Attachment)| {
+                    record.kind != RecordKind::Memory && Spot::index_in(it.from, function.id).is_some()
+                };
+                let counter = Counter {
+                    binary: &binary,
+                    function: function.id,
+                    code,
+                    structure,
+                    records: &records,
+                    habits: fit.habits,
+                    is_sampled,
+                    is_silent: !records.iter().any(starts_here),
+                    lost_calls: losses.calls.get(&function.id).map_or(&[], Vec::as_slice),
+                };
+                if own_fit.is_stale() || code.is_empty() {
+                    let hits = Some(counter.recorded_hits()).filter(|hits| *hits > 0);
+                    return (
+                        function.id,
+                        Counted::flat(Hits::new(hits, FunctionState::Stale), Evidence::Unknown, edges),
+                    );
+                }
+                let blocks: Vec<_> = blocks.iter().filter_map(|entity| shapes.get(entity).ok()).collect();
+                (function.id, counter.count_function(&blocks, edges, steps, scratch))
+            },
+        );
+        results
+            .map(|(id, result)| (id, Box::new(result)))
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|(id, result)| counted[id.index()] = Some(result));
     };
 
     let profile = &inputs.bound.profile;
@@ -104,7 +128,9 @@ pub fn infer(
     }
     let entries_of = |id: FunctionId| {
         let own = record_lists.get(entities.get(id)).map(attached).unwrap_or_default().into_iter();
-        let entries = own.filter(|(record, it)| record.basis == Basis::Flow && it.role != Role::Jump && Spot::index_in(it.to, id) == Some(0));
+        let entries = own.filter(|(record, it)| {
+            record.basis == Basis::Flow && it.role != Role::Jump && Spot::index_in(it.to, id) == Some(0)
+        });
         entries.map(|(record, it)| Entry { role: it.role, from: it.from, count: record.count }).collect()
     };
     let lacks_returns = kind == ProfileKind::Exact && fit.habits.lists_calls && !fit.habits.lists_returns;
@@ -117,13 +143,22 @@ pub fn infer(
         losses = next;
     }
 
-    let mut all_hits: Vec<Hits> = counted.iter().map(|it| it.as_ref().map_or(unrecorded(kind != ProfileKind::Exact).0, |it| it.hits)).collect();
-    let silent: Vec<FunctionId> = (0..).map(FunctionId).zip(&all_hits).filter(|(_, it)| it.state == FunctionState::Unknown).map(|(id, _)| id).collect();
+    let mut all_hits: Vec<Hits> =
+        counted.iter().map(|it| it.as_ref().map_or(unrecorded(kind != ProfileKind::Exact).0, |it| it.hits)).collect();
+    let silent: Vec<FunctionId> = (0..)
+        .map(FunctionId)
+        .zip(&all_hits)
+        .filter(|(_, it)| it.state == FunctionState::Unknown)
+        .map(|(id, _)| id)
+        .collect();
     if kind == ProfileKind::Exact {
         doubt_callees(&binary, silent.clone(), &mut all_hits);
     }
-    for (function, .., edges, _) in decoded.iter_mut().filter(|it| all_hits[it.0.id.index()] == Hits::new(None, FunctionState::Unknown)) {
-        counted[function.id.index()] = Some(Counted::flat(all_hits[function.id.index()], Evidence::Unknown, edges));
+    for (function, .., edges, _) in
+        decoded.iter_mut().filter(|it| all_hits[it.0.id.index()] == Hits::new(None, FunctionState::Unknown))
+    {
+        counted[function.id.index()] =
+            Some(Box::new(Counted::flat(all_hits[function.id.index()], Evidence::Unknown, edges)));
     }
     for (function, mut hits) in &mut functions {
         *hits = all_hits[function.owner.index()];
@@ -154,10 +189,12 @@ fn unrecorded(is_sampled: bool) -> (Hits, Evidence) {
 }
 
 /// In address order, so that rounding does not depend on the number of cores.
-fn sum_balances(counted: &[Option<Counted>]) -> [Balance; Basis::ALL.len()] {
+fn sum_balances(counted: &[Option<Box<Counted>>]) -> [Balance; Basis::ALL.len()] {
     let mut sums = [Balance::default(); Basis::ALL.len()];
     for own in counted.iter().flatten() {
-        sums.iter_mut().zip(own.balance).for_each(|(sum, it)| *sum = Balance { stray: sum.stray + it.stray, total: sum.total + it.total });
+        sums.iter_mut()
+            .zip(own.balance)
+            .for_each(|(sum, it)| *sum = Balance { stray: sum.stray + it.stray, total: sum.total + it.total });
     }
     sums
 }
@@ -165,14 +202,18 @@ fn sum_balances(counted: &[Option<Counted>]) -> [Balance; Basis::ALL.len()] {
 /// BOLT's formats look the same whether they are exact or sampled, but only an exact profile conserves flow.
 fn judge_kind(inputs: &Inputs, balances: &[Balance]) -> Result<ProfileKind, Error> {
     let sources = &inputs.bound.profile.sources;
-    let undeclared = [Basis::Flow, Basis::Runs].map(|basis| balances[basis as usize]).into_iter().filter(|it| it.total > 0.0);
+    let undeclared =
+        [Basis::Flow, Basis::Runs].map(|basis| balances[basis as usize]).into_iter().filter(|it| it.total > 0.0);
     let measured = undeclared.filter(|_| sources.iter().any(|source| source.kind.is_none())).map(|balance| {
         if balance.stray <= EXACT_IMBALANCE * balance.total { ProfileKind::Exact } else { ProfileKind::BranchSamples }
     });
     let kinds: Vec<ProfileKind> = inputs.bound.profile.declared_kind().into_iter().chain(measured).collect();
     if kinds.iter().any(|kind| *kind != kinds[0]) {
-        let cause = format!("of {}, some are exact and some are sampled", some_of(sources.iter().map(|source| &source.path)));
-        return Err(Error::new(format_args!("{cause}; unlike profiles cannot be added up, so analyse them separately")));
+        let cause =
+            format!("of {}, some are exact and some are sampled", some_of(sources.iter().map(|source| &source.path)));
+        return Err(Error::new(format_args!(
+            "{cause}; unlike profiles cannot be added up, so analyse them separately"
+        )));
     }
     Ok(kinds.first().copied().unwrap_or(ProfileKind::Exact))
 }
@@ -180,7 +221,9 @@ fn judge_kind(inputs: &Inputs, balances: &[Balance]) -> Result<ProfileKind, Erro
 /// A function that only unrecorded code calls has no records either, so it must not pass for one that never ran.
 fn doubt_callees(binary: &Binary, mut pending: Vec<FunctionId>, hits: &mut [Hits]) {
     while let Some(caller) = pending.pop() {
-        for callee in Code::decode(binary, caller).iter().filter_map(|instruction| binary.function_at(instruction.target()?)) {
+        for callee in
+            Code::decode(binary, caller).iter().filter_map(|instruction| binary.function_at(instruction.target()?))
+        {
             if hits[callee.owner.index()].state == FunctionState::NeverRan {
                 hits[callee.owner.index()] = Hits::new(None, FunctionState::Unknown);
                 pending.push(callee.owner);
@@ -191,7 +234,8 @@ fn doubt_callees(binary: &Binary, mut pending: Vec<FunctionId>, hits: &mut [Hits
 
 /// Observations per instruction, in the hottest blocks that make up 99% of the work.
 fn density(counts: &Query<(&Block, &mut BlockCounts)>, kind: ProfileKind) -> Option<f64> {
-    let mut blocks: Vec<(i64, usize)> = counts.iter().map(|(block, it)| (it.executions, block.instructions().len())).filter(|it| it.0 > 0).collect();
+    let mut blocks: Vec<(i64, usize)> =
+        counts.iter().map(|(block, it)| (it.executions, block.instructions().len())).filter(|it| it.0 > 0).collect();
     blocks.sort_unstable_by(|a, b| b.cmp(a));
     let work = |(executions, size): &(i64, usize)| *executions as f64 * *size as f64;
     let (wanted, mut covered, mut instructions) = (0.99 * blocks.iter().map(work).sum::<f64>(), 0.0, 0);
@@ -204,7 +248,13 @@ fn density(counts: &Query<(&Block, &mut BlockCounts)>, kind: ProfileKind) -> Opt
     (instructions > 0).then(|| covered / scale / instructions as f64)
 }
 
-fn report_silent(binary: &Binary, mut silent: Vec<FunctionId>, hits: &[Hits], kind: ProfileKind, diagnostics: &Diagnostics) {
+fn report_silent(
+    binary: &Binary,
+    mut silent: Vec<FunctionId>,
+    hits: &[Hits],
+    kind: ProfileKind,
+    diagnostics: &Diagnostics,
+) {
     if silent.is_empty() {
         return;
     }

@@ -14,16 +14,21 @@ pub use attach::Attachment;
 pub(crate) use attach::Role;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Block, BlockCounts, Blocks, EdgeKind, Edges, Function, Steps};
+pub(crate) use fit::LEAST_FIT;
 pub use fit::{Fit, Force, FunctionFit, Tally};
-pub(crate) use infer::infer;
 pub use infer::Quality;
+pub(crate) use infer::infer;
 pub use samples::SAMPLE_SCALE;
 
 use crate::cfg::{self, Code};
 use crate::{Diagnostic, Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.require(attach_plugin).accompany::<Blocks, Steps>().insert_resource(Quality::default()).insert_resource(cfg::WantBlocks);
+    engine
+        .require(attach_plugin)
+        .accompany::<Blocks, Steps>()
+        .insert_resource(Quality::default())
+        .insert_resource(cfg::WantBlocks);
     engine.add_systems(Stage::Infer, infer);
 }
 
@@ -39,7 +44,8 @@ pub(crate) fn saturated() -> Diagnostic {
 
 /// Shares `total` out in proportion to `weights`, in whole numbers that add up to it unless all weights are 0.
 pub(crate) fn apportion(total: i64, weights: &[i64]) -> Vec<i64> {
-    let (mut left, mut weight_left) = (i128::from(total), weights.iter().map(|weight| i128::from(*weight)).sum::<i128>());
+    let (mut left, mut weight_left) =
+        (i128::from(total), weights.iter().map(|weight| i128::from(*weight)).sum::<i128>());
     let share = |weight: &i64| {
         let share = (left * i128::from(*weight) + weight_left / 2).checked_div(weight_left).unwrap_or(0);
         (left, weight_left) = (left - share, weight_left - i128::from(*weight));
@@ -52,11 +58,15 @@ pub(crate) fn apportion(total: i64, weights: &[i64]) -> Vec<i64> {
 /// A run ends at each call, and spans blocks as far as fall-throughs carry it.
 pub(crate) fn runs_from_counts(world: &mut World) -> Vec<(Address, Address, i64)> {
     let mut runs = Vec::new();
-    for (code, members, edges, steps) in world.query_filtered::<(&Code, &Blocks, &Edges, &Steps), With<Function>>().iter(world) {
+    for (code, members, edges, steps) in
+        world.query_filtered::<(&Code, &Blocks, &Edges, &Steps), With<Function>>().iter(world)
+    {
         let mut open: Vec<(Address, i64)> = Vec::new();
         let mut running = 0;
         for (index, entity) in members.iter().enumerate().filter(|_| !code.is_empty()) {
-            let (Some(block), Some(counts)) = (world.get::<Block>(entity), world.get::<BlockCounts>(entity)) else { continue };
+            let (Some(block), Some(counts)) = (world.get::<Block>(entity), world.get::<BlockCounts>(entity)) else {
+                continue;
+            };
             let fall_through = edges.leaving(index).iter().find(|edge| edge.kind == EdgeKind::FallThrough);
             for at in block.instructions() {
                 let executions = steps.executions_at(index, counts, at).unwrap_or(0);

@@ -4,7 +4,9 @@
 //! costs `n x - s ln x`, which is convex. So the best counts that conserve flow are a minimum-cost circulation.
 //! It pools the samples of blocks that must run equally often, and fills in those that no sample hit.
 
-use dynoscope_schemas::{Block, BlockCounts, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind, Shape, Terminator};
+use dynoscope_schemas::{
+    Block, BlockCounts, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind, Shape, Terminator,
+};
 
 use super::attach::Spot;
 use super::cells::Counter;
@@ -33,11 +35,21 @@ pub fn estimate(counter: &Counter, blocks: &[(&Block, &Shape)], edges: &mut Edge
     let (entrance, exit, outside) = (|block: usize| 2 * block, |block: usize| 2 * block + 1, 2 * blocks.len());
     let mut network = Network::new(outside + 1);
     for (index, (_, shape)) in blocks.iter().enumerate() {
-        network.add(entrance(index), exit(index), shape.mix.instructions.into(), samples[index] / shrink * SAMPLE_SCALE as f64);
+        network.add(
+            entrance(index),
+            exit(index),
+            shape.mix.instructions.into(),
+            samples[index] / shrink * SAMPLE_SCALE as f64,
+        );
     }
     let (mut is_entered, mut is_left) = (vec![false; blocks.len()], vec![false; blocks.len()]);
     for edge in edges.iter() {
-        network.add(exit(edge.from as usize), entrance(edge.to as usize), if edge.kind == EdgeKind::Exception { UNUSUAL } else { 0.0 }, 0.0);
+        network.add(
+            exit(edge.from as usize),
+            entrance(edge.to as usize),
+            if edge.kind == EdgeKind::Exception { UNUSUAL } else { 0.0 },
+            0.0,
+        );
         (is_left[edge.from as usize], is_entered[edge.to as usize]) = (true, true);
     }
     let entry = network.add(outside, entrance(0), 0.0, 0.0);
@@ -45,7 +57,8 @@ pub fn estimate(counter: &Counter, blocks: &[(&Block, &Shape)], edges: &mut Edge
     for (index, (_, shape)) in blocks.iter().enumerate() {
         use Terminator::*;
         let cost = match shape.terminator {
-            Return | TailCall | ForwardTailCall | BackwardTailCall | IndirectTailCall | UnresolvedJump | StubJump | VeneerJump => Some(0.0),
+            Return | TailCall | ForwardTailCall | BackwardTailCall | IndirectTailCall | UnresolvedJump | StubJump
+            | VeneerJump => Some(0.0),
             _ => (!is_left[index]).then_some(UNUSUAL),
         };
         exits.push(cost.map(|cost| network.add(exit(index), outside, cost, 0.0)));
@@ -56,15 +69,19 @@ pub fn estimate(counter: &Counter, blocks: &[(&Block, &Shape)], edges: &mut Edge
     let flows: Vec<i64> = network.solve().into_iter().map(|flow| (flow as f64 * shrink) as i64).collect();
 
     // It ran, so it was entered, however seldom beside the turns of its loops.
-    let mut counted = Counted::flat(Hits::new(Some(flows[entry].max(1)), FunctionState::Ran), Evidence::Estimated, edges);
+    let mut counted =
+        Counted::flat(Hits::new(Some(flows[entry].max(1)), FunctionState::Ran), Evidence::Estimated, edges);
     edges.0.iter_mut().zip(&flows[blocks.len()..]).for_each(|(edge, flow)| edge.executions = *flow);
     for (index, (block, _)) in blocks.iter().enumerate().filter(|(index, _)| flows[*index] > 0) {
         let mut counts = BlockCounts::whole(flows[index], Evidence::Estimated);
-        counts.taken = match (blocks[index].1.terminator, edges.leaving(index).iter().find(|edge| edge.kind == EdgeKind::Taken)) {
-            (_, Some(taken)) => taken.executions,
-            (Terminator::ForwardTailCall | Terminator::BackwardTailCall, _) => exits[index].map_or(0, |arc| flows[arc]),
-            _ => 0,
-        };
+        counts.taken =
+            match (blocks[index].1.terminator, edges.leaving(index).iter().find(|edge| edge.kind == EdgeKind::Taken)) {
+                (_, Some(taken)) => taken.executions,
+                (Terminator::ForwardTailCall | Terminator::BackwardTailCall, _) => {
+                    exits[index].map_or(0, |arc| flows[arc])
+                }
+                _ => 0,
+            };
         counted.blocks.push((block.instructions().start as u32, counts));
     }
     counted

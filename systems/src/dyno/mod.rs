@@ -4,7 +4,9 @@ pub mod opcodes;
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{BlockCounts, Blocks, Counter, Counters, DynoStats, Evidence, Function, Mix, Shape, Step, Steps, Terminator};
+use dynoscope_schemas::{
+    BlockCounts, Blocks, Counter, Counters, DynoStats, Evidence, Function, Mix, Shape, Step, Steps, Terminator,
+};
 use rayon::prelude::*;
 
 use crate::{Diagnostics, Engine, Stage, count};
@@ -73,10 +75,14 @@ pub(crate) fn add_block(counters: &mut Counters, shape: &Shape, counts: &BlockCo
     counters.add(Counter::PltCalls, executed(shape, counts, steps, |mix| mix.plt_calls));
     counters.add(Counter::Mispredicts, counts.mispredicts);
     let (all, taken) = (counts.completions, counts.taken);
-    let mut add = |amounts: &[(Counter, i64)]| amounts.iter().for_each(|(counter, amount)| counters.add(*counter, *amount));
-    let forward = [(Counter::ForwardBranches, all), (Counter::ForwardBranchesTaken, taken), (Counter::TailCalls, taken)];
-    let backward = [(Counter::BackwardBranches, all), (Counter::BackwardBranchesTaken, taken), (Counter::TailCalls, taken)];
-    let indirect = |inside| [(inside, (all - taken).max(0)), (Counter::TailCalls, taken), (Counter::IndirectTailCalls, taken)];
+    let mut add =
+        |amounts: &[(Counter, i64)]| amounts.iter().for_each(|(counter, amount)| counters.add(*counter, *amount));
+    let forward =
+        [(Counter::ForwardBranches, all), (Counter::ForwardBranchesTaken, taken), (Counter::TailCalls, taken)];
+    let backward =
+        [(Counter::BackwardBranches, all), (Counter::BackwardBranchesTaken, taken), (Counter::TailCalls, taken)];
+    let indirect =
+        |inside| [(inside, (all - taken).max(0)), (Counter::TailCalls, taken), (Counter::IndirectTailCalls, taken)];
     match shape.terminator {
         Terminator::ForwardBranch => add(&forward[..2]),
         Terminator::BackwardBranch => add(&backward[..2]),

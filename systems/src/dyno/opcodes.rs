@@ -16,7 +16,10 @@ pub struct OpcodesPlugin(pub usize);
 
 impl Plugin for OpcodesPlugin {
     fn build(&self, engine: &mut Engine) {
-        engine.require(instructions::plugin).insert_resource(Histogram::new(self.0)).add_systems(Stage::Analyze, count_opcodes);
+        engine
+            .require(instructions::plugin)
+            .insert_resource(Histogram::new(self.0))
+            .add_systems(Stage::Analyze, count_opcodes);
     }
 }
 
@@ -68,12 +71,18 @@ impl Histogram {
     }
 }
 
-fn count_opcodes(binary: Res<Binary>, instructions: Query<(&Instruction, &Executions)>, mut histogram: ResMut<Histogram>) {
+fn count_opcodes(
+    binary: Res<Binary>,
+    instructions: Query<(&Instruction, &Executions)>,
+    mut histogram: ResMut<Histogram>,
+) {
     const CHUNK: usize = 1 << 16;
     let places = histogram.places;
     let count = |(instructions, counts): (&[Instruction], &[Executions])| {
         let mut part = Histogram::new(places);
-        for (instruction, executions) in instructions.iter().zip(counts).filter_map(|(it, count)| Some((it, count.get()?))) {
+        for (instruction, executions) in
+            instructions.iter().zip(counts).filter_map(|(it, count)| Some((it, count.get()?)))
+        {
             if executions > 0 {
                 part.add(binary.mnemonic(instruction), instruction.address(), executions);
             }
@@ -81,6 +90,8 @@ fn count_opcodes(binary: Res<Binary>, instructions: Query<(&Instruction, &Execut
         part
     };
     let tables: Vec<_> = instructions.contiguous_iter().into_iter().flatten().collect();
-    let chunks = tables.into_par_iter().flat_map(|(instructions, counts)| instructions.par_chunks(CHUNK).zip(counts.par_chunks(CHUNK)));
+    let chunks = tables
+        .into_par_iter()
+        .flat_map(|(instructions, counts)| instructions.par_chunks(CHUNK).zip(counts.par_chunks(CHUNK)));
     *histogram = chunks.map(count).reduce(|| Histogram::new(places), Histogram::merge);
 }

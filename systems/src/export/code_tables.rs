@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::*;
-use dynoscope_schemas::{Address, Block, BlockCounts, Blocks, Counter, Counters, DynoStats, Edges, Endpoint, Evidence, Executions};
+use dynoscope_schemas::{
+    Address, Block, BlockCounts, Blocks, Counter, Counters, DynoStats, Edges, Endpoint, Evidence, Executions,
+};
 use dynoscope_schemas::{Function, FunctionKind, FunctionState, Hits, Instruction, Instructions, ProfileKind, Shape};
 
 use super::Tables;
@@ -65,7 +67,8 @@ pub fn functions(
             size: function.size.into(),
             name: binary.name(function.id),
             demangled: binary.demangled(function.id),
-            aliases: Some(binary.aliases(function.id).collect::<Vec<_>>().join(" ")).filter(|aliases| !aliases.is_empty()),
+            aliases: Some(binary.aliases(function.id).collect::<Vec<_>>().join(" "))
+                .filter(|aliases| !aliases.is_empty()),
             kind: function.kind.label(),
             parent_address: is_part.then(|| binary.function(function.owner).address),
             symbol_file: binary.symbol_file(function.id),
@@ -74,9 +77,12 @@ pub fn functions(
             state: hits.state.label(),
             estimated: quality.is_estimated(),
             hit_count: hits.count,
-            samples: (quality.kind == Some(ProfileKind::PlainSamples) && !is_part).then(|| fit.map_or(0, |fit| fit.samples)),
+            samples: (quality.kind == Some(ProfileKind::PlainSamples) && !is_part)
+                .then(|| fit.map_or(0, |fit| fit.samples)),
             profile_fit: fit.and_then(FunctionFit::share),
-            counters: stats.and_then(DynoStats::get).or((hits.state == FunctionState::NeverRan && !is_part).then_some(&zeros)),
+            counters: stats
+                .and_then(DynoStats::get)
+                .or((hits.state == FunctionState::NeverRan && !is_part).then_some(&zeros)),
         })
     };
     // Names make these rows long, so smaller batches spread better over the cores.
@@ -90,43 +96,62 @@ pub fn blocks(
     instructions: Query<&Instruction>,
     tables: Res<Tables>,
 ) {
-    write_by_function(&tables, &functions, |(members, ..)| members.len(), |function, (members, code, loops), rows| {
-        for (index, (block, shape, counts)) in members.iter().filter_map(|entity| blocks.get(entity).ok()).enumerate() {
-            rows.push(BlockRow {
-                address: block.address,
-                function_address: function.address,
-                size: block.size.into(),
-                instruction_count: shape.mix.instructions.into(),
-                executions: counts.known_executions(),
-                evidence: counts.evidence.label(),
-                last_address: last_address(block, code, &instructions),
-                terminator: shape.terminator.label(),
-                mispredicts: known(counts.evidence, counts.mispredicts),
-                loop_depth: loops.depth_of(index).into(),
-            });
-        }
-    });
+    write_by_function(
+        &tables,
+        functions,
+        |(members, ..)| members.len(),
+        |function, (members, code, loops), rows| {
+            for (index, (block, shape, counts)) in
+                members.iter().filter_map(|entity| blocks.get(entity).ok()).enumerate()
+            {
+                rows.push(BlockRow {
+                    address: block.address,
+                    function_address: function.address,
+                    size: block.size.into(),
+                    instruction_count: shape.mix.instructions.into(),
+                    executions: counts.known_executions(),
+                    evidence: counts.evidence.label(),
+                    last_address: last_address(block, code, &instructions),
+                    terminator: shape.terminator.label(),
+                    mispredicts: known(counts.evidence, counts.mispredicts),
+                    loop_depth: loops.depth_of(index).into(),
+                });
+            }
+        },
+    );
 }
 
 fn last_address(block: &Block, code: &Instructions, instructions: &Query<&Instruction>) -> Address {
-    code.get(block.instructions().end - 1).and_then(|last| instructions.get(last).ok()).map_or(block.address, Instruction::address)
+    code.get(block.instructions().end - 1)
+        .and_then(|last| instructions.get(last).ok())
+        .map_or(block.address, Instruction::address)
 }
 
-pub fn edges(functions: Query<(&Function, (&Blocks, &Instructions, &Edges))>, blocks: Query<&Block>, instructions: Query<&Instruction>, tables: Res<Tables>) {
-    write_by_function(&tables, &functions, |(.., edges)| edges.len(), |function, (members, code, edges), rows| {
-        let block = |index: u32| blocks.get(members.get(index as usize)?).ok();
-        rows.extend(edges.iter().filter_map(|edge| {
-            Some(EdgeRow {
-                from_address: last_address(block(edge.from)?, code, &instructions),
-                to_address: block(edge.to)?.address,
-                function_address: function.address,
-                kind: edge.kind.label(),
-                executions: known(edge.evidence, edge.executions),
-                mispredicts: known(edge.evidence, edge.mispredicts),
-                evidence: edge.evidence.label(),
-            })
-        }));
-    });
+pub fn edges(
+    functions: Query<(&Function, (&Blocks, &Instructions, &Edges))>,
+    blocks: Query<&Block>,
+    instructions: Query<&Instruction>,
+    tables: Res<Tables>,
+) {
+    write_by_function(
+        &tables,
+        functions,
+        |(.., edges)| edges.len(),
+        |function, (members, code, edges), rows| {
+            let block = |index: u32| blocks.get(members.get(index as usize)?).ok();
+            rows.extend(edges.iter().filter_map(|edge| {
+                Some(EdgeRow {
+                    from_address: last_address(block(edge.from)?, code, &instructions),
+                    to_address: block(edge.to)?.address,
+                    function_address: function.address,
+                    kind: edge.kind.label(),
+                    executions: known(edge.evidence, edge.executions),
+                    mispredicts: known(edge.evidence, edge.mispredicts),
+                    evidence: edge.evidence.label(),
+                })
+            }));
+        },
+    );
 }
 
 pub fn instructions(
@@ -136,74 +161,110 @@ pub fn instructions(
     instructions: Query<(&Instruction, &Executions)>,
     tables: Res<Tables>,
 ) {
-    write_by_function(&tables, &functions, |(_, code)| code.len(), |function, (members, code), rows| {
-        for block in members.iter().filter_map(|entity| blocks.get(entity).ok()) {
-            let own = block.instructions().filter_map(|at| instructions.get(code.get(at)?).ok());
-            rows.extend(own.map(|(instruction, executions)| InstructionRow {
-                address: instruction.address(),
-                block_address: block.address,
-                function_address: function.address,
-                size: instruction.size().into(),
-                mnemonic: binary.mnemonic(instruction),
-                executions: executions.get(),
-            }));
-        }
-    });
+    write_by_function(
+        &tables,
+        functions,
+        |(_, code)| code.len(),
+        |function, (members, code), rows| {
+            for block in members.iter().filter_map(|entity| blocks.get(entity).ok()) {
+                let own = block.instructions().filter_map(|at| instructions.get(code.get(at)?).ok());
+                rows.extend(own.map(|(instruction, executions)| InstructionRow {
+                    address: instruction.address(),
+                    block_address: block.address,
+                    function_address: function.address,
+                    size: instruction.size().into(),
+                    mnemonic: binary.mnemonic(instruction),
+                    executions: executions.get(),
+                }));
+            }
+        },
+    );
 }
 
 pub fn calls(binary: Res<Binary>, inputs: Res<Inputs>, functions: Query<(&Function, &Calls)>, tables: Res<Tables>) {
     let (binary, bound) = (&*binary, &*inputs.bound);
     let identities = super::input_tables::identities(bound);
     let identities = &identities;
-    write_by_function(&tables, &functions, |calls| calls.0.len(), |function, calls, rows| {
-        rows.extend(calls.0.iter().map(|call| {
-            let (home, address, id) = match call.callee {
-                Endpoint::Here(address) => (Some(binary), Some(address), Some(binary.id())),
-                Endpoint::Other { space, offset, .. } => {
-                    let id = identities[space as usize].as_ref().map(|(id, _)| id.as_str());
-                    let is_linked = identities[space as usize].as_ref().is_some_and(|(_, it)| *it == dynoscope_schemas::AddressSpace::Link);
-                    (bound.owner(space).map(|owner| &bound.binaries[owner]), is_linked.then_some(Address(offset)), id)
+    write_by_function(
+        &tables,
+        functions,
+        |calls| calls.0.len(),
+        |function, calls, rows| {
+            rows.extend(calls.0.iter().map(|call| {
+                let (home, address, id) = match call.callee {
+                    Endpoint::Here(address) => (Some(binary), Some(address), Some(binary.id())),
+                    Endpoint::Other { space, offset, .. } => {
+                        let id = identities[space as usize].as_ref().map(|(id, _)| id.as_str());
+                        let is_linked = identities[space as usize]
+                            .as_ref()
+                            .is_some_and(|(_, it)| *it == dynoscope_schemas::AddressSpace::Link);
+                        (
+                            bound.owner(space).map(|owner| &bound.binaries[owner]),
+                            is_linked.then_some(Address(offset)),
+                            id,
+                        )
+                    }
+                    _ => (None, None, None),
+                };
+                CallRow {
+                    address: call.address,
+                    caller_address: function.address,
+                    callee_address: address,
+                    callee_binary_id: id,
+                    callee_name: home.and_then(|home| Some(home.name(home.function_at(address?)?.id))),
+                    kind: call.kind,
+                    executions: known(call.evidence, call.executions),
+                    mispredicts: known(call.evidence, call.mispredicts),
+                    evidence: call.evidence.label(),
                 }
-                _ => (None, None, None),
-            };
-            CallRow {
-                address: call.address,
-                caller_address: function.address,
-                callee_address: address,
-                callee_binary_id: id,
-                callee_name: home.and_then(|home| Some(home.name(home.function_at(address?)?.id))),
-                kind: call.kind,
-                executions: known(call.evidence, call.executions),
-                mispredicts: known(call.evidence, call.mispredicts),
-                evidence: call.evidence.label(),
-            }
-        }));
-    });
+            }));
+        },
+    );
 }
 
-pub fn loops(functions: Query<(&Function, (&Blocks, &Loops))>, blocks: Query<(&Block, &BlockCounts)>, sources: Res<Sources>, tables: Res<Tables>) {
+pub fn loops(
+    functions: Query<(&Function, (&Blocks, &Loops))>,
+    blocks: Query<(&Block, &BlockCounts)>,
+    sources: Res<Sources>,
+    tables: Res<Tables>,
+) {
     let sources = &*sources;
-    write_by_function(&tables, &functions, |(_, loops)| loops.all.len(), |function, (members, loops), rows| {
-        let (first, header_of) = (rows.len(), |index: usize| blocks.get(members.get(loops.all[index].header)?).ok());
-        for (own, (header, counts)) in loops.all.iter().enumerate().filter_map(|(index, own)| Some((own, header_of(index)?))) {
-            let iterations = counts.known_executions();
-            let entries = iterations.map(|iterations| (iterations - own.repeats).max(0));
-            let (file, line) = file_and_line(sources.of(function.id).filter(|_| iterations > Some(0)).and_then(|lines| lines.site(header.address)));
-            rows.push(LoopRow {
-                address: header.address,
-                function_address: function.address,
-                parent_address: own.parent.and_then(header_of).map(|(header, _)| header.address),
-                depth: own.depth.into(),
-                entries,
-                iterations,
-                mean_trip_count: entries.filter(|entries| *entries > 0).map(|entries| counts.executions as f64 / entries as f64),
-                instructions: known(counts.evidence, own.instructions),
-                file,
-                line,
-            });
-        }
-        rows[first..].sort_by_key(|row| row.address);
-    });
+    write_by_function(
+        &tables,
+        functions,
+        |(_, loops)| loops.all.len(),
+        |function, (members, loops), rows| {
+            let (first, header_of) =
+                (rows.len(), |index: usize| blocks.get(members.get(loops.all[index].header)?).ok());
+            for (own, (header, counts)) in
+                loops.all.iter().enumerate().filter_map(|(index, own)| Some((own, header_of(index)?)))
+            {
+                let iterations = counts.known_executions();
+                let entries = iterations.map(|iterations| (iterations - own.repeats).max(0));
+                let (file, line) = file_and_line(
+                    sources
+                        .of(function.id)
+                        .filter(|_| iterations > Some(0))
+                        .and_then(|lines| lines.site(header.address)),
+                );
+                rows.push(LoopRow {
+                    address: header.address,
+                    function_address: function.address,
+                    parent_address: own.parent.and_then(header_of).map(|(header, _)| header.address),
+                    depth: own.depth.into(),
+                    entries,
+                    iterations,
+                    mean_trip_count: entries
+                        .filter(|entries| *entries > 0)
+                        .map(|entries| counts.executions as f64 / entries as f64),
+                    instructions: known(counts.evidence, own.instructions),
+                    file,
+                    line,
+                });
+            }
+            rows[first..].sort_by_key(|row| row.address);
+        },
+    );
 }
 
 pub fn totals(totals: Res<Totals>, quality: Res<Quality>, histogram: Res<Histogram>, tables: Res<Tables>) {
@@ -220,33 +281,58 @@ pub fn totals(totals: Res<Totals>, quality: Res<Quality>, histogram: Res<Histogr
 }
 
 pub fn lines(binary: Res<Binary>, sources: Res<Sources>, tables: Res<Tables>) {
-    let describe = |frame: &Frame| format!("{} at {}:{}", frame.function.as_deref().unwrap_or("??"), frame.file, frame.line.unwrap_or(0));
+    let describe = |frame: &Frame| {
+        format!("{} at {}:{}", frame.function.as_deref().unwrap_or("??"), frame.file, frame.line.unwrap_or(0))
+    };
     let functions = sources.all().iter().map(|(id, lines)| (binary.function(*id), lines));
-    write_by_function(&tables, functions, |lines| lines.ranges.len(), |function, lines, rows| {
-        rows.extend(lines.ranges.iter().map(|range| LineRow {
-            address: range.address,
-            size: range.size as i64,
-            function_address: function.address,
-            file: &range.frames[0].file,
-            line: range.frames[0].line.map(i64::from),
-            inline_depth: range.frames.len() as i64 - 1,
-            inline_chain: (range.frames.len() > 1).then(|| range.frames.iter().map(describe).collect::<Vec<_>>().join("\n")),
-        }));
-    });
+    write_by_function(
+        &tables,
+        functions,
+        |lines| lines.ranges.len(),
+        |function, lines, rows| {
+            rows.extend(lines.ranges.iter().map(|range| LineRow {
+                address: range.address,
+                size: range.size as i64,
+                function_address: function.address,
+                file: &range.frames[0].file,
+                line: range.frames[0].line.map(i64::from),
+                inline_depth: range.frames.len() as i64 - 1,
+                inline_chain:
+                    (range.frames.len() > 1).then(|| range.frames.iter().map(describe).collect::<Vec<_>>().join("\n")),
+            }));
+        },
+    );
 }
 
-pub fn disassembly(binary: Res<Binary>, functions: Query<(&Function, &DynoStats, &Instructions)>, instructions: Query<(&Instruction, &Executions)>, tables: Res<Tables>) {
-    let mut hot: Vec<_> = functions.iter().filter_map(|(function, stats, code)| Some((stats.get()?[Counter::Instructions], function, code))).collect();
+pub fn disassembly(
+    binary: Res<Binary>,
+    functions: Query<(&Function, &DynoStats, &Instructions)>,
+    instructions: Query<(&Instruction, &Executions)>,
+    tables: Res<Tables>,
+) {
+    let mut hot: Vec<_> = functions
+        .iter()
+        .filter_map(|(function, stats, code)| Some((stats.get()?[Counter::Instructions], function, code)))
+        .collect();
     hot.sort_unstable_by_key(|(executed, function, _)| (Reverse(*executed), function.id));
     let (most_functions, mut room) = DISASSEMBLED;
-    let fits = |(executed, _, code): &(i64, &Function, &Instructions)| *executed > 0 && room.checked_sub(code.len()).map(|rest| room = rest).is_some();
+    let fits = |(executed, _, code): &(i64, &Function, &Instructions)| {
+        *executed > 0 && room.checked_sub(code.len()).map(|rest| room = rest).is_some()
+    };
     let chosen = hot.into_iter().take(most_functions).filter(fits).map(|(_, function, code)| (function, code));
-    write_by_function(&tables, chosen, |code| code.len(), |function, code, rows| {
-        rows.extend(code.iter().filter_map(|entity| instructions.get(entity).ok()).map(|(instruction, executions)| DisassemblyRow {
-            address: instruction.address(),
-            function_address: function.address,
-            text: binary.disassemble(instruction),
-            executions: executions.get(),
-        }));
-    });
+    write_by_function(
+        &tables,
+        chosen,
+        |code| code.len(),
+        |function, code, rows| {
+            rows.extend(code.iter().filter_map(|entity| instructions.get(entity).ok()).map(
+                |(instruction, executions)| DisassemblyRow {
+                    address: instruction.address(),
+                    function_address: function.address,
+                    text: binary.disassemble(instruction),
+                    executions: executions.get(),
+                },
+            ));
+        },
+    );
 }

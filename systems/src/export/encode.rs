@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
 use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
@@ -51,7 +51,9 @@ impl Table {
                 self.batches.iter().try_for_each(|batch| writer.write(batch))?;
                 writer.finish()
             };
-            return write().map_err(|error| if let arrow_schema::ArrowError::IoError(_, error) = error { error } else { io::Error::other(error) });
+            return write().map_err(|error| {
+                if let arrow_schema::ArrowError::IoError(_, error) = error { error } else { io::Error::other(error) }
+            });
         }
         let write = || {
             let (mut writer, _) = open(out, &self.schema)?;
@@ -64,7 +66,9 @@ impl Table {
             writer.close().map(drop)
         };
         write().map_err(|error| match error {
-            parquet::errors::ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |error| *error),
+            parquet::errors::ParquetError::External(cause) => {
+                cause.downcast().map_or_else(io::Error::other, |error| *error)
+            }
             _ => io::Error::other(error),
         })
     }
@@ -72,7 +76,8 @@ impl Table {
 
 /// Delta encoding, no dictionary on integers and zstd's fastest level are twice as fast as the defaults, and smaller.
 fn open<W: Write + Send>(out: W, schema: &SchemaRef) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
-    let mut metadata: Vec<_> = schema.metadata().iter().map(|(key, value)| KeyValue::new(key.clone(), value.clone())).collect();
+    let mut metadata: Vec<_> =
+        schema.metadata().iter().map(|(key, value)| KeyValue::new(key.clone(), value.clone())).collect();
     metadata.sort_by(|a, b| a.key.cmp(&b.key));
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
@@ -84,9 +89,9 @@ fn open<W: Write + Send>(out: W, schema: &SchemaRef) -> Result<(SerializedFileWr
     for field in schema.fields() {
         let path = || ColumnPath::new(vec![field.name().clone()]);
         properties = match field.data_type() {
-            DataType::Int64 | DataType::UInt64 => {
-                properties.set_column_dictionary_enabled(path(), false).set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED)
-            }
+            DataType::Int64 | DataType::UInt64 => properties
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED),
             _ => properties.set_column_dictionary_enabled(path(), !UNIQUE_TEXT.contains(&field.name().as_str())),
         };
     }
@@ -115,7 +120,8 @@ impl Encoder {
                 others.push(writer.close()?);
             }
         }
-        let constants = constants.iter().zip(&self.columns).map(|(text, column)| constant_column(column, text, batch.num_rows()));
+        let constants =
+            constants.iter().zip(&self.columns).map(|(text, column)| constant_column(column, text, batch.num_rows()));
         Ok(RowGroup { constants: constants.collect::<Result<_>>()?, others })
     }
 }
@@ -156,5 +162,15 @@ fn constant_column(column: &ColumnDescPtr, text: &str, rows: usize) -> Result<(b
         .set_statistics(Statistics::byte_array(value.clone(), value, None, Some(0), false))
         .build()?;
     let (bytes_written, rows_written) = (bytes.len() as u64, rows as u64);
-    Ok((bytes.into(), ColumnCloseResult { bytes_written, rows_written, metadata, bloom_filter: None, column_index: None, offset_index: None }))
+    Ok((
+        bytes.into(),
+        ColumnCloseResult {
+            bytes_written,
+            rows_written,
+            metadata,
+            bloom_filter: None,
+            column_index: None,
+            offset_index: None,
+        },
+    ))
 }

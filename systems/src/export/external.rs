@@ -34,7 +34,8 @@ struct Greeting {
 /// `binary_id` goes into the tables that lack that column.
 pub fn run(command: &str, timeout: Duration, output: &Output, binary_id: Option<&str>) -> Result<()> {
     let attempt = || {
-        let words = shlex::split(command).filter(|words| !words.is_empty()).ok_or("it is empty or has an open quote")?;
+        let words =
+            shlex::split(command).filter(|words| !words.is_empty()).ok_or("it is empty or has an open quote")?;
         let mut process = Command::new(&words[0]);
         process.args(&words[1..]).env("DYNOSCOPE_PLUGIN_PROTOCOL", PROTOCOL.to_string());
         // In a group of its own, so that whatever it starts can be stopped with it.
@@ -53,9 +54,13 @@ pub fn run(command: &str, timeout: Duration, output: &Output, binary_id: Option<
 
 fn converse(child: &mut Child, timeout: Duration, output: &Output) -> Result<Vec<u8>, String> {
     let start = Instant::now();
-    let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else { return Err("it has no pipes".into()) };
+    let (Some(stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {
+        return Err("it has no pipes".into());
+    };
     let messages = listen(stdout);
-    let too_slow = |limit: Duration, what: &str| format!("it did not {what} within {} s, and was stopped; --plugin-timeout allows longer", limit.as_secs_f64());
+    let too_slow = |limit: Duration, what: &str| {
+        format!("it did not {what} within {} s, and was stopped; --plugin-timeout allows longer", limit.as_secs_f64())
+    };
     let mut require_success = || loop {
         match child.try_wait().map_err(|error| error.to_string())? {
             Some(status) if status.success() => return Ok(()),
@@ -71,16 +76,24 @@ fn converse(child: &mut Child, timeout: Duration, output: &Output) -> Result<Vec
     }
     let example = r#"{"protocol": 1, "tables": ["functions"]}"#;
     let greeting: Greeting = serde_json::from_slice(&line).map_err(|_| {
-        format!("its first line is `{}`, but must be like {example}", line[..line.len().min(60)].trim_ascii().escape_ascii())
+        format!(
+            "its first line is `{}`, but must be like {example}",
+            line[..line.len().min(60)].trim_ascii().escape_ascii()
+        )
     })?;
     if greeting.protocol != PROTOCOL {
         return Err(format!("it speaks protocol {}, and this dynoscope speaks {PROTOCOL}", greeting.protocol));
     }
-    let table = |name: &String| output.batches(name).ok_or_else(|| format!("it asks for table `{name}`; there are {}", output.names().join(", ")));
+    let table = |name: &String| {
+        output
+            .batches(name)
+            .ok_or_else(|| format!("it asks for table `{name}`; there are {}", output.names().join(", ")))
+    };
     let wanted = greeting.tables.iter().map(table).collect::<Result<Vec<_>, _>>()?;
     // A plugin may stop reading early, so a broken pipe is no error.
     std::thread::spawn(move || send(stdin, &wanted));
-    let reply = messages.recv_timeout(timeout.saturating_sub(start.elapsed())).map_err(|_| too_slow(timeout, "finish"))?;
+    let reply =
+        messages.recv_timeout(timeout.saturating_sub(start.elapsed())).map_err(|_| too_slow(timeout, "finish"))?;
     if reply.len() as u64 >= OUTPUT_SIZE {
         return Err(format!("it wrote more than the limit of {OUTPUT_SIZE} bytes"));
     }
@@ -96,7 +109,8 @@ fn listen(stdout: impl Read + Send + 'static) -> Receiver<Vec<u8>> {
         let _ = reader.by_ref().take(1 << 16).read_until(b'\n', &mut line);
         sender.send(line)?;
         // Rubbish shows in its first bytes, however much of it there is.
-        let limit = if reader.fill_buf().is_ok_and(|start| start.first() == Some(&0xff)) { OUTPUT_SIZE } else { 1 << 20 };
+        let limit =
+            if reader.fill_buf().is_ok_and(|start| start.first() == Some(&0xff)) { OUTPUT_SIZE } else { 1 << 20 };
         let _ = reader.take(limit).read_to_end(&mut rest);
         sender.send(rest)
     });
@@ -113,17 +127,32 @@ fn send(stdin: ChildStdin, tables: &[(SchemaRef, Vec<RecordBatch>)]) -> Result<(
     Ok(())
 }
 
-fn read_tables(mut reply: &[u8], run_id: &str, binary_id: Option<&str>) -> Result<Vec<(String, SchemaRef, Vec<RecordBatch>)>, String> {
+fn read_tables(
+    mut reply: &[u8],
+    run_id: &str,
+    binary_id: Option<&str>,
+) -> Result<Vec<(String, SchemaRef, Vec<RecordBatch>)>, String> {
     let mut tables = Vec::new();
     while !reply.is_empty() {
-        let (schema, batches) = read_stream(&mut reply).map_err(|cause| format!("its output is no Arrow IPC stream ({cause}); print messages to standard error"))?;
-        let name = schema.metadata().get(TABLE_KEY).ok_or(format!("a table that it returned has no name; set the schema's metadata key {TABLE_KEY}"))?;
+        let (schema, batches) = read_stream(&mut reply).map_err(|cause| {
+            format!("its output is no Arrow IPC stream ({cause}); print messages to standard error")
+        })?;
+        let name = schema
+            .metadata()
+            .get(TABLE_KEY)
+            .ok_or(format!("a table that it returned has no name; set the schema's metadata key {TABLE_KEY}"))?;
         let ids = [("run_id", Some(run_id)), ("binary_id", binary_id)];
-        let missing: Vec<_> = ids.into_iter().filter(|(column, _)| schema.index_of(column).is_err()).filter_map(|(column, id)| Some((column, id?))).collect();
+        let missing: Vec<_> = ids
+            .into_iter()
+            .filter(|(column, _)| schema.index_of(column).is_err())
+            .filter_map(|(column, id)| Some((column, id?)))
+            .collect();
         let id_fields = missing.iter().map(|(column, _)| Field::new(*column, DataType::Utf8, false));
-        let stamped = stamp(name, id_fields.chain(schema.fields().iter().map(|field| (**field).clone())).collect()).map_err(|error| error.to_string())?;
+        let stamped = stamp(name, id_fields.chain(schema.fields().iter().map(|field| (**field).clone())).collect())
+            .map_err(|error| error.to_string())?;
         let with_ids = |batch: &RecordBatch| {
-            let columns = missing.iter().map(|(_, id)| repeated(id, batch.num_rows())).chain(batch.columns().iter().cloned());
+            let columns =
+                missing.iter().map(|(_, id)| repeated(id, batch.num_rows())).chain(batch.columns().iter().cloned());
             RecordBatch::try_new(stamped.clone(), columns.collect()).map_err(|error| error.to_string())
         };
         let batches = batches.iter().filter(|batch| batch.num_rows() > 0).map(with_ids).collect::<Result<_, _>>()?;
@@ -145,8 +174,10 @@ pub(super) fn read_stream(bytes: &mut &[u8]) -> Result<(SchemaRef, Vec<RecordBat
         if length == 0 {
             break;
         }
-        let message = arrow_ipc::root_as_message(rest.split_off(..length).ok_or(CUT)?).map_err(|_| "a message is malformed")?;
-        if message.header_as_record_batch().is_some_and(|batch| batch.length() as usize > bytes.len().saturating_mul(8)) {
+        let message =
+            arrow_ipc::root_as_message(rest.split_off(..length).ok_or(CUT)?).map_err(|_| "a message is malformed")?;
+        if message.header_as_record_batch().is_some_and(|batch| batch.length() as usize > bytes.len().saturating_mul(8))
+        {
             return Err("a batch claims more rows than it has bits".into());
         }
         rest.split_off(..message.bodyLength() as usize).ok_or(CUT)?;

@@ -22,7 +22,10 @@ const STAGING_PREFIX: &str = ".dynoscope-staging-";
 /// Fails now if [`publish`] would for what is already there, before time goes into a recording or an analysis.
 pub fn check(folder: &Path, format: Format) -> Result<()> {
     let names = dynoscope_schemas::tables::declarations().into_iter().map(|table| table.name.to_owned());
-    survey(folder, &file_names(names, format)).map(drop)
+    survey(folder, &file_names(names, format))?;
+    let absolute = std::path::absolute(folder).unwrap_or_default();
+    let existing = absolute.ancestors().find(|path| path.is_dir()).unwrap_or(&absolute);
+    tempfile::tempfile_in(existing).map(drop).map_err(|error| Error::io(folder, "write the tables there", &error))
 }
 
 pub fn publish(output: &Output, folder: &Path, format: Format) -> Result<()> {
@@ -32,8 +35,10 @@ pub fn publish(output: &Output, folder: &Path, format: Format) -> Result<()> {
     let files = file_names(names.iter().cloned(), format);
     let is_mount_point = |existing: fs::Metadata| parent.metadata().is_ok_and(|parent| parent.dev() != existing.dev());
     let holds_shell = std::env::current_dir().is_ok_and(|current| current.starts_with(&target));
-    let beside = (!holds_shell && !target.metadata().is_ok_and(is_mount_point)).then(|| Staging::new(parent).ok()).flatten();
-    let staging = beside.map_or_else(|| fs::create_dir_all(&target).and_then(|()| Staging::new(&target)), Ok).map_err(failed)?;
+    let beside =
+        (!holds_shell && !target.metadata().is_ok_and(is_mount_point)).then(|| Staging::new(parent).ok()).flatten();
+    let staging =
+        beside.map_or_else(|| fs::create_dir_all(&target).and_then(|()| Staging::new(&target)), Ok).map_err(failed)?;
     let write_table = |(name, file): (&String, &String)| match output.take(name) {
         Some(table) => table.write(format, File::create(staging.path().join(file))?),
         None => Ok(()),
@@ -45,7 +50,8 @@ pub fn publish(output: &Output, folder: &Path, format: Format) -> Result<()> {
     let _lock = File::open(parent).and_then(|parent| parent.lock().map(|()| parent));
     let (ours, foreign) = survey(&target, &files)?;
     let is_beside = staging.path().parent() == Some(parent);
-    if is_beside && (fs::rename(staging.path(), &target).is_ok() || exchange(staging.path(), &target, &foreign).is_ok()) {
+    if is_beside && (fs::rename(staging.path(), &target).is_ok() || exchange(staging.path(), &target, &foreign).is_ok())
+    {
         return Ok(());
     }
     // The folder cannot be replaced. With the old tables removed first, a kill here leaves too few, but never a mix.
@@ -62,7 +68,10 @@ pub fn write_file(path: &Path, pieces: &[impl AsRef<[u8]>]) -> Result<()> {
         }
         let target = resolve(path)?;
         let mut builder = tempfile::Builder::new();
-        let mut file = builder.prefix(".dynoscope-").permissions(fs::Permissions::from_mode(0o666)).tempfile_in(target.parent().unwrap_or(&target))?;
+        let mut file = builder
+            .prefix(".dynoscope-")
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(target.parent().unwrap_or(&target))?;
         write_to(file.as_file_mut())?;
         file.persist(&target).map(drop).map_err(|failure| failure.error)
     };
@@ -73,7 +82,9 @@ pub fn write_file(path: &Path, pieces: &[impl AsRef<[u8]>]) -> Result<()> {
 fn resolve(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize().or_else(|_| {
         let absolute = std::path::absolute(path)?;
-        let (Some(parent), Some(name)) = (absolute.parent(), absolute.file_name()) else { return Err(io::ErrorKind::NotFound.into()) };
+        let (Some(parent), Some(name)) = (absolute.parent(), absolute.file_name()) else {
+            return Err(io::ErrorKind::NotFound.into());
+        };
         fs::create_dir_all(parent)?;
         Ok(parent.canonicalize()?.join(name))
     })
@@ -87,7 +98,9 @@ fn file_names(tables: impl Iterator<Item = String>, format: Format) -> Vec<Strin
 fn survey(folder: &Path, needed: &[String]) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let entries = match folder.read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Default::default()),
-        Err(_) if folder.is_file() => return Err(Error::in_file(folder, "this is a file, and the output is a folder", "choose another with -o")),
+        Err(_) if folder.is_file() => {
+            return Err(Error::in_file(folder, "this is a file, and the output is a folder", "choose another with -o"));
+        }
         entries => entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()),
     };
     let mut entries = entries.map_err(|error| Error::io(folder, "use it as the output folder", &error))?;
@@ -95,7 +108,11 @@ fn survey(folder: &Path, needed: &[String]) -> Result<(Vec<PathBuf>, Vec<PathBuf
     entries.sort();
     let (ours, foreign): (Vec<_>, Vec<_>) = entries.into_iter().partition(|path| is_ours(path));
     match foreign.iter().find(|path| needed.iter().any(|name| path.ends_with(name))) {
-        Some(path) => Err(Error::in_file(path, "dynoscope did not write this file and will not overwrite it", "move it, or choose another folder with -o")),
+        Some(path) => Err(Error::in_file(
+            path,
+            "dynoscope did not write this file and will not overwrite it",
+            "move it, or choose another folder with -o",
+        )),
         None => Ok((ours, foreign)),
     }
 }
@@ -107,9 +124,11 @@ fn is_ours(path: &Path) -> bool {
     }
     if path.ends_with(VIEWS_FILE) {
         let mut start = [0; VIEWS_HEADER.len()];
-        return File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == VIEWS_HEADER.as_bytes();
+        return File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && start == VIEWS_HEADER.as_bytes();
     }
-    let is_table = Format::ALL.iter().any(|format| path.extension().is_some_and(|extension| extension == format.extension()));
+    let is_table =
+        Format::ALL.iter().any(|format| path.extension().is_some_and(|extension| extension == format.extension()));
     let own_name = || StoredTable::from_bytes(path, Input::from(path).open().ok()?, Some(&[])).ok()?.own_name;
     is_table && own_name().is_some_and(|name| path.file_stem().is_some_and(|stem| *stem == *name))
 }
@@ -140,7 +159,10 @@ impl Staging {
                 let _ = fs::remove_dir_all(path);
             }
         }
-        let folder = tempfile::Builder::new().prefix(STAGING_PREFIX).permissions(fs::Permissions::from_mode(0o777)).tempdir_in(parent)?;
+        let folder = tempfile::Builder::new()
+            .prefix(STAGING_PREFIX)
+            .permissions(fs::Permissions::from_mode(0o777))
+            .tempdir_in(parent)?;
         let lock = File::open(folder.path())?;
         // A file system without locks only loses the clean-up.
         let _ = lock.lock();
@@ -155,8 +177,16 @@ impl Staging {
 fn views(tables: &[String], format: Format) -> String {
     let (setup, reader) = match format {
         Format::Parquet => ("", "read_parquet"),
-        Format::Arrow => ("-- Arrow files need DuckDB's community extension: INSTALL nanoarrow FROM community;\nLOAD nanoarrow;\n", "read_arrow"),
+        Format::Arrow => (
+            "-- Arrow files need DuckDB's community extension: INSTALL nanoarrow FROM community;\nLOAD nanoarrow;\n",
+            "read_arrow",
+        ),
     };
-    let view = |name: &String| format!("CREATE OR REPLACE VIEW \"{name}\" AS SELECT * FROM {reader}('{name}.{}');\n", format.extension());
-    format!("{VIEWS_HEADER} In this folder: duckdb -init {VIEWS_FILE}\n{setup}\n{}{VIEWS}", tables.iter().map(view).collect::<String>())
+    let view = |name: &String| {
+        format!("CREATE OR REPLACE VIEW \"{name}\" AS SELECT * FROM {reader}('{name}.{}');\n", format.extension())
+    };
+    format!(
+        "{VIEWS_HEADER} In this folder: duckdb -init {VIEWS_FILE}\n{setup}\n{}{VIEWS}",
+        tables.iter().map(view).collect::<String>()
+    )
 }

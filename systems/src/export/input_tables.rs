@@ -55,7 +55,14 @@ pub fn inputs(binary: Res<Binary>, inputs: Res<Inputs>, fit: Res<Fit>, quality: 
 /// One end of a record: its binary, its address there, and what kind of address that is.
 type End<'a> = (Option<&'a str>, Option<Address>, AddressSpace);
 
-fn record_row<'a>(bound: &'a Bound, kind: ProfileKind, record: &BranchRecord, status: RecordStatus, from: End, to: End<'a>) -> BranchRecordRow<'a> {
+fn record_row<'a>(
+    bound: &'a Bound,
+    kind: ProfileKind,
+    record: &BranchRecord,
+    status: RecordStatus,
+    from: End,
+    to: End<'a>,
+) -> BranchRecordRow<'a> {
     let has_target = !matches!(record.kind, RecordKind::Sample | RecordKind::Instruction);
     BranchRecordRow {
         kind: record.kind.label(),
@@ -97,7 +104,9 @@ pub fn branch_records(
     all.retain(|(record, _)| !matches!(record.from, Endpoint::Other { space, .. } if bound.owner(space).is_some()));
     let kind = quality.kind.unwrap_or(ProfileKind::Exact);
     let id_of = |record: &BranchRecord| end(record.from).0.unwrap_or(binary.id());
-    let is_same_binary = |a: &BranchRecord, b: &BranchRecord| (a.from.here().is_some() && b.from.here().is_some()) || id_of(a) == id_of(b);
+    let is_same_binary = |a: &BranchRecord, b: &BranchRecord| {
+        (a.from.here().is_some() && b.from.here().is_some()) || id_of(a) == id_of(b)
+    };
     for group in all.chunk_by(|a, b| is_same_binary(a.0, b.0)) {
         // Runs that differ only in how they were entered are one row.
         let key = |record: &BranchRecord| (record.from, record.to, record.kind, record.basis);
@@ -117,21 +126,33 @@ pub fn branch_records(
 pub fn unanalyzed(bound: &Bound, output: &Output, kind: ProfileKind, diagnostics: &Diagnostics) -> String {
     let (profile, identities) = (&bound.profile, identities(bound));
     let is_analyzed = |location: Location| bound.owner(location.space).is_some();
-    let is_claimed = |record: &&Record| is_analyzed(record.from) || (record.kind == RecordKind::Branch && is_analyzed(record.to));
+    let is_claimed =
+        |record: &&Record| is_analyzed(record.from) || (record.kind == RecordKind::Branch && is_analyzed(record.to));
     let mut records: Vec<Record> = profile.records.iter().filter(|record| !is_claimed(record)).copied().collect();
     if !records.is_empty() {
         let message = format!("{} lie wholly in binaries that were not analysed", plural(records.len(), "record"));
-        diagnostics.add(Diagnostic::note(RecordStatus::OtherBinary.label(), message).about(records.len(), Some(weight(&records))));
+        diagnostics.add(
+            Diagnostic::note(RecordStatus::OtherBinary.label(), message).about(records.len(), Some(weight(&records))),
+        );
     }
     records.iter_mut().for_each(|record| (record.source, record.origin) = (0, record.from));
     sum(&mut records);
     let end = |location: Location| match &identities[location.space as usize] {
-        None if location.space == Location::link(0).space => (Some(""), Some(Address(location.offset)), AddressSpace::Link),
+        None if location.space == Location::link(0).space => {
+            (Some(""), Some(Address(location.offset)), AddressSpace::Link)
+        }
         identity => end_in(identity, location.offset),
     };
-    let first_id = bound.binaries.first().map(Binary::id).or_else(|| records.iter().find_map(|record| end(record.from).0)).unwrap_or_default();
+    let first_id = bound
+        .binaries
+        .first()
+        .map(Binary::id)
+        .or_else(|| records.iter().find_map(|record| end(record.from).0))
+        .unwrap_or_default();
     let mut by_binary: BTreeMap<&str, Vec<&Record>> = BTreeMap::new();
-    records.iter().for_each(|record| by_binary.entry(end(record.from).0.or(end(record.to).0).unwrap_or(first_id)).or_default().push(record));
+    records.iter().for_each(|record| {
+        by_binary.entry(end(record.from).0.or(end(record.to).0).unwrap_or(first_id)).or_default().push(record)
+    });
     for (id, mut records) in by_binary {
         records.sort_by_key(|record| (end(record.from), end(record.to)));
         output.tables(id, diagnostics).write(records.into_iter().map(|it| {
@@ -141,11 +162,23 @@ pub fn unanalyzed(bound: &Bound, output: &Output, kind: ProfileKind, diagnostics
         }));
     }
     let mut is_used = vec![false; identities.len()];
-    profile.records.iter().flat_map(|record| [record.from, record.to]).for_each(|end| is_used[end.space as usize] = true);
+    profile
+        .records
+        .iter()
+        .flat_map(|record| [record.from, record.to])
+        .for_each(|end| is_used[end.space as usize] = true);
     let others = (0..identities.len() as u32).filter(|space| is_used[*space as usize] && bound.owner(*space).is_none());
-    let others: BTreeMap<_, _> = others.filter_map(|space| profile.spaces.as_object(space)).map(|object| (object.binary_id(), object)).collect();
+    let others: BTreeMap<_, _> =
+        others.filter_map(|space| profile.spaces.as_object(space)).map(|object| (object.binary_id(), object)).collect();
     for (id, object) in others {
-        let row = BinaryRow { path: &object.path, architecture: None, analyzed: false, build_id: object.id.as_deref(), stripped: None, debug_file: None };
+        let row = BinaryRow {
+            path: &object.path,
+            architecture: None,
+            analyzed: false,
+            build_id: object.id.as_deref(),
+            stripped: None,
+            debug_file: None,
+        };
         output.tables(&id, diagnostics).write([row]);
     }
     first_id.to_owned()
@@ -154,6 +187,12 @@ pub fn unanalyzed(bound: &Bound, output: &Output, kind: ProfileKind, diagnostics
 /// Writes what has been reported, and returns it.
 pub fn diagnostics(tables: &Tables, diagnostics: &Diagnostics) -> Result<Vec<Diagnostic>> {
     let all = diagnostics.sorted();
-    tables.write(all.iter().map(|it| DiagnosticRow { severity: it.severity.label(), code: it.code, records: it.records, weight: it.weight, message: &it.message }));
+    tables.write(all.iter().map(|it| DiagnosticRow {
+        severity: it.severity.label(),
+        code: it.code,
+        records: it.records,
+        weight: it.weight,
+        message: &it.message,
+    }));
     diagnostics.failure().map_or(Ok(all), Err)
 }

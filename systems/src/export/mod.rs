@@ -55,8 +55,14 @@ pub fn plugin(engine: &mut Engine) {
     use {code_tables as code, input_tables as input, promotion_tables as promotion};
     engine.require(dyno::plugin).require(cfg::loops::plugin).require(calls::plugin).require(OpcodesPlugin(1));
     engine.require(icp::plugin).require(source::plugin).insert_resource(Meanwhile(demangle_all));
-    engine.add_systems(Stage::Export, (code::instructions, code::edges, code::blocks, code::functions, code::calls, code::loops));
-    engine.add_systems(Stage::Export, (code::totals, code::lines, code::disassembly, input::inputs, input::branch_records, promotion::all));
+    engine.add_systems(
+        Stage::Export,
+        (code::instructions, code::edges, code::blocks, code::functions, code::calls, code::loops),
+    );
+    engine.add_systems(
+        Stage::Export,
+        (code::totals, code::lines, code::disassembly, input::inputs, input::branch_records, promotion::all),
+    );
 }
 
 fn demangle_all(binary: &Binary) {
@@ -84,7 +90,10 @@ pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -
         let diagnostics = Diagnostics::default();
         let tables = output.tables(binary.id(), &diagnostics);
         let world = run.analyze(index, |engine| {
-            engine.insert_resource(diagnostics.clone()).insert_resource(tables.clone()).insert_resource(settings.icp.clone());
+            engine
+                .insert_resource(diagnostics.clone())
+                .insert_resource(tables.clone())
+                .insert_resource(settings.icp.clone());
             engine.require(plugin).finish_built_ins();
             settings.plugins.iter().for_each(|plugin| plugin.build(engine));
         })?;
@@ -101,7 +110,12 @@ pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -
 pub(crate) fn branch_records_file(bound: &Bound, format: Format) -> Result<Vec<u8>> {
     let output = Output::new(run_id(bound, ""), format == Format::Parquet, format == Format::Arrow);
     let (diagnostics, mut bytes) = (Diagnostics::default(), Vec::new());
-    input_tables::unanalyzed(bound, &output, bound.profile.declared_kind().unwrap_or(ProfileKind::BranchSamples), &diagnostics);
+    input_tables::unanalyzed(
+        bound,
+        &output,
+        bound.profile.declared_kind().unwrap_or(ProfileKind::BranchSamples),
+        &diagnostics,
+    );
     diagnostics.failure().map_or(Ok(()), Err)?;
     let table = output.take(BranchRecordRow::declaration().name);
     table.map(|table| table.write(format, &mut bytes)).transpose().map_err(crate::Error::new)?;

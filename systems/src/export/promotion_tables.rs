@@ -11,7 +11,15 @@ use crate::dyno::Totals;
 use crate::icp::{Options, Plan, PlannedSite};
 use crate::source::Sources;
 
-pub fn all(binary: Res<Binary>, plan: Res<Plan>, options: Res<Options>, totals: Res<Totals>, quality: Res<Quality>, sources: Res<Sources>, tables: Res<Tables>) {
+pub fn all(
+    binary: Res<Binary>,
+    plan: Res<Plan>,
+    options: Res<Options>,
+    totals: Res<Totals>,
+    quality: Res<Quality>,
+    sources: Res<Sources>,
+    tables: Res<Tables>,
+) {
     let share = |count: i64, total: i64| count as f64 / total.max(1) as f64;
     tables.write(plan.sites.iter().map(|PlannedSite { site, decision, bolt_obstacle }| {
         let (file, line) = file_and_line(sources.of(site.function).and_then(|lines| lines.site(site.address)));
@@ -41,7 +49,10 @@ pub fn all(binary: Res<Binary>, plan: Res<Plan>, options: Res<Options>, totals: 
             address: site.address,
             rank: rank as i64 + 1,
             target_address: target.address,
-            target_name: target.address.and_then(|address| binary.function_at(address)).map(|function| binary.name(function.id)),
+            target_name: target
+                .address
+                .and_then(|address| binary.function_at(address))
+                .map(|function| binary.name(function.id)),
             executions: target.count,
             mispredicts: target.mispredicts,
             share: share(target.count, total),
@@ -52,7 +63,12 @@ pub fn all(binary: Res<Binary>, plan: Res<Plan>, options: Res<Options>, totals: 
     }));
     let row = |(counter, before)| {
         let value: i64 = plan.after[counter];
-        IcpDynoStatRow { counter: dynoscope_schemas::Counter::label(counter), before, value, change: value.saturating_sub(before) }
+        IcpDynoStatRow {
+            counter: dynoscope_schemas::Counter::label(counter),
+            before,
+            value,
+            change: value.saturating_sub(before),
+        }
     };
     tables.write(totals.iter().filter(|_| quality.kind.is_some()).map(row));
 }

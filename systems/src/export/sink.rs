@@ -35,7 +35,12 @@ impl Output {
     }
 
     pub(super) fn tables(&self, binary_id: &str, diagnostics: &Diagnostics) -> Tables {
-        Tables { output: self.clone(), binary_id: binary_id.into(), diagnostics: diagnostics.clone(), ids: Arc::default() }
+        Tables {
+            output: self.clone(),
+            binary_id: binary_id.into(),
+            diagnostics: diagnostics.clone(),
+            ids: Arc::default(),
+        }
     }
 
     pub fn run_id(&self) -> &str {
@@ -85,7 +90,12 @@ impl Output {
         self.0.encodes_parquet.then(|| Encoder::new(schema).map_err(Error::new)).transpose()
     }
 
-    fn encode(&self, encoder: Option<&Encoder>, batch: RecordBatch, constants: &[&str]) -> Result<(Option<RecordBatch>, Option<RowGroup>)> {
+    fn encode(
+        &self,
+        encoder: Option<&Encoder>,
+        batch: RecordBatch,
+        constants: &[&str],
+    ) -> Result<(Option<RecordBatch>, Option<RowGroup>)> {
         let row_group = encoder.map(|encoder| encoder.encode(&batch, constants).map_err(Error::new)).transpose()?;
         Ok((self.0.keeps_batches.then_some(batch), row_group))
     }
@@ -100,15 +110,20 @@ pub(super) fn stamp(name: &str, fields: Vec<Field>) -> Result<SchemaRef> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
     if !is_plain || !name.starts_with(|first: char| first.is_ascii_lowercase()) || name.len() > 64 {
         let name = name.escape_debug().take(80).collect::<String>();
-        return Err(Error::new(format_args!("`{name}` is no table name; use up to 64 of a-z, 0-9 and _, starting with a letter")));
+        return Err(Error::new(format_args!(
+            "`{name}` is no table name; use up to 64 of a-z, 0-9 and _, starting with a letter"
+        )));
     }
     if dynoscope_schemas::VIEWS.contains(&format!(" VIEW {name} AS")) {
         return Err(taken(name));
     }
-    if let Some((_, field)) = fields.iter().enumerate().find(|(at, field)| fields[..*at].iter().any(|earlier| earlier.name() == field.name())) {
+    if let Some((_, field)) =
+        fields.iter().enumerate().find(|(at, field)| fields[..*at].iter().any(|earlier| earlier.name() == field.name()))
+    {
         return Err(Error::new(format_args!("table `{name}` has two columns named `{}`; rename one", field.name())));
     }
-    let metadata = HashMap::from([(VERSION_KEY.to_owned(), SCHEMA_VERSION.to_string()), (TABLE_KEY.to_owned(), name.to_owned())]);
+    let metadata =
+        HashMap::from([(VERSION_KEY.to_owned(), SCHEMA_VERSION.to_string()), (TABLE_KEY.to_owned(), name.to_owned())]);
     Ok(Arc::new(Schema::new_with_metadata(fields, metadata)))
 }
 
@@ -146,7 +161,12 @@ impl Tables {
         if binary_id == &*self.binary_id { self.clone() } else { self.output.tables(binary_id, &self.diagnostics) }
     }
 
-    fn write_arrays<Work: Sync>(&self, declaration: &Declaration, work: &[Work], arrays_of: impl Fn(&Work) -> Vec<ArrayRef> + Sync) {
+    fn write_arrays<Work: Sync>(
+        &self,
+        declaration: &Declaration,
+        work: &[Work],
+        arrays_of: impl Fn(&Work) -> Vec<ArrayRef> + Sync,
+    ) {
         let write = || {
             let schema = self.output.declare(declaration)?;
             let encoder = self.output.encoder(&schema)?;
@@ -169,7 +189,8 @@ impl Tables {
     fn id_arrays(&self, rows: usize) -> [ArrayRef; 2] {
         let mut ids = lock(&self.ids);
         ids.take_if(|ids| ids[0].len() < rows);
-        let long_enough = ids.get_or_insert_with(|| [self.output.run_id(), &self.binary_id].map(|id| repeated(id, rows + rows / 4)));
+        let long_enough =
+            ids.get_or_insert_with(|| [self.output.run_id(), &self.binary_id].map(|id| repeated(id, rows + rows / 4)));
         long_enough.each_ref().map(|array| array.slice(0, rows))
     }
 }

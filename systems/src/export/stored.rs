@@ -74,17 +74,34 @@ impl StoredTable {
     pub fn open(folder: &Path, name: &str, columns: &[&str]) -> Result<Self> {
         let mut paths = Format::ALL.into_iter().map(|format| folder.join(name).with_extension(format.extension()));
         let Some(path) = paths.find(|path| path.is_file()) else {
-            let cause = if folder.is_dir() { format!("this folder has no `{name}` table") } else { "this is no folder".to_owned() };
-            return Err(Error::in_file(folder, cause, "name an output folder of `dynoscope analyze` or `dynoscope record`"));
+            let cause = if folder.is_dir() {
+                format!("this folder has no `{name}` table")
+            } else {
+                "this is no folder".to_owned()
+            };
+            return Err(Error::in_file(
+                folder,
+                cause,
+                "name an output folder of `dynoscope analyze` or `dynoscope record`",
+            ));
         };
         Self::from_bytes(&path, Input::from(&path).open()?, Some(columns))
     }
 
     pub(crate) fn from_bytes(path: &Path, bytes: Bytes, columns: Option<&[&str]>) -> Result<Self> {
-        let unreadable = |cause| Error::in_file(path, format_args!("this table cannot be read: {cause}"), "write it again, with snappy, zstd or no compression");
-        let (schema, metadata, batches) = contain(|| read(bytes, columns).map_err(|error| error.to_string())).map_err(unreadable)?;
+        let unreadable = |cause| {
+            Error::in_file(
+                path,
+                format_args!("this table cannot be read: {cause}"),
+                "write it again, with snappy, zstd or no compression",
+            )
+        };
+        let (schema, metadata, batches) =
+            contain(|| read(bytes, columns).map_err(|error| error.to_string())).map_err(unreadable)?;
         let value_of = |wanted: &str| metadata.iter().find(|(key, _)| key == wanted).map(|(_, value)| value.clone());
-        if let Some(version) = value_of(VERSION_KEY).filter(|version| version.parse().is_ok_and(|it: u32| it > SCHEMA_VERSION)) {
+        if let Some(version) =
+            value_of(VERSION_KEY).filter(|version| version.parse().is_ok_and(|it: u32| it > SCHEMA_VERSION))
+        {
             let cause = format!("it has schema version {version}, and this dynoscope reads up to {SCHEMA_VERSION}");
             return Err(Error::in_file(path, cause, "use a newer dynoscope"));
         }
@@ -101,11 +118,16 @@ impl StoredTable {
 
     /// DuckDB writes a sum as a double, and Spark an unsigned number as a decimal.
     pub fn numbers(&self, column: &str) -> Result<Numbers> {
-        fn widen<T: ArrowPrimitiveType>(array: &dyn Array, convert: impl Fn(T::Native) -> Option<i128>) -> Option<Vec<i128>> {
+        fn widen<T: ArrowPrimitiveType>(
+            array: &dyn Array,
+            convert: impl Fn(T::Native) -> Option<i128>,
+        ) -> Option<Vec<i128>> {
             array.as_primitive::<T>().iter().map(|value| value.map_or(Some(NULL), &convert)).collect()
         }
         let whole = |value: f64| (value.fract() == 0.0).then_some(value as i128).or(value.is_nan().then_some(NULL));
-        let unscale = |value: i128, scale: i8| 10_i128.checked_pow(scale.try_into().ok()?).filter(|unit| value % unit == 0).map(|unit| value / unit);
+        let unscale = |value: i128, scale: i8| {
+            10_i128.checked_pow(scale.try_into().ok()?).filter(|unit| value % unit == 0).map(|unit| value / unit)
+        };
         let convert = |array: &dyn Array| match *array.data_type() {
             DataType::Null => Some(vec![NULL; array.len()]),
             DataType::Boolean => Some(array.as_boolean().iter().map(|value| value.map_or(NULL, i128::from)).collect()),
@@ -143,13 +165,22 @@ impl StoredTable {
         self.column(column, "text", convert).map(Texts)
     }
 
-    fn column<'a, T>(&'a self, name: &str, expected: &str, convert: impl Fn(&'a dyn Array) -> Option<Vec<T>>) -> Result<Vec<T>> {
-        let wrong = |cause: String| Error::in_file(&self.path, cause, "see `dynoscope schema` for the columns of each table");
+    fn column<'a, T>(
+        &'a self,
+        name: &str,
+        expected: &str,
+        convert: impl Fn(&'a dyn Array) -> Option<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let wrong =
+            |cause: String| Error::in_file(&self.path, cause, "see `dynoscope schema` for the columns of each table");
         let index = self.schema.index_of(name).map_err(|_| wrong(format!("this table has no column `{name}`")))?;
         let mut values = Vec::with_capacity(self.rows());
         for batch in &self.batches {
             let found = self.schema.field(index).data_type();
-            values.extend(convert(batch.column(index)).ok_or_else(|| wrong(format!("column `{name}` ({found}) does not hold {expected}")))?);
+            values.extend(
+                convert(batch.column(index))
+                    .ok_or_else(|| wrong(format!("column `{name}` ({found}) does not hold {expected}")))?,
+            );
         }
         Ok(values)
     }
@@ -158,7 +189,8 @@ impl StoredTable {
 type Contents = (SchemaRef, Vec<(String, String)>, Vec<RecordBatch>);
 
 fn read(bytes: Bytes, columns: Option<&[&str]>) -> Result<Contents, Box<dyn std::error::Error>> {
-    let (most_rows, is_wanted) = (bytes.len().saturating_mul(ROWS_PER_BYTE), |name: &str| columns.is_none_or(|it| it.contains(&name)));
+    let (most_rows, is_wanted) =
+        (bytes.len().saturating_mul(ROWS_PER_BYTE), |name: &str| columns.is_none_or(|it| it.contains(&name)));
     if bytes.starts_with(b"ARROW1") {
         // A file is its magic, then a stream whose framing can be checked, then an index that we do not need.
         let stream = bytes.windows(4).take(128).position(|window| window == [0xff; 4]).ok_or("it has no schema")?;
@@ -170,7 +202,8 @@ fn read(bytes: Bytes, columns: Option<&[&str]>) -> Result<Contents, Box<dyn std:
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes::Bytes::from_owner(bytes), options)?;
     let pairs = builder.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     let metadata = pairs.filter_map(|pair| Some((pair.key.clone(), pair.value.clone()?))).collect();
-    let roots: Vec<usize> = builder.schema().fields().iter().enumerate().filter(|(_, it)| is_wanted(it.name())).map(|(at, _)| at).collect();
+    let roots: Vec<usize> =
+        builder.schema().fields().iter().enumerate().filter(|(_, it)| is_wanted(it.name())).map(|(at, _)| at).collect();
     let (is_empty, mask) = (roots.is_empty(), ProjectionMask::roots(builder.parquet_schema(), roots));
     let reader = builder.with_projection(mask).with_batch_size(1 << 15).build()?;
     let (schema, mut batches, mut rows) = (reader.schema(), Vec::new(), 0);

@@ -14,14 +14,30 @@ use crate::bolt::{self, names};
 pub enum Reason {
     Promoted,
     FlagsLive,
-    ExecutionThreshold { threshold: i64 },
+    ExecutionThreshold {
+        threshold: i64,
+    },
     NoTargets,
     /// The least total among the sites that make the cut.
-    Cold { cut: i64, percent: u32 },
-    TotalThreshold { percent: f64, threshold: u32 },
-    RemainingThreshold { percent: f64, threshold: u32 },
-    TopN { guards: usize, limit: usize },
-    MispredictThreshold { percent: f64 },
+    Cold {
+        cut: i64,
+        percent: u32,
+    },
+    TotalThreshold {
+        percent: f64,
+        threshold: u32,
+    },
+    RemainingThreshold {
+        percent: f64,
+        threshold: u32,
+    },
+    TopN {
+        guards: usize,
+        limit: usize,
+    },
+    MispredictThreshold {
+        percent: f64,
+    },
     /// Mispredict mode had already covered its threshold.
     EnoughMispredicts,
     OutsideBinary,
@@ -94,20 +110,33 @@ impl Decision {
                 format!("{} of {} targets take {share:.1}%", self.promoted, self.targets.len())
             }
             Reason::FlagsLive => "a target reads the flags, which a guard would overwrite".to_owned(),
-            Reason::ExecutionThreshold { threshold } => format!("ran {} times, under --execution-count-threshold={threshold}", site.executions),
+            Reason::ExecutionThreshold { threshold } => {
+                format!("ran {} times, under --execution-count-threshold={threshold}", site.executions)
+            }
             Reason::NoTargets => "the profile shows no target".to_owned(),
-            Reason::Cold { cut, percent } => format!("ran {} times; --icp-top-callsites={percent} stops at {cut}", site.total()),
+            Reason::Cold { cut, percent } => {
+                format!("ran {} times; --icp-top-callsites={percent} stops at {cut}", site.total())
+            }
             Reason::TotalThreshold { percent, threshold } => {
                 format!("the top target takes {percent:.1}%, under --icp-{family}-total-percent-threshold={threshold}")
             }
             Reason::RemainingThreshold { percent, threshold } => {
-                format!("the top target takes {percent:.1}%, under --icp-{family}-remaining-percent-threshold={threshold}")
+                format!(
+                    "the top target takes {percent:.1}%, under --icp-{family}-remaining-percent-threshold={threshold}"
+                )
             }
-            Reason::TopN { guards, limit } => format!("the top target needs {guards} guards, over the top-N limit of {limit}"),
+            Reason::TopN { guards, limit } => {
+                format!("the top target needs {guards} guards, over the top-N limit of {limit}")
+            }
             Reason::MispredictThreshold { percent } if options.mispredict_threshold > 0 => {
-                format!("the top targets mispredict {percent:.1}%, under --icp-mp-threshold={}", options.mispredict_threshold)
+                format!(
+                    "the top targets mispredict {percent:.1}%, under --icp-mp-threshold={}",
+                    options.mispredict_threshold
+                )
             }
-            Reason::MispredictThreshold { .. } | Reason::EnoughMispredicts => "--icp-use-mp promotes nothing with --icp-mp-threshold=0".to_owned(),
+            Reason::MispredictThreshold { .. } | Reason::EnoughMispredicts => {
+                "--icp-use-mp promotes nothing with --icp-mp-threshold=0".to_owned()
+            }
             Reason::OutsideBinary => format!("all {} transfers leave the binary", site.total()),
             Reason::NotInlinable => "the top target cannot be inlined, which --icp-inline asks for".to_owned(),
             Reason::NotListed => "its function is not in --icp-funcs".to_owned(),
@@ -136,14 +165,16 @@ pub fn hot_cut(sites: &[Site], percent: u32) -> i64 {
 pub fn decide(binary: &Binary, sites: &[Site], options: &Options, as_bolt: bool) -> Vec<Decision> {
     binary.symbols().name_index();
     let cut = hot_cut(sites, options.top_callsites);
-    let holders: FxHashSet<_> = sites.iter().map(|site| site.function).filter(|_| !options.functions.is_empty()).collect();
+    let holders: FxHashSet<_> =
+        sites.iter().map(|site| site.function).filter(|_| !options.functions.is_empty()).collect();
     let is_named = |id: &_| options.functions.iter().any(|name| names::is_called(binary, binary.function(*id), name));
     let listed: FxHashSet<_> = holders.into_par_iter().filter(is_named).collect();
     let decide_site = |site: &Site| {
         let mut decision = decide_shares(site, options, cut);
         let is_listed = options.functions.is_empty() || listed.contains(&site.function);
         if options.only_inlinable && site.kind != SiteKind::JumpTable {
-            let is_inlinable = |target: &&Target| target.address.is_some_and(|callee| bolt::is_inlinable(binary, callee));
+            let is_inlinable =
+                |target: &&Target| target.address.is_some_and(|callee| bolt::is_inlinable(binary, callee));
             let kept = decision.targets[..decision.promoted].iter().take_while(is_inlinable).count();
             decision.cut_to(kept, Reason::NotInlinable);
         }
@@ -155,7 +186,9 @@ pub fn decide(binary: &Binary, sites: &[Site], options: &Options, as_bolt: bool)
             choose_hot_indices(site, options, &mut decision);
         }
         let has_vtable = |target: &Target| site.method.as_ref().is_some_and(|method| method.has_vtable_for(target));
-        decision.eliminates_load = options.eliminates_loads && decision.is_promoted() && decision.targets[..decision.promoted].iter().all(has_vtable);
+        decision.eliminates_load = options.eliminates_loads
+            && decision.is_promoted()
+            && decision.targets[..decision.promoted].iter().all(has_vtable);
         decision
     };
     sites.par_iter().map(decide_site).collect()
@@ -176,7 +209,9 @@ fn decide_shares(site: &Site, options: &Options, cut: i64) -> Decision {
     let is_hot = total >= cut;
     let early_rejection = match () {
         () if site.are_flags_live => Some(Reason::FlagsLive),
-        () if site.executions < options.execution_threshold => Some(Reason::ExecutionThreshold { threshold: options.execution_threshold }),
+        () if site.executions < options.execution_threshold => {
+            Some(Reason::ExecutionThreshold { threshold: options.execution_threshold })
+        }
         () if total == 0 => Some(Reason::NoTargets),
         () if !is_hot => Some(Reason::Cold { cut, percent: options.top_callsites }),
         () => None,
@@ -196,18 +231,39 @@ fn decide_shares(site: &Site, options: &Options, cut: i64) -> Decision {
         None if too_predictable && !site.compares_index => (0, Reason::MispredictThreshold { percent }),
         _ if accepted == 0 => (0, next_reason),
         // BOLT stops adding guards once it has as many as it accepted targets.
-        _ if by_mispredicts => ((1..=accepted).find(|n| targets[..*n].iter().map(guards_for).sum::<usize>() >= accepted).unwrap_or(accepted), Reason::Promoted),
+        _ if by_mispredicts => (
+            (1..=accepted)
+                .find(|n| targets[..*n].iter().map(guards_for).sum::<usize>() >= accepted)
+                .unwrap_or(accepted),
+            Reason::Promoted,
+        ),
         _ => (accepted, Reason::Promoted),
     };
-    Decision { targets, promoted, reason, next_reason, eliminates_load: false, uses_hot_indices: false, is_hot, frequent }
+    Decision {
+        targets,
+        promoted,
+        reason,
+        next_reason,
+        eliminates_load: false,
+        uses_hot_indices: false,
+        is_hot,
+        frequent,
+    }
 }
 
 /// How many targets pass, and why the next does not.
-fn accept_by_frequency(targets: &[Target], total: i64, limit: usize, kind: SiteKind, options: &Options) -> (usize, Reason) {
+fn accept_by_frequency(
+    targets: &[Target],
+    total: i64,
+    limit: usize,
+    kind: SiteKind,
+    options: &Options,
+) -> (usize, Reason) {
     let (_, total_threshold, remaining_threshold) = options.limits(kind);
     let (mut remaining, mut guards) = (total, 0);
     for (rank, target) in targets.iter().enumerate() {
-        let is_under = |threshold: u32, whole: i64| 100 * i128::from(target.count) < i128::from(threshold) * i128::from(whole);
+        let is_under =
+            |threshold: u32, whole: i64| 100 * i128::from(target.count) < i128::from(threshold) * i128::from(whole);
         let percent_of = |whole: i64| 100.0 * target.count as f64 / whole as f64;
         guards += guards_for(target);
         if target.address.is_none() {
@@ -215,7 +271,10 @@ fn accept_by_frequency(targets: &[Target], total: i64, limit: usize, kind: SiteK
         } else if is_under(total_threshold, total) {
             return (rank, Reason::TotalThreshold { percent: percent_of(total), threshold: total_threshold });
         } else if is_under(remaining_threshold, remaining) {
-            return (rank, Reason::RemainingThreshold { percent: percent_of(remaining), threshold: remaining_threshold });
+            return (
+                rank,
+                Reason::RemainingThreshold { percent: percent_of(remaining), threshold: remaining_threshold },
+            );
         } else if guards > limit {
             return (rank, Reason::TopN { guards, limit });
         }
@@ -244,7 +303,11 @@ fn choose_hot_indices(site: &Site, options: &Options, decision: &mut Decision) {
     let accesses_of = |target: &Target| {
         let own = site.hot_indices.iter().filter(|(index, _)| target.indices.contains(index));
         let (hottest, _) = own.clone().max_by_key(|(_, count)| *count)?;
-        Some(Target { count: own.map(|(_, count)| *count).fold(0, i64::saturating_add), indices: vec![*hottest], ..target.clone() })
+        Some(Target {
+            count: own.map(|(_, count)| *count).fold(0, i64::saturating_add),
+            indices: vec![*hottest],
+            ..target.clone()
+        })
     };
     let mut accessed: Vec<Target> = decision.targets.iter().filter_map(accesses_of).collect();
     if accessed.is_empty() {
@@ -252,7 +315,8 @@ fn choose_hot_indices(site: &Site, options: &Options, decision: &mut Decision) {
     }
     accessed.sort_by_key(|target| Reverse((target.count, target.indices[0])));
     let total = accessed.iter().fold(0_i64, |sum, target| sum.saturating_add(target.count));
-    let (accepted, next_reason) = accept_by_frequency(&accessed, total, options.limits(site.kind).0, site.kind, options);
+    let (accepted, next_reason) =
+        accept_by_frequency(&accessed, total, options.limits(site.kind).0, site.kind, options);
     for (rank, winner) in accessed.into_iter().take(accepted).enumerate() {
         if let Some(at) = decision.targets.iter().position(|target| target.address == winner.address) {
             decision.targets[rank..=at].rotate_right(1);

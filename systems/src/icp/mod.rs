@@ -85,10 +85,28 @@ pub struct Site {
 }
 
 impl Site {
-    pub(crate) fn new(instruction: &Instruction, function: FunctionId, kind: SiteKind, executions: i64, mix: Mix) -> Self {
+    pub(crate) fn new(
+        instruction: &Instruction,
+        function: FunctionId,
+        kind: SiteKind,
+        executions: i64,
+        mix: Mix,
+    ) -> Self {
         let (targets, compares_index, are_flags_live, is_unresolved, hot_indices, method) = Default::default();
         let address = instruction.address();
-        Self { address, function, kind, executions, targets, mix, compares_index, are_flags_live, is_unresolved, hot_indices, method }
+        Self {
+            address,
+            function,
+            kind,
+            executions,
+            targets,
+            mix,
+            compares_index,
+            are_flags_live,
+            is_unresolved,
+            hot_indices,
+            method,
+        }
     }
 
     /// Transfers to all targets.
@@ -102,7 +120,8 @@ impl Site {
 
     /// What promotion takes out of the site's block and moves to the fallback: the site, and perhaps a method's load.
     pub(crate) fn replaced(&self, decision: &Decision) -> (Shape, BlockCounts) {
-        let moved = u32::from(decision.eliminates_load && self.method.as_ref().is_some_and(|method| method.has_own_load));
+        let moved =
+            u32::from(decision.eliminates_load && self.method.as_ref().is_some_and(|method| method.has_own_load));
         let terminator = match self.kind {
             SiteKind::Call => Terminator::FallThrough,
             SiteKind::TailCall => Terminator::IndirectTailCall,

@@ -57,16 +57,23 @@ impl Options {
     };
 
     pub(crate) fn considers(&self, kind: SiteKind) -> bool {
-        self.scope == Scope::All || self.scope == if kind == SiteKind::JumpTable { Scope::JumpTables } else { Scope::Calls }
+        self.scope == Scope::All
+            || self.scope == if kind == SiteKind::JumpTable { Scope::JumpTables } else { Scope::Calls }
     }
 
     /// The top-N, total threshold and remaining threshold for a kind of site.
     pub(super) fn limits(&self, kind: SiteKind) -> (usize, u32, u32) {
         let (own_top_n, total, remaining) = match kind {
-            SiteKind::JumpTable => (self.jump_tables_top_n, self.jump_tables_total_threshold, self.jump_tables_remaining_threshold),
+            SiteKind::JumpTable => {
+                (self.jump_tables_top_n, self.jump_tables_total_threshold, self.jump_tables_remaining_threshold)
+            }
             _ => (self.calls_top_n, self.calls_total_threshold, self.calls_remaining_threshold),
         };
-        ([own_top_n, self.top_n].into_iter().find(|limit| *limit > 0).map_or(usize::MAX, |limit| limit as usize), total, remaining)
+        (
+            [own_top_n, self.top_n].into_iter().find(|limit| *limit > 0).map_or(usize::MAX, |limit| limit as usize),
+            total,
+            remaining,
+        )
     }
 
     /// The llvm-bolt arguments for these settings.
@@ -74,7 +81,9 @@ impl Options {
         let defaults = Self::DEFAULT.settings();
         let changed = self.settings().into_iter().zip(defaults).filter(|(own, default)| own != default);
         let scope = ["none", "calls", "jump-tables", "all"][self.scope as usize];
-        std::iter::once(format!("--icp={scope}")).chain(changed.map(|((name, value), _)| format!("--{name}={value}"))).collect()
+        std::iter::once(format!("--icp={scope}"))
+            .chain(changed.map(|((name, value), _)| format!("--{name}={value}")))
+            .collect()
     }
 
     fn settings(&self) -> [(&'static str, String); 16] {

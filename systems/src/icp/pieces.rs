@@ -16,7 +16,13 @@ pub struct Piece {
 /// A guard for each target or index, each followed by its direct call if the site is a call; then the fallback.
 ///
 /// `direct_call` says what a call to a callee counts as.
-pub fn pieces(binary: &Binary, site: &Site, decision: &Decision, options: &Options, direct_call: &dyn Fn(Address) -> Mix) -> Vec<Piece> {
+pub fn pieces(
+    binary: &Binary,
+    site: &Site,
+    decision: &Decision,
+    options: &Options,
+    direct_call: &dyn Fn(Address) -> Mix,
+) -> Vec<Piece> {
     let plain = |instructions| Mix { instructions, ..Mix::default() };
     let compares_address = site.kind != SiteKind::JumpTable || !site.compares_index;
     let is_old = options.old_code_sequence && site.kind != SiteKind::JumpTable;
@@ -27,25 +33,45 @@ pub fn pieces(binary: &Binary, site: &Site, decision: &Decision, options: &Optio
     let (total, mut pieces) = (i128::from(site.total()).max(1), Vec::new());
     for (target, address) in decision.targets[..decision.promoted].iter().filter_map(|it| Some((it, it.address?))) {
         let guards = target.indices.len().max(1);
-        let scale = |count: i64| (i128::from(site.executions) * i128::from(count) / (guards as i128 * total)).min(i64::MAX.into()) as i64;
+        let scale = |count: i64| {
+            (i128::from(site.executions) * i128::from(count) / (guards as i128 * total)).min(i64::MAX.into()) as i64
+        };
         for _ in 0..guards {
-            let (matches, mut counts) = (scale(target.count).min(rest.executions), BlockCounts::whole(rest.executions, Evidence::Inferred));
+            let (matches, mut counts) =
+                (scale(target.count).min(rest.executions), BlockCounts::whole(rest.executions, Evidence::Inferred));
             counts.mispredicts = scale(target.mispredicts).min(rest.mispredicts);
             (rest.executions, rest.mispredicts) = (rest.executions - matches, rest.mispredicts - counts.mispredicts);
             let is_table = site.kind == SiteKind::JumpTable;
             counts.taken = if is_table { matches } else { rest.executions };
-            let terminator = if is_table && address <= site.address { Terminator::BackwardBranch } else { Terminator::ForwardBranch };
-            pieces.push(Piece { role: PromotedBlock::Guard, shape: Shape { mix: guard, terminator }, counts, target: is_table.then_some(address) });
+            let terminator = if is_table && address <= site.address {
+                Terminator::BackwardBranch
+            } else {
+                Terminator::ForwardBranch
+            };
+            pieces.push(Piece {
+                role: PromotedBlock::Guard,
+                shape: Shape { mix: guard, terminator },
+                counts,
+                target: is_table.then_some(address),
+            });
             let mut call = direct_call(address);
             call.indirect_calls += u32::from(is_old && call.calls > 0);
             let shape = match site.kind {
                 SiteKind::JumpTable => continue,
-                SiteKind::TailCall => Shape { mix: call, terminator: if is_old { Terminator::IndirectTailCall } else { Terminator::TailCall } },
+                SiteKind::TailCall => Shape {
+                    mix: call,
+                    terminator: if is_old { Terminator::IndirectTailCall } else { Terminator::TailCall },
+                },
                 // The first call falls into the code after the site; the others jump back to it.
                 SiteKind::Call if pieces.len() == 1 => Shape { mix: call, terminator: Terminator::FallThrough },
                 SiteKind::Call => Shape { mix: call + plain(1), terminator: Terminator::Jump },
             };
-            pieces.push(Piece { role: PromotedBlock::DirectCall, shape, counts: BlockCounts::whole(matches, Evidence::Inferred), target: None });
+            pieces.push(Piece {
+                role: PromotedBlock::DirectCall,
+                shape,
+                counts: BlockCounts::whole(matches, Evidence::Inferred),
+                target: None,
+            });
         }
     }
     if site.kind == SiteKind::Call {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Block, BlockCounts, Blocks, DynoStats, Edge, EdgeKind, Edges, Evidence, FunctionId, Mix, Shape, Steps, Terminator};
+use dynoscope_schemas::{
+    Block, BlockCounts, Blocks, DynoStats, Edge, EdgeKind, Edges, Evidence, FunctionId, Mix, Shape, Steps, Terminator,
+};
 use rayon::prelude::*;
 
 use super::{Options, Plan, PlannedSite, SiteKind, pieces};
@@ -51,8 +53,11 @@ pub fn add_up(
 ) {
     plan.after = totals.0.clone();
     for (twin, stats) in &twins {
-        if let (Some(new), Some(old)) = (stats.get(), originals.get(entities.get(twin.original)).ok().and_then(DynoStats::get)) {
-            plan.after = plan.after.map(|counter, value| value.saturating_add(new[counter].saturating_sub(old[counter])));
+        if let (Some(new), Some(old)) =
+            (stats.get(), originals.get(entities.get(twin.original)).ok().and_then(DynoStats::get))
+        {
+            plan.after =
+                plan.after.map(|counter, value| value.saturating_add(new[counter].saturating_sub(old[counter])));
         }
     }
 }
@@ -71,9 +76,14 @@ fn build_twins(
     }
     let build = |(id, sites): (FunctionId, Vec<&PlannedSite>)| {
         let (code, members, edges, steps) = functions.get(entities.get(id)).ok()?;
-        let sites = sites.into_iter().filter_map(|planned| Some((code.index_of(planned.site.address)?, planned))).collect();
+        let sites =
+            sites.into_iter().filter_map(|planned| Some((code.index_of(planned.site.address)?, planned))).collect();
         let originals: Vec<_> = members.iter().filter_map(|entity| blocks.get(entity).ok()).collect();
-        Some((id, Builder { binary: &binary, options: &options, code, steps, sites, twin: Twin::default() }.build(&originals, edges)))
+        Some((
+            id,
+            Builder { binary: &binary, options: &options, code, steps, sites, twin: Twin::default() }
+                .build(&originals, edges),
+        ))
     };
     by_function.into_par_iter().filter_map(build).collect()
 }
@@ -140,7 +150,9 @@ impl Builder<'_> {
         for at in range.clone() {
             let planned = self.sites.get(&at).copied();
             let is_step = at > start && count_at(at) != count_at(at - 1);
-            for is_site in [false, true].into_iter().filter(|is_site| if *is_site { planned.is_some() } else { is_step }) {
+            for is_site in
+                [false, true].into_iter().filter(|is_site| if *is_site { planned.is_some() } else { is_step })
+            {
                 let mut mix = mix_of(self.binary, &self.code[start..at]);
                 if let Some(planned) = planned.filter(|_| is_site) {
                     mix = mix + planned.site.mix - planned.site.replaced(&planned.decision).0.mix;
@@ -156,7 +168,8 @@ impl Builder<'_> {
             if planned.site.kind != SiteKind::Call {
                 let fallback = self.twin.blocks.len() - 1;
                 let own = &mut self.twin.blocks[fallback].2;
-                (own.taken, own.mispredicts) = (counts.taken.min(own.executions), own.mispredicts.saturating_add(mispredicts));
+                (own.taken, own.mispredicts) =
+                    (counts.taken.min(own.executions), own.mispredicts.saturating_add(mispredicts));
                 return guards;
             }
             (start, role) = (at + 1, PromotedBlock::Merge);
@@ -169,7 +182,13 @@ impl Builder<'_> {
 
     fn add_site(&mut self, PlannedSite { site, decision, .. }: &PlannedSite) -> Vec<TableGuard> {
         let direct_call = |callee| match site.kind {
-            SiteKind::Call => Mix { instructions: 1, stores: site.mix.stores, calls: 1, plt_calls: self.binary.is_plt(callee).into(), ..Mix::default() },
+            SiteKind::Call => Mix {
+                instructions: 1,
+                stores: site.mix.stores,
+                calls: 1,
+                plt_calls: self.binary.is_plt(callee).into(),
+                ..Mix::default()
+            },
             _ => Mix { instructions: 1, ..Mix::default() },
         };
         let pieces = pieces(self.binary, site, decision, self.options, &direct_call);
@@ -183,7 +202,8 @@ impl Builder<'_> {
                     None => self.twin.link(own, own + 2, EdgeKind::Taken, counts.taken),
                 }
             } else if site.kind == SiteKind::Call {
-                let kind = if piece.shape.terminator == Terminator::Jump { EdgeKind::Jump } else { EdgeKind::FallThrough };
+                let kind =
+                    if piece.shape.terminator == Terminator::Jump { EdgeKind::Jump } else { EdgeKind::FallThrough };
                 self.twin.link(own, merge, kind, counts.executions);
             }
         }

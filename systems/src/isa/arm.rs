@@ -156,7 +156,8 @@ impl Isa for Arm {
 
     fn mnemonic(&self, bytes: &[u8], _: &Instruction) -> &'static str {
         thread_local!(static SEEN: RefCell<FxHashMap<u32, &'static str>> = RefCell::default());
-        let remembered = |word: Word| SEEN.with_borrow_mut(|seen| *seen.entry(word.0).or_insert_with(|| word.mnemonic()));
+        let remembered =
+            |word: Word| SEEN.with_borrow_mut(|seen| *seen.entry(word.0).or_insert_with(|| word.mnemonic()));
         Word::read(bytes).map_or(UNKNOWN_MNEMONIC, remembered)
     }
 
@@ -192,7 +193,9 @@ impl Isa for Arm {
             Arm::RegRegOffset(base, index, size, _, shift) => {
                 memory(base, Some(Arm::Register(size, index).to_string()), 1 << shift, 0)
             }
-            _ => label(&decoded, operand, address).map_or_else(|| Operand::Other(operand.to_string()), Operand::Address),
+            _ => {
+                label(&decoded, operand, address).map_or_else(|| Operand::Other(operand.to_string()), Operand::Address)
+            }
         };
         decoded.operands.iter().filter(|operand| **operand != Arm::Nothing).map(convert).collect()
     }

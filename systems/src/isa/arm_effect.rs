@@ -31,7 +31,8 @@ pub fn of(word: Word, address: Address) -> Effect {
         let loads_general = word.access().contains(Traits::LOAD) && !word.bit(26);
         let is_indexed = word.bits(29, 28) == 0b11 && !word.bit(24) && !word.bit(21) && word.bit(10);
         let mask_if = |holds: bool, mask: u32| if holds { mask } else { 0 };
-        mask_if(loads_general, first | mask_if(is_pair, second)) | mask_if(is_indexed || (is_pair && word.bit(23)), base)
+        mask_if(loads_general, first | mask_if(is_pair, second))
+            | mask_if(is_indexed || (is_pair && word.bit(23)), base)
     } else {
         let converts = is_float && word.bits(15, 10) == 0 && matches!(word.bits(18, 16), 0 | 1 | 4 | 5 | 6);
         let reads_lane = word.0 & 0xbfe0_ec00 == 0x0e00_2c00;
@@ -56,7 +57,8 @@ fn operation(word: Word, address: Address) -> Option<Operation> {
     let (to, first, second) = (register(0), register(5), register(16));
     let size = if word.bit(31) { 8 } else { 4 };
     let constant = |value| Operation::sum(to, Memory::constant(value));
-    let copy = |from, bytes, signed| Operation::Copy { to, from: Place::Register(from), width: Width { bytes, signed } };
+    let copy =
+        |from, bytes, signed| Operation::Copy { to, from: Place::Register(from), width: Width { bytes, signed } };
     let scaled = |base, index, shift: u32| {
         (shift <= 4).then(|| Memory { base, index: Some(index), scale: 1 << shift, displacement: 0 })
     };

@@ -38,16 +38,36 @@ pub enum Condition {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Operation {
     /// A move or a load.
-    Copy { to: Register, from: Place, width: Width },
-    Store { to: Memory, from: Register },
+    Copy {
+        to: Register,
+        from: Place,
+        width: Width,
+    },
+    Store {
+        to: Memory,
+        from: Register,
+    },
     /// Address arithmetic without an access. With no registers in `terms`, a constant.
-    Sum { to: Register, terms: Memory, index_width: Width },
+    Sum {
+        to: Register,
+        terms: Memory,
+        index_width: Width,
+    },
     /// `to += [from]`.
-    AddLoaded { to: Register, from: Memory },
+    AddLoaded {
+        to: Register,
+        from: Memory,
+    },
     /// Leaves a value that is no greater than `most`, as a mask does.
-    Limit { to: Register, most: u64 },
+    Limit {
+        to: Register,
+        most: u64,
+    },
     /// Sets the flags from `place - constant`.
-    Compare { place: Place, constant: u64 },
+    Compare {
+        place: Place,
+        constant: u64,
+    },
     Branch(Condition),
     /// An indirect call or jump.
     Transfer(Place),

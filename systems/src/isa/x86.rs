@@ -92,8 +92,8 @@ fn lower_case(name: impl std::fmt::Debug) -> String {
 
 #[inline]
 fn summarize(decoded: &Decoded, first_byte: u8, accesses: &[AtomicU8]) -> Instruction {
-    let has_memory = [decoded.op0_kind(), decoded.op1_kind(), decoded.op2_kind(), decoded.op3_kind()]
-        .contains(&OpKind::Memory);
+    let has_memory =
+        [decoded.op0_kind(), decoded.op1_kind(), decoded.op2_kind(), decoded.op3_kind()].contains(&OpKind::Memory);
     let slot = &accesses[decoded.code() as usize * 2 + usize::from(has_memory)];
     let mut known = slot.load(Ordering::Relaxed);
     if known == 0 {

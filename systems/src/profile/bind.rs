@@ -1,10 +1,11 @@
 //! Decides which binary each object of a profile is, and turns its file offsets into link-time addresses.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use dynoscope_schemas::{AddressSpace, Endpoint, FileOffset};
 use rayon::prelude::*;
 
+use super::locate::{find, has_id, require_fit};
 use super::model::{Location, Object, Space};
 use super::{Profile, ReadOptions, callgrind};
 use crate::binary::{Binary, DebugSearch, Image};
@@ -16,13 +17,15 @@ pub struct Bound {
     pub profile: Profile,
     /// The heaviest first.
     pub binaries: Vec<Binary>,
+    /// The user named the binary, so a poor fit is an error. One that was only found is left out instead.
+    pub(crate) is_named: bool,
     /// For each space, the binary whose link-time addresses its offsets now are.
     owners: Vec<Option<usize>>,
 }
 
 impl Bound {
     pub(crate) fn without_binaries(profile: Profile) -> Self {
-        Self { owners: vec![None; profile.spaces.all().len()], profile, binaries: Vec::new() }
+        Self { owners: vec![None; profile.spaces.all().len()], profile, binaries: Vec::new(), is_named: false }
     }
 
     /// Against the one binary that the user named.
@@ -32,7 +35,9 @@ impl Bound {
         let names = [options.recorded_as.as_deref().map(Path::new), Some(binary.path()), Some(&real_path)];
         let is_namesake = |object: &Object| {
             let name = Path::new(&object.path).file_name();
-            object.addresses != AddressSpace::Runtime && name.is_some() && names.iter().flatten().any(|it| it.file_name() == name)
+            object.addresses != AddressSpace::Runtime
+                && name.is_some()
+                && names.iter().flatten().any(|it| it.file_name() == name)
         };
         let objects = heaviest_objects(&bound.profile);
         let has_exact_path = objects.iter().any(|(_, object)| Path::new(&object.path) == real_path);
@@ -51,24 +56,26 @@ impl Bound {
         let is_owned = |location: Location| bound.owners[location.space as usize].is_some();
         if !objects.is_empty() && !bound.profile.records.iter().any(|it| is_owned(it.from) || is_owned(it.to)) {
             let (profile, path) = (&bound.profile.sources[0].path, binary.path().display());
-            return Err(match objects.iter().find(|(_, object)| is_namesake(object)).and_then(|(_, it)| it.id.as_ref()) {
-                Some(id) => Error::in_file(
-                    profile,
-                    format_args!("it was recorded on build {id}, but {path} is build {}", binary.id()),
-                    "name the binary that was recorded, or use --force",
-                ),
-                None => Error::in_file(
-                    profile,
-                    format_args!(
-                        "it has no samples in {path} (id {}), only in {}",
-                        binary.id(),
-                        some_of(objects.iter().map(|(_, object)| object.label()))
+            return Err(
+                match objects.iter().find(|(_, object)| is_namesake(object)).and_then(|(_, it)| it.id.as_ref()) {
+                    Some(id) => Error::in_file(
+                        profile,
+                        format_args!("it was recorded on build {id}, but {path} is build {}", binary.id()),
+                        "name the binary that was recorded, or use --force",
                     ),
-                    "name one of those, or give the name it had then with --recorded-as",
-                ),
-            });
+                    None => Error::in_file(
+                        profile,
+                        format_args!(
+                            "it has no samples in {path} (id {}), only in {}",
+                            binary.id(),
+                            some_of(objects.iter().map(|(_, object)| object.label()))
+                        ),
+                        "name one of those, or give the name it had then with --recorded-as",
+                    ),
+                },
+            );
         }
-        bound.binaries.push(binary);
+        (bound.binaries, bound.is_named) = (vec![binary], true);
         bound.translate();
         Ok(bound)
     }
@@ -83,10 +90,13 @@ impl Bound {
             return Err(Error::in_file(&source.path, cause, "name the binary: dynoscope analyze BINARY -p PROFILE"));
         }
         let search = DebugSearch { file: None, sysroot: options.sysroot.as_deref() };
-        let files = objects.par_iter().filter(|(_, it)| it.addresses != AddressSpace::Runtime && !it.path.starts_with('['));
-        let opened: Vec<_> = files
-            .map(|(space, object)| (*space, *object, find(object, options).and_then(|it| Binary::from_image(it, search))))
-            .collect();
+        let open = |space, object: &Object| {
+            let binary = Binary::from_image(find(object, options)?, search)?;
+            require_fit(&binary, &bound.profile, space, object).map(|()| binary)
+        };
+        let files =
+            objects.par_iter().filter(|(_, it)| it.addresses != AddressSpace::Runtime && !it.path.starts_with('['));
+        let opened: Vec<_> = files.map(|(space, object)| (*space, *object, open(*space, object))).collect();
         let mut missing = Vec::new();
         for (space, object, binary) in opened {
             match binary {
@@ -99,7 +109,10 @@ impl Bound {
             }
         }
         if let Some((_, first)) = missing.first() {
-            let message = format!("only branch_records covers {}, which could not be read. {first}", some_of(missing.iter().map(|it| &it.0)));
+            let message = format!(
+                "only branch_records covers {}, which could not be used. {first}",
+                some_of(missing.iter().map(|it| &it.0))
+            );
             bound.profile.diagnostics.push(Diagnostic::warning("binary_not_found", message).about(missing.len(), None));
         }
         bound.translate();
@@ -126,12 +139,17 @@ impl Bound {
 
     fn translate(&mut self) {
         let image_of = |(space, owner): (&Space, &Option<usize>)| match space {
-            Space::Object(object) if object.addresses == AddressSpace::FileOffset => Some(self.binaries[(*owner)?].image()),
+            Space::Object(object) if object.addresses == AddressSpace::FileOffset => {
+                Some(self.binaries[(*owner)?].image())
+            }
             _ => None,
         };
         let images: Vec<Option<&Image>> = self.profile.spaces.all().iter().zip(&self.owners).map(image_of).collect();
         let to_link = |location: Location| match images[location.space as usize] {
-            Some(image) => Location { offset: image.link_address(FileOffset(location.offset)).map_or(u64::MAX, |it| it.0), ..location },
+            Some(image) => Location {
+                offset: image.link_address(FileOffset(location.offset)).map_or(u64::MAX, |it| it.0),
+                ..location
+            },
             None => location,
         };
         if images.iter().any(Option::is_some) {
@@ -153,40 +171,4 @@ fn heaviest_objects(profile: &Profile) -> Vec<(u32, &Object)> {
     let mut objects: Vec<_> = used.filter_map(|space| Some((space, profile.spaces.as_object(space)?))).collect();
     objects.sort_by_key(|(space, object)| (std::cmp::Reverse(weights[*space as usize]), *object));
     objects
-}
-
-/// perf cuts a build id to 20 bytes, and older versions pad a shorter one with zeros.
-fn has_id(image: &Image, recorded: &str) -> bool {
-    let is_build_id = image.build_id.as_deref().is_some_and(|own| {
-        let is_padded = recorded.strip_prefix(own).is_some_and(|rest| rest.bytes().all(|digit| digit == b'0'));
-        is_padded || (recorded.len() == 40 && own.starts_with(recorded))
-    });
-    is_build_id || (recorded.len() == 32 && recorded == image.id())
-}
-
-/// Looks under the sysroot, at the recorded path, and in perf's build-id cache.
-fn find(object: &Object, options: &ReadOptions) -> Result<Image> {
-    let path = Path::new(&object.path);
-    let mut candidates: Vec<PathBuf> = Vec::new();
-    if let (Some(root), Some(name)) = (&options.sysroot, path.file_name()) {
-        candidates.extend([root.join(path.strip_prefix("/").unwrap_or(path)), root.join(name)]);
-    }
-    candidates.push(path.to_owned());
-    let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".debug")));
-    let id = object.id.as_deref().filter(|id| id.bytes().all(|digit| digit.is_ascii_hexdigit()));
-    if let (Some(cache), Some((head, tail))) = (cache, id.and_then(|id| id.split_at_checked(2))) {
-        candidates.push(cache.join(".build-id").join(head).join(tail).join("elf"));
-    }
-    let remedy = "name the binary, or the folder that holds it with --sysroot";
-    let mut failure = Error::in_file(object.label(), "not found", remedy);
-    for candidate in candidates.into_iter().filter(|candidate| candidate.is_file()) {
-        match (Image::open(&candidate.clone().into()), &object.id) {
-            (Ok(image), Some(id)) if !has_id(&image, id) => {
-                failure = Error::in_file(candidate, format_args!("this is build {}, but build {id} was recorded", image.id()), remedy);
-            }
-            (Ok(image), _) => return Ok(image),
-            (Err(error), _) => failure = error,
-        }
-    }
-    Err(failure)
 }

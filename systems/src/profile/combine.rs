@@ -46,7 +46,8 @@ impl Profile {
             let read: Vec<_> = batch.par_iter().map(|(_, file)| open::read(file, options)).collect();
             for ((number, _), recordings) in batch.iter().zip(read) {
                 for recording in recordings? {
-                    let group = (if as_one { 0 } else { *number }, recording.source.format.clone(), recording.source.period);
+                    let group =
+                        (if as_one { 0 } else { *number }, recording.source.format.clone(), recording.source.period);
                     let source = groups.iter().position(|known| *known == group).unwrap_or(groups.len());
                     if source == groups.len() {
                         groups.push(group);
@@ -102,13 +103,17 @@ impl Profile {
         let Some(shortest) = self.period() else { return };
         for source in self.sources.iter().filter(|source| source.period > Some(shortest)) {
             let factor = source.period.unwrap_or(shortest) as f64 / shortest as f64;
-            let message = format!("{}: counts were multiplied by {factor:.3}, to match the shortest period, {shortest}", source.path);
+            let message = format!(
+                "{}: counts were multiplied by {factor:.3}, to match the shortest period, {shortest}",
+                source.path
+            );
             self.diagnostics.push(Diagnostic::warning("rescaled", message));
         }
         for record in &mut self.records {
             if let Some(period) = self.sources[record.source as usize].period.filter(|period| *period > shortest) {
                 let scale = |count: i64| {
-                    let scaled = (i128::from(count) * i128::from(period) + i128::from(shortest / 2)) / i128::from(shortest);
+                    let scaled =
+                        (i128::from(count) * i128::from(period) + i128::from(shortest / 2)) / i128::from(shortest);
                     scaled.try_into().unwrap_or(i64::MAX)
                 };
                 (record.count, record.mispredicts) = (scale(record.count), scale(record.mispredicts));
@@ -146,7 +151,8 @@ impl Profile {
         let hash_record = |record: &Record| {
             let [from, to] = [record.from, record.to].map(|end| spaces[end.space as usize] ^ end.offset);
             let key = xxh3_64([from, to, record.kind as u64].map(u64::to_le_bytes).as_flattened()) | 1;
-            key.wrapping_mul(record.count as u64).wrapping_add(key.rotate_left(32).wrapping_mul(record.mispredicts as u64))
+            key.wrapping_mul(record.count as u64)
+                .wrapping_add(key.rotate_left(32).wrapping_mul(record.mispredicts as u64))
         };
         self.records.par_iter().map(hash_record).reduce(|| 0, u64::wrapping_add)
     }
@@ -171,7 +177,8 @@ fn require_alike(earlier: &Source, later: &Source) -> Result<()> {
 /// `cycles` for `cycles:ppp`, `cpu-cycles` and `cpu_atom/cycles/u`: modifiers and core types make no other event.
 pub(super) fn event_family(name: &str) -> &str {
     let name = name.split('/').nth(1).filter(|inner| !inner.is_empty()).unwrap_or(name);
-    let name = if name.contains('=') && name.starts_with("event") { name } else { name.split(',').next().unwrap_or(name) };
+    let name =
+        if name.contains('=') && name.starts_with("event") { name } else { name.split(',').next().unwrap_or(name) };
     let is_modifier = |suffix: &str| suffix.chars().all(|letter| "ukhIGHpPSDWeb".contains(letter));
     match name.rsplit_once(':').filter(|(_, suffix)| is_modifier(suffix)).map_or(name, |(stem, _)| stem) {
         "cpu-cycles" => "cycles",

@@ -13,7 +13,9 @@ use crate::Result;
 use crate::file::Bytes;
 
 pub fn recognizes(text: &[u8]) -> bool {
-    matches!(text, [b'0'..=b'5', b' ' | b'\t', ..]) || text.starts_with(b"no_lbr") || text.starts_with(b"boltedcollection")
+    matches!(text, [b'0'..=b'5', b' ' | b'\t', ..])
+        || text.starts_with(b"no_lbr")
+        || text.starts_with(b"boltedcollection")
 }
 
 pub fn read(file: &Bytes, recording: &mut Recording) -> Result<()> {
@@ -90,11 +92,16 @@ pub struct FdataLine<'a> {
 }
 
 /// The file's text, in pieces. Memory lines must come last.
-pub fn write<'a, T: Sync>(source: &Source, items: &'a [T], line_of: impl Fn(&'a T) -> FdataLine<'a> + Sync) -> Vec<Vec<u8>> {
+pub fn write<'a, T: Sync>(
+    source: &Source,
+    items: &'a [T],
+    line_of: impl Fn(&'a T) -> FdataLine<'a> + Sync,
+) -> Vec<Vec<u8>> {
     let mut header = Vec::new();
     // BOLT reads these two only in this order.
     if source.kind == Some(ProfileKind::PlainSamples) {
-        header.extend(format!("no_lbr {}", source.event.as_deref().unwrap_or_default()).trim_end().bytes().chain(*b"\n"));
+        header
+            .extend(format!("no_lbr {}", source.event.as_deref().unwrap_or_default()).trim_end().bytes().chain(*b"\n"));
     }
     if source.is_bolted {
         header.extend(b"boltedcollection\n");

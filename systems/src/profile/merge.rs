@@ -26,7 +26,9 @@ pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<M
     let mut source = profile.sources.first().cloned().unwrap_or_default();
     source.event = profile.event().map(str::to_owned);
     let is_text = |format: &str| matches!(format, "fdata" | "preagg" | "yaml");
-    if let Some(other) = profile.sources.iter().find(|it| it.format != source.format && (is_text(&it.format) || is_text(&source.format))) {
+    if let Some(other) =
+        profile.sources.iter().find(|it| it.format != source.format && (is_text(&it.format) || is_text(&source.format)))
+    {
         let cause = format!("cannot merge {} with {} without the binary", source.format, other.format);
         return Err(Error::in_file(output, cause, "use `dynoscope convert BINARY -p A -p B`, which adds them up"));
     }
@@ -35,7 +37,8 @@ pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<M
     let is_table_name = matches!(extension, "parquet" | "arrow");
     if extension != format && (is_text(extension) || (is_table_name && is_text(format))) {
         let cause = format!("{} profiles merge to {format}, not to what this name suggests", source.format);
-        let remedy = "name it to match (.parquet for branch_records), or use `dynoscope convert BINARY -p ... --to ...`";
+        let remedy =
+            "name it to match (.parquet for branch_records), or use `dynoscope convert BINARY -p ... --to ...`";
         return Err(Error::in_file(output, cause, remedy));
     }
     profile.records.iter_mut().for_each(|record| record.source = 0);
@@ -75,10 +78,20 @@ fn sort_by_name(profile: &mut Profile) {
 
 fn fdata_line<'a>(profile: &'a Profile, record: &Record) -> FdataLine<'a> {
     let side = |location: Location| Side {
-        symbol: if let Space::Symbol(name) = profile.spaces.get(location.space) { Some(Cow::Borrowed(name)) } else { None },
+        symbol: if let Space::Symbol(name) = profile.spaces.get(location.space) {
+            Some(Cow::Borrowed(name))
+        } else {
+            None
+        },
         offset: location.offset,
     };
-    FdataLine { kind: record.kind, from: side(record.from), to: side(record.to), count: record.count, mispredicts: record.mispredicts }
+    FdataLine {
+        kind: record.kind,
+        from: side(record.from),
+        to: side(record.to),
+        count: record.count,
+        mispredicts: record.mispredicts,
+    }
 }
 
 /// YAML carries hashes and instruction counts that the neutral form drops, so it is merged as it stands.

@@ -200,7 +200,12 @@ impl Recording {
 
     /// Every instruction from `first` to `last`, inclusive, ran in a row.
     pub fn run(&mut self, first: Address, last: Address, count: u64) {
-        self.records.push(Record::new(RecordKind::Run, Location::link(first.0), Location::link(last.0), saturate(count)));
+        self.records.push(Record::new(
+            RecordKind::Run,
+            Location::link(first.0),
+            Location::link(last.0),
+            saturate(count),
+        ));
     }
 
     /// Samples hit an address. A recording holds samples or branches, not both.
@@ -233,8 +238,10 @@ impl Recording {
         let is_spare = |record: &mut Record| record.kind == RecordKind::Sample && basis != Basis::Samples;
         let spare: Vec<Record> = self.records.extract_if(.., is_spare).collect();
         if !spare.is_empty() {
-            let message = format!("{}: holds both branches and plain samples; the samples are not used", self.source.path);
-            self.diagnostics.push(Diagnostic::warning("unused_samples", message).about(spare.len(), Some(weight(&spare))));
+            let message =
+                format!("{}: holds both branches and plain samples; the samples are not used", self.source.path);
+            self.diagnostics
+                .push(Diagnostic::warning("unused_samples", message).about(spare.len(), Some(weight(&spare))));
         }
         self.set_basis(basis);
     }

@@ -3,15 +3,38 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::{ReadOptions, Recording, callgrind, fdata, perf, preagg, table, text, yaml};
+use super::combine::event_family;
+use super::{ReadOptions, Recording, Source, callgrind, fdata, perf, preagg, table, text, yaml};
 use crate::diagnostics::some_of;
 use crate::file::{Bytes, Input};
 use crate::{Error, Result, binary, limits};
 
-const FORMATS: &str = "-p takes .fdata, pre-aggregated text, BOLT's YAML, perf.data, callgrind output or a branch_records table";
+const FORMATS: &str =
+    "-p takes .fdata, pre-aggregated text, BOLT's YAML, perf.data, callgrind output or a branch_records table";
 
 /// One recording, or several if the file is a table of unlike ones.
 pub fn read(input: &Input, options: &ReadOptions) -> Result<Vec<Recording>> {
+    let recordings = read_any_format(input, options)?;
+    for Source { format, event, .. } in recordings.iter().map(|it| &it.source).filter(|it| it.format != "perf") {
+        if !(options.pids.is_empty() && options.tids.is_empty()) {
+            let cause = format!("--pid and --tid narrow a perf recording, and this is {format}");
+            return Err(Error::in_file(
+                &input.path,
+                cause,
+                "drop them, or give only the files of that process or thread",
+            ));
+        }
+        if let Some(wanted) =
+            options.event.as_deref().filter(|it| event.as_deref().map(event_family) != Some(event_family(it)))
+        {
+            let cause = format!("its event is {}, not {wanted}", event.as_deref().unwrap_or("not named"));
+            return Err(Error::in_file(&input.path, cause, "drop --event"));
+        }
+    }
+    Ok(recordings)
+}
+
+fn read_any_format(input: &Input, options: &ReadOptions) -> Result<Vec<Recording>> {
     let (path, bytes) = (&input.path, open(input)?);
     let mut recording = Recording::default();
     recording.source.path = path.display().to_string();
@@ -85,7 +108,9 @@ fn unrecognized(path: &Path, text: &[u8]) -> Error {
         }
         what @ "an ELF binary" => (what, "the binary comes first, and a profile after -p"),
         what @ "UTF-16 text" => (what, "convert it with `iconv -f utf-16 -t utf-8`"),
-        what if what.contains("compressed") => (what, "decompress it; gzip and zstd are read as they are, one layer deep"),
+        what if what.contains("compressed") => {
+            (what, "decompress it; gzip and zstd are read as they are, one layer deep")
+        }
         what => (what, FORMATS),
     };
     Error::in_file(path, format_args!("this is {cause}, not a profile that can be read"), remedy)

@@ -29,7 +29,11 @@ pub fn read(file: &Bytes, recording: &mut Recording) -> Result<()> {
     events.dedup();
     if let [first, second, ..] = events[..] {
         let cause = format!("it names two events, {} and {}", text::quote(first), text::quote(second));
-        return Err(Error::in_file(&recording.source.path, cause, "unlike events cannot be added up, so split the file"));
+        return Err(Error::in_file(
+            &recording.source.path,
+            cause,
+            "unlike events cannot be added up, so split the file",
+        ));
     }
     recording.source.event = events.first().map(|event| String::from_utf8_lossy(event).into_owned());
     recording.derive_basis();

@@ -6,8 +6,8 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, BranchRecord, Endpoint, FunctionId, RecordKind, RecordStatus, RunEntry};
 use rayon::prelude::*;
 
-use super::model::{BlockSpot, Location, Record, Space};
 use super::Bound;
+use super::model::{BlockSpot, Location, Record, Space};
 use crate::binary::{self, Binary, FunctionEntities};
 use crate::bolt::{self, names};
 use crate::count::Attachment;
@@ -58,8 +58,9 @@ fn spawn_records(world: &mut World) {
     let (records, contributions) = sum(resolve(&binary, &inputs));
     let owner = |end: Endpoint| binary.function_before(end.here()?).map(|function| function.owner);
     let owners: Vec<_> = records.par_iter().map(|record| (owner(record.from), owner(record.to))).collect();
-    let all: Vec<Entity> =
-        world.spawn_batch(records.iter().map(|record| (*record, RecordStatus::Attached, Attachment::default()))).collect();
+    let all: Vec<Entity> = world
+        .spawn_batch(records.iter().map(|record| (*record, RecordStatus::Attached, Attachment::default())))
+        .collect();
     let mut by_function: Vec<Option<Records>> = binary.functions().iter().map(|_| None).collect();
     for ((record, &entity), (from, to)) in records.iter().zip(&all).zip(owners) {
         if let Some(from) = from {
@@ -87,7 +88,7 @@ enum Resolver {
     Unknown,
 }
 
-fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<(BranchRecord, u32)> {
+fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<Option<(BranchRecord, u32)>> {
     let profile = &bound.profile;
     let named = names::resolve_all(binary, profile);
     let resolver = |((space, id), range): ((&Space, u32), Option<std::ops::Range<Address>>)| match (space, range) {
@@ -109,26 +110,27 @@ fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<(Bra
         Resolver::Symbol(range) if offset < range.end - range.start => Endpoint::Here(range.start + offset),
         Resolver::Blocks(blocks) => {
             let spot = BlockSpot::unpack(offset);
-            let address = |(first, last): &(Address, Address)| spot.offset.map_or(*last, |offset| *first + offset.into());
+            let address =
+                |(first, last): &(Address, Address)| spot.offset.map_or(*last, |offset| *first + offset.into());
             blocks.get(spot.block as usize).map(address).map_or(Endpoint::unresolved(space), Endpoint::Here)
         }
         Resolver::Symbol(_) | Resolver::Unknown => Endpoint::unresolved(space),
     };
     let convert = |record: &Record| {
         let is_ours = |location: Location| bound.owner(location.space) == Some(*this);
-        if !is_ours(record.from) && !(record.kind == RecordKind::Branch && is_ours(record.to)) {
+        if !(is_ours(record.from) || (record.kind == RecordKind::Branch && is_ours(record.to))) {
             return None;
         }
-        let mut resolved = BranchRecord::new(record.kind, record.basis, endpoint(record.from), endpoint(record.to), record.count);
+        let mut resolved =
+            BranchRecord::new(record.kind, record.basis, endpoint(record.from), endpoint(record.to), record.count);
         resolved.mispredicts = record.mispredicts;
         if record.origin != record.from {
             resolved.entry = run_entry(binary, endpoint(record.origin), resolved.from);
         }
         Some((resolved, record.source))
     };
-    // Collecting in place and then dropping the gaps saves joining each core's part.
-    let resolved: Vec<_> = profile.records.par_iter().map(convert).collect();
-    resolved.into_iter().filter_map(std::convert::identity).collect()
+    // With the gaps left in, each core writes its part in place.
+    profile.records.par_iter().map(convert).collect()
 }
 
 fn run_entry(binary: &Binary, origin: Endpoint, start: Endpoint) -> RunEntry {
@@ -140,11 +142,15 @@ fn run_entry(binary: &Binary, origin: Endpoint, start: Endpoint) -> RunEntry {
     }
 }
 
-fn sum(mut records: Vec<(BranchRecord, u32)>) -> (Vec<BranchRecord>, Vec<Contribution>) {
+fn sum(mut records: Vec<Option<(BranchRecord, u32)>>) -> (Vec<BranchRecord>, Vec<Contribution>) {
     let key = |it: &BranchRecord| (it.from, it.to, it.kind, it.basis, it.entry);
-    records.par_sort_unstable_by(|(a, _), (b, _)| a.from.cmp(&b.from).then_with(|| key(a).cmp(&key(b))));
-    let (mut summed, mut contributions) = (Vec::<BranchRecord>::with_capacity(records.len()), Vec::with_capacity(records.len()));
-    for (record, source) in records {
+    records.par_sort_unstable_by(|a, b| match (a, b) {
+        (Some((a, _)), Some((b, _))) => a.from.cmp(&b.from).then_with(|| key(a).cmp(&key(b))),
+        _ => a.is_none().cmp(&b.is_none()),
+    });
+    let (mut summed, mut contributions) =
+        (Vec::<BranchRecord>::with_capacity(records.len()), Vec::with_capacity(records.len()));
+    for (record, source) in records.into_iter().flatten() {
         match summed.last_mut().filter(|last| key(last) == key(&record)) {
             Some(last) => {
                 last.count = last.count.saturating_add(record.count);

@@ -43,8 +43,10 @@ pub fn read(path: &Path, bytes: Bytes, options: &ReadOptions) -> Result<Vec<Reco
         let at = recordings.iter().position(|(known, ..)| *known == group).unwrap_or(recordings.len());
         if at == recordings.len() {
             let mut recording = Recording::default();
-            (recording.source.path, recording.source.format) = (path.display().to_string(), "branch_records".to_owned());
-            recording.source.kind = group.0.map(|it| ProfileKind::from_label(it).ok_or_else(|| bad("profile_kind"))).transpose()?;
+            (recording.source.path, recording.source.format) =
+                (path.display().to_string(), "branch_records".to_owned());
+            recording.source.kind =
+                group.0.map(|it| ProfileKind::from_label(it).ok_or_else(|| bad("profile_kind"))).transpose()?;
             recording.source.event = group.1.map(str::to_owned);
             recording.source.period = periods.int(row).filter(|period| *period > 0);
             recordings.push((group, recording, Known::default()));
@@ -52,20 +54,30 @@ pub fn read(path: &Path, bytes: Bytes, options: &ReadOptions) -> Result<Vec<Reco
         let (_, recording, known) = &mut recordings[at];
         let id = ids.get(row).or(folder_id);
         let to_id = if has_targets { to_ids.get(row) } else { id };
-        let space = |label: Option<&str>| AddressSpace::from_label(label.unwrap_or("link")).ok_or_else(|| bad("address_space"));
+        let space =
+            |label: Option<&str>| AddressSpace::from_label(label.unwrap_or("link")).ok_or_else(|| bad("address_space"));
         let (from_space, to_space) = (space(spaces.get(row))?, space(to_spaces.get(row).or(spaces.get(row)))?);
         let kind = kinds.get(row).and_then(RecordKind::from_label).ok_or_else(|| bad("kind"))?;
         let from = locate(&mut recording.spaces, known, id, from_space, from.get(row));
         let to = match kind {
             RecordKind::Sample | RecordKind::Instruction => from,
-            _ => locate(&mut recording.spaces, known, to_id, to_space, to.get(row).filter(|_| to_id.is_some() || id.is_none())),
+            _ => locate(
+                &mut recording.spaces,
+                known,
+                to_id,
+                to_space,
+                to.get(row).filter(|_| to_id.is_some() || id.is_none()),
+            ),
         };
         let count = |value: i128, column| match u64::try_from(value.min(i64::MAX.into())) {
             Ok(value) => Ok(saturate(value)),
             Err(_) => Err(bad(column)),
         };
-        let record = Record::new(kind, from, to, count(counts.get(row).ok_or_else(|| bad("executions"))?, "executions")?);
-        recording.records.push(Record { mispredicts: count(mispredicts.get(row).unwrap_or(0), "mispredicts")?, ..record });
+        let record =
+            Record::new(kind, from, to, count(counts.get(row).ok_or_else(|| bad("executions"))?, "executions")?);
+        recording
+            .records
+            .push(Record { mispredicts: count(mispredicts.get(row).unwrap_or(0), "mispredicts")?, ..record });
     }
     let finish = |((.., basis), mut recording, _): ((_, _, _, Option<&str>), Recording, _)| {
         match basis.and_then(Basis::from_label) {

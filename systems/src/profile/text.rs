@@ -121,7 +121,11 @@ pub fn reject(text: &[u8], line: &[u8], Malformed(cause): Malformed, recording: 
     let is_cut = !text[start..].contains(&end) && line.len() <= limits::LINE_LENGTH && !cause.contains("found `-");
     let path = &recording.source.path;
     if !is_cut || trim_start(&text[..start]).is_empty() {
-        return Err(Error::in_file(path, format_args!("line {number}: {cause}"), "mend that line, or record the profile again"));
+        return Err(Error::in_file(
+            path,
+            format_args!("line {number}: {cause}"),
+            "mend that line, or record the profile again",
+        ));
     }
     let message = format!("{path}: line {number}, the last, is cut short and was left out ({cause})");
     recording.diagnostics.push(Diagnostic::warning("cut_short", message).about(1, None));
@@ -189,7 +193,8 @@ pub fn parse_in_parallel<'a>(
         if let Some((line, malformed)) = failure {
             reject(file, line, malformed, recording)?;
         }
-        let ids: Vec<u32> = (0..FIRST_NAME).chain(spaces.into_iter().map(|space| recording.spaces.intern(space))).collect();
+        let ids: Vec<u32> =
+            (0..FIRST_NAME).chain(spaces.into_iter().map(|space| recording.spaces.intern(space))).collect();
         recording.records.extend(part.records.into_iter().map(|mut record| {
             record.relocate(|location| Location { space: ids[location.space as usize], ..location });
             record

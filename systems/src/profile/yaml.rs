@@ -101,7 +101,10 @@ pub fn read(text: &[u8], recording: &mut Recording) -> Result<()> {
     recording.source.event = header.profile_events.filter(|events| !events.is_empty());
     recording.source.kind = is_plain.then_some(ProfileKind::PlainSamples);
     let mut entry_of = |function: &Function| {
-        (function.fid, Location { space: recording.spaces.intern(Space::Symbol(function.name.as_bytes().into())), offset: 0 })
+        (
+            function.fid,
+            Location { space: recording.spaces.intern(Space::Symbol(function.name.as_bytes().into())), offset: 0 },
+        )
     };
     let entries: FxHashMap<u32, Location> = functions.iter().map(&mut entry_of).collect();
     let mut called: FxHashMap<u32, u64> = FxHashMap::default();
@@ -139,29 +142,45 @@ pub fn read(text: &[u8], recording: &mut Recording) -> Result<()> {
 impl Document {
     /// Adds another profile of the same binary.
     pub fn add(&mut self, other: Self, path: &Path) -> Result<()> {
-        let mut functions: BTreeMap<_, _> = self.functions.drain(..).map(|it| ((it.fid, it.name.clone()), it)).collect();
+        let mut functions: BTreeMap<_, _> =
+            self.functions.drain(..).map(|it| ((it.fid, it.name.clone()), it)).collect();
         let unlike = |cause: &str| Err(Error::in_file(path, cause, "merge only like profiles of one build"));
-        if (&other.header.profile_flags, &other.header.profile_events) != (&self.header.profile_flags, &self.header.profile_events) {
+        if (&other.header.profile_flags, &other.header.profile_events)
+            != (&self.header.profile_flags, &self.header.profile_events)
+        {
             return unlike("its kind or event differs from that of the profiles before it");
         }
         for function in other.functions {
-            let namesake = functions.range((function.fid, String::new())..).next().filter(|(key, _)| key.0 == function.fid);
-            if namesake.is_some_and(|(_, it)| (&it.name, it.hash, it.nblocks) != (&function.name, function.hash, function.nblocks)) {
+            let namesake =
+                functions.range((function.fid, String::new())..).next().filter(|(key, _)| key.0 == function.fid);
+            if namesake.is_some_and(|(_, it)| {
+                (&it.name, it.hash, it.nblocks) != (&function.name, function.hash, function.nblocks)
+            }) {
                 return unlike(&format!("function {} differs from that in the profiles before it", function.name));
             }
             let sum = functions.entry((function.fid, function.name.clone())).or_default();
             let mut blocks = std::mem::take(&mut sum.blocks);
             blocks.extend(function.blocks);
-            add_up(&mut blocks, |block| block.bid, |sum, block| {
-                (sum.exec, sum.events) = (sum.exec.saturating_add(block.exec), sum.events.saturating_add(block.events));
-                for (all, more) in [(&mut sum.calls, &mut block.calls), (&mut sum.succ, &mut block.succ)] {
-                    all.append(more);
-                    add_up(all, |it| (it.bid, it.off, it.fid, it.disc), |sum, it| {
-                        (sum.cnt, sum.mis) = (sum.cnt.saturating_add(it.cnt), sum.mis.saturating_add(it.mis));
-                    });
-                }
-            });
-            let (exec, r#extern) = (sum.exec.saturating_add(function.exec), sum.r#extern.saturating_add(function.r#extern));
+            add_up(
+                &mut blocks,
+                |block| block.bid,
+                |sum, block| {
+                    (sum.exec, sum.events) =
+                        (sum.exec.saturating_add(block.exec), sum.events.saturating_add(block.events));
+                    for (all, more) in [(&mut sum.calls, &mut block.calls), (&mut sum.succ, &mut block.succ)] {
+                        all.append(more);
+                        add_up(
+                            all,
+                            |it| (it.bid, it.off, it.fid, it.disc),
+                            |sum, it| {
+                                (sum.cnt, sum.mis) = (sum.cnt.saturating_add(it.cnt), sum.mis.saturating_add(it.mis));
+                            },
+                        );
+                    }
+                },
+            );
+            let (exec, r#extern) =
+                (sum.exec.saturating_add(function.exec), sum.r#extern.saturating_add(function.r#extern));
             *sum = Function { exec, r#extern, blocks, ..function };
         }
         self.functions = functions.into_values().collect();
@@ -180,12 +199,25 @@ impl Document {
         writeln!(out, "  hash-func: {}\nfunctions:", header.hash_func.as_deref().unwrap_or("std-hash"))?;
         for Function { name, fid, hash, exec, r#extern: outside, nblocks, blocks } in &self.functions {
             writeln!(out, "  - name: {}\n    fid: {fid}\n    hash: {hash:#x}\n    exec: {exec}", quoted(name))?;
-            writeln!(out, "    extern: {outside}\n    nblocks: {nblocks}\n    blocks:{}", if blocks.is_empty() { " []" } else { "" })?;
+            writeln!(
+                out,
+                "    extern: {outside}\n    nblocks: {nblocks}\n    blocks:{}",
+                if blocks.is_empty() { " []" } else { "" }
+            )?;
             for Block { bid, insns, hash, exec, events, calls, succ } in blocks {
-                let call = |it: &Transfer| format!("{{ off: {}, fid: {}, disc: {}, cnt: {}, mis: {} }}", it.off, it.fid, it.disc, it.cnt, it.mis);
+                let call = |it: &Transfer| {
+                    format!(
+                        "{{ off: {}, fid: {}, disc: {}, cnt: {}, mis: {} }}",
+                        it.off, it.fid, it.disc, it.cnt, it.mis
+                    )
+                };
                 let edge = |it: &Transfer| format!("{{ bid: {}, cnt: {}, mis: {} }}", it.bid, it.cnt, it.mis);
-                let (calls, edges): (Vec<_>, Vec<_>) = (calls.iter().map(call).collect(), succ.iter().map(edge).collect());
-                write!(out, "      - {{ bid: {bid}, insns: {insns}, hash: {hash:#x}, exec: {exec}, events: {events}, ")?;
+                let (calls, edges): (Vec<_>, Vec<_>) =
+                    (calls.iter().map(call).collect(), succ.iter().map(edge).collect());
+                write!(
+                    out,
+                    "      - {{ bid: {bid}, insns: {insns}, hash: {hash:#x}, exec: {exec}, events: {events}, "
+                )?;
                 writeln!(out, "calls: [ {} ], succ: [ {} ] }}", calls.join(", "), edges.join(", "))?;
             }
         }

@@ -19,8 +19,22 @@ impl<'a> Sections<'a> {
     /// Decompresses those that lines and inline chains need.
     pub fn load(image: &'a Image) -> std::io::Result<Self> {
         use SectionId::*;
-        let needed = [DebugInfo, DebugAbbrev, DebugAddr, DebugAranges, DebugLine, DebugLineStr, DebugRanges, DebugRngLists, DebugStr, DebugStrOffsets];
-        let mut loaded = needed.par_iter().map(|id| Ok((*id, image.debug_section(id.name())?))).collect::<std::io::Result<FxHashMap<_, _>>>()?;
+        let needed = [
+            DebugInfo,
+            DebugAbbrev,
+            DebugAddr,
+            DebugAranges,
+            DebugLine,
+            DebugLineStr,
+            DebugRanges,
+            DebugRngLists,
+            DebugStr,
+            DebugStrOffsets,
+        ];
+        let mut loaded = needed
+            .par_iter()
+            .map(|id| Ok((*id, image.debug_section(id.name())?)))
+            .collect::<std::io::Result<FxHashMap<_, _>>>()?;
         DwarfSections::load(|id| Ok(loaded.remove(&id).unwrap_or_default())).map(Self)
     }
 }
@@ -55,7 +69,11 @@ impl<'a> Resolver<'a> {
         let mut frame = |name: Option<&[u8]>, location: Option<addr2line::Location>| {
             let location = location?;
             let function = name.map(|name| intern(name, true));
-            Some(Frame { function, file: intern(location.file?.as_bytes(), false), line: location.line.filter(|line| *line > 0) })
+            Some(Frame {
+                function,
+                file: intern(location.file?.as_bytes(), false),
+                line: location.line.filter(|line| *line > 0),
+            })
         };
         out.clear();
         if let Ok(mut frames) = context.find_frames(address.0).skip_all_loads() {

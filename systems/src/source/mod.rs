@@ -55,9 +55,14 @@ impl Lines {
         let frames = &self.at(address)?.frames;
         let is_wrapper = |depth: usize| {
             let (own, callers) = (&frames[depth], &frames[depth + 1..]);
-            let same_call = self.ranges.iter().filter(|range| range.frames.len() > callers.len() && range.frames.ends_with(callers));
+            let same_call = self
+                .ranges
+                .iter()
+                .filter(|range| range.frames.len() > callers.len() && range.frames.ends_with(callers));
             let mut lines = same_call.map(|range| &range.frames[range.frames.len() - callers.len() - 1]);
-            own.line.is_none() || LIBRARIES.iter().any(|path| own.file.contains(path)) || lines.all(|it| it.line.is_none() || it.line == own.line)
+            own.line.is_none()
+                || LIBRARIES.iter().any(|path| own.file.contains(path))
+                || lines.all(|it| it.line.is_none() || it.line == own.line)
         };
         frames.get((0..frames.len() - 1).find(|depth| !is_wrapper(*depth)).unwrap_or(frames.len() - 1))
     }
@@ -82,7 +87,10 @@ impl Sources {
             return Self::default();
         }
         let complain = |cause: &dyn std::fmt::Display| {
-            let message = format!("{}: its debug information cannot be read ({cause}), so there are no source lines", binary.debug_image().path.display());
+            let message = format!(
+                "{}: its debug information cannot be read ({cause}), so there are no source lines",
+                binary.debug_image().path.display()
+            );
             diagnostics.add(Diagnostic::warning("bad_debug_info", message));
             Self::default()
         };
@@ -95,11 +103,17 @@ impl Sources {
         let work = |_| {
             let (mut resolver, mut found) = (Resolver::new(&sections)?, Vec::new());
             while let Some(chunk) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
-                found.extend(chunk.iter().filter_map(|(id, in_full)| Some((*id, lines_of(binary, binary.function(*id), *in_full, &mut resolver)?))));
+                found.extend(chunk.iter().filter_map(|(id, in_full)| {
+                    Some((*id, lines_of(binary, binary.function(*id), *in_full, &mut resolver)?))
+                }));
             }
             Ok(found)
         };
-        match (0..rayon::current_num_threads().min(chunks.len())).into_par_iter().map(work).collect::<gimli::Result<Vec<_>>>() {
+        match (0..rayon::current_num_threads().min(chunks.len()))
+            .into_par_iter()
+            .map(work)
+            .collect::<gimli::Result<Vec<_>>>()
+        {
             Ok(parts) => {
                 let mut all: Vec<_> = parts.into_iter().flatten().collect();
                 all.sort_by_key(|(id, _)| *id);
@@ -110,9 +124,17 @@ impl Sources {
     }
 }
 
-fn resolve_all(binary: Res<Binary>, entities: Res<FunctionEntities>, decoded: Query<(), With<Blocks>>, diagnostics: Res<Diagnostics>, mut sources: ResMut<Sources>) {
-    let wanted: Vec<_> = binary.functions().iter().map(|function| (function.id, decoded.contains(entities.get(function.id)))).collect();
+fn resolve_all(
+    binary: Res<Binary>,
+    entities: Res<FunctionEntities>,
+    decoded: Query<(), With<Blocks>>,
+    diagnostics: Res<Diagnostics>,
+    mut sources: ResMut<Sources>,
+) {
+    let wanted: Vec<_> =
+        binary.functions().iter().map(|function| (function.id, decoded.contains(entities.get(function.id)))).collect();
     *sources = Sources::resolve(&binary, &wanted, &diagnostics);
+    binary.debug_image().release_all();
 }
 
 fn lines_of(binary: &Binary, function: &Function, in_full: bool, resolver: &mut Resolver) -> Option<Lines> {
@@ -122,15 +144,19 @@ fn lines_of(binary: &Binary, function: &Function, in_full: bool, resolver: &mut 
     let mut frames = Vec::new();
     resolver.frames(function.address, &mut frames);
     let mut lines = Lines { origin: frames.pop(), ranges: Vec::new() };
-    for instruction in in_full.then(|| Code::decode(binary, function.id)).unwrap_or_default().iter() {
+    let code = if in_full { Code::decode(binary, function.id) } else { Code::default() };
+    for instruction in code.iter() {
         resolver.frames(instruction.address(), &mut frames);
         let size = u64::from(instruction.size());
         match lines.ranges.last_mut() {
-            Some(last) if last.address + last.size == instruction.address() && *last.frames == frames[..] => last.size += size,
+            Some(last) if last.address + last.size == instruction.address() && *last.frames == frames[..] => {
+                last.size += size
+            }
             _ if frames.is_empty() => {}
             _ => lines.ranges.push(LineRange { address: instruction.address(), size, frames: frames[..].into() }),
         }
     }
     lines.ranges.sort_by_key(|range| range.address);
+    lines.ranges.shrink_to_fit();
     Some(lines)
 }

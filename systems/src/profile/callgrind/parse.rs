@@ -30,7 +30,8 @@ pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
         recording.diagnostics.push(Diagnostic::warning("cut_short", message));
     }
     if !parser.has_jumps && parser.costs.len() > 1000 {
-        let message = format!("{path}: holds no jumps, so edge counts are incomplete; record with --collect-jumps=yes");
+        let message =
+            format!("{path}: holds no jumps, so edge and taken counts are guesses; record with --collect-jumps=yes");
         recording.diagnostics.push(Diagnostic::warning("no_jumps", message));
     }
     parser.finish(recording);
@@ -62,6 +63,10 @@ struct Parser<'a> {
     /// Executions and mispredictions of each instruction.
     costs: FxHashMap<Location, (i64, i64)>,
     branches: BTreeMap<(Location, Location), i64>,
+    /// valgrind does not count from the line after a call or jump, though its manual does.
+    is_from_valgrind: bool,
+    /// The `pid:` and `cmd:` lines, which tell the dumps of one process from another's.
+    process: [&'a [u8]; 2],
     has_jumps: bool,
     is_complete: bool,
 }
@@ -87,6 +92,9 @@ impl<'a> Parser<'a> {
                 self.mispredict_columns = mispredicts.map(|(column, _)| column).collect();
                 self.is_complete = false;
             }
+            b"creator:" => self.is_from_valgrind = fields.0.starts_with(b"callgrind"),
+            b"pid:" => self.process[0] = fields.0,
+            b"cmd:" => self.process[1] = fields.0,
             b"totals:" => self.is_complete = true,
             b"ob=" => self.object = self.object_named(fields.0, recording)?,
             b"cob=" => self.callee_object = Some(self.object_named(fields.0, recording)?),
@@ -121,8 +129,10 @@ impl<'a> Parser<'a> {
     }
 
     fn cost_line(&mut self, mut fields: Fields) -> Parsed<()> {
-        self.address = self.position(fields.word())?;
-        let at = Location { space: self.object, offset: self.address };
+        let at = Location { space: self.object, offset: self.position(fields.word())? };
+        if !(self.is_from_valgrind && self.pending.is_some()) {
+            self.address = at.offset;
+        }
         if let Some(Transfer { to, count }) = self.pending.take() {
             // The costs here are the callee's.
             let total = self.branches.entry((at, to)).or_default();
@@ -132,7 +142,8 @@ impl<'a> Parser<'a> {
         for _ in 0..self.other_positions {
             fields.word();
         }
-        let wanted = self.instruction_column.ok_or_else(|| Malformed("no `events:` line with Ir comes before it".into()))?;
+        let wanted =
+            self.instruction_column.ok_or_else(|| Malformed("no `events:` line with Ir comes before it".into()))?;
         let (executions, mispredicts) = self.costs.entry(at).or_default();
         let mut column = 0;
         while !fields.0.is_empty() {
@@ -172,7 +183,9 @@ impl<'a> Parser<'a> {
         }
         let space = if name == UNPLACED.as_bytes() {
             // Run-time addresses mean something only within one process.
-            recording.spaces.object(&format!("{UNPLACED} in {}", recording.source.path), None, AddressSpace::Runtime)
+            let [pid, command] = self.process.map(String::from_utf8_lossy);
+            let program = command.split(' ').next().unwrap_or_default();
+            recording.spaces.object(&format!("{UNPLACED} in process {pid} ({program})"), None, AddressSpace::Runtime)
         } else {
             recording.spaces.object(&String::from_utf8_lossy(name), None, AddressSpace::Link)
         };
@@ -186,7 +199,8 @@ impl<'a> Parser<'a> {
         for site in branches.chunk_by(|a, b| a.0.0 == b.0.0) {
             let mispredicts = self.costs.get_mut(&site[0].0.0).map_or(0, |cost| std::mem::take(&mut cost.1));
             let shares = apportion(mispredicts, &site.iter().map(|(_, count)| *count).collect::<Vec<_>>());
-            let records = site.iter().zip(shares).map(|(&((from, to), count), share)| Record::branch(from, to, count, share));
+            let records =
+                site.iter().zip(shares).map(|(&((from, to), count), share)| Record::branch(from, to, count, share));
             recording.records.extend(records);
         }
         recording.records.extend(self.costs.into_iter().map(|(at, (count, mispredicts))| Record {

@@ -15,7 +15,8 @@ pub fn restore(profile: &mut Profile, binaries: &[Binary], owners: &[Option<usiz
         return;
     }
     let binary_at = |location: Location| owners[location.space as usize].map(|owner| &binaries[owner]);
-    let decode = |location: Location| Some((binary_at(location)?, binary_at(location)?.decode_at(Address(location.offset))?));
+    let decode =
+        |location: Location| Some((binary_at(location)?, binary_at(location)?.decode_at(Address(location.offset))?));
     place_unplaced(profile, &decode);
     sum(&mut profile.records);
     let mut restored = Vec::with_capacity(profile.records.len());
@@ -67,7 +68,9 @@ fn drop_repeats(site: &mut [Record]) {
 
 /// Turns "the site called the callee, and ran more instructions than it has" into the path through the stub.
 fn unfold_stub(binary: &Binary, instruction: &Instruction, site: &mut [Record], out: &mut Vec<Record>) {
-    let Some(stub) = instruction.target().filter(|target| binary.is_plt(*target) && !binary.is_plt(instruction.address())) else {
+    let Some(stub) =
+        instruction.target().filter(|target| binary.is_plt(*target) && !binary.is_plt(instruction.address()))
+    else {
         return;
     };
     let first = site[0];
@@ -80,7 +83,9 @@ fn unfold_stub(binary: &Binary, instruction: &Instruction, site: &mut [Record], 
     // Until it is bound, a stub's slot points at its own second half, or at the PLT's header.
     let unbound = jump.reference().and_then(|slot| binary.image().read(slot, 8)).map(Address);
     let lazy_path = unbound.filter(|start| binary.is_plt(*start)).map(|start| walk(binary, start)).unwrap_or_default();
-    let mut emit = |record: Record| out.extend((record.count > 0).then_some(Record { basis: Basis::Instructions, source: first.source, ..record }));
+    let mut emit = |record: Record| {
+        out.extend((record.count > 0).then_some(Record { basis: Basis::Instructions, source: first.source, ..record }))
+    };
     emit(Record::branch(first.from, here(stub), calls, 0));
     path.iter().for_each(|step| emit(Record::at(RecordKind::Instruction, here(step.address()), calls)));
     let mut previous = jump;
@@ -102,7 +107,12 @@ fn unfold_stub(binary: &Binary, instruction: &Instruction, site: &mut [Record], 
                 let through_loader = lazy.min(record.count);
                 lazy -= through_loader;
                 emit(Record::branch(Location::OUTSIDE, record.to, through_loader, 0));
-                emit(Record::branch(here(jump.address()), record.to, record.count - through_loader, record.mispredicts));
+                emit(Record::branch(
+                    here(jump.address()),
+                    record.to,
+                    record.count - through_loader,
+                    record.mispredicts,
+                ));
             }
             record.count = 0;
         }

@@ -32,17 +32,26 @@ pub struct Container {
 impl Container {
     pub fn open(path: &str, bytes: &[u8]) -> Result<Self> {
         if bytes.starts_with(b"2ELIFREP") {
-            return Err(Error::in_file(path, "it was recorded on a big-endian machine", "only x86-64 and AArch64 are read"));
+            return Err(Error::in_file(
+                path,
+                "it was recorded on a big-endian machine",
+                "only x86-64 and AArch64 are read",
+            ));
         }
         if Cursor(bytes).u64_at(8) == Some(PIPE_HEADER_SIZE) {
-            return Ok(Self { data: PIPE_HEADER_SIZE as usize..bytes.len(), may_be_compressed: true, ..Self::default() });
+            return Ok(Self {
+                data: PIPE_HEADER_SIZE as usize..bytes.len(),
+                may_be_compressed: true,
+                ..Self::default()
+            });
         }
         if Cursor(bytes).u64_at(72).is_some_and(|features| features >> FEATURE_DIRECTORY & 1 != 0) {
             let remedy = "join its files with `perf inject -i FOLDER -o perf.data`";
             return Err(Error::in_file(path, "it is part of a `perf record --threads` folder", remedy));
         }
-        Self::from_header(bytes)
-            .ok_or_else(|| Error::in_file(path, "the header of this perf.data is cut off or damaged", "copy or record it again"))
+        Self::from_header(bytes).ok_or_else(|| {
+            Error::in_file(path, "the header of this perf.data is cut off or damaged", "copy or record it again")
+        })
     }
 
     fn from_header(bytes: &[u8]) -> Option<Self> {
@@ -56,7 +65,8 @@ impl Container {
             let (attribute, ids) = entry.split_at(entry_size - 16);
             container.add_event(attribute, section(&mut Cursor(ids))?)?;
         }
-        let (start, size) = (header.u64().filter(|start| *start <= bytes.len() as u64)? as usize, header.u64()? as usize);
+        let (start, size) =
+            (header.u64().filter(|start| *start <= bytes.len() as u64)? as usize, header.u64()? as usize);
         // perf writes the size when it finishes.
         container.is_cut = size == 0 || size > bytes.len() - start;
         container.data = start..if container.is_cut { bytes.len() } else { start + size };
@@ -73,7 +83,8 @@ impl Container {
     /// If any record is compressed, a temporary file of plain records, which `self.data` then refers to.
     pub fn expand(&mut self, path: &str, bytes: &Bytes) -> Result<Option<Bytes>> {
         let is_compressed = |record: &Record| matches!(record.kind, kind::COMPRESSED | kind::COMPRESSED2);
-        let mut until_samples = wire::records(bytes, self.data.clone()).take_while(|record| record.kind != kind::SAMPLE);
+        let mut until_samples =
+            wire::records(bytes, self.data.clone()).take_while(|record| record.kind != kind::SAMPLE);
         if !self.may_be_compressed || !until_samples.any(|record| is_compressed(&record)) {
             return Ok(None);
         }
@@ -88,7 +99,9 @@ impl Container {
                 let mut body = Cursor(record.body);
                 let mut packed = match record.kind {
                     kind::COMPRESSED => record.body,
-                    kind::COMPRESSED2 => body.u64().and_then(|size| body.bytes(size)).ok_or(io::ErrorKind::InvalidData)?,
+                    kind::COMPRESSED2 => {
+                        body.u64().and_then(|size| body.bytes(size)).ok_or(io::ErrorKind::InvalidData)?
+                    }
                     _ => {
                         out.write_all(&bytes[record.range])?;
                         continue;
@@ -115,7 +128,8 @@ impl Container {
             Ok(())
         });
         let remedy = "check that the file is whole and that $TMPDIR has room";
-        let expanded = expanded.map_err(|error| Error::in_file(path, format_args!("cannot decompress it: {error}"), remedy))?;
+        let expanded =
+            expanded.map_err(|error| Error::in_file(path, format_args!("cannot decompress it: {error}"), remedy))?;
         self.data = 0..expanded.len();
         Ok(Some(expanded))
     }

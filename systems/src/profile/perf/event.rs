@@ -80,7 +80,9 @@ impl Event {
             _ if !self.has(field::BRANCH_STACK) => None,
             filter if filter & BRANCH_CALL_STACK != 0 => Some("call stacks (LBR in call-stack mode)"),
             // Samples that `perf inject` makes from a trace have no filter.
-            filter if filter & BRANCH_ANY == 0 && filter & !(0b111 | BRANCH_HW_INDEX) != 0 => Some("of some kinds of branch only"),
+            filter if filter & BRANCH_ANY == 0 && filter & !(0b111 | BRANCH_HW_INDEX) != 0 => {
+                Some("of some kinds of branch only")
+            }
             _ => None,
         }
     }
@@ -109,7 +111,7 @@ impl Event {
         optional(field::IDENTIFIER)?;
         let (ip, ids, time) = (optional(field::IP)?, optional(field::TID)?.unwrap_or(0), optional(field::TIME)?);
         let data_address = optional(field::ADDR)?;
-        (optional(field::ID)?, optional(field::STREAM_ID)?, optional(field::CPU)?);
+        [field::ID, field::STREAM_ID, field::CPU].into_iter().try_for_each(|unused| optional(unused).map(drop))?;
         let period = optional(field::PERIOD)?.unwrap_or(0);
         if self.has(field::READ) {
             let count = |bits: u64| u64::from((self.read_format & bits).count_ones());
@@ -131,7 +133,15 @@ impl Event {
             cursor.words((self.branch_sample_type & BRANCH_HW_INDEX != 0).into())?;
             branches = cursor.words(depth.checked_mul(3)?)?;
         }
-        Some(Sample { ip, pid: ids as u32, tid: (ids >> 32) as u32, time, data_address, period, branches: branches.as_chunks().0 })
+        Some(Sample {
+            ip,
+            pid: ids as u32,
+            tid: (ids >> 32) as u32,
+            time,
+            data_address,
+            period,
+            branches: branches.as_chunks().0,
+        })
     }
 
     #[inline]
@@ -146,8 +156,10 @@ impl Event {
 
 /// For a recording without event descriptions. On a hybrid CPU the upper half of `config` is the core type.
 fn default_name(kind: u32, config: u64) -> String {
-    const HARDWARE: [&str; 6] = ["cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"];
+    const HARDWARE: [&str; 6] =
+        ["cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"];
     const SOFTWARE: [&str; 3] = ["cpu-clock", "task-clock", "page-faults"];
-    let known = [&HARDWARE[..], &SOFTWARE].get(kind as usize).and_then(|names| names.get(config as u32 as usize).copied());
+    let known =
+        [&HARDWARE[..], &SOFTWARE].get(kind as usize).and_then(|names| names.get(config as u32 as usize).copied());
     known.map_or_else(|| format!("type{kind}-{config:#x}"), str::to_owned)
 }

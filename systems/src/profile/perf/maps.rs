@@ -53,7 +53,9 @@ impl MapBuilder {
             let (space, offset) = if is_anonymous {
                 (spaces.object("[anonymous]", None, AddressSpace::Runtime), start)
             } else {
-                let id = build_id.or_else(|| build_ids.get(path).cloned()).filter(|id| id.bytes().any(|digit| digit != b'0'));
+                let id = build_id
+                    .or_else(|| build_ids.get(path).cloned())
+                    .filter(|id| id.bytes().any(|digit| digit != b'0'));
                 (spaces.object(path, id, AddressSpace::FileOffset), offset.0)
             };
             let mapping = Mapping { time, start, end, space, shift: offset.wrapping_sub(start), is_anonymous, is_code };

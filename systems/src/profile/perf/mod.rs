@@ -33,7 +33,8 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
     let expanded = container.expand(&path, file)?;
     let bytes = expanded.as_ref().unwrap_or(file);
     let survey = survey(bytes, &mut container);
-    let mut warn = |code, message: String| recording.diagnostics.push(Diagnostic::warning(code, format!("{path}: {message}")));
+    let mut warn =
+        |code, message: String| recording.diagnostics.push(Diagnostic::warning(code, format!("{path}: {message}")));
     if container.is_cut || survey.is_cut {
         warn("cut_short", "the recording is cut off, as when perf is killed; what it holds was read".to_owned());
     }
@@ -55,16 +56,24 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
     }
     let is_chosen = |event: &Event| event_family(&event.name) == event_family(&chosen.name);
     let sampled = events.iter().zip(&survey.samples).filter(|(_, count)| **count > 0).map(|(event, _)| event);
-    let others: Vec<&str> = sampled.filter(|event| !is_chosen(event) && !event.is_memory()).map(|it| &*it.name).collect();
+    let others: Vec<&str> =
+        sampled.filter(|event| !is_chosen(event) && !event.is_memory()).map(|it| &*it.name).collect();
     if !others.is_empty() && options.event.is_none() {
-        warn("other_events", format!("using event {}; --event chooses among the others: {}", chosen.name, some_of(others.iter())));
+        warn(
+            "other_events",
+            format!("using event {}; --event chooses among the others: {}", chosen.name, some_of(others.iter())),
+        );
     }
     if let Some(filter) = chosen.partial_branch_filter() {
-        warn("branch_stacks_unused", format!("its branch stacks are {filter}, so its plain samples were used; record with `perf record -b`"));
+        warn(
+            "branch_stacks_unused",
+            format!("its branch stacks are {filter}, so its plain samples were used; record with `perf record -b`"),
+        );
     }
-    let maps = survey.maps.finish(&container.build_ids, &mut recording.spaces).map_err(|cause| {
-        Error::in_file(&path, cause, "record fewer processes at a time")
-    })?;
+    let maps = survey
+        .maps
+        .finish(&container.build_ids, &mut recording.spaces)
+        .map_err(|cause| Error::in_file(&path, cause, "record fewer processes at a time"))?;
     let counted: Vec<bool> = events.iter().map(is_chosen).collect();
     let job = samples::Job { bytes, container: &container, maps: &maps, options, counted: &counted };
     let totals = job.sum(&survey.stretches);
@@ -129,7 +138,8 @@ fn choose<'a>(events: &'a [Event], samples: &[u64], options: &ReadOptions) -> Re
         let remedy = "let the program run longer, or sample more often with `perf record -F`";
         return Err(("the recording holds no samples".to_owned(), remedy.to_owned()));
     }
-    let is_wanted = |event: &Event| options.event.as_ref().is_none_or(|name| event_family(name) == event_family(&event.name));
+    let is_wanted =
+        |event: &Event| options.event.as_ref().is_none_or(|name| event_family(name) == event_family(&event.name));
     let best = sampled.iter().rev().filter(|(event, _)| is_wanted(event));
     let best = best.max_by_key(|(event, count)| (event.has_all_branches(), !event.is_memory(), **count));
     best.map(|(event, _)| *event).ok_or_else(|| {

@@ -39,7 +39,8 @@ impl Trace {
     }
 
     fn locations(self) -> [Location; 3] {
-        [0, 1, 2].map(|at| Location { space: (self.spaces >> (32 - 16 * at) & 0xffff) as u32, offset: self.offsets[at] })
+        [0, 1, 2]
+            .map(|at| Location { space: (self.spaces >> (32 - 16 * at) & 0xffff) as u32, offset: self.offsets[at] })
     }
 }
 
@@ -90,10 +91,15 @@ impl Job<'_> {
                     windows[windows.len() - 1].translate(address).unwrap_or(Location::OUTSIDE)
                 })
             };
-            if let (Some(ip), Some(data), true) = (sample.ip, sample.data_address, self.container.events[event].is_memory()) {
+            if let (Some(ip), Some(data), true) =
+                (sample.ip, sample.data_address, self.container.events[event].is_memory())
+            {
                 let (ip, data) = (locate(RuntimeAddress(ip)), locate(RuntimeAddress(data)));
                 // Only a binary's own data is of use, and heap addresses have no bound.
-                *totals.accesses.entry((ip, if data.space == ip.space { data } else { Location::OUTSIDE })).or_default() += 1;
+                *totals
+                    .accesses
+                    .entry((ip, if data.space == ip.space { data } else { Location::OUTSIDE }))
+                    .or_default() += 1;
             }
             if self.counted[event] {
                 totals.add(&sample, locate);
@@ -161,7 +167,9 @@ impl Totals {
                 records.push(Record { origin: from, ..Record::new(RecordKind::Run, to, end, count) });
             }
         }
-        records.extend(self.accesses.into_iter().map(|((ip, data), count)| Record::new(RecordKind::Memory, ip, data, count)));
+        records.extend(
+            self.accesses.into_iter().map(|((ip, data), count)| Record::new(RecordKind::Memory, ip, data, count)),
+        );
         records
     }
 }
