@@ -1,6 +1,6 @@
 """Races dynoscope against its peers on one binary, and prints time and peak memory as ratios.
 
-Needs Debian's bolt-22 and linux-perf. Each peer runs once; dynoscope's figure is the median of three runs.
+Needs Debian's bolt-22, linux-perf and time. Each peer runs once; dynoscope's figure is the median of three runs.
 """
 
 import argparse
@@ -19,12 +19,12 @@ class Cost(NamedTuple):
 
 
 def measure(*command: str) -> Cost:
+    # Through GNU time, because a child of this process would start with our own peak memory.
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    if done.returncode:
         sys.exit(f"failed: {' '.join(command)}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    return Cost(time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024)
 
 
 def typical(*command: str) -> Cost:

@@ -54,16 +54,16 @@ def main(arguments: list[str]) -> None:
     print("| Input | Cost | Time over a tenth of it | Memory over a tenth of it |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for what, make, count in (
-            ("functions", many_functions, 1_000_000),
-            ("blocks in a function", many_blocks, 100_000),
-        ):
-            report(f"{count:,} {what}", cost_of(folder, *make(count // 10)), cost_of(folder, *make(count)))
         if arguments:
             convert = ("dynoscope", "convert", arguments[0], "--to", "fdata", "-o", f"{folder}/out.fdata", "-p")
             once = typical(*convert, arguments[1])
             repeat_samples(Path(arguments[1]), folder / "long.data", 10)
             report("the recording ten times over", once, typical(*convert, f"{folder}/long.data"))
+        for what, make, count in (
+            ("blocks in a function", many_blocks, 100_000),
+            ("functions", many_functions, 1_000_000),
+        ):
+            report(f"{count:,} {what}", cost_of(folder, *make(count // 10)), cost_of(folder, *make(count)))
 
 
 if __name__ == "__main__":

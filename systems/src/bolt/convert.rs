@@ -40,7 +40,7 @@ fn convert(
     binary.symbols().name_index();
     let lines_of = |(function, code, structure, own): (&Function, &Code, &Structure, &Records)| {
         let own = usable(own, &records);
-        let layouts = Layout::of_parts(&binary, function, code, Some(structure));
+        let layouts = Layout::of_parts(&binary, function, code, Some(structure), &own);
         let part_lines = |layout: &Layout| {
             let is_own = |from: &Option<Address>| from.is_none_or(|from| transfers::belongs(layout, from));
             let branches = transfers::of_part(layout, &own).into_iter().filter(|it| is_own(&it.from));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use dynoscope_schemas::{Address, Flow, Function, FunctionKind, Instruction, Traits};
+use dynoscope_schemas::{Address, BranchRecord, Flow, Function, FunctionKind, Instruction, RecordKind, Traits};
 
 use super::indirect::{self, Shape, Table};
 use crate::binary::Binary;
@@ -58,11 +58,18 @@ impl<'a> Layout<'a> {
     /// One for the function and one for each of its cold parts.
     ///
     /// perf2bolt is `--strict`, which with relocations finds more tables; `strict` supplies their targets.
-    pub fn of_parts(binary: &'a Binary, function: &Function, code: &'a Code, strict: Option<&Structure>) -> Vec<Self> {
+    pub fn of_parts(
+        binary: &'a Binary,
+        function: &Function,
+        code: &'a Code,
+        strict: Option<&Structure>,
+        records: &[&BranchRecord],
+    ) -> Vec<Self> {
         let has_relocations = binary.image().section(".rela.text").is_some();
         let strict = strict.filter(|_| has_relocations && binary.is_x86());
         let parts = binary.parts(function.id).zip(code.parts());
-        let mut layouts: Vec<Self> = parts.map(|(part, range)| Self::new(binary, part, code, range, strict)).collect();
+        let mut layouts: Vec<Self> =
+            parts.map(|(part, range)| Self::new(binary, part, code, range, strict, records)).collect();
         let is_split = layouts.len() > 1;
         let leaves = |layout: &Self| {
             let entries = layout.tables.iter().flat_map(|table| &table.entries);
@@ -90,6 +97,7 @@ impl<'a> Layout<'a> {
         whole: &'a Code,
         range: Range<usize>,
         strict: Option<&Structure>,
+        records: &[&BranchRecord],
     ) -> Self {
         let code = &whole[range.clone()];
         let mut layout = Self {
@@ -129,6 +137,7 @@ impl<'a> Layout<'a> {
             .parts(part.owner)
             .flat_map(|part| binary.call_sites(part))
             .for_each(|site| mark(site.landing_pad, LANDING_PAD));
+        layout.mark_unnamed_entries(records, &mut marks);
         layout.cut(&marks);
         layout.settle_indirect_jumps();
         layout.connect();
@@ -225,6 +234,25 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// BOLT finds jumps into a function's middle by decoding the whole binary. The profile shows those that matter:
+    /// as the jump itself, or as a fall-through into a block that nothing here explains.
+    fn mark_unnamed_entries(&self, records: &[&BranchRecord], marks: &mut [u8]) {
+        for record in records.iter().filter(|record| record.kind == RecordKind::Branch) {
+            let Some((from, to)) = record.from.here().zip(record.to.here()) else { continue };
+            let Some(at) = self.index_of(to).filter(|at| *at > 0) else { continue };
+            let before = &self.code[at - 1];
+            let is_entry = match self.part.contains(from) {
+                true => {
+                    marks[at] == 0 && from == before.address() && before.flow() == Flow::Next && self.tables.is_empty()
+                }
+                false => {
+                    !before.flow().is_call() && self.binary.decode_at(from).is_some_and(|it| it.target() == Some(to))
+                }
+            };
+            marks[at] |= if is_entry { STARTS | ENTRY } else { 0 };
+        }
+    }
+
     fn end_tables_at_their_neighbours(&mut self) {
         let mut starts: Vec<Address> = self.tables.iter().map(|table| table.address).collect();
         starts.sort_unstable();
@@ -309,7 +337,7 @@ impl<'a> Layout<'a> {
 fn with_layout<T>(binary: &Binary, address: Address, inspect: impl FnOnce(&Layout) -> Option<T>) -> Option<T> {
     let part = binary.function_at(address)?;
     let code = Code::decode(binary, part.owner);
-    let layouts = Layout::of_parts(binary, binary.function(part.owner), &code, None);
+    let layouts = Layout::of_parts(binary, binary.function(part.owner), &code, None, &[]);
     inspect(layouts.iter().find(|layout| layout.part.id == part.id)?)
 }
 

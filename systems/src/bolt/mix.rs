@@ -1,6 +1,6 @@
 //! What BOLT counts an instruction as.
 
-use dynoscope_schemas::{Flow, Instruction, Mix, Traits};
+use dynoscope_schemas::{Address, Flow, Instruction, Mix, Traits};
 
 use super::layout::{Exit, Layout};
 use crate::binary::Binary;
@@ -23,7 +23,7 @@ pub fn of_instruction(binary: &Binary, instruction: &Instruction, is_tail_call: 
     let is_indirect = instruction.flow() == Flow::IndirectCall
         || (is_tail_call && instruction.flow() == Flow::IndirectJump && binary.is_x86());
     // BOLT adds what it takes a stub to do: one more call, through memory.
-    let through_plt = u32::from(is_call && instruction.target().is_some_and(|callee| binary.is_plt(callee)));
+    let through_plt = u32::from(is_call && instruction.target().is_some_and(|callee| is_plt_stub(binary, callee)));
     Mix {
         instructions: 1 + u32::from(instruction.has(Traits::LOCK_PREFIX)) + through_plt,
         loads: u32::from(loads) + through_plt,
@@ -32,6 +32,11 @@ pub fn of_instruction(binary: &Binary, instruction: &Instruction, is_tail_call: 
         indirect_calls: u32::from(is_indirect) + through_plt,
         plt_calls: through_plt,
     }
+}
+
+/// BOLT names stubs by the dynamic relocations, so it sees none in a static program.
+pub fn is_plt_stub(binary: &Binary, callee: Address) -> bool {
+    binary.is_plt(callee) && binary.image().section(".dynamic").is_some()
 }
 
 fn x86_access(mnemonic: &str, instruction: &Instruction) -> (bool, bool) {

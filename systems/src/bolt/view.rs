@@ -84,14 +84,14 @@ pub(super) fn each_profiled<T: Send>(
             (is_sampled || transfers.iter().any(is_own))
                 .then(|| (id, inspect(Profiled { layout, transfers, counts }, &own)))
         };
-        Layout::of_parts(binary, function, code, None).into_iter().filter_map(of_part).collect::<Vec<_>>()
+        Layout::of_parts(binary, function, code, None, &own).into_iter().filter_map(of_part).collect::<Vec<_>>()
     };
     let mut results: Vec<_> = functions.iter().collect::<Vec<_>>().into_par_iter().flat_map_iter(of_function).collect();
     results.sort_by_key(|(id, _)| *id);
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-pub(super) fn count_as_bolt(
+fn count_as_bolt(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     wanted: Option<Res<WantOpcodes>>,

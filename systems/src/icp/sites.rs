@@ -55,7 +55,7 @@ pub fn plan(
             memory: &memory,
         };
         let sites = transfers.chunk_by(|a, b| a.0 == b.0).filter_map(|transfers| finder.site(transfers));
-        let layouts = Layout::of_parts(&binary, function, code, None);
+        let layouts = Layout::of_parts(&binary, function, code, None, &[]);
         sites.map(|site| (bolt::obstacle_of(&layouts, site.address, options.jump_tables_by_target), site)).collect()
     };
     let (obstacles, sites): (Vec<_>, Vec<_>) = binary.functions().par_iter().flat_map_iter(sites_of).unzip();
