@@ -30,6 +30,11 @@ pub fn clean(text: &str) -> Cow<'_, str> {
     if text.chars().any(is_unsafe) { text.chars().map(escape).collect::<String>().into() } else { text.into() }
 }
 
+/// The first `length` characters, and an ellipsis if there are more.
+pub fn shortened(text: &str, length: usize) -> String {
+    text.chars().take(length).chain(text.chars().nth(length).map(|_| '…')).collect()
+}
+
 /// With thousands separators.
 pub fn number(value: impl TryInto<i64>) -> String {
     let value = value.try_into().unwrap_or(i64::MAX);

@@ -11,10 +11,12 @@ use dynoscope_systems::icp::{Plan, SiteKind};
 use serde_json::{Value, json};
 
 use super::quality::ProfileQuality;
-use super::{HEADING, Table, clean, counters_json, known, number, paint, percent};
+use super::{HEADING, Table, clean, counters_json, known, number, paint, percent, shortened};
 
 const HOTTEST: usize = 6;
 const PROMOTIONS: usize = 3;
+/// A template's name can fill the screen by itself, also in a log.
+const NAME_LENGTH: usize = 160;
 const COUNTERS: [[Counter; 2]; 5] = [
     [Counter::Instructions, Counter::Calls],
     [Counter::Loads, Counter::IndirectCalls],
@@ -119,7 +121,12 @@ pub fn text(summaries: &mut [Summary]) -> String {
     let mut table = Table::new(&[&quality.label("instructions"), "share", "hits", "<function"]);
     let mut rest = instructions;
     for ((count, hits, name), summary) in hottest.into_iter().take(HOTTEST) {
-        table.row([number(*count), percent(*count, instructions), known(*hits), place(summary) + name]);
+        table.row([
+            number(*count),
+            percent(*count, instructions),
+            known(*hits),
+            shortened(&(place(summary) + name), NAME_LENGTH),
+        ]);
         rest = rest.saturating_sub(*count);
     }
     out += &table
@@ -136,10 +143,9 @@ pub fn text(summaries: &mut [Summary]) -> String {
             number(promotions.len()),
             number(summaries.iter().map(|it| it.sites).sum::<usize>())
         );
-        let rows = promotions
-            .iter()
-            .take(PROMOTIONS)
-            .map(|((saved, total, what), it)| [number(*saved), percent(*saved, *total), place(it) + what]);
+        let rows = promotions.iter().take(PROMOTIONS).map(|((saved, total, what), it)| {
+            [number(*saved), percent(*saved, *total), shortened(&(place(it) + what), NAME_LENGTH)]
+        });
         out += &format!("\n{}", Table::new(&["made direct", "of site", &heading]).with_rows(rows));
     }
     out

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{HEADING, clean, markdown, paint};
+use super::{HEADING, clean, markdown, paint, shortened};
 
 /// Narrower than this, a name is of no use.
 const LEAST_TEXT_WIDTH: usize = 24;
@@ -63,7 +63,7 @@ impl fmt::Display for Table {
                 let padding =
                     " ".repeat(if is_last && self.is_text[column] { 0 } else { width.saturating_sub(length) });
                 line += &match self.is_text[column] {
-                    true if length > width => format!("  {}…", cell.chars().take(width - 1).collect::<String>()),
+                    true if length > width => format!("  {}", shortened(cell, width - 1)),
                     true => format!("  {cell}{padding}"),
                     false => format!("  {padding}{cell}"),
                 };

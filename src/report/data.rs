@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::commands::output_folder::{OutputFolder, file_name};
+use crate::render::shortened;
 
 const FUNCTIONS: usize = 15_000;
 const NAME_LENGTH: usize = 240;
@@ -27,7 +28,7 @@ fn keys(folder: &OutputFolder, table: &StoredTable, column: &str) -> Result<Vec<
 }
 
 fn short(name: &str) -> String {
-    name.chars().take(NAME_LENGTH).chain(name.chars().nth(NAME_LENGTH).map(|_| '…')).collect()
+    shortened(name, NAME_LENGTH)
 }
 
 /// JavaScript's numbers cannot hold every address.
@@ -201,9 +202,7 @@ fn code(
             let named = text
                 .rsplit_once(" 0x")
                 .and_then(|(_, digits)| name_of.get(&(function.0, u64::from_str_radix(digits, 16).ok()?)));
-            let text = named.map_or(text.to_owned(), |name| {
-                format!("{text} <{}>", name.chars().take(NAME_LENGTH / 3).collect::<String>())
-            });
+            let text = named.map_or(text.to_owned(), |name| format!("{text} <{}>", shortened(name, NAME_LENGTH / 3)));
             json!([hex(address), text, counts.int(row), source])
         };
         code.insert(
