@@ -47,8 +47,8 @@ def test_jump_tables_equal_those_in_the_assembly(compiler, level, tmp_path):
     database = analyze(tmp_path / "out", tmp_path / "program")
     ours = {at for (at,) in rows(database, "SELECT to_address FROM edges WHERE kind = 'jump_table'")}
     print(f"{len(expected)} listed, {len(ours)} found, {len(ours - expected)} false")
-    # Nothing marks the end of the byte table in `unchecked`, so the next table's first entry can pass for its own.
-    assert ours >= expected and len(ours - expected) <= ("--target" in compiler[-1]) and len(expected) > 100
+    # Nothing marks the end of clang's table in `unchecked`, so the next table's first entry can pass for its own.
+    assert ours >= expected and len(ours - expected) <= (compiler[0] == "clang-22") and len(expected) > 100
 
 
 @pytest.mark.parametrize(

@@ -65,8 +65,7 @@ struct Parser<'a> {
     branches: BTreeMap<(Location, Location), i64>,
     /// valgrind does not count from the line after a call or jump, though its manual does.
     is_from_valgrind: bool,
-    /// The `pid:` and `cmd:` lines, which tell the dumps of one process from another's.
-    process: [&'a [u8]; 2],
+    command: &'a [u8],
     has_jumps: bool,
     is_complete: bool,
 }
@@ -93,8 +92,7 @@ impl<'a> Parser<'a> {
                 self.is_complete = false;
             }
             b"creator:" => self.is_from_valgrind = fields.0.starts_with(b"callgrind"),
-            b"pid:" => self.process[0] = fields.0,
-            b"cmd:" => self.process[1] = fields.0,
+            b"cmd:" => self.command = fields.0,
             b"totals:" => self.is_complete = true,
             b"ob=" => self.object = self.object_named(fields.0, recording)?,
             b"cob=" => self.callee_object = Some(self.object_named(fields.0, recording)?),
@@ -182,10 +180,9 @@ impl<'a> Parser<'a> {
             return self.object_names.get(id).copied().ok_or_else(|| expected("an object named earlier", id));
         }
         let space = if name == UNPLACED.as_bytes() {
-            // Run-time addresses mean something only within one process.
-            let [pid, command] = self.process.map(String::from_utf8_lossy);
-            let program = command.split(' ').next().unwrap_or_default();
-            recording.spaces.object(&format!("{UNPLACED} in process {pid} ({program})"), None, AddressSpace::Runtime)
+            // valgrind lays out one command alike in every run, and in the children that it forks.
+            let name = format!("{UNPLACED} in {}", String::from_utf8_lossy(self.command));
+            recording.spaces.object(&name, None, AddressSpace::Runtime)
         } else {
             recording.spaces.object(&String::from_utf8_lossy(name), None, AddressSpace::Link)
         };
