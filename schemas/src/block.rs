@@ -4,7 +4,7 @@ use std::ops::{Add, Deref, Range, Sub};
 
 use bevy_ecs::component::Component;
 
-use crate::{Address, FunctionId};
+use crate::{Address, FunctionId, Instruction};
 
 labels! {
     /// Where a count comes from.
@@ -32,20 +32,28 @@ pub struct Block {
     /// The function that holds it; for a block of a cold part, the parent.
     pub function: FunctionId,
     first_instruction: u32,
-    instruction_count: u32,
+    /// The instructions before the last, above four bits for the size of that one.
+    extent: u32,
 }
 
 impl Block {
     #[doc(hidden)]
-    pub fn new(address: Address, size: u32, function: FunctionId, instructions: Range<usize>) -> Self {
-        let (first_instruction, instruction_count) = (instructions.start as u32, instructions.len() as u32);
-        Self { address, size, function, first_instruction, instruction_count }
+    pub fn new(function: FunctionId, code: &[Instruction], range: Range<usize>) -> Self {
+        let (address, last) = (code[range.start].address(), &code[range.end - 1]);
+        let extent = (range.len() as u32 - 1) << 4 | u32::from(last.size());
+        Self { address, size: (last.end() - address) as u32, function, first_instruction: range.start as u32, extent }
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn last_address(&self) -> Address {
+        self.address + u64::from(self.size - (self.extent & 0xf))
     }
 
     /// Its positions in its function's [`Instructions`](crate::Instructions). Never empty.
     #[inline]
     pub fn instructions(&self) -> Range<usize> {
-        self.first_instruction as usize..(self.first_instruction + self.instruction_count) as usize
+        self.first_instruction as usize..(self.first_instruction + (self.extent >> 4) + 1) as usize
     }
 }
 

@@ -15,6 +15,7 @@ mod members;
 mod record;
 pub mod row;
 pub mod tables;
+pub mod values;
 
 pub use address::{Address, AddressSpace, Architecture, FileOffset, RuntimeAddress};
 pub use block::{Block, BlockCounts, Edge, EdgeKind, Edges, Evidence, Mix, Shape, Step, Steps, Terminator};

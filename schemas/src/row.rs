@@ -1,15 +1,12 @@
-//! Turns a struct declared with [`table!`](crate::table) into Arrow columns.
+//! Turns a struct declared with [`table!`](crate::table) into columns.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::marker::PhantomData;
+use std::slice::IterMut;
 
-#[doc(hidden)]
-pub use arrow_array::ArrayRef;
-use arrow_array::builder::{BooleanBuilder, StringBuilder};
-use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
-use arrow_array::{ArrowPrimitiveType, PrimitiveArray};
 use arrow_schema::DataType;
 
+use crate::values::Values;
 use crate::{Address, Counter, Counters};
 
 /// Declares a table: its name, its row type, and a description of each column.
@@ -41,13 +38,10 @@ macro_rules! table {
                 $crate::row::Declaration { name: $name, description: concat!($($doc),*).trim(), columns }
             }
 
-            fn arrays(rows: &[Self]) -> ::std::vec::Vec<$crate::row::ArrayRef> {
-                let mut arrays = ::std::vec::Vec::new();
-                $(<$type as $crate::row::Cell>::build(
-                    rows.iter().map(|row| ::std::option::Option::Some(&row.$column)),
-                    &mut arrays,
-                );)+
-                arrays
+            #[inline]
+            fn push_to(&self, columns: &mut [$crate::values::Values]) {
+                let mut columns = columns.iter_mut();
+                $(<$type as $crate::row::Cell>::push(::std::option::Option::Some(&self.$column), &mut columns);)+
             }
         }
     };
@@ -58,7 +52,43 @@ pub trait Row: Sized + Send + Sync {
     #[doc(hidden)]
     fn declaration() -> Declaration;
     #[doc(hidden)]
-    fn arrays(rows: &[Self]) -> Vec<ArrayRef>;
+    fn push_to(&self, columns: &mut [Values]);
+}
+
+/// A batch of one table's rows, held by column. What a row borrows stays borrowed while the batch lives.
+pub struct Rows<R> {
+    columns: Vec<Values>,
+    row: PhantomData<fn(R) -> R>,
+}
+
+impl<R: Row> Rows<R> {
+    /// `declaration` is that of `R`.
+    pub fn new(declaration: &Declaration) -> Self {
+        Self { columns: declaration.columns.iter().map(|_| Values::default()).collect(), row: PhantomData }
+    }
+
+    /// Makes room for this many more rows.
+    pub fn reserve(&mut self, rows: usize) {
+        self.columns.iter_mut().for_each(|column| column.words.reserve_exact(rows));
+    }
+
+    /// Adds a row.
+    #[inline]
+    pub fn push(&mut self, row: &R) {
+        row.push_to(&mut self.columns);
+    }
+
+    /// In the order of the declaration.
+    pub fn into_columns(self) -> Vec<Values> {
+        self.columns
+    }
+}
+
+impl<R: Row> Extend<R> for Rows<R> {
+    #[inline]
+    fn extend<I: IntoIterator<Item = R>>(&mut self, rows: I) {
+        rows.into_iter().for_each(|row| self.push(&row));
+    }
 }
 
 /// A table's name and columns, without the two id columns.
@@ -94,83 +124,58 @@ pub trait Cell {
     /// Appends its columns.
     fn declare(name: &'static str, description: &'static str, nullable: bool, columns: &mut Vec<Column>);
 
-    /// Appends an array per column.
-    fn build<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone, arrays: &mut Vec<ArrayRef>)
-    where
-        Self: 'a;
+    /// Adds a cell to each of its columns, which it takes off the front. `None` is null.
+    fn push(value: Option<&Self>, columns: &mut IterMut<Values>);
 }
 
 macro_rules! cell {
-    ($type:ty, $data_type:ident, $array:expr, |$value:ident| $convert:expr) => {
+    ($type:ty, $data_type:ident, |$value:ident, $column:ident| $word:expr) => {
         impl Cell for $type {
             fn declare(name: &'static str, description: &'static str, nullable: bool, columns: &mut Vec<Column>) {
                 columns.push(Column { name, description, data_type: DataType::$data_type, nullable });
             }
 
-            fn build<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone, arrays: &mut Vec<ArrayRef>)
-            where
-                Self: 'a,
-            {
-                arrays.push($array(values.map(|value| value.map(|$value| $convert))));
+            #[inline]
+            fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
+                if let Some($column) = columns.next() {
+                    let word = value.map(|$value| $word);
+                    $column.push(word);
+                }
             }
         }
     };
 }
 
-cell!(Address, UInt64, numbers::<UInt64Type>, |value| value.0);
-cell!(u64, UInt64, numbers::<UInt64Type>, |value| *value);
-cell!(i64, Int64, numbers::<Int64Type>, |value| *value);
-cell!(u32, UInt32, numbers::<UInt32Type>, |value| *value);
-cell!(i32, Int32, numbers::<Int32Type>, |value| *value);
-cell!(f64, Float64, numbers::<Float64Type>, |value| *value);
-cell!(bool, Boolean, booleans, |value| *value);
-cell!(str, Utf8, texts, |value| value);
-cell!(String, Utf8, texts, |value| value.as_str());
-cell!(Cow<'_, str>, Utf8, texts, |value| &**value);
-
-/// Most columns have no nulls, and then a plain copy is several times faster than Arrow's builder.
-fn numbers<T: ArrowPrimitiveType>(values: impl Iterator<Item = Option<T::Native>> + Clone) -> ArrayRef {
-    let mut has_nulls = false;
-    let plain: Vec<T::Native> =
-        values.clone().inspect(|value| has_nulls |= value.is_none()).map(Option::unwrap_or_default).collect();
-    Arc::new(PrimitiveArray::<T>::new(plain.into(), has_nulls.then(|| values.map(|value| value.is_some()).collect())))
-}
-
-fn booleans(values: impl Iterator<Item = Option<bool>>) -> ArrayRef {
-    let mut builder = BooleanBuilder::new();
-    builder.extend(values);
-    Arc::new(builder.finish())
-}
-
-fn texts<'a>(values: impl Iterator<Item = Option<&'a str>> + Clone) -> ArrayRef {
-    let mut builder = StringBuilder::with_capacity(values.size_hint().0, values.clone().flatten().map(str::len).sum());
-    builder.extend(values);
-    Arc::new(builder.finish())
-}
+cell!(Address, UInt64, |value, column| value.0);
+cell!(u64, UInt64, |value, column| *value);
+cell!(i64, Int64, |value, column| *value as u64);
+cell!(u32, UInt32, |value, column| u64::from(*value));
+cell!(i32, Int32, |value, column| u64::from(*value as u32));
+cell!(f64, Float64, |value, column| value.to_bits());
+cell!(bool, Boolean, |value, column| u64::from(*value));
+cell!(&str, Utf8, |value, column| column.intern_borrowed(value));
+cell!(String, Utf8, |value, column| column.intern(value));
+cell!(Cow<'_, str>, Utf8, |value, column| column.intern(value));
 
 impl<T: Cell> Cell for Option<T> {
     fn declare(name: &'static str, description: &'static str, _: bool, columns: &mut Vec<Column>) {
         T::declare(name, description, true, columns);
     }
 
-    fn build<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone, arrays: &mut Vec<ArrayRef>)
-    where
-        Self: 'a,
-    {
-        T::build(values.map(|value| value?.as_ref()), arrays);
+    #[inline]
+    fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
+        T::push(value.and_then(Option::as_ref), columns);
     }
 }
 
-impl<T: Cell + ?Sized> Cell for &T {
+impl<T: Cell> Cell for &T {
     fn declare(name: &'static str, description: &'static str, nullable: bool, columns: &mut Vec<Column>) {
         T::declare(name, description, nullable, columns);
     }
 
-    fn build<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone, arrays: &mut Vec<ArrayRef>)
-    where
-        Self: 'a,
-    {
-        T::build(values.map(|value| value.map(|inner| &**inner)), arrays);
+    #[inline]
+    fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
+        T::push(value.copied(), columns);
     }
 }
 
@@ -180,9 +185,7 @@ impl Cell for Counters {
         Counter::ALL.iter().for_each(|counter| i64::declare(counter.label(), counter.description(), nullable, columns));
     }
 
-    fn build<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone, arrays: &mut Vec<ArrayRef>) {
-        for &counter in Counter::ALL {
-            i64::build(values.clone().map(|counters| counters.map(|counters| &counters[counter])), arrays);
-        }
+    fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
+        Counter::ALL.iter().for_each(|counter| i64::push(value.map(|counters| &counters[*counter]), columns));
     }
 }

@@ -1,5 +1,6 @@
 //! Spawning is serial in bevy_ecs. These helpers keep the other cores busy meanwhile.
 
+use std::convert::Infallible;
 use std::ops::Range;
 
 use bevy_ecs::bundle::NoBundleEffect;
@@ -12,11 +13,25 @@ pub fn pipeline<Batch: Send, Prepared: Send>(
     prepare: impl Fn(Batch) -> Prepared + Sync,
     mut consume: impl FnMut(Prepared) + Send,
 ) {
+    let Ok(()) = try_pipeline(batches, prepare, |prepared| {
+        consume(prepared);
+        Ok::<(), Infallible>(())
+    });
+}
+
+/// A [`pipeline`] that stops at the first error.
+pub fn try_pipeline<Batch: Send, Prepared: Send, Failure: Send>(
+    batches: impl IntoIterator<Item = Batch>,
+    prepare: impl Fn(Batch) -> Prepared + Sync,
+    mut consume: impl FnMut(Prepared) -> Result<(), Failure> + Send,
+) -> Result<(), Failure> {
     let mut ready = None;
     for batch in batches {
-        ready = Some(rayon::join(|| ready.take().map(&mut consume), || prepare(batch)).1);
+        let (consumed, next) = rayon::join(|| ready.take().map_or(Ok(()), &mut consume), || prepare(batch));
+        consumed?;
+        ready = Some(next);
     }
-    ready.map(consume);
+    ready.map_or(Ok(()), consume)
 }
 
 /// Cuts a list into consecutive ranges that each weigh about `target`.

@@ -153,7 +153,7 @@ impl Binary {
 
     /// A function's symbols besides its name.
     pub fn aliases(&self, function: FunctionId) -> impl Iterator<Item = Cow<'_, str>> {
-        let symbols = self.symbols().at(self.function(function).address);
+        let symbols = self.symbols_of(self.function(function));
         let names = symbols.iter().filter(|_| symbols.len() > 1).map(|symbol| self.symbols().text(symbol));
         names.filter(move |alias| *alias != self.name(function))
     }
@@ -184,7 +184,7 @@ impl Binary {
         let debug = debug_file::find(&image, search)?.map(Arc::new);
         let image = Arc::new(image);
         let symbols = Symbols::read(&image, debug.as_ref())?;
-        let (relocations, frames) = Default::default();
+        let (relocations, frames) = (Default::default(), unwind::Frames::new(&image));
         let mut layout = discover::functions(&image, &symbols, &relocations, &frames);
         let cold_parts = cold_parts::link(&image, &symbols, &mut layout);
         let starts = starts::Starts::new(layout.functions.iter().map(|function| function.address).collect());
@@ -241,6 +241,22 @@ impl Binary {
     #[inline]
     pub(crate) fn function_before(&self, address: Address) -> Option<&Function> {
         self.functions().get(self.0.starts.last_before(address)?)
+    }
+
+    /// The symbols in a function or cold part.
+    pub(crate) fn symbols_in(&self, part: &Function) -> &[Symbol] {
+        let discover::Name::Symbol(own) = self.0.layout.names[part.id.index()] else {
+            return self.symbols().within(part.address..part.end());
+        };
+        let (before, rest) = self.symbols().all().split_at(own as usize);
+        let first = before.len() - before.iter().rev().take_while(|alias| alias.address == part.address).count();
+        &self.symbols().all()[first..before.len() + rest.iter().take_while(|it| it.address < part.end()).count()]
+    }
+
+    /// The symbols at the start of a function or cold part.
+    pub(crate) fn symbols_of(&self, part: &Function) -> &[Symbol] {
+        let inside = self.symbols_in(part);
+        &inside[..inside.iter().take_while(|symbol| symbol.address == part.address).count()]
     }
 
     /// A function, then its cold parts in address order.

@@ -41,11 +41,38 @@ pub struct Symbols {
     entries: Range<usize>,
     strings: Range<usize>,
     by_address: Vec<Symbol>,
-    /// A hash of each name with its symbol's index, sorted.
-    by_name: OnceLock<Vec<(u32, u32)>>,
+    by_name: OnceLock<NameIndex>,
     /// Data inside code, sorted: AArch64's `$d` ranges, and data symbols.
     data_in_code: Vec<Range<Address>>,
     pub is_dynamic_only: bool,
+}
+
+/// The symbols in buckets by the hash of their names, each bucket in address order.
+struct NameIndex {
+    /// Where each bucket starts; their number is a power of two.
+    buckets: Vec<u32>,
+    /// A hash and an index into the symbols.
+    entries: Vec<(u32, u32)>,
+}
+
+impl NameIndex {
+    fn new(hashes: &[u32]) -> Self {
+        let mask = (hashes.len() / 2).next_power_of_two() - 1;
+        let (mut buckets, mut entries) = (vec![0; mask + 2], vec![(0, 0); hashes.len()]);
+        hashes.iter().for_each(|hash| buckets[*hash as usize & mask] += 1);
+        (1..buckets.len()).for_each(|bucket| buckets[bucket] += buckets[bucket - 1]);
+        for (at, &hash) in hashes.iter().enumerate().rev() {
+            buckets[hash as usize & mask] -= 1;
+            entries[buckets[hash as usize & mask] as usize] = (hash, at as u32);
+        }
+        Self { buckets, entries }
+    }
+
+    fn with_hash(&self, hash: u32) -> impl Iterator<Item = usize> + Clone {
+        let bucket = hash as usize & (self.buckets.len() - 2);
+        let entries = self.entries[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize].iter();
+        entries.filter(move |entry| entry.0 == hash).map(|entry| entry.1 as usize)
+    }
 }
 
 impl Symbols {
@@ -104,22 +131,20 @@ impl Symbols {
 
     /// The symbols of one name, in address order.
     pub fn named<'a>(&'a self, name: &'a [u8]) -> impl Iterator<Item = &'a Symbol> + Clone {
-        let (index, wanted) = (self.name_index(), hash(name));
-        let same_hash = index[index.partition_point(|(hash, _)| *hash < wanted)..].iter();
-        let same_hash = same_hash.take_while(move |(hash, _)| *hash == wanted);
-        same_hash.map(|(_, at)| &self.by_address[*at as usize]).filter(move |symbol| self.name(symbol) == name)
+        let candidates = self.name_index().with_hash(hash(name)).map(|at| &self.by_address[at]);
+        candidates.filter(move |symbol| self.name(symbol) == name)
     }
 
     /// Call this before using [`Self::named`] from parallel code: building the index is parallel itself.
-    pub fn name_index(&self) -> &[(u32, u32)] {
-        if self.by_name.get().is_none() {
-            let hashes =
-                self.by_address.par_iter().enumerate().map(|(at, symbol)| (hash(self.name(symbol)), at as u32));
-            let mut index: Vec<_> = hashes.collect();
-            index.par_sort_unstable();
-            return self.by_name.get_or_init(|| index);
-        }
-        self.by_name.get().map_or(&[], Vec::as_slice)
+    pub fn index_names(&self) {
+        self.name_index();
+    }
+
+    fn name_index(&self) -> &NameIndex {
+        self.by_name.get().unwrap_or_else(|| {
+            let hashes: Vec<u32> = self.by_address.par_iter().map(|symbol| hash(self.name(symbol))).collect();
+            self.by_name.get_or_init(|| NameIndex::new(&hashes))
+        })
     }
 
     #[inline]

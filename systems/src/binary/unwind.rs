@@ -25,19 +25,25 @@ pub struct CallSite {
 }
 
 /// Read on first use: most binaries with symbols and without exceptions never need them.
-#[derive(Default)]
-pub struct Frames(OnceLock<Vec<Frame>>);
+pub struct Frames {
+    all: OnceLock<Vec<Frame>>,
+    has_exception_tables: bool,
+}
 
 impl Frames {
+    pub fn new(image: &Image) -> Self {
+        let is_named = image.sections.iter().any(|section| section.name.contains("except_table"));
+        Self { all: OnceLock::new(), has_exception_tables: is_named || image.sections.is_empty() }
+    }
+
     /// In address order. A damaged table yields the entries before the damage.
     pub fn all(&self, image: &Image) -> &[Frame] {
-        self.0.get_or_init(|| read_frames(image).unwrap_or_default())
+        self.all.get_or_init(|| read_frames(image).unwrap_or_default())
     }
 
     pub fn call_sites(&self, image: &Image, part: &Function) -> Vec<CallSite> {
-        let has_tables = image.sections.is_empty() || image.sections.iter().any(|it| it.name.contains("except_table"));
         let mut sites = Vec::new();
-        if has_tables {
+        if self.has_exception_tables {
             for frame in self.starting_in(image, part.address..part.end()) {
                 // A damaged table yields the sites before the damage.
                 let _ = frame.exception_table.map(|table| read_call_sites(image, table, frame.range.start, &mut sites));

@@ -37,7 +37,7 @@ fn convert(
     records: Query<(&BranchRecord, &RecordStatus)>,
     mut fdata: ResMut<Fdata>,
 ) {
-    binary.symbols().name_index();
+    binary.symbols().index_names();
     let lines_of = |(function, code, structure, own): (&Function, &Code, &Structure, &Records)| {
         let own = usable(own, &records);
         let layouts = Layout::of_parts(&binary, function, code, Some(structure), &own);
@@ -61,12 +61,13 @@ fn convert(
                 count: it.count,
                 mispredicts: 0,
             });
-            (layout.part.id, names::first_name(&binary, layout.part), branches.chain(others).collect::<Vec<_>>())
+            (layout.part.id, names::first_name(&binary, layout.part), branches.chain(others).collect::<Box<[_]>>())
         };
         layouts.iter().map(part_lines).collect::<Vec<_>>()
     };
     let mut parts: Vec<_> = functions.iter().collect::<Vec<_>>().into_par_iter().flat_map_iter(lines_of).collect();
     parts.par_sort_unstable_by(|a, b| (&a.1, a.0).cmp(&(&b.1, b.0)));
+    binary.image().release_all();
     let mut name_of: Vec<Option<&[u8]>> = vec![None; binary.functions().len()];
     parts.iter().for_each(|(id, name, _)| name_of[id.index()] = Some(name));
     let side = |address: Option<Address>| match (address.and_then(|address| names::locate(&binary, address)), address) {

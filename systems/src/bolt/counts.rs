@@ -126,7 +126,7 @@ impl Counts {
             return true;
         }
         match successors[..] {
-            [_, skipped] if layout.blocks[skipped].successors == [target] => add(source, 1) && add(skipped, 0),
+            [_, skipped] if layout.blocks[skipped].successors[..] == [target] => add(source, 1) && add(skipped, 0),
             _ => false,
         }
     }

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use dynoscope_schemas::{Address, BranchRecord, Flow, Function, FunctionKind, Instruction, RecordKind, Traits};
+use smallvec::{SmallVec, smallvec};
 
 use super::indirect::{self, Shape, Table};
 use crate::binary::Binary;
-use crate::cfg::{Code, Structure, find_instruction};
+use crate::cfg::{Code, Structure};
 
 pub const PLT_STUB: &str = "it is a PLT stub";
 const UNKNOWN_JUMP: &str = "it has a computed goto, or a jump table that BOLT does not recognise";
@@ -31,7 +32,7 @@ pub enum Exit {
 pub struct Block {
     pub range: Range<usize>,
     /// Taken first, then not taken.
-    pub successors: Vec<usize>,
+    pub successors: SmallVec<[usize; 2]>,
     pub is_entry: bool,
     pub is_landing_pad: bool,
 }
@@ -40,9 +41,13 @@ pub struct Layout<'a> {
     pub binary: &'a Binary,
     pub part: &'a Function,
     pub code: &'a [Instruction],
+    /// The whole function, and where `code` starts in it.
+    whole: (&'a Code, usize),
     /// By instruction.
     pub exits: Vec<Exit>,
     pub blocks: Vec<Block>,
+    /// By instruction.
+    block_of: Vec<u32>,
     pub tables: Vec<Table>,
     /// Why BOLT calls the function non-simple.
     pub obstacle: Option<&'static str>,
@@ -104,8 +109,10 @@ impl<'a> Layout<'a> {
             binary,
             part,
             code,
+            whole: (whole, range.start),
             exits: Vec::with_capacity(code.len()),
             blocks: Vec::new(),
+            block_of: Vec::with_capacity(code.len()),
             tables: Vec::new(),
             obstacle: None,
             has_graph: true,
@@ -115,7 +122,7 @@ impl<'a> Layout<'a> {
         }
         let mut marks = vec![0; code.len()];
         for index in 0..code.len() {
-            let exit = layout.exit_of(index, whole);
+            let exit = layout.exit_of(index);
             layout.exits.push(exit);
             if let Exit::Conditional(target) | Exit::Jump(target) = exit {
                 marks[target] |= STARTS;
@@ -131,7 +138,7 @@ impl<'a> Layout<'a> {
         guessed.for_each(|target| mark(whole[*target as usize].address(), 0));
         let siblings = whole[..range.start].iter().chain(&whole[range.end..]);
         siblings.filter_map(Instruction::target).for_each(|target| mark(target, ENTRY));
-        let symbols = binary.symbols().within(part.address..part.end()).iter().filter(|it| !it.is_local || it.size > 0);
+        let symbols = binary.symbols_in(part).iter().filter(|it| !it.is_local || it.size > 0);
         symbols.map(|symbol| symbol.address).chain([part.address]).for_each(|entry| mark(entry, ENTRY));
         binary
             .parts(part.owner)
@@ -145,13 +152,15 @@ impl<'a> Layout<'a> {
     }
 
     pub fn index_of(&self, address: Address) -> Option<usize> {
-        self.part.contains(address).then(|| find_instruction(self.code, address)).flatten()
+        let (whole, first) = self.whole;
+        self.part.contains(address).then(|| whole.index_of(address)?.checked_sub(first)).flatten()
     }
 
     /// The block that an address lies in.
     pub fn block_at(&self, address: Address) -> Option<usize> {
-        let after = self.blocks.partition_point(|block| self.code[block.range.start].address() <= address);
-        after.checked_sub(1).filter(|_| self.part.contains(address))
+        let before = || self.code.partition_point(|it| it.address() <= address).checked_sub(1);
+        let at = self.part.contains(address).then(|| self.index_of(address).or_else(before)).flatten()?;
+        self.block_of.get(at).map(|block| *block as usize)
     }
 
     pub fn start_of(&self, block: usize) -> Address {
@@ -177,10 +186,10 @@ impl<'a> Layout<'a> {
     }
 
     fn block_starting(&self, instruction: usize) -> usize {
-        self.blocks.partition_point(|block| block.range.start < instruction)
+        self.block_of[instruction] as usize
     }
 
-    fn exit_of(&mut self, index: usize, whole: &Code) -> Exit {
+    fn exit_of(&mut self, index: usize) -> Exit {
         let (binary, part, instruction) = (self.binary, self.part, &self.code[index]);
         let (flow, target) = (instruction.flow(), instruction.target());
         if instruction.has(Traits::UNDECODED) {
@@ -200,10 +209,10 @@ impl<'a> Layout<'a> {
         match (flow, target) {
             (Flow::Jump | Flow::Conditional, Some(target)) if part.contains(target) => {
                 // To BOLT a `lock` prefix is an instruction, so a jump over one has a target.
-                let at = self.code.partition_point(|it| it.address() <= target).saturating_sub(1);
-                if whole.index_of(target).is_none() {
+                let at = self.index_of(target).unwrap_or_else(|| {
                     self.obstacle = Some("it jumps into the middle of an instruction");
-                }
+                    self.code.partition_point(|it| it.address() <= target).saturating_sub(1)
+                });
                 if flow == Flow::Jump { Exit::Jump(at) } else { Exit::Conditional(at) }
             }
             (Flow::Jump | Flow::Conditional, Some(target))
@@ -218,7 +227,7 @@ impl<'a> Layout<'a> {
                 Exit::None
             }
             (Flow::IndirectJump, _) => {
-                let is_entry = |to: Address| to == part.end() || whole.index_of(to).is_some();
+                let is_entry = |to: Address| to == part.end() || self.whole.0.index_of(to).is_some();
                 match indirect::classify(binary, part, &self.code[..=index], &is_entry) {
                     Shape::Table(table) => {
                         self.tables.push(table);
@@ -271,10 +280,11 @@ impl<'a> Layout<'a> {
                 (Exit::Conditional(_), Some(Exit::Jump(_))) | (Exit::None | Exit::Erased, _) => marks[index + 1] != 0,
                 _ => true,
             };
+            self.block_of.push(self.blocks.len() as u32);
             if ends {
                 let (is_entry, is_landing_pad) = (marks[start] & ENTRY != 0, marks[start] & LANDING_PAD != 0);
                 let range = std::mem::replace(&mut start, index + 1)..index + 1;
-                self.blocks.push(Block { range, successors: Vec::new(), is_entry, is_landing_pad });
+                self.blocks.push(Block { range, successors: SmallVec::new(), is_entry, is_landing_pad });
             }
         }
     }
@@ -304,21 +314,21 @@ impl<'a> Layout<'a> {
             self.blocks[index].successors = match (self.branch_of(index), self.exits[self.blocks[index].range.end - 1])
             {
                 (Exit::Conditional(taken), Exit::Jump(other)) => {
-                    vec![self.block_starting(taken), self.block_starting(other)]
+                    smallvec![self.block_starting(taken), self.block_starting(other)]
                 }
                 (Exit::Conditional(taken), _) => {
                     [Some(self.block_starting(taken)), next].into_iter().flatten().collect()
                 }
-                (Exit::Jump(target), _) => vec![self.block_starting(target)],
+                (Exit::Jump(target), _) => smallvec![self.block_starting(target)],
                 (Exit::None | Exit::Erased | Exit::ConditionalTailCall, _) => next.into_iter().collect(),
                 (Exit::Table(table), _) => {
-                    let mut targets: Vec<usize> =
+                    let mut targets: SmallVec<_> =
                         self.tables[table].entries.iter().filter_map(|to| self.block_at(*to)).collect();
                     targets.sort_unstable();
                     targets.dedup();
                     targets
                 }
-                _ => Vec::new(),
+                _ => SmallVec::new(),
             };
         }
     }
@@ -329,7 +339,7 @@ impl<'a> Layout<'a> {
         next.is_none_or(|next| {
             let is_same_section =
                 self.binary.image().section_at(self.part.address).is_some_and(|it| it.range().contains(&next.address));
-            !is_same_section || !self.binary.symbols().at(next.address).is_empty() || self.binary.frame(next).is_some()
+            !is_same_section || !self.binary.symbols_of(next).is_empty() || self.binary.frame(next).is_some()
         })
     }
 }

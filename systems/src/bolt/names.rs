@@ -22,7 +22,7 @@ pub fn resolve_all(binary: &Binary, profile: &Profile) -> Vec<Option<Range<Addre
     if names.iter().all(Option::is_none) {
         return vec![None; names.len()];
     }
-    binary.symbols().name_index();
+    binary.symbols().index_names();
     let stubs = binary.functions().iter().rev().filter(|function| function.kind == FunctionKind::PltStub);
     let stubs: FxHashMap<Vec<u8>, Address> =
         stubs.map(|stub| (binary.name(stub.id).as_bytes().to_vec(), stub.address)).collect();
@@ -138,9 +138,9 @@ pub fn locate(binary: &Binary, address: Address) -> Option<(&Function, u64)> {
     (function.contains(address) || is_padding()).then(|| (function, address - function.address))
 }
 
-/// A function's first name. Needs [`Symbols::name_index`](crate::binary::Symbols::name_index) if used in parallel.
+/// A function's first name. Needs [`Symbols::index_names`](crate::binary::Symbols::index_names) if used in parallel.
 pub fn first_name<'a>(binary: &'a Binary, function: &Function) -> Cow<'a, [u8]> {
-    match binary.symbols().at(function.address).first() {
+    match binary.symbols_of(function).first() {
         _ if function.kind == FunctionKind::PltStub => {
             let name = binary.name(function.id);
             format!("{}{name}", if name.ends_with("@PLT") { "" } else { SECTION_PREFIX }).into_bytes().into()
@@ -166,7 +166,7 @@ pub fn plain(binary: &Binary, function: &Function) -> String {
 
 /// As BOLT's messages have it: with `(*K)` if the function has `K` names.
 pub fn printed(binary: &Binary, function: &Function) -> String {
-    let symbols = binary.symbols().at(function.address).iter();
+    let symbols = binary.symbols_of(function).iter();
     match symbols.map(|symbol| 1 + usize::from(binary.symbols().file_of(symbol).is_some())).sum() {
         0 | 1 => plain(binary, function),
         names => format!("{}(*{names})", plain(binary, function)),

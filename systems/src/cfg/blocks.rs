@@ -35,12 +35,11 @@ pub fn build(binary: &Binary, function: &Function, seen: &[Seen], no_return: &No
     let has_orphans =
         ranges.iter().any(|range| builder.is_unreachable(range.start, &structure) && !is_padding(&code[range.clone()]));
     let block = |range: &Range<usize>| {
-        let (first, last) = (&code[range.start], &code[range.end - 1]);
         let shape = Shape {
             mix: mix_of(binary, &code[range.clone()]),
             terminator: builder.terminator(range, &structure, has_orphans),
         };
-        (Block::new(first.address(), (last.end() - first.address()) as u32, function.id, range.clone()), shape)
+        (Block::new(function.id, &code, range.clone()), shape)
     };
     let blocks = ranges.iter().map(block).collect();
     let has_data = code.iter().any(|instruction| instruction.has(Traits::UNDECODED))
@@ -103,7 +102,7 @@ impl<'a> Builder<'a> {
             }
         }
         for (part, range) in self.binary.parts(self.function.id).zip(code.parts()) {
-            let symbols = self.binary.symbols().within(part.address + 1..part.end()).iter();
+            let symbols = self.binary.symbols_in(part).iter();
             let entries =
                 symbols.filter(|symbol| symbol.kind == SymbolKind::Function || !symbol.is_local).map(|it| it.address);
             for entry in entries.chain([part.address]).filter_map(|entry| code.index_of(entry)) {

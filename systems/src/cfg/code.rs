@@ -6,6 +6,7 @@ use std::ops::{Deref, Range};
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Function, FunctionId, Instruction, Traits};
 
+use super::positions::Positions;
 use crate::binary::Binary;
 
 /// The instructions of a function and then of each cold part, each part in address order.
@@ -14,8 +15,9 @@ use crate::binary::Binary;
 #[derive(Component, Default)]
 pub struct Code {
     instructions: Vec<Instruction>,
-    /// Where each cold part starts.
-    cold_starts: Vec<usize>,
+    positions: Positions,
+    /// Each with the position at which it starts.
+    cold_parts: Vec<(usize, Positions)>,
 }
 
 impl Code {
@@ -23,8 +25,8 @@ impl Code {
         let mut code = Self::default();
         code.instructions.reserve(binary.function(function).size as usize * 2 / 7 + 2);
         for part in binary.parts(function) {
-            code.cold_starts.extend((part.id != function).then_some(code.instructions.len()));
-            decode_part(binary, part, &mut code.instructions);
+            let (first, positions) = (code.instructions.len(), decode_part(binary, part, &mut code.instructions));
+            if part.id == function { code.positions = positions } else { code.cold_parts.push((first, positions)) }
         }
         code.instructions.shrink_to_fit();
         code
@@ -32,17 +34,15 @@ impl Code {
 
     /// The positions of each part's instructions.
     pub fn parts(&self) -> impl Iterator<Item = Range<usize>> {
-        let ends = self.cold_starts.iter().copied().chain([self.len()]);
+        let ends = self.cold_parts.iter().map(|(first, _)| *first).chain([self.len()]);
         ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end))
     }
 
     /// The position of the instruction that starts at an address.
     #[inline]
     pub fn index_of(&self, address: Address) -> Option<usize> {
-        if self.cold_starts.is_empty() {
-            return find_instruction(&self.instructions, address);
-        }
-        self.parts().find_map(|part| Some(part.start + find_instruction(&self.instructions[part], address)?))
+        let find = |positions| find_instruction(&self.instructions, positions, address);
+        find(&self.positions).or_else(|| self.cold_parts.iter().find_map(|(_, positions)| find(positions)))
     }
 
     /// Whether the instruction after this one in the list is the next in memory.
@@ -63,19 +63,19 @@ impl Deref for Code {
 
 /// glibc jumps over a `lock` prefix when there is one thread; that still runs the same instruction.
 #[inline]
-pub fn find_instruction(instructions: &[Instruction], address: Address) -> Option<usize> {
-    let index = instructions.partition_point(|instruction| instruction.address() <= address).checked_sub(1)?;
-    let skipped = address - instructions[index].address();
-    (skipped == 0 || (skipped == 1 && instructions[index].has(Traits::LOCK_PREFIX))).then_some(index)
+fn find_instruction(code: &[Instruction], positions: &Positions, address: Address) -> Option<usize> {
+    let before = || positions.of(Address(address.0.wrapping_sub(1)));
+    positions.of(address).or_else(|| before().filter(|at| code[*at].has(Traits::LOCK_PREFIX) && code[*at].size() > 1))
 }
 
-fn decode_part(binary: &Binary, part: &Function, out: &mut Vec<Instruction>) {
+fn decode_part(binary: &Binary, part: &Function, out: &mut Vec<Instruction>) -> Positions {
     let (first, range) = (out.len(), part.address..part.end());
     sweep_around_data(binary, range.clone(), out);
-    let swept = &out[first..];
+    let (swept, mut positions) = (&out[first..], Positions::new(part, out, first));
     // Every real instruction decodes, and a sweep through data soon meets bytes that do not.
-    let is_misaligned =
-        |it: &Instruction| it.target().is_some_and(|to| part.contains(to) && find_instruction(swept, to).is_none());
+    let is_misaligned = |it: &Instruction| {
+        it.target().is_some_and(|to| part.contains(to) && find_instruction(out, &positions, to).is_none())
+    };
     if binary.is_x86() && swept.iter().any(|it| it.has(Traits::UNDECODED) || (is_forward_jump(it) && is_misaligned(it)))
     {
         out.truncate(first);
@@ -88,7 +88,9 @@ fn decode_part(binary: &Binary, part: &Function, out: &mut Vec<Instruction>) {
             }
         }
         sweep_around_data(binary, covered..range.end, out);
+        positions = Positions::new(part, out, first);
     }
+    positions
 }
 
 /// The usual way past data that decodes by chance.
@@ -106,7 +108,7 @@ fn sweep_around_data(binary: &Binary, range: Range<Address>, out: &mut Vec<Instr
 
 /// The instructions that direct control flow reaches from the part's symbols and landing pads.
 fn reachable(binary: &Binary, part: &Function) -> BTreeMap<Address, Instruction> {
-    let symbols = binary.symbols().within(part.address..part.end()).iter();
+    let symbols = binary.symbols_in(part).iter();
     let entries =
         symbols.filter(|symbol| symbol.kind == crate::binary::SymbolKind::Function).map(|symbol| symbol.address);
     let pads = binary.call_sites(part).into_iter().map(|site| site.landing_pad);

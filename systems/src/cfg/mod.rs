@@ -7,12 +7,12 @@ pub mod instructions;
 mod jump_tables;
 pub mod loops;
 mod no_return;
+mod positions;
 mod slice;
 
 use bevy_ecs::prelude::*;
 pub(crate) use blocks::mix_of;
 pub use code::Code;
-pub(crate) use code::find_instruction;
 use dynoscope_schemas::{BlockCounts, Blocks, BranchRecord, Evidence, Function, FunctionKind, RecordKind};
 pub use jump_tables::JumpTable;
 use rayon::prelude::*;

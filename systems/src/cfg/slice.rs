@@ -207,16 +207,16 @@ impl<'a> Slicer<'a> {
         const STEPS: usize = 400;
         let start = Path { at, index: Place::Register(index), slack: None, compared: None, mask: None };
         let (mut pending, mut seen, mut widest) = (vec![start], FxHashSet::default(), None::<Bound>);
+        let (mut outcomes, mut earlier) = (Vec::new(), Vec::new());
         while let Some(path) = pending.pop() {
-            let mut outcomes = Vec::new();
             if path.at == 0 || seen.len() > STEPS {
                 outcomes.push(path.unchecked());
             } else {
-                let earlier: Vec<usize> = self.predecessors(path.at).collect();
-                let fresh = earlier.into_iter().filter(|earlier| seen.insert((*earlier, path.at, path.index)));
+                earlier.extend(self.predecessors(path.at));
+                let fresh = earlier.drain(..).filter(|earlier| seen.insert((*earlier, path.at, path.index)));
                 outcomes.extend(fresh.map(|earlier| path.step_back(earlier, self.effect(earlier), self.code)));
             }
-            for outcome in outcomes {
+            for outcome in outcomes.drain(..) {
                 match outcome {
                     Outcome::Continue(path) => pending.push(path),
                     Outcome::Unbounded => return None,

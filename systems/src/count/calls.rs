@@ -23,11 +23,26 @@ pub struct Calls(pub Vec<Call>);
 pub struct Call {
     pub address: Address,
     pub callee: Endpoint,
-    /// As in the `calls` table.
-    pub kind: &'static str,
+    pub kind: CallKind,
     pub executions: i64,
     pub mispredicts: i64,
     pub evidence: Evidence,
+}
+
+#[derive(Clone, Copy)]
+pub enum CallKind {
+    Direct,
+    Indirect,
+    Plt,
+    Tail,
+    IndirectTail,
+    Stub,
+}
+
+impl CallKind {
+    pub const fn label(self) -> &'static str {
+        ["direct", "indirect", "plt", "tail", "indirect_tail", "stub"][self as usize]
+    }
 }
 
 fn list_calls(
@@ -97,15 +112,15 @@ fn list_calls(
     });
 }
 
-fn kind_of(binary: &Binary, instruction: &Instruction, terminator: Option<Terminator>) -> Option<&'static str> {
+fn kind_of(binary: &Binary, instruction: &Instruction, terminator: Option<Terminator>) -> Option<CallKind> {
     use Terminator::*;
     Some(match (instruction.flow(), terminator) {
-        (Flow::Call, _) if instruction.target().is_some_and(|callee| binary.is_plt(callee)) => "plt",
-        (Flow::Call, _) => "direct",
-        (Flow::IndirectCall, _) => "indirect",
-        (_, Some(TailCall | ForwardTailCall | BackwardTailCall)) => "tail",
-        (_, Some(IndirectTailCall | JumpTable | UnresolvedJump)) => "indirect_tail",
-        (_, Some(StubJump | VeneerJump)) => "stub",
+        (Flow::Call, _) if instruction.target().is_some_and(|callee| binary.is_plt(callee)) => CallKind::Plt,
+        (Flow::Call, _) => CallKind::Direct,
+        (Flow::IndirectCall, _) => CallKind::Indirect,
+        (_, Some(TailCall | ForwardTailCall | BackwardTailCall)) => CallKind::Tail,
+        (_, Some(IndirectTailCall | JumpTable | UnresolvedJump)) => CallKind::IndirectTail,
+        (_, Some(StubJump | VeneerJump)) => CallKind::Stub,
         _ => return None,
     })
 }

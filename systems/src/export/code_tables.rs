@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::row::{Row, Rows};
 use dynoscope_schemas::tables::*;
 use dynoscope_schemas::{
     Address, Block, BlockCounts, Blocks, Counter, Counters, DynoStats, Edges, Endpoint, Evidence, Executions,
@@ -25,19 +26,18 @@ use crate::source::{Frame, Sources};
 const DISASSEMBLED: (usize, usize) = (60, 60_000);
 
 /// Writes the rows of each function in address order, a batch of functions at a time.
-fn write_by_function<'a, Item: Sync, R: dynoscope_schemas::row::Row>(
+fn write_by_function<'a, Item: Sync, R: Row>(
     tables: &Tables,
     functions: impl IntoIterator<Item = (&'a Function, Item)>,
     row_count: impl Fn(&Item) -> usize + Sync,
-    add_rows: impl Fn(&Function, &Item, &mut Vec<R>) + Sync,
+    add_rows: impl Fn(&Function, &Item, &mut Rows<R>) + Sync,
 ) {
     let mut functions: Vec<_> = functions.into_iter().collect();
     functions.sort_unstable_by_key(|(function, _)| function.id);
     let batches = parallel::batches(functions.iter().map(|(_, item)| row_count(item)), BATCH_ROWS);
-    tables.write_batches(&batches, |batch| {
-        let mut rows = Vec::with_capacity(functions[batch.clone()].iter().map(|(_, item)| row_count(item)).sum());
-        functions[batch.clone()].iter().for_each(|(function, item)| add_rows(function, item, &mut rows));
-        rows
+    tables.write_batches(&batches, |batch, rows| {
+        rows.reserve(functions[batch.clone()].iter().map(|(_, item)| row_count(item)).sum());
+        functions[batch.clone()].iter().for_each(|(function, item)| add_rows(function, item, rows));
     });
 }
 
@@ -87,31 +87,30 @@ pub fn functions(
     };
     // Names make these rows long, so smaller batches spread better over the cores.
     let batches: Vec<&[Function]> = binary.functions().chunks(BATCH_ROWS / 8).collect();
-    tables.write_batches(&batches, |batch| batch.iter().filter_map(row).collect());
+    tables.write_batches(&batches, |batch, rows| rows.extend(batch.iter().filter_map(row)));
 }
 
 pub fn blocks(
-    functions: Query<(&Function, (&Blocks, &Instructions, &Loops))>,
+    functions: Query<(&Function, (&Blocks, &Loops))>,
     blocks: Query<(&Block, &Shape, &BlockCounts)>,
-    instructions: Query<&Instruction>,
     tables: Res<Tables>,
 ) {
     write_by_function(
         &tables,
         functions,
         |(members, ..)| members.len(),
-        |function, (members, code, loops), rows| {
+        |function, (members, loops), rows| {
             for (index, (block, shape, counts)) in
                 members.iter().filter_map(|entity| blocks.get(entity).ok()).enumerate()
             {
-                rows.push(BlockRow {
+                rows.push(&BlockRow {
                     address: block.address,
                     function_address: function.address,
                     size: block.size.into(),
                     instruction_count: shape.mix.instructions.into(),
                     executions: counts.known_executions(),
                     evidence: counts.evidence.label(),
-                    last_address: last_address(block, code, &instructions),
+                    last_address: block.last_address(),
                     terminator: shape.terminator.label(),
                     mispredicts: known(counts.evidence, counts.mispredicts),
                     loop_depth: loops.depth_of(index).into(),
@@ -121,27 +120,17 @@ pub fn blocks(
     );
 }
 
-fn last_address(block: &Block, code: &Instructions, instructions: &Query<&Instruction>) -> Address {
-    code.get(block.instructions().end - 1)
-        .and_then(|last| instructions.get(last).ok())
-        .map_or(block.address, Instruction::address)
-}
-
-pub fn edges(
-    functions: Query<(&Function, (&Blocks, &Instructions, &Edges))>,
-    blocks: Query<&Block>,
-    instructions: Query<&Instruction>,
-    tables: Res<Tables>,
-) {
+pub fn edges(functions: Query<(&Function, (&Blocks, &Edges))>, blocks: Query<&Block>, tables: Res<Tables>) {
     write_by_function(
         &tables,
         functions,
         |(.., edges)| edges.len(),
-        |function, (members, code, edges), rows| {
-            let block = |index: u32| blocks.get(members.get(index as usize)?).ok();
+        |function, (members, edges), rows| {
+            let own: Vec<&Block> = members.iter().filter_map(|entity| blocks.get(entity).ok()).collect();
+            let block = |index: u32| own.get(index as usize);
             rows.extend(edges.iter().filter_map(|edge| {
                 Some(EdgeRow {
-                    from_address: last_address(block(edge.from)?, code, &instructions),
+                    from_address: block(edge.from)?.last_address(),
                     to_address: block(edge.to)?.address,
                     function_address: function.address,
                     kind: edge.kind.label(),
@@ -212,7 +201,7 @@ pub fn calls(binary: Res<Binary>, inputs: Res<Inputs>, functions: Query<(&Functi
                     callee_address: address,
                     callee_binary_id: id,
                     callee_name: home.and_then(|home| Some(home.name(home.function_at(address?)?.id))),
-                    kind: call.kind,
+                    kind: call.kind.label(),
                     executions: known(call.evidence, call.executions),
                     mispredicts: known(call.evidence, call.mispredicts),
                     evidence: call.evidence.label(),
@@ -234,11 +223,11 @@ pub fn loops(
         functions,
         |(_, loops)| loops.all.len(),
         |function, (members, loops), rows| {
-            let (first, header_of) =
-                (rows.len(), |index: usize| blocks.get(members.get(loops.all[index].header)?).ok());
-            for (own, (header, counts)) in
-                loops.all.iter().enumerate().filter_map(|(index, own)| Some((own, header_of(index)?)))
-            {
+            let header_of = |index: usize| blocks.get(members.get(loops.all[index].header)?).ok();
+            let mut all: Vec<_> =
+                loops.all.iter().enumerate().filter_map(|(index, own)| Some((own, header_of(index)?))).collect();
+            all.sort_by_key(|(_, (header, _))| header.address);
+            for (own, (header, counts)) in all {
                 let iterations = counts.known_executions();
                 let entries = iterations.map(|iterations| (iterations - own.repeats).max(0));
                 let (file, line) = file_and_line(
@@ -247,7 +236,7 @@ pub fn loops(
                         .filter(|_| iterations > Some(0))
                         .and_then(|lines| lines.site(header.address)),
                 );
-                rows.push(LoopRow {
+                rows.push(&LoopRow {
                     address: header.address,
                     function_address: function.address,
                     parent_address: own.parent.and_then(header_of).map(|(header, _)| header.address),
@@ -262,7 +251,6 @@ pub fn loops(
                     line,
                 });
             }
-            rows[first..].sort_by_key(|row| row.address);
         },
     );
 }
@@ -281,14 +269,12 @@ pub fn totals(totals: Res<Totals>, quality: Res<Quality>, histogram: Res<Histogr
 }
 
 pub fn lines(binary: Res<Binary>, sources: Res<Sources>, tables: Res<Tables>) {
-    let describe = |frame: &Frame| {
-        format!("{} at {}:{}", frame.function.as_deref().unwrap_or("??"), frame.file, frame.line.unwrap_or(0))
-    };
     let functions = sources.all().iter().map(|(id, lines)| (binary.function(*id), lines));
     write_by_function(
         &tables,
         functions,
-        |lines| lines.ranges.len(),
+        // A chain makes a row long, so it weighs as several.
+        |lines| lines.ranges.iter().map(|range| range.frames.len()).sum(),
         |function, lines, rows| {
             rows.extend(lines.ranges.iter().map(|range| LineRow {
                 address: range.address,
@@ -297,11 +283,20 @@ pub fn lines(binary: Res<Binary>, sources: Res<Sources>, tables: Res<Tables>) {
                 file: &range.frames[0].file,
                 line: range.frames[0].line.map(i64::from),
                 inline_depth: range.frames.len() as i64 - 1,
-                inline_chain:
-                    (range.frames.len() > 1).then(|| range.frames.iter().map(describe).collect::<Vec<_>>().join("\n")),
+                inline_chain: (range.frames.len() > 1).then(|| describe_chain(&range.frames)),
             }));
         },
     );
+}
+
+fn describe_chain(frames: &[Frame]) -> String {
+    let mut chain = String::with_capacity(512 * frames.len());
+    for frame in frames {
+        let (function, mut line) = (frame.function.as_deref().unwrap_or("??"), itoa::Buffer::new());
+        chain.extend([function, " at ", &frame.file, ":", line.format(frame.line.unwrap_or(0)), "\n"]);
+    }
+    chain.pop();
+    chain
 }
 
 pub fn disassembly(

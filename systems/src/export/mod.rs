@@ -6,6 +6,7 @@ mod encode;
 pub mod external;
 pub mod folder;
 mod input_tables;
+mod pages;
 mod promotion_tables;
 mod sink;
 pub mod stored;

@@ -7,10 +7,11 @@ use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use arrow_schema::{Field, Schema, SchemaRef};
 use bevy_ecs::resource::Resource;
 use dynoscope_schemas::SCHEMA_VERSION;
-use dynoscope_schemas::row::{Column, Declaration, Row, id_columns};
+use dynoscope_schemas::row::{Column, Declaration, Row, Rows, id_columns};
+use dynoscope_schemas::values::Values;
 use rayon::prelude::*;
 
-use super::encode::{Encoder, RowGroup, Table};
+use super::encode::{Encoder, Table};
 use super::{TABLE_KEY, VERSION_KEY};
 use crate::diagnostics::lock;
 use crate::{Diagnostics, Error, Result};
@@ -76,7 +77,8 @@ impl Output {
             let encoder = self.encoder(&schema)?;
             let mut table = Table::new(schema);
             for batch in batches {
-                table.push(self.encode(encoder.as_ref(), batch, [].as_slice())?);
+                let row_group = encoder.as_ref().map(|it| it.encode_foreign(&batch)).transpose().map_err(Error::new)?;
+                table.push((self.0.keeps_batches.then_some(batch), row_group));
             }
             if lock(&self.0.tables).contains_key(&name) || ready.insert(name.clone(), table).is_some() {
                 return Err(taken(&name));
@@ -88,16 +90,6 @@ impl Output {
 
     fn encoder(&self, schema: &SchemaRef) -> Result<Option<Encoder>> {
         self.0.encodes_parquet.then(|| Encoder::new(schema).map_err(Error::new)).transpose()
-    }
-
-    fn encode(
-        &self,
-        encoder: Option<&Encoder>,
-        batch: RecordBatch,
-        constants: &[&str],
-    ) -> Result<(Option<RecordBatch>, Option<RowGroup>)> {
-        let row_group = encoder.map(|encoder| encoder.encode(&batch, constants).map_err(Error::new)).transpose()?;
-        Ok((self.0.keeps_batches.then_some(batch), row_group))
     }
 }
 
@@ -148,12 +140,22 @@ impl Tables {
     pub fn write<R: Row>(&self, rows: impl IntoIterator<Item = R>) {
         let rows: Vec<R> = rows.into_iter().collect();
         let batches: Vec<&[R]> = rows.chunks(BATCH_ROWS).collect();
-        self.write_arrays(&R::declaration(), &batches, |rows| R::arrays(rows));
+        self.write_batches(&batches, |batch, out| batch.iter().for_each(|row| out.push(row)));
     }
 
     /// Makes and encodes a batch for each piece of work, in parallel.
-    pub(super) fn write_batches<Work: Sync, R: Row>(&self, work: &[Work], rows_of: impl Fn(&Work) -> Vec<R> + Sync) {
-        self.write_arrays(&R::declaration(), work, |work| R::arrays(&rows_of(work)));
+    pub(super) fn write_batches<Work: Sync, R: Row>(
+        &self,
+        work: &[Work],
+        add_rows: impl Fn(&Work, &mut Rows<R>) + Sync,
+    ) {
+        let declaration = R::declaration();
+        let columns_of = |index: usize| {
+            let mut rows = Rows::new(&declaration);
+            add_rows(&work[index], &mut rows);
+            rows.into_columns()
+        };
+        self.write_columns(&declaration, work.len(), &columns_of).unwrap_or_else(|error| self.diagnostics.fail(error));
     }
 
     /// For rows that belong to another binary.
@@ -161,29 +163,31 @@ impl Tables {
         if binary_id == &*self.binary_id { self.clone() } else { self.output.tables(binary_id, &self.diagnostics) }
     }
 
-    fn write_arrays<Work: Sync>(
+    fn write_columns(
         &self,
         declaration: &Declaration,
-        work: &[Work],
-        arrays_of: impl Fn(&Work) -> Vec<ArrayRef> + Sync,
-    ) {
-        let write = || {
-            let schema = self.output.declare(declaration)?;
-            let encoder = self.output.encoder(&schema)?;
-            let batch_of = |work| {
-                let arrays = arrays_of(work);
-                let columns = self.id_arrays(arrays[0].len()).into_iter().chain(arrays).collect();
-                let batch = RecordBatch::try_new(schema.clone(), columns).map_err(Error::new)?;
-                let ids = [self.output.run_id(), &self.binary_id];
-                (batch.num_rows() > 0).then(|| self.output.encode(encoder.as_ref(), batch, &ids)).transpose()
-            };
-            let batches = work.par_iter().with_max_len(1).map(batch_of).collect::<Result<Vec<_>>>()?;
-            if let Some(table) = lock(&self.output.0.tables).get_mut(declaration.name) {
-                batches.into_iter().flatten().for_each(|batch| table.push(batch));
-            }
-            Ok(())
+        batches: usize,
+        columns_of: &(dyn Fn(usize) -> Vec<Values> + Sync),
+    ) -> Result<()> {
+        let schema = self.output.declare(declaration)?;
+        let (encoder, ids) = (self.output.encoder(&schema)?, [self.output.run_id(), &self.binary_id]);
+        let finish = |columns: Vec<Values>| {
+            let batch = self.output.0.keeps_batches.then(|| {
+                let arrays = columns.iter().zip(&declaration.columns).map(|(values, it)| values.array(&it.data_type));
+                RecordBatch::try_new(
+                    schema.clone(),
+                    self.id_arrays(columns[0].rows()).into_iter().chain(arrays).collect(),
+                )
+            });
+            let row_group = encoder.as_ref().map(|encoder| encoder.encode_declared(&ids, &columns));
+            Ok((batch.transpose().map_err(Error::new)?, row_group.transpose().map_err(Error::new)?))
         };
-        write().unwrap_or_else(|error| self.diagnostics.fail(error));
+        let filled = (0..batches).into_par_iter().with_max_len(1).map(columns_of).filter(|it| it[0].rows() > 0);
+        let finished = filled.map(finish).collect::<Result<Vec<_>>>()?;
+        if let Some(table) = lock(&self.output.0.tables).get_mut(declaration.name) {
+            finished.into_iter().for_each(|batch| table.push(batch));
+        }
+        Ok(())
     }
 
     fn id_arrays(&self, rows: usize) -> [ArrayRef; 2] {

@@ -163,7 +163,7 @@ pub fn hot_cut(sites: &[Site], percent: u32) -> i64 {
 
 /// `as_bolt` lets memory records overrule the user's filters too, as they do in BOLT.
 pub fn decide(binary: &Binary, sites: &[Site], options: &Options, as_bolt: bool) -> Vec<Decision> {
-    binary.symbols().name_index();
+    binary.symbols().index_names();
     let cut = hot_cut(sites, options.top_callsites);
     let holders: FxHashSet<_> =
         sites.iter().map(|site| site.function).filter(|_| !options.functions.is_empty()).collect();

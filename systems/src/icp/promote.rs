@@ -145,6 +145,10 @@ impl Builder<'_> {
     /// Copies one block, cut at its promoted sites and wherever its count changes.
     fn add_block(&mut self, number: usize, (block, shape, counts): (&Block, &Shape, &BlockCounts)) -> Vec<TableGuard> {
         let range = block.instructions();
+        if self.sites.range(range.clone()).next().is_none() && self.steps.of_block(number).is_empty() {
+            self.twin.push(PromotedBlock::Kept, *shape, *counts);
+            return Vec::new();
+        }
         let count_at = |at: usize| self.steps.executions_at(number, counts, at.min(range.end - 1)).unwrap_or(0);
         let (mut start, mut role, mut mispredicts) = (range.start, PromotedBlock::Kept, counts.mispredicts);
         for at in range.clone() {

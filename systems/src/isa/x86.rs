@@ -1,5 +1,6 @@
 //! x86-64, through iced-x86.
 
+use std::cell::RefCell;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -16,11 +17,16 @@ type Decoded = iced_x86::Instruction;
 impl Isa for X86 {
     fn sweep(&self, bytes: &[u8], address: Address, out: &mut Vec<Instruction>) {
         let mut decoder = Decoder::with_ip(64, bytes, address.0, DecoderOptions::NONE);
-        let (mut decoded, accesses) = (Decoded::default(), &**ACCESSES);
+        // iced writes an instruction a byte at a time, and reading it back at once stalls the CPU.
+        let (mut batch, accesses) = ([Decoded::default(); 16], &**ACCESSES);
         while decoder.can_decode() {
-            let first_byte = bytes[decoder.position()];
-            decoder.decode_out(&mut decoded);
-            out.push(summarize(&decoded, first_byte, accesses));
+            let mut filled = 0;
+            while filled < batch.len() && decoder.can_decode() {
+                decoder.decode_out(&mut batch[filled]);
+                filled += 1;
+            }
+            let first_byte = |decoded: &Decoded| bytes[(Address(decoded.ip()) - address) as usize];
+            out.extend(batch[..filled].iter().map(|decoded| summarize(decoded, first_byte(decoded), accesses)));
         }
     }
 
@@ -42,16 +48,9 @@ impl Isa for X86 {
     }
 
     fn text(&self, bytes: &[u8], address: Address) -> String {
-        let mut formatter = IntelFormatter::new();
-        let options = formatter.options_mut();
-        options.set_hex_prefix("0x");
-        options.set_hex_suffix("");
-        options.set_uppercase_hex(false);
-        options.set_space_after_operand_separator(true);
-        options.set_branch_leading_zeros(false);
-        options.set_show_branch_size(false);
-        let mut text = String::new();
-        formatter.format(&decode(bytes, address), &mut text);
+        thread_local!(static FORMATTER: RefCell<IntelFormatter> = RefCell::new(formatter()));
+        let mut text = String::with_capacity(48);
+        FORMATTER.with_borrow_mut(|formatter| formatter.format(&decode(bytes, address), &mut text));
         text
     }
 
@@ -86,11 +85,23 @@ fn decode(bytes: &[u8], address: Address) -> Decoded {
     Decoder::with_ip(64, bytes, address.0, DecoderOptions::NONE).decode()
 }
 
+fn formatter() -> IntelFormatter {
+    let mut formatter = IntelFormatter::new();
+    let options = formatter.options_mut();
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    options.set_uppercase_hex(false);
+    options.set_space_after_operand_separator(true);
+    options.set_branch_leading_zeros(false);
+    options.set_show_branch_size(false);
+    formatter
+}
+
 fn lower_case(name: impl std::fmt::Debug) -> String {
     format!("{name:?}").to_lowercase()
 }
 
-#[inline]
+#[inline(always)]
 fn summarize(decoded: &Decoded, first_byte: u8, accesses: &[AtomicU8]) -> Instruction {
     let has_memory =
         [decoded.op0_kind(), decoded.op1_kind(), decoded.op2_kind(), decoded.op3_kind()].contains(&OpKind::Memory);

@@ -6,10 +6,11 @@ use dynoscope_schemas::ProfileKind;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::model::{Location, Record, Source, Spaces, sum};
+use super::model::{Record, Source, Spaces};
+use super::sums::Sums;
 use super::{ReadOptions, Recording, open};
 use crate::file::Input;
-use crate::{Diagnostic, Error, Result};
+use crate::{Diagnostic, Error, Result, parallel};
 
 /// All the inputs of a run.
 #[derive(Default)]
@@ -41,28 +42,34 @@ impl Profile {
             }
             files.extend(paths.into_iter().map(|path| (number, path.into())));
         }
-        let (mut profile, mut groups, mut summed) = (Self::default(), Vec::new(), 0);
-        for batch in files.chunks(rayon::current_num_threads()) {
-            let read: Vec<_> = batch.par_iter().map(|(_, file)| open::read(file, options)).collect();
-            for ((number, _), recordings) in batch.iter().zip(read) {
+        let (mut profile, mut groups, mut sums) = (Self::default(), Vec::new(), Sums::default());
+        let shares_sources = files.len() > if as_one { 1 } else { inputs.len() };
+        let read = |batch: &[(usize, Input)]| -> Vec<_> {
+            batch.par_iter().map(|(number, file)| (*number, open::read(file, options))).collect()
+        };
+        parallel::try_pipeline(files.chunks(rayon::current_num_threads()), read, |batch| {
+            for (number, recordings) in batch {
                 for recording in recordings? {
                     let group =
-                        (if as_one { 0 } else { *number }, recording.source.format.clone(), recording.source.period);
+                        (if as_one { 0 } else { number }, recording.source.format.clone(), recording.source.period);
                     let source = groups.iter().position(|known| *known == group).unwrap_or(groups.len());
                     if source == groups.len() {
                         groups.push(group);
                     }
-                    profile.add(recording, source)?;
+                    let records = profile.add(recording, source)?.into_iter();
+                    let records = records.map(|record| Record { source: source as u32, ..record });
+                    if shares_sources {
+                        records.for_each(|record| sums.add(record.key(), record.count, record.mispredicts));
+                    } else if profile.records.is_empty() {
+                        profile.records = records.collect();
+                    } else {
+                        profile.records.extend(records);
+                    }
                 }
             }
-            if files.len() > batch.len() && profile.records.len() > 3 * summed {
-                sum(&mut profile.records);
-                summed = profile.records.len();
-            }
-        }
-        if files.len() > 1 {
-            sum(&mut profile.records);
-        }
+            Ok(())
+        })?;
+        profile.records.extend(sums.into_sums().map(Record::from_sum));
         for (source, (number, ..)) in profile.sources.iter_mut().zip(&groups) {
             source.path = inputs[*number].path.display().to_string();
         }
@@ -75,17 +82,13 @@ impl Profile {
         Ok(profile)
     }
 
-    fn add(&mut self, mut recording: Recording, source: usize) -> Result<()> {
+    /// Takes in all but the records, which it returns with this profile's numbers for their spaces.
+    fn add(&mut self, mut recording: Recording, source: usize) -> Result<Vec<Record>> {
         self.sources.iter().try_for_each(|earlier| require_alike(earlier, &recording.source))?;
         if self.sources.is_empty() {
-            (self.spaces, self.records) = (recording.spaces, recording.records);
+            self.spaces = recording.spaces;
         } else {
-            let ids: Vec<u32> = recording.spaces.all().iter().map(|space| self.spaces.intern(space.clone())).collect();
-            recording.records.par_iter_mut().for_each(|record| {
-                record.source = source as u32;
-                record.relocate(|location| Location { space: ids[location.space as usize], ..location });
-            });
-            self.records.append(&mut recording.records);
+            self.spaces.adopt(recording.spaces.into_all(), &mut recording.records);
         }
         match self.sources.get_mut(source) {
             Some(known) => {
@@ -95,7 +98,7 @@ impl Profile {
             None => self.sources.push(recording.source),
         }
         self.diagnostics.append(&mut recording.diagnostics);
-        Ok(())
+        Ok(recording.records)
     }
 
     /// Brings unlike periods to the shortest.

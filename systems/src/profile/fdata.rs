@@ -1,7 +1,6 @@
 //! BOLT's `.fdata`: branches, samples or memory accesses, between offsets in named symbols.
 
 use std::borrow::Cow;
-use std::io::Write;
 
 use dynoscope_schemas::{Basis, ProfileKind, RecordKind};
 use rayon::prelude::*;
@@ -34,7 +33,7 @@ pub fn read(file: &Bytes, recording: &mut Recording) -> Result<()> {
         }
         body = body[line.len()..].trim_ascii_start();
     }
-    let space_of = |name: &[u8]| Space::Symbol(unescape(name));
+    let space_of = |name| Space::Symbol(unescape(name));
     text::parse_in_parallel(file, body, recording, space_of, |fields, part| parse_line(fields, part, is_plain))?;
     recording.set_basis(if is_plain { Basis::Samples } else { Basis::Flow });
     Ok(())
@@ -68,9 +67,9 @@ fn parse_line<'a>(mut fields: Fields<'a>, part: &mut Part<'a>, is_plain: bool) -
     fields.finish().map(|()| part.records.push(record))
 }
 
-fn unescape(name: &[u8]) -> Box<[u8]> {
-    if memchr::memchr(b'\\', name).is_none() {
-        return name.into();
+fn unescape(name: Box<[u8]>) -> Box<[u8]> {
+    if memchr::memchr(b'\\', &name).is_none() {
+        return name;
     }
     let mut bytes = name.iter().copied();
     std::iter::from_fn(|| bytes.next().and_then(|byte| if byte == b'\\' { bytes.next() } else { Some(byte) })).collect()
@@ -114,12 +113,16 @@ pub fn write<'a, T: Sync>(
             if line.kind != RecordKind::Sample {
                 write_side(&mut out, &line.to, first_kind);
             }
-            // Writing to a vector cannot fail.
-            let _ = match line.kind {
-                RecordKind::Branch => writeln!(out, "{} {}", line.mispredicts, line.count),
-                _ => writeln!(out, "{}", line.count),
+            let mut write_count = |count: i64, end: u8| {
+                out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+                out.push(end);
             };
+            if line.kind == RecordKind::Branch {
+                write_count(line.mispredicts, b' ');
+            }
+            write_count(line.count, b'\n');
         }
+        out.shrink_to_fit();
         out
     };
     rayon::iter::once(header).chain(items.par_chunks(1024).map(piece)).collect()
@@ -133,5 +136,8 @@ fn write_side(out: &mut Vec<u8>, side: &Side, first_kind: u8) {
         name = &name[at + 1..];
     }
     out.extend_from_slice(name);
-    let _ = write!(out, " {:x} ", side.offset);
+    let places = (0..=side.offset.checked_ilog2().unwrap_or(0) / 4).rev();
+    out.push(b' ');
+    out.extend(places.map(|place| b"0123456789abcdef"[(side.offset >> (4 * place) & 0xf) as usize]));
+    out.push(b' ');
 }

@@ -11,6 +11,7 @@ mod open;
 mod perf;
 mod preagg;
 pub mod records;
+mod sums;
 mod table;
 mod text;
 mod yaml;

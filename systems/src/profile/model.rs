@@ -1,8 +1,11 @@
 //! The neutral form that every profile format is read into.
 
+use std::hash::BuildHasher;
+
 use dynoscope_schemas::{Address, AddressSpace, Basis, ProfileKind, RecordKind};
+use hashbrown::HashTable;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use crate::Diagnostic;
 
@@ -80,28 +83,47 @@ impl BlockSpot {
     }
 }
 
-/// Interned spaces. The first two are always `Outside` and `Link`.
+/// Interned spaces.
 #[derive(Clone)]
 pub struct Spaces {
     all: Vec<Space>,
-    ids: FxHashMap<Space, u32>,
+    /// A hash and an index into `all`.
+    ids: HashTable<(u64, u32)>,
 }
 
 impl Default for Spaces {
     fn default() -> Self {
-        let mut spaces = Self { all: Vec::new(), ids: FxHashMap::default() };
-        spaces.intern(Space::Outside);
-        spaces.intern(Space::Link);
+        let mut spaces = Self { all: Vec::new(), ids: HashTable::new() };
+        spaces.adopt(Self::FIXED, &mut []);
         spaces
     }
 }
 
 impl Spaces {
+    /// Always the first.
+    pub const FIXED: [Space; 2] = [Space::Outside, Space::Link];
+
     pub fn intern(&mut self, space: Space) -> u32 {
-        *self.ids.entry(space).or_insert_with_key(|space| {
-            self.all.push(space.clone());
-            self.all.len() as u32 - 1
-        })
+        let hash = FxBuildHasher.hash_one(&space);
+        let is_equal = |known: &(u64, u32)| known.0 == hash && self.all[known.1 as usize] == space;
+        let entry = self.ids.entry(hash, is_equal, |known| known.0).or_insert_with(|| {
+            self.all.push(space);
+            (hash, self.all.len() as u32 - 1)
+        });
+        entry.get().1
+    }
+
+    /// Takes in another list of spaces, and renumbers the records that refer to it.
+    pub fn adopt(&mut self, spaces: impl IntoIterator<Item = Space>, records: &mut [Record]) {
+        let ids: Vec<u32> = spaces.into_iter().map(|space| self.intern(space)).collect();
+        if !ids.iter().copied().eq(0..ids.len() as u32) {
+            let renumber = |location: Location| Location { space: ids[location.space as usize], ..location };
+            records.iter_mut().for_each(|record| record.relocate(renumber));
+        }
+    }
+
+    pub fn into_all(self) -> Vec<Space> {
+        self.all
     }
 
     pub fn object(&mut self, path: &str, id: Option<String>, addresses: AddressSpace) -> u32 {
@@ -136,6 +158,9 @@ pub struct Record {
     pub mispredicts: i64,
 }
 
+/// All of a record but its counts.
+pub type Key = (Location, Location, RecordKind, Location, Basis, u32);
+
 impl Record {
     /// Its basis is set when the recording is finished.
     pub fn new(kind: RecordKind, from: Location, to: Location, count: i64) -> Self {
@@ -150,6 +175,15 @@ impl Record {
         Self::new(kind, location, location, count)
     }
 
+    #[inline]
+    pub fn key(&self) -> Key {
+        (self.from, self.to, self.kind, self.origin, self.basis, self.source)
+    }
+
+    pub fn from_sum(((from, to, kind, origin, basis, source), count, mispredicts): (Key, i64, i64)) -> Self {
+        Self { kind, basis, source, from, to, origin, count, mispredicts }
+    }
+
     pub fn relocate(&mut self, change: impl Fn(Location) -> Location) {
         (self.from, self.to, self.origin) = (change(self.from), change(self.to), change(self.origin));
     }
@@ -157,10 +191,9 @@ impl Record {
 
 /// Sorts records, and adds up those that differ only in their counts.
 pub fn sum(records: &mut Vec<Record>) {
-    let key = |it: &Record| (it.from, it.to, it.kind, it.origin, it.basis, it.source);
-    records.par_sort_unstable_by(|a, b| a.from.cmp(&b.from).then_with(|| key(a).cmp(&key(b))));
+    records.par_sort_unstable_by(|a, b| a.from.cmp(&b.from).then_with(|| a.key().cmp(&b.key())));
     records.dedup_by(|later, earlier| {
-        let is_same = key(later) == key(earlier);
+        let is_same = later.key() == earlier.key();
         if is_same {
             earlier.count = earlier.count.saturating_add(later.count);
             earlier.mispredicts = earlier.mispredicts.saturating_add(later.mispredicts);

@@ -21,8 +21,8 @@ pub fn recognizes(text: &[u8]) -> bool {
 }
 
 pub fn read(file: &Bytes, recording: &mut Recording) -> Result<()> {
-    let space_of = |id: &[u8]| {
-        let id = Some(String::from_utf8_lossy(id).to_lowercase());
+    let space_of = |id: Box<[u8]>| {
+        let id = Some(String::from_utf8_lossy(&id).to_lowercase());
         Space::Object(Object { path: String::new(), id, addresses: AddressSpace::Link })
     };
     let mut events = text::parse_in_parallel(file, text::trim_start(file), recording, space_of, parse_line)?;

@@ -56,26 +56,38 @@ pub struct Contribution {
 fn spawn_records(world: &mut World) {
     let (binary, inputs) = (world.resource::<Binary>().clone(), world.resource::<Inputs>().clone());
     let (records, contributions) = sum(resolve(&binary, &inputs));
-    let owner = |end: Endpoint| binary.function_before(end.here()?).map(|function| function.owner);
-    let owners: Vec<_> = records.par_iter().map(|record| (owner(record.from), owner(record.to))).collect();
-    let all: Vec<Entity> = world
-        .spawn_batch(records.iter().map(|record| (*record, RecordStatus::Attached, Attachment::default())))
-        .collect();
-    let mut by_function: Vec<Option<Records>> = binary.functions().iter().map(|_| None).collect();
-    for ((record, &entity), (from, to)) in records.iter().zip(&all).zip(owners) {
-        if let Some(from) = from {
-            by_function[from.index()].get_or_insert_default().leaving.push(entity);
-        }
-        if let Some(to) = to.filter(|_| to != from && matches!(record.kind, RecordKind::Branch | RecordKind::Run)) {
-            by_function[to.index()].get_or_insert_default().arriving.push(entity);
-        }
-    }
+    let bundles = records.iter().map(|(record, _)| (*record, RecordStatus::Attached, Attachment::default()));
+    let (all, by_function): (Vec<Entity>, _) =
+        rayon::join(|| world.spawn_batch(bundles).collect(), || positions_by_function(&binary, &records));
     let entities = world.resource::<FunctionEntities>();
-    let with_entity = |(records, id): (Option<Records>, u32)| Some((entities.get(FunctionId(id)), records?));
-    let batch: Vec<_> = by_function.into_iter().zip(0..).filter_map(with_entity).collect();
+    let with_entities = |(id, positions): (usize, [Vec<u32>; 2])| {
+        let [leaving, arriving] = positions.map(|own| own.iter().map(|at| all[*at as usize]).collect::<Vec<_>>());
+        (!leaving.is_empty() || !arriving.is_empty())
+            .then(|| (entities.get(FunctionId(id as u32)), Records { leaving, arriving }))
+    };
+    let batch: Vec<_> = by_function.into_par_iter().enumerate().filter_map(with_entities).collect();
     world.insert_batch(batch);
     world.insert_resource(RecordEntities { all, contributions });
 }
+
+/// For each function, the records that leave it and those that arrive.
+fn positions_by_function(binary: &Binary, records: &[Resolved]) -> Vec<[Vec<u32>; 2]> {
+    let owner = |end: Endpoint| binary.function_before(end.here()?).map(|function| function.owner);
+    let mut by_function = vec![[Vec::new(), Vec::new()]; binary.functions().len()];
+    for ((record, _), position) in records.iter().zip(0..) {
+        let (from, to) = (owner(record.from), owner(record.to));
+        if let Some(from) = from {
+            by_function[from.index()][0].push(position);
+        }
+        if let Some(to) = to.filter(|_| to != from && matches!(record.kind, RecordKind::Branch | RecordKind::Run)) {
+            by_function[to.index()][1].push(position);
+        }
+    }
+    by_function
+}
+
+/// A record, and the source that it came from.
+type Resolved = (BranchRecord, u32);
 
 /// How to turn an offset in one space into an endpoint.
 enum Resolver {
@@ -88,7 +100,8 @@ enum Resolver {
     Unknown,
 }
 
-fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<Option<(BranchRecord, u32)>> {
+/// The records that touch this binary, in the order of their source addresses, with those from elsewhere last.
+fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<Resolved> {
     let profile = &bound.profile;
     let named = names::resolve_all(binary, profile);
     let resolver = |((space, id), range): ((&Space, u32), Option<std::ops::Range<Address>>)| match (space, range) {
@@ -116,21 +129,29 @@ fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<Opti
         }
         Resolver::Symbol(_) | Resolver::Unknown => Endpoint::unresolved(space),
     };
-    let convert = |record: &Record| {
+    let place = |(position, record): (usize, &Record)| {
         let is_ours = |location: Location| bound.owner(location.space) == Some(*this);
-        if !(is_ours(record.from) || (record.kind == RecordKind::Branch && is_ours(record.to))) {
-            return None;
-        }
+        (is_ours(record.from) || (record.kind == RecordKind::Branch && is_ours(record.to)))
+            .then(|| (rank(endpoint(record.from)), position))
+    };
+    // Sorting keys moves a quarter of the bytes that sorting records would.
+    let mut order: Vec<(u64, usize)> = profile.records.par_iter().enumerate().filter_map(place).collect();
+    order.par_sort_unstable_by_key(|(rank, _)| *rank);
+    let convert = |(_, position): (u64, usize)| {
+        let record = &profile.records[position];
         let mut resolved =
             BranchRecord::new(record.kind, record.basis, endpoint(record.from), endpoint(record.to), record.count);
         resolved.mispredicts = record.mispredicts;
         if record.origin != record.from {
             resolved.entry = run_entry(binary, endpoint(record.origin), resolved.from);
         }
-        Some((resolved, record.source))
+        (resolved, record.source)
     };
-    // With the gaps left in, each core writes its part in place.
-    profile.records.par_iter().map(convert).collect()
+    order.into_par_iter().map(convert).collect()
+}
+
+fn rank(end: Endpoint) -> u64 {
+    end.here().map_or(u64::MAX, |address| address.0)
 }
 
 fn run_entry(binary: &Binary, origin: Endpoint, start: Endpoint) -> RunEntry {
@@ -142,23 +163,23 @@ fn run_entry(binary: &Binary, origin: Endpoint, start: Endpoint) -> RunEntry {
     }
 }
 
-fn sum(mut records: Vec<Option<(BranchRecord, u32)>>) -> (Vec<BranchRecord>, Vec<Contribution>) {
-    let key = |it: &BranchRecord| (it.from, it.to, it.kind, it.basis, it.entry);
-    records.par_sort_unstable_by(|a, b| match (a, b) {
-        (Some((a, _)), Some((b, _))) => a.from.cmp(&b.from).then_with(|| key(a).cmp(&key(b))),
-        _ => a.is_none().cmp(&b.is_none()),
-    });
-    let (mut summed, mut contributions) =
-        (Vec::<BranchRecord>::with_capacity(records.len()), Vec::with_capacity(records.len()));
-    for (record, source) in records.into_iter().flatten() {
-        match summed.last_mut().filter(|last| key(last) == key(&record)) {
-            Some(last) => {
+fn sum(mut records: Vec<Resolved>) -> (Vec<Resolved>, Vec<Contribution>) {
+    let key = |(it, _): &Resolved| (it.from, it.to, it.kind, it.basis, it.entry);
+    records
+        .par_chunk_by_mut(|a, b| rank(a.0.from) == rank(b.0.from))
+        .for_each(|equals| equals.sort_unstable_by_key(key));
+    let (mut contributions, mut distinct) = (Vec::with_capacity(records.len()), 0_usize);
+    for position in 0..records.len() {
+        let next @ (record, source) = records[position];
+        match records[..distinct].last_mut().filter(|last| key(last) == key(&next)) {
+            Some((last, _)) => {
                 last.count = last.count.saturating_add(record.count);
                 last.mispredicts = last.mispredicts.saturating_add(record.mispredicts);
             }
-            None => summed.push(record),
+            None => (records[distinct], distinct) = (next, distinct + 1),
         }
-        contributions.push(Contribution { source, record: summed.len() as u32 - 1, count: record.count });
+        contributions.push(Contribution { source, record: distinct as u32 - 1, count: record.count });
     }
-    (summed, contributions)
+    records.truncate(distinct);
+    (records, contributions)
 }

@@ -1,10 +1,14 @@
 //! What the line-based formats share: tolerant splitting, numbers, and errors that name the line.
 
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use hashbrown::HashTable;
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::Recording;
-use super::model::{Location, Record, Space};
+use super::model::{Location, Record, Space, Spaces};
 use crate::file::Bytes;
 use crate::{Diagnostic, Error, Result, limits};
 
@@ -132,34 +136,39 @@ pub fn reject(text: &[u8], line: &[u8], Malformed(cause): Malformed, recording: 
     Ok(())
 }
 
-/// The records of one stretch of a file, with names still pointing into it.
+/// The records of one core's share of a file.
 #[derive(Default)]
 pub struct Part<'a> {
     pub records: Vec<Record>,
     pub events: Vec<&'a [u8]>,
-    names: Vec<&'a [u8]>,
-    ids: FxHashMap<&'a [u8], u32>,
+    /// Copies, since the file's pages are given back once read.
+    names: Vec<Box<[u8]>>,
+    /// A hash and an index into `names`.
+    ids: HashTable<(u64, u32)>,
     /// Most lines repeat the name that started the one before.
-    recent: Option<(&'a [u8], u32)>,
+    recent: u32,
 }
 
-const FIRST_NAME: u32 = 2;
-
-impl<'a> Part<'a> {
+impl Part<'_> {
     /// A location in the space that this name stands for.
     #[inline]
-    pub fn locate(&mut self, name: &'a [u8], offset: u64, is_source: bool) -> Location {
-        let space = match self.recent {
-            Some((recent, space)) if recent == name => space,
-            _ => *self.ids.entry(name).or_insert_with(|| {
-                self.names.push(name);
-                FIRST_NAME + self.names.len() as u32 - 1
-            }),
-        };
+    pub fn locate(&mut self, name: &[u8], offset: u64, is_source: bool) -> Location {
+        let is_recent = self.names.get(self.recent as usize).is_some_and(|recent| **recent == *name);
+        let id = if is_recent { self.recent } else { self.intern(name) };
         if is_source {
-            self.recent = Some((name, space));
+            self.recent = id;
         }
-        Location { space, offset }
+        Location { space: Spaces::FIXED.len() as u32 + id, offset }
+    }
+
+    fn intern(&mut self, name: &[u8]) -> u32 {
+        let hash = FxBuildHasher.hash_one(name);
+        let is_equal = |known: &(u64, u32)| known.0 == hash && *self.names[known.1 as usize] == *name;
+        let entry = self.ids.entry(hash, is_equal, |known| known.0).or_insert_with(|| {
+            self.names.push(name.into());
+            (hash, self.names.len() as u32 - 1)
+        });
+        entry.get().1
     }
 }
 
@@ -168,7 +177,7 @@ pub fn parse_in_parallel<'a>(
     file: &'a Bytes,
     body: &'a [u8],
     recording: &mut Recording,
-    space_of: impl Fn(&[u8]) -> Space + Sync,
+    space_of: impl Fn(Box<[u8]>) -> Space,
     parse_line: impl Fn(Fields<'a>, &mut Part<'a>) -> Parsed<()> + Sync,
 ) -> Result<Vec<&'a [u8]>> {
     const STRETCH: usize = 2 << 20;
@@ -178,27 +187,30 @@ pub fn parse_in_parallel<'a>(
         let stop = memchr::memchr(end, &file[least..]).map_or(file.len(), |more| least + more + 1);
         stretches.push(std::mem::replace(&mut start, stop)..stop);
     }
-    let parse_stretch = |stretch: std::ops::Range<usize>| {
+    let parse_share = |share: &[Range<usize>]| {
         let mut part = Part::default();
         let mut parse = |line| check_length(line).and_then(|()| parse_line(Fields(line), &mut part));
-        let failure = lines(&file[stretch.clone()], end).find_map(|line| Some((line, parse(line).err()?)));
-        let spaces: Vec<Space> = part.names.iter().map(|name| space_of(name)).collect();
-        file.release(stretch);
-        (part, spaces, failure)
+        let failure = share.iter().find_map(|stretch| {
+            let failure = lines(&file[stretch.clone()], end).find_map(|line| Some((line, parse(line).err()?)));
+            file.release(stretch.clone());
+            failure
+        });
+        (part, failure)
     };
-    let parts: Vec<_> = stretches.into_par_iter().map(parse_stretch).collect();
+    let shares = stretches.par_chunks(stretches.len().div_ceil(rayon::current_num_threads()).max(1));
     let mut events = Vec::new();
-    recording.records.reserve_exact(parts.iter().map(|(part, ..)| part.records.len()).sum());
-    for (part, spaces, failure) in parts {
+    for (mut part, failure) in shares.map(parse_share).collect::<Vec<_>>() {
         if let Some((line, malformed)) = failure {
             reject(file, line, malformed, recording)?;
         }
-        let ids: Vec<u32> =
-            (0..FIRST_NAME).chain(spaces.into_iter().map(|space| recording.spaces.intern(space))).collect();
-        recording.records.extend(part.records.into_iter().map(|mut record| {
-            record.relocate(|location| Location { space: ids[location.space as usize], ..location });
-            record
-        }));
+        recording
+            .spaces
+            .adopt(Spaces::FIXED.into_iter().chain(part.names.into_iter().map(&space_of)), &mut part.records);
+        if recording.records.is_empty() {
+            recording.records = part.records;
+        } else {
+            recording.records.append(&mut part.records);
+        }
         events.extend(part.events);
     }
     Ok(events)

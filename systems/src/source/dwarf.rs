@@ -42,47 +42,70 @@ impl<'a> Sections<'a> {
 /// One core's reader, with the units that it has parsed so far.
 pub struct Resolver<'a> {
     context: addr2line::Context<EndianSlice<'a, LittleEndian>>,
-    /// By where the text lies in memory, which is fixed for as long as the context lives.
-    texts: FxHashMap<(usize, usize), Arc<str>>,
+    texts: FxHashMap<Place, Arc<str>>,
+    /// The latest frame at each depth, and the function and file that it was made from.
+    chain: Vec<Frame>,
+    sites: Vec<(Option<Place>, Place)>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(sections: &'a Sections) -> gimli::Result<Self> {
         let dwarf = sections.0.borrow(|section| EndianSlice::new(section, LittleEndian));
-        Ok(Self { context: addr2line::Context::from_dwarf(dwarf)?, texts: FxHashMap::default() })
+        let (texts, chain, sites) = Default::default();
+        Ok(Self { context: addr2line::Context::from_dwarf(dwarf)?, texts, chain, sites })
     }
 
     pub fn covers(&self, range: Range<Address>) -> bool {
         self.context.find_location_range(range.start.0, range.end.0).is_ok_and(|mut rows| rows.next().is_some())
     }
 
-    /// Replaces `out` with the inline chain at an address, innermost first. It is empty if the address has no line.
-    pub fn frames(&mut self, address: Address, out: &mut Vec<Frame>) {
-        let Self { context, texts } = self;
-        let mut intern = |bytes: &[u8], is_symbol: bool| {
-            let convert = || {
-                let text = String::from_utf8_lossy(bytes);
-                is_symbol.then(|| demangle(&text)).flatten().map_or_else(|| Arc::from(&*text), Arc::from)
-            };
-            texts.entry((bytes.as_ptr().addr(), bytes.len())).or_insert_with(convert).clone()
+    /// The inline chain at an address, innermost first. It is empty if the address has no line.
+    pub fn frames(&mut self, address: Address) -> &[Frame] {
+        let Self { context, texts, chain, sites } = self;
+        let (mut kept, mut depth) = (0, 0);
+        // Neighbouring instructions mostly share their chain, and so only what differs is looked up.
+        let mut add = |name: Option<&[u8]>, location: Option<addr2line::Location>| {
+            let (file, line) = location.and_then(|it| Some((it.file?.as_bytes(), it.line.filter(|line| *line > 0))))?;
+            let site = (name.map(place), place(file));
+            if sites.get(depth) == Some(&site) {
+                chain[depth].line = line;
+            } else {
+                let function = name.map(|name| intern(texts, name, true));
+                let frame = Frame { function, file: intern(texts, file, false), line };
+                if depth < chain.len() {
+                    (chain[depth], sites[depth]) = (frame, site);
+                } else {
+                    chain.push(frame);
+                    sites.push(site);
+                }
+            }
+            depth += 1;
+            Some(depth)
         };
-        let mut frame = |name: Option<&[u8]>, location: Option<addr2line::Location>| {
-            let location = location?;
-            let function = name.map(|name| intern(name, true));
-            Some(Frame {
-                function,
-                file: intern(location.file?.as_bytes(), false),
-                line: location.line.filter(|line| *line > 0),
-            })
-        };
-        out.clear();
         if let Ok(mut frames) = context.find_frames(address.0).skip_all_loads() {
             let frames = std::iter::from_fn(|| frames.next().ok().flatten()).take(8 * limits::NESTING);
-            out.extend(frames.map_while(|it| frame(it.function.map(|function| function.name.slice()), it.location)));
+            let added = frames.map_while(|it| add(it.function.map(|function| function.name.slice()), it.location));
+            kept = added.last().unwrap_or(0);
         }
-        if out.is_empty() {
+        if kept == 0 {
             // The line table can be sound where the tree of functions is not, as with a missing `dwz` file.
-            out.extend(frame(None, context.find_location(address.0).ok().flatten()));
+            kept = add(None, context.find_location(address.0).ok().flatten()).unwrap_or(0);
         }
+        &chain[..kept]
     }
+}
+
+/// Where a text lies in memory, which is fixed for as long as the context lives.
+type Place = (usize, usize);
+
+fn place(bytes: &[u8]) -> Place {
+    (bytes.as_ptr().addr(), bytes.len())
+}
+
+fn intern(texts: &mut FxHashMap<Place, Arc<str>>, bytes: &[u8], is_symbol: bool) -> Arc<str> {
+    let convert = || {
+        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+        is_symbol.then(|| demangle(&text)).flatten().map_or_else(|| Arc::from(&*text), Arc::from)
+    };
+    texts.entry(place(bytes)).or_insert_with(convert).clone()
 }

@@ -141,19 +141,17 @@ fn lines_of(binary: &Binary, function: &Function, in_full: bool, resolver: &mut 
     if !resolver.covers(function.address..function.end()) {
         return None;
     }
-    let mut frames = Vec::new();
-    resolver.frames(function.address, &mut frames);
-    let mut lines = Lines { origin: frames.pop(), ranges: Vec::new() };
+    let mut lines = Lines { origin: resolver.frames(function.address).last().cloned(), ranges: Vec::new() };
     let code = if in_full { Code::decode(binary, function.id) } else { Code::default() };
     for instruction in code.iter() {
-        resolver.frames(instruction.address(), &mut frames);
+        let frames = resolver.frames(instruction.address());
         let size = u64::from(instruction.size());
         match lines.ranges.last_mut() {
-            Some(last) if last.address + last.size == instruction.address() && *last.frames == frames[..] => {
+            Some(last) if last.address + last.size == instruction.address() && *last.frames == *frames => {
                 last.size += size
             }
             _ if frames.is_empty() => {}
-            _ => lines.ranges.push(LineRange { address: instruction.address(), size, frames: frames[..].into() }),
+            _ => lines.ranges.push(LineRange { address: instruction.address(), size, frames: frames.into() }),
         }
     }
     lines.ranges.sort_by_key(|range| range.address);

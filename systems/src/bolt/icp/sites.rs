@@ -100,6 +100,6 @@ fn site_at(profiled: &Profiled, block: usize, at: usize, memory: &[&BranchRecord
 
 fn are_flags_live(layout: &Layout, targets: &[usize]) -> bool {
     let block =
-        |index: usize| (&layout.code[layout.blocks[index].range.clone()], layout.blocks[index].successors.clone());
+        |index: usize| (&layout.code[layout.blocks[index].range.clone()], layout.blocks[index].successors.to_vec());
     inspect::are_flags_live(layout.binary, targets.to_vec(), block)
 }

@@ -121,6 +121,8 @@ fn survey(bytes: &Bytes, container: &mut Container) -> Survey {
             _ => container.absorb(&record),
         }
         end = record.range.end;
+        // Each header says where the next is, so each would wait for memory. Samples are mostly of one size.
+        std::hint::black_box(bytes.get(end + 8 * record.range.len().min(1 << 12)).copied());
         if end - start >= STRETCH {
             survey.stretches.push(start..end);
             bytes.release(std::mem::replace(&mut start, end)..end);

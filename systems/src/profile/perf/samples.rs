@@ -14,6 +14,7 @@ use super::wire::{self, Cursor, kind};
 use crate::file::Bytes;
 use crate::profile::ReadOptions;
 use crate::profile::model::{Location, Record};
+use crate::profile::sums::Sums;
 
 pub struct Job<'a> {
     pub bytes: &'a Bytes,
@@ -46,8 +47,7 @@ impl Trace {
 
 #[derive(Default)]
 pub struct Totals {
-    /// Count and mispredictions.
-    traces: FxHashMap<Trace, (i64, i64)>,
+    traces: Sums<Trace>,
     addresses: FxHashMap<Location, i64>,
     accesses: FxHashMap<(Location, Location), i64>,
     pub samples: u64,
@@ -113,7 +113,7 @@ impl Totals {
     fn add(&mut self, sample: &Sample, mut locate: impl FnMut(RuntimeAddress) -> Location) {
         self.samples += 1;
         self.periods += u128::from(sample.period);
-        if let Some(ip) = sample.ip.filter(|_| self.traces.is_empty()) {
+        if let Some(ip) = sample.ip.filter(|_| !self.has_branches()) {
             *self.addresses.entry(locate(RuntimeAddress(ip))).or_default() += 1;
         }
         let mut run_end = Location::OUTSIDE;
@@ -128,17 +128,12 @@ impl Totals {
             // A trip through the kernel resumes where it left, so the run around it is one run.
             let in_user_code = !is_kernel(from) && !is_kernel(to);
             let end = if in_user_code { std::mem::replace(&mut run_end, source) } else { Location::OUTSIDE };
-            let (count, mispredicts) = self.traces.entry(Trace::new([source, target, end])).or_default();
-            *count += 1;
-            *mispredicts += flags as i64 & 1;
+            self.traces.add(Trace::new([source, target, end]), 1, flags as i64 & 1);
         }
     }
 
     fn merge(mut self, other: Self) -> Self {
-        for (trace, (count, mispredicts)) in other.traces {
-            let total = self.traces.entry(trace).or_default();
-            *total = (total.0 + count, total.1 + mispredicts);
-        }
+        other.traces.into_sums().for_each(|(trace, count, mispredicts)| self.traces.add(trace, count, mispredicts));
         other.addresses.into_iter().for_each(|(at, count)| *self.addresses.entry(at).or_default() += count);
         other.accesses.into_iter().for_each(|(ends, count)| *self.accesses.entry(ends).or_default() += count);
         self.samples += other.samples;
@@ -148,7 +143,7 @@ impl Totals {
     }
 
     pub fn has_branches(&self) -> bool {
-        !self.traces.is_empty()
+        self.traces.len() > 0
     }
 
     pub fn mean_period(&self) -> Option<i64> {
@@ -160,7 +155,7 @@ impl Totals {
         if !self.has_branches() {
             records.extend(self.addresses.into_iter().map(|(at, count)| Record::at(RecordKind::Sample, at, count)));
         }
-        for (trace, (count, mispredicts)) in self.traces {
+        for (trace, count, mispredicts) in self.traces.into_sums() {
             let [from, to, end] = trace.locations();
             records.push(Record::branch(from, to, count, mispredicts));
             if end != Location::OUTSIDE {

@@ -1,5 +1,10 @@
 //! C++ and Rust symbols as their source spells them.
 
+mod names;
+mod parser;
+mod text;
+mod types;
+
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
@@ -11,24 +16,32 @@ pub fn demangle(name: &str) -> Option<String> {
     if !name.starts_with("_Z") && !name.starts_with("_R") {
         return None;
     }
-    let (mangled, suffix) = name.split_at(name.find('@').unwrap_or(name.len()));
-    let mut out = Bounded(String::with_capacity(name.len() * 4));
-    match looks_like_rust(mangled).then(|| rustc_demangle::try_demangle(mangled)) {
-        Some(Ok(rust)) => write!(out, "{rust:#}").ok()?,
-        _ => {
-            let depth = limits::NESTING as u32;
-            let symbol = Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(depth)).ok()?;
-            symbol.structured_demangle(&mut out, &DemangleOptions::new().recursion_limit(2 * depth)).ok()?;
-        }
-    }
-    // A copy of the exact size is cheaper than shrinking the buffer.
-    Some([&out.0, suffix].concat())
+    let (mangled, suffix) = name.split_at(memchr::memchr(b'@', name.as_bytes()).unwrap_or(name.len()));
+    let demangled = match looks_like_rust(mangled).then(|| rustc_demangle::try_demangle(mangled)) {
+        Some(Ok(rust)) => bounded(|out| write!(out, "{rust:#}")),
+        _ => parser::demangle(mangled).or_else(|| any_cpp(mangled)),
+    };
+    Some(demangled? + suffix)
+}
+
+/// Knows the whole grammar, and is several times slower than [`parser`].
+fn any_cpp(name: &str) -> Option<String> {
+    let depth = limits::NESTING as u32;
+    let symbol = Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(depth)).ok()?;
+    bounded(|out| symbol.structured_demangle(out, &DemangleOptions::new().recursion_limit(2 * depth)))
 }
 
 /// Rust's older scheme is C++'s with a hash as the last component.
 fn looks_like_rust(name: &str) -> bool {
-    let ends_in_hash = |(_, rest): (&str, &str)| rest.as_bytes().get(16) == Some(&b'E');
-    name.starts_with("_R") || name.rsplit_once("17h").is_some_and(ends_in_hash)
+    let ends_in_hash =
+        |at: usize| name.as_bytes().get(at + 19) == Some(&b'E') && name.as_bytes()[at..].starts_with(b"17h");
+    name.starts_with("_R") || memchr::memchr_iter(b'h', name.as_bytes()).any(|at| ends_in_hash(at.saturating_sub(2)))
+}
+
+fn bounded(write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
+    let mut out = Bounded(String::with_capacity(1024));
+    // A copy of the exact size is cheaper than shrinking the buffer.
+    write(&mut out).ok().map(|()| out.0.as_str().to_owned())
 }
 
 /// Back-references let a short name expand exponentially.
