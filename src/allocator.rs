@@ -61,10 +61,11 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as for `dealloc`; a block that changes owner is copied, no further than the shorter length.
+        // SAFETY: as for `dealloc`; a block that moves is copied, no further than the shorter length.
         unsafe {
             match (mapped_length(layout.size(), layout), mapped_length(size, layout)) {
-                (None, None) => MiMalloc.realloc(block, layout, size),
+                // mimalloc keeps a block that shrinks by less than half, which would make `shrink_to_fit` do nothing.
+                (None, None) if size >= layout.size() - layout.size() / 16 => MiMalloc.realloc(block, layout, size),
                 (Some(old), Some(new)) => {
                     mremap(block.cast(), old, new, MremapFlags::MAYMOVE).map_or(ptr::null_mut(), |start| start.cast())
                 }

@@ -61,6 +61,9 @@ labels! {
 pub struct Counters([i64; Counter::ALL.len()]);
 
 impl Counters {
+    #[doc(hidden)]
+    pub const ZERO: Self = Self([0; Counter::ALL.len()]);
+
     /// Every counter with its value.
     pub fn iter(&self) -> impl Iterator<Item = (Counter, i64)> + '_ {
         Counter::ALL.iter().copied().zip(self.0)

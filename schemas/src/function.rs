@@ -133,11 +133,20 @@ impl Deref for Instructions {
 
 /// A decoded function's counters.
 #[derive(Component, Clone, Debug, Default)]
-pub struct DynoStats(#[doc(hidden)] pub Option<Box<Counters>>);
+pub struct DynoStats {
+    is_known: bool,
+    /// `None` for all zeros, as most functions have.
+    counters: Option<Box<Counters>>,
+}
 
 impl DynoStats {
+    #[doc(hidden)]
+    pub fn known(counters: Counters) -> Self {
+        Self { is_known: true, counters: (counters != Counters::ZERO).then(|| Box::new(counters)) }
+    }
+
     /// The counters, or `None` if the function's counts are unknown.
     pub fn get(&self) -> Option<&Counters> {
-        self.0.as_deref()
+        self.is_known.then(|| self.counters.as_deref().unwrap_or(&Counters::ZERO))
     }
 }

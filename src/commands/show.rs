@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
-use bevy_ecs::world::World;
+use bevy_ecs::prelude::{Res, World};
 use dynoscope_schemas::{
     Address, Block, BlockCounts, Blocks, Counter, DynoStats, Edge, EdgeKind, Edges, Endpoint, Evidence,
 };
 use dynoscope_schemas::{Executions, Flow, Function, FunctionId, FunctionKind, Hits, Instruction, Instructions};
 use dynoscope_systems::Diagnostics;
 use dynoscope_systems::binary::{Binary, FunctionEntities};
-use dynoscope_systems::cfg::{DecodeAlso, loops};
-use dynoscope_systems::count::calls::{self, Calls};
+use dynoscope_systems::cfg::{DecodeAlso, instructions, loops};
+use dynoscope_systems::count::calls::{Call, Calls};
 use dynoscope_systems::dyno::{self, Totals};
 use dynoscope_systems::source::{Frame, Sources};
 use rayon::prelude::*;
@@ -32,7 +32,7 @@ pub fn run(args: &ShowArgs, console: &Console) -> Result<()> {
         engine
             .insert_resource(DecodeAlso(function))
             .require(dyno::plugin)
-            .require(calls::plugin)
+            .require(instructions::plugin)
             .require(loops::plugin);
         Ok(())
     })?;
@@ -86,27 +86,33 @@ struct View<'a> {
     blocks: Vec<(&'a Block, &'a BlockCounts)>,
     code: Vec<(&'a Instruction, &'a Executions)>,
     edges: &'a Edges,
-    calls: &'a Calls,
+    calls: Vec<Call>,
     loops: &'a loops::Loops,
     /// Count and site, the most frequent first.
     callers: Vec<(Reverse<i64>, Address)>,
     sources: Sources,
 }
 
+fn calls_and_callers(
+    binary: Res<Binary>,
+    shown: Res<DecodeAlso>,
+    calls: Calls,
+) -> (Vec<Call>, Vec<(Reverse<i64>, Address)>) {
+    let entry = Endpoint::Here(binary.function(shown.0).address);
+    let all = binary.functions().par_iter().flat_map_iter(|function| calls.of(function.id));
+    let entering = all.filter(|call| call.callee == entry && call.executions > 0);
+    let mut callers: Vec<_> = entering.map(|call| (Reverse(call.executions), call.address)).collect();
+    callers.sort_unstable();
+    (calls.of(shown.0), callers)
+}
+
 impl<'a> View<'a> {
     fn new(world: &'a mut World) -> Self {
-        let mut all_calls = world.query::<&Calls>();
+        let (calls, callers) = world.run_system_cached(calls_and_callers).unwrap_or_default();
         let (world, id) = (&*world, world.resource::<DecodeAlso>().0);
         let (binary, entity) = (world.resource::<Binary>(), world.entity(world.resource::<FunctionEntities>().get(id)));
-        let (function, hits, stats, blocks, code, edges, calls, loops) =
-            entity
-                .components::<(&Function, &Hits, &DynoStats, &Blocks, &Instructions, &Edges, &Calls, &loops::Loops)>();
-        let entering = all_calls
-            .iter(world)
-            .flat_map(|calls| &calls.0)
-            .filter(|call| call.callee == Endpoint::Here(function.address) && call.executions > 0);
-        let mut callers: Vec<_> = entering.map(|call| (Reverse(call.executions), call.address)).collect();
-        callers.sort_unstable();
+        let (function, hits, stats, blocks, code, edges, loops) =
+            entity.components::<(&Function, &Hits, &DynoStats, &Blocks, &Instructions, &Edges, &loops::Loops)>();
         Self {
             hits: *hits,
             executed: stats.get().map(|counters| counters[Counter::Instructions]),
@@ -143,7 +149,7 @@ impl<'a> View<'a> {
     fn notes(&self, number_of_block: usize, at: usize) -> (String, Vec<String>) {
         let ((block, counts), (instruction, executions)) = (self.blocks[number_of_block], self.code[at]);
         let total = executions.get().unwrap_or(0);
-        let calls = self.calls.0.iter().filter(|call| call.address == instruction.address() && call.executions > 0);
+        let calls = self.calls.iter().filter(|call| call.address == instruction.address() && call.executions > 0);
         let mut targets: Vec<_> =
             calls.map(|call| (Reverse(call.executions), call.mispredicts, self.name_at(call.callee.here()))).collect();
         let edges = self.edges.leaving(number_of_block).iter().filter(|_| at + 1 == block.instructions().end);

@@ -1,37 +1,46 @@
 //! Spawning is serial in bevy_ecs. These helpers keep the other cores busy meanwhile.
 
-use std::convert::Infallible;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bevy_ecs::bundle::NoBundleEffect;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Members;
+use rayon::prelude::*;
 
-/// Consumes each batch on one core while the next is prepared on the others.
-pub fn pipeline<Batch: Send, Prepared: Send>(
-    batches: impl IntoIterator<Item = Batch>,
-    prepare: impl Fn(Batch) -> Prepared + Sync,
-    mut consume: impl FnMut(Prepared) + Send,
+use crate::diagnostics::lock;
+
+/// Prepares batches on every core, and consumes them in order on whichever is free. A slow batch holds up no other.
+///
+/// `consume` runs under a lock, so it must not use rayon.
+pub fn pipeline<Batch: Sync, Prepared: Send>(
+    batches: &[Batch],
+    prepare: impl Fn(&Batch) -> Prepared + Sync,
+    consume: impl FnMut(Prepared) + Send,
 ) {
-    let Ok(()) = try_pipeline(batches, prepare, |prepared| {
-        consume(prepared);
-        Ok::<(), Infallible>(())
+    let (threads, next) = (rayon::current_num_threads(), AtomicUsize::new(0));
+    let (ready, consumer) = (Mutex::new(BTreeMap::new()), Mutex::new((0, consume)));
+    let take = |position: usize| lock(&ready).remove(&position);
+    let drain = |(position, consume): &mut (usize, _)| {
+        while take(*position).map(&mut *consume).is_some() {
+            *position += 1;
+        }
+    };
+    (0..threads).into_par_iter().for_each(|_| {
+        let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for (position, batch) in positions.map_while(|position| Some((position, batches.get(position)?))) {
+            let prepared = prepare(batch);
+            lock(&ready).insert(position, prepared);
+            // With many cores, waiting here keeps prepared batches from piling up.
+            let is_ahead = lock(&ready).len() > 2 * threads;
+            if let Some(mut consumer) = if is_ahead { Some(lock(&consumer)) } else { consumer.try_lock().ok() } {
+                drain(&mut consumer);
+            }
+        }
     });
-}
-
-/// A [`pipeline`] that stops at the first error.
-pub fn try_pipeline<Batch: Send, Prepared: Send, Failure: Send>(
-    batches: impl IntoIterator<Item = Batch>,
-    prepare: impl Fn(Batch) -> Prepared + Sync,
-    mut consume: impl FnMut(Prepared) -> Result<(), Failure> + Send,
-) -> Result<(), Failure> {
-    let mut ready = None;
-    for batch in batches {
-        let (consumed, next) = rayon::join(|| ready.take().map_or(Ok(()), &mut consume), || prepare(batch));
-        consumed?;
-        ready = Some(next);
-    }
-    ready.map_or(Ok(()), consume)
+    drain(&mut lock(&consumer));
 }
 
 /// Cuts a list into consecutive ranges that each weigh about `target`.
@@ -52,8 +61,9 @@ pub fn batches(weights: impl IntoIterator<Item = usize>, target: usize) -> Vec<R
 pub fn spawn_families<B: Bundle<Effect: NoBundleEffect>>(
     world: &mut World,
     sizes: &[usize],
-    children: Vec<B>,
+    mut children: impl Iterator<Item = B>,
 ) -> Vec<Members> {
-    let mut spawned = world.spawn_batch(children);
+    // A range tells bevy how much room to make.
+    let mut spawned = world.spawn_batch((0..sizes.iter().sum::<usize>()).filter_map(|_| children.next()));
     sizes.iter().map(|size| spawned.by_ref().take(*size).collect()).collect()
 }

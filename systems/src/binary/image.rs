@@ -232,16 +232,29 @@ impl Image {
         Some(segment.address + (offset.0 - segment.in_file.start as u64))
     }
 
-    /// Gives back the memory of code that has been decoded.
-    pub fn release(&self, code: Range<Address>) {
-        let bytes = self.bytes_in(code);
-        let start = bytes.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr());
-        self.bytes.release(start..start.wrapping_add(bytes.len()));
+    pub fn pages(&self) -> Pages<'_> {
+        Pages { image: self, read: 0 }
     }
 
     /// Gives back the memory of all pages read so far.
     pub fn release_all(&self) {
         self.bytes.release(0..self.bytes.len());
+    }
+}
+
+/// Gives back a file's pages every so often, while code is read from all over it.
+pub struct Pages<'a> {
+    image: &'a Image,
+    read: usize,
+}
+
+impl Pages<'_> {
+    pub fn have_read(&mut self, bytes: usize) {
+        self.read += bytes;
+        if self.read >= 1 << 20 {
+            self.image.release_all();
+            self.read = 0;
+        }
     }
 }
 

@@ -183,8 +183,8 @@ impl Binary {
         image.require_code()?;
         let debug = debug_file::find(&image, search)?.map(Arc::new);
         let image = Arc::new(image);
-        let symbols = Symbols::read(&image, debug.as_ref())?;
-        let (relocations, frames) = (Default::default(), unwind::Frames::new(&image));
+        let (symbols, frames) = rayon::join(|| Symbols::read(&image, debug.as_ref()), || unwind::Frames::new(&image));
+        let (symbols, relocations) = (symbols?, Default::default());
         let mut layout = discover::functions(&image, &symbols, &relocations, &frames);
         let cold_parts = cold_parts::link(&image, &symbols, &mut layout);
         let starts = starts::Starts::new(layout.functions.iter().map(|function| function.address).collect());

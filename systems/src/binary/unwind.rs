@@ -24,7 +24,7 @@ pub struct CallSite {
     pub landing_pad: Address,
 }
 
-/// Read on first use: most binaries with symbols and without exceptions never need them.
+/// Most binaries with symbols and without exceptions never need them, and read them on first use.
 pub struct Frames {
     all: OnceLock<Vec<Frame>>,
     has_exception_tables: bool,
@@ -33,7 +33,12 @@ pub struct Frames {
 impl Frames {
     pub fn new(image: &Image) -> Self {
         let is_named = image.sections.iter().any(|section| section.name.contains("except_table"));
-        Self { all: OnceLock::new(), has_exception_tables: is_named || image.sections.is_empty() }
+        let frames = Self { all: OnceLock::new(), has_exception_tables: is_named || image.sections.is_empty() };
+        if frames.has_exception_tables {
+            // Every core would wait for them at its first function.
+            frames.all(image);
+        }
+        frames
     }
 
     /// In address order. A damaged table yields the entries before the damage.

@@ -1,10 +1,9 @@
 //! The branch lines that perf2bolt would write for one function: taken branches without returns, and fall-throughs.
 
-use dynoscope_schemas::{Address, Basis, BranchRecord, Endpoint, RecordKind, RunEntry};
+use dynoscope_schemas::{Address, Basis, BranchRecord, Endpoint, Flow, RecordKind, RunEntry};
 
 use super::layout::Layout;
 use super::names;
-use crate::binary::Binary;
 
 #[derive(Clone, Copy)]
 pub struct Transfer {
@@ -17,7 +16,7 @@ pub struct Transfer {
 
 /// The summed transfers that start in the layout's function, then those that only end in it, each kind in order.
 pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
-    let (binary, mut transfers) = (layout.binary, Vec::new());
+    let mut transfers = Vec::with_capacity(records.len());
     let is_here = |address: Option<Address>| address.is_some_and(|it| belongs(layout, it));
     // By block: runs that crossed into it, as differences, so that a long run costs no more than a short one.
     let mut crossings = vec![0_i128; layout.blocks.len() + 1];
@@ -25,9 +24,9 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
     for record in
         records.iter().filter(|it| is_here(it.from.here()) || (it.kind == RecordKind::Branch && is_here(it.to.here())))
     {
-        let (from, to) = (known(binary, record.from), known(binary, record.to));
         match record.kind {
-            RecordKind::Branch if !from.is_some_and(|from| binary.is_return(from)) => {
+            RecordKind::Branch if !record.from.here().is_some_and(|from| is_return(layout, from)) => {
+                let (from, to) = (known(layout, record.from), known(layout, record.to));
                 transfers.push(Transfer { from, to, count: record.count, mispredicts: record.mispredicts });
             }
             RecordKind::Run if layout.has_graph => {
@@ -77,8 +76,15 @@ pub fn belongs(layout: &Layout, address: Address) -> bool {
         || (may_be_padding && names::locate(layout.binary, address).is_some_and(|(it, _)| it.id == layout.part.id))
 }
 
-fn known(binary: &Binary, end: Endpoint) -> Option<Address> {
-    end.here().filter(|address| names::locate(binary, *address).is_some())
+fn known(layout: &Layout, end: Endpoint) -> Option<Address> {
+    end.here().filter(|address| layout.part.contains(*address) || names::locate(layout.binary, *address).is_some())
+}
+
+/// The decoded instruction is in the cache, and the file's bytes are not.
+fn is_return(layout: &Layout, address: Address) -> bool {
+    layout
+        .index_of(address)
+        .map_or_else(|| layout.binary.is_return(address), |at| layout.code[at].flow() == Flow::Return)
 }
 
 /// By block: how many boundaries before it have no edge across.

@@ -10,6 +10,8 @@ mod no_return;
 mod positions;
 mod slice;
 
+use std::ops::Range;
+
 use bevy_ecs::prelude::*;
 pub(crate) use blocks::mix_of;
 pub use code::Code;
@@ -23,6 +25,9 @@ use crate::binary::{Binary, FunctionEntities};
 use crate::diagnostics::{plural, some_of};
 use crate::profile::records::{self, Inputs, Records};
 use crate::{Diagnostic, Diagnostics, Engine, Stage, parallel};
+
+/// This much code is decoded and spawned at a time, so that it stays in the cache in between.
+const BATCH_BYTES: usize = 64 << 10;
 
 pub fn plugin(engine: &mut Engine) {
     engine.require(records::plugin).add_systems(Stage::Decode, decode);
@@ -59,7 +64,6 @@ impl Structure {
 }
 
 fn decode(world: &mut World) {
-    const BATCH_BYTES: usize = 512 << 10;
     let binary = world.resource::<Binary>().clone();
     let work = select(world, &binary);
     let (no_return, wants_blocks) = (NoReturn::new(&binary), world.contains_resource::<WantBlocks>());
@@ -72,27 +76,26 @@ fn decode(world: &mut World) {
         graph.code = if seen.is_some() { graph.code } else { Code::default() };
         graph
     };
-    let prepare = |batch: std::ops::Range<usize>| {
-        let mut graphs: Vec<Graph> = work[batch.clone()].par_iter().map(build).collect();
-        binary.image().release(work[batch.start].0.address..work[batch.end - 1].0.end());
+    let prepare = |batch: &Range<usize>| {
+        let mut graphs: Vec<Graph> = work[batch.clone()].iter().map(build).collect();
         let sizes: Vec<usize> = graphs.iter().map(|graph| graph.blocks.len()).collect();
-        let mut bundles = Vec::with_capacity(sizes.iter().sum());
-        for (block, shape) in graphs.iter_mut().flat_map(|graph| std::mem::take(&mut graph.blocks)) {
-            bundles.push((block, shape, BlockCounts::whole(0, Evidence::Unknown)));
-        }
-        (graphs, sizes, bundles)
+        let blocks: Vec<_> = graphs.iter_mut().map(|graph| std::mem::take(&mut graph.blocks)).collect();
+        (batch.start, graphs, sizes, blocks)
     };
-    let (mut decoded, mut odd) = (Vec::with_capacity(work.len()), Vec::new());
+    let (mut odd, mut pages) = (Vec::new(), binary.image().pages());
     let batches = parallel::batches(work.iter().map(|(function, _)| function.size as usize), BATCH_BYTES);
-    parallel::pipeline(batches, prepare, |(graphs, sizes, bundles)| {
-        for (graph, members) in graphs.into_iter().zip(parallel::spawn_families(world, &sizes, bundles)) {
-            let id = work[decoded.len()].0.id;
-            odd.extend(graph.has_data.then_some(id));
-            let entity = world.resource::<FunctionEntities>().get(id);
-            decoded.push((entity, (graph.code, graph.structure, graph.edges, Blocks(members))));
-        }
+    parallel::pipeline(&batches, prepare, |(first, graphs, sizes, blocks)| {
+        let uncounted = |(block, shape)| (block, shape, BlockCounts::whole(0, Evidence::Unknown));
+        let families = parallel::spawn_families(world, &sizes, blocks.into_iter().flatten().map(uncounted));
+        let (entities, functions) = (world.resource::<FunctionEntities>(), &work[first..first + graphs.len()]);
+        let components = |((graph, members), (function, _)): ((Graph, _), &(Function, _))| {
+            odd.extend(graph.has_data.then_some(function.id));
+            (entities.get(function.id), (graph.code, graph.structure, graph.edges, Blocks(members)))
+        };
+        let decoded: Vec<_> = graphs.into_iter().zip(families).zip(functions).map(components).collect();
+        world.insert_batch(decoded);
+        pages.have_read(BATCH_BYTES);
     });
-    world.insert_batch(decoded);
     binary.image().release_all();
     if !odd.is_empty() {
         let (count, names) = (plural(odd.len(), "function"), some_of(odd.iter().map(|id| binary.name(*id))));

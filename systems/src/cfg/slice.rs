@@ -206,7 +206,8 @@ impl<'a> Slicer<'a> {
     pub fn bound(&mut self, (index, at): (Register, usize)) -> Option<Bound> {
         const STEPS: usize = 400;
         let start = Path { at, index: Place::Register(index), slack: None, compared: None, mask: None };
-        let (mut pending, mut seen, mut widest) = (vec![start], FxHashSet::default(), None::<Bound>);
+        let (mut pending, mut widest) = (vec![start], None::<Bound>);
+        let mut seen = FxHashSet::with_capacity_and_hasher(STEPS, Default::default());
         let (mut outcomes, mut earlier) = (Vec::new(), Vec::new());
         while let Some(path) = pending.pop() {
             if path.at == 0 || seen.len() > STEPS {

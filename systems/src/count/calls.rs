@@ -1,126 +1,126 @@
 //! Each call site with each of its targets.
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemParam;
 use dynoscope_schemas::{Address, Block, BlockCounts, Blocks, BranchRecord, Endpoint, Evidence, Executions, Flow};
-use dynoscope_schemas::{Function, Instruction, Instructions, Shape, Terminator};
-use rayon::prelude::*;
+use dynoscope_schemas::{FunctionId, Instruction, Instructions, Shape, Terminator};
 
 use super::attach::Spot;
 use super::{Attachment, Role};
-use crate::binary::Binary;
-use crate::cfg::instructions;
+use crate::binary::{Binary, FunctionEntities};
 use crate::profile::records::Records;
-use crate::{Engine, Stage};
-
-pub fn plugin(engine: &mut Engine) {
-    engine.require(instructions::plugin).accompany::<Blocks, Calls>().add_systems(Stage::Analyze, list_calls);
-}
-
-/// A function's calls and tail calls, in the order of its instructions.
-#[derive(Component, Default)]
-pub struct Calls(pub Vec<Call>);
 
 pub struct Call {
     pub address: Address,
     pub callee: Endpoint,
-    pub kind: CallKind,
+    /// As in the `calls` table.
+    pub kind: &'static str,
     pub executions: i64,
     pub mispredicts: i64,
     pub evidence: Evidence,
 }
 
-#[derive(Clone, Copy)]
-pub enum CallKind {
-    Direct,
-    Indirect,
-    Plt,
-    Tail,
-    IndirectTail,
-    Stub,
+/// Lists calls when asked, since each is read once. Needs [`instructions::plugin`](crate::cfg::instructions::plugin).
+#[derive(SystemParam)]
+pub struct Calls<'w, 's> {
+    binary: Res<'w, Binary>,
+    entities: Res<'w, FunctionEntities>,
+    functions: Query<'w, 's, (&'static Blocks, &'static Instructions, Option<&'static Records>)>,
+    blocks: Query<'w, 's, (&'static Block, &'static Shape, &'static BlockCounts)>,
+    instructions: Query<'w, 's, (&'static Instruction, &'static Executions)>,
+    records: Query<'w, 's, (&'static BranchRecord, &'static Attachment)>,
 }
 
-impl CallKind {
-    pub const fn label(self) -> &'static str {
-        ["direct", "indirect", "plt", "tail", "indirect_tail", "stub"][self as usize]
-    }
-}
-
-fn list_calls(
-    binary: Res<Binary>,
-    mut functions: Query<(&Function, &Blocks, &Instructions, Option<&Records>, &mut Calls)>,
-    blocks: Query<(&Block, &Shape, &BlockCounts)>,
-    instructions: Query<(&Instruction, &Executions)>,
-    records: Query<(&BranchRecord, &Attachment)>,
-) {
-    functions.iter_mut().collect::<Vec<_>>().into_par_iter().for_each(|(function, members, code, own, mut calls)| {
-        let leaving = own.iter().flat_map(|own| &own.leaving).filter_map(|entity| records.get(*entity).ok());
+impl Calls<'_, '_> {
+    /// A function's calls and tail calls, in the order of its instructions.
+    pub fn of(&self, function: FunctionId) -> Vec<Call> {
+        let Ok((members, code, own)) = self.functions.get(self.entities.get(function)) else { return Vec::new() };
+        let leaving = own.iter().flat_map(|own| &own.leaving).filter_map(|entity| self.records.get(*entity).ok());
         let transfers = leaving.filter(|(_, attachment)| matches!(attachment.role, Role::Call | Role::TailCall));
         let mut recorded: Vec<_> =
-            transfers.filter_map(|(record, it)| Some((Spot::index_in(it.from, function.id)?, record))).collect();
+            transfers.filter_map(|(record, it)| Some((Spot::index_in(it.from, function)?, record))).collect();
         recorded.sort_by_key(|(site, record)| (*site, record.to));
-        for (block, shape, counts) in members.iter().filter_map(|entity| blocks.get(entity).ok()) {
+        let mut calls = Vec::with_capacity(members.len());
+        for (block, shape, counts) in members.iter().filter_map(|entity| self.blocks.get(entity).ok()) {
             let range = block.instructions();
-            for at in if shape.mix.calls > 0 { range.start } else { range.end - 1 }..range.end {
-                let Some((instruction, executions)) = code.get(at).and_then(|it| instructions.get(it).ok()) else {
-                    continue;
-                };
-                let Some(kind) = kind_of(&binary, instruction, (at + 1 == range.end).then_some(shape.terminator))
-                else {
-                    continue;
-                };
-                let call = |callee, executions, mispredicts, evidence| Call {
-                    address: instruction.address(),
-                    callee,
-                    kind,
-                    executions,
-                    mispredicts,
-                    evidence,
-                };
+            let sites = if shape.mix.calls > 0 { range.start } else { range.end - 1 }
+                ..range.end - usize::from(shape.mix.calls == 0 && exit_kind(shape.terminator).is_none());
+            for (at, (instruction, executions)) in
+                sites.filter_map(|at| Some((at, self.instructions.get(code.get(at)?).ok()?)))
+            {
+                let exit = exit_kind(shape.terminator).filter(|_| at + 1 == range.end);
+                let Some(kind) = call_kind(&self.binary, instruction).or(exit) else { continue };
                 let own = &recorded[recorded.partition_point(|(site, _)| *site < at)
                     ..recorded.partition_point(|(site, _)| *site <= at)];
-                let evidence =
-                    if counts.evidence == Evidence::Estimated { Evidence::Estimated } else { Evidence::Recorded };
-                for equals in own.chunk_by(|a, b| a.1.to == b.1.to) {
-                    let sum = |field: fn(&BranchRecord) -> i64| {
-                        equals.iter().fold(0_i64, |sum, (_, it)| sum.saturating_add(field(it)))
-                    };
-                    let callee = instruction.target().map_or(equals[0].1.to, Endpoint::Here);
-                    calls.0.push(call(callee, sum(|it| it.count), sum(|it| it.mispredicts), evidence));
-                }
+                let site = Site { instruction, kind, counts };
+                calls.extend(own.chunk_by(|a, b| a.1.to == b.1.to).map(|equals| site.recorded(equals)));
                 let may_stay = matches!(
                     shape.terminator,
                     Terminator::JumpTable | Terminator::UnresolvedJump | Terminator::StubJump
                 );
                 if own.is_empty() && (instruction.flow().is_call() || !may_stay) {
-                    let executions = if instruction.flow() == Flow::Conditional {
-                        counts.taken
-                    } else {
-                        executions.get().unwrap_or(0)
-                    };
-                    let evidence =
-                        if counts.evidence == Evidence::Recorded { Evidence::Inferred } else { counts.evidence };
-                    calls.0.push(call(
-                        instruction.target().map_or(Endpoint::Outside, Endpoint::Here),
-                        executions,
-                        0,
-                        evidence,
-                    ));
+                    calls.push(site.inferred(*executions));
                 }
             }
         }
-        calls.0.shrink_to_fit();
-    });
+        calls
+    }
 }
 
-fn kind_of(binary: &Binary, instruction: &Instruction, terminator: Option<Terminator>) -> Option<CallKind> {
+struct Site<'a> {
+    instruction: &'a Instruction,
+    kind: &'static str,
+    /// Of its block.
+    counts: &'a BlockCounts,
+}
+
+impl Site<'_> {
+    /// `equals` are its records with one target.
+    fn recorded(&self, equals: &[(usize, &BranchRecord)]) -> Call {
+        let sum = |field: fn(&BranchRecord) -> i64| equals.iter().map(|(_, it)| field(it)).fold(0, i64::saturating_add);
+        let is_estimated = self.counts.evidence == Evidence::Estimated;
+        Call {
+            address: self.instruction.address(),
+            callee: self.instruction.target().map_or(equals[0].1.to, Endpoint::Here),
+            kind: self.kind,
+            executions: sum(|it| it.count),
+            mispredicts: sum(|it| it.mispredicts),
+            evidence: if is_estimated { Evidence::Estimated } else { Evidence::Recorded },
+        }
+    }
+
+    fn inferred(&self, executions: Executions) -> Call {
+        let is_conditional = self.instruction.flow() == Flow::Conditional;
+        Call {
+            address: self.instruction.address(),
+            callee: self.instruction.target().map_or(Endpoint::Outside, Endpoint::Here),
+            kind: self.kind,
+            executions: if is_conditional { self.counts.taken } else { executions.get().unwrap_or(0) },
+            mispredicts: 0,
+            evidence: if self.counts.evidence == Evidence::Recorded {
+                Evidence::Inferred
+            } else {
+                self.counts.evidence
+            },
+        }
+    }
+}
+
+fn call_kind(binary: &Binary, instruction: &Instruction) -> Option<&'static str> {
+    match instruction.flow() {
+        Flow::Call if instruction.target().is_some_and(|callee| binary.is_plt(callee)) => Some("plt"),
+        Flow::Call => Some("direct"),
+        Flow::IndirectCall => Some("indirect"),
+        _ => None,
+    }
+}
+
+fn exit_kind(terminator: Terminator) -> Option<&'static str> {
     use Terminator::*;
-    Some(match (instruction.flow(), terminator) {
-        (Flow::Call, _) if instruction.target().is_some_and(|callee| binary.is_plt(callee)) => CallKind::Plt,
-        (Flow::Call, _) => CallKind::Direct,
-        (Flow::IndirectCall, _) => CallKind::Indirect,
-        (_, Some(TailCall | ForwardTailCall | BackwardTailCall)) => CallKind::Tail,
-        (_, Some(IndirectTailCall | JumpTable | UnresolvedJump)) => CallKind::IndirectTail,
-        (_, Some(StubJump | VeneerJump)) => CallKind::Stub,
-        _ => return None,
-    })
+    match terminator {
+        TailCall | ForwardTailCall | BackwardTailCall => Some("tail"),
+        IndirectTailCall | JumpTable | UnresolvedJump => Some("indirect_tail"),
+        StubJump | VeneerJump => Some("stub"),
+        _ => None,
+    }
 }

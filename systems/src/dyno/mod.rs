@@ -43,7 +43,7 @@ pub(crate) fn count_functions<Marker: Component>(
                 add_block(&mut counters, shape, counts, steps);
             }
         }
-        stats.0 = Some(Box::new(with_totals(counters)));
+        *stats = DynoStats::known(with_totals(counters));
     });
 }
 

@@ -57,7 +57,6 @@ pub fn functions(
     functions: Query<(&Function, &Hits, Option<&DynoStats>, Option<&FunctionFit>)>,
     tables: Res<Tables>,
 ) {
-    let zeros = Counters::default();
     let row = |function: &Function| {
         let (function, hits, stats, fit) = functions.get(entities.get(function.id)).ok()?;
         let is_part = function.kind == FunctionKind::ColdPart;
@@ -82,7 +81,7 @@ pub fn functions(
             profile_fit: fit.and_then(FunctionFit::share),
             counters: stats
                 .and_then(DynoStats::get)
-                .or((hits.state == FunctionState::NeverRan && !is_part).then_some(&zeros)),
+                .or((hits.state == FunctionState::NeverRan && !is_part).then_some(&Counters::ZERO)),
         })
     };
     // Names make these rows long, so smaller batches spread better over the cores.
@@ -170,16 +169,23 @@ pub fn instructions(
     );
 }
 
-pub fn calls(binary: Res<Binary>, inputs: Res<Inputs>, functions: Query<(&Function, &Calls)>, tables: Res<Tables>) {
+pub fn calls(
+    binary: Res<Binary>,
+    inputs: Res<Inputs>,
+    functions: Query<(&Function, &Blocks)>,
+    calls: Calls,
+    tables: Res<Tables>,
+) {
     let (binary, bound) = (&*binary, &*inputs.bound);
     let identities = super::input_tables::identities(bound);
     let identities = &identities;
     write_by_function(
         &tables,
         functions,
-        |calls| calls.0.len(),
-        |function, calls, rows| {
-            rows.extend(calls.0.iter().map(|call| {
+        // About one block in three has a call.
+        |blocks| blocks.len().div_ceil(3),
+        |function, _, rows| {
+            rows.extend(calls.of(function.id).into_iter().map(|call| {
                 let (home, address, id) = match call.callee {
                     Endpoint::Here(address) => (Some(binary), Some(address), Some(binary.id())),
                     Endpoint::Other { space, offset, .. } => {
@@ -201,7 +207,7 @@ pub fn calls(binary: Res<Binary>, inputs: Res<Inputs>, functions: Query<(&Functi
                     callee_address: address,
                     callee_binary_id: id,
                     callee_name: home.and_then(|home| Some(home.name(home.function_at(address?)?.id))),
-                    kind: call.kind.label(),
+                    kind: call.kind,
                     executions: known(call.evidence, call.executions),
                     mispredicts: known(call.evidence, call.mispredicts),
                     evidence: call.evidence.label(),

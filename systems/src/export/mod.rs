@@ -23,7 +23,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::binary::Binary;
 use crate::cfg::instructions::Meanwhile;
-use crate::count::{Quality, calls};
+use crate::count::Quality;
 use crate::dyno::opcodes::OpcodesPlugin;
 use crate::profile::Bound;
 use crate::run::Run;
@@ -54,7 +54,7 @@ impl Format {
 /// Every built-in table, and the analyses behind them. Needs [`Tables`] and [`icp::Options`] resources.
 pub fn plugin(engine: &mut Engine) {
     use {code_tables as code, input_tables as input, promotion_tables as promotion};
-    engine.require(dyno::plugin).require(cfg::loops::plugin).require(calls::plugin).require(OpcodesPlugin(1));
+    engine.require(dyno::plugin).require(cfg::loops::plugin).require(OpcodesPlugin(1));
     engine.require(icp::plugin).require(source::plugin).insert_resource(Meanwhile(demangle_all));
     engine.add_systems(
         Stage::Export,

@@ -38,7 +38,7 @@ pub enum PromotedBlock {
 pub fn spawn_twins(world: &mut World) {
     for (original, twin) in world.run_system_cached(build_twins).unwrap_or_default() {
         let sizes = [twin.blocks.len()];
-        let blocks = twin.blocks.into_iter().map(|(role, shape, counts)| (role, shape, counts, Disabled)).collect();
+        let blocks = twin.blocks.into_iter().map(|(role, shape, counts)| (role, shape, counts, Disabled));
         let members = parallel::spawn_families(world, &sizes, blocks).remove(0);
         world.spawn((Promoted { original }, Blocks(members), Edges(twin.edges), Disabled));
     }

@@ -6,11 +6,11 @@ use dynoscope_schemas::ProfileKind;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
+use super::gather::gather;
 use super::model::{Record, Source, Spaces};
-use super::sums::Sums;
-use super::{ReadOptions, Recording, open};
+use super::{ReadOptions, open};
 use crate::file::Input;
-use crate::{Diagnostic, Error, Result, parallel};
+use crate::{Diagnostic, Error, Result};
 
 /// All the inputs of a run.
 #[derive(Default)]
@@ -31,47 +31,20 @@ impl Profile {
     pub(super) fn read_grouped(inputs: &[Input], options: &ReadOptions, as_one: bool) -> Result<Self> {
         let mut files: Vec<(usize, Input)> = Vec::new();
         for (number, input) in inputs.iter().enumerate() {
-            let mut paths = Vec::new();
+            let (group, mut paths) = (if as_one { 0 } else { number }, Vec::new());
             if !input.path.is_dir() {
-                files.push((number, input.clone()));
+                files.push((group, input.clone()));
                 continue;
             }
             open::files_in(&input.path, 0, &mut paths)?;
             if paths.is_empty() {
                 return Err(Error::in_file(&input.path, "this folder holds no profiles", "check the path"));
             }
-            files.extend(paths.into_iter().map(|path| (number, path.into())));
+            files.extend(paths.into_iter().map(|path| (group, path.into())));
         }
-        let (mut profile, mut groups, mut sums) = (Self::default(), Vec::new(), Sums::default());
-        let shares_sources = files.len() > if as_one { 1 } else { inputs.len() };
-        let read = |batch: &[(usize, Input)]| -> Vec<_> {
-            batch.par_iter().map(|(number, file)| (*number, open::read(file, options))).collect()
-        };
-        parallel::try_pipeline(files.chunks(rayon::current_num_threads()), read, |batch| {
-            for (number, recordings) in batch {
-                for recording in recordings? {
-                    let group =
-                        (if as_one { 0 } else { number }, recording.source.format.clone(), recording.source.period);
-                    let source = groups.iter().position(|known| *known == group).unwrap_or(groups.len());
-                    if source == groups.len() {
-                        groups.push(group);
-                    }
-                    let records = profile.add(recording, source)?.into_iter();
-                    let records = records.map(|record| Record { source: source as u32, ..record });
-                    if shares_sources {
-                        records.for_each(|record| sums.add(record.key(), record.count, record.mispredicts));
-                    } else if profile.records.is_empty() {
-                        profile.records = records.collect();
-                    } else {
-                        profile.records.extend(records);
-                    }
-                }
-            }
-            Ok(())
-        })?;
-        profile.records.extend(sums.into_sums().map(Record::from_sum));
-        for (source, (number, ..)) in profile.sources.iter_mut().zip(&groups) {
-            source.path = inputs[*number].path.display().to_string();
+        let (mut profile, groups) = gather(&files, options)?;
+        for (source, group) in profile.sources.iter_mut().zip(groups) {
+            source.path = inputs[group].path.display().to_string();
         }
         profile.records.retain(|record| record.count > 0);
         if let Some(input) = inputs.first().filter(|_| profile.records.is_empty()) {
@@ -80,25 +53,6 @@ impl Profile {
         }
         profile.rescale();
         Ok(profile)
-    }
-
-    /// Takes in all but the records, which it returns with this profile's numbers for their spaces.
-    fn add(&mut self, mut recording: Recording, source: usize) -> Result<Vec<Record>> {
-        self.sources.iter().try_for_each(|earlier| require_alike(earlier, &recording.source))?;
-        if self.sources.is_empty() {
-            self.spaces = recording.spaces;
-        } else {
-            self.spaces.adopt(recording.spaces.into_all(), &mut recording.records);
-        }
-        match self.sources.get_mut(source) {
-            Some(known) => {
-                known.kind = known.kind.or(recording.source.kind);
-                known.event = known.event.take().or(recording.source.event);
-            }
-            None => self.sources.push(recording.source),
-        }
-        self.diagnostics.append(&mut recording.diagnostics);
-        Ok(recording.records)
     }
 
     /// Brings unlike periods to the shortest.
@@ -161,7 +115,7 @@ impl Profile {
     }
 }
 
-fn require_alike(earlier: &Source, later: &Source) -> Result<()> {
+pub(super) fn require_alike(earlier: &Source, later: &Source) -> Result<()> {
     let is_plain = |source: &Source| source.kind == Some(ProfileKind::PlainSamples);
     let kind = |source: &Source| source.kind.map_or("branch records".to_owned(), |kind| kind.label().replace('_', " "));
     let events = earlier.event.as_deref().zip(later.event.as_deref());

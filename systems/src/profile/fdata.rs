@@ -6,7 +6,7 @@ use dynoscope_schemas::{Basis, ProfileKind, RecordKind};
 use rayon::prelude::*;
 
 use super::Recording;
-use super::model::{Location, Record, Source, Space};
+use super::model::{Location, Record, Source};
 use super::text::{self, Fields, Parsed, Part, expected};
 use crate::Result;
 use crate::file::Bytes;
@@ -17,7 +17,7 @@ pub fn recognizes(text: &[u8]) -> bool {
         || text.starts_with(b"boltedcollection")
 }
 
-pub fn read(file: &Bytes, recording: &mut Recording) -> Result<()> {
+pub fn read(file: &Bytes, cores: usize, recording: &mut Recording) -> Result<()> {
     let (mut body, mut is_plain) = (text::trim_start(file), false);
     while let Some(line) = text::lines(body, text::line_end(file)).next() {
         let mut fields = Fields(line);
@@ -33,43 +33,58 @@ pub fn read(file: &Bytes, recording: &mut Recording) -> Result<()> {
         }
         body = body[line.len()..].trim_ascii_start();
     }
-    let space_of = |name| Space::Symbol(unescape(name));
-    text::parse_in_parallel(file, body, recording, space_of, |fields, part| parse_line(fields, part, is_plain))?;
-    recording.set_basis(if is_plain { Basis::Samples } else { Basis::Flow });
+    text::parse_in_parallel(file, body, cores, recording, |fields, part| parse_line(fields, part, is_plain))?;
+    if is_plain {
+        recording.set_basis(Basis::Samples);
+    }
     Ok(())
 }
 
 fn parse_line<'a>(mut fields: Fields<'a>, part: &mut Part<'a>, is_plain: bool) -> Parsed<()> {
     let is_memory = matches!(fields.0, [b'3'..=b'5', ..]);
-    let mut location = |fields: &mut Fields<'a>, is_source| {
-        let is_symbol = match (fields.word(), is_memory) {
-            (b"0", false) | (b"3", true) => false,
-            (b"1" | b"2", false) | (b"4" | b"5", true) => true,
-            (found, false) => return Err(expected("a symbol kind (0, 1 or 2)", found)),
-            (found, true) => return Err(expected("a memory symbol kind (3, 4 or 5)", found)),
-        };
-        let (name, offset) = (fields.name()?, fields.hex("a hexadecimal offset")?);
-        Ok(match is_symbol {
-            true => part.locate(name, offset, is_source),
-            false if is_memory && !is_source && offset != 0 => Location::link(offset),
-            false => Location::OUTSIDE,
-        })
-    };
-    let from = location(&mut fields, true)?;
+    let from = parse_location(&mut fields, part, is_memory, true)?;
+    let mut target = |fields: &mut Fields<'a>| parse_location(fields, part, is_memory, false);
     let record = if is_memory {
-        Record::new(RecordKind::Memory, from, location(&mut fields, false)?, fields.count("a count")?)
+        Record::new(RecordKind::Memory, from, target(&mut fields)?, fields.count("a count")?)
     } else if is_plain {
         Record::at(RecordKind::Sample, from, fields.count("a count")?)
     } else {
-        let (to, mispredicts) = (location(&mut fields, false)?, fields.count("a mispredict count")?);
+        let (to, mispredicts) = (target(&mut fields)?, fields.count("a mispredict count")?);
         Record::branch(from, to, fields.count("a count")?, mispredicts)
     };
     fields.finish().map(|()| part.records.push(record))
 }
 
-fn unescape(name: Box<[u8]>) -> Box<[u8]> {
-    if memchr::memchr(b'\\', &name).is_none() {
-        return name;
+#[inline(always)]
+fn parse_location<'a>(
+    fields: &mut Fields<'a>,
+    part: &mut Part<'a>,
+    is_memory: bool,
+    is_source: bool,
+) -> Parsed<Location> {
+    let is_symbol = match (if fields.skip(b"1") { b"1" } else { fields.word() }, is_memory) {
+        (b"0", false) | (b"3", true) => false,
+        (b"1" | b"2", false) | (b"4" | b"5", true) => true,
+        (found, false) => return Err(expected("a symbol kind (0, 1 or 2)", found)),
+        (found, true) => return Err(expected("a memory symbol kind (3, 4 or 5)", found)),
+    };
+    let (name, space) = match part.recent.filter(|(name, _)| is_symbol && fields.skip(name)) {
+        Some(recent) => recent,
+        None => fields.name().map(|name| (name, if is_symbol { part.spaces.symbol(&unescape(name)) } else { 0 }))?,
+    };
+    if is_symbol && is_source {
+        part.recent = Some((name, space));
+    }
+    Ok(match fields.hex("a hexadecimal offset")? {
+        offset if is_symbol => Location { space, offset },
+        address if is_memory && !is_source && address != 0 => Location::link(address),
+        _ => Location::OUTSIDE,
+    })
+}
+
+fn unescape(name: &[u8]) -> Cow<'_, [u8]> {
+    if memchr::memchr(b'\\', name).is_none() {
+        return name.into();
     }
     let mut bytes = name.iter().copied();
     std::iter::from_fn(|| bytes.next().and_then(|byte| if byte == b'\\' { bytes.next() } else { Some(byte) })).collect()

@@ -4,6 +4,7 @@ mod bind;
 mod callgrind;
 mod combine;
 mod fdata;
+mod gather;
 mod locate;
 pub mod merge;
 mod model;

@@ -83,7 +83,7 @@ impl BlockSpot {
     }
 }
 
-/// Interned spaces.
+/// Interned spaces. The first two are always `Outside` and `Link`.
 #[derive(Clone)]
 pub struct Spaces {
     all: Vec<Space>,
@@ -94,36 +94,45 @@ pub struct Spaces {
 impl Default for Spaces {
     fn default() -> Self {
         let mut spaces = Self { all: Vec::new(), ids: HashTable::new() };
-        spaces.adopt(Self::FIXED, &mut []);
+        spaces.intern(Space::Outside);
+        spaces.intern(Space::Link);
         spaces
     }
 }
 
 impl Spaces {
-    /// Always the first.
-    pub const FIXED: [Space; 2] = [Space::Outside, Space::Link];
-
     pub fn intern(&mut self, space: Space) -> u32 {
-        let hash = FxBuildHasher.hash_one(&space);
-        let is_equal = |known: &(u64, u32)| known.0 == hash && self.all[known.1 as usize] == space;
-        let entry = self.ids.entry(hash, is_equal, |known| known.0).or_insert_with(|| {
+        let hash = match &space {
+            Space::Symbol(name) => FxBuildHasher.hash_one(name),
+            _ => FxBuildHasher.hash_one(&space),
+        };
+        self.find(hash, |known| *known == space).unwrap_or_else(|| {
+            self.ids.insert_unique(hash, (hash, self.all.len() as u32), |(hash, _)| *hash);
             self.all.push(space);
-            (hash, self.all.len() as u32 - 1)
-        });
-        entry.get().1
+            self.all.len() as u32 - 1
+        })
     }
 
-    /// Takes in another list of spaces, and renumbers the records that refer to it.
-    pub fn adopt(&mut self, spaces: impl IntoIterator<Item = Space>, records: &mut [Record]) {
-        let ids: Vec<u32> = spaces.into_iter().map(|space| self.intern(space)).collect();
-        if !ids.iter().copied().eq(0..ids.len() as u32) {
-            let renumber = |location: Location| Location { space: ids[location.space as usize], ..location };
-            records.iter_mut().for_each(|record| record.relocate(renumber));
+    /// Copies the name only if it is new.
+    pub fn symbol(&mut self, name: &[u8]) -> u32 {
+        let is_equal = |known: &Space| matches!(known, Space::Symbol(known) if **known == *name);
+        self.find(FxBuildHasher.hash_one(name), is_equal).unwrap_or_else(|| self.intern(Space::Symbol(name.into())))
+    }
+
+    #[inline]
+    fn find(&self, hash: u64, is_equal: impl Fn(&Space) -> bool) -> Option<u32> {
+        self.ids.find(hash, |known| known.0 == hash && is_equal(self.get(known.1))).map(|(_, id)| *id)
+    }
+
+    /// Takes in other spaces, and renumbers the records that refer to them.
+    pub fn adopt(&mut self, other: Self, records: &mut [Record]) {
+        if let [Space::Outside, Space::Link] = self.all[..] {
+            *self = other;
+            return;
         }
-    }
-
-    pub fn into_all(self) -> Vec<Space> {
-        self.all
+        let ids: Vec<u32> = other.all.into_iter().map(|space| self.intern(space)).collect();
+        let renumber = |location: Location| Location { space: ids[location.space as usize], ..location };
+        records.iter_mut().for_each(|record| record.relocate(renumber));
     }
 
     pub fn object(&mut self, path: &str, id: Option<String>, addresses: AddressSpace) -> u32 {

@@ -1,9 +1,11 @@
 //! Reads one profile file, whatever its compression and format.
 
 use std::io::{self, Read};
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
 use super::combine::event_family;
+use super::model::{Record, Spaces};
 use super::{ReadOptions, Recording, Source, callgrind, fdata, perf, preagg, table, text, yaml};
 use crate::diagnostics::some_of;
 use crate::file::{Bytes, Input};
@@ -12,9 +14,19 @@ use crate::{Error, Result, binary, limits};
 const FORMATS: &str =
     "-p takes .fdata, pre-aggregated text, BOLT's YAML, perf.data, callgrind output or a branch_records table";
 
+/// What the files before this one leave to it. A fleet's `.fdata` files hold the same names, so each numbers on from
+/// the one before: it takes `spaces` as its own, and they come back with its recording.
+pub struct Scratch<'a> {
+    pub spaces: &'a mut Spaces,
+    /// Empty, with room to spare.
+    pub records: &'a mut Vec<Record>,
+    /// How many cores a text file is split over.
+    pub cores: usize,
+}
+
 /// One recording, or several if the file is a table of unlike ones.
-pub fn read(input: &Input, options: &ReadOptions) -> Result<Vec<Recording>> {
-    let recordings = read_any_format(input, options)?;
+pub fn read(input: &Input, options: &ReadOptions, scratch: Scratch) -> Result<Vec<Recording>> {
+    let recordings = read_any_format(input, options, scratch)?;
     for Source { format, event, .. } in recordings.iter().map(|it| &it.source).filter(|it| it.format != "perf") {
         if !(options.pids.is_empty() && options.tids.is_empty()) {
             let cause = format!("--pid and --tid narrow a perf recording, and this is {format}");
@@ -34,7 +46,7 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Vec<Recording>> {
     Ok(recordings)
 }
 
-fn read_any_format(input: &Input, options: &ReadOptions) -> Result<Vec<Recording>> {
+fn read_any_format(input: &Input, options: &ReadOptions, scratch: Scratch) -> Result<Vec<Recording>> {
     let (path, bytes) = (&input.path, open(input)?);
     let mut recording = Recording::default();
     recording.source.path = path.display().to_string();
@@ -50,10 +62,11 @@ fn read_any_format(input: &Input, options: &ReadOptions) -> Result<Vec<Recording
     } else if table::recognizes(&bytes) {
         return table::read(path, bytes, options);
     } else if fdata::recognizes(text) {
-        fdata::read(&bytes, &mut recording)?;
+        (recording.spaces, recording.records) = (take(scratch.spaces), take(scratch.records));
+        fdata::read(&bytes, scratch.cores, &mut recording)?;
         "fdata"
     } else if preagg::recognizes(text) {
-        preagg::read(&bytes, &mut recording)?;
+        preagg::read(&bytes, scratch.cores, &mut recording)?;
         "preagg"
     } else if yaml::recognizes(text) {
         yaml::read(text, &mut recording)?;

@@ -6,7 +6,7 @@ use bevy_ecs::world::World;
 use dynoscope_schemas::{AddressSpace, Basis, BranchRecord, Endpoint, RecordKind, RecordStatus, RunEntry};
 
 use super::Recording;
-use super::model::{Location, Object, Record, Space, Spaces};
+use super::model::{Location, Record, Space, Spaces};
 use super::text::{self, Fields, Parsed, Part, expected};
 use crate::count::runs_from_counts;
 use crate::file::Bytes;
@@ -20,12 +20,8 @@ pub fn recognizes(text: &[u8]) -> bool {
     matches!(text, [b'B' | b'F' | b'f' | b'r' | b'T' | b'R' | b'S' | b'E', b' ' | b'\t', ..])
 }
 
-pub fn read(file: &Bytes, recording: &mut Recording) -> Result<()> {
-    let space_of = |id: Box<[u8]>| {
-        let id = Some(String::from_utf8_lossy(&id).to_lowercase());
-        Space::Object(Object { path: String::new(), id, addresses: AddressSpace::Link })
-    };
-    let mut events = text::parse_in_parallel(file, text::trim_start(file), recording, space_of, parse_line)?;
+pub fn read(file: &Bytes, cores: usize, recording: &mut Recording) -> Result<()> {
+    let mut events = text::parse_in_parallel(file, text::trim_start(file), cores, recording, parse_line)?;
     events.dedup();
     if let [first, second, ..] = events[..] {
         let cause = format!("it names two events, {} and {}", text::quote(first), text::quote(second));
@@ -53,7 +49,7 @@ fn parse_line<'a>(mut fields: Fields<'a>, part: &mut Part<'a>) -> Parsed<()> {
         Ok(match id {
             Some(b"X" | b"x") => Location::OUTSIDE,
             _ if value == NO_RUN || value == 0 => Location::OUTSIDE,
-            Some(id) if !id.is_empty() => part.locate(id, value, false),
+            Some(id) if !id.is_empty() => Location { space: object_with_id(id, part), offset: value },
             _ => Location::link(value),
         })
     };
@@ -79,6 +75,12 @@ fn parse_line<'a>(mut fields: Fields<'a>, part: &mut Part<'a>) -> Parsed<()> {
         _ => return Err(expected("a record type (B, F, f, r, T, R, S or E)", letter)),
     };
     fields.finish().map(|()| part.records.extend(records.into_iter().flatten()))
+}
+
+fn object_with_id<'a>(id: &'a [u8], part: &mut Part<'a>) -> u32 {
+    let intern = || (id, part.spaces.object("", Some(String::from_utf8_lossy(id).to_lowercase()), AddressSpace::Link));
+    let found = part.recent.filter(|(recent, _)| *recent == id).unwrap_or_else(intern);
+    part.recent.insert(found).1
 }
 
 /// The text of records whose locations are link-time addresses.

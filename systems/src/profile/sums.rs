@@ -10,7 +10,8 @@ use rustc_hash::FxBuildHasher;
 
 pub struct Sums<K> {
     entries: Vec<Entry<K>>,
-    positions: HashTable<u32>,
+    /// Half a hash and an index into `entries`.
+    positions: HashTable<(u32, u32)>,
     latest: usize,
 }
 
@@ -19,7 +20,6 @@ struct Entry<K> {
     count: i64,
     mispredicts: i64,
     successor: u32,
-    hash: u32,
 }
 
 impl<K> Default for Sums<K> {
@@ -52,11 +52,11 @@ impl<K: Copy + Eq + Hash> Sums<K> {
         let (hash, entries) = (FxBuildHasher.hash_one(key) as u32, &mut self.entries);
         // The table reads a hash at both ends.
         let widen = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-        let is_equal = |at: &u32| entries[*at as usize].key == key;
-        let slot = self.positions.entry(widen(hash), is_equal, |at| widen(entries[*at as usize].hash));
-        let position = *slot.or_insert(entries.len() as u32).get();
+        let is_equal = |known: &(u32, u32)| known.0 == hash && entries[known.1 as usize].key == key;
+        let slot = self.positions.entry(widen(hash), is_equal, |known| widen(known.0));
+        let position = slot.or_insert((hash, entries.len() as u32)).get().1;
         if position as usize == entries.len() {
-            entries.push(Entry { key, count: 0, mispredicts: 0, successor: position, hash });
+            entries.push(Entry { key, count: 0, mispredicts: 0, successor: position });
         }
         entries[self.latest].successor = position;
         position as usize

@@ -1,14 +1,12 @@
 //! What the line-based formats share: tolerant splitting, numbers, and errors that name the line.
 
-use std::hash::BuildHasher;
+use std::mem::take;
 use std::ops::Range;
 
-use hashbrown::HashTable;
 use rayon::prelude::*;
-use rustc_hash::FxBuildHasher;
 
 use super::Recording;
-use super::model::{Location, Record, Space, Spaces};
+use super::model::{Record, Spaces};
 use crate::file::Bytes;
 use crate::{Diagnostic, Error, Result, limits};
 
@@ -43,6 +41,16 @@ pub fn lines(text: &[u8], end: u8) -> impl Iterator<Item = &[u8]> {
     ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim_ascii()).filter(|line| !line.is_empty())
 }
 
+/// The value of each byte as a digit. Asking whether it is a letter would be a branch that no CPU can predict.
+const DIGITS: [u8; 256] = {
+    let (mut digits, mut value) = ([u8::MAX; 256], 0);
+    while value < 16 {
+        digits[b"0123456789abcdef"[value] as usize] = value as u8;
+        value += 1;
+    }
+    digits
+};
+
 /// The fields of a line, split at spaces and tabs.
 pub struct Fields<'a>(pub &'a [u8]);
 
@@ -65,17 +73,38 @@ impl<'a> Fields<'a> {
         Some(self.split_at(self.0.len())).filter(|name| !name.is_empty()).ok_or_else(|| expected("a name", b""))
     }
 
+    /// Takes the next field if it is this one.
+    #[inline]
+    pub fn skip(&mut self, field: &[u8]) -> bool {
+        let is_next = self.0.get(field.len()) == Some(&b' ') && self.0.starts_with(field);
+        is_next.then(|| self.split_at(field.len())).is_some()
+    }
+
     #[inline]
     pub fn hex(&mut self, what: &str) -> Parsed<u64> {
-        let word = self.word();
-        parse_hex(word).ok_or_else(|| expected(what, word))
+        self.short_number(16).map(Ok).unwrap_or_else(|| {
+            let word = self.word();
+            parse_hex(word).ok_or_else(|| expected(what, word))
+        })
     }
 
     /// A decimal count, which saturates.
     #[inline]
     pub fn count(&mut self, what: &str) -> Parsed<i64> {
-        let word = self.word();
-        parse_count(word).ok_or_else(|| expected(&format!("{what} (a decimal number, not negative)"), word))
+        self.short_number(10).map(|count| Ok(count as i64)).unwrap_or_else(|| {
+            let word = self.word();
+            parse_count(word).ok_or_else(|| expected(&format!("{what} (a decimal number, not negative)"), word))
+        })
+    }
+
+    /// Nearly every number: bare digits, too few to overflow. One pass both finds its end and reads it.
+    #[inline(always)]
+    fn short_number(&mut self, radix: u8) -> Option<u64> {
+        let (mut value, mut length) = (0, 0);
+        for digit in self.0.iter().take(15).map(|byte| DIGITS[usize::from(*byte)]).take_while(|digit| *digit < radix) {
+            (value, length) = (value * u64::from(radix) + u64::from(digit), length + 1);
+        }
+        (length > 0 && matches!(self.0.get(length), None | Some(b' '))).then(|| self.split_at(length)).map(|_| value)
     }
 
     #[inline]
@@ -86,7 +115,10 @@ impl<'a> Fields<'a> {
     #[inline]
     fn split_at(&mut self, end: usize) -> &'a [u8] {
         let (field, rest) = self.0.split_at(end);
-        self.0 = rest.trim_ascii_start();
+        self.0 = match rest {
+            [b' ', b'!'..=u8::MAX, ..] => &rest[1..],
+            _ => rest.trim_ascii_start(),
+        };
         field
     }
 }
@@ -139,56 +171,29 @@ pub fn reject(text: &[u8], line: &[u8], Malformed(cause): Malformed, recording: 
 /// The records of one core's share of a file.
 #[derive(Default)]
 pub struct Part<'a> {
+    pub spaces: Spaces,
     pub records: Vec<Record>,
     pub events: Vec<&'a [u8]>,
-    /// Copies, since the file's pages are given back once read.
-    names: Vec<Box<[u8]>>,
-    /// A hash and an index into `names`.
-    ids: HashTable<(u64, u32)>,
-    /// Most lines repeat the name that started the one before.
-    recent: u32,
+    /// A name as the file spells it, and its space. Most lines repeat one from the line before.
+    pub recent: Option<(&'a [u8], u32)>,
 }
 
-impl Part<'_> {
-    /// A location in the space that this name stands for.
-    #[inline]
-    pub fn locate(&mut self, name: &[u8], offset: u64, is_source: bool) -> Location {
-        let is_recent = self.names.get(self.recent as usize).is_some_and(|recent| **recent == *name);
-        let id = if is_recent { self.recent } else { self.intern(name) };
-        if is_source {
-            self.recent = id;
-        }
-        Location { space: Spaces::FIXED.len() as u32 + id, offset }
-    }
-
-    fn intern(&mut self, name: &[u8]) -> u32 {
-        let hash = FxBuildHasher.hash_one(name);
-        let is_equal = |known: &(u64, u32)| known.0 == hash && *self.names[known.1 as usize] == *name;
-        let entry = self.ids.entry(hash, is_equal, |known| known.0).or_insert_with(|| {
-            self.names.push(name.into());
-            (hash, self.names.len() as u32 - 1)
-        });
-        entry.get().1
-    }
-}
-
-/// Parses `body`, a suffix of `file`, on all cores. Returns the events that the lines named.
+/// Parses `body`, a suffix of `file`, on several cores. Returns the events that the lines named.
 pub fn parse_in_parallel<'a>(
     file: &'a Bytes,
     body: &'a [u8],
+    cores: usize,
     recording: &mut Recording,
-    space_of: impl Fn(Box<[u8]>) -> Space,
     parse_line: impl Fn(Fields<'a>, &mut Part<'a>) -> Parsed<()> + Sync,
 ) -> Result<Vec<&'a [u8]>> {
     const STRETCH: usize = 2 << 20;
     let (end, mut stretches, mut start) = (line_end(file), Vec::new(), file.len() - body.len());
-    while start < file.len() {
+    while start < file.len() || stretches.is_empty() {
         let least = (start + STRETCH).min(file.len());
         let stop = memchr::memchr(end, &file[least..]).map_or(file.len(), |more| least + more + 1);
         stretches.push(std::mem::replace(&mut start, stop)..stop);
     }
-    let parse_share = |share: &[Range<usize>]| {
-        let mut part = Part::default();
+    let parse_share = |(share, mut part): (&[Range<usize>], Part<'a>)| {
         let mut parse = |line| check_length(line).and_then(|()| parse_line(Fields(line), &mut part));
         let failure = share.iter().find_map(|stretch| {
             let failure = lines(&file[stretch.clone()], end).find_map(|line| Some((line, parse(line).err()?)));
@@ -197,15 +202,15 @@ pub fn parse_in_parallel<'a>(
         });
         (part, failure)
     };
-    let shares = stretches.par_chunks(stretches.len().div_ceil(rayon::current_num_threads()).max(1));
+    let mut parts: Vec<Part> = (0..cores).map(|_| Part::default()).collect();
+    (parts[0].spaces, parts[0].records) = (take(&mut recording.spaces), take(&mut recording.records));
+    let shares = stretches.par_chunks(stretches.len().div_ceil(cores)).zip(parts);
     let mut events = Vec::new();
     for (mut part, failure) in shares.map(parse_share).collect::<Vec<_>>() {
         if let Some((line, malformed)) = failure {
             reject(file, line, malformed, recording)?;
         }
-        recording
-            .spaces
-            .adopt(Spaces::FIXED.into_iter().chain(part.names.into_iter().map(&space_of)), &mut part.records);
+        recording.spaces.adopt(part.spaces, &mut part.records);
         if recording.records.is_empty() {
             recording.records = part.records;
         } else {

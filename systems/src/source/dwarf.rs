@@ -9,7 +9,7 @@ use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::Frame;
+use super::{Frame, Scope};
 use crate::binary::{Image, demangle};
 use crate::limits;
 
@@ -42,17 +42,17 @@ impl<'a> Sections<'a> {
 /// One core's reader, with the units that it has parsed so far.
 pub struct Resolver<'a> {
     context: addr2line::Context<EndianSlice<'a, LittleEndian>>,
-    texts: FxHashMap<Place, Arc<str>>,
-    /// The latest frame at each depth, and the function and file that it was made from.
+    scopes: Scopes,
+    /// The latest frame at each depth, and its key.
     chain: Vec<Frame>,
-    sites: Vec<(Option<Place>, Place)>,
+    keys: Vec<Key>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(sections: &'a Sections) -> gimli::Result<Self> {
         let dwarf = sections.0.borrow(|section| EndianSlice::new(section, LittleEndian));
-        let (texts, chain, sites) = Default::default();
-        Ok(Self { context: addr2line::Context::from_dwarf(dwarf)?, texts, chain, sites })
+        let (scopes, chain, keys) = Default::default();
+        Ok(Self { context: addr2line::Context::from_dwarf(dwarf)?, scopes, chain, keys })
     }
 
     pub fn covers(&self, range: Range<Address>) -> bool {
@@ -61,23 +61,19 @@ impl<'a> Resolver<'a> {
 
     /// The inline chain at an address, innermost first. It is empty if the address has no line.
     pub fn frames(&mut self, address: Address) -> &[Frame] {
-        let Self { context, texts, chain, sites } = self;
+        let Self { context, scopes, chain, keys } = self;
         let (mut kept, mut depth) = (0, 0);
         // Neighbouring instructions mostly share their chain, and so only what differs is looked up.
         let mut add = |name: Option<&[u8]>, location: Option<addr2line::Location>| {
-            let (file, line) = location.and_then(|it| Some((it.file?.as_bytes(), it.line.filter(|line| *line > 0))))?;
-            let site = (name.map(place), place(file));
-            if sites.get(depth) == Some(&site) {
+            let (file, line) = location.and_then(|it| Some((it.file?, it.line.filter(|line| *line > 0))))?;
+            let key = (name.map(place), place(file.as_bytes()));
+            if keys.get(depth) == Some(&key) {
                 chain[depth].line = line;
+            } else if depth < chain.len() {
+                (chain[depth], keys[depth]) = (Frame { scope: scopes.intern(key, name, file), line }, key);
             } else {
-                let function = name.map(|name| intern(texts, name, true));
-                let frame = Frame { function, file: intern(texts, file, false), line };
-                if depth < chain.len() {
-                    (chain[depth], sites[depth]) = (frame, site);
-                } else {
-                    chain.push(frame);
-                    sites.push(site);
-                }
+                chain.push(Frame { scope: scopes.intern(key, name, file), line });
+                keys.push(key);
             }
             depth += 1;
             Some(depth)
@@ -102,10 +98,25 @@ fn place(bytes: &[u8]) -> Place {
     (bytes.as_ptr().addr(), bytes.len())
 }
 
-fn intern(texts: &mut FxHashMap<Place, Arc<str>>, bytes: &[u8], is_symbol: bool) -> Arc<str> {
-    let convert = || {
-        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
-        is_symbol.then(|| demangle(&text)).flatten().map_or_else(|| Arc::from(&*text), Arc::from)
-    };
-    texts.entry(place(bytes)).or_insert_with(convert).clone()
+/// The places of a function's name and of a file's.
+type Key = (Option<Place>, Place);
+
+#[derive(Default)]
+struct Scopes {
+    known: FxHashMap<Key, Arc<Scope>>,
+    files: FxHashMap<Place, Arc<str>>,
+}
+
+impl Scopes {
+    fn intern(&mut self, key: Key, name: Option<&[u8]>, file: &str) -> Arc<Scope> {
+        let spell = |name| {
+            let name = str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed);
+            demangle(&name).unwrap_or_else(|| name.into_owned()).into()
+        };
+        let scope = || {
+            let file = self.files.entry(key.1).or_insert_with(|| file.into()).clone();
+            Arc::new(Scope { function: name.map(spell), file })
+        };
+        self.known.entry(key).or_insert_with(scope).clone()
+    }
 }

@@ -2,6 +2,7 @@
 
 mod dwarf;
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,15 +17,31 @@ use crate::{Diagnostic, Diagnostics, Engine, Stage};
 
 /// Resolves every decoded function, and the first line of all others.
 pub fn plugin(engine: &mut Engine) {
-    engine.require(cfg::plugin).insert_resource(Sources::default()).add_systems(Stage::Analyze, resolve_all);
+    engine.require(cfg::plugin).insert_resource(Sources::default());
+    // Early, so that what the readers of DWARF parse is freed before the world is at its largest.
+    engine.add_systems(Stage::Attach, resolve_all);
 }
 
 /// One level of an inline chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
-    pub function: Option<Arc<str>>,
-    pub file: Arc<str>,
+    scope: Arc<Scope>,
     pub line: Option<u32>,
+}
+
+/// What the frames of one function in one file share.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Scope {
+    pub function: Option<Box<str>>,
+    pub file: Arc<str>,
+}
+
+impl Deref for Frame {
+    type Target = Scope;
+
+    fn deref(&self) -> &Scope {
+        &self.scope
+    }
 }
 
 pub struct LineRange {
