@@ -49,15 +49,19 @@ fn stages(criterion: &mut Criterion) {
         ("dyno stats and promotion", "analyze", icp::plugin),
     ];
     for (name, stage, plugin) in cases {
-        let work =
-            |run: &Run| Some(run.analyze(0, |engine| plugin(engine.insert_resource(icp::Options::DEFAULT))).unwrap());
+        let work = |run: &Run| {
+            Some(run.clone().analyze(0, |engine| plugin(engine.insert_resource(icp::Options::DEFAULT))).unwrap())
+        };
         group.bench_function(name, |bencher| {
             bencher.iter_custom(|times| (0..times).map(|_| time_stage(&request, stage, work)).sum())
         });
     }
     let export = |run: &Run| {
-        let (settings, mut kept) =
-            (Settings { encodes_parquet: true, keeps_batches: false, icp: &icp::Options::DEFAULT, plugins: &[] }, None);
+        let folder = std::env::temp_dir();
+        let (settings, mut kept) = (
+            Settings { parquet: Some(&folder), keeps_batches: false, icp: &icp::Options::DEFAULT, plugins: &[] },
+            None,
+        );
         export::tables(run, &settings, |world| kept = Some(world)).unwrap();
         kept
     };

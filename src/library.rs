@@ -46,12 +46,8 @@ impl Dynoscope {
     /// It prints nothing; warnings are rows of `diagnostics`. Work runs on rayon's global pool.
     pub fn analyze(&self, Analysis(mut request): Analysis) -> Result<BTreeMap<String, Vec<RecordBatch>>, Error> {
         request.options.formats.clone_from(&self.formats);
-        let settings = Settings {
-            encodes_parquet: false,
-            keeps_batches: true,
-            icp: &icp::Options::DEFAULT,
-            plugins: &self.plugins,
-        };
+        let settings =
+            Settings { parquet: None, keeps_batches: true, icp: &icp::Options::DEFAULT, plugins: &self.plugins };
         let (output, _) = export::tables(&Run::open(&request, &|_| {})?, &settings, drop)?;
         let table = |name: String| {
             let (schema, batches) = output.batches(&name)?;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use bevy_ecs::world::World;
 use dynoscope_systems::diagnostics::Severity;
+use dynoscope_systems::profile::records::Inputs;
 use dynoscope_systems::run::{Request, Run};
 use dynoscope_systems::{Diagnostic, Diagnostics, Engine};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -60,10 +61,11 @@ impl Console {
     ) -> Result<&'static mut World> {
         let progress = |name| self.phase(name);
         let (run, mut configured) = (Run::open(request, &progress)?, Ok(()));
-        let world = run.analyze(0, |engine| configured = configure(engine, &run.bound.binaries[0]))?;
+        let binary = run.bound.binaries[0].clone();
+        let world = run.analyze(0, |engine| configured = configure(engine, &binary))?;
         configured?;
         self.phase("write");
-        self.warn_of(&run.bound.profile.diagnostics);
+        self.warn_of(&world.resource::<Inputs>().bound.profile.diagnostics);
         self.warn_of(&world.resource::<Diagnostics>().sorted());
         // The process is about to end, and freeing millions of entities would only delay that.
         Ok(Box::leak(Box::new(world)))

@@ -43,7 +43,7 @@ pub fn analyze(
 ) -> Result<Outcome> {
     destination.map(|it| folder::check(&it.output, it.format())).transpose()?;
     let settings = Settings {
-        encodes_parquet: destination.is_some_and(|it| it.format() == Format::Parquet),
+        parquet: destination.filter(|it| it.format() == Format::Parquet).map(|it| &*it.output),
         keeps_batches: destination.is_some_and(|it| it.format() == Format::Arrow || !it.plugin.is_empty()),
         icp,
         plugins: &console.extensions.plugins,

@@ -1,11 +1,14 @@
 //! `dynoscope convert` and `dynoscope merge`: the commands that write a profile.
 
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use dynoscope_systems::bolt::convert::{self, Fdata};
+use dynoscope_systems::bolt::convert;
 use dynoscope_systems::export::folder::write_file;
 use dynoscope_systems::file::Input;
+use dynoscope_systems::profile::Contents;
 use dynoscope_systems::profile::records::Inputs;
 use dynoscope_systems::{count, profile};
 use serde_json::json;
@@ -25,9 +28,9 @@ pub fn run(args: &ConvertArgs, console: &Console) -> Result<()> {
         Ok(())
     })?;
     let bound = world.resource::<Inputs>().bound.clone();
-    match world.remove_resource::<Fdata>() {
-        Some(fdata) => write(&args.output, "fdata", &fdata.0, console),
-        None => write(&args.output, "preagg", &profile::to_preagg(world, bound.profile.event()), console),
+    match args.to {
+        BoltFormat::Fdata => write(&args.output, "fdata", convert::contents(world), console),
+        BoltFormat::Preagg => write(&args.output, "preagg", profile::to_preagg(world, bound.profile.event()), console),
     }
 }
 
@@ -37,7 +40,7 @@ pub fn merge(args: &MergeArgs, console: &Console) -> Result<()> {
     let merged = profile::merge::merge(&inputs, &args.reading.options(console), &args.output)?;
     console.phase("write");
     console.warn_of(&merged.diagnostics);
-    write(&args.output, merged.format, &merged.contents, console)
+    write(&args.output, merged.format, merged.contents, console)
 }
 
 pub fn refuse_overwriting<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Input>) -> Result<()> {
@@ -49,12 +52,29 @@ pub fn refuse_overwriting<'a>(output: &Path, mut inputs: impl Iterator<Item = &'
     Ok(())
 }
 
-fn write(path: &Path, format: &str, contents: &[Vec<u8>], console: &Console) -> Result<()> {
-    write_file(path, contents)?;
-    let (bytes, path) = (contents.iter().map(Vec::len).sum::<usize>(), path.to_string_lossy());
+fn write(path: &Path, format: &str, contents: Contents, console: &Console) -> Result<()> {
+    let mut bytes = 0;
+    write_file(path, |file| contents(&mut Counting { file, bytes: &mut bytes }))?;
+    let path = path.to_string_lossy();
     if console.json {
         return console.print_json(&json!({"output": path, "format": format, "bytes": bytes}));
     }
     console.say(&format!("Wrote {} bytes of {format} to {}\n", number(bytes), clean(&path)));
     Ok(())
+}
+
+/// A pipe has no length to ask for afterwards.
+struct Counting<'a> {
+    file: &'a mut File,
+    bytes: &'a mut usize,
+}
+
+impl Write for Counting<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).inspect(|written| *self.bytes += written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }

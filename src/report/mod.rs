@@ -4,6 +4,8 @@ mod data;
 
 use std::io::Read;
 
+use std::io::Write;
+
 use anyhow::{Result, bail};
 use dynoscope_systems::export::folder::write_file;
 use serde_json::json;
@@ -32,7 +34,7 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     let data = data::collect(&OutputFolder::open(&args.dir)?)?.to_string().replace('<', "\\u003c");
     let page = PAGE.replace("/* style */", include_str!("page.css")).replace("/* scripts */", &SCRIPTS.concat());
     console.phase("write");
-    write_file(&path, &[page.replacen("/* data */", &data, 1)])?;
+    write_file(&path, |file| file.write_all(page.replacen("/* data */", &data, 1).as_bytes()))?;
     let path = path.to_string_lossy();
     if console.json {
         console.print_json(&json!({"output": path}))

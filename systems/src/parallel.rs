@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bevy_ecs::bundle::NoBundleEffect;
 use bevy_ecs::prelude::*;
+use bevy_ecs::world::CommandQueue;
 use dynoscope_schemas::Members;
 use rayon::prelude::*;
 
@@ -41,6 +42,18 @@ pub fn pipeline<Batch: Sync, Prepared: Send>(
         }
     });
     drain(&mut lock(&consumer));
+}
+
+/// Work that needs no world, for the cores that spawning leaves idle. It returns what to do to the world.
+#[derive(Resource)]
+pub struct Meanwhile(pub Box<dyn FnOnce() -> CommandQueue + Send + Sync>);
+
+/// Runs `work`, and beside it the [`Meanwhile`] if one is waiting.
+pub fn with_meanwhile(world: &mut World, work: impl FnOnce(&mut World) + Send) {
+    let waiting = world.remove_resource::<Meanwhile>();
+    if let ((), Some(mut changes)) = rayon::join(|| work(world), || waiting.map(|job| job.0())) {
+        changes.apply(world);
+    }
 }
 
 /// Cuts a list into consecutive ranges that each weigh about `target`.

@@ -29,6 +29,8 @@ pub struct Request {
 /// Told the name of each phase as it starts.
 pub type Progress<'a> = &'a (dyn Fn(&'static str) + Sync);
 
+/// Clones share the inputs. The last to be analysed frees the profile's records once they are entities.
+#[derive(Clone)]
 pub struct Run<'a> {
     pub bound: Arc<Bound>,
     pub(crate) request: &'a Request,
@@ -52,11 +54,11 @@ impl<'a> Run<'a> {
     }
 
     /// Runs the plugins that `configure` adds over one of the binaries.
-    pub fn analyze(&self, binary: usize, configure: impl FnOnce(&mut Engine)) -> Result<World> {
+    pub fn analyze(self, binary: usize, configure: impl FnOnce(&mut Engine)) -> Result<World> {
         let mut engine = Engine::new();
         engine
             .insert_resource(self.bound.binaries[binary].clone())
-            .insert_resource(Inputs { bound: self.bound.clone(), binary });
+            .insert_resource(Inputs { bound: self.bound, binary });
         if self.request.all {
             engine.insert_resource(DecodeAll);
         }

@@ -76,7 +76,6 @@ struct Contents {
     relocations: relocations::Relocations,
     frames: unwind::Frames,
     id: OnceLock<String>,
-    demangled: OnceLock<Vec<OnceLock<Option<Box<str>>>>>,
 }
 
 impl Binary {
@@ -112,9 +111,8 @@ impl Binary {
 
     /// A function's name as its C++ or Rust source spells it.
     pub fn demangled(&self, function: FunctionId) -> Cow<'_, str> {
-        let all = self.0.demangled.get_or_init(|| self.functions().iter().map(|_| OnceLock::new()).collect());
-        let known = all[function.index()].get_or_init(|| demangle(&self.name(function)).map(String::into_boxed_str));
-        known.as_deref().map_or_else(|| self.name(function), Cow::Borrowed)
+        let name = self.name(function);
+        demangle(&name).map_or(name, Cow::Owned)
     }
 
     /// An instruction's mnemonic, in lower case and without prefixes.
@@ -188,9 +186,8 @@ impl Binary {
         let mut layout = discover::functions(&image, &symbols, &relocations, &frames);
         let cold_parts = cold_parts::link(&image, &symbols, &mut layout);
         let starts = starts::Starts::new(layout.functions.iter().map(|function| function.address).collect());
-        let (id, demangled) = Default::default();
         let contents =
-            Contents { image, debug, symbols, layout, starts, cold_parts, relocations, frames, id, demangled };
+            Contents { image, debug, symbols, layout, starts, cold_parts, relocations, frames, id: OnceLock::new() };
         Ok(Self(Arc::new(contents)))
     }
 

@@ -1,9 +1,10 @@
 //! A profile as the `.fdata` that perf2bolt would write.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, BranchRecord, Function, RecordKind, RecordStatus};
+use dynoscope_schemas::{Address, BranchRecord, Function, FunctionId, RecordKind, RecordStatus};
 use rayon::prelude::*;
 
 use super::layout::Layout;
@@ -11,16 +12,18 @@ use super::{names, transfers};
 use crate::binary::Binary;
 use crate::cfg::{Code, Structure};
 use crate::profile::records::{Inputs, Records};
-use crate::profile::{FdataLine, Side, write_fdata};
+use crate::profile::{Contents, FdataLine, Side, write_fdata};
 use crate::{Engine, Stage, count};
 
 pub fn plugin(engine: &mut Engine) {
     engine.require(count::attach_plugin).insert_resource(Fdata::default()).add_systems(Stage::Export, convert);
 }
 
-/// The file's contents, in pieces.
+/// Each function or cold part with its name and its lines, in the order of the file.
 #[derive(Resource, Default)]
-pub struct Fdata(pub Vec<Vec<u8>>);
+pub struct Fdata(Vec<Part>);
+
+type Part = (FunctionId, Box<[u8]>, Box<[Line]>);
 
 struct Line {
     kind: RecordKind,
@@ -32,7 +35,6 @@ struct Line {
 
 fn convert(
     binary: Res<Binary>,
-    inputs: Res<Inputs>,
     functions: Query<(&Function, &Code, &Structure, &Records)>,
     records: Query<(&BranchRecord, &RecordStatus)>,
     mut fdata: ResMut<Fdata>,
@@ -61,22 +63,35 @@ fn convert(
                 count: it.count,
                 mispredicts: 0,
             });
-            (layout.part.id, names::first_name(&binary, layout.part), branches.chain(others).collect::<Box<[_]>>())
+            (
+                layout.part.id,
+                Box::from(names::first_name(&binary, layout.part)),
+                branches.chain(others).collect::<Box<[_]>>(),
+            )
         };
         layouts.iter().map(part_lines).collect::<Vec<_>>()
     };
-    let mut parts: Vec<_> = functions.iter().collect::<Vec<_>>().into_par_iter().flat_map_iter(lines_of).collect();
+    let mut parts: Vec<Part> = functions.iter().collect::<Vec<_>>().into_par_iter().flat_map_iter(lines_of).collect();
     parts.par_sort_unstable_by(|a, b| (&a.1, a.0).cmp(&(&b.1, b.0)));
-    binary.image().release_all();
+    fdata.0 = parts;
+}
+
+/// The `.fdata` of a world that [`plugin`] has run in.
+pub fn contents(world: &World) -> Contents<'_> {
+    let (binary, inputs, Fdata(parts)) = (world.resource::<Binary>(), world.resource::<Inputs>(), world.resource());
+    Box::new(move |out| write(binary, inputs, parts, out))
+}
+
+fn write(binary: &Binary, inputs: &Inputs, parts: &[Part], out: &mut (dyn Write + Send)) -> io::Result<()> {
     let mut name_of: Vec<Option<&[u8]>> = vec![None; binary.functions().len()];
     parts.iter().for_each(|(id, name, _)| name_of[id.index()] = Some(name));
-    let side = |address: Option<Address>| match (address.and_then(|address| names::locate(&binary, address)), address) {
+    let side = |address: Option<Address>| match (address.and_then(|address| names::locate(binary, address)), address) {
         (Some((function, offset)), _) => {
-            let name = name_of[function.id.index()].map_or_else(|| names::first_name(&binary, function), Cow::Borrowed);
+            let name = name_of[function.id.index()].map_or_else(|| names::first_name(binary, function), Cow::Borrowed);
             Side { symbol: Some(name), offset }
         }
         (None, Some(data)) => match binary.symbols().data_at(data) {
-            Some(symbol) => Side { symbol: Some(names::of_symbol(&binary, symbol)), offset: data - symbol.address },
+            Some(symbol) => Side { symbol: Some(names::of_symbol(binary, symbol)), offset: data - symbol.address },
             None => Side { symbol: None, offset: data.0 },
         },
         (None, None) => Side { symbol: None, offset: 0 },
@@ -93,7 +108,7 @@ fn convert(
         count: line.count,
         mispredicts: line.mispredicts,
     };
-    fdata.0 = write_fdata(&source, &lines, line_of);
+    write_fdata(&source, &lines, line_of, out)
 }
 
 /// A function's records that BOLT would get to see.

@@ -110,7 +110,7 @@ impl<'a> Layout<'a> {
             part,
             code,
             whole: (whole, range.start),
-            exits: Vec::with_capacity(code.len()),
+            exits: Vec::new(),
             blocks: Vec::new(),
             block_of: Vec::with_capacity(code.len()),
             tables: Vec::new(),
@@ -121,10 +121,12 @@ impl<'a> Layout<'a> {
             return Self { obstacle: Some(PLT_STUB), has_graph: false, ..layout };
         }
         let mut marks = vec![0; code.len()];
-        for index in 0..code.len() {
-            let exit = layout.exit_of(index);
-            layout.exits.push(exit);
-            if let Exit::Conditional(target) | Exit::Jump(target) = exit {
+        layout.exits.resize(code.len(), Exit::None);
+        let is_plain =
+            |it: &Instruction| it.flow() == Flow::Next && !it.has(Traits::REFERENCE) && !it.has(Traits::UNDECODED);
+        for index in (0..code.len()).filter(|index| !is_plain(&code[*index])) {
+            layout.exits[index] = layout.exit_of(index);
+            if let Exit::Conditional(target) | Exit::Jump(target) = layout.exits[index] {
                 marks[target] |= STARTS;
             }
         }

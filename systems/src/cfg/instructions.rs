@@ -15,10 +15,6 @@ pub fn plugin(engine: &mut Engine) {
     engine.add_systems(Stage::Infer, spawn_instructions.after(count::infer));
 }
 
-/// Work that needs only the binary, for the cores that spawning leaves idle.
-#[derive(Resource)]
-pub struct Meanwhile(pub fn(&Binary));
-
 /// One function's share of the work.
 struct Job {
     function: Function,
@@ -29,7 +25,7 @@ struct Job {
 }
 
 fn spawn_instructions(world: &mut World) {
-    let (binary, meanwhile) = (world.resource::<Binary>().clone(), world.remove_resource::<Meanwhile>());
+    let binary = world.resource::<Binary>().clone();
     let jobs = world.run_system_cached(take_jobs).unwrap_or_default();
     let prepare = |batch: &Range<usize>| {
         let (mut sizes, mut bundles) = (Vec::with_capacity(batch.len()), Vec::with_capacity(BATCH_BYTES / 3));
@@ -43,11 +39,12 @@ fn spawn_instructions(world: &mut World) {
     };
     let (mut families, mut pages) = (Vec::with_capacity(jobs.len()), binary.image().pages());
     let batches = parallel::batches(jobs.iter().map(|job| job.function.size as usize), BATCH_BYTES);
-    let spawn = |(sizes, bundles): (Vec<usize>, Vec<_>)| {
-        families.extend(parallel::spawn_families(world, &sizes, bundles.into_iter()));
-        pages.have_read(BATCH_BYTES);
-    };
-    rayon::join(|| parallel::pipeline(&batches, prepare, spawn), || meanwhile.map(|work| work.0(&binary)));
+    parallel::with_meanwhile(world, |world| {
+        parallel::pipeline(&batches, prepare, |(sizes, bundles)| {
+            families.extend(parallel::spawn_families(world, &sizes, bundles.into_iter()));
+            pages.have_read(BATCH_BYTES);
+        });
+    });
     let mut functions = world.query::<(&mut Code, &mut Instructions)>();
     for (job, members) in jobs.into_iter().zip(families) {
         let entity = world.resource::<FunctionEntities>().get(job.function.id);

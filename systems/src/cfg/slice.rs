@@ -207,14 +207,18 @@ impl<'a> Slicer<'a> {
         const STEPS: usize = 400;
         let start = Path { at, index: Place::Register(index), slack: None, compared: None, mask: None };
         let (mut pending, mut widest) = (vec![start], None::<Bound>);
-        let mut seen = FxHashSet::with_capacity_and_hasher(STEPS, Default::default());
+        // An index is in a handful of places on all paths together, and a place is slow to hash.
+        let (mut seen, mut places) = (FxHashSet::with_capacity_and_hasher(STEPS, Default::default()), Vec::new());
         let (mut outcomes, mut earlier) = (Vec::new(), Vec::new());
         while let Some(path) = pending.pop() {
             if path.at == 0 || seen.len() > STEPS {
                 outcomes.push(path.unchecked());
             } else {
+                let place = places.iter().position(|known| *known == path.index).unwrap_or(places.len());
+                places.extend((place == places.len()).then_some(path.index));
                 earlier.extend(self.predecessors(path.at));
-                let fresh = earlier.drain(..).filter(|earlier| seen.insert((*earlier, path.at, path.index)));
+                let fresh =
+                    earlier.drain(..).filter(|earlier| seen.insert((*earlier as u32, path.at as u32, place as u32)));
                 outcomes.extend(fresh.map(|earlier| path.step_back(earlier, self.effect(earlier), self.code)));
             }
             for outcome in outcomes.drain(..) {

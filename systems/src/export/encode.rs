@@ -1,6 +1,7 @@
-//! Parquet and Arrow files. Row groups are encoded apart, on any core, and joined at the end.
+//! Parquet and Arrow files. Row groups are encoded apart, on any core, and appended in order.
 
-use std::io::{self, Write};
+use std::io::{self, BufReader, Seek, Write};
+use std::path::Path;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -8,18 +9,23 @@ use dynoscope_schemas::values::Values;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
 use parquet::basic::Compression;
-use parquet::errors::Result;
+use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnDescPtr;
+use tempfile::SpooledTempFile;
 
-use super::{Format, pages};
+use super::pages;
+
+/// A Parquet file longer than this waits in an unnamed file, not in memory.
+const IN_MEMORY: usize = 1 << 20;
 
 pub struct Table {
     pub schema: SchemaRef,
     pub batches: Vec<RecordBatch>,
-    row_groups: Vec<RowGroup>,
+    /// The file so far.
+    parquet: Option<SerializedFileWriter<SpooledTempFile>>,
 }
 
 pub enum RowGroup {
@@ -29,48 +35,48 @@ pub enum RowGroup {
 }
 
 impl Table {
-    pub fn new(schema: SchemaRef) -> Self {
-        Self { schema, batches: Vec::new(), row_groups: Vec::new() }
+    /// With a folder for its unnamed file, it can be written as Parquet.
+    pub fn new(schema: SchemaRef, spool: Option<&Path>) -> io::Result<Self> {
+        let parquet = spool.map(|folder| open(tempfile::spooled_tempfile_in(IN_MEMORY, folder), &schema));
+        Ok(Self { parquet: parquet.transpose().map_err(as_io)?.map(|(writer, _)| writer), schema, batches: Vec::new() })
     }
 
-    pub fn push(&mut self, (batch, row_group): (Option<RecordBatch>, Option<RowGroup>)) {
+    pub fn push(&mut self, (batch, row_group): (Option<RecordBatch>, Option<RowGroup>)) -> io::Result<()> {
         self.batches.extend(batch);
-        self.row_groups.extend(row_group);
+        let (Some(writer), Some(row_group)) = (&mut self.parquet, row_group) else { return Ok(()) };
+        let mut group = writer.next_row_group().map_err(as_io)?;
+        let appended = match row_group {
+            RowGroup::Declared(chunks) => {
+                chunks.into_iter().try_for_each(|(bytes, it)| group.append_column(&bytes, it))
+            }
+            RowGroup::Foreign(chunks) => chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)),
+        };
+        appended.and_then(|()| group.close()).map(drop).map_err(as_io)
     }
 
-    pub fn write(self, format: Format, out: impl Write + Send) -> io::Result<()> {
-        if format == Format::Arrow {
-            let write = || {
-                let mut writer = arrow_ipc::writer::FileWriter::try_new_buffered(out, &self.schema)?;
-                self.batches.iter().try_for_each(|batch| writer.write(batch))?;
-                writer.finish()
-            };
-            return write().map_err(|error| {
-                if let arrow_schema::ArrowError::IoError(_, error) = error { error } else { io::Error::other(error) }
-            });
+    /// As Parquet if it was made for that, else as Arrow.
+    pub fn write(self, mut out: impl Write) -> io::Result<()> {
+        if let Some(mut writer) = self.parquet {
+            writer.finish().map_err(as_io)?;
+            writer.inner_mut().rewind()?;
+            return io::copy(&mut BufReader::with_capacity(1 << 18, writer.inner_mut()), &mut out).map(drop);
         }
         let write = || {
-            let (mut writer, _) = open(out, &self.schema)?;
-            for row_group in self.row_groups {
-                let mut group = writer.next_row_group()?;
-                match row_group {
-                    RowGroup::Declared(chunks) => {
-                        chunks.into_iter().try_for_each(|(bytes, column)| group.append_column(&bytes, column))?;
-                    }
-                    RowGroup::Foreign(chunks) => {
-                        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-                    }
-                }
-                group.close()?;
-            }
-            writer.close().map(drop)
+            let mut writer = arrow_ipc::writer::FileWriter::try_new_buffered(out, &self.schema)?;
+            self.batches.iter().try_for_each(|batch| writer.write(batch))?;
+            writer.finish()
         };
-        write().map_err(|error| match error {
-            parquet::errors::ParquetError::External(cause) => {
-                cause.downcast().map_or_else(io::Error::other, |error| *error)
-            }
-            _ => io::Error::other(error),
+        write().map_err(|error| {
+            if let arrow_schema::ArrowError::IoError(_, error) = error { error } else { io::Error::other(error) }
         })
+    }
+}
+
+/// Keeps the kind of a failed write, which decides the remedy.
+fn as_io(error: ParquetError) -> io::Error {
+    match error {
+        ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |error| *error),
+        _ => io::Error::other(error),
     }
 }
 

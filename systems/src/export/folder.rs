@@ -3,7 +3,7 @@
 //! The tables are written to a hidden folder, which then trades places with the old one in one system call.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -23,13 +23,20 @@ const STAGING_PREFIX: &str = ".dynoscope-staging-";
 pub fn check(folder: &Path, format: Format) -> Result<()> {
     let names = dynoscope_schemas::tables::declarations().into_iter().map(|table| table.name.to_owned());
     survey(folder, &file_names(names, format))?;
+    tempfile::tempfile_in(nearest_existing(folder)).map(drop).map_err(|error| unwritable(folder, &error))
+}
+
+pub(super) fn nearest_existing(folder: &Path) -> PathBuf {
     let absolute = std::path::absolute(folder).unwrap_or_default();
-    let existing = absolute.ancestors().find(|path| path.is_dir()).unwrap_or(&absolute);
-    tempfile::tempfile_in(existing).map(drop).map_err(|error| Error::io(folder, "write the tables there", &error))
+    absolute.ancestors().find(|path| path.is_dir()).unwrap_or(&absolute).to_owned()
+}
+
+pub(super) fn unwritable(folder: &Path, error: &io::Error) -> Error {
+    Error::io(folder, "write the tables there", error)
 }
 
 pub fn publish(output: &Output, folder: &Path, format: Format) -> Result<()> {
-    let failed = |error: io::Error| Error::io(folder, "write the tables there", &error);
+    let failed = |error: io::Error| unwritable(folder, &error);
     let target = resolve(folder).map_err(failed)?;
     let (names, parent) = (output.names(), target.parent().unwrap_or(&target));
     let files = file_names(names.iter().cloned(), format);
@@ -40,7 +47,7 @@ pub fn publish(output: &Output, folder: &Path, format: Format) -> Result<()> {
     let staging =
         beside.map_or_else(|| fs::create_dir_all(&target).and_then(|()| Staging::new(&target)), Ok).map_err(failed)?;
     let write_table = |(name, file): (&String, &String)| match output.take(name) {
-        Some(table) => table.write(format, File::create(staging.path().join(file))?),
+        Some(table) => table.write(File::create(staging.path().join(file))?),
         None => Ok(()),
     };
     names.par_iter().zip(&files).try_for_each(write_table).map_err(failed)?;
@@ -60,8 +67,7 @@ pub fn publish(output: &Output, folder: &Path, format: Format) -> Result<()> {
 }
 
 /// Writes one file whole. A device or a pipe, such as `/dev/stdout`, is written to directly.
-pub fn write_file(path: &Path, pieces: &[impl AsRef<[u8]>]) -> Result<()> {
-    let write_to = |file: &mut File| pieces.iter().try_for_each(|piece| file.write_all(piece.as_ref()));
+pub fn write_file(path: &Path, write_to: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
     let write = || {
         if path.metadata().is_ok_and(|existing| !existing.is_file()) {
             return write_to(&mut File::options().write(true).open(path)?);

@@ -11,18 +11,17 @@ mod promotion_tables;
 mod sink;
 pub mod stored;
 
+use std::path::Path;
 use std::sync::Arc;
 
-use bevy_ecs::world::World;
+use bevy_ecs::prelude::*;
 use dynoscope_schemas::ProfileKind;
 use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{self, BranchRecordRow};
-use rayon::prelude::*;
 pub use sink::{Output, Tables};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::binary::Binary;
-use crate::cfg::instructions::Meanwhile;
 use crate::count::Quality;
 use crate::dyno::opcodes::OpcodesPlugin;
 use crate::profile::Bound;
@@ -55,7 +54,8 @@ impl Format {
 pub fn plugin(engine: &mut Engine) {
     use {code_tables as code, input_tables as input, promotion_tables as promotion};
     engine.require(dyno::plugin).require(cfg::loops::plugin).require(OpcodesPlugin(1));
-    engine.require(icp::plugin).require(source::plugin).insert_resource(Meanwhile(demangle_all));
+    engine.require(icp::plugin).require(source::plugin);
+    engine.add_late_systems(Stage::Analyze, forget_code.after(icp::spawn_twins));
     engine.add_systems(
         Stage::Export,
         (code::instructions, code::edges, code::blocks, code::functions, code::calls, code::loops),
@@ -66,13 +66,15 @@ pub fn plugin(engine: &mut Engine) {
     );
 }
 
-fn demangle_all(binary: &Binary) {
-    binary.functions().par_iter().with_max_len(256).for_each(|function| drop(binary.demangled(function.id)));
+/// Tables are made from instruction entities, so the functions' own copies make room for them.
+fn forget_code(binary: Res<Binary>, mut functions: Query<&mut cfg::Code>) {
+    functions.iter_mut().for_each(|mut code| *code = cfg::Code::default());
+    binary.image().release_all();
 }
 
 pub struct Settings<'a> {
-    /// Parquet is encoded as rows are made, so that they need not all be in memory at once.
-    pub encodes_parquet: bool,
+    /// The folder that Parquet is for. It is encoded as rows are made, so that they need not all be in memory at once.
+    pub parquet: Option<&'a Path>,
     pub keeps_batches: bool,
     pub icp: &'a icp::Options,
     pub plugins: &'a [Arc<dyn Plugin>],
@@ -82,7 +84,7 @@ pub struct Settings<'a> {
 pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -> Result<(Output, Vec<Diagnostic>)> {
     let bound = &*run.bound;
     let options = format!("{} {:?}", run.request.all, settings.icp);
-    let output = Output::new(run_id(bound, &options), settings.encodes_parquet, settings.keeps_batches);
+    let output = Output::new(run_id(bound, &options), settings.parquet, settings.keeps_batches);
     tables::declarations().iter().try_for_each(|declaration| output.declare(declaration).map(drop))?;
     let shared = Diagnostics::default();
     bound.profile.diagnostics.iter().for_each(|diagnostic| shared.add(diagnostic.clone()));
@@ -90,7 +92,7 @@ pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -
     for (index, binary) in bound.binaries.iter().enumerate() {
         let diagnostics = Diagnostics::default();
         let tables = output.tables(binary.id(), &diagnostics);
-        let world = run.analyze(index, |engine| {
+        let world = run.clone().analyze(index, |engine| {
             engine
                 .insert_resource(diagnostics.clone())
                 .insert_resource(tables.clone())
@@ -109,7 +111,8 @@ pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -
 
 /// A `branch_records` file of a profile, with no binary at hand.
 pub(crate) fn branch_records_file(bound: &Bound, format: Format) -> Result<Vec<u8>> {
-    let output = Output::new(run_id(bound, ""), format == Format::Parquet, format == Format::Arrow);
+    let spool = (format == Format::Parquet).then(std::env::temp_dir);
+    let output = Output::new(run_id(bound, ""), spool.as_deref(), format == Format::Arrow);
     let (diagnostics, mut bytes) = (Diagnostics::default(), Vec::new());
     input_tables::unanalyzed(
         bound,
@@ -119,7 +122,7 @@ pub(crate) fn branch_records_file(bound: &Bound, format: Format) -> Result<Vec<u
     );
     diagnostics.failure().map_or(Ok(()), Err)?;
     let table = output.take(BranchRecordRow::declaration().name);
-    table.map(|table| table.write(format, &mut bytes)).transpose().map_err(crate::Error::new)?;
+    table.map(|table| table.write(&mut bytes)).transpose().map_err(crate::Error::new)?;
     Ok(bytes)
 }
 

@@ -1,6 +1,8 @@
 //! Where systems put their rows.
 
 use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use arrow_array::{ArrayRef, RecordBatch, StringArray};
@@ -9,12 +11,11 @@ use bevy_ecs::resource::Resource;
 use dynoscope_schemas::SCHEMA_VERSION;
 use dynoscope_schemas::row::{Column, Declaration, Row, Rows, id_columns};
 use dynoscope_schemas::values::Values;
-use rayon::prelude::*;
 
 use super::encode::{Encoder, Table};
-use super::{TABLE_KEY, VERSION_KEY};
+use super::{TABLE_KEY, VERSION_KEY, folder};
 use crate::diagnostics::lock;
-use crate::{Diagnostics, Error, Result};
+use crate::{Diagnostics, Error, Result, parallel};
 
 /// About this many rows make a batch, and a Parquet row group.
 pub const BATCH_ROWS: usize = 1 << 15;
@@ -25,14 +26,17 @@ pub struct Output(Arc<Shared>);
 
 struct Shared {
     run_id: String,
-    encodes_parquet: bool,
+    parquet: Option<PathBuf>,
+    /// The nearest folder to that which exists.
+    spool: Option<PathBuf>,
     keeps_batches: bool,
     tables: Mutex<BTreeMap<String, Table>>,
 }
 
 impl Output {
-    pub(super) fn new(run_id: String, encodes_parquet: bool, keeps_batches: bool) -> Self {
-        Self(Arc::new(Shared { run_id, encodes_parquet, keeps_batches, tables: Mutex::default() }))
+    pub(super) fn new(run_id: String, parquet: Option<&Path>, keeps_batches: bool) -> Self {
+        let (spool, parquet) = (parquet.map(folder::nearest_existing), parquet.map(Path::to_owned));
+        Self(Arc::new(Shared { run_id, parquet, spool, keeps_batches, tables: Mutex::default() }))
     }
 
     pub(super) fn tables(&self, binary_id: &str, diagnostics: &Diagnostics) -> Tables {
@@ -66,8 +70,10 @@ impl Output {
         let field = |column: &Column| Field::new(column.name, column.data_type.clone(), column.nullable);
         let schema = stamp(declaration.name, id_columns().iter().chain(&declaration.columns).map(field).collect())?;
         let mut tables = lock(&self.0.tables);
-        let known = &tables.entry(declaration.name.to_owned()).or_insert_with(|| Table::new(schema.clone())).schema;
-        if *known == schema { Ok(schema) } else { Err(taken(declaration.name)) }
+        if !tables.contains_key(declaration.name) {
+            tables.insert(declaration.name.to_owned(), self.new_table(schema.clone())?);
+        }
+        if tables[declaration.name].schema == schema { Ok(schema) } else { Err(taken(declaration.name)) }
     }
 
     /// Adds all of these tables, which are new, or none.
@@ -75,10 +81,10 @@ impl Output {
         let mut ready = BTreeMap::new();
         for (name, schema, batches) in tables {
             let encoder = self.encoder(&schema)?;
-            let mut table = Table::new(schema);
+            let mut table = self.new_table(schema)?;
             for batch in batches {
                 let row_group = encoder.as_ref().map(|it| it.encode_foreign(&batch)).transpose().map_err(Error::new)?;
-                table.push((self.0.keeps_batches.then_some(batch), row_group));
+                table.push((self.0.keeps_batches.then_some(batch), row_group)).map_err(|it| self.unwritable(it))?;
             }
             if lock(&self.0.tables).contains_key(&name) || ready.insert(name.clone(), table).is_some() {
                 return Err(taken(&name));
@@ -88,8 +94,16 @@ impl Output {
         Ok(())
     }
 
+    fn new_table(&self, schema: SchemaRef) -> Result<Table> {
+        Table::new(schema, self.0.spool.as_deref()).map_err(|error| self.unwritable(error))
+    }
+
+    fn unwritable(&self, error: io::Error) -> Error {
+        folder::unwritable(self.0.parquet.as_deref().unwrap_or(Path::new("")), &error)
+    }
+
     fn encoder(&self, schema: &SchemaRef) -> Result<Option<Encoder>> {
-        self.0.encodes_parquet.then(|| Encoder::new(schema).map_err(Error::new)).transpose()
+        self.0.parquet.is_some().then(|| Encoder::new(schema).map_err(Error::new)).transpose()
     }
 }
 
@@ -182,12 +196,16 @@ impl Tables {
             let row_group = encoder.as_ref().map(|encoder| encoder.encode_declared(&ids, &columns));
             Ok((batch.transpose().map_err(Error::new)?, row_group.transpose().map_err(Error::new)?))
         };
-        let filled = (0..batches).into_par_iter().with_max_len(1).map(columns_of).filter(|it| it[0].rows() > 0);
-        let finished = filled.map(finish).collect::<Result<Vec<_>>>()?;
-        if let Some(table) = lock(&self.output.0.tables).get_mut(declaration.name) {
-            finished.into_iter().for_each(|batch| table.push(batch));
-        }
-        Ok(())
+        let prepare = |index: &usize| Some(columns_of(*index)).filter(|columns| columns[0].rows() > 0).map(&finish);
+        let append = |batch: Result<_>| match lock(&self.output.0.tables).get_mut(declaration.name) {
+            Some(table) => table.push(batch?).map_err(|error| self.output.unwritable(error)),
+            None => Ok(()),
+        };
+        let mut outcome = Ok(());
+        parallel::pipeline(&Vec::from_iter(0..batches), prepare, |batch| {
+            outcome = outcome.clone().and_then(|()| batch.map_or(Ok(()), append));
+        });
+        outcome
     }
 
     fn id_arrays(&self, rows: usize) -> [ArrayRef; 2] {

@@ -13,6 +13,7 @@ pub(crate) use decide::{decide, hot_cut};
 use dynoscope_schemas::{Address, BlockCounts, Counters, Evidence, FunctionId, Instruction, Mix, Shape, Terminator};
 pub use options::{Options, Scope};
 pub(crate) use pieces::pieces;
+pub(crate) use promote::spawn_twins;
 pub use promote::{Promoted, PromotedBlock};
 
 use crate::{Engine, Stage, dyno};

@@ -161,6 +161,9 @@ impl Bound {
 
 /// The objects that have records, with their spaces.
 fn heaviest_objects(profile: &Profile) -> Vec<(u32, &Object)> {
+    if !profile.spaces.all().iter().any(|space| matches!(space, Space::Object(_))) {
+        return Vec::new();
+    }
     let mut weights = vec![None; profile.spaces.all().len()];
     for record in &profile.records {
         weights[record.to.space as usize].get_or_insert(0);

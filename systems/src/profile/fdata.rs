@@ -1,15 +1,15 @@
 //! BOLT's `.fdata`: branches, samples or memory accesses, between offsets in named symbols.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 
 use dynoscope_schemas::{Basis, ProfileKind, RecordKind};
-use rayon::prelude::*;
 
 use super::Recording;
 use super::model::{Location, Record, Source};
 use super::text::{self, Fields, Parsed, Part, expected};
-use crate::Result;
 use crate::file::Bytes;
+use crate::{Result, parallel};
 
 pub fn recognizes(text: &[u8]) -> bool {
     matches!(text, [b'0'..=b'5', b' ' | b'\t', ..])
@@ -105,12 +105,13 @@ pub struct FdataLine<'a> {
     pub mispredicts: i64,
 }
 
-/// The file's text, in pieces. Memory lines must come last.
+/// Memory lines must come last.
 pub fn write<'a, T: Sync>(
     source: &Source,
     items: &'a [T],
     line_of: impl Fn(&'a T) -> FdataLine<'a> + Sync,
-) -> Vec<Vec<u8>> {
+    out: &mut (dyn Write + Send),
+) -> io::Result<()> {
     let mut header = Vec::new();
     // BOLT reads these two only in this order.
     if source.kind == Some(ProfileKind::PlainSamples) {
@@ -120,7 +121,7 @@ pub fn write<'a, T: Sync>(
     if source.is_bolted {
         header.extend(b"boltedcollection\n");
     }
-    let piece = |items: &'a [T]| {
+    let piece = |items: &&'a [T]| {
         let mut out = Vec::with_capacity(items.len() * 256);
         for line in items.iter().map(&line_of) {
             let first_kind = if line.kind == RecordKind::Memory { b'3' } else { b'0' };
@@ -137,10 +138,15 @@ pub fn write<'a, T: Sync>(
             }
             write_count(line.count, b'\n');
         }
-        out.shrink_to_fit();
         out
     };
-    rayon::iter::once(header).chain(items.par_chunks(1024).map(piece)).collect()
+    let mut outcome = out.write_all(&header);
+    parallel::pipeline(&Vec::from_iter(items.chunks(2048)), piece, |piece| {
+        if outcome.is_ok() {
+            outcome = out.write_all(&piece);
+        }
+    });
+    outcome
 }
 
 fn write_side(out: &mut Vec<u8>, side: &Side, first_kind: u8) {

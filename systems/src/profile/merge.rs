@@ -7,14 +7,13 @@ use dynoscope_schemas::RecordKind;
 use rayon::prelude::*;
 
 use super::model::{Location, Record, Space, sum};
-use super::{Bound, FdataLine, Profile, ReadOptions, Side, fdata, open, preagg, text, yaml};
+use super::{Bound, Contents, FdataLine, Profile, ReadOptions, Side, fdata, open, preagg, text, verbatim, yaml};
 use crate::export::{self, Format};
 use crate::file::Input;
 use crate::{Diagnostic, Error, Result};
 
 pub struct Merged {
-    /// The file's contents, in pieces.
-    pub contents: Vec<Vec<u8>>,
+    pub contents: Contents<'static>,
     pub format: &'static str,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -42,38 +41,39 @@ pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<M
         return Err(Error::in_file(output, cause, remedy));
     }
     profile.records.iter_mut().for_each(|record| record.source = 0);
+    if format == "fdata" {
+        number_by_name(&mut profile);
+    }
     sum(&mut profile.records);
     if profile.records.iter().any(|record| record.count == i64::MAX) {
         diagnostics.push(crate::count::saturated());
     }
-    let contents = match format {
+    let contents: Contents = match format {
         "fdata" => {
-            sort_by_name(&mut profile);
-            fdata::write(&source, &profile.records, |record| fdata_line(&profile, record))
+            let memory: Vec<Record> = profile.records.extract_if(.., |it| it.kind == RecordKind::Memory).collect();
+            profile.records.extend(memory);
+            Box::new(move |out| fdata::write(&source, &profile.records, |record| fdata_line(&profile, record), out))
         }
-        "preagg" => vec![preagg::write(source.event.as_deref(), &profile.spaces, &profile.records).into_bytes()],
-        "yaml" => vec![merge_yaml(inputs)?.into_bytes()],
+        "preagg" => verbatim(preagg::write(source.event.as_deref(), &profile.spaces, &profile.records)),
+        "yaml" => verbatim(merge_yaml(inputs)?),
         _ if source.format == super::callgrind::FORMAT => {
             let remedy = "use `dynoscope analyze -p ... -o DIR`, whose branch_records table is the sum";
             return Err(Error::in_file(output, "callgrind profiles can only be added up with their binaries", remedy));
         }
         _ => {
             let format = if extension == "arrow" { Format::Arrow } else { Format::Parquet };
-            vec![export::branch_records_file(&Bound::without_binaries(profile), format)?]
+            verbatim(export::branch_records_file(&Bound::without_binaries(profile), format)?)
         }
     };
     Ok(Merged { contents, format, diagnostics })
 }
 
 /// The same output whatever the order of the inputs.
-fn sort_by_name(profile: &mut Profile) {
-    let spaces = profile.spaces.all();
-    let mut order: Vec<usize> = (0..spaces.len()).collect();
-    order.par_sort_unstable_by_key(|id| &spaces[*id]);
-    let mut rank = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(position, id)| rank[*id] = position);
-    let place = |location: Location| (rank[location.space as usize], location.offset);
-    profile.records.par_sort_unstable_by_key(|it| (it.kind == RecordKind::Memory, place(it.from), place(it.to)));
+fn number_by_name(profile: &mut Profile) {
+    let (mut sorted, spaces) = (profile.spaces.all().to_vec(), std::mem::take(&mut profile.spaces));
+    sorted.par_sort_unstable();
+    sorted.into_iter().for_each(|space| _ = profile.spaces.intern(space));
+    profile.spaces.adopt(spaces, &mut profile.records);
 }
 
 fn fdata_line<'a>(profile: &'a Profile, record: &Record) -> FdataLine<'a> {

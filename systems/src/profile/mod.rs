@@ -17,6 +17,7 @@ mod table;
 mod text;
 mod yaml;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -26,6 +27,13 @@ pub(crate) use fdata::{FdataLine, Side, write as write_fdata};
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
 pub use preagg::convert as to_preagg;
+
+/// A profile that is ready to be written, and does so when called.
+pub type Contents<'a> = Box<dyn FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + 'a>;
+
+fn verbatim(bytes: impl AsRef<[u8]> + 'static) -> Contents<'static> {
+    Box::new(move |out| out.write_all(bytes.as_ref()))
+}
 
 /// A profile format that dynoscope does not know by itself. It is tried before the built-in ones.
 pub trait ProfileFormat: Send + Sync + 'static {

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use bevy_ecs::world::World;
 use dynoscope_schemas::{AddressSpace, Basis, BranchRecord, Endpoint, RecordKind, RecordStatus, RunEntry};
 
-use super::Recording;
 use super::model::{Location, Record, Space, Spaces};
 use super::text::{self, Fields, Parsed, Part, expected};
+use super::{Contents, Recording, verbatim};
 use crate::count::runs_from_counts;
 use crate::file::Bytes;
 use crate::{Error, Result};
@@ -106,7 +106,7 @@ pub(super) fn write(event: Option<&str>, spaces: &Spaces, records: &[Record]) ->
 }
 
 /// The attached records of a finished run as pre-aggregated text. A profile without runs gets them from its counts.
-pub fn convert(world: &mut World, event: Option<&str>) -> Vec<Vec<u8>> {
+pub fn convert(world: &mut World, event: Option<&str>) -> Contents<'static> {
     let locate = |end: Endpoint| end.here().map_or(Location::OUTSIDE, |address| Location::link(address.0));
     let mut query = world.query::<(&BranchRecord, &RecordStatus, &crate::count::Attachment)>();
     let lacks_runs = query.iter(world).any(|(record, ..)| matches!(record.basis, Basis::Flow | Basis::Instructions));
@@ -125,5 +125,5 @@ pub fn convert(world: &mut World, event: Option<&str>) -> Vec<Vec<u8>> {
         records.extend(runs.map(|(first, last, count)| Record::new(RecordKind::Run, link(first), link(last), count)));
     }
     super::sum(&mut records);
-    vec![write(event, &Spaces::default(), &records).into_bytes()]
+    verbatim(write(event, &Spaces::default(), &records))
 }

@@ -18,7 +18,7 @@ pub fn plugin(engine: &mut Engine) {
 }
 
 /// The run's profile, and which of its binaries this world is of.
-#[derive(Resource, Clone)]
+#[derive(Resource)]
 pub struct Inputs {
     pub bound: Arc<Bound>,
     pub binary: usize,
@@ -54,8 +54,11 @@ pub struct Contribution {
 }
 
 fn spawn_records(world: &mut World) {
-    let (binary, inputs) = (world.resource::<Binary>().clone(), world.resource::<Inputs>().clone());
-    let (records, contributions) = sum(resolve(&binary, &inputs));
+    let binary = world.resource::<Binary>().clone();
+    let (records, contributions) = sum(resolve(&binary, world.resource()));
+    if let Some(bound) = Arc::get_mut(&mut world.resource_mut::<Inputs>().bound) {
+        bound.profile.records = Vec::new();
+    }
     let bundles = records.iter().map(|(record, _)| (*record, RecordStatus::Attached, Attachment::default()));
     let (all, by_function): (Vec<Entity>, _) =
         rayon::join(|| world.spawn_batch(bundles).collect(), || positions_by_function(&binary, &records));
@@ -158,6 +161,8 @@ fn run_entry(binary: &Binary, origin: Endpoint, start: Endpoint) -> RunEntry {
     let function = start.here().and_then(|start| binary.function_before(start));
     match origin.here() {
         Some(origin) if function.is_some_and(|function| function.contains(origin)) => RunEntry::Inside,
+        // Nothing returns to a function's first instruction, so the origin's page need not be read.
+        _ if function.map(|function| function.address) == start.here() => RunEntry::Outside,
         Some(origin) if binary.is_return(origin) => RunEntry::Return,
         _ => RunEntry::Outside,
     }

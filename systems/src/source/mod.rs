@@ -7,19 +7,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::world::CommandQueue;
 use dynoscope_schemas::{Address, Blocks, Function, FunctionId};
 use rayon::prelude::*;
 
 use self::dwarf::{Resolver, Sections};
 use crate::binary::{Binary, FunctionEntities};
 use crate::cfg::{self, Code};
+use crate::parallel::{self, Meanwhile};
 use crate::{Diagnostic, Diagnostics, Engine, Stage};
 
 /// Resolves every decoded function, and the first line of all others.
 pub fn plugin(engine: &mut Engine) {
-    engine.require(cfg::plugin).insert_resource(Sources::default());
-    // Early, so that what the readers of DWARF parse is freed before the world is at its largest.
-    engine.add_systems(Stage::Attach, resolve_all);
+    engine.require(cfg::plugin).add_systems(Stage::Attach, resolve_meanwhile);
+    // Unless spawning instructions has taken it along.
+    engine.add_late_systems(Stage::Infer, |world: &mut World| parallel::with_meanwhile(world, |_| ()));
 }
 
 /// One level of an inline chain.
@@ -141,17 +143,22 @@ impl Sources {
     }
 }
 
-fn resolve_all(
+fn resolve_meanwhile(
     binary: Res<Binary>,
     entities: Res<FunctionEntities>,
     decoded: Query<(), With<Blocks>>,
     diagnostics: Res<Diagnostics>,
-    mut sources: ResMut<Sources>,
+    mut commands: Commands,
 ) {
     let wanted: Vec<_> =
         binary.functions().iter().map(|function| (function.id, decoded.contains(entities.get(function.id)))).collect();
-    *sources = Sources::resolve(&binary, &wanted, &diagnostics);
-    binary.debug_image().release_all();
+    let (binary, diagnostics) = (binary.clone(), diagnostics.clone());
+    commands.insert_resource(Meanwhile(Box::new(move || {
+        let (sources, mut changes) = (Sources::resolve(&binary, &wanted, &diagnostics), CommandQueue::default());
+        binary.debug_image().release_all();
+        changes.push(|world: &mut World| world.insert_resource(sources));
+        changes
+    })));
 }
 
 fn lines_of(binary: &Binary, function: &Function, in_full: bool, resolver: &mut Resolver) -> Option<Lines> {

@@ -90,8 +90,7 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
         true => (ProfileKind::BranchSamples, Basis::Stacks),
         false => (ProfileKind::PlainSamples, Basis::Samples),
     };
-    (recording.source.kind, recording.records) = (Some(kind), totals.into_records());
-    recording.set_basis(basis);
+    (recording.source.kind, recording.records) = (Some(kind), totals.into_records(basis));
     Ok(())
 }
 

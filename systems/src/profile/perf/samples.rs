@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use dynoscope_schemas::{RecordKind, RuntimeAddress};
+use dynoscope_schemas::{Basis, RecordKind, RuntimeAddress};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -150,21 +150,20 @@ impl Totals {
         self.periods.checked_div(self.samples.into())?.try_into().ok().filter(|period| *period > 0)
     }
 
-    pub fn into_records(self) -> Vec<Record> {
+    pub fn into_records(self, basis: Basis) -> Vec<Record> {
         let mut records = Vec::with_capacity(self.traces.len() * 2);
+        let mut add = |record| records.push(Record { basis, ..record });
         if !self.has_branches() {
-            records.extend(self.addresses.into_iter().map(|(at, count)| Record::at(RecordKind::Sample, at, count)));
+            self.addresses.into_iter().for_each(|(at, count)| add(Record::at(RecordKind::Sample, at, count)));
         }
         for (trace, count, mispredicts) in self.traces.into_sums() {
             let [from, to, end] = trace.locations();
-            records.push(Record::branch(from, to, count, mispredicts));
+            add(Record::branch(from, to, count, mispredicts));
             if end != Location::OUTSIDE {
-                records.push(Record { origin: from, ..Record::new(RecordKind::Run, to, end, count) });
+                add(Record { origin: from, ..Record::new(RecordKind::Run, to, end, count) });
             }
         }
-        records.extend(
-            self.accesses.into_iter().map(|((ip, data), count)| Record::new(RecordKind::Memory, ip, data, count)),
-        );
+        self.accesses.into_iter().for_each(|((ip, data), count)| add(Record::new(RecordKind::Memory, ip, data, count)));
         records
     }
 }
