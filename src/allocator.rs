@@ -12,7 +12,6 @@ use mimalloc::MiMalloc;
 use rustix::mm::{Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymous, mremap, munmap};
 
 const HUGE_PAGE: usize = 2 << 20;
-const LARGE: usize = 3 * HUGE_PAGE;
 const PAGE: usize = 4096;
 
 pub struct Allocator;
@@ -20,7 +19,7 @@ pub struct Allocator;
 /// The length of the mapping that holds a large block; `None` for a small one.
 #[inline]
 fn mapped_length(size: usize, layout: Layout) -> Option<usize> {
-    (size >= LARGE && layout.align() <= PAGE).then(|| size.next_multiple_of(HUGE_PAGE))
+    (size >= HUGE_PAGE && layout.align() <= PAGE).then(|| size.next_multiple_of(HUGE_PAGE))
 }
 
 fn map(length: usize) -> *mut u8 {
@@ -92,6 +91,6 @@ mod tests {
         assert!(numbers.iter().copied().eq(0..3_000_000));
         numbers.truncate(10);
         numbers.shrink_to_fit();
-        assert!(numbers.into_iter().eq(0..10) && vec![0_u8; super::LARGE].iter().all(|byte| *byte == 0));
+        assert!(numbers.into_iter().eq(0..10) && vec![0_u8; super::HUGE_PAGE].iter().all(|byte| *byte == 0));
     }
 }

@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
-const RECENT_BITS: u32 = 8;
+const RECENT_BITS: u32 = 10;
 
 /// The cells of one column.
 #[derive(Default)]
@@ -63,10 +63,15 @@ impl Values {
         let place = (text.as_ptr().addr(), text.len());
         let slot = ((place.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
         if self.recent.get(slot).is_none_or(|known| (known.0, known.1) != place) {
-            self.recent.resize(1 << RECENT_BITS, (0, 0, 0));
-            self.recent[slot] = (place.0, place.1, self.intern(text));
+            self.remember(slot, text);
         }
         self.recent[slot].2
+    }
+
+    #[cold]
+    fn remember(&mut self, slot: usize, text: &str) {
+        self.recent.resize(1 << RECENT_BITS, (0, 0, 0));
+        self.recent[slot] = (text.as_ptr().addr(), text.len(), self.intern(text));
     }
 
     /// As an Arrow array of the column's type.

@@ -45,13 +45,13 @@ pub fn pipeline<Batch: Sync, Prepared: Send>(
 }
 
 /// Work that needs no world, for the cores that spawning leaves idle. It returns what to do to the world.
-#[derive(Resource)]
-pub struct Meanwhile(pub Box<dyn FnOnce() -> CommandQueue + Send + Sync>);
+#[derive(Resource, Default)]
+pub struct Meanwhile(pub Option<Box<dyn FnOnce() -> CommandQueue + Send + Sync>>);
 
 /// Runs `work`, and beside it the [`Meanwhile`] if one is waiting.
 pub fn with_meanwhile(world: &mut World, work: impl FnOnce(&mut World) + Send) {
-    let waiting = world.remove_resource::<Meanwhile>();
-    if let ((), Some(mut changes)) = rayon::join(|| work(world), || waiting.map(|job| job.0())) {
+    let waiting = world.get_resource_mut::<Meanwhile>().and_then(|mut meanwhile| meanwhile.0.take());
+    if let ((), Some(mut changes)) = rayon::join(|| work(world), || waiting.map(|job| job())) {
         changes.apply(world);
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::system::RunSystemOnce;
 use dynoscope_schemas::{Block, BlockCounts, Blocks, Executions, Function, Instruction, Instructions, Steps};
 use rayon::prelude::*;
 
@@ -26,7 +27,7 @@ struct Job {
 
 fn spawn_instructions(world: &mut World) {
     let binary = world.resource::<Binary>().clone();
-    let jobs = world.run_system_cached(take_jobs).unwrap_or_default();
+    let jobs = world.run_system_once(take_jobs).unwrap_or_default();
     let prepare = |batch: &Range<usize>| {
         let (mut sizes, mut bundles) = (Vec::with_capacity(batch.len()), Vec::with_capacity(BATCH_BYTES / 3));
         for job in &jobs[batch.clone()] {

@@ -14,9 +14,9 @@ pub fn plugin(engine: &mut Engine) {
 #[derive(Component, Default)]
 pub struct Loops {
     /// Inner loops come before the loops around them.
-    pub all: Vec<Loop>,
+    pub all: Box<[Loop]>,
     /// By block; empty if there are no loops.
-    innermost: Vec<Option<u32>>,
+    depths: Box<[u32]>,
 }
 
 pub struct Loop {
@@ -32,7 +32,7 @@ pub struct Loop {
 
 impl Loops {
     pub fn depth_of(&self, block: usize) -> u32 {
-        self.innermost.get(block).copied().flatten().map_or(0, |index| self.all[index as usize].depth)
+        self.depths.get(block).copied().unwrap_or(0)
     }
 }
 
@@ -40,25 +40,31 @@ fn find_loops(mut functions: Query<(&Blocks, &Edges, &Steps, &mut Loops)>, count
     let functions: Vec<_> =
         functions.iter_mut().filter(|(_, edges, ..)| edges.iter().any(|edge| edge.to <= edge.from)).collect();
     functions.into_par_iter().for_each(|(blocks, edges, steps, mut loops)| {
-        let mut found = nest(blocks.len(), edges);
+        let (mut all, innermost) = nest(blocks.len(), edges);
+        if all.is_empty() {
+            return;
+        }
         for (index, entity) in blocks.iter().enumerate() {
-            if let (Some(Some(inner)), Ok((shape, counts))) = (found.innermost.get(index), counts.get(entity)) {
-                let total = &mut found.all[*inner as usize].instructions;
+            if let Some(inner) = innermost[index]
+                && let Ok((shape, counts)) = counts.get(entity)
+            {
+                let total = &mut all[inner as usize].instructions;
                 *total =
                     total.saturating_add(dyno::executed(shape, counts, steps.of_block(index), |mix| mix.instructions));
             }
         }
-        for inner in 0..found.all.len() {
-            if let Some(outer) = found.all[inner].parent {
-                found.all[outer].instructions =
-                    found.all[outer].instructions.saturating_add(found.all[inner].instructions);
+        for inner in 0..all.len() {
+            if let Some(outer) = all[inner].parent {
+                all[outer].instructions = all[outer].instructions.saturating_add(all[inner].instructions);
             }
         }
-        *loops = found;
+        let depths = innermost.iter().map(|inner| inner.map_or(0, |inner| all[inner as usize].depth)).collect();
+        *loops = Loops { all: all.into(), depths };
     });
 }
 
-fn nest(blocks: usize, edges: &Edges) -> Loops {
+/// The loops, and for each block the innermost that holds it.
+fn nest(blocks: usize, edges: &Edges) -> (Vec<Loop>, Vec<Option<u32>>) {
     // One more node stands for the outside, which enters at the first block and at any that has no predecessor.
     let (outside, pairs) = (blocks as u32, edges.iter().map(|edge| (edge.from, edge.to)));
     let predecessors = Adjacency::new(blocks + 1, pairs.clone().map(|(from, to)| (to, from)));
@@ -67,7 +73,7 @@ fn nest(blocks: usize, edges: &Edges) -> Loops {
     let all = pairs.chain(roots);
     let entered_from = Adjacency::new(blocks + 1, all.clone().map(|(from, to)| (to, from)));
     let dominators = Dominators::new(outside, &Adjacency::new(blocks + 1, all), &entered_from);
-    let mut loops = Loops { all: Vec::new(), innermost: vec![None; blocks] };
+    let (mut loops, mut innermost) = (Vec::<Loop>::new(), vec![None; blocks]);
     // Each finished loop collapses into its header, so that every block is visited once.
     let mut collapsed_into: Vec<u32> = (0..outside).collect();
     for &header in dominators.order.iter().rev().filter(|block| **block != outside) {
@@ -76,18 +82,18 @@ fn nest(blocks: usize, edges: &Edges) -> Loops {
         if pending.is_empty() {
             continue;
         }
-        let index = loops.all.len();
-        loops.all.push(Loop { header: header as usize, parent: None, depth: 1, repeats: 0, instructions: 0 });
-        loops.innermost[header as usize] = Some(index as u32);
+        let index = loops.len();
+        loops.push(Loop { header: header as usize, parent: None, depth: 1, repeats: 0, instructions: 0 });
+        innermost[header as usize] = Some(index as u32);
         while let Some(mut block) = pending.pop() {
             while collapsed_into[block as usize] != block {
                 collapsed_into[block as usize] = collapsed_into[collapsed_into[block as usize] as usize];
                 block = collapsed_into[block as usize];
             }
             if block != header {
-                match loops.innermost[block as usize] {
-                    Some(inner) => loops.all[inner as usize].parent = Some(index),
-                    None => loops.innermost[block as usize] = Some(index as u32),
+                match innermost[block as usize] {
+                    Some(inner) => loops[inner as usize].parent = Some(index),
+                    None => innermost[block as usize] = Some(index as u32),
                 }
                 collapsed_into[block as usize] = header;
                 pending.extend(predecessors.of(block).iter().filter(is_inside));
@@ -95,12 +101,12 @@ fn nest(blocks: usize, edges: &Edges) -> Loops {
         }
     }
     for edge in edges.iter().filter(|edge| dominators.dominates(edge.to, edge.from)) {
-        if let Some(own) = loops.innermost[edge.to as usize].map(|index| &mut loops.all[index as usize]) {
+        if let Some(own) = innermost[edge.to as usize].map(|index| &mut loops[index as usize]) {
             own.repeats = own.repeats.saturating_add(edge.executions);
         }
     }
-    for index in (0..loops.all.len()).rev() {
-        loops.all[index].depth = loops.all[index].parent.map_or(1, |outer| loops.all[outer].depth + 1);
+    for index in (0..loops.len()).rev() {
+        loops[index].depth = loops[index].parent.map_or(1, |outer| loops[outer].depth + 1);
     }
-    if loops.all.is_empty() { Loops::default() } else { loops }
+    (loops, innermost)
 }

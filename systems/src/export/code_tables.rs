@@ -12,7 +12,7 @@ use dynoscope_schemas::{Function, FunctionKind, FunctionState, Hits, Instruction
 
 use super::Tables;
 use super::sink::BATCH_ROWS;
-use crate::binary::{Binary, FunctionEntities};
+use crate::binary::{Binary, FunctionEntities, demangle};
 use crate::cfg::loops::Loops;
 use crate::count::calls::Calls;
 use crate::count::{FunctionFit, Quality};
@@ -59,13 +59,13 @@ pub fn functions(
 ) {
     let row = |function: &Function| {
         let (function, hits, stats, fit) = functions.get(entities.get(function.id)).ok()?;
-        let is_part = function.kind == FunctionKind::ColdPart;
+        let (is_part, name) = (function.kind == FunctionKind::ColdPart, binary.name(function.id));
         let (file, line) = file_and_line(sources.of(function.id).and_then(|lines| lines.origin.as_ref()));
         Some(FunctionRow {
             address: function.address,
             size: function.size.into(),
-            name: binary.name(function.id),
-            demangled: binary.demangled(function.id),
+            demangled: demangle(&name).map_or_else(|| name.clone(), Into::into),
+            name,
             aliases: Some(binary.aliases(function.id).collect::<Vec<_>>().join(" "))
                 .filter(|aliases| !aliases.is_empty()),
             kind: function.kind.label(),
@@ -86,7 +86,10 @@ pub fn functions(
     };
     // Names make these rows long, so smaller batches spread better over the cores.
     let batches: Vec<&[Function]> = binary.functions().chunks(BATCH_ROWS / 8).collect();
-    tables.write_batches(&batches, |batch, rows| rows.extend(batch.iter().filter_map(row)));
+    tables.write_batches(&batches, |batch, rows| {
+        rows.reserve(batch.len());
+        rows.extend(batch.iter().filter_map(row));
+    });
 }
 
 pub fn blocks(

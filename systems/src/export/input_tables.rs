@@ -117,7 +117,10 @@ pub fn branch_records(
             BranchRecordRow { executions, ..record_row(bound, kind, record, *status, end(record.from), end(record.to)) }
         };
         let batches: Vec<_> = equals.chunks(BATCH_ROWS).collect();
-        tables.of_binary(id_of(group[0].0)).write_batches(&batches, |batch, rows| rows.extend(batch.iter().map(row)));
+        tables.of_binary(id_of(group[0].0)).write_batches(&batches, |batch, rows| {
+            rows.reserve(batch.len());
+            rows.extend(batch.iter().map(row));
+        });
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
+use bevy_ecs::system::RunSystemOnce;
 use dynoscope_schemas::{
     Block, BlockCounts, Blocks, DynoStats, Edge, EdgeKind, Edges, Evidence, FunctionId, Mix, Shape, Steps, Terminator,
 };
@@ -16,7 +17,7 @@ use crate::cfg::{Code, mix_of};
 use crate::dyno::Totals;
 use crate::parallel;
 
-/// A function as it would be after promotion.
+/// A function as it would be after promotion, less the blocks that never ran.
 #[derive(Component)]
 pub struct Promoted {
     pub original: FunctionId,
@@ -36,7 +37,7 @@ pub enum PromotedBlock {
 }
 
 pub fn spawn_twins(world: &mut World) {
-    for (original, twin) in world.run_system_cached(build_twins).unwrap_or_default() {
+    for (original, twin) in world.run_system_once(build_twins).unwrap_or_default() {
         let sizes = [twin.blocks.len()];
         let blocks = twin.blocks.into_iter().map(|(role, shape, counts)| (role, shape, counts, Disabled));
         let members = parallel::spawn_families(world, &sizes, blocks).remove(0);
@@ -126,10 +127,13 @@ impl Builder<'_> {
         for (number, original) in originals.iter().enumerate() {
             let first = self.twin.blocks.len();
             let guards = self.add_block(number, *original);
-            spans.push((first, self.twin.blocks.len() - 1, guards));
+            spans.push((self.twin.blocks.len() > first).then(|| (first, self.twin.blocks.len() - 1, guards)));
         }
         for edge in edges.iter() {
-            let ((_, last, guards), (first, ..)) = (&spans[edge.from as usize], &spans[edge.to as usize]);
+            let (Some((_, last, guards)), Some((first, ..))) = (&spans[edge.from as usize], &spans[edge.to as usize])
+            else {
+                continue;
+            };
             let (start, mut rest) = (originals[edge.to as usize].0.instructions().start, edge.executions);
             for (guard, _) in guards.iter().filter(|(_, target)| *target == start && edge.kind != EdgeKind::Exception) {
                 let taken = self.twin.blocks[*guard].2.taken;
@@ -146,7 +150,9 @@ impl Builder<'_> {
     fn add_block(&mut self, number: usize, (block, shape, counts): (&Block, &Shape, &BlockCounts)) -> Vec<TableGuard> {
         let range = block.instructions();
         if self.sites.range(range.clone()).next().is_none() && self.steps.of_block(number).is_empty() {
-            self.twin.push(PromotedBlock::Kept, *shape, *counts);
+            if number == 0 || counts.executions > 0 || counts.mispredicts > 0 {
+                self.twin.push(PromotedBlock::Kept, *shape, *counts);
+            }
             return Vec::new();
         }
         let count_at = |at: usize| self.steps.executions_at(number, counts, at.min(range.end - 1)).unwrap_or(0);

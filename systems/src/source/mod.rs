@@ -19,7 +19,8 @@ use crate::{Diagnostic, Diagnostics, Engine, Stage};
 
 /// Resolves every decoded function, and the first line of all others.
 pub fn plugin(engine: &mut Engine) {
-    engine.require(cfg::plugin).add_systems(Stage::Attach, resolve_meanwhile);
+    engine.require(cfg::plugin).insert_resource(Sources::default()).insert_resource(Meanwhile::default());
+    engine.add_systems(Stage::Attach, resolve_meanwhile);
     // Unless spawning instructions has taken it along.
     engine.add_late_systems(Stage::Infer, |world: &mut World| parallel::with_meanwhile(world, |_| ()));
 }
@@ -148,17 +149,17 @@ fn resolve_meanwhile(
     entities: Res<FunctionEntities>,
     decoded: Query<(), With<Blocks>>,
     diagnostics: Res<Diagnostics>,
-    mut commands: Commands,
+    mut meanwhile: ResMut<Meanwhile>,
 ) {
     let wanted: Vec<_> =
         binary.functions().iter().map(|function| (function.id, decoded.contains(entities.get(function.id)))).collect();
     let (binary, diagnostics) = (binary.clone(), diagnostics.clone());
-    commands.insert_resource(Meanwhile(Box::new(move || {
+    meanwhile.0 = Some(Box::new(move || {
         let (sources, mut changes) = (Sources::resolve(&binary, &wanted, &diagnostics), CommandQueue::default());
         binary.debug_image().release_all();
         changes.push(|world: &mut World| world.insert_resource(sources));
         changes
-    })));
+    }));
 }
 
 fn lines_of(binary: &Binary, function: &Function, in_full: bool, resolver: &mut Resolver) -> Option<Lines> {
