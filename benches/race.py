@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -48,6 +49,18 @@ def race_fdata(program: str, binary: str, fdata: str, out: str) -> None:
     report("merge", typical(program, "merge", *copies), "merge-fdata, 20 copies", measure("merge-fdata-22", *copies))
 
 
+def where_to_find(binary: str, recording: str, out: str) -> list[str]:
+    """perf looks for a binary at its recorded path. If it is not there, perf would name nothing and seem fast."""
+    listing = subprocess.run(["perf", "buildid-list", "--force", "-i", recording], capture_output=True, text=True)
+    recorded = [Path(word) for word in listing.stdout.split() if Path(word).name == Path(binary).name]
+    if not recorded or recorded[0].exists():
+        return []
+    link = Path(out, "root", recorded[0].relative_to("/"))
+    link.parent.mkdir(parents=True)
+    link.symlink_to(Path(binary).resolve())
+    return ["--symfs", f"{out}/root"]
+
+
 def race_recording(program: str, binary: str, recording: str, out: str) -> None:
     ours = typical(program, "convert", binary, "-p", recording, "--to", "fdata", "-o", f"{out}/ours.fdata")
     report(
@@ -56,7 +69,7 @@ def race_recording(program: str, binary: str, recording: str, out: str) -> None:
         "perf2bolt",
         measure("perf2bolt-22", binary, "-p", recording, "-o", f"{out}/theirs", "--strict=0"),
     )
-    perf = measure("perf", "report", "--force", "--stdio", "-i", recording)
+    perf = measure("perf", "report", "--force", "--stdio", "-i", recording, *where_to_find(binary, recording, out))
     report("functions", typical(program, "functions", binary, "-p", recording), "perf report", perf)
 
 

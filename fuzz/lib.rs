@@ -17,10 +17,13 @@ pub fn analyze(binary: &[u8], start: &[u8], profile: &[u8]) {
     let (binary, profiles) = (Some(input("flow", binary.to_vec())), vec![input("profile", [start, profile].concat())]);
     let request = Request { binary, profiles, all: true, force: true, ..Request::default() };
     // An error is a fine outcome. A panic, a hang or running out of memory is a finding.
-    let _ = Run::open(&request, &|_| {}).and_then(|run| {
+    let world = Run::open(&request, &|_| {}).and_then(|run| {
         run.analyze(0, |engine| {
             engine.insert_resource(icp::Options::DEFAULT).require(icp::plugin).require(cfg::loops::plugin);
             engine.require(bolt::icp::plugin).require(bolt::convert::plugin);
         })
     });
+    if let Ok(world) = world {
+        bolt::convert::contents(&world)(&mut std::io::sink()).unwrap();
+    }
 }

@@ -155,7 +155,10 @@ cell!(f64, Float64, |value, column| value.to_bits());
 cell!(bool, Boolean, |value, column| u64::from(*value));
 cell!(&str, Utf8, |value, column| column.intern_borrowed(value));
 cell!(String, Utf8, |value, column| column.intern(value));
-cell!(Cow<'_, str>, Utf8, |value, column| column.intern(value));
+cell!(Cow<'_, str>, Utf8, |value, column| match value {
+    Cow::Borrowed(text) => column.intern_borrowed(text),
+    Cow::Owned(text) => column.intern(text),
+});
 
 impl<T: Cell> Cell for Option<T> {
     fn declare(name: &'static str, description: &'static str, _: bool, columns: &mut Vec<Column>) {

@@ -3,8 +3,9 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, StringArray};
-use arrow_array::{UInt32Array, UInt64Array};
+use arrow_array::builder::StringBuilder;
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray};
 use arrow_schema::DataType;
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
@@ -76,19 +77,33 @@ impl Values {
 
     /// As an Arrow array of the column's type.
     pub fn array(&self, data_type: &DataType) -> ArrayRef {
-        let (mut words, mut nulls) = (self.words.iter().copied(), self.nulls.iter().peekable());
-        let cells = (0..self.rows()).map(|row| if nulls.next_if_eq(&&row).is_some() { None } else { words.next() });
         match data_type {
             DataType::Utf8 => {
-                Arc::new(StringArray::from_iter(cells.map(|cell| Some(text_at(&self.text, &self.ends, cell?)))))
+                let text_of = |position: u64| text_at(&self.text, &self.ends, position);
+                let bytes = self.words.iter().map(|position| text_of(*position).len()).sum();
+                let mut builder = StringBuilder::with_capacity(self.rows(), bytes);
+                builder.extend(self.cells().map(|cell| cell.map(text_of)));
+                Arc::new(builder.finish())
             }
-            DataType::Boolean => Arc::new(BooleanArray::from_iter(cells.map(|cell| Some(cell? != 0)))),
-            DataType::Float64 => Arc::new(Float64Array::from_iter(cells.map(|cell| cell.map(f64::from_bits)))),
-            DataType::Int32 => Arc::new(Int32Array::from_iter(cells.map(|cell| Some(cell? as i32)))),
-            DataType::UInt32 => Arc::new(UInt32Array::from_iter(cells.map(|cell| Some(cell? as u32)))),
-            DataType::Int64 => Arc::new(Int64Array::from_iter(cells.map(|cell| Some(cell? as i64)))),
-            _ => Arc::new(UInt64Array::from_iter(cells)),
+            DataType::Boolean => Arc::new(BooleanArray::from_iter(self.cells().map(|cell| Some(cell? != 0)))),
+            DataType::Float64 => self.numbers::<Float64Type>(f64::from_bits),
+            DataType::Int32 => self.numbers::<Int32Type>(|word| word as i32),
+            DataType::UInt32 => self.numbers::<UInt32Type>(|word| word as u32),
+            DataType::Int64 => self.numbers::<Int64Type>(|word| word as i64),
+            _ => self.numbers::<UInt64Type>(|word| word),
         }
+    }
+
+    fn numbers<T: ArrowPrimitiveType>(&self, convert: impl Fn(u64) -> T::Native) -> ArrayRef {
+        Arc::new(match self.nulls.is_empty() {
+            true => PrimitiveArray::<T>::from_iter_values(self.words.iter().copied().map(convert)),
+            false => self.cells().map(|cell| cell.map(&convert)).collect(),
+        })
+    }
+
+    fn cells(&self) -> impl Iterator<Item = Option<u64>> {
+        let (mut words, mut nulls) = (self.words.iter().copied(), self.nulls.iter().peekable());
+        (0..self.rows()).map(move |row| if nulls.next_if_eq(&&row).is_some() { None } else { words.next() })
     }
 }
 

@@ -80,3 +80,24 @@ pub fn spawn_families<B: Bundle<Effect: NoBundleEffect>>(
     let mut spawned = world.spawn_batch((0..sizes.iter().sum::<usize>()).filter_map(|_| children.next()));
     sizes.iter().map(|size| spawned.by_ref().take(*size).collect()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first batch is ready only once the last has been started, which a barrier between batches would prevent.
+    #[test]
+    fn batches_are_consumed_in_order_however_they_finish() {
+        let (batches, mut consumed, started) = (Vec::from_iter(0..500), Vec::new(), AtomicUsize::new(0));
+        let prepare = |batch: &usize| {
+            started.fetch_add(1, Ordering::Relaxed);
+            while *batch == 0 && started.load(Ordering::Relaxed) < batches.len() {
+                std::thread::yield_now();
+            }
+            *batch
+        };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+        pool.install(|| pipeline(&batches, prepare, |batch| consumed.push(batch)));
+        assert_eq!(consumed, batches);
+    }
+}

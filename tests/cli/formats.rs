@@ -101,6 +101,21 @@ fn merge_keeps_headers_memory_lines_and_escapes() {
     );
 }
 
+/// File `n` holds `f(n)` to `f9`, from the last, each calling `g` with `n + 1` as its count.
+#[test]
+fn many_files_merge_to_the_same_sum_on_any_number_of_cores() {
+    let scratch = Scratch::new();
+    for file in 0..10 {
+        let lines = (file..10).rev().map(|function| format!("1 f{function} A 1 g 0 1 {}\n", file + 1));
+        scratch.write(&format!("all/{file}"), lines.collect::<String>());
+    }
+    let expected: String = (0..10).map(|n| format!("1 f{n} a 1 g 0 {} {}\n", n + 1, (n + 1) * (n + 2) / 2)).collect();
+    for jobs in [1, 2, 3, 16] {
+        succeed(&format!("merge -j{jobs} {} -o {}", scratch.path("all"), scratch.path("sum")));
+        assert_eq!(read(&scratch.path("sum")), expected, "-j{jobs}");
+    }
+}
+
 #[test]
 fn a_bolted_profile_may_name_a_block_instead_of_its_branch() {
     let (scratch, text) = (Scratch::new(), read("flow.fdata"));

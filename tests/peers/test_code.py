@@ -82,6 +82,18 @@ def test_lines_equal_llvm_symbolizers(build, tmp_path):
     assert sum(row[2] > 0 for row in ours) > 20
 
 
+def test_names_equal_cxxfilts(tmp_path):
+    """On the names that clang exports. The rest hold expressions, which the two spell differently."""
+    library = next(Path("/usr/lib/llvm-22/lib").glob("libclang-cpp.so*"))
+    names = sorted(set(re.findall(r" [TW] (_Z\w+)", run("nm", "-D", library).stdout)))
+    code = "".join(f".type {name},@function\n{name}: ret\n.size {name},1\n" for name in names)
+    run("gcc", "-shared", "-nostdlib", "-x", "assembler", "-", "-o", tmp_path / "names", input=code)
+    ours = dict(rows(analyze(tmp_path / "out", tmp_path / "names"), "SELECT name, demangled FROM functions"))
+    theirs = run("c++filt", "-i", input="\n".join(names)).stdout.splitlines()
+    equal = sum(ours[name] == spelling for name, spelling in zip(names, theirs, strict=True))
+    assert len(names) > 20_000 and equal >= 0.98 * len(names), (equal, len(names))
+
+
 def test_genhtml_renders_coverage(tmp_path):
     dynoscope("functions", "flow", "-p", "flow.fdata", "--lcov", tmp_path / "flow.info", cwd=FIXTURES)
     summary = run("genhtml", "--branch-coverage", tmp_path / "flow.info", "-o", tmp_path / "html", cwd=FIXTURES).stdout

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use bevy_ecs::prelude::*;
-pub(crate) use demangle::demangle;
+pub use demangle::demangle;
 use dynoscope_schemas::{Address, Architecture, Function, FunctionId, FunctionState, Hits, Instruction};
 pub(crate) use identify::describe;
 pub(crate) use image::Image;

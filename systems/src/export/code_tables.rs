@@ -283,7 +283,7 @@ pub fn lines(binary: Res<Binary>, sources: Res<Sources>, tables: Res<Tables>) {
         &tables,
         functions,
         // A chain makes a row long, so it weighs as several.
-        |lines| lines.ranges.iter().map(|range| range.frames.len()).sum(),
+        |lines| lines.ranges.iter().map(|range| 2 * range.frames.len() - 1).sum(),
         |function, lines, rows| {
             rows.extend(lines.ranges.iter().map(|range| LineRow {
                 address: range.address,

@@ -201,3 +201,79 @@ fn frame(column: &ColumnDescPtr, rows: usize, dictionary: &[&str], encoding: Enc
         ColumnCloseResult { bytes_written, rows_written, metadata, bloom_filter, column_index, offset_index },
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, StringArray};
+    use arrow_array::{UInt32Array, UInt64Array};
+    use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+
+    use super::*;
+    use crate::Diagnostics;
+    use crate::export::Output;
+
+    dynoscope_schemas::table! {
+        /// A column of each type.
+        struct Sample as "samples" {
+            unsigned: u64,
+            signed: Option<i64>,
+            narrow: Option<i32>,
+            narrow_unsigned: u32,
+            real: Option<f64>,
+            flag: Option<bool>,
+            label: Option<&'static str>,
+            text: String,
+            no_text: Option<String>,
+            no_number: Option<i64>,
+        }
+    }
+
+    /// Over the rows, differences take every width from 0 to 64 bits.
+    fn sample(row: u64) -> Sample {
+        let noise = row.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(row as u32);
+        let known = !noise.is_multiple_of(5);
+        Sample {
+            unsigned: noise.checked_shr((row / 512 % 65) as u32).unwrap_or(0),
+            signed: known.then_some([i64::MIN, i64::MAX, -1, 0][noise as usize % 4]),
+            narrow: known.then_some(noise as i32),
+            narrow_unsigned: noise as u32,
+            real: known.then_some(row as f64 / -3.0),
+            flag: known.then_some(noise & 8 == 0),
+            label: known.then_some(&"größe"[..[0, 1, 2, 4, 7][row as usize % 5]]),
+            text: (row % 20_000).to_string(),
+            no_text: None,
+            no_number: None,
+        }
+    }
+
+    /// The reader is the `parquet` crate's. The lengths lie around a byte, a miniblock, a block and a row group.
+    #[test]
+    fn parquet_and_arrow_hold_the_rows_that_were_written() {
+        for length in [1, 2, 7, 8, 9, 65, 66, 256, 257, 258, 40_000] {
+            let (folder, diagnostics) = (std::env::temp_dir(), Diagnostics::default());
+            let output = Output::new("run".to_owned(), Some(&folder), true);
+            output.tables("binary", &diagnostics).write((0..length).map(sample));
+            let (kept, mut file) = (output.batches("samples").unwrap().1, Vec::new());
+            output.take("samples").unwrap().write(&mut file).unwrap();
+            let read = ParquetRecordBatchReader::try_new(bytes::Bytes::from(file), 1 << 20).unwrap().next();
+            let rows = || (0..length).map(sample);
+            let expected: [ArrayRef; 12] = [
+                Arc::new(StringArray::from_iter_values(rows().map(|_| "run"))),
+                Arc::new(StringArray::from_iter_values(rows().map(|_| "binary"))),
+                Arc::new(UInt64Array::from_iter_values(rows().map(|row| row.unsigned))),
+                Arc::new(Int64Array::from_iter(rows().map(|row| row.signed))),
+                Arc::new(Int32Array::from_iter(rows().map(|row| row.narrow))),
+                Arc::new(UInt32Array::from_iter_values(rows().map(|row| row.narrow_unsigned))),
+                Arc::new(Float64Array::from_iter(rows().map(|row| row.real))),
+                Arc::new(BooleanArray::from_iter(rows().map(|row| row.flag))),
+                Arc::new(StringArray::from_iter(rows().map(|row| row.label))),
+                Arc::new(StringArray::from_iter_values(rows().map(|row| row.text))),
+                Arc::new(StringArray::new_null(length as usize)),
+                Arc::new(Int64Array::new_null(length as usize)),
+            ];
+            assert!(read.unwrap().unwrap().columns() == expected, "Parquet of {length} rows");
+            let first_batch = expected.map(|column| column.slice(0, kept[0].num_rows()));
+            assert!(kept[0].columns() == first_batch, "Arrow of {length} rows");
+        }
+    }
+}

@@ -68,6 +68,47 @@ mod tests {
         assert_eq!(demangle("main"), None);
     }
 
+    /// Expected values are those of `c++filt -i`.
+    #[test]
+    fn the_quick_parser_reads_each_common_form() {
+        let cases = [
+            ("_ZN1a1BC2IJiRKcEEEDpOT_", "a::B::B<int, char const&>(int&&, char const&)"),
+            ("_ZN1a4ListIiJEE4pushEOi", "a::List<int>::push(int&&)"),
+            (
+                "_ZNSt6vectorISsSaISsEE9push_backERKSs",
+                "std::vector<std::string, std::allocator<std::string> >::push_back(std::string const&)",
+            ),
+            (
+                "_ZNSsC1EPKc",
+                "std::basic_string<char, std::char_traits<char>, std::allocator<char> >::basic_string(char const*)",
+            ),
+            ("_ZN12_GLOBAL__N_11S4nameB5cxx11Ev", "(anonymous namespace)::S::name[abi:cxx11]()"),
+            ("_Z1fPFviEM1AKFivERA3_A4_Kc", "f(void (*)(int), int (A::*)() const, char const (&) [3][4])"),
+            ("_Z1fILb1ELj3ELin2EL1E7EEvv", "void f<true, 3u, -2, (E)7>()"),
+            ("_ZZ1fIiEvT_ENKUlPcE0_clES1_", "f<int>(int)::{lambda(char*)#2}::operator()(char*) const"),
+            ("_Z1gIZ1fIiEvT_EUlvE_EvS1_", "void g<f<int>(int)::{lambda()#1}>(f<int>(int)::{lambda()#1})"),
+            ("_ZlsI1AEbRT_i", "bool operator<< <A>(A&, int)"),
+            ("_ZNKR1AcvPKcEv", "A::operator char const*() const &"),
+            ("_ZThn8_N1AD0Ev", "non-virtual thunk to A::~A()"),
+            ("_ZL1fv.isra.0.cold", "f() [clone .isra.0] [clone .cold]"),
+        ];
+        for (name, expected) in cases {
+            assert_eq!(parser::demangle(name).as_deref(), Some(expected), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_name_with_an_expression_goes_to_the_full_parser() {
+        assert_eq!(parser::demangle("_Z1fIXadL_Z1gvEEEvv"), None);
+        assert!(demangle("_Z1fIXadL_Z1gvEEEvv").is_some_and(|name| name.starts_with("void f<&")));
+    }
+
+    /// Each `S_` repeats a long name, so the whole would take gigabytes.
+    #[test]
+    fn a_name_that_expands_past_the_limit_is_left_mangled() {
+        assert_eq!(demangle(&format!("_Z1f100000{}{}", "a".repeat(100_000), "S_".repeat(50_000))), None);
+    }
+
     #[test]
     fn deep_nesting_is_left_mangled() {
         assert_eq!(demangle(&format!("_Z1f{}i", "P".repeat(100_000))), None);

@@ -13,7 +13,7 @@ pub struct Name {
     pub has_return_type: bool,
 }
 
-/// Each code with its operator, sorted.
+/// Each code of two letters, followed by its operator.
 const OPERATORS: &str = "aN&= aS= aa&& ad& an& cl() cm, co~ dV/= de* dv/ eO^= eo^ eq== ge>= gt> ix[] lS<<= le<= \
     ls<< lt< mI-= mL*= mi- ml* mm-- ne!= ng- nt! oR|= oo|| or| pL+= pl+ pm->* pp++ ps+ pt-> rM%= rS>>= rm% rs>> ss<=>";
 const ALLOCATORS: [(&str, &str); 4] = [("nw", " new"), ("na", " new[]"), ("dl", " delete"), ("da", " delete[]")];

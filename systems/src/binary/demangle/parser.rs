@@ -9,7 +9,7 @@ use crate::limits;
 pub fn demangle(name: &str) -> Option<String> {
     let mut parser = Parser {
         rest: name.strip_prefix("_Z")?,
-        text: Text::with_capacity(name.len() * 6),
+        text: Text::default(),
         substitutions: Vec::with_capacity(32),
         scope: Scope::default(),
         scopes: 0,

@@ -28,11 +28,14 @@ impl Span {
 /// Pieces are mostly made in the order that they are read in, and then joining two copies nothing.
 pub struct Text(String);
 
-impl Text {
-    pub fn with_capacity(bytes: usize) -> Self {
-        Self(String::with_capacity(bytes))
+impl Default for Text {
+    /// One size for all, so that the allocator hands out the block that is still in the cache.
+    fn default() -> Self {
+        Self(String::with_capacity(4096))
     }
+}
 
+impl Text {
     pub fn len(&self) -> usize {
         self.0.len()
     }

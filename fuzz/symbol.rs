@@ -1,0 +1,5 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|name: &str| {
+    dynoscope_systems::binary::demangle(name);
+});
