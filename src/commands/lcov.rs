@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::io::Write as _;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -48,7 +49,7 @@ pub fn write(path: &Path, world: &World, is_wanted: &dyn Fn(&Function) -> bool, 
     }
     let mut out = String::new();
     files.iter().try_for_each(|(file, coverage)| coverage.write(file, &mut out))?;
-    Ok(write_file(path, |file| std::io::Write::write_all(file, out.as_bytes()))?)
+    Ok(write_file(path, |file| file.write_all(out.as_bytes()))?)
 }
 
 /// A line counts as its most executed instruction in each function, summed over functions.

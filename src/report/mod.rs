@@ -2,9 +2,7 @@
 
 mod data;
 
-use std::io::Read;
-
-use std::io::Write;
+use std::io::{Read, Write};
 
 use anyhow::{Result, bail};
 use dynoscope_systems::export::folder::write_file;

@@ -20,7 +20,7 @@ pub enum Stage {
     Attach,
     /// Blocks, edges and functions get their counts; instruction entities are spawned with theirs.
     Infer,
-    /// Dyno stats, loops, calls and promotion are worked out.
+    /// Dyno stats, loops and promotion are worked out.
     Analyze,
     /// Tables are written.
     Export,

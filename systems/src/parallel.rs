@@ -34,7 +34,7 @@ pub fn pipeline<Batch: Sync, Prepared: Send>(
         for (position, batch) in positions.map_while(|position| Some((position, batches.get(position)?))) {
             let prepared = prepare(batch);
             lock(&ready).insert(position, prepared);
-            // With many cores, waiting here keeps prepared batches from piling up.
+            // Many cores outrun the consumer, and wait for it here. Behind a slow batch they carry on.
             let is_ahead = lock(&ready).len() > 2 * threads;
             if let Some(mut consumer) = if is_ahead { Some(lock(&consumer)) } else { consumer.try_lock().ok() } {
                 drain(&mut consumer);

@@ -29,7 +29,7 @@ pub struct Request {
 /// Told the name of each phase as it starts.
 pub type Progress<'a> = &'a (dyn Fn(&'static str) + Sync);
 
-/// Clones share the inputs. The last to be analysed frees the profile's records once they are entities.
+/// Clones share the inputs. With no other clone left, analysing frees the profile's records once they are entities.
 #[derive(Clone)]
 pub struct Run<'a> {
     pub bound: Arc<Bound>,

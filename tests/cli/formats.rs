@@ -117,6 +117,18 @@ fn many_files_merge_to_the_same_sum_on_any_number_of_cores() {
 }
 
 #[test]
+fn the_odd_file_out_is_named_on_any_number_of_cores() {
+    let scratch = Scratch::new();
+    for name in ["a", "b", "c", "d"] {
+        scratch.write(&format!("all/{name}"), if name == "c" { "no_lbr\n1 f 0 1\n" } else { "1 f 0 1 g 0 0 1\n" });
+    }
+    for jobs in [1, 2, 4] {
+        let line = format!("merge -j{jobs} {} -o {}", scratch.path("all"), scratch.path("sum"));
+        refused(&line, &["all/c: its kind is plain samples", "all/a is branch records"]);
+    }
+}
+
+#[test]
 fn a_bolted_profile_may_name_a_block_instead_of_its_branch() {
     let (scratch, text) = (Scratch::new(), read("flow.fdata"));
     let back_edge =

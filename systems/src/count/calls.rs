@@ -42,14 +42,18 @@ impl Calls<'_, '_> {
         recorded.sort_by_key(|(site, record)| (*site, record.to));
         let mut calls = Vec::with_capacity(members.len());
         for (block, shape, counts) in members.iter().filter_map(|entity| self.blocks.get(entity).ok()) {
-            let range = block.instructions();
-            let sites = if shape.mix.calls > 0 { range.start } else { range.end - 1 }
-                ..range.end - usize::from(shape.mix.calls == 0 && exit_kind(shape.terminator).is_none());
+            let (range, exit) = (block.instructions(), exit_kind(shape.terminator));
+            let sites = match (shape.mix.calls, exit) {
+                (0, None) => continue,
+                (0, Some(_)) => range.end - 1..range.end,
+                _ => range.clone(),
+            };
             for (at, (instruction, executions)) in
                 sites.filter_map(|at| Some((at, self.instructions.get(code.get(at)?).ok()?)))
             {
-                let exit = exit_kind(shape.terminator).filter(|_| at + 1 == range.end);
-                let Some(kind) = call_kind(&self.binary, instruction).or(exit) else { continue };
+                let Some(kind) = call_kind(&self.binary, instruction).or(exit.filter(|_| at + 1 == range.end)) else {
+                    continue;
+                };
                 let own = &recorded[recorded.partition_point(|(site, _)| *site < at)
                     ..recorded.partition_point(|(site, _)| *site <= at)];
                 let site = Site { instruction, kind, counts };

@@ -24,7 +24,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::binary::Binary;
 use crate::count::Quality;
 use crate::dyno::opcodes::OpcodesPlugin;
-use crate::profile::Bound;
+use crate::profile::{Bound, Contents};
 use crate::run::Run;
 use crate::{Diagnostic, Diagnostics, Engine, Plugin, Result, Stage, cfg, dyno, icp, source};
 
@@ -92,6 +92,7 @@ pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -
     for (index, binary) in bound.binaries.iter().enumerate() {
         let diagnostics = Diagnostics::default();
         let tables = output.tables(binary.id(), &diagnostics);
+        // The tables about the inputs read the profile's records, so `run` must outlive the world.
         let world = run.clone().analyze(index, |engine| {
             engine
                 .insert_resource(diagnostics.clone())
@@ -110,10 +111,10 @@ pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -
 }
 
 /// A `branch_records` file of a profile, with no binary at hand.
-pub(crate) fn branch_records_file(bound: &Bound, format: Format) -> Result<Vec<u8>> {
+pub(crate) fn branch_records_file(bound: &Bound, format: Format) -> Result<Contents<'static>> {
     let spool = (format == Format::Parquet).then(std::env::temp_dir);
     let output = Output::new(run_id(bound, ""), spool.as_deref(), format == Format::Arrow);
-    let (diagnostics, mut bytes) = (Diagnostics::default(), Vec::new());
+    let diagnostics = Diagnostics::default();
     input_tables::unanalyzed(
         bound,
         &output,
@@ -122,8 +123,7 @@ pub(crate) fn branch_records_file(bound: &Bound, format: Format) -> Result<Vec<u
     );
     diagnostics.failure().map_or(Ok(()), Err)?;
     let table = output.take(BranchRecordRow::declaration().name);
-    table.map(|table| table.write(&mut bytes)).transpose().map_err(crate::Error::new)?;
-    Ok(bytes)
+    Ok(Box::new(|out| table.map_or(Ok(()), |table| table.write(out))))
 }
 
 fn run_id(bound: &Bound, options: &str) -> String {

@@ -62,7 +62,7 @@ pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<M
         }
         _ => {
             let format = if extension == "arrow" { Format::Arrow } else { Format::Parquet };
-            verbatim(export::branch_records_file(&Bound::without_binaries(profile), format)?)
+            export::branch_records_file(&Bound::without_binaries(profile), format)?
         }
     };
     Ok(Merged { contents, format, diagnostics })

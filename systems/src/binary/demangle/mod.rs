@@ -103,10 +103,12 @@ mod tests {
         assert!(demangle("_Z1fIXadL_Z1gvEEEvv").is_some_and(|name| name.starts_with("void f<&")));
     }
 
-    /// Each `S_` repeats a long name, so the whole would take gigabytes.
+    /// Each `S_` or `C1` repeats a long name, so the whole would take gigabytes.
     #[test]
     fn a_name_that_expands_past_the_limit_is_left_mangled() {
-        assert_eq!(demangle(&format!("_Z1f100000{}{}", "a".repeat(100_000), "S_".repeat(50_000))), None);
+        let long = "a".repeat(100_000);
+        assert_eq!(demangle(&format!("_Z1f100000{long}{}", "S_".repeat(50_000))), None);
+        assert_eq!(demangle(&format!("_ZN100000{long}{}Ev", "C1".repeat(50_000))), None);
     }
 
     #[test]

@@ -54,7 +54,7 @@ impl<'a> Parser<'a> {
             if has_arguments {
                 name.text = self.template_arguments(name.text, is_function)?;
             } else {
-                (name.text, lacks_result) = self.member(name.text)?;
+                (name.text, lacks_result) = self.nested(|it| it.member(name.text))?;
             }
         }
     }

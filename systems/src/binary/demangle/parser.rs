@@ -114,7 +114,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Runs a rule that can recur, within the limits on depth, time and size.
+    /// Runs a rule that can recur or repeat earlier text, within the limits on depth, time and size.
     #[inline]
     pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         self.steps = self.steps.checked_sub(1)?;
