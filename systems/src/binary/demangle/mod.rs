@@ -26,7 +26,7 @@ pub fn demangle(name: &str) -> Option<String> {
 
 /// Knows the whole grammar, and is several times slower than [`parser`].
 fn any_cpp(name: &str) -> Option<String> {
-    let depth = limits::NESTING as u32;
+    let (name, depth) = (Some(name).filter(|it| it.len() <= limits::UNCOMMON_NAME_LENGTH)?, limits::NESTING as u32);
     let symbol = Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(depth)).ok()?;
     bounded(|out| symbol.structured_demangle(out, &DemangleOptions::new().recursion_limit(2 * depth)))
 }
@@ -114,5 +114,8 @@ mod tests {
     #[test]
     fn deep_nesting_is_left_mangled() {
         assert_eq!(demangle(&format!("_Z1f{}i", "P".repeat(100_000))), None);
+        for components in [limits::UNCOMMON_NAME_LENGTH / 2 - 8, 100_000] {
+            assert_eq!(demangle(&format!("_ZN1a{}IXT_EEEv", "C1".repeat(components))), None);
+        }
     }
 }
