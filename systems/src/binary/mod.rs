@@ -6,6 +6,7 @@ mod demangle;
 mod discover;
 mod identify;
 mod image;
+mod name_index;
 mod plt;
 mod relocations;
 mod starts;

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use super::Image;
+use super::name_index::NameIndex;
 use crate::{Error, Result, limits};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,34 +46,6 @@ pub struct Symbols {
     /// Data inside code, sorted: AArch64's `$d` ranges, and data symbols.
     data_in_code: Vec<Range<Address>>,
     pub is_dynamic_only: bool,
-}
-
-/// The symbols in buckets by the hash of their names, each bucket in address order.
-struct NameIndex {
-    /// Where each bucket starts; their number is a power of two.
-    buckets: Vec<u32>,
-    /// A hash and an index into the symbols.
-    entries: Vec<(u32, u32)>,
-}
-
-impl NameIndex {
-    fn new(hashes: &[u32]) -> Self {
-        let mask = (hashes.len() / 2).next_power_of_two() - 1;
-        let (mut buckets, mut entries) = (vec![0; mask + 2], vec![(0, 0); hashes.len()]);
-        hashes.iter().for_each(|hash| buckets[*hash as usize & mask] += 1);
-        (1..buckets.len()).for_each(|bucket| buckets[bucket] += buckets[bucket - 1]);
-        for (at, &hash) in hashes.iter().enumerate().rev() {
-            buckets[hash as usize & mask] -= 1;
-            entries[buckets[hash as usize & mask] as usize] = (hash, at as u32);
-        }
-        Self { buckets, entries }
-    }
-
-    fn with_hash(&self, hash: u32) -> impl Iterator<Item = usize> + Clone {
-        let bucket = hash as usize & (self.buckets.len() - 2);
-        let entries = self.entries[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize].iter();
-        entries.filter(move |entry| entry.0 == hash).map(|entry| entry.1 as usize)
-    }
 }
 
 impl Symbols {
