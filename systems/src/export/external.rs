@@ -134,7 +134,7 @@ fn read_tables(
 ) -> Result<Vec<(String, SchemaRef, Vec<RecordBatch>)>, String> {
     let mut tables = Vec::new();
     while !reply.is_empty() {
-        let (schema, batches) = read_stream(&mut reply).map_err(|cause| {
+        let (schema, batches) = read_stream(&mut reply, true).map_err(|cause| {
             format!("its output is no Arrow IPC stream ({cause}); print messages to standard error")
         })?;
         let name = schema
@@ -165,7 +165,7 @@ fn read_tables(
 }
 
 /// Takes one IPC stream off the front. Its lengths are checked first, since Arrow's reader allocates what they say.
-pub(super) fn read_stream(bytes: &mut &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>), String> {
+pub(super) fn read_stream(bytes: &mut &[u8], wants_rows: bool) -> Result<(SchemaRef, Vec<RecordBatch>), String> {
     const CUT: &str = "it is cut off";
     let mut rest = *bytes;
     loop {
@@ -185,5 +185,6 @@ pub(super) fn read_stream(bytes: &mut &[u8]) -> Result<(SchemaRef, Vec<RecordBat
     let stream = &bytes[..bytes.len() - rest.len()];
     *bytes = rest;
     let reader = StreamReader::try_new(stream, None).map_err(|error| error.to_string())?;
-    Ok((reader.schema(), reader.collect::<Result<_, _>>().map_err(|error| error.to_string())?))
+    let (schema, batches) = (reader.schema(), if wants_rows { reader.collect() } else { Ok(Vec::new()) });
+    Ok((schema, batches.map_err(|error| error.to_string())?))
 }

@@ -194,7 +194,7 @@ fn read(bytes: Bytes, columns: Option<&[&str]>) -> Result<Contents, Box<dyn std:
     if bytes.starts_with(b"ARROW1") {
         // A file is its magic, then a stream whose framing can be checked, then an index that we do not need.
         let stream = bytes.windows(4).take(128).position(|window| window == [0xff; 4]).ok_or("it has no schema")?;
-        let (schema, batches) = super::external::read_stream(&mut &bytes[stream..])?;
+        let (schema, batches) = super::external::read_stream(&mut &bytes[stream..], columns != Some(&[]))?;
         let metadata = schema.metadata().iter().map(|(key, value)| (key.clone(), value.clone())).collect();
         return Ok((schema, metadata, batches));
     }
