@@ -1,6 +1,6 @@
 //! The command's allocator: mimalloc for small blocks, and a mapping of huge pages for each large one.
 //!
-//! Page faults and `malloc` were a third of a run. mimalloc alone would copy a component column each time it
+//! Page faults and `malloc` would take a third of a run. mimalloc alone would copy a component column each time it
 //! grows, and keep the old copy resident; `mremap` does neither.
 
 #![expect(unsafe_code, reason = "an allocator cannot be written without it")]

@@ -64,8 +64,7 @@ pub(super) fn each_profiled<T: Send>(
     inspect: impl Fn(Profiled, &[&BranchRecord]) -> T + Sync,
 ) -> Vec<T> {
     let profile = &inputs.bound.profile;
-    let (is_plain, is_bolted) =
-        (profile.declared_kind() == Some(ProfileKind::PlainSamples), profile.sources.iter().any(|it| it.is_bolted));
+    let (is_plain, is_bolted) = (profile.declared_kind() == Some(ProfileKind::PlainSamples), profile.is_bolted());
     let of_function = |(function, code, _, own): (&Function, &Code, &Structure, &Records)| {
         let own = convert::usable(own, records);
         let of_part = |layout: Layout| {

@@ -60,7 +60,7 @@ pub fn attach(
     code: Query<&Code>,
     mut records: Query<(&BranchRecord, &mut RecordStatus, &mut Attachment)>,
 ) {
-    let is_bolted = inputs.bound.profile.sources.iter().any(|source| source.is_bolted);
+    let is_bolted = inputs.bound.profile.is_bolted();
     let locate = |end: Endpoint| {
         let missing = if matches!(end, Endpoint::Unresolved { .. }) {
             RecordStatus::UnknownFunction

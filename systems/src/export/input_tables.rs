@@ -129,9 +129,8 @@ pub fn branch_records(
 pub fn unanalyzed(bound: &Bound, output: &Output, kind: ProfileKind, diagnostics: &Diagnostics) -> String {
     let (profile, identities) = (&bound.profile, identities(bound));
     let is_analyzed = |location: Location| bound.owner(location.space).is_some();
-    let is_claimed =
-        |record: &&Record| is_analyzed(record.from) || (record.kind == RecordKind::Branch && is_analyzed(record.to));
-    let mut records: Vec<Record> = profile.records.iter().filter(|record| !is_claimed(record)).copied().collect();
+    let mut records: Vec<Record> =
+        profile.records.iter().filter(|record| !record.belongs(is_analyzed)).copied().collect();
     if !records.is_empty() {
         let message = format!("{} lie wholly in binaries that were not analysed", plural(records.len(), "record"));
         diagnostics.add(

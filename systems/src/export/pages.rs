@@ -1,7 +1,7 @@
 //! One Parquet column chunk from a column's values, in the encodings of `parquet-format`'s `Encodings.md`.
 //!
 //! The `parquet` crate frames the pages and writes the file. Its own encoders need every text copied to an array
-//! and hashed again, which was most of the cost of a table.
+//! and hashed again, which would be most of the cost of a table.
 
 use std::cell::RefCell;
 use std::sync::Arc;

@@ -27,6 +27,10 @@ impl Profile {
         Self::read_grouped(inputs, options, false)
     }
 
+    pub(crate) fn is_bolted(&self) -> bool {
+        self.sources.iter().any(|source| source.is_bolted)
+    }
+
     /// `as_one` sums across inputs too, which keeps memory small when nobody asks how each one fits.
     pub(super) fn read_grouped(inputs: &[Input], options: &ReadOptions, as_one: bool) -> Result<Self> {
         let mut files: Vec<(usize, Input)> = Vec::new();

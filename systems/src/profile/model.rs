@@ -193,6 +193,12 @@ impl Record {
         Self { kind, basis, source, from, to, origin, count, mispredicts }
     }
 
+    /// A branch belongs where either of its ends lies; any other record, where it starts.
+    #[inline]
+    pub(crate) fn belongs(&self, is_inside: impl Fn(Location) -> bool) -> bool {
+        is_inside(self.from) || (self.kind == RecordKind::Branch && is_inside(self.to))
+    }
+
     pub fn relocate(&mut self, change: impl Fn(Location) -> Location) {
         (self.from, self.to, self.origin) = (change(self.from), change(self.to), change(self.origin));
     }

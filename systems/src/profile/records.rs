@@ -134,8 +134,7 @@ fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<Reso
     };
     let place = |(position, record): (usize, &Record)| {
         let is_ours = |location: Location| bound.owner(location.space) == Some(*this);
-        (is_ours(record.from) || (record.kind == RecordKind::Branch && is_ours(record.to)))
-            .then(|| (rank(endpoint(record.from)), position))
+        record.belongs(is_ours).then(|| (rank(endpoint(record.from)), position))
     };
     // Sorting keys moves a quarter of the bytes that sorting records would.
     let mut order: Vec<(u64, usize)> = profile.records.par_iter().enumerate().filter_map(place).collect();
