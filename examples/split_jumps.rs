@@ -29,18 +29,29 @@ struct IsSplit;
 
 fn mark(mut commands: Commands, instructions: Query<(Entity, &Instruction, &Executions)>) {
     for (entity, instruction, executions) in &instructions {
-        let is_jump = !matches!(instruction.flow(), Flow::Next | Flow::Trap | Flow::SystemCall);
-        if is_jump && executions.get() > Some(0) && instruction.address().0 / BOUNDARY != instruction.end().0 / BOUNDARY
+        let is_jump = !matches!(
+            instruction.flow(),
+            Flow::Next | Flow::Trap | Flow::SystemCall
+        );
+        if is_jump
+            && executions.get() > Some(0)
+            && instruction.address().0 / BOUNDARY != instruction.end().0 / BOUNDARY
         {
             commands.entity(entity).insert(IsSplit);
         }
     }
 }
 
-fn export(binary: Res<Binary>, jumps: Query<(&Instruction, &Executions), With<IsSplit>>, tables: Res<Tables>) {
+fn export(
+    binary: Res<Binary>,
+    jumps: Query<(&Instruction, &Executions), With<IsSplit>>,
+    tables: Res<Tables>,
+) {
     let row = |(jump, executions): (&Instruction, &Executions)| SplitJump {
         address: jump.address(),
-        function: binary.function_at(jump.address()).map(|function| binary.demangled(function.id).into_owned()),
+        function: binary
+            .function_at(jump.address())
+            .map(|function| binary.demangled(function.id).into_owned()),
         text: binary.disassemble(jump),
         executions: executions.get().unwrap_or(0),
     };
@@ -50,7 +61,9 @@ fn export(binary: Res<Binary>, jumps: Query<(&Instruction, &Executions), With<Is
 }
 
 fn plugin(engine: &mut Engine) {
-    engine.add_systems(Stage::Analyze, mark).add_systems(Stage::Export, export);
+    engine
+        .add_systems(Stage::Analyze, mark)
+        .add_systems(Stage::Export, export);
 }
 
 fn main() -> std::process::ExitCode {

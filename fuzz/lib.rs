@@ -12,15 +12,38 @@ pub const PROFILE: &[u8] = include_bytes!("../tests/fixtures/flow.fdata");
 /// `start` goes before the profile, so that it reaches one parser.
 pub fn analyze(binary: &[u8], start: &[u8], profile: &[u8]) {
     static POOL: Once = Once::new();
-    POOL.call_once(|| rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap());
-    let input = |name: &str, bytes: Vec<u8>| Input { path: name.into(), contents: Some(bytes.into()) };
-    let (binary, profiles) = (Some(input("flow", binary.to_vec())), vec![input("profile", [start, profile].concat())]);
-    let request = Request { binary, profiles, all: true, force: true, ..Request::default() };
+    POOL.call_once(|| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(1)
+            .use_current_thread()
+            .build_global()
+            .unwrap()
+    });
+    let input = |name: &str, bytes: Vec<u8>| Input {
+        path: name.into(),
+        contents: Some(bytes.into()),
+    };
+    let (binary, profiles) = (
+        Some(input("flow", binary.to_vec())),
+        vec![input("profile", [start, profile].concat())],
+    );
+    let request = Request {
+        binary,
+        profiles,
+        all: true,
+        force: true,
+        ..Request::default()
+    };
     // An error is a fine outcome. A panic, a hang or running out of memory is a finding.
     let world = Run::open(&request, &|_| {}).and_then(|run| {
         run.analyze(0, |engine| {
-            engine.insert_resource(icp::Options::DEFAULT).require(icp::plugin).require(cfg::loops::plugin);
-            engine.require(bolt::icp::plugin).require(bolt::convert::plugin);
+            engine
+                .insert_resource(icp::Options::DEFAULT)
+                .require(icp::plugin)
+                .require(cfg::loops::plugin);
+            engine
+                .require(bolt::icp::plugin)
+                .require(bolt::convert::plugin);
         })
     });
     if let Ok(world) = world {

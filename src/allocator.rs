@@ -9,7 +9,9 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::ptr;
 
 use mimalloc::MiMalloc;
-use rustix::mm::{Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymous, mremap, munmap};
+use rustix::mm::{
+    Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymous, mremap, munmap,
+};
 
 const HUGE_PAGE: usize = 2 << 20;
 const PAGE: usize = 4096;
@@ -25,7 +27,12 @@ fn mapped_length(size: usize, layout: Layout) -> Option<usize> {
 fn map(length: usize) -> *mut u8 {
     // SAFETY: a new anonymous mapping overlaps nothing, and the advice only changes how it is backed.
     unsafe {
-        let mapping = mmap_anonymous(ptr::null_mut(), length, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE);
+        let mapping = mmap_anonymous(
+            ptr::null_mut(),
+            length,
+            ProtFlags::READ | ProtFlags::WRITE,
+            MapFlags::PRIVATE,
+        );
         mapping
             .inspect(|start| _ = madvise(*start, length, Advice::LinuxHugepage))
             .map_or(ptr::null_mut(), |start| start.cast())
@@ -44,7 +51,8 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as for `alloc`.
-        mapped_length(layout.size(), layout).map_or_else(|| unsafe { MiMalloc.alloc_zeroed(layout) }, map)
+        mapped_length(layout.size(), layout)
+            .map_or_else(|| unsafe { MiMalloc.alloc_zeroed(layout) }, map)
     }
 
     #[inline]
@@ -62,12 +70,16 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as for `dealloc`; a block that moves is copied, no further than the shorter length.
         unsafe {
-            match (mapped_length(layout.size(), layout), mapped_length(size, layout)) {
+            match (
+                mapped_length(layout.size(), layout),
+                mapped_length(size, layout),
+            ) {
                 // mimalloc keeps a block that shrinks by less than half, which would make `shrink_to_fit` do nothing.
-                (None, None) if size >= layout.size() - layout.size() / 16 => MiMalloc.realloc(block, layout, size),
-                (Some(old), Some(new)) => {
-                    mremap(block.cast(), old, new, MremapFlags::MAYMOVE).map_or(ptr::null_mut(), |start| start.cast())
+                (None, None) if size >= layout.size() - layout.size() / 16 => {
+                    MiMalloc.realloc(block, layout, size)
                 }
+                (Some(old), Some(new)) => mremap(block.cast(), old, new, MremapFlags::MAYMOVE)
+                    .map_or(ptr::null_mut(), |start| start.cast()),
                 _ => {
                     let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
                     if !moved.is_null() {
@@ -91,6 +103,9 @@ mod tests {
         assert!(numbers.iter().copied().eq(0..3_000_000));
         numbers.truncate(10);
         numbers.shrink_to_fit();
-        assert!(numbers.into_iter().eq(0..10) && vec![0_u8; super::HUGE_PAGE].iter().all(|byte| *byte == 0));
+        assert!(
+            numbers.into_iter().eq(0..10)
+                && vec![0_u8; super::HUGE_PAGE].iter().all(|byte| *byte == 0)
+        );
     }
 }

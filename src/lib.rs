@@ -66,8 +66,12 @@ mod report;
 
 pub use dynoscope_schemas::row::Row;
 pub use dynoscope_schemas::{Address, Architecture, Counter, Counters, Members, table};
-pub use dynoscope_schemas::{Block, BlockCounts, Edge, EdgeKind, Edges, Evidence, Executions, Flow, Instruction};
-pub use dynoscope_schemas::{Blocks, DynoStats, Function, FunctionId, FunctionKind, FunctionState, Hits, Instructions};
+pub use dynoscope_schemas::{
+    Block, BlockCounts, Edge, EdgeKind, Edges, Evidence, Executions, Flow, Instruction,
+};
+pub use dynoscope_schemas::{
+    Blocks, DynoStats, Function, FunctionId, FunctionKind, FunctionState, Hits, Instructions,
+};
 pub use dynoscope_schemas::{BranchRecord, Endpoint, RecordKind};
 pub use dynoscope_systems::binary::{Binary, FunctionEntities};
 pub use dynoscope_systems::dyno::Totals;
@@ -82,17 +86,23 @@ pub use {arrow_array, arrow_schema, bevy_ecs};
 pub mod prelude {
     pub use bevy_ecs;
     pub use bevy_ecs::prelude::{
-        Commands, Component, Entity, IntoScheduleConfigs, Query, Res, ResMut, Resource, With, Without,
+        Commands, Component, Entity, IntoScheduleConfigs, Query, Res, ResMut, Resource, With,
+        Without,
     };
 
     pub use crate::{
-        Address, Analysis, Architecture, Binary, Block, BlockCounts, Blocks, BranchRecord, Counter, Counters,
+        Address, Analysis, Architecture, Binary, Block, BlockCounts, Blocks, BranchRecord, Counter,
+        Counters,
     };
     pub use crate::{
-        Diagnostics, DynoStats, Dynoscope, Edge, EdgeKind, Edges, Endpoint, Engine, Evidence, Executions, Flow,
+        Diagnostics, DynoStats, Dynoscope, Edge, EdgeKind, Edges, Endpoint, Engine, Evidence,
+        Executions, Flow,
     };
     pub use crate::{
-        Function, FunctionEntities, FunctionId, FunctionKind, FunctionState, Hits, Instruction, Instructions,
+        Function, FunctionEntities, FunctionId, FunctionKind, FunctionState, Hits, Instruction,
+        Instructions,
     };
-    pub use crate::{Operand, Plugin, ProfileFormat, RecordKind, Recording, Stage, Tables, Totals, table};
+    pub use crate::{
+        Operand, Plugin, ProfileFormat, RecordKind, Recording, Stage, Tables, Totals, table,
+    };
 }

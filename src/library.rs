@@ -44,14 +44,28 @@ impl Dynoscope {
     /// Makes the tables that `dynoscope analyze` writes, by name, in memory. Each has at least one batch.
     ///
     /// It prints nothing; warnings are rows of `diagnostics`. Work runs on rayon's global pool.
-    pub fn analyze(&self, Analysis(mut request): Analysis) -> Result<BTreeMap<String, Vec<RecordBatch>>, Error> {
+    pub fn analyze(
+        &self,
+        Analysis(mut request): Analysis,
+    ) -> Result<BTreeMap<String, Vec<RecordBatch>>, Error> {
         request.options.formats.clone_from(&self.formats);
-        let settings =
-            Settings { parquet: None, keeps_batches: true, icp: &icp::Options::DEFAULT, plugins: &self.plugins };
+        let settings = Settings {
+            parquet: None,
+            keeps_batches: true,
+            icp: &icp::Options::DEFAULT,
+            plugins: &self.plugins,
+        };
         let (output, _) = export::tables(&Run::open(&request, &|_| {})?, &settings, drop)?;
         let table = |name: String| {
             let (schema, batches) = output.batches(&name)?;
-            Some((name, if batches.is_empty() { vec![RecordBatch::new_empty(schema)] } else { batches }))
+            Some((
+                name,
+                if batches.is_empty() {
+                    vec![RecordBatch::new_empty(schema)]
+                } else {
+                    batches
+                },
+            ))
         };
         Ok(output.names().into_iter().filter_map(table).collect())
     }

@@ -41,7 +41,13 @@ impl Block {
     pub fn new(function: FunctionId, code: &[Instruction], range: Range<usize>) -> Self {
         let (address, last) = (code[range.start].address(), &code[range.end - 1]);
         let extent = (range.len() as u32 - 1) << 4 | u32::from(last.size());
-        Self { address, size: (last.end() - address) as u32, function, first_instruction: range.start as u32, extent }
+        Self {
+            address,
+            size: (last.end() - address) as u32,
+            function,
+            first_instruction: range.start as u32,
+            extent,
+        }
     }
 
     #[doc(hidden)]
@@ -93,7 +99,10 @@ labels! {
 
 /// How many instructions of each counted kind a stretch of code holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[expect(missing_docs, reason = "each field is named for the counter that it feeds")]
+#[expect(
+    missing_docs,
+    reason = "each field is named for the counter that it feeds"
+)]
 pub struct Mix {
     pub instructions: u32,
     pub loads: u32,
@@ -164,7 +173,13 @@ impl BlockCounts {
     /// A block that ran to its end each time.
     #[doc(hidden)]
     pub const fn whole(executions: i64, evidence: Evidence) -> Self {
-        Self { executions, completions: executions, taken: 0, mispredicts: 0, evidence }
+        Self {
+            executions,
+            completions: executions,
+            taken: 0,
+            mispredicts: 0,
+            evidence,
+        }
     }
 
     /// [`Self::executions`], or `None` if unknown.
@@ -200,10 +215,17 @@ impl Steps {
     }
 
     /// The count of the instruction at `instruction` in the function, which lies in the given block.
-    pub fn executions_at(&self, block: usize, counts: &BlockCounts, instruction: usize) -> Option<i64> {
+    pub fn executions_at(
+        &self,
+        block: usize,
+        counts: &BlockCounts,
+        instruction: usize,
+    ) -> Option<i64> {
         let steps = self.of_block(block);
         let passed = steps.partition_point(|step| step.instruction as usize <= instruction);
-        counts.known_executions().map(|first| steps[..passed].last().map_or(first, |step| step.executions))
+        counts
+            .known_executions()
+            .map(|first| steps[..passed].last().map_or(first, |step| step.executions))
     }
 }
 
@@ -247,7 +269,14 @@ pub struct Edge {
 impl Edge {
     #[doc(hidden)]
     pub const fn new(from: u32, to: u32, kind: EdgeKind) -> Self {
-        Self { from, to, kind, evidence: Evidence::Unknown, executions: 0, mispredicts: 0 }
+        Self {
+            from,
+            to,
+            kind,
+            evidence: Evidence::Unknown,
+            executions: 0,
+            mispredicts: 0,
+        }
     }
 }
 
@@ -259,7 +288,10 @@ impl Edges {
     /// The edges that leave the block at this position.
     pub fn leaving(&self, block: usize) -> &[Edge] {
         let start = self.0.partition_point(|edge| (edge.from as usize) < block);
-        let length = self.0[start..].iter().take_while(|edge| edge.from as usize == block).count();
+        let length = self.0[start..]
+            .iter()
+            .take_while(|edge| edge.from as usize == block)
+            .count();
         &self.0[start..start + length]
     }
 }

@@ -77,7 +77,9 @@ impl Counters {
 
     #[doc(hidden)]
     pub fn map(&self, change: impl Fn(Counter, i64) -> i64) -> Self {
-        Self(std::array::from_fn(|index| change(Counter::ALL[index], self.0[index])))
+        Self(std::array::from_fn(|index| {
+            change(Counter::ALL[index], self.0[index])
+        }))
     }
 }
 
@@ -92,7 +94,9 @@ impl Index<Counter> for Counters {
 
 impl AddAssign<&Self> for Counters {
     fn add_assign(&mut self, other: &Self) {
-        other.iter().for_each(|(counter, value)| self.add(counter, value));
+        other
+            .iter()
+            .for_each(|(counter, value)| self.add(counter, value));
     }
 }
 

@@ -52,7 +52,13 @@ pub struct Function {
 impl Function {
     #[doc(hidden)]
     pub const fn new(id: FunctionId, address: Address, size: u32, kind: FunctionKind) -> Self {
-        Self { id, address, size, kind, owner: id }
+        Self {
+            id,
+            address,
+            size,
+            kind,
+            owner: id,
+        }
     }
 
     /// The address just past it.
@@ -142,11 +148,15 @@ pub struct DynoStats {
 impl DynoStats {
     #[doc(hidden)]
     pub fn known(counters: Counters) -> Self {
-        Self { is_known: true, counters: (counters != Counters::ZERO).then(|| Box::new(counters)) }
+        Self {
+            is_known: true,
+            counters: (counters != Counters::ZERO).then(|| Box::new(counters)),
+        }
     }
 
     /// The counters, or `None` if the function's counts are unknown.
     pub fn get(&self) -> Option<&Counters> {
-        self.is_known.then(|| self.counters.as_deref().unwrap_or(&Counters::ZERO))
+        self.is_known
+            .then(|| self.counters.as_deref().unwrap_or(&Counters::ZERO))
     }
 }

@@ -37,7 +37,10 @@ impl Flow {
     /// Whether the next instruction can follow this one.
     #[inline]
     pub const fn continues(self) -> bool {
-        !matches!(self, Self::Jump | Self::IndirectJump | Self::Return | Self::Trap)
+        !matches!(
+            self,
+            Self::Jump | Self::IndirectJump | Self::Return | Self::Trap
+        )
     }
 
     /// Whether a basic block ends here.
@@ -83,10 +86,23 @@ impl Instruction {
     /// `named` is the branch target, or the address that [`Traits::REFERENCE`] speaks of.
     #[doc(hidden)]
     #[inline]
-    pub fn new(address: Address, size: u8, flow: Flow, traits: Traits, opcode: u16, named: Address) -> Self {
+    pub fn new(
+        address: Address,
+        size: u8,
+        flow: Flow,
+        traits: Traits,
+        opcode: u16,
+        named: Address,
+    ) -> Self {
         // x86 counts 32 bits from the instruction's end, so only from there does every target fit.
         let displacement = (named - (address + u64::from(size))) as i32;
-        Self { address, displacement, opcode, size_and_flow: size << 4 | flow as u8, traits }
+        Self {
+            address,
+            displacement,
+            opcode,
+            size_and_flow: size << 4 | flow as u8,
+            traits,
+        }
     }
 
     /// Where it starts.

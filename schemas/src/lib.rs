@@ -18,9 +18,13 @@ pub mod tables;
 pub mod values;
 
 pub use address::{Address, AddressSpace, Architecture, FileOffset, RuntimeAddress};
-pub use block::{Block, BlockCounts, Edge, EdgeKind, Edges, Evidence, Mix, Shape, Step, Steps, Terminator};
+pub use block::{
+    Block, BlockCounts, Edge, EdgeKind, Edges, Evidence, Mix, Shape, Step, Steps, Terminator,
+};
 pub use counters::{Counter, Counters};
-pub use function::{Blocks, DynoStats, Function, FunctionId, FunctionKind, FunctionState, Hits, Instructions};
+pub use function::{
+    Blocks, DynoStats, Function, FunctionId, FunctionKind, FunctionState, Hits, Instructions,
+};
 pub use instruction::{Executions, Flow, Instruction, Traits};
 pub use members::Members;
 pub use record::{Basis, BranchRecord, Endpoint, ProfileKind, RecordKind, RecordStatus, RunEntry};

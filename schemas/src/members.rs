@@ -36,7 +36,9 @@ impl Members {
     /// The members, in order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Entity> + Clone + '_ {
-        (self.first..self.first + self.in_range).filter_map(Entity::from_raw_u32).chain(self.scattered.iter().copied())
+        (self.first..self.first + self.in_range)
+            .filter_map(Entity::from_raw_u32)
+            .chain(self.scattered.iter().copied())
     }
 }
 
@@ -45,10 +47,17 @@ impl FromIterator<Entity> for Members {
         let mut entities = entities.into_iter().peekable();
         let first = entities.peek().map_or(0, |entity| entity.index_u32());
         let mut in_range = 0;
-        while entities.next_if(|entity| Entity::from_raw_u32(first + in_range) == Some(*entity)).is_some() {
+        while entities
+            .next_if(|entity| Entity::from_raw_u32(first + in_range) == Some(*entity))
+            .is_some()
+        {
             in_range += 1;
         }
-        Self { first, in_range, scattered: entities.collect() }
+        Self {
+            first,
+            in_range,
+            scattered: entities.collect(),
+        }
     }
 }
 
@@ -65,6 +74,9 @@ mod tests {
         let picked = [all[1], all[2], all[5], all[0]];
         let members: Members = picked.into_iter().collect();
         assert_eq!(members.iter().collect::<Vec<_>>(), picked);
-        assert_eq!((members.get(1), members.get(3), members.get(4)), (Some(all[2]), Some(all[0]), None));
+        assert_eq!(
+            (members.get(1), members.get(3), members.get(4)),
+            (Some(all[2]), Some(all[0]), None)
+        );
     }
 }

@@ -150,7 +150,21 @@ pub struct BranchRecord {
 
 impl BranchRecord {
     #[doc(hidden)]
-    pub const fn new(kind: RecordKind, basis: Basis, from: Endpoint, to: Endpoint, count: i64) -> Self {
-        Self { kind, from, to, count, mispredicts: 0, basis, entry: RunEntry::Inside }
+    pub const fn new(
+        kind: RecordKind,
+        basis: Basis,
+        from: Endpoint,
+        to: Endpoint,
+        count: i64,
+    ) -> Self {
+        Self {
+            kind,
+            from,
+            to,
+            count,
+            mispredicts: 0,
+            basis,
+            entry: RunEntry::Inside,
+        }
     }
 }

@@ -64,12 +64,21 @@ pub struct Rows<R> {
 impl<R: Row> Rows<R> {
     /// `declaration` is that of `R`.
     pub fn new(declaration: &Declaration) -> Self {
-        Self { columns: declaration.columns.iter().map(|_| Values::default()).collect(), row: PhantomData }
+        Self {
+            columns: declaration
+                .columns
+                .iter()
+                .map(|_| Values::default())
+                .collect(),
+            row: PhantomData,
+        }
     }
 
     /// Makes room for this many more rows.
     pub fn reserve(&mut self, rows: usize) {
-        self.columns.iter_mut().for_each(|column| column.words.reserve_exact(rows));
+        self.columns
+            .iter_mut()
+            .for_each(|column| column.words.reserve_exact(rows));
     }
 
     /// Adds a row.
@@ -112,17 +121,30 @@ pub struct Column {
 
 /// The columns that every table starts with.
 pub fn id_columns() -> [Column; 2] {
-    let text = |name, description| Column { name, description, data_type: DataType::Utf8, nullable: false };
+    let text = |name, description| Column {
+        name,
+        description,
+        data_type: DataType::Utf8,
+        nullable: false,
+    };
     [
         text("run_id", "A hash of the inputs of the run."),
-        text("binary_id", "The build id; a content hash if there is none, or if BOLT rewrote the file."),
+        text(
+            "binary_id",
+            "The build id; a content hash if there is none, or if BOLT rewrote the file.",
+        ),
     ]
 }
 
 /// A field type that becomes one or more columns.
 pub trait Cell {
     /// Appends its columns.
-    fn declare(name: &'static str, description: &'static str, nullable: bool, columns: &mut Vec<Column>);
+    fn declare(
+        name: &'static str,
+        description: &'static str,
+        nullable: bool,
+        columns: &mut Vec<Column>,
+    );
 
     /// Adds a cell to each of its columns, which it takes off the front. `None` is null.
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>);
@@ -131,8 +153,18 @@ pub trait Cell {
 macro_rules! cell {
     ($type:ty, $data_type:ident, |$value:ident, $column:ident| $word:expr) => {
         impl Cell for $type {
-            fn declare(name: &'static str, description: &'static str, nullable: bool, columns: &mut Vec<Column>) {
-                columns.push(Column { name, description, data_type: DataType::$data_type, nullable });
+            fn declare(
+                name: &'static str,
+                description: &'static str,
+                nullable: bool,
+                columns: &mut Vec<Column>,
+            ) {
+                columns.push(Column {
+                    name,
+                    description,
+                    data_type: DataType::$data_type,
+                    nullable,
+                });
             }
 
             #[inline]
@@ -172,7 +204,12 @@ impl<T: Cell> Cell for Option<T> {
 }
 
 impl<T: Cell> Cell for &T {
-    fn declare(name: &'static str, description: &'static str, nullable: bool, columns: &mut Vec<Column>) {
+    fn declare(
+        name: &'static str,
+        description: &'static str,
+        nullable: bool,
+        columns: &mut Vec<Column>,
+    ) {
         T::declare(name, description, nullable, columns);
     }
 
@@ -185,10 +222,14 @@ impl<T: Cell> Cell for &T {
 /// A column per counter.
 impl Cell for Counters {
     fn declare(_: &'static str, _: &'static str, nullable: bool, columns: &mut Vec<Column>) {
-        Counter::ALL.iter().for_each(|counter| i64::declare(counter.label(), counter.description(), nullable, columns));
+        Counter::ALL.iter().for_each(|counter| {
+            i64::declare(counter.label(), counter.description(), nullable, columns)
+        });
     }
 
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
-        Counter::ALL.iter().for_each(|counter| i64::push(value.map(|counters| &counters[*counter]), columns));
+        Counter::ALL
+            .iter()
+            .for_each(|counter| i64::push(value.map(|counters| &counters[*counter]), columns));
     }
 }

@@ -49,12 +49,17 @@ impl Values {
 
     pub(crate) fn intern(&mut self, text: &str) -> u64 {
         let hash = FxBuildHasher.hash_one(text);
-        let is_equal = |known: &(u64, u64)| known.0 == hash && text_at(&self.text, &self.ends, known.1) == text;
-        let entry = self.positions.entry(hash, is_equal, |known| known.0).or_insert_with(|| {
-            self.text.push_str(text);
-            self.ends.push(self.text.len());
-            (hash, self.ends.len() as u64 - 1)
-        });
+        let is_equal = |known: &(u64, u64)| {
+            known.0 == hash && text_at(&self.text, &self.ends, known.1) == text
+        };
+        let entry = self
+            .positions
+            .entry(hash, is_equal, |known| known.0)
+            .or_insert_with(|| {
+                self.text.push_str(text);
+                self.ends.push(self.text.len());
+                (hash, self.ends.len() as u64 - 1)
+            });
         entry.get().1
     }
 
@@ -62,8 +67,13 @@ impl Values {
     #[inline]
     pub(crate) fn intern_borrowed(&mut self, text: &str) -> u64 {
         let place = (text.as_ptr().addr(), text.len());
-        let slot = ((place.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
-        if self.recent.get(slot).is_none_or(|known| (known.0, known.1) != place) {
+        let slot =
+            ((place.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
+        if self
+            .recent
+            .get(slot)
+            .is_none_or(|known| (known.0, known.1) != place)
+        {
             self.remember(slot, text);
         }
         self.recent[slot].2
@@ -80,12 +90,18 @@ impl Values {
         match data_type {
             DataType::Utf8 => {
                 let text_of = |position: u64| text_at(&self.text, &self.ends, position);
-                let bytes = self.words.iter().map(|position| text_of(*position).len()).sum();
+                let bytes = self
+                    .words
+                    .iter()
+                    .map(|position| text_of(*position).len())
+                    .sum();
                 let mut builder = StringBuilder::with_capacity(self.rows(), bytes);
                 builder.extend(self.cells().map(|cell| cell.map(text_of)));
                 Arc::new(builder.finish())
             }
-            DataType::Boolean => Arc::new(BooleanArray::from_iter(self.cells().map(|cell| Some(cell? != 0)))),
+            DataType::Boolean => Arc::new(BooleanArray::from_iter(
+                self.cells().map(|cell| Some(cell? != 0)),
+            )),
             DataType::Float64 => self.numbers::<Float64Type>(f64::from_bits),
             DataType::Int32 => self.numbers::<Int32Type>(|word| word as i32),
             DataType::UInt32 => self.numbers::<UInt32Type>(|word| word as u32),
@@ -103,7 +119,13 @@ impl Values {
 
     fn cells(&self) -> impl Iterator<Item = Option<u64>> {
         let (mut words, mut nulls) = (self.words.iter().copied(), self.nulls.iter().peekable());
-        (0..self.rows()).map(move |row| if nulls.next_if_eq(&&row).is_some() { None } else { words.next() })
+        (0..self.rows()).map(move |row| {
+            if nulls.next_if_eq(&&row).is_some() {
+                None
+            } else {
+                words.next()
+            }
+        })
     }
 }
 

@@ -71,7 +71,9 @@ pub enum Command {
     )]
     Show(ShowArgs),
     /// Write any profile in one of BOLT's formats
-    #[command(after_help = "Example:\n  dynoscope convert ./app -p perf.data --to fdata -o app.fdata")]
+    #[command(
+        after_help = "Example:\n  dynoscope convert ./app -p perf.data --to fdata -o app.fdata"
+    )]
     Convert(ConvertArgs),
     /// Add profiles up into one file
     #[command(
@@ -84,7 +86,9 @@ pub enum Command {
     )]
     Record(RecordArgs),
     /// Compare two output folders
-    #[command(after_help = "Example:\n  dynoscope diff before after --fail-above instructions=2 --markdown")]
+    #[command(
+        after_help = "Example:\n  dynoscope diff before after --fail-above instructions=2 --markdown"
+    )]
     Diff(DiffArgs),
     /// Turn an output folder into one HTML file
     #[command(after_help = "Example:\n  dynoscope report out -o report.html")]
@@ -144,7 +148,12 @@ pub struct Matching {
 }
 
 impl Matching {
-    pub fn request(&self, binary: Option<&PathBuf>, profiles: &[PathBuf], console: &Console) -> Request {
+    pub fn request(
+        &self,
+        binary: Option<&PathBuf>,
+        profiles: &[PathBuf],
+        console: &Console,
+    ) -> Request {
         Request {
             binary: binary.map(Into::into),
             profiles: profiles.iter().map(Into::into).collect(),
@@ -175,7 +184,8 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn request(&self, console: &Console) -> Request {
-        self.matching.request(Some(&self.binary), &self.profile, console)
+        self.matching
+            .request(Some(&self.binary), &self.profile, console)
     }
 }
 
@@ -205,7 +215,12 @@ pub struct Destination {
 
 impl Destination {
     pub fn folder(output: PathBuf) -> Self {
-        Self { output, format: TableFormat::Parquet, plugin: Vec::new(), plugin_timeout: 0 }
+        Self {
+            output,
+            format: TableFormat::Parquet,
+            plugin: Vec::new(),
+            plugin_timeout: 0,
+        }
     }
 
     pub fn format(&self) -> Format {
@@ -394,8 +409,15 @@ pub struct SchemaArgs {
 
 /// BOLT's names for the counters work too.
 fn parse_counter(name: &str) -> Result<Counter, String> {
-    let known = || Counter::ALL.iter().map(|counter| counter.label()).collect::<Vec<_>>().join(", ");
-    let counter = Counter::from_label(&name.replace('-', "_")).or_else(|| bolt::text::counter_for_key(name));
+    let known = || {
+        Counter::ALL
+            .iter()
+            .map(|counter| counter.label())
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let counter =
+        Counter::from_label(&name.replace('-', "_")).or_else(|| bolt::text::counter_for_key(name));
     counter.ok_or_else(|| format!("the counters are {}", known()))
 }
 
@@ -404,9 +426,18 @@ fn parse_sort_key(name: &str) -> Result<Option<Counter>, String> {
 }
 
 fn parse_gate(text: &str) -> Result<(Counter, f64), String> {
-    let (name, percent) = text.split_once('=').ok_or("expected COUNTER=PERCENT, such as instructions=2")?;
-    let percent = percent.trim_end_matches('%').parse().ok().filter(|percent: &f64| percent.is_finite());
-    Ok((parse_counter(name)?, percent.ok_or("the part after = must be a number")?))
+    let (name, percent) = text
+        .split_once('=')
+        .ok_or("expected COUNTER=PERCENT, such as instructions=2")?;
+    let percent = percent
+        .trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|percent: &f64| percent.is_finite());
+    Ok((
+        parse_counter(name)?,
+        percent.ok_or("the part after = must be a number")?,
+    ))
 }
 
 #[cfg(test)]
@@ -421,15 +452,21 @@ mod tests {
         let mut present = Vec::new();
         for subcommand in command.get_subcommands() {
             for argument in subcommand.get_arguments() {
-                let long = argument.get_long().into_iter().chain(argument.get_all_aliases().unwrap_or_default());
-                let names =
-                    long.map(|name| format!("--{name}")).chain(argument.get_short().map(|letter| format!("-{letter}")));
+                let long = argument
+                    .get_long()
+                    .into_iter()
+                    .chain(argument.get_all_aliases().unwrap_or_default());
+                let names = long
+                    .map(|name| format!("--{name}"))
+                    .chain(argument.get_short().map(|letter| format!("-{letter}")));
                 present.extend(names.map(|name| format!("{} {name}", subcommand.get_name())));
             }
         }
         let released = include_str!("released.txt").lines().flat_map(|line| {
             let (command, flags) = line.split_once(' ').unwrap();
-            flags.split(' ').map(move |flag| format!("{command} {flag}"))
+            flags
+                .split(' ')
+                .map(move |flag| format!("{command} {flag}"))
         });
         let (kept, removed): (Vec<_>, Vec<_>) = released.partition(|flag| present.contains(flag));
         assert_eq!(removed, [] as [&str; 0]);

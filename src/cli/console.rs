@@ -16,7 +16,9 @@ use crate::Dynoscope;
 use crate::render::{self, clean};
 
 /// Reading, the engine's stages, and writing.
-const PHASES: [&str; 8] = ["read", "load", "decode", "attach", "infer", "analyze", "export", "write"];
+const PHASES: [&str; 8] = [
+    "read", "load", "decode", "attach", "infer", "analyze", "export", "write",
+];
 
 pub struct Console {
     pub extensions: Dynoscope,
@@ -29,8 +31,14 @@ impl Console {
     pub fn new(extensions: Dynoscope, json: bool) -> Self {
         let style = ProgressStyle::with_template("{spinner} [{bar:24}] {msg} {elapsed}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::with_draw_target(Some(PHASES.len() as u64), ProgressDrawTarget::hidden());
-        Self { extensions, json, bar: bar.with_style(style.progress_chars("=> ")), phases: Mutex::default() }
+        let bar =
+            ProgressBar::with_draw_target(Some(PHASES.len() as u64), ProgressDrawTarget::hidden());
+        Self {
+            extensions,
+            json,
+            bar: bar.with_style(style.progress_chars("=> ")),
+            phases: Mutex::default(),
+        }
     }
 
     /// Marks the start of a phase. The bar appears only once the work has proved long.
@@ -49,7 +57,8 @@ impl Console {
             });
         }
         phases.push((name, Instant::now()));
-        self.bar.set_position(PHASES.iter().position(|phase| *phase == name).unwrap_or(0) as u64);
+        self.bar
+            .set_position(PHASES.iter().position(|phase| *phase == name).unwrap_or(0) as u64);
         self.bar.set_message(name);
     }
 
@@ -74,13 +83,20 @@ impl Console {
     pub fn print(&self, text: &str) -> Result<()> {
         self.bar.finish_and_clear();
         let mut out = anstream::stdout().lock();
-        out.write_all(text.as_bytes()).and_then(|()| out.flush()).context("cannot write to standard output")
+        out.write_all(text.as_bytes())
+            .and_then(|()| out.flush())
+            .context("cannot write to standard output")
     }
 
     pub fn print_json(&self, value: &impl serde::Serialize) -> Result<()> {
         // JSON allows the C1 controls raw, but a terminal would act on them.
-        let escape =
-            |it: char| if it.is_control() && it > '~' { format!("\\u{:04x}", u32::from(it)) } else { it.to_string() };
+        let escape = |it: char| {
+            if it.is_control() && it > '~' {
+                format!("\\u{:04x}", u32::from(it))
+            } else {
+                it.to_string()
+            }
+        };
         let text = serde_json::to_string_pretty(value)? + "\n";
         self.print(&if text.chars().any(|it| it.is_control() && it > '~') {
             text.chars().map(escape).collect()
@@ -91,11 +107,16 @@ impl Console {
 
     /// Text for standard error. If even that is closed, there is nobody left to tell.
     pub fn say(&self, text: &str) {
-        self.bar.suspend(|| drop(anstream::stderr().write_all(text.as_bytes())));
+        self.bar
+            .suspend(|| drop(anstream::stderr().write_all(text.as_bytes())));
     }
 
     pub fn warn(&self, message: &str) {
-        self.say(&format!("{} {}\n", render::paint(render::WARNING, "warning:"), clean(message)));
+        self.say(&format!(
+            "{} {}\n",
+            render::paint(render::WARNING, "warning:"),
+            clean(message)
+        ));
     }
 
     pub fn error(&self, message: &str) {
@@ -107,18 +128,35 @@ impl Console {
     }
 
     pub fn warn_of(&self, diagnostics: &[Diagnostic]) {
-        diagnostics.iter().filter(|it| it.severity == Severity::Warning).for_each(|it| self.warn(&it.message));
+        diagnostics
+            .iter()
+            .filter(|it| it.severity == Severity::Warning)
+            .for_each(|it| self.warn(&it.message));
     }
 
     pub fn finish(&self, shows_timings: bool) {
         self.bar.finish_and_clear();
-        let (phases, now) = (self.phases.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-        let spans = || phases.iter().zip(phases.iter().skip(1).map(|(_, start)| *start).chain([now]));
-        for name in PHASES.into_iter().chain(["total"]).filter(|_| shows_timings) {
+        let (phases, now) = (
+            self.phases.lock().unwrap_or_else(PoisonError::into_inner),
+            Instant::now(),
+        );
+        let spans = || {
+            phases
+                .iter()
+                .zip(phases.iter().skip(1).map(|(_, start)| *start).chain([now]))
+        };
+        for name in PHASES
+            .into_iter()
+            .chain(["total"])
+            .filter(|_| shows_timings)
+        {
             let own = spans().filter(|((phase, _), _)| name == "total" || *phase == name);
             self.say(&format!(
                 "{name:<8} {:>8.1} ms\n",
-                own.map(|((_, start), end)| end - *start).sum::<Duration>().as_secs_f64() * 1e3
+                own.map(|((_, start), end)| end - *start)
+                    .sum::<Duration>()
+                    .as_secs_f64()
+                    * 1e3
             ));
         }
     }

@@ -15,12 +15,21 @@ enum Kinds {
 
 /// LLVM's switches take an optional `=true`, `=false`, `=1` or `=0`.
 fn switch(argument: clap::Arg) -> clap::Arg {
-    if !matches!(argument.get_action(), ArgAction::SetTrue) || !argument.get_id().as_str().starts_with("icp_") {
+    if !matches!(argument.get_action(), ArgAction::SetTrue)
+        || !argument.get_id().as_str().starts_with("icp_")
+    {
         return argument;
     }
     let parser = clap::builder::BoolishValueParser::new();
-    let argument = argument.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true");
-    argument.value_parser(parser).value_name("BOOL").hide_possible_values(true)
+    let argument = argument
+        .action(ArgAction::Set)
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_missing_value("true");
+    argument
+        .value_parser(parser)
+        .value_name("BOOL")
+        .hide_possible_values(true)
 }
 
 #[derive(Args)]
@@ -34,16 +43,35 @@ pub struct IcpOptions {
     #[arg(long, alias = "indirect-call-promotion-topn", value_name = "N", default_value_t = DEFAULT.top_n)]
     icp_topn: u32,
     /// If not 0, replaces --icp-topn for calls
-    #[arg(long, alias = "indirect-call-promotion-calls-topn", value_name = "N", default_value_t = 0)]
+    #[arg(
+        long,
+        alias = "indirect-call-promotion-calls-topn",
+        value_name = "N",
+        default_value_t = 0
+    )]
     icp_calls_topn: u32,
     /// If not 0, replaces --icp-topn for jump tables
-    #[arg(long, alias = "indirect-call-promotion-jump-tables-topn", value_name = "N", default_value_t = 0)]
+    #[arg(
+        long,
+        alias = "indirect-call-promotion-jump-tables-topn",
+        value_name = "N",
+        default_value_t = 0
+    )]
     icp_jt_topn: u32,
     /// Choose targets by their mispredictions instead of their frequency
-    #[arg(long, alias = "indirect-call-promotion-use-mispredicts", default_value_t = false)]
+    #[arg(
+        long,
+        alias = "indirect-call-promotion-use-mispredicts",
+        default_value_t = false
+    )]
     icp_use_mp: bool,
     /// The least share of a site's transfers that the promoted targets mispredict
-    #[arg(long, alias = "indirect-call-promotion-mispredict-threshold", value_name = "PERCENT", default_value_t = 0)]
+    #[arg(
+        long,
+        alias = "indirect-call-promotion-mispredict-threshold",
+        value_name = "PERCENT",
+        default_value_t = 0
+    )]
     icp_mp_threshold: u32,
     /// The least share of a call's transfers that a target takes
     #[arg(long, value_name = "PERCENT", default_value_t = DEFAULT.calls_total_threshold)]

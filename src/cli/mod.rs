@@ -22,7 +22,11 @@ pub fn main(extensions: Dynoscope) -> ExitCode {
     console.finish(cli.timings);
     match outcome {
         Ok(status) => status,
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+        {
             ExitCode::SUCCESS
         }
         Err(error) => {

@@ -15,10 +15,24 @@ use crate::render::summary::{self, Summary};
 use crate::render::{clean, shell_word};
 
 pub fn run(args: &AnalyzeArgs, console: &Console) -> Result<ExitCode> {
-    let request = Request { all: args.all, ..args.matching.request(args.binary.as_ref(), &args.profile, console) };
-    let outcome = analyze(&request, Some(&args.destination), &args.icp.options(), console)?;
+    let request = Request {
+        all: args.all,
+        ..args
+            .matching
+            .request(args.binary.as_ref(), &args.profile, console)
+    };
+    let outcome = analyze(
+        &request,
+        Some(&args.destination),
+        &args.icp.options(),
+        console,
+    )?;
     outcome.print(console)?;
-    Ok(if outcome.has_failed_plugin { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if outcome.has_failed_plugin {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 pub struct Outcome {
@@ -30,7 +44,11 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn print(&self, console: &Console) -> Result<()> {
-        if console.json { console.print_json(&self.json) } else { console.print(&self.text) }
+        if console.json {
+            console.print_json(&self.json)
+        } else {
+            console.print(&self.text)
+        }
     }
 }
 
@@ -41,10 +59,15 @@ pub fn analyze(
     icp: &icp::Options,
     console: &Console,
 ) -> Result<Outcome> {
-    destination.map(|it| folder::check(&it.output, it.format())).transpose()?;
+    destination
+        .map(|it| folder::check(&it.output, it.format()))
+        .transpose()?;
     let settings = Settings {
-        parquet: destination.filter(|it| it.format() == Format::Parquet).map(|it| &*it.output),
-        keeps_batches: destination.is_some_and(|it| it.format() == Format::Arrow || !it.plugin.is_empty()),
+        parquet: destination
+            .filter(|it| it.format() == Format::Parquet)
+            .map(|it| &*it.output),
+        keeps_batches: destination
+            .is_some_and(|it| it.format() == Format::Arrow || !it.plugin.is_empty()),
         icp,
         plugins: &console.extensions.plugins,
     };
@@ -61,20 +84,37 @@ pub fn analyze(
     console.phase("write");
     console.warn_of(&diagnostics);
     let json = json!({"run_id": output.run_id(), "binaries": summary::json(&summaries)});
-    let mut outcome = Outcome { text: summary::text(&mut summaries), json, has_failed_plugin: false };
-    let Some(destination) = destination else { return Ok(outcome) };
+    let mut outcome = Outcome {
+        text: summary::text(&mut summaries),
+        json,
+        has_failed_plugin: false,
+    };
+    let Some(destination) = destination else {
+        return Ok(outcome);
+    };
     for command in &destination.plugin {
-        let (timeout, only_binary) =
-            (Duration::from_secs(destination.plugin_timeout.into()), binaries.first().filter(|_| binaries.len() == 1));
-        if let Err(error) = external::run(command, timeout, &output, only_binary.map(|binary| binary.id())) {
+        let (timeout, only_binary) = (
+            Duration::from_secs(destination.plugin_timeout.into()),
+            binaries.first().filter(|_| binaries.len() == 1),
+        );
+        if let Err(error) = external::run(
+            command,
+            timeout,
+            &output,
+            only_binary.map(|binary| binary.id()),
+        ) {
             console.error(&error.to_string());
             outcome.has_failed_plugin = true;
         }
     }
     let (names, path) = (output.names(), destination.output.to_string_lossy());
     folder::publish(&output, &destination.output, destination.format())?;
-    outcome.text +=
-        &format!("\nWrote {} tables to {}. Next: dynoscope report {}\n", names.len(), clean(&path), shell_word(&path));
+    outcome.text += &format!(
+        "\nWrote {} tables to {}. Next: dynoscope report {}\n",
+        names.len(),
+        clean(&path),
+        shell_word(&path)
+    );
     (outcome.json["output"], outcome.json["tables"]) = (json!(path), json!(names));
     Ok(outcome)
 }

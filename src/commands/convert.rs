@@ -30,7 +30,12 @@ pub fn run(args: &ConvertArgs, console: &Console) -> Result<()> {
     let bound = world.resource::<Inputs>().bound.clone();
     match args.to {
         BoltFormat::Fdata => write(&args.output, "fdata", convert::contents(world), console),
-        BoltFormat::Preagg => write(&args.output, "preagg", profile::to_preagg(world, bound.profile.event()), console),
+        BoltFormat::Preagg => write(
+            &args.output,
+            "preagg",
+            profile::to_preagg(world, bound.profile.event()),
+            console,
+        ),
     }
 }
 
@@ -43,23 +48,39 @@ pub fn merge(args: &MergeArgs, console: &Console) -> Result<()> {
     write(&args.output, merged.format, merged.contents, console)
 }
 
-pub fn refuse_overwriting<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Input>) -> Result<()> {
+pub fn refuse_overwriting<'a>(
+    output: &Path,
+    mut inputs: impl Iterator<Item = &'a Input>,
+) -> Result<()> {
     if output.canonicalize().is_ok_and(|output| {
-        output.is_file() && inputs.any(|input| input.path.canonicalize().is_ok_and(|it| it == output))
+        output.is_file()
+            && inputs.any(|input| input.path.canonicalize().is_ok_and(|it| it == output))
     }) {
-        bail!("{}: this is one of the inputs; choose another file to write", output.display());
+        bail!(
+            "{}: this is one of the inputs; choose another file to write",
+            output.display()
+        );
     }
     Ok(())
 }
 
 fn write(path: &Path, format: &str, contents: Contents, console: &Console) -> Result<()> {
     let mut bytes = 0;
-    write_file(path, |file| contents(&mut Counting { file, bytes: &mut bytes }))?;
+    write_file(path, |file| {
+        contents(&mut Counting {
+            file,
+            bytes: &mut bytes,
+        })
+    })?;
     let path = path.to_string_lossy();
     if console.json {
         return console.print_json(&json!({"output": path, "format": format, "bytes": bytes}));
     }
-    console.say(&format!("Wrote {} bytes of {format} to {}\n", number(bytes), clean(&path)));
+    console.say(&format!(
+        "Wrote {} bytes of {format} to {}\n",
+        number(bytes),
+        clean(&path)
+    ));
     Ok(())
 }
 
@@ -71,7 +92,9 @@ struct Counting<'a> {
 
 impl Write for Counting<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|written| *self.bytes += written)
+        self.file
+            .write(bytes)
+            .inspect(|written| *self.bytes += written)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -11,7 +11,10 @@ use crate::cli::args::{DemoArgs, Destination};
 
 pub fn run(args: &DemoArgs, console: &Console) -> Result<()> {
     let request = Request {
-        binary: Some(Input { path: "shapes".into(), contents: Some(include_bytes!("../demo/shapes")[..].into()) }),
+        binary: Some(Input {
+            path: "shapes".into(),
+            contents: Some(include_bytes!("../demo/shapes")[..].into()),
+        }),
         profiles: vec![Input {
             path: "shapes.preagg".into(),
             contents: Some(include_bytes!("../demo/shapes.preagg")[..].into()),
@@ -19,5 +22,11 @@ pub fn run(args: &DemoArgs, console: &Console) -> Result<()> {
         ..Request::default()
     };
     let destination = args.output.clone().map(Destination::folder);
-    analyze(&request, destination.as_ref(), &icp::Options::DEFAULT, console)?.print(console)
+    analyze(
+        &request,
+        destination.as_ref(),
+        &icp::Options::DEFAULT,
+        console,
+    )?
+    .print(console)
 }

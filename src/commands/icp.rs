@@ -18,7 +18,8 @@ use crate::cli::Console;
 use crate::cli::args::IcpArgs;
 use crate::render::quality::ProfileQuality;
 use crate::render::{
-    FAINT, GOOD, HEADING, Table, WARNING, change, clean, counters_json, number, paint, percent, shell_word,
+    FAINT, GOOD, HEADING, Table, WARNING, change, clean, counters_json, number, paint, percent,
+    shell_word,
 };
 
 /// Targets listed at a site beyond those promoted.
@@ -27,14 +28,19 @@ const OTHER_TARGETS: usize = 3;
 pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
     let options = args.icp.options();
     let world = &*console.analyze(&args.inputs.request(console), |engine, _| {
-        engine.insert_resource(options.clone()).require(bolt::icp::plugin);
+        engine
+            .insert_resource(options.clone())
+            .require(bolt::icp::plugin);
         if !args.bolt {
             engine.require(icp::plugin);
         }
         Ok(())
     })?;
-    let (binary, profile, bolt_sites) =
-        (world.resource::<Binary>(), &world.resource::<Inputs>().bound.profile, world.resource::<BoltSites>());
+    let (binary, profile, bolt_sites) = (
+        world.resource::<Binary>(),
+        &world.resource::<Inputs>().bound.profile,
+        world.resource::<BoltSites>(),
+    );
     if profile.declared_kind() == Some(ProfileKind::PlainSamples) {
         bail!(
             "{}: it holds plain samples, and promotion needs branch records; record with `perf record -b`, or with `dynoscope record --exact --keep DIR`",
@@ -53,15 +59,28 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
             );
         }
         let (sites, after) = bolt_sites.outcome(binary, view, &options);
-        let sites: Value = sites.iter().map(|(site, decision)| site_json(binary, site, decision, &options)).collect();
+        let sites: Value = sites
+            .iter()
+            .map(|(site, decision)| site_json(binary, site, decision, &options))
+            .collect();
         return console.print_json(&json!({"view": "bolt", "sites": sites, "before": counters_json(&view.totals), "after": counters_json(&after)}));
     }
     let plan = world.resource::<Plan>();
-    let possible = plan.sites.iter().filter(|it| it.decision.is_promoted() && it.bolt_obstacle.is_none());
-    let advice = bolt_sites.advise(binary, &possible.map(|it| it.site.address).collect::<Vec<_>>(), &options);
+    let possible = plan
+        .sites
+        .iter()
+        .filter(|it| it.decision.is_promoted() && it.bolt_obstacle.is_none());
+    let advice = bolt_sites.advise(
+        binary,
+        &possible.map(|it| it.site.address).collect::<Vec<_>>(),
+        &options,
+    );
     if !console.json {
-        return console
-            .print(&(sites_text(world, &options, args.top) + &summary_text(world) + &advice_text(world, &advice)));
+        return console.print(
+            &(sites_text(world, &options, args.top)
+                + &summary_text(world)
+                + &advice_text(world, &advice)),
+        );
     }
     let site = |it: &PlannedSite| {
         let mut site = site_json(binary, &it.site, &it.decision, &options);
@@ -82,7 +101,10 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
 
 fn obstacle<'a>(planned: &'a PlannedSite, advice: &Advice) -> Option<&'a str> {
     let is_missed = advice.missed.contains(&planned.site.address);
-    planned.bolt_obstacle.as_deref().or(is_missed.then_some("BOLT's rules reject it on BOLT's own counts"))
+    planned
+        .bolt_obstacle
+        .as_deref()
+        .or(is_missed.then_some("BOLT's rules reject it on BOLT's own counts"))
 }
 
 /// A function's name, with the offset if the address is inside it.
@@ -90,9 +112,15 @@ fn place(binary: &Binary, address: Option<Address>) -> String {
     match address.map(|address| (address, binary.function_at(address))) {
         None => "[outside the binary]".to_owned(),
         Some((address, None)) => address.to_string(),
-        Some((address, Some(function))) if address == function.address => binary.demangled(function.id).into_owned(),
+        Some((address, Some(function))) if address == function.address => {
+            binary.demangled(function.id).into_owned()
+        }
         Some((address, Some(function))) => {
-            format!("{}+{:#x}", binary.demangled(function.id), address - function.address)
+            format!(
+                "{}+{:#x}",
+                binary.demangled(function.id),
+                address - function.address
+            )
         }
     }
 }
@@ -113,53 +141,129 @@ fn site_json(binary: &Binary, site: &Site, decision: &Decision, options: &Option
 
 fn sites_text(world: &World, options: &Options, top: usize) -> String {
     let (binary, sites) = (world.resource::<Binary>(), &world.resource::<Plan>().sites);
-    let (promoted, rejected) = sites.split_at(sites.partition_point(|it| it.decision.is_promoted()));
+    let (promoted, rejected) =
+        sites.split_at(sites.partition_point(|it| it.decision.is_promoted()));
     let top = if top == 0 { usize::MAX } else { top };
-    let shown: Vec<_> = promoted.iter().take(top).chain(rejected.iter().take(top)).collect();
+    let shown: Vec<_> = promoted
+        .iter()
+        .take(top)
+        .chain(rejected.iter().take(top))
+        .collect();
     let mut functions: Vec<_> = shown.iter().map(|it| (it.site.function, true)).collect();
     functions.sort_unstable();
     functions.dedup();
-    let (sources, mut out) =
-        (Sources::resolve(binary, &functions, &Diagnostics::default()), ProfileQuality::of(world).describe());
-    for PlannedSite { site, decision, bolt_obstacle } in &shown {
-        let verdict = if decision.is_promoted() { paint(GOOD, "promote") } else { paint(WARNING, "reject ") };
-        let frame = sources.of(site.function).and_then(|lines| lines.site(site.address));
-        let line =
-            frame.map(|frame| format!(" at {}:{}", clean(&frame.file), frame.line.unwrap_or(0))).unwrap_or_default();
-        let (kind, name) = (site.kind.label().replace('_', " "), place(binary, Some(site.address)));
-        out += &format!("\n{verdict} {kind} in {}{}\n", paint(HEADING, &clean(&name)), paint(FAINT, &line));
-        let load = if decision.eliminates_load { "; guards test the vtable" } else { "" };
-        out += &format!("        {} transfers; {}{load}\n", number(site.total()), decision.explain(site, options));
-        out.extend(bolt_obstacle.as_ref().map(|obstacle| format!("        {}\n", paint(FAINT, obstacle))));
+    let (sources, mut out) = (
+        Sources::resolve(binary, &functions, &Diagnostics::default()),
+        ProfileQuality::of(world).describe(),
+    );
+    for PlannedSite {
+        site,
+        decision,
+        bolt_obstacle,
+    } in &shown
+    {
+        let verdict = if decision.is_promoted() {
+            paint(GOOD, "promote")
+        } else {
+            paint(WARNING, "reject ")
+        };
+        let frame = sources
+            .of(site.function)
+            .and_then(|lines| lines.site(site.address));
+        let line = frame
+            .map(|frame| format!(" at {}:{}", clean(&frame.file), frame.line.unwrap_or(0)))
+            .unwrap_or_default();
+        let (kind, name) = (
+            site.kind.label().replace('_', " "),
+            place(binary, Some(site.address)),
+        );
+        out += &format!(
+            "\n{verdict} {kind} in {}{}\n",
+            paint(HEADING, &clean(&name)),
+            paint(FAINT, &line)
+        );
+        let load = if decision.eliminates_load {
+            "; guards test the vtable"
+        } else {
+            ""
+        };
+        out += &format!(
+            "        {} transfers; {}{load}\n",
+            number(site.total()),
+            decision.explain(site, options)
+        );
+        out.extend(
+            bolt_obstacle
+                .as_ref()
+                .map(|obstacle| format!("        {}\n", paint(FAINT, obstacle))),
+        );
         let row = |(rank, target): (usize, &icp::Target)| {
-            let mark = if rank < decision.promoted { "     +" } else { "      " }.to_owned();
+            let mark = if rank < decision.promoted {
+                "     +"
+            } else {
+                "      "
+            }
+            .to_owned();
             let missed = format!("{} mispredicted", percent(target.mispredicts, site.total()));
-            [mark, number(target.count), percent(target.count, site.total()), missed, place(binary, target.address)]
+            [
+                mark,
+                number(target.count),
+                percent(target.count, site.total()),
+                missed,
+                place(binary, target.address),
+            ]
         };
         let listed = decision.promoted + OTHER_TARGETS;
         out += &Table::new(&["", "", "", "", "<"])
             .with_rows(decision.targets.iter().enumerate().take(listed).map(row))
             .to_string();
-        out.extend(
-            (decision.targets.len() > listed)
-                .then(|| format!("          and {}\n", plural(decision.targets.len() - listed, "other target"))),
-        );
+        out.extend((decision.targets.len() > listed).then(|| {
+            format!(
+                "          and {}\n",
+                plural(decision.targets.len() - listed, "other target")
+            )
+        }));
     }
-    out.extend(
-        (sites.len() > shown.len())
-            .then(|| format!("\n{} not shown; --top 0 lists all.\n", plural(sites.len() - shown.len(), "site"))),
-    );
+    out.extend((sites.len() > shown.len()).then(|| {
+        format!(
+            "\n{} not shown; --top 0 lists all.\n",
+            plural(sites.len() - shown.len(), "site")
+        )
+    }));
     out
 }
 
 fn summary_text(world: &World) -> String {
-    let (plan, before, mut out) = (world.resource::<Plan>(), world.resource::<Totals>(), String::from("\n"));
-    let mut table = Table::new(&["<kind", "sites", "promoted", "transfers", "made direct", "share"]);
+    let (plan, before, mut out) = (
+        world.resource::<Plan>(),
+        world.resource::<Totals>(),
+        String::from("\n"),
+    );
+    let mut table = Table::new(&[
+        "<kind",
+        "sites",
+        "promoted",
+        "transfers",
+        "made direct",
+        "share",
+    ]);
     for kind in [SiteKind::Call, SiteKind::TailCall, SiteKind::JumpTable] {
-        let sites: Vec<_> = plan.sites.iter().filter(|it| it.site.kind == kind).collect();
-        let sum = |amount: fn(&PlannedSite) -> i64| sites.iter().map(|it| amount(it)).fold(0, i64::saturating_add);
-        let (promoted, all, saved) =
-            (sum(|it| it.decision.is_promoted().into()), sum(|it| it.site.total()), sum(|it| it.decision.saved()));
+        let sites: Vec<_> = plan
+            .sites
+            .iter()
+            .filter(|it| it.site.kind == kind)
+            .collect();
+        let sum = |amount: fn(&PlannedSite) -> i64| {
+            sites
+                .iter()
+                .map(|it| amount(it))
+                .fold(0, i64::saturating_add)
+        };
+        let (promoted, all, saved) = (
+            sum(|it| it.decision.is_promoted().into()),
+            sum(|it| it.site.total()),
+            sum(|it| it.decision.saved()),
+        );
         table.row([
             kind.label().replace('_', " "),
             number(sites.len()),
@@ -170,9 +274,17 @@ fn summary_text(world: &World) -> String {
         ]);
     }
     let rows = before.iter().map(|(counter, old)| {
-        [counter.label().to_owned(), number(old), number(plan.after[counter]), change(old, plan.after[counter])]
+        [
+            counter.label().to_owned(),
+            number(old),
+            number(plan.after[counter]),
+            change(old, plan.after[counter]),
+        ]
     });
-    out += &format!("{table}\n{}", Table::new(&["<counter", "before", "after", "change"]).with_rows(rows));
+    out += &format!(
+        "{table}\n{}",
+        Table::new(&["<counter", "before", "after", "change"]).with_rows(rows)
+    );
     out
 }
 
@@ -185,10 +297,25 @@ fn advice_text(world: &World, advice: &Advice) -> String {
         "\nllvm-bolt can apply none of this plan.\n".to_owned()
     } else {
         let sources = &world.resource::<Inputs>().bound.profile.sources;
-        let (path, is_fdata) = (binary.path().to_string_lossy(), sources.len() == 1 && sources[0].format == "fdata");
-        let profile = if is_fdata { sources[0].path.clone() } else { format!("{path}.fdata") };
-        let command =
-            |words: Vec<&str>| format!("  {}\n", words.into_iter().map(shell_word).collect::<Vec<_>>().join(" "));
+        let (path, is_fdata) = (
+            binary.path().to_string_lossy(),
+            sources.len() == 1 && sources[0].format == "fdata",
+        );
+        let profile = if is_fdata {
+            sources[0].path.clone()
+        } else {
+            format!("{path}.fdata")
+        };
+        let command = |words: Vec<&str>| {
+            format!(
+                "  {}\n",
+                words
+                    .into_iter()
+                    .map(shell_word)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            )
+        };
         let inputs = sources.iter().flat_map(|source| ["-p", &source.path]);
         let convert = command(
             ["dynoscope", "convert", &path]
@@ -213,7 +340,11 @@ fn advice_text(world: &World, advice: &Advice) -> String {
     out.extend(advice.caveat.map(|caveat| paint(WARNING, caveat) + "\n"));
     let blocked: Vec<_> = promoted()
         .filter_map(|it| {
-            Some([number(it.decision.saved()), place(binary, Some(it.site.address)), obstacle(it, advice)?.to_owned()])
+            Some([
+                number(it.decision.saved()),
+                place(binary, Some(it.site.address)),
+                obstacle(it, advice)?.to_owned(),
+            ])
         })
         .collect();
     if !blocked.is_empty() {
@@ -224,7 +355,11 @@ fn advice_text(world: &World, advice: &Advice) -> String {
         );
     }
     if !advice.extra.is_empty() {
-        let places: Vec<_> = advice.extra.iter().map(|address| place(binary, Some(*address))).collect();
+        let places: Vec<_> = advice
+            .extra
+            .iter()
+            .map(|address| place(binary, Some(*address)))
+            .collect();
         let names = dynoscope_systems::diagnostics::some_of(places.iter());
         out += &format!(
             "\nllvm-bolt will also promote {} outside the plan: {}\n",

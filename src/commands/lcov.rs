@@ -7,7 +7,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use bevy_ecs::world::World;
-use dynoscope_schemas::{Block, BlockCounts, Blocks, Function, FunctionState, Hits, Shape, Steps, Terminator};
+use dynoscope_schemas::{
+    Block, BlockCounts, Blocks, Function, FunctionState, Hits, Shape, Steps, Terminator,
+};
 use dynoscope_systems::binary::{Binary, FunctionEntities};
 use dynoscope_systems::cfg::Code;
 use dynoscope_systems::count::Quality;
@@ -27,9 +29,19 @@ struct FileCoverage {
     branches: BTreeMap<u32, Vec<[i64; 2]>>,
 }
 
-pub fn write(path: &Path, world: &World, is_wanted: &dyn Fn(&Function) -> bool, console: &Console) -> Result<()> {
+pub fn write(
+    path: &Path,
+    world: &World,
+    is_wanted: &dyn Fn(&Function) -> bool,
+    console: &Console,
+) -> Result<()> {
     let (binary, mut files) = (world.resource::<Binary>(), BTreeMap::new());
-    for (id, lines) in world.resource::<Sources>().all().iter().filter(|(id, _)| is_wanted(binary.function(*id))) {
+    for (id, lines) in world
+        .resource::<Sources>()
+        .all()
+        .iter()
+        .filter(|(id, _)| is_wanted(binary.function(*id)))
+    {
         add_function(world, binary.function(*id), lines, &mut files);
     }
     if files.is_empty() {
@@ -39,16 +51,25 @@ pub fn write(path: &Path, world: &World, is_wanted: &dyn Fn(&Function) -> bool, 
         );
     }
     // genhtml stops at a source that it cannot open. If none is here, the file is meant for another machine.
-    let absent: Vec<&str> = files.keys().copied().filter(|file| !Path::new(file).is_file()).collect();
+    let absent: Vec<&str> = files
+        .keys()
+        .copied()
+        .filter(|file| !Path::new(file).is_file())
+        .collect();
     if !absent.is_empty() && absent.len() < files.len() {
-        console.warn(&format!("coverage leaves out sources that are not on this machine: {}", some_of(absent.iter())));
+        console.warn(&format!(
+            "coverage leaves out sources that are not on this machine: {}",
+            some_of(absent.iter())
+        ));
         files.retain(|file, _| absent.binary_search(file).is_err());
     }
     if world.resource::<Quality>().is_estimated() {
         console.warn("the profile is sampled, so coverage counts are estimates and 0 means only not seen; `record --exact` counts everything");
     }
     let mut out = String::new();
-    files.iter().try_for_each(|(file, coverage)| coverage.write(file, &mut out))?;
+    files
+        .iter()
+        .try_for_each(|(file, coverage)| coverage.write(file, &mut out))?;
     Ok(write_file(path, |file| file.write_all(out.as_bytes()))?)
 }
 
@@ -59,22 +80,43 @@ fn add_function<'a>(
     lines: &'a Lines,
     files: &mut BTreeMap<&'a str, FileCoverage>,
 ) -> Option<()> {
-    let (binary, entity) =
-        (world.resource::<Binary>(), world.entity(world.resource::<FunctionEntities>().get(function.id)));
-    let hits =
-        entity.get::<Hits>().filter(|hits| !matches!(hits.state, FunctionState::Unknown | FunctionState::Stale))?;
-    let (members, steps, code) = (entity.get::<Blocks>()?, entity.get::<Steps>()?, Code::decode(binary, function.id));
+    let (binary, entity) = (
+        world.resource::<Binary>(),
+        world.entity(world.resource::<FunctionEntities>().get(function.id)),
+    );
+    let hits = entity
+        .get::<Hits>()
+        .filter(|hits| !matches!(hits.state, FunctionState::Unknown | FunctionState::Stale))?;
+    let (members, steps, code) = (
+        entity.get::<Blocks>()?,
+        entity.get::<Steps>()?,
+        Code::decode(binary, function.id),
+    );
     let mut own: BTreeMap<(&str, u32), i64> = BTreeMap::new();
-    if let Some((origin, line)) = lines.origin.as_ref().and_then(|origin| Some((origin, origin.line?))) {
+    if let Some((origin, line)) = lines
+        .origin
+        .as_ref()
+        .and_then(|origin| Some((origin, origin.line?)))
+    {
         let name = clean(&binary.name(function.id)).replace(',', ";");
-        let total = files.entry(&origin.file).or_default().functions.entry(name).or_insert((line, 0));
+        let total = files
+            .entry(&origin.file)
+            .or_default()
+            .functions
+            .entry(name)
+            .or_insert((line, 0));
         total.1 = total.1.saturating_add(hits.count.unwrap_or(0));
     }
     for (number, member) in members.iter().enumerate() {
-        let (block, shape, counts) = world.entity(member).get_components::<(&Block, &Shape, &BlockCounts)>().ok()?;
+        let (block, shape, counts) = world
+            .entity(member)
+            .get_components::<(&Block, &Shape, &BlockCounts)>()
+            .ok()?;
         for at in block.instructions() {
             let (frames, executions) = (
-                lines.at(code[at].address()).map_or(&[][..], |range| &range.frames),
+                lines
+                    .at(code[at].address())
+                    .map_or(&[][..], |range| &range.frames),
                 steps.executions_at(number, counts, at),
             );
             for (frame, line) in frames.iter().filter_map(|frame| Some((frame, frame.line?))) {
@@ -84,9 +126,14 @@ fn add_function<'a>(
             }
             use Terminator::*;
             let is_branch = at + 1 == block.instructions().end
-                && matches!(shape.terminator, ForwardBranch | BackwardBranch | ForwardTailCall | BackwardTailCall);
-            if let Some((frame, line)) =
-                frames.first().filter(|_| is_branch).and_then(|frame| Some((frame, frame.line?)))
+                && matches!(
+                    shape.terminator,
+                    ForwardBranch | BackwardBranch | ForwardTailCall | BackwardTailCall
+                );
+            if let Some((frame, line)) = frames
+                .first()
+                .filter(|_| is_branch)
+                .and_then(|frame| Some((frame, frame.line?)))
             {
                 files
                     .entry(&frame.file)
@@ -99,7 +146,12 @@ fn add_function<'a>(
         }
     }
     for ((file, line), count) in own {
-        let total = files.entry(file).or_default().lines.entry(line).or_default();
+        let total = files
+            .entry(file)
+            .or_default()
+            .lines
+            .entry(line)
+            .or_default();
         *total = total.saturating_add(count);
     }
     Some(())
@@ -108,28 +160,48 @@ fn add_function<'a>(
 impl FileCoverage {
     fn write(&self, file: &str, out: &mut String) -> std::fmt::Result {
         writeln!(out, "TN:\nSF:{}", clean(file))?;
-        self.functions.iter().try_for_each(|(name, (line, _))| writeln!(out, "FN:{line},{name}"))?;
-        self.functions.iter().try_for_each(|(name, (_, hits))| writeln!(out, "FNDA:{hits},{name}"))?;
+        self.functions
+            .iter()
+            .try_for_each(|(name, (line, _))| writeln!(out, "FN:{line},{name}"))?;
+        self.functions
+            .iter()
+            .try_for_each(|(name, (_, hits))| writeln!(out, "FNDA:{hits},{name}"))?;
         writeln!(
             out,
             "FNF:{}\nFNH:{}",
             self.functions.len(),
-            self.functions.values().filter(|(_, hits)| *hits > 0).count()
+            self.functions
+                .values()
+                .filter(|(_, hits)| *hits > 0)
+                .count()
         )?;
         for (line, branches) in &self.branches {
-            for (way, ways) in
-                branches.iter().enumerate().flat_map(|(number, ways)| [(2 * number, ways), (2 * number + 1, ways)])
+            for (way, ways) in branches
+                .iter()
+                .enumerate()
+                .flat_map(|(number, ways)| [(2 * number, ways), (2 * number + 1, ways)])
             {
                 writeln!(
                     out,
                     "BRDA:{line},0,{way},{}",
-                    if *ways == [0, 0] { "-".to_owned() } else { ways[way % 2].to_string() }
+                    if *ways == [0, 0] {
+                        "-".to_owned()
+                    } else {
+                        ways[way % 2].to_string()
+                    }
                 )?;
             }
         }
         let ways = || self.branches.values().flatten().flatten();
-        writeln!(out, "BRF:{}\nBRH:{}", ways().count(), ways().filter(|count| **count > 0).count())?;
-        self.lines.iter().try_for_each(|(line, count)| writeln!(out, "DA:{line},{count}"))?;
+        writeln!(
+            out,
+            "BRF:{}\nBRH:{}",
+            ways().count(),
+            ways().filter(|count| **count > 0).count()
+        )?;
+        self.lines
+            .iter()
+            .try_for_each(|(line, count)| writeln!(out, "DA:{line},{count}"))?;
         writeln!(
             out,
             "LF:{}\nLH:{}\nend_of_record",

@@ -31,23 +31,42 @@ pub fn run(args: &StatsArgs, console: &Console) -> Result<()> {
         };
         Ok(())
     })?;
-    if args.bolt { print_bolt_view(args, world, console) } else { print_true_view(args, world, console) }
+    if args.bolt {
+        print_bolt_view(args, world, console)
+    } else {
+        print_true_view(args, world, console)
+    }
 }
 
 fn print_true_view(args: &StatsArgs, world: &mut World, console: &Console) -> Result<()> {
     let mut query = world.query::<(&Function, &DynoStats)>();
-    let (binary, quality, histogram) =
-        (world.resource::<Binary>(), ProfileQuality::of(world), world.get_resource::<Histogram>());
-    let functions: Vec<_> =
-        query.iter(world).filter_map(|(function, stats)| Some((function.id, stats.get()?))).collect();
-    let (keys, top) = (keys(args, Counter::ALL.iter().copied()), args.top.unwrap_or(20));
-    let ranked = rank(functions.clone(), |function| *function, &keys, args.ascending, top);
+    let (binary, quality, histogram) = (
+        world.resource::<Binary>(),
+        ProfileQuality::of(world),
+        world.get_resource::<Histogram>(),
+    );
+    let functions: Vec<_> = query
+        .iter(world)
+        .filter_map(|(function, stats)| Some((function.id, stats.get()?)))
+        .collect();
+    let (keys, top) = (
+        keys(args, Counter::ALL.iter().copied()),
+        args.top.unwrap_or(20),
+    );
+    let ranked = rank(
+        functions.clone(),
+        |function| *function,
+        &keys,
+        args.ascending,
+        top,
+    );
     let scaled = |value: i64| value.saturating_mul(args.scale);
     let totals = world.resource::<Totals>().map(|_, value| scaled(value));
-    let gap = world.get_resource::<BoltView>().map(|view| left_out(binary, view, &functions));
+    let gap = world
+        .get_resource::<BoltView>()
+        .map(|view| left_out(binary, view, &functions));
     if console.json {
-        let mut all =
-            json!({"view": "true", "counters": counters_json(&totals), "scale": args.scale, "profile": quality});
+        let mut all = json!({"view": "true", "counters": counters_json(&totals), "scale": args.scale, "profile": quality});
         add_details(&mut all, binary, &ranked, histogram, args);
         if let Some(gap) = gap {
             let row = |(id, count, why): &(FunctionId, i64, &str)| json!({"name": binary.name(*id), "instructions": scaled(*count), "reason": why});
@@ -55,31 +74,48 @@ fn print_true_view(args: &StatsArgs, world: &mut World, console: &Console) -> Re
         }
         return console.print_json(&all);
     }
-    let rows = totals.iter().map(|(counter, value)| [number(value), counter.label().to_owned()]);
-    let mut out =
-        format!("{}\n{}", quality.describe(), Table::new(&[&quality.label("count"), "<counter"]).with_rows(rows));
+    let rows = totals
+        .iter()
+        .map(|(counter, value)| [number(value), counter.label().to_owned()]);
+    let mut out = format!(
+        "{}\n{}",
+        quality.describe(),
+        Table::new(&[&quality.label("count"), "<counter"]).with_rows(rows)
+    );
     if !keys.is_empty() {
-        let headings: Vec<&str> = keys.iter().map(|key| key.label()).chain(["<function"]).collect();
+        let headings: Vec<&str> = keys
+            .iter()
+            .map(|key| key.label())
+            .chain(["<function"])
+            .collect();
         let row = |(id, counters): &(FunctionId, &Counters)| {
             keys.iter()
                 .map(|key| number(scaled(counters[*key])))
                 .chain([binary.demangled(*id).into_owned()])
                 .collect::<Vec<_>>()
         };
-        out += &format!("\n{}", Table::new(&headings).with_rows(ranked.iter().map(row)));
+        out += &format!(
+            "\n{}",
+            Table::new(&headings).with_rows(ranked.iter().map(row))
+        );
     }
     if let Some(histogram) = histogram {
         let mut table = Table::new(&["<opcode", "executions", "share", "of which", "<at"]);
         for (mnemonic, opcode) in histogram.ranked() {
             let executions = scaled(opcode.executions);
-            let mut lead =
-                [mnemonic.to_owned(), number(executions), percent(executions, totals[Counter::Instructions])];
+            let mut lead = [
+                mnemonic.to_owned(),
+                number(executions),
+                percent(executions, totals[Counter::Instructions]),
+            ];
             for (Reverse(count), address) in &opcode.places {
                 let place = binary
                     .function_at(*address)
                     .map(|it| format!("{}+{:#x}", binary.demangled(it.id), *address - it.address));
                 table.row(
-                    std::mem::take(&mut lead).into_iter().chain([number(scaled(*count)), place.unwrap_or_default()]),
+                    std::mem::take(&mut lead)
+                        .into_iter()
+                        .chain([number(scaled(*count)), place.unwrap_or_default()]),
                 );
             }
             table = table.with_rows(opcode.places.is_empty().then_some(lead));
@@ -87,9 +123,15 @@ fn print_true_view(args: &StatsArgs, world: &mut World, console: &Console) -> Re
         out += &format!("\n{table}");
     }
     if let Some(gap) = gap {
-        let (all, bolt) =
-            (totals[Counter::Instructions], scaled(world.resource::<BoltView>().totals[Counter::Instructions]));
-        let missing = scaled(gap.iter().map(|(_, count, _)| *count).fold(0, i64::saturating_add));
+        let (all, bolt) = (
+            totals[Counter::Instructions],
+            scaled(world.resource::<BoltView>().totals[Counter::Instructions]),
+        );
+        let missing = scaled(
+            gap.iter()
+                .map(|(_, count, _)| *count)
+                .fold(0, i64::saturating_add),
+        );
         out += &format!(
             "\nBOLT counts {} instructions. It leaves out {} ({}) in {} functions;\n",
             number(bolt),
@@ -117,20 +159,40 @@ fn print_bolt_view(args: &StatsArgs, world: &World, console: &Console) -> Result
     let (binary, view) = (world.resource::<Binary>(), world.resource::<BoltView>());
     let own_counters = text::labels(binary).iter().map(|(counter, _)| *counter);
     let keys = keys(args, own_counters.clone());
-    if let Some(key) = keys.iter().find(|key| text::LABELS.iter().all(|(counter, _)| counter != *key)) {
-        bail!("BOLT has no counter `{}`; sort by another, or drop --bolt", key.label());
+    if let Some(key) = keys
+        .iter()
+        .find(|key| text::LABELS.iter().all(|(counter, _)| counter != *key))
+    {
+        bail!(
+            "BOLT has no counter `{}`; sort by another, or drop --bolt",
+            key.label()
+        );
     }
     let top = args.top.unwrap_or(100);
-    let ranked =
-        rank(view.functions.iter().collect(), |it: &&BoltFunction| (it.id, &it.counters), &keys, args.ascending, top);
+    let ranked = rank(
+        view.functions.iter().collect(),
+        |it: &&BoltFunction| (it.id, &it.counters),
+        &keys,
+        args.ascending,
+        top,
+    );
     if console.json {
-        let counters: Value =
-            own_counters.map(|counter| (counter.label(), view.totals[counter].saturating_mul(args.scale))).collect();
+        let counters: Value = own_counters
+            .map(|counter| {
+                (
+                    counter.label(),
+                    view.totals[counter].saturating_mul(args.scale),
+                )
+            })
+            .collect();
         let mut all = json!({"view": "bolt", "counters": counters, "scale": args.scale});
         add_details(
             &mut all,
             binary,
-            &ranked.iter().map(|it| (it.id, &it.counters)).collect::<Vec<_>>(),
+            &ranked
+                .iter()
+                .map(|it| (it.id, &it.counters))
+                .collect::<Vec<_>>(),
             view.opcodes.as_ref(),
             args,
         );
@@ -142,11 +204,20 @@ fn print_bolt_view(args: &StatsArgs, world: &World, console: &Console) -> Result
     }
     lines.extend(text::tables(binary, &view.totals, &view.totals, args.scale));
     lines.extend(text::opcodes(binary, view, args.scale));
-    console.print(&lines.iter().map(|line| format!("{}\n", clean(line))).collect::<String>())
+    console.print(
+        &lines
+            .iter()
+            .map(|line| format!("{}\n", clean(line)))
+            .collect::<String>(),
+    )
 }
 
 fn keys(args: &StatsArgs, all: impl Iterator<Item = Counter>) -> Vec<Counter> {
-    args.sort_by.iter().copied().collect::<Option<_>>().unwrap_or_else(|| all.collect())
+    args.sort_by
+        .iter()
+        .copied()
+        .collect::<Option<_>>()
+        .unwrap_or_else(|| all.collect())
 }
 
 /// The first `top` of the functions that ran, ties in address order. None without keys.
@@ -160,7 +231,18 @@ fn rank<'a, T>(
     functions.retain(|function| !keys.is_empty() && parts(function).1[Counter::Instructions] > 0);
     functions.sort_by_cached_key(|function| {
         let (id, counters) = parts(function);
-        (keys.iter().map(|key| if ascending { counters[*key] } else { -counters[*key] }).collect::<Vec<_>>(), id)
+        (
+            keys.iter()
+                .map(|key| {
+                    if ascending {
+                        counters[*key]
+                    } else {
+                        -counters[*key]
+                    }
+                })
+                .collect::<Vec<_>>(),
+            id,
+        )
     });
     functions.truncate(top);
     functions
@@ -200,7 +282,9 @@ fn left_out(
     functions: &[(FunctionId, &Counters)],
 ) -> Vec<(FunctionId, i64, &'static str)> {
     let reason = |it: &BoltFunction| {
-        it.obstacle.or(it.is_stale.then_some("a record does not fit BOLT's graph, so it calls the profile stale"))
+        it.obstacle.or(it
+            .is_stale
+            .then_some("a record does not fit BOLT's graph, so it calls the profile stale"))
     };
     let reasons: BTreeMap<_, _> = view
         .functions
@@ -210,7 +294,9 @@ fn left_out(
         .collect();
     let mut gap: Vec<_> = functions
         .iter()
-        .filter_map(|(id, counters)| Some((*id, counters[Counter::Instructions], *reasons.get(id)?)))
+        .filter_map(|(id, counters)| {
+            Some((*id, counters[Counter::Instructions], *reasons.get(id)?))
+        })
         .collect();
     gap.retain(|(_, count, _)| *count > 0);
     gap.sort_by_key(|(id, count, _)| (Reverse(*count), *id));

@@ -17,16 +17,34 @@ use anyhow::{Context, Result, bail};
 use super::find_program;
 use crate::cli::Console;
 
-const DUMP_BEFORE: [&str; 7] = ["_Fork", "fork", "vfork", "posix_spawn*", "execve", "execveat", "fexecve"];
+const DUMP_BEFORE: [&str; 7] = [
+    "_Fork",
+    "fork",
+    "vfork",
+    "posix_spawn*",
+    "execve",
+    "execveat",
+    "fexecve",
+];
 const POLL: Duration = Duration::from_millis(3);
 /// How long to wait for children that outlive the program.
 const LINGER: Duration = Duration::from_secs(5);
 
-pub fn record(command: &[OsString], raw: &Path, scratch: &Path, console: &Console) -> Result<ExitStatus> {
+pub fn record(
+    command: &[OsString],
+    raw: &Path,
+    scratch: &Path,
+    console: &Console,
+) -> Result<ExitStatus> {
     let Some(valgrind) = find_program("valgrind".as_ref()) else {
-        bail!("valgrind is not installed; run `sudo apt install valgrind` (Fedora: `sudo dnf install valgrind`)");
+        bail!(
+            "valgrind is not installed; run `sudo apt install valgrind` (Fedora: `sudo dnf install valgrind`)"
+        );
     };
-    let (dumps, folder) = (scratch.join("dumps"), scratch.to_string_lossy().replace('%', "%%"));
+    let (dumps, folder) = (
+        scratch.join("dumps"),
+        scratch.to_string_lossy().replace('%', "%%"),
+    );
     fs::create_dir(&dumps)?;
     console.say("Recording exact counts with callgrind.\n");
     let mut child = Command::new(valgrind)
@@ -61,29 +79,45 @@ pub fn record(command: &[OsString], raw: &Path, scratch: &Path, console: &Consol
     };
     // Every process opens a log when it starts, and writes its last dump when it ends.
     let processes = || {
-        let names = scratch.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let names = scratch
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name());
         names.filter_map(|name| Some(name.to_str()?.strip_prefix("log.")?.to_owned()))
     };
     let is_running = |pid: &String| Path::new("/proc").join(pid).join("exe").exists();
     let ended = Instant::now();
-    while processes().any(|pid| !collected.finished.contains(&pid) && is_running(&pid)) && ended.elapsed() < LINGER {
+    while processes().any(|pid| !collected.finished.contains(&pid) && is_running(&pid))
+        && ended.elapsed() < LINGER
+    {
         std::thread::sleep(POLL);
         collected.add(&dumps, raw)?;
     }
     collected.add(&dumps, raw)?;
     if !collected.finished.contains(&child.id().to_string()) {
-        let log = fs::read_to_string(scratch.join(format!("log.{}", child.id()))).unwrap_or_default();
-        let cause = match log.lines().find(|line| line.contains("Assertion") || line.contains("valgrind:")) {
+        let log =
+            fs::read_to_string(scratch.join(format!("log.{}", child.id()))).unwrap_or_default();
+        let cause = match log
+            .lines()
+            .find(|line| line.contains("Assertion") || line.contains("valgrind:"))
+        {
             Some(line) => format!(
                 "valgrind itself failed ({line}); for Go, set GODEBUG=asyncpreemptoff=1, else record without --exact"
             ),
-            None => format!("the program ended with {status}; one that is killed outright leaves no counts"),
+            None => format!(
+                "the program ended with {status}; one that is killed outright leaves no counts"
+            ),
         };
         if collected.dumps == 0 || log.contains("Assertion") {
             bail!("callgrind wrote no whole profile: {cause}");
         }
     }
-    if let lost @ 1.. = processes().filter(|pid| !collected.finished.contains(pid)).count() {
+    if let lost @ 1.. = processes()
+        .filter(|pid| !collected.finished.contains(pid))
+        .count()
+    {
         console.warn(&format!(
             "the work of {lost} of the processes is missing, because they were killed or are still running"
         ));
@@ -105,16 +139,34 @@ struct Collected {
 
 impl Collected {
     fn add(&mut self, dumps: &Path, raw: &Path) -> io::Result<()> {
-        for path in
-            dumps.read_dir()?.flatten().map(|entry| entry.path()).filter(|path| is_complete(path).unwrap_or(false))
+        for path in dumps
+            .read_dir()?
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| is_complete(path).unwrap_or(false))
         {
-            let (kept, held) = (raw.join(format!("callgrind.out.{}", self.dumps)), dumps.with_file_name("held"));
+            let (kept, held) = (
+                raw.join(format!("callgrind.out.{}", self.dumps)),
+                dumps.with_file_name("held"),
+            );
             fs::rename(&path, &held)?;
-            let mut lines = BufReader::new(File::open(&held)?).split(b'\n').take(40).map_while(Result::ok);
-            let trigger = lines.find_map(|line| Some(line.strip_prefix(b"desc: Trigger: --dump-before=")?.to_vec()));
-            self.forks += usize::from(trigger.is_some_and(|function| !function.windows(4).any(|it| it == b"exec")));
+            let mut lines = BufReader::new(File::open(&held)?)
+                .split(b'\n')
+                .take(40)
+                .map_while(Result::ok);
+            let trigger = lines.find_map(|line| {
+                Some(
+                    line.strip_prefix(b"desc: Trigger: --dump-before=")?
+                        .to_vec(),
+                )
+            });
+            self.forks += usize::from(
+                trigger.is_some_and(|function| !function.windows(4).any(|it| it == b"exec")),
+            );
             self.finished.extend(
-                path.file_name().filter(|_| path.extension().is_none()).map(|pid| pid.to_string_lossy().into_owned()),
+                path.file_name()
+                    .filter(|_| path.extension().is_none())
+                    .map(|pid| pid.to_string_lossy().into_owned()),
             );
             // The kept folder may be on another file system.
             fs::rename(&held, &kept).or_else(|_| fs::copy(&held, &kept).map(drop))?;

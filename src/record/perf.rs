@@ -11,13 +11,30 @@ use crate::cli::Console;
 
 /// The best first. Each is tried on a trivial command.
 const MODES: [(&str, &[&str]); 4] = [
-    ("branch stacks", &["-e", "branches:u", "-j", "any,u", "-c", "100003"]),
-    ("branch stacks", &["-e", "cycles:u", "-j", "any,u", "-c", "400009"]),
-    ("plain samples of instructions (this machine has no branch stacks)", &["-e", "instructions:u", "-c", "400009"]),
-    ("plain samples of cpu-clock (this machine has no branch stacks)", &["-e", "cpu-clock:u", "-c", "100000"]),
+    (
+        "branch stacks",
+        &["-e", "branches:u", "-j", "any,u", "-c", "100003"],
+    ),
+    (
+        "branch stacks",
+        &["-e", "cycles:u", "-j", "any,u", "-c", "400009"],
+    ),
+    (
+        "plain samples of instructions (this machine has no branch stacks)",
+        &["-e", "instructions:u", "-c", "400009"],
+    ),
+    (
+        "plain samples of cpu-clock (this machine has no branch stacks)",
+        &["-e", "cpu-clock:u", "-c", "100000"],
+    ),
 ];
 
-pub fn record(command: &[OsString], raw: &Path, scratch: &Path, console: &Console) -> Result<ExitStatus> {
+pub fn record(
+    command: &[OsString],
+    raw: &Path,
+    scratch: &Path,
+    console: &Console,
+) -> Result<ExitStatus> {
     let Some(perf) = find_program("perf".as_ref()) else {
         bail!(
             "perf is not installed; run `sudo apt install linux-perf` (Ubuntu: linux-tools-generic, Fedora: perf), or use --exact"
@@ -27,7 +44,12 @@ pub fn record(command: &[OsString], raw: &Path, scratch: &Path, console: &Consol
     let recorder = |options: &[&str], output: &Path| {
         let mut recorder = Command::new(&perf);
         recorder
-            .args(["record", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"])
+            .args([
+                "record",
+                "--no-buildid",
+                "--no-buildid-cache",
+                "--no-bpf-event",
+            ])
             .args(options)
             .arg("-o")
             .arg(output);
@@ -36,8 +58,13 @@ pub fn record(command: &[OsString], raw: &Path, scratch: &Path, console: &Consol
     let mut complaint = String::new();
     for (description, options) in MODES {
         let mut probe = recorder(options, &scratch.join("probe.data"));
-        let probe =
-            probe.arg("--").arg(&perf).arg("--version").stdin(Stdio::null()).output().context("cannot run perf")?;
+        let probe = probe
+            .arg("--")
+            .arg(&perf)
+            .arg("--version")
+            .stdin(Stdio::null())
+            .output()
+            .context("cannot run perf")?;
         if probe.status.success() {
             console.say(&format!("Recording {description}.\n"));
             return recorder(options, &raw.join("perf.data"))
@@ -54,5 +81,8 @@ pub fn record(command: &[OsString], raw: &Path, scratch: &Path, console: &Consol
              (in a container, start it with --cap-add PERFMON), or use --exact"
         );
     }
-    bail!("perf cannot record on this machine; --exact works without it. It says:\n{}", complaint.trim())
+    bail!(
+        "perf cannot record on this machine; --exact works without it. It says:\n{}",
+        complaint.trim()
+    )
 }

@@ -31,7 +31,10 @@ pub struct ProfileQuality {
 
 impl ProfileQuality {
     pub fn of(world: &World) -> Self {
-        let (quality, profile) = (world.resource::<Quality>(), &world.resource::<Inputs>().bound.profile);
+        let (quality, profile) = (
+            world.resource::<Quality>(),
+            &world.resource::<Inputs>().bound.profile,
+        );
         Self {
             kind: quality.kind.map(ProfileKind::label),
             estimated: quality.is_estimated(),
@@ -55,7 +58,11 @@ impl ProfileQuality {
 
     /// A heading for counts.
     pub fn label(&self, what: &str) -> String {
-        if self.estimated { format!("{what} (estimated)") } else { what.to_owned() }
+        if self.estimated {
+            format!("{what} (estimated)")
+        } else {
+            what.to_owned()
+        }
     }
 
     /// One line of facts, then a line for each caveat.
@@ -63,27 +70,57 @@ impl ProfileQuality {
         let Some(kind) = self.kind else {
             return "No profile: the tables hold the code and its control flow, with null counts.\n".to_owned();
         };
-        let event = self.event.as_ref().filter(|_| self.estimated).map(|event| format!(" of {}", clean(event)));
+        let event = self
+            .event
+            .as_ref()
+            .filter(|_| self.estimated)
+            .map(|event| format!(" of {}", clean(event)));
         let facts = [
-            Some(format!("Profile: {}{}", kind.replace('_', " "), event.unwrap_or_default())),
-            self.period.map(|period| format!("one in {}", number(period))),
-            self.attached_share.map(|share| format!("{:.1}% attached", 100.0 * share)),
-            self.flow_imbalance.map(|share| format!("flow imbalance {:.2}%", 100.0 * share)),
-            self.sample_density.map(|density| format!("density {density:.1}")),
+            Some(format!(
+                "Profile: {}{}",
+                kind.replace('_', " "),
+                event.unwrap_or_default()
+            )),
+            self.period
+                .map(|period| format!("one in {}", number(period))),
+            self.attached_share
+                .map(|share| format!("{:.1}% attached", 100.0 * share)),
+            self.flow_imbalance
+                .map(|share| format!("flow imbalance {:.2}%", 100.0 * share)),
+            self.sample_density
+                .map(|density| format!("density {density:.1}")),
         ];
-        let is_time = self.event.as_ref().is_some_and(|event| event.contains("clock") || event.contains("cycles"));
-        let unit = format!("Counts are estimates: one sample stands for {} instructions.", number(SAMPLE_SCALE));
-        let left_out =
-            format!("Totals leave out {} whose counts are unknown.", plural(self.unknown_functions, "function"));
-        let least_density = if self.is_plain() { POOR_SAMPLE_DENSITY } else { POOR_BRANCH_DENSITY };
+        let is_time = self
+            .event
+            .as_ref()
+            .is_some_and(|event| event.contains("clock") || event.contains("cycles"));
+        let unit = format!(
+            "Counts are estimates: one sample stands for {} instructions.",
+            number(SAMPLE_SCALE)
+        );
+        let left_out = format!(
+            "Totals leave out {} whose counts are unknown.",
+            plural(self.unknown_functions, "function")
+        );
+        let least_density = if self.is_plain() {
+            POOR_SAMPLE_DENSITY
+        } else {
+            POOR_BRANCH_DENSITY
+        };
         let caveats = [
             (self.is_plain(), &*unit),
             (
                 self.estimated && !self.is_plain(),
                 "Counts are estimates, as sampled: they are not multiplied by the period.",
             ),
-            (self.estimated && is_time, "These samples measure time, not executions."),
-            (self.simulated_mispredicts, "Mispredicts are simulated, not the CPU's."),
+            (
+                self.estimated && is_time,
+                "These samples measure time, not executions.",
+            ),
+            (
+                self.simulated_mispredicts,
+                "Mispredicts are simulated, not the CPU's.",
+            ),
             (self.unknown_functions > 0, &left_out),
             (
                 self.attached_share.is_some_and(|it| it < POOR_FIT),
@@ -98,8 +135,11 @@ impl ProfileQuality {
                 "Samples are sparse: record for longer, sample more often, or use `record --exact`.",
             ),
         ];
-        let caveats: String =
-            caveats.iter().filter(|(holds, _)| *holds).map(|(_, text)| paint(WARNING, text) + "\n").collect();
+        let caveats: String = caveats
+            .iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, text)| paint(WARNING, text) + "\n")
+            .collect();
         facts.into_iter().flatten().collect::<Vec<_>>().join(", ") + "\n" + &caveats
     }
 }

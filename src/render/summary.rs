@@ -42,31 +42,53 @@ pub struct Summary {
 /// How many functions ran, and how many there are. Cold parts and stubs are not counted.
 pub fn coverage(world: &mut World) -> (usize, usize) {
     let mut functions = world.query::<(&Function, &Hits)>();
-    let proper = functions.iter(world).filter(|(function, _)| function.kind == FunctionKind::Function);
-    proper.fold((0, 0), |(run, all), (_, hits)| (run + usize::from(hits.has_run()), all + 1))
+    let proper = functions
+        .iter(world)
+        .filter(|(function, _)| function.kind == FunctionKind::Function);
+    proper.fold((0, 0), |(run, all), (_, hits)| {
+        (run + usize::from(hits.has_run()), all + 1)
+    })
 }
 
 impl Summary {
     pub fn of(world: &mut World) -> Self {
-        let (binary, (functions_run, functions)) = (world.resource::<Binary>().clone(), coverage(world));
+        let (binary, (functions_run, functions)) =
+            (world.resource::<Binary>().clone(), coverage(world));
         let mut query = world.query::<(&Function, &Hits, &DynoStats)>();
         let executed = query.iter(world).filter_map(|(function, hits, stats)| {
-            Some((Reverse(stats.get()?[Counter::Instructions]), function.id, hits.count))
+            Some((
+                Reverse(stats.get()?[Counter::Instructions]),
+                function.id,
+                hits.count,
+            ))
         });
         let mut hottest: Vec<_> = executed.filter(|(count, ..)| count.0 > 0).collect();
         hottest.sort_unstable();
         let sites = &world.resource::<Plan>().sites;
-        let promotions = sites.iter().filter(|it| it.decision.is_promoted()).enumerate().map(|(rank, it)| {
-            let targets = it.decision.targets[..it.decision.promoted].iter().filter(|_| rank < PROMOTIONS);
-            let names: Vec<_> =
-                targets.filter_map(|target| Some(binary.demangled(binary.function_at(target.address?)?.id))).collect();
-            let what = if it.site.kind == SiteKind::JumpTable {
-                format!("{} of a jump table", plural(names.len(), "case"))
-            } else {
-                names.join(", ")
-            };
-            (it.decision.saved(), it.site.total(), format!("{} -> {what}", binary.demangled(it.site.function)))
-        });
+        let promotions = sites
+            .iter()
+            .filter(|it| it.decision.is_promoted())
+            .enumerate()
+            .map(|(rank, it)| {
+                let targets = it.decision.targets[..it.decision.promoted]
+                    .iter()
+                    .filter(|_| rank < PROMOTIONS);
+                let names: Vec<_> = targets
+                    .filter_map(|target| {
+                        Some(binary.demangled(binary.function_at(target.address?)?.id))
+                    })
+                    .collect();
+                let what = if it.site.kind == SiteKind::JumpTable {
+                    format!("{} of a jump table", plural(names.len(), "case"))
+                } else {
+                    names.join(", ")
+                };
+                (
+                    it.decision.saved(),
+                    it.site.total(),
+                    format!("{} -> {what}", binary.demangled(it.site.function)),
+                )
+            });
         Self {
             quality: ProfileQuality::of(world),
             counters: Counters::clone(world.resource::<Totals>()),
@@ -86,21 +108,49 @@ impl Summary {
 
 pub fn text(summaries: &mut [Summary]) -> String {
     summaries.sort_by_key(|summary| Reverse(summary.counters[Counter::Instructions]));
-    let Some(first) = summaries.first() else { return "No binary was analysed.\n".to_owned() };
-    let (quality, totals) = (&first.quality, summaries.iter().map(|it| &it.counters).sum::<Counters>());
-    let (instructions, ran) = (totals[Counter::Instructions], if quality.estimated { "seen" } else { "ran" });
-    let coverage = |it: &Summary| format!("{} of {}", number(it.functions_run), number(it.functions));
-    let title =
-        format!("{} ({})", paint(HEADING, &clean(&first.binary.file_name())), first.binary.architecture().label());
+    let Some(first) = summaries.first() else {
+        return "No binary was analysed.\n".to_owned();
+    };
+    let (quality, totals) = (
+        &first.quality,
+        summaries.iter().map(|it| &it.counters).sum::<Counters>(),
+    );
+    let (instructions, ran) = (
+        totals[Counter::Instructions],
+        if quality.estimated { "seen" } else { "ran" },
+    );
+    let coverage =
+        |it: &Summary| format!("{} of {}", number(it.functions_run), number(it.functions));
+    let title = format!(
+        "{} ({})",
+        paint(HEADING, &clean(&first.binary.file_name())),
+        first.binary.architecture().label()
+    );
     let mut out = match summaries.len() {
         1 if quality.has_profile() => format!("{title}: {} functions {ran}\n", coverage(first)),
-        1 => return format!("{title}: {} functions\n{}", number(first.functions), quality.describe()),
+        1 => {
+            return format!(
+                "{title}: {} functions\n{}",
+                number(first.functions),
+                quality.describe()
+            );
+        }
         count => {
             let row = |it: &Summary| {
                 let own = it.counters[Counter::Instructions];
-                [number(own), percent(own, instructions), coverage(it), it.binary.path().display().to_string()]
+                [
+                    number(own),
+                    percent(own, instructions),
+                    coverage(it),
+                    it.binary.path().display().to_string(),
+                ]
             };
-            let table = Table::new(&[&quality.label("instructions"), "share", &format!("functions {ran}"), "<binary"]);
+            let table = Table::new(&[
+                &quality.label("instructions"),
+                "share",
+                &format!("functions {ran}"),
+                "<binary",
+            ]);
             format!(
                 "{}\n{}\n",
                 paint(HEADING, &format!("{count} binaries")),
@@ -109,14 +159,26 @@ pub fn text(summaries: &mut [Summary]) -> String {
         }
     };
     let pair = |counters: [Counter; 2]| {
-        counters.into_iter().flat_map(|counter| [number(totals[counter]), counter.label().to_owned()])
+        counters
+            .into_iter()
+            .flat_map(|counter| [number(totals[counter]), counter.label().to_owned()])
     };
-    out += &format!("{}\n{}\n", quality.describe(), Table::new(&["", "<", "", "<"]).with_rows(COUNTERS.map(pair)));
+    out += &format!(
+        "{}\n{}\n",
+        quality.describe(),
+        Table::new(&["", "<", "", "<"]).with_rows(COUNTERS.map(pair))
+    );
     let place = |summary: &Summary| {
-        if summaries.len() > 1 { format!("{}: ", summary.binary.file_name()) } else { String::new() }
+        if summaries.len() > 1 {
+            format!("{}: ", summary.binary.file_name())
+        } else {
+            String::new()
+        }
     };
-    let mut hottest: Vec<_> =
-        summaries.iter().flat_map(|it| it.hottest.iter().map(move |function| (function, it))).collect();
+    let mut hottest: Vec<_> = summaries
+        .iter()
+        .flat_map(|it| it.hottest.iter().map(move |function| (function, it)))
+        .collect();
     hottest.sort_by_key(|(function, _)| Reverse(function.0));
     let mut table = Table::new(&[&quality.label("instructions"), "share", "hits", "<function"]);
     let mut rest = instructions;
@@ -130,12 +192,19 @@ pub fn text(summaries: &mut [Summary]) -> String {
         rest = rest.saturating_sub(*count);
     }
     out += &table
-        .with_rows(
-            (rest > 0).then(|| [number(rest), percent(rest, instructions), String::new(), "[all others]".to_owned()]),
-        )
+        .with_rows((rest > 0).then(|| {
+            [
+                number(rest),
+                percent(rest, instructions),
+                String::new(),
+                "[all others]".to_owned(),
+            ]
+        }))
         .to_string();
-    let mut promotions: Vec<_> =
-        summaries.iter().flat_map(|it| it.promotions.iter().map(move |site| (site, it))).collect();
+    let mut promotions: Vec<_> = summaries
+        .iter()
+        .flat_map(|it| it.promotions.iter().map(move |site| (site, it)))
+        .collect();
     promotions.sort_by_key(|(site, _)| Reverse(site.0));
     if !promotions.is_empty() {
         let heading = format!(
@@ -143,10 +212,20 @@ pub fn text(summaries: &mut [Summary]) -> String {
             number(promotions.len()),
             number(summaries.iter().map(|it| it.sites).sum::<usize>())
         );
-        let rows = promotions.iter().take(PROMOTIONS).map(|((saved, total, what), it)| {
-            [number(*saved), percent(*saved, *total), shortened(&(place(it) + what), NAME_LENGTH)]
-        });
-        out += &format!("\n{}", Table::new(&["made direct", "of site", &heading]).with_rows(rows));
+        let rows = promotions
+            .iter()
+            .take(PROMOTIONS)
+            .map(|((saved, total, what), it)| {
+                [
+                    number(*saved),
+                    percent(*saved, *total),
+                    shortened(&(place(it) + what), NAME_LENGTH),
+                ]
+            });
+        out += &format!(
+            "\n{}",
+            Table::new(&["made direct", "of site", &heading]).with_rows(rows)
+        );
     }
     out
 }

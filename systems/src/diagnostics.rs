@@ -36,16 +36,29 @@ impl Severity {
 
 impl Diagnostic {
     pub fn warning(code: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, code, message: message.into(), records: None, weight: None }
+        Self {
+            severity: Severity::Warning,
+            code,
+            message: message.into(),
+            records: None,
+            weight: None,
+        }
     }
 
     pub fn note(code: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Note, ..Self::warning(code, message) }
+        Self {
+            severity: Severity::Note,
+            ..Self::warning(code, message)
+        }
     }
 
     /// Says how many records or functions it concerns, and the sum of their counts.
     pub fn about(self, records: usize, weight: Option<i64>) -> Self {
-        Self { records: Some(records as i64), weight, ..self }
+        Self {
+            records: Some(records as i64),
+            weight,
+            ..self
+        }
     }
 }
 
@@ -85,7 +98,11 @@ impl Diagnostics {
     }
 
     pub(crate) fn failure(&self) -> Option<Error> {
-        lock(&self.0).failures.iter().min_by_key(|error| error.to_string()).cloned()
+        lock(&self.0)
+            .failures
+            .iter()
+            .min_by_key(|error| error.to_string())
+            .cloned()
     }
 }
 
@@ -98,8 +115,16 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn some_of<T: AsRef<str>>(names: impl ExactSizeIterator<Item = T>) -> String {
     const SHOWN: usize = 5;
     let hidden = names.len().saturating_sub(SHOWN);
-    let shown = names.take(SHOWN).map(|name| name.as_ref().to_owned()).collect::<Vec<_>>().join(", ");
-    if hidden == 0 { shown } else { format!("{shown} and {hidden} more") }
+    let shown = names
+        .take(SHOWN)
+        .map(|name| name.as_ref().to_owned())
+        .collect::<Vec<_>>()
+        .join(", ");
+    if hidden == 0 {
+        shown
+    } else {
+        format!("{shown} and {hidden} more")
+    }
 }
 
 /// "1 record", "2 records".

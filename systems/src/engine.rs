@@ -27,7 +27,14 @@ pub enum Stage {
 }
 
 impl Stage {
-    const ALL: [Self; 6] = [Self::Load, Self::Decode, Self::Attach, Self::Infer, Self::Analyze, Self::Export];
+    const ALL: [Self; 6] = [
+        Self::Load,
+        Self::Decode,
+        Self::Attach,
+        Self::Infer,
+        Self::Analyze,
+        Self::Export,
+    ];
 
     #[doc(hidden)]
     pub const fn label(self) -> &'static str {
@@ -60,7 +67,11 @@ pub struct Engine {
 
 impl Engine {
     /// Adds systems to a stage. They run after the stage's built-in systems; order your own with `.chain()`.
-    pub fn add_systems<M>(&mut self, stage: Stage, systems: impl IntoScheduleConfigs<ScheduleSystem, M>) -> &mut Self {
+    pub fn add_systems<M>(
+        &mut self,
+        stage: Stage,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self {
         self.layers[self.current_layer][stage as usize].add_systems(systems);
         self
     }
@@ -91,7 +102,12 @@ impl Engine {
             schedule
         };
         let layers = [(); 3].map(|()| Stage::ALL.map(schedule));
-        let mut engine = Self { world: World::new(), layers, current_layer: 0, required: Vec::new() };
+        let mut engine = Self {
+            world: World::new(),
+            layers,
+            current_layer: 0,
+            required: Vec::new(),
+        };
         engine.insert_resource(Diagnostics::default());
         engine
     }
@@ -103,7 +119,11 @@ impl Engine {
     }
 
     /// Adds systems that run when the stage's other built-in systems have finished.
-    pub(crate) fn add_late_systems<M>(&mut self, stage: Stage, systems: impl IntoScheduleConfigs<ScheduleSystem, M>) {
+    pub(crate) fn add_late_systems<M>(
+        &mut self,
+        stage: Stage,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) {
         self.layers[1][stage as usize].add_systems(systems);
     }
 
@@ -115,7 +135,11 @@ impl Engine {
     /// Runs every stage, calling `starting` before each, and hands over the finished world.
     pub(crate) fn run(mut self, starting: impl Fn(Stage)) -> Result<World> {
         // Systems spend most of their time waiting for rayon, so this pool adds little to the load.
-        ComputeTaskPool::get_or_init(|| TaskPoolBuilder::new().num_threads(rayon::current_num_threads()).build());
+        ComputeTaskPool::get_or_init(|| {
+            TaskPoolBuilder::new()
+                .num_threads(rayon::current_num_threads())
+                .build()
+        });
         self.initialize()?;
         for stage in Stage::ALL {
             starting(stage);
@@ -131,7 +155,11 @@ impl Engine {
 
     fn initialize(&mut self) -> Result<()> {
         for schedule in self.layers.iter_mut().flatten() {
-            let cause = |error| Error::new(format_args!("a plugin's systems cannot be ordered: {error}"));
+            let cause = |error| {
+                Error::new(format_args!(
+                    "a plugin's systems cannot be ordered: {error}"
+                ))
+            };
             schedule.initialize(&mut self.world).map_err(cause)?;
         }
         Ok(())
@@ -144,13 +172,21 @@ mod tests {
 
     fn ambiguous_pairs(mut engine: Engine) -> usize {
         engine.initialize().unwrap();
-        engine.layers.iter().flatten().map(|schedule| schedule.graph().conflicting_systems().len()).sum()
+        engine
+            .layers
+            .iter()
+            .flatten()
+            .map(|schedule| schedule.graph().conflicting_systems().len())
+            .sum()
     }
 
     #[test]
     fn no_two_built_in_systems_are_ambiguously_ordered() {
         let mut engine = Engine::new();
-        engine.require(crate::export::plugin).require(crate::bolt::icp::plugin).require(crate::source::plugin);
+        engine
+            .require(crate::export::plugin)
+            .require(crate::bolt::icp::plugin)
+            .require(crate::source::plugin);
         assert!(engine.layers[0].iter().all(|stage| stage.systems_len() > 0));
         assert_eq!(ambiguous_pairs(engine), 0);
     }
@@ -160,7 +196,10 @@ mod tests {
         #[derive(Resource)]
         struct Shared;
         let mut engine = Engine::new();
-        engine.add_systems(Stage::Analyze, (|_: ResMut<Shared>| {}, |_: Res<Shared>| {}));
+        engine.add_systems(
+            Stage::Analyze,
+            (|_: ResMut<Shared>| {}, |_: Res<Shared>| {}),
+        );
         assert_eq!(ambiguous_pairs(engine), 1);
     }
 }

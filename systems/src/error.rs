@@ -27,10 +27,12 @@ impl Error {
     pub fn io(file: impl AsRef<Path>, action: &str, error: &io::Error) -> Self {
         let remedy = match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "check the path",
-            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => "check its permissions",
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
-                "free some space or choose another place"
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                "check its permissions"
             }
+            io::ErrorKind::StorageFull
+            | io::ErrorKind::QuotaExceeded
+            | io::ErrorKind::FileTooLarge => "free some space or choose another place",
             _ => "check the path and try again",
         };
         Self::in_file(file, format_args!("cannot {action}: {error}"), remedy)

@@ -19,7 +19,10 @@ pub struct Input {
 
 impl<P: Into<PathBuf>> From<P> for Input {
     fn from(path: P) -> Self {
-        Self { path: path.into(), contents: None }
+        Self {
+            path: path.into(),
+            contents: None,
+        }
     }
 }
 
@@ -37,14 +40,19 @@ impl Input {
             return Ok(Bytes::Held(bytes.clone()));
         }
         if self.path == Path::new("-") {
-            return Bytes::spool(|out| io::copy(&mut io::stdin().lock(), out).map(drop)).map_err(failed);
+            return Bytes::spool(|out| io::copy(&mut io::stdin().lock(), out).map(drop))
+                .map_err(failed);
         }
         let file = File::open(&self.path).map_err(failed)?;
         let kind = file.metadata().map_err(failed)?.file_type();
         if kind.is_file() {
             Bytes::map(&file).map_err(failed)
         } else if kind.is_dir() {
-            Err(Error::in_file(&self.path, "this is a folder", "name a file in it"))
+            Err(Error::in_file(
+                &self.path,
+                "this is a folder",
+                "name a file in it",
+            ))
         } else if std::os::unix::fs::FileTypeExt::is_char_device(&kind) {
             // A device such as /dev/zero never ends, and its first bytes are enough to refuse it.
             Bytes::spool(|out| io::copy(&mut (&file).take(1 << 16), out).map(drop)).map_err(failed)
@@ -62,14 +70,20 @@ impl Bytes {
         Self::map(&out.into_inner()?)
     }
 
-    #[expect(unsafe_code, reason = "a binary of hundreds of megabytes is mostly never read")]
+    #[expect(
+        unsafe_code,
+        reason = "a binary of hundreds of megabytes is mostly never read"
+    )]
     fn map(file: &File) -> io::Result<Self> {
         // SAFETY: the map is read-only. Like a linker, we rely on nobody truncating an input during the run.
         unsafe { Mmap::map(file) }.map(Self::Mapped)
     }
 
     /// Gives back the memory of a range that has been read. It can be read again.
-    #[expect(unsafe_code, reason = "it keeps memory from growing with the size of a recording")]
+    #[expect(
+        unsafe_code,
+        reason = "it keeps memory from growing with the size of a recording"
+    )]
     pub fn release(&self, range: Range<usize>) {
         if let Self::Mapped(map) = self
             && range.start < range.end
@@ -77,7 +91,9 @@ impl Bytes {
         {
             // SAFETY: the range is inside a read-only map of a file, so dropped pages come back unchanged.
             // A refusal only costs memory.
-            let _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len()) };
+            let _ = unsafe {
+                map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len())
+            };
         }
     }
 }

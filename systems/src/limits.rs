@@ -29,5 +29,7 @@ pub const PLUGIN_TABLES: usize = 1_000;
 
 /// How many bytes `compressed` bytes may expand to.
 pub fn expansion(compressed: usize) -> u64 {
-    (compressed as u64).saturating_mul(EXPANSION_RATIO).clamp(SMALL_EXPANSION, DECOMPRESSED_SIZE)
+    (compressed as u64)
+        .saturating_mul(EXPANSION_RATIO)
+        .clamp(SMALL_EXPANSION, DECOMPRESSED_SIZE)
 }

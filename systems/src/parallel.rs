@@ -31,12 +31,18 @@ pub fn pipeline<Batch: Sync, Prepared: Send>(
     };
     (0..threads).into_par_iter().for_each(|_| {
         let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for (position, batch) in positions.map_while(|position| Some((position, batches.get(position)?))) {
+        for (position, batch) in
+            positions.map_while(|position| Some((position, batches.get(position)?)))
+        {
             let prepared = prepare(batch);
             lock(&ready).insert(position, prepared);
             // Many cores outrun the consumer, and wait for it here. Behind a slow batch they carry on.
             let is_ahead = lock(&ready).len() > 2 * threads;
-            if let Some(mut consumer) = if is_ahead { Some(lock(&consumer)) } else { consumer.try_lock().ok() } {
+            if let Some(mut consumer) = if is_ahead {
+                Some(lock(&consumer))
+            } else {
+                consumer.try_lock().ok()
+            } {
                 drain(&mut consumer);
             }
         }
@@ -50,7 +56,9 @@ pub struct Meanwhile(pub Option<Box<dyn FnOnce() -> CommandQueue + Send + Sync>>
 
 /// Runs `work`, and beside it the [`Meanwhile`] if one is waiting.
 pub fn with_meanwhile(world: &mut World, work: impl FnOnce(&mut World) + Send) {
-    let waiting = world.get_resource_mut::<Meanwhile>().and_then(|mut meanwhile| meanwhile.0.take());
+    let waiting = world
+        .get_resource_mut::<Meanwhile>()
+        .and_then(|mut meanwhile| meanwhile.0.take());
     if let ((), Some(mut changes)) = rayon::join(|| work(world), || waiting.map(|job| job())) {
         changes.apply(world);
     }
@@ -77,8 +85,12 @@ pub fn spawn_families<B: Bundle<Effect: NoBundleEffect>>(
     mut children: impl Iterator<Item = B>,
 ) -> Vec<Members> {
     // A range tells bevy how much room to make.
-    let mut spawned = world.spawn_batch((0..sizes.iter().sum::<usize>()).filter_map(|_| children.next()));
-    sizes.iter().map(|size| spawned.by_ref().take(*size).collect()).collect()
+    let mut spawned =
+        world.spawn_batch((0..sizes.iter().sum::<usize>()).filter_map(|_| children.next()));
+    sizes
+        .iter()
+        .map(|size| spawned.by_ref().take(*size).collect())
+        .collect()
 }
 
 #[cfg(test)]
@@ -88,7 +100,8 @@ mod tests {
     /// The first batch is ready only once the last has been started, which a barrier between batches would prevent.
     #[test]
     fn batches_are_consumed_in_order_however_they_finish() {
-        let (batches, mut consumed, started) = (Vec::from_iter(0..500), Vec::new(), AtomicUsize::new(0));
+        let (batches, mut consumed, started) =
+            (Vec::from_iter(0..500), Vec::new(), AtomicUsize::new(0));
         let prepare = |batch: &usize| {
             started.fetch_add(1, Ordering::Relaxed);
             while *batch == 0 && started.load(Ordering::Relaxed) < batches.len() {
@@ -96,7 +109,10 @@ mod tests {
             }
             *batch
         };
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(4)
+            .build()
+            .unwrap();
         pool.install(|| pipeline(&batches, prepare, |batch| consumed.push(batch)));
         assert_eq!(consumed, batches);
     }

@@ -40,17 +40,36 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn open(request: &'a Request, progress: Progress<'a>) -> Result<Self> {
         progress("read");
-        let search = DebugSearch { file: request.debug_file.as_deref(), sysroot: request.options.sysroot.as_deref() };
-        let open_binary = || request.binary.as_ref().map(|input| Binary::open(input, search)).transpose();
-        let (binary, profile) = rayon::join(open_binary, || Profile::read(&request.profiles, &request.options));
+        let search = DebugSearch {
+            file: request.debug_file.as_deref(),
+            sysroot: request.options.sysroot.as_deref(),
+        };
+        let open_binary = || {
+            request
+                .binary
+                .as_ref()
+                .map(|input| Binary::open(input, search))
+                .transpose()
+        };
+        let (binary, profile) = rayon::join(open_binary, || {
+            Profile::read(&request.profiles, &request.options)
+        });
         let bound = match (binary?, profile?) {
-            (Some(binary), profile) => Bound::to_binary(profile, binary, &request.options, request.force)?,
+            (Some(binary), profile) => {
+                Bound::to_binary(profile, binary, &request.options, request.force)?
+            }
             (None, profile) if profile.sources.is_empty() => {
-                return Err(Error::new("nothing to analyse; name a binary, a profile, or both"));
+                return Err(Error::new(
+                    "nothing to analyse; name a binary, a profile, or both",
+                ));
             }
             (None, profile) => Bound::to_all(profile, &request.options)?,
         };
-        Ok(Self { bound: Arc::new(bound), request, progress })
+        Ok(Self {
+            bound: Arc::new(bound),
+            request,
+            progress,
+        })
     }
 
     /// Runs the plugins that `configure` adds over one of the binaries.
@@ -58,7 +77,10 @@ impl<'a> Run<'a> {
         let mut engine = Engine::new();
         engine
             .insert_resource(self.bound.binaries[binary].clone())
-            .insert_resource(Inputs { bound: self.bound, binary });
+            .insert_resource(Inputs {
+                bound: self.bound,
+                binary,
+            });
         if self.request.all {
             engine.insert_resource(DecodeAll);
         }

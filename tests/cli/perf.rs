@@ -23,8 +23,23 @@ impl Recording {
         for (&(config, period, filter), id) in events.iter().zip(1..) {
             let sample_type = 1 << 16 | 0b111 | u64::from(filter != 0) << 11;
             // Longer than today's attribute, with `sample_id_all` set.
-            let attribute =
-                [&[200 << 32, config, period, sample_type, 0, 1 << 18, 0, 0, 0, filter][..], &[0; 15], &[id]].concat();
+            let attribute = [
+                &[
+                    200 << 32,
+                    config,
+                    period,
+                    sample_type,
+                    0,
+                    1 << 18,
+                    0,
+                    0,
+                    0,
+                    filter,
+                ][..],
+                &[0; 15],
+                &[id],
+            ]
+            .concat();
             recording.record(64, 0, &words(&attribute));
         }
         recording
@@ -32,20 +47,41 @@ impl Recording {
 
     fn record(&mut self, kind: u32, misc: u16, body: &[u8]) -> &mut Self {
         self.0.extend(
-            [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &(body.len() as u16 + 8).to_le_bytes(), body].concat(),
+            [
+                &kind.to_le_bytes()[..],
+                &misc.to_le_bytes(),
+                &(body.len() as u16 + 8).to_le_bytes(),
+                body,
+            ]
+            .concat(),
         );
         self
     }
 
-    fn side_band(&mut self, kind: u32, misc: u16, (pid, time): (u64, u64), body: &[u8]) -> &mut Self {
+    fn side_band(
+        &mut self,
+        kind: u32,
+        misc: u16,
+        (pid, time): (u64, u64),
+        body: &[u8],
+    ) -> &mut Self {
         let padding = vec![0; 8 - body.len() % 8];
-        self.record(kind, misc, &[body, &padding, &words(&[pid << 32 | pid, time, 1])].concat())
+        self.record(
+            kind,
+            misc,
+            &[body, &padding, &words(&[pid << 32 | pid, time, 1])].concat(),
+        )
     }
 
     /// Maps the page of `flow` that holds its code, which starts at offset and address 0x1000.
     pub fn map(&mut self, (pid, time): (u64, u64), base: u64, path: &str, id: &[u8]) -> &mut Self {
         let identity = [&[id.len() as u8, 0, 0, 0], id, &vec![0; 28 - id.len()]].concat();
-        let body = [&words(&[pid << 32 | pid, base + 0x1000, 0x1000, 0x1000]), &identity, path.as_bytes()].concat();
+        let body = [
+            &words(&[pid << 32 | pid, base + 0x1000, 0x1000, 0x1000]),
+            &identity,
+            path.as_bytes(),
+        ]
+        .concat();
         self.side_band(10, u16::from(!id.is_empty()) << 14, (pid, time), &body)
     }
 
@@ -55,7 +91,17 @@ impl Recording {
 
     /// The newest branch first.
     pub fn stack(&mut self, ip: u64, branches: &[[u64; 3]]) -> &mut Self {
-        self.record(9, 2, &words(&[&[1, ip, 1 << 32 | 1, 9, branches.len() as u64], branches.as_flattened()].concat()))
+        self.record(
+            9,
+            2,
+            &words(
+                &[
+                    &[1, ip, 1 << 32 | 1, 9, branches.len() as u64],
+                    branches.as_flattened(),
+                ]
+                .concat(),
+            ),
+        )
     }
 }
 
@@ -69,8 +115,10 @@ fn addresses() -> (u64, u64) {
 /// Samples in `leaf` and in `recurse`.
 fn samples(recording: &Recording, flags: &str) -> [i64; 2] {
     let scratch = Scratch::new();
-    let stats =
-        json(&format!("stats flow -p {} --sort-by instructions {flags}", scratch.write("perf.data", &recording.0)));
+    let stats = json(&format!(
+        "stats flow -p {} --sort-by instructions {flags}",
+        scratch.write("perf.data", &recording.0)
+    ));
     let of = |name: &str| {
         stats["functions"]
             .as_array()
@@ -87,13 +135,26 @@ fn mappings_follow_forks_execs_and_time() {
     let ((leaf, recurse), other_base) = (addresses(), BASE + 0x70_0000);
     let mut recording = Recording::new(&[CYCLES]);
     // This sample comes first in the file, but after its mapping in time.
-    recording.sample(1, (1, 1, 20), BASE + leaf).map((1, 10), BASE, "/opt/flow", &[]);
-    recording.side_band(7, 0, (2, 30), &words(&[1 << 32 | 2, 1 << 32 | 2, 30])).sample(1, (2, 2, 31), BASE + leaf);
+    recording
+        .sample(1, (1, 1, 20), BASE + leaf)
+        .map((1, 10), BASE, "/opt/flow", &[]);
+    recording
+        .side_band(7, 0, (2, 30), &words(&[1 << 32 | 2, 1 << 32 | 2, 30]))
+        .sample(1, (2, 2, 31), BASE + leaf);
     // After an exec the old mapping is gone, and the new one is elsewhere.
-    recording.side_band(3, 1 << 13, (2, 40), &words(&[2 << 32 | 2])).sample(1, (2, 2, 41), BASE + leaf);
-    recording.map((2, 42), other_base, "/opt/flow", &[]).sample(1, (2, 3, 43), other_base + recurse);
+    recording
+        .side_band(3, 1 << 13, (2, 40), &words(&[2 << 32 | 2]))
+        .sample(1, (2, 2, 41), BASE + leaf);
+    recording.map((2, 42), other_base, "/opt/flow", &[]).sample(
+        1,
+        (2, 3, 43),
+        other_base + recurse,
+    );
     // dlclose, then dlopen of another library at the same place.
-    recording.map((1, 50), BASE, "/opt/other.so", &[]).sample(1, (1, 1, 51), BASE + leaf).record(200, 0, &[0; 16]);
+    recording
+        .map((1, 50), BASE, "/opt/other.so", &[])
+        .sample(1, (1, 1, 51), BASE + leaf)
+        .record(200, 0, &[0; 16]);
     assert_eq!(samples(&recording, ""), [2, 1]);
     assert_eq!(samples(&recording, "--pid 2"), [1, 1]);
     assert_eq!(samples(&recording, "--tid 3"), [0, 1]);
@@ -102,11 +163,10 @@ fn mappings_follow_forks_execs_and_time() {
 #[test]
 fn code_moved_to_anonymous_memory_is_still_attributed() {
     let mut recording = Recording::new(&[CYCLES]);
-    recording.map((1, 1), BASE, "/opt/flow", &[]).map((1, 2), BASE, "//anon", &[]).sample(
-        1,
-        (1, 1, 3),
-        BASE + addresses().0,
-    );
+    recording
+        .map((1, 1), BASE, "/opt/flow", &[])
+        .map((1, 2), BASE, "//anon", &[])
+        .sample(1, (1, 1, 3), BASE + addresses().0);
     assert_eq!(samples(&recording, ""), [1, 0]);
 }
 
@@ -116,16 +176,31 @@ fn binaries_are_matched_by_build_id_then_by_name() {
     let id = tables.rows("binaries")[0]["build_id"].as_str().unwrap();
     let id_bytes: Vec<u8> = (0..20).map(|at| hex(&id[2 * at..][..2]) as u8).collect();
     let recording = |path, id: &[u8]| {
-        Recording(Recording::new(&[CYCLES]).map((1, 1), BASE, path, id).sample(1, (1, 1, 2), BASE + leaf).0.clone())
+        Recording(
+            Recording::new(&[CYCLES])
+                .map((1, 1), BASE, path, id)
+                .sample(1, (1, 1, 2), BASE + leaf)
+                .0
+                .clone(),
+        )
     };
     assert_eq!(samples(&recording("/opt/renamed", &id_bytes), ""), [1, 0]);
-    assert_eq!(samples(&recording("/opt/renamed", &[]), "--recorded-as renamed"), [1, 0]);
+    assert_eq!(
+        samples(&recording("/opt/renamed", &[]), "--recorded-as renamed"),
+        [1, 0]
+    );
     refused(
-        &format!("stats flow -p {}", scratch.write("a", recording("/opt/flow", &[0xab; 8]).0)),
+        &format!(
+            "stats flow -p {}",
+            scratch.write("a", recording("/opt/flow", &[0xab; 8]).0)
+        ),
         &["abababababababab", id],
     );
     refused(
-        &format!("stats flow -p {}", scratch.write("b", recording("/opt/server", &[]).0)),
+        &format!(
+            "stats flow -p {}",
+            scratch.write("b", recording("/opt/server", &[]).0)
+        ),
         &["no samples in flow", "/opt/server"],
     );
 
@@ -135,9 +210,15 @@ fn binaries_are_matched_by_build_id_then_by_name() {
         &succeed(&format!("analyze -p {profile} -o {}", scratch.path("out"))).err,
         &["/opt/flow", "--sysroot"],
     );
-    assert_eq!(Tables::of("flow", &[&scratch.path("out")]).function("leaf")["samples"], 1);
     assert_eq!(
-        json(&format!("analyze -p {profile} --sysroot . -o {}", scratch.path("out")))["binaries"][0]["functions_run"],
+        Tables::of("flow", &[&scratch.path("out")]).function("leaf")["samples"],
+        1
+    );
+    assert_eq!(
+        json(&format!(
+            "analyze -p {profile} --sysroot . -o {}",
+            scratch.path("out")
+        ))["binaries"][0]["functions_run"],
         1
     );
 }
@@ -145,9 +226,18 @@ fn binaries_are_matched_by_build_id_then_by_name() {
 #[test]
 fn a_file_that_is_found_but_does_not_fit_is_left_out() {
     let (scratch, mut recording) = (Scratch::new(), Recording::new(&[CYCLES]));
-    recording.map((1, 1), BASE, fixture("flow").to_str().unwrap(), &[]).sample(1, (1, 1, 2), BASE + addresses().0 + 1);
-    let ran = succeed(&format!("analyze -p {} -o {}", scratch.write("p", &recording.0), scratch.path("out")));
-    assert_mentions(&(ran.err + &ran.out), &["not the build that ran", "No binary was analysed"]);
+    recording
+        .map((1, 1), BASE, fixture("flow").to_str().unwrap(), &[])
+        .sample(1, (1, 1, 2), BASE + addresses().0 + 1);
+    let ran = succeed(&format!(
+        "analyze -p {} -o {}",
+        scratch.write("p", &recording.0),
+        scratch.path("out")
+    ));
+    assert_mentions(
+        &(ran.err + &ran.out),
+        &["not the build that ran", "No binary was analysed"],
+    );
 }
 
 #[test]
@@ -169,11 +259,17 @@ fn unlike_periods_are_rescaled_to_the_shortest() {
     let [fast, slow] = [1000, 3000].map(|period| {
         scratch.write(
             &period.to_string(),
-            &Recording::new(&[(0, period, 0)]).map((1, 1), BASE, "/opt/flow", &[]).sample(1, (1, 1, 2), BASE + leaf).0,
+            &Recording::new(&[(0, period, 0)])
+                .map((1, 1), BASE, "/opt/flow", &[])
+                .sample(1, (1, 1, 2), BASE + leaf)
+                .0,
         )
     });
     let tables = Tables::of("flow", &[&fast, &slow]);
-    assert!(tables.function("leaf")["samples"] == 1 + 3 && tables.rows("diagnostics")[0]["code"] == "rescaled");
+    assert!(
+        tables.function("leaf")["samples"] == 1 + 3
+            && tables.rows("diagnostics")[0]["code"] == "rescaled"
+    );
 }
 
 #[test]
@@ -183,12 +279,25 @@ fn branch_stacks_give_runs_and_odd_entries_go_to_buckets() {
     let mut recording = Recording::new(&[(4, 1000, ANY_BRANCH)]);
     recording.map((1, 1), BASE, "/opt/flow", &[]);
     // An interrupt inside the run, then a run that would have to go backwards.
-    recording.stack(outside, &[[ret, outside, 0], [KERNEL, ret, 0], [outside, start, 1]]);
-    recording.stack(outside, &[[ret, outside, 0], [outside, BASE + addresses().0 + 0x10, 0]]);
+    recording.stack(
+        outside,
+        &[[ret, outside, 0], [KERNEL, ret, 0], [outside, start, 1]],
+    );
+    recording.stack(
+        outside,
+        &[[ret, outside, 0], [outside, BASE + addresses().0 + 0x10, 0]],
+    );
     let tables = Tables::of("flow", &[&scratch.write("perf.data", &recording.0)]);
     assert_eq!(tables.executed(), [(leaf, 1), (leaf + 4, 1)].into());
-    let statuses: Vec<_> = tables.rows("branch_records").iter().map(|row| row["status"].as_str().unwrap()).collect();
-    assert!(statuses.contains(&"kernel") && statuses.contains(&"impossible_run"), "{statuses:?}");
+    let statuses: Vec<_> = tables
+        .rows("branch_records")
+        .iter()
+        .map(|row| row["status"].as_str().unwrap())
+        .collect();
+    assert!(
+        statuses.contains(&"kernel") && statuses.contains(&"impossible_run"),
+        "{statuses:?}"
+    );
     assert_eq!(tables.rows("profiles")[0]["kind"], "branch_samples");
 }
 
@@ -196,19 +305,35 @@ fn branch_stacks_give_runs_and_odd_entries_go_to_buckets() {
 fn call_stack_mode_is_never_read_as_edges() {
     let (scratch, (leaf, recurse)) = (Scratch::new(), addresses());
     let mut recording = Recording::new(&[(0, 1000, 1 << 11)]);
-    recording.map((1, 1), BASE, "/opt/flow", &[]).stack(BASE + leaf, &[[BASE, BASE + recurse, 0]]);
+    recording
+        .map((1, 1), BASE, "/opt/flow", &[])
+        .stack(BASE + leaf, &[[BASE, BASE + recurse, 0]]);
     assert_eq!(samples(&recording, ""), [1, 0]);
-    assert_mentions(&succeed(&format!("stats flow -p {}", scratch.write("p", &recording.0))).err, &["call-stack mode"]);
+    assert_mentions(
+        &succeed(&format!(
+            "stats flow -p {}",
+            scratch.write("p", &recording.0)
+        ))
+        .err,
+        &["call-stack mode"],
+    );
 }
 
 #[test]
 fn both_kinds_of_compressed_record_are_read() {
     let mut plain = Recording(Vec::new());
-    plain.map((1, 1), BASE, "/opt/flow", &[]).sample(1, (1, 1, 2), BASE + addresses().0);
+    plain
+        .map((1, 1), BASE, "/opt/flow", &[])
+        .sample(1, (1, 1, 2), BASE + addresses().0);
     // The cut falls inside a record.
-    let [first, second] = [&plain.0[..30], &plain.0[30..]].map(|part| zstd::encode_all(part, 1).unwrap());
+    let [first, second] =
+        [&plain.0[..30], &plain.0[30..]].map(|part| zstd::encode_all(part, 1).unwrap());
     let mut recording = Recording::new(&[CYCLES]);
-    recording.record(81, 0, &first).record(83, 0, &[words(&[second.len() as u64]), second, vec![0; 5]].concat());
+    recording.record(81, 0, &first).record(
+        83,
+        0,
+        &[words(&[second.len() as u64]), second, vec![0; 5]].concat(),
+    );
     assert_eq!(samples(&recording, ""), [1, 0]);
 }
 
@@ -216,12 +341,25 @@ fn both_kinds_of_compressed_record_are_read() {
 fn a_cut_recording_is_read_and_a_trace_is_explained() {
     let (scratch, leaf) = (Scratch::new(), addresses().0);
     let mut recording = Recording::new(&[CYCLES]);
-    recording.map((1, 1), BASE, "/opt/flow", &[]).sample(1, (1, 1, 2), BASE + leaf).sample(1, (1, 1, 3), BASE + leaf);
-    let analysis =
-        Analysis::new().binary(fixture("flow")).profile(scratch.write("cut", &recording.0[..recording.0.len() - 3]));
+    recording
+        .map((1, 1), BASE, "/opt/flow", &[])
+        .sample(1, (1, 1, 2), BASE + leaf)
+        .sample(1, (1, 1, 3), BASE + leaf);
+    let analysis = Analysis::new()
+        .binary(fixture("flow"))
+        .profile(scratch.write("cut", &recording.0[..recording.0.len() - 3]));
     let tables = Tables::with(&Dynoscope::new(), analysis);
-    assert!(tables.function("leaf")["samples"] == 1 && tables.rows("diagnostics")[0]["code"] == "cut_short");
+    assert!(
+        tables.function("leaf")["samples"] == 1
+            && tables.rows("diagnostics")[0]["code"] == "cut_short"
+    );
     let mut trace = Recording::new(&[CYCLES]);
-    trace.record(71, 0, &words(&[16, 0, 0, 0, 0])).0.extend([0xff; 16]);
-    refused(&format!("stats flow -p {}", scratch.write("trace", &trace.0)), &["perf inject --itrace"]);
+    trace
+        .record(71, 0, &words(&[16, 0, 0, 0, 0]))
+        .0
+        .extend([0xff; 16]);
+    refused(
+        &format!("stats flow -p {}", scratch.write("trace", &trace.0)),
+        &["perf inject --itrace"],
+    );
 }

@@ -31,23 +31,49 @@ fn recounted(name: &str, counts: &[u32]) -> String {
         fields[at] = count.to_string();
         fields.join(" ") + "\n"
     };
-    read(name).lines().zip(counts.iter().cycle()).map(line).collect()
+    read(name)
+        .lines()
+        .zip(counts.iter().cycle())
+        .map(line)
+        .collect()
 }
 
 /// Each promoted function's blocks must be entered and left as often as they run. Returns how many guards there are.
 fn assert_promotion_conserves_flow(binary: &str, profile: &str, options: &icp::Options) -> usize {
-    let request =
-        Request { binary: Some(fixture(binary).into()), profiles: vec![fixture(profile).into()], ..Request::default() };
+    let request = Request {
+        binary: Some(fixture(binary).into()),
+        profiles: vec![fixture(profile).into()],
+        ..Request::default()
+    };
     let run = Run::open(&request, &|_| {}).unwrap();
-    let mut world = run.analyze(0, |engine| _ = engine.insert_resource(options.clone()).require(icp::plugin)).unwrap();
-    for (members, edges) in world.query_filtered::<(&Blocks, &Edges), (With<Promoted>, Allow<Disabled>)>().iter(&world)
+    let mut world = run
+        .analyze(0, |engine| {
+            _ = engine.insert_resource(options.clone()).require(icp::plugin)
+        })
+        .unwrap();
+    for (members, edges) in world
+        .query_filtered::<(&Blocks, &Edges), (With<Promoted>, Allow<Disabled>)>()
+        .iter(&world)
     {
-        for (counts, index) in members.iter().map(|block| world.get::<BlockCounts>(block).unwrap()).zip(0..) {
-            let entering: i64 = edges.iter().filter(|edge| edge.to == index).map(|edge| edge.executions).sum();
+        for (counts, index) in members
+            .iter()
+            .map(|block| world.get::<BlockCounts>(block).unwrap())
+            .zip(0..)
+        {
+            let entering: i64 = edges
+                .iter()
+                .filter(|edge| edge.to == index)
+                .map(|edge| edge.executions)
+                .sum();
             let leaving = edges.leaving(index as usize);
-            assert!(index == 0 || entering == counts.executions, "block {index} of {edges:?}");
             assert!(
-                leaving.is_empty() || leaving.iter().map(|edge| edge.executions).sum::<i64>() == counts.completions,
+                index == 0 || entering == counts.executions,
+                "block {index} of {edges:?}"
+            );
+            assert!(
+                leaving.is_empty()
+                    || leaving.iter().map(|edge| edge.executions).sum::<i64>()
+                        == counts.completions,
                 "block {index} of {edges:?}"
             );
         }

@@ -12,7 +12,9 @@ use dynoscope::{Analysis, Dynoscope};
 use serde_json::{Value, json};
 
 pub fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures")
+        .join(name)
 }
 
 pub fn read(name: &str) -> String {
@@ -32,14 +34,20 @@ pub struct Ran {
 /// Runs in the fixtures' folder. `line` is split as a shell would.
 pub fn command(line: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_dynoscope"));
-    command.args(shlex::split(line).unwrap()).current_dir(fixture(""));
+    command
+        .args(shlex::split(line).unwrap())
+        .current_dir(fixture(""));
     command
 }
 
 pub fn run(line: &str) -> Ran {
     let output = command(line).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code(), out: text(output.stdout), err: text(output.stderr) }
+    Ran {
+        status: output.status.code(),
+        out: text(output.stdout),
+        err: text(output.stderr),
+    }
 }
 
 #[track_caller]
@@ -57,13 +65,21 @@ pub fn json(line: &str) -> Value {
 #[track_caller]
 pub fn refused(line: &str, phrases: &[&str]) {
     let ran = run(line);
-    assert_eq!((ran.status, &*ran.out), (Some(1), ""), "{line}: {}", ran.err);
+    assert_eq!(
+        (ran.status, &*ran.out),
+        (Some(1), ""),
+        "{line}: {}",
+        ran.err
+    );
     assert_mentions(&ran.err, phrases);
 }
 
 #[track_caller]
 pub fn assert_mentions(text: &str, phrases: &[&str]) {
-    assert!(phrases.iter().all(|phrase| text.contains(phrase)), "expected {phrases:?} in: {text}");
+    assert!(
+        phrases.iter().all(|phrase| text.contains(phrase)),
+        "expected {phrases:?} in: {text}"
+    );
 }
 
 pub struct Scratch(tempfile::TempDir);
@@ -90,14 +106,21 @@ pub struct Tables(BTreeMap<String, Vec<Value>>);
 
 impl Tables {
     pub fn of(binary: &str, profiles: &[&str]) -> Self {
-        let analysis =
-            profiles.iter().fold(Analysis::new().binary(fixture(binary)), |analysis, it| analysis.profile(fixture(it)));
+        let analysis = profiles
+            .iter()
+            .fold(Analysis::new().binary(fixture(binary)), |analysis, it| {
+                analysis.profile(fixture(it))
+            });
         Self::with(&Dynoscope::new(), analysis)
     }
 
     pub fn with(dynoscope: &Dynoscope, analysis: Analysis) -> Self {
         let tables = dynoscope.analyze(analysis).unwrap().into_iter();
-        Self(tables.map(|(name, batches)| (name, batches.iter().flat_map(rows_of).collect())).collect())
+        Self(
+            tables
+                .map(|(name, batches)| (name, batches.iter().flat_map(rows_of).collect()))
+                .collect(),
+        )
     }
 
     pub fn rows(&self, table: &str) -> &[Value] {
@@ -106,7 +129,10 @@ impl Tables {
 
     #[track_caller]
     pub fn function(&self, name: &str) -> &Value {
-        self.rows("functions").iter().find(|row| row["name"] == name).unwrap()
+        self.rows("functions")
+            .iter()
+            .find(|row| row["name"] == name)
+            .unwrap()
     }
 
     pub fn address(&self, name: &str) -> u64 {
@@ -115,15 +141,26 @@ impl Tables {
 
     /// The rows of a table that belong to one function.
     pub fn within(&self, table: &str, function: &str) -> Vec<&Value> {
-        let (address, column) =
-            (self.address(function), if table == "calls" { "caller_address" } else { "function_address" });
-        self.rows(table).iter().filter(|row| row[column] == address).collect()
+        let (address, column) = (
+            self.address(function),
+            if table == "calls" {
+                "caller_address"
+            } else {
+                "function_address"
+            },
+        );
+        self.rows(table)
+            .iter()
+            .filter(|row| row[column] == address)
+            .collect()
     }
 
     /// Executions by address, of the instructions that ran.
     pub fn executed(&self) -> BTreeMap<u64, i64> {
-        let counts =
-            self.rows("instructions").iter().map(|row| (row["address"].as_u64().unwrap(), int(&row["executions"])));
+        let counts = self
+            .rows("instructions")
+            .iter()
+            .map(|row| (row["address"].as_u64().unwrap(), int(&row["executions"])));
         counts.filter(|(_, count)| *count > 0).collect()
     }
 }
@@ -144,7 +181,11 @@ fn rows_of(batch: &RecordBatch) -> Vec<Value> {
     };
     let columns = || batch.schema_ref().fields().iter().zip(batch.columns());
     (0..batch.num_rows())
-        .map(|row| columns().map(|(field, array)| (field.name().clone(), cell(array, row))).collect())
+        .map(|row| {
+            columns()
+                .map(|(field, array)| (field.name().clone(), cell(array, row)))
+                .collect()
+        })
         .collect()
 }
 
@@ -168,14 +209,19 @@ pub fn branches(binary: &str) -> Vec<(u64, u64, i64)> {
         .lines()
         .filter(|line| line.starts_with('B') && !line.contains('X'))
         .map(|line| line.split(' ').collect::<Vec<_>>());
-    lines.map(|fields| (hex(fields[1]), hex(fields[2]), fields[3].parse().unwrap())).collect()
+    lines
+        .map(|fields| (hex(fields[1]), hex(fields[2]), fields[3].parse().unwrap()))
+        .collect()
 }
 
 /// A copy of a binary with a symbol renamed. The names must be equally long.
 pub fn renamed(binary: &str, old: &str, new: &str) -> Vec<u8> {
     assert_eq!(old.len(), new.len());
     let (mut contents, old) = (bytes(binary), format!("{old}\0"));
-    while let Some(at) = contents.windows(old.len()).position(|window| window == old.as_bytes()) {
+    while let Some(at) = contents
+        .windows(old.len())
+        .position(|window| window == old.as_bytes())
+    {
         contents[at..at + new.len()].copy_from_slice(new.as_bytes());
     }
     contents

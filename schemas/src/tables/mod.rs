@@ -4,7 +4,9 @@ mod code;
 mod inputs;
 mod promotion;
 
-pub use code::{BlockRow, CallRow, DisassemblyRow, DynoStatRow, EdgeRow, FunctionRow, InstructionRow};
+pub use code::{
+    BlockRow, CallRow, DisassemblyRow, DynoStatRow, EdgeRow, FunctionRow, InstructionRow,
+};
 pub use code::{LineRow, LoopRow, OpcodeRow};
 pub use inputs::{BinaryRow, BranchRecordRow, DiagnosticRow, ProfileRow};
 pub use promotion::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};

@@ -7,7 +7,10 @@ pub fn describe(bytes: &[u8]) -> Option<&'static str> {
         (b"MZ", "a Windows (PE) program"),
         (b"\xcf\xfa\xed\xfe", "a macOS (Mach-O) program"),
         (b"\xce\xfa\xed\xfe", "a macOS (Mach-O) program"),
-        (b"\xca\xfe\xba\xbe", "a macOS (Mach-O) universal program or a Java class"),
+        (
+            b"\xca\xfe\xba\xbe",
+            "a macOS (Mach-O) universal program or a Java class",
+        ),
         (b"\0asm", "a WebAssembly module"),
         (b"!<arch>", "a static library (an ar archive)"),
         (b"!<thin>", "a static library (an ar archive)"),
@@ -31,11 +34,15 @@ pub fn describe(bytes: &[u8]) -> Option<&'static str> {
         (b"\xfe\xff", "UTF-16 text"),
     ];
     let start = &bytes[..bytes.len().min(256)];
-    let is_text = start.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+    let is_text = start
+        .iter()
+        .all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
     match MAGIC.iter().find(|(magic, _)| bytes.starts_with(magic)) {
         Some((_, name)) => Some(name),
         None if bytes.is_empty() => Some("an empty file"),
-        None if start.len() > 4 && start.iter().filter(|byte| **byte == 0).count() == start.len() / 2 => {
+        None if start.len() > 4
+            && start.iter().filter(|byte| **byte == 0).count() == start.len() / 2 =>
+        {
             Some("UTF-16 text")
         }
         None => is_text.then_some("a text file"),

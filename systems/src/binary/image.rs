@@ -78,13 +78,18 @@ impl Image {
         let in_file = |(offset, size): (u64, u64), what: &str| match offset.checked_add(size) {
             _ if size == 0 => Ok(0..0),
             Some(end) if end <= bytes.len() as u64 => Ok(offset as usize..end as usize),
-            _ => Err(damaged(&format_args!("{what} ends past the end of the file"))),
+            _ => Err(damaged(&format_args!(
+                "{what} ends past the end of the file"
+            ))),
         };
         let header = elf::FileHeader64::<LE>::parse(&*bytes).map_err(unreadable)?;
         let (mut segments, mut build_id, mut frame_header) = (Vec::new(), None, None);
         let table = header.sections(LE, &*bytes).map_err(unreadable)?;
         if table.len() > limits::SECTIONS {
-            return Err(damaged(&format_args!("it claims more than {} sections", limits::SECTIONS)));
+            return Err(damaged(&format_args!(
+                "it claims more than {} sections",
+                limits::SECTIONS
+            )));
         }
         let mut sections = Vec::new();
         for section in table.iter() {
@@ -96,7 +101,10 @@ impl Image {
                 flags: section.sh_flags(LE),
                 address: Address(section.sh_addr(LE)),
                 size: section.sh_size(LE),
-                in_file: in_file(section.file_range(LE).unwrap_or_default(), &format!("section {name}"))?,
+                in_file: in_file(
+                    section.file_range(LE).unwrap_or_default(),
+                    &format!("section {name}"),
+                )?,
                 link: section.sh_link(LE) as usize,
                 name,
             });
@@ -118,7 +126,9 @@ impl Image {
                     });
                 }
                 elf::PT_GNU_EH_FRAME => frame_header = Some(address),
-                _ => build_id = build_id.or_else(|| find_build_id(segment.notes(LE, &*bytes).ok()??)),
+                _ => {
+                    build_id = build_id.or_else(|| find_build_id(segment.notes(LE, &*bytes).ok()??))
+                }
             }
         }
         segments.sort_by_key(|segment| !segment.is_executable);
@@ -138,7 +148,11 @@ impl Image {
     pub fn require_code(&self) -> Result<()> {
         let cause = "this ELF file holds no code, as a separate debug file does";
         let remedy = "name the program itself, and give a debug file with --debug-file";
-        if self.code_ranges().is_empty() { Err(Error::in_file(&self.path, cause, remedy)) } else { Ok(()) }
+        if self.code_ranges().is_empty() {
+            Err(Error::in_file(&self.path, cause, remedy))
+        } else {
+            Ok(())
+        }
     }
 
     /// BOLT gives all its outputs the build id of its input, give or take a bit.
@@ -155,7 +169,10 @@ impl Image {
 
     pub fn section_at(&self, address: Address) -> Option<&Section> {
         let holds = |section: &&Section| section.is_loaded() && section.range().contains(&address);
-        self.sections.iter().filter(holds).max_by_key(|section| !section.in_file.is_empty())
+        self.sections
+            .iter()
+            .filter(holds)
+            .max_by_key(|section| !section.in_file.is_empty())
     }
 
     pub fn data(&self, section: &Section) -> &[u8] {
@@ -170,7 +187,10 @@ impl Image {
 
     /// A debug section's contents, decompressed; empty if there is no such section.
     pub fn debug_section(&self, name: &str) -> std::io::Result<Cow<'_, [u8]>> {
-        let (section, is_gnu) = match (self.section(name), self.section(&name.replacen('.', ".z", 1))) {
+        let (section, is_gnu) = match (
+            self.section(name),
+            self.section(&name.replacen('.', ".z", 1)),
+        ) {
             (Some(section), _) => (section, false),
             (None, Some(section)) => (section, true),
             (None, None) => return Ok(Cow::Borrowed(&[])),
@@ -187,19 +207,25 @@ impl Image {
             Box::new(flate2::read::ZlibDecoder::new(packed))
         };
         let mut expanded = Vec::new();
-        decoder.take(limits::expansion(packed.len())).read_to_end(&mut expanded)?;
+        decoder
+            .take(limits::expansion(packed.len()))
+            .read_to_end(&mut expanded)?;
         Ok(Cow::Owned(expanded))
     }
 
     /// The executable sections, or segments if there are no sections: disjoint, in address order, and backed by the file.
     pub fn code_ranges(&self) -> Vec<(Range<Address>, Option<&Section>)> {
-        let backed = |start: Address, size: u64| start..start + size.min(self.bytes_at(start).len() as u64);
+        let backed =
+            |start: Address, size: u64| start..start + size.min(self.bytes_at(start).len() as u64);
         let mut ranges: Vec<_> = if self.sections.is_empty() {
             let executable = self.segments.iter().filter(|segment| segment.is_executable);
-            executable.map(|segment| (backed(segment.address, u64::MAX), None)).collect()
+            executable
+                .map(|segment| (backed(segment.address, u64::MAX), None))
+                .collect()
         } else {
             let code = self.sections.iter().filter(|section| section.is_code());
-            code.map(|section| (backed(section.address, section.size), Some(section))).collect()
+            code.map(|section| (backed(section.address, section.size), Some(section)))
+                .collect()
         };
         ranges.retain(|(range, _)| !range.is_empty());
         ranges.sort_by_key(|(range, _)| range.start);
@@ -210,30 +236,48 @@ impl Image {
     /// The bytes from an address to the end of its segment; empty if the file has none there.
     #[inline]
     pub fn bytes_at(&self, address: Address) -> &[u8] {
-        let segment = self.segments.iter().find(|segment| address - segment.address < segment.in_file.len() as u64);
-        segment.map_or(&[], |segment| &self.bytes[segment.in_file.clone()][(address - segment.address) as usize..])
+        let segment = self
+            .segments
+            .iter()
+            .find(|segment| address - segment.address < segment.in_file.len() as u64);
+        segment.map_or(&[], |segment| {
+            &self.bytes[segment.in_file.clone()][(address - segment.address) as usize..]
+        })
     }
 
     /// At most the bytes of a range.
     pub fn bytes_in(&self, range: Range<Address>) -> &[u8] {
         let bytes = self.bytes_at(range.start);
-        &bytes[..bytes.len().min(range.end.0.saturating_sub(range.start.0) as usize)]
+        &bytes[..bytes
+            .len()
+            .min(range.end.0.saturating_sub(range.start.0) as usize)]
     }
 
     /// A little-endian number of up to eight bytes.
     pub fn read(&self, address: Address, bytes: u8) -> Option<u64> {
         let bytes = self.bytes_at(address).get(..usize::from(bytes))?;
-        Some(bytes.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte)))
+        Some(
+            bytes
+                .iter()
+                .rev()
+                .fold(0, |value, byte| value << 8 | u64::from(*byte)),
+        )
     }
 
     /// Several segments can share a page of the file, but never a byte, so the exact offset decides.
     pub fn link_address(&self, offset: FileOffset) -> Option<Address> {
-        let segment = self.segments.iter().find(|segment| segment.in_file.contains(&(offset.0 as usize)))?;
+        let segment = self
+            .segments
+            .iter()
+            .find(|segment| segment.in_file.contains(&(offset.0 as usize)))?;
         Some(segment.address + (offset.0 - segment.in_file.start as u64))
     }
 
     pub fn pages(&self) -> Pages<'_> {
-        Pages { image: self, read: 0 }
+        Pages {
+            image: self,
+            read: 0,
+        }
     }
 
     /// Gives back the memory of all pages read so far.
@@ -258,21 +302,32 @@ impl Pages<'_> {
     }
 }
 
-fn find_build_id(mut notes: object::read::elf::NoteIterator<'_, elf::FileHeader64<LE>>) -> Option<String> {
+fn find_build_id(
+    mut notes: object::read::elf::NoteIterator<'_, elf::FileHeader64<LE>>,
+) -> Option<String> {
     std::iter::from_fn(|| notes.next().ok().flatten())
-        .find(|note| note.name() == b"GNU" && note.n_type(LE) == elf::NT_GNU_BUILD_ID && !note.desc().is_empty())
+        .find(|note| {
+            note.name() == b"GNU"
+                && note.n_type(LE) == elf::NT_GNU_BUILD_ID
+                && !note.desc().is_empty()
+        })
         .map(|note| hex(&note.desc()[..note.desc().len().min(64)]))
 }
 
 fn check_identity(path: &Path, bytes: &[u8]) -> Result<Architecture> {
-    const SUPPORTED: &str = "dynoscope reads 64-bit little-endian ELF programs and libraries for x86-64 and AArch64";
-    let refuse =
-        |what: &dyn std::fmt::Display, remedy| Err(Error::in_file(path, format_args!("this is {what}"), remedy));
+    const SUPPORTED: &str =
+        "dynoscope reads 64-bit little-endian ELF programs and libraries for x86-64 and AArch64";
+    let refuse = |what: &dyn std::fmt::Display, remedy| {
+        Err(Error::in_file(path, format_args!("this is {what}"), remedy))
+    };
     if !bytes.starts_with(b"\x7fELF") {
         let what = identify::describe(bytes).unwrap_or("data of an unknown kind");
         let remedy = match what {
             "a script" => "name the program that the script runs",
-            _ if ["profile", "recording", "table", "text"].iter().any(|word| what.contains(word)) => {
+            _ if ["profile", "recording", "table", "text"]
+                .iter()
+                .any(|word| what.contains(word)) =>
+            {
                 "the binary comes first, and a profile after -p"
             }
             _ => SUPPORTED,
@@ -285,16 +340,29 @@ fn check_identity(path: &Path, bytes: &[u8]) -> Result<Architecture> {
     let is_big_endian = header[5] == 2;
     let half = |at: usize| {
         let pair = [header[at], header[at + 1]];
-        if is_big_endian { u16::from_be_bytes(pair) } else { u16::from_le_bytes(pair) }
+        if is_big_endian {
+            u16::from_be_bytes(pair)
+        } else {
+            u16::from_le_bytes(pair)
+        }
     };
     let machine = identify::machine_name(half(18));
     match (header[4], is_big_endian, half(16), half(18)) {
         (1, ..) => refuse(&format_args!("a 32-bit ELF file for {machine}"), SUPPORTED),
-        (_, true, ..) => refuse(&format_args!("a big-endian ELF file for {machine}"), SUPPORTED),
-        (_, _, 1, _) => refuse(&"an object file, which has no addresses yet", "name the linked program or library"),
+        (_, true, ..) => refuse(
+            &format_args!("a big-endian ELF file for {machine}"),
+            SUPPORTED,
+        ),
+        (_, _, 1, _) => refuse(
+            &"an object file, which has no addresses yet",
+            "name the linked program or library",
+        ),
         (_, _, 4, _) => refuse(&"a core dump", "name the program that it came from"),
         (.., 62) => Ok(Architecture::X86_64),
         (.., 183) => Ok(Architecture::Aarch64),
-        _ => refuse(&format_args!("an ELF file for another architecture, {machine}"), SUPPORTED),
+        _ => refuse(
+            &format_args!("an ELF file for another architecture, {machine}"),
+            SUPPORTED,
+        ),
     }
 }

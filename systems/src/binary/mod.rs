@@ -19,7 +19,9 @@ use std::sync::{Arc, OnceLock};
 
 use bevy_ecs::prelude::*;
 pub use demangle::demangle;
-use dynoscope_schemas::{Address, Architecture, Function, FunctionId, FunctionState, Hits, Instruction};
+use dynoscope_schemas::{
+    Address, Architecture, Function, FunctionId, FunctionState, Hits, Instruction,
+};
 pub(crate) use identify::describe;
 pub(crate) use image::Image;
 pub(crate) use relocations::Slot;
@@ -38,7 +40,12 @@ pub fn plugin(engine: &mut Engine) {
 pub(crate) fn spawn_functions(world: &mut World) {
     let binary = world.resource::<Binary>().clone();
     let entities = world
-        .spawn_batch(binary.functions().iter().map(|function| (*function, Hits::new(None, FunctionState::Unknown))))
+        .spawn_batch(
+            binary
+                .functions()
+                .iter()
+                .map(|function| (*function, Hits::new(None, FunctionState::Unknown))),
+        )
         .collect();
     world.insert_resource(FunctionEntities(entities));
 }
@@ -98,15 +105,20 @@ impl Binary {
     /// The function or cold part that holds an address.
     #[inline]
     pub fn function_at(&self, address: Address) -> Option<&Function> {
-        self.function_before(address).filter(|function| function.contains(address))
+        self.function_before(address)
+            .filter(|function| function.contains(address))
     }
 
     /// A function's symbol, or `sub_<address>` if it has none.
     pub fn name(&self, function: FunctionId) -> Cow<'_, str> {
         match &self.0.layout.names[function.index()] {
-            discover::Name::Symbol(symbol) => self.symbols().text(&self.symbols().all()[*symbol as usize]),
+            discover::Name::Symbol(symbol) => {
+                self.symbols().text(&self.symbols().all()[*symbol as usize])
+            }
             discover::Name::Made(name) => Cow::Borrowed(name),
-            discover::Name::None => Cow::Owned(format!("sub_{:x}", self.function(function).address.0)),
+            discover::Name::None => {
+                Cow::Owned(format!("sub_{:x}", self.function(function).address.0))
+            }
         }
     }
 
@@ -119,17 +131,20 @@ impl Binary {
     /// An instruction's mnemonic, in lower case and without prefixes.
     #[inline]
     pub fn mnemonic(&self, instruction: &Instruction) -> &'static str {
-        self.isa().mnemonic(self.bytes_at(instruction.address()), instruction)
+        self.isa()
+            .mnemonic(self.bytes_at(instruction.address()), instruction)
     }
 
     /// An instruction's operands, destination first.
     pub fn operands(&self, instruction: &Instruction) -> Vec<Operand> {
-        self.isa().operands(self.bytes_at(instruction.address()), instruction.address())
+        self.isa()
+            .operands(self.bytes_at(instruction.address()), instruction.address())
     }
 
     /// An instruction as text; Intel syntax on x86-64.
     pub fn disassemble(&self, instruction: &Instruction) -> String {
-        self.isa().text(self.bytes_at(instruction.address()), instruction.address())
+        self.isa()
+            .text(self.bytes_at(instruction.address()), instruction.address())
     }
 }
 
@@ -153,14 +168,21 @@ impl Binary {
     /// A function's symbols besides its name.
     pub fn aliases(&self, function: FunctionId) -> impl Iterator<Item = Cow<'_, str>> {
         let symbols = self.symbols_of(self.function(function));
-        let names = symbols.iter().filter(|_| symbols.len() > 1).map(|symbol| self.symbols().text(symbol));
+        let names = symbols
+            .iter()
+            .filter(|_| symbols.len() > 1)
+            .map(|symbol| self.symbols().text(symbol));
         names.filter(move |alias| *alias != self.name(function))
     }
 
     /// The file that the symbol table lists a local function under.
     pub fn symbol_file(&self, function: FunctionId) -> Option<Cow<'_, str>> {
-        let discover::Name::Symbol(symbol) = self.0.layout.names[function.index()] else { return None };
-        self.symbols().file_of(&self.symbols().all()[symbol as usize]).map(String::from_utf8_lossy)
+        let discover::Name::Symbol(symbol) = self.0.layout.names[function.index()] else {
+            return None;
+        };
+        self.symbols()
+            .file_of(&self.symbols().all()[symbol as usize])
+            .map(String::from_utf8_lossy)
     }
 
     pub fn is_stripped(&self) -> bool {
@@ -173,7 +195,10 @@ impl Binary {
 
     /// The last part of its path.
     pub fn file_name(&self) -> Cow<'_, str> {
-        self.path().file_name().unwrap_or_default().to_string_lossy()
+        self.path()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
     }
 }
 
@@ -182,13 +207,31 @@ impl Binary {
         image.require_code()?;
         let debug = debug_file::find(&image, search)?.map(Arc::new);
         let image = Arc::new(image);
-        let (symbols, frames) = rayon::join(|| Symbols::read(&image, debug.as_ref()), || unwind::Frames::new(&image));
+        let (symbols, frames) = rayon::join(
+            || Symbols::read(&image, debug.as_ref()),
+            || unwind::Frames::new(&image),
+        );
         let (symbols, relocations) = (symbols?, Default::default());
         let mut layout = discover::functions(&image, &symbols, &relocations, &frames);
         let cold_parts = cold_parts::link(&image, &symbols, &mut layout);
-        let starts = starts::Starts::new(layout.functions.iter().map(|function| function.address).collect());
-        let contents =
-            Contents { image, debug, symbols, layout, starts, cold_parts, relocations, frames, id: OnceLock::new() };
+        let starts = starts::Starts::new(
+            layout
+                .functions
+                .iter()
+                .map(|function| function.address)
+                .collect(),
+        );
+        let contents = Contents {
+            image,
+            debug,
+            symbols,
+            layout,
+            starts,
+            cold_parts,
+            relocations,
+            frames,
+            id: OnceLock::new(),
+        };
         Ok(Self(Arc::new(contents)))
     }
 
@@ -199,7 +242,11 @@ impl Binary {
 
     /// The file that holds the DWARF, if there is any.
     pub(crate) fn debug_image(&self) -> &Image {
-        self.0.debug.as_ref().filter(|debug| debug.has_dwarf()).unwrap_or(&self.0.image)
+        self.0
+            .debug
+            .as_ref()
+            .filter(|debug| debug.has_dwarf())
+            .unwrap_or(&self.0.image)
     }
 
     #[inline]
@@ -232,7 +279,8 @@ impl Binary {
     }
 
     pub(crate) fn effect(&self, instruction: &Instruction) -> Effect {
-        self.isa().effect(self.bytes_at(instruction.address()), instruction.address())
+        self.isa()
+            .effect(self.bytes_at(instruction.address()), instruction.address())
     }
 
     /// The last function that starts at or before an address, even if it has ended by then.
@@ -247,33 +295,55 @@ impl Binary {
             return self.symbols().within(part.address..part.end());
         };
         let (before, rest) = self.symbols().all().split_at(own as usize);
-        let first = before.len() - before.iter().rev().take_while(|alias| alias.address == part.address).count();
-        &self.symbols().all()[first..before.len() + rest.iter().take_while(|it| it.address < part.end()).count()]
+        let first = before.len()
+            - before
+                .iter()
+                .rev()
+                .take_while(|alias| alias.address == part.address)
+                .count();
+        &self.symbols().all()
+            [first..before.len() + rest.iter().take_while(|it| it.address < part.end()).count()]
     }
 
     /// The symbols at the start of a function or cold part.
     pub(crate) fn symbols_of(&self, part: &Function) -> &[Symbol] {
         let inside = self.symbols_in(part);
-        &inside[..inside.iter().take_while(|symbol| symbol.address == part.address).count()]
+        &inside[..inside
+            .iter()
+            .take_while(|symbol| symbol.address == part.address)
+            .count()]
     }
 
     /// A function, then its cold parts in address order.
     #[inline]
     pub(crate) fn parts(&self, function: FunctionId) -> impl Iterator<Item = &Function> + Clone {
-        let first = self.0.cold_parts.partition_point(|(parent, _)| *parent < function);
-        let cold = self.0.cold_parts[first..].iter().take_while(move |(parent, _)| *parent == function);
-        std::iter::once(function).chain(cold.map(|(_, part)| *part)).map(|id| self.function(id))
+        let first = self
+            .0
+            .cold_parts
+            .partition_point(|(parent, _)| *parent < function);
+        let cold = self.0.cold_parts[first..]
+            .iter()
+            .take_while(move |(parent, _)| *parent == function);
+        std::iter::once(function)
+            .chain(cold.map(|(_, part)| *part))
+            .map(|id| self.function(id))
     }
 
     /// Whether the address lies in a PLT section.
     #[inline]
     pub(crate) fn is_plt(&self, address: Address) -> bool {
-        self.0.layout.plt_ranges.iter().any(|range| range.contains(&address))
+        self.0
+            .layout
+            .plt_ranges
+            .iter()
+            .any(|range| range.contains(&address))
     }
 
     /// Whether the address is a slot of the global offset table, which only the loader writes.
     pub(crate) fn is_got(&self, address: Address) -> bool {
-        self.image().section_at(address).is_some_and(|section| section.name.starts_with(".got"))
+        self.image()
+            .section_at(address)
+            .is_some_and(|section| section.name.starts_with(".got"))
     }
 
     /// What a pointer-sized slot holds once the loader has filled it in.
@@ -288,6 +358,9 @@ impl Binary {
 
     /// The function's entry in the unwind tables.
     pub(crate) fn frame(&self, part: &Function) -> Option<&unwind::Frame> {
-        self.0.frames.starting_in(&self.0.image, part.address..part.address + 1).next()
+        self.0
+            .frames
+            .starting_in(&self.0.image, part.address..part.address + 1)
+            .next()
     }
 }

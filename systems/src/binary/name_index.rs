@@ -12,7 +12,9 @@ impl NameIndex {
     pub fn new(hashes: &[u32]) -> Self {
         let mask = (hashes.len() / 2).next_power_of_two() - 1;
         let (mut buckets, mut entries) = (vec![0; mask + 2], vec![(0, 0); hashes.len()]);
-        hashes.iter().for_each(|hash| buckets[*hash as usize & mask] += 1);
+        hashes
+            .iter()
+            .for_each(|hash| buckets[*hash as usize & mask] += 1);
         (1..buckets.len()).for_each(|bucket| buckets[bucket] += buckets[bucket - 1]);
         for (at, &hash) in hashes.iter().enumerate().rev() {
             buckets[hash as usize & mask] -= 1;
@@ -23,7 +25,10 @@ impl NameIndex {
 
     pub fn with_hash(&self, hash: u32) -> impl Iterator<Item = usize> + Clone {
         let bucket = hash as usize & (self.buckets.len() - 2);
-        let entries = self.entries[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize].iter();
-        entries.filter(move |entry| entry.0 == hash).map(|entry| entry.1 as usize)
+        let entries =
+            self.entries[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize].iter();
+        entries
+            .filter(move |entry| entry.0 == hash)
+            .map(|entry| entry.1 as usize)
     }
 }

@@ -12,14 +12,21 @@ pub struct Starts {
 impl Starts {
     /// `starts` are sorted.
     pub fn new(starts: Vec<Address>) -> Self {
-        let span = starts.last().zip(starts.first()).map_or(0, |(last, first)| *last - *first);
+        let span = starts
+            .last()
+            .zip(starts.first())
+            .map_or(0, |(last, first)| *last - *first);
         let slice_bits = (span / starts.len().max(1) as u64).max(1).ilog2();
         let mut slices = Vec::new();
         for (start, before) in starts.iter().zip(0..) {
             slices.resize(((*start - starts[0]) >> slice_bits) as usize + 1, before);
         }
         slices.push(starts.len() as u32);
-        Self { starts, slices, slice_bits }
+        Self {
+            starts,
+            slices,
+            slice_bits,
+        }
     }
 
     /// The position of the last start at or before an address.
@@ -41,7 +48,10 @@ mod tests {
         for starts in [&[][..], &[7], &[3, 4, 5, 90, 91, 400]] {
             let index = Starts::new(starts.iter().copied().map(Address).collect());
             for address in (0..600).chain([u64::MAX]) {
-                assert_eq!(index.last_before(Address(address)), starts.iter().rposition(|start| *start <= address));
+                assert_eq!(
+                    index.last_before(Address(address)),
+                    starts.iter().rposition(|start| *start <= address)
+                );
             }
         }
     }

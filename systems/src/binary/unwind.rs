@@ -4,7 +4,10 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use dynoscope_schemas::{Address, Function};
-use gimli::{BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, Pointer, Reader, UnwindSection};
+use gimli::{
+    BaseAddresses, CieOrFde, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, Pointer, Reader,
+    UnwindSection,
+};
 
 use super::Image;
 
@@ -32,8 +35,14 @@ pub struct Frames {
 
 impl Frames {
     pub fn new(image: &Image) -> Self {
-        let is_named = image.sections.iter().any(|section| section.name.contains("except_table"));
-        let frames = Self { all: OnceLock::new(), has_exception_tables: is_named || image.sections.is_empty() };
+        let is_named = image
+            .sections
+            .iter()
+            .any(|section| section.name.contains("except_table"));
+        let frames = Self {
+            all: OnceLock::new(),
+            has_exception_tables: is_named || image.sections.is_empty(),
+        };
         if frames.has_exception_tables {
             // Every core would wait for them at its first function.
             frames.all(image);
@@ -43,7 +52,8 @@ impl Frames {
 
     /// In address order. A damaged table yields the entries before the damage.
     pub fn all(&self, image: &Image) -> &[Frame] {
-        self.all.get_or_init(|| read_frames(image).unwrap_or_default())
+        self.all
+            .get_or_init(|| read_frames(image).unwrap_or_default())
     }
 
     pub fn call_sites(&self, image: &Image, part: &Function) -> Vec<CallSite> {
@@ -51,13 +61,19 @@ impl Frames {
         if self.has_exception_tables {
             for frame in self.starting_in(image, part.address..part.end()) {
                 // A damaged table yields the sites before the damage.
-                let _ = frame.exception_table.map(|table| read_call_sites(image, table, frame.range.start, &mut sites));
+                let _ = frame
+                    .exception_table
+                    .map(|table| read_call_sites(image, table, frame.range.start, &mut sites));
             }
         }
         sites
     }
 
-    pub fn starting_in(&self, image: &Image, range: Range<Address>) -> impl Iterator<Item = &Frame> {
+    pub fn starting_in(
+        &self,
+        image: &Image,
+        range: Range<Address>,
+    ) -> impl Iterator<Item = &Frame> {
         let all = self.all(image);
         let rest = all[all.partition_point(|frame| frame.range.start < range.start)..].iter();
         rest.take_while(move |frame| frame.range.start < range.end)
@@ -70,24 +86,37 @@ fn read_frames(image: &Image) -> Option<Vec<Frame>> {
         None => {
             let at = image.frame_header?;
             let bases = BaseAddresses::default().set_eh_frame_hdr(at.0);
-            let header = EhFrameHdr::new(image.bytes_at(at), LittleEndian).parse(&bases, 8).ok()?;
+            let header = EhFrameHdr::new(image.bytes_at(at), LittleEndian)
+                .parse(&bases, 8)
+                .ok()?;
             let address = Address(header.eh_frame_ptr().direct().ok()?);
             (address, image.bytes_at(address))
         }
     };
-    let (table, bases) = (EhFrame::new(bytes, LittleEndian), BaseAddresses::default().set_eh_frame(address.0));
+    let (table, bases) = (
+        EhFrame::new(bytes, LittleEndian),
+        BaseAddresses::default().set_eh_frame(address.0),
+    );
     let (mut entries, mut frames) = (table.entries(&bases), Vec::new());
     while let Ok(Some(entry)) = entries.next() {
-        let CieOrFde::Fde(partial) = entry else { continue };
-        let Ok(entry) = partial.parse(EhFrame::cie_from_offset) else { continue };
+        let CieOrFde::Fde(partial) = entry else {
+            continue;
+        };
+        let Ok(entry) = partial.parse(EhFrame::cie_from_offset) else {
+            continue;
+        };
         let first_instruction = entry.instructions(&table, &bases).next();
         frames.push(Frame {
-            range: Address(entry.initial_address())..Address(entry.initial_address().saturating_add(entry.len())),
+            range: Address(entry.initial_address())
+                ..Address(entry.initial_address().saturating_add(entry.len())),
             exception_table: match entry.lsda() {
                 Some(Pointer::Direct(address)) if address != 0 => Some(Address(address)),
                 _ => None,
             },
-            has_instructions: !matches!(first_instruction, Ok(None | Some(gimli::CallFrameInstruction::Nop))),
+            has_instructions: !matches!(
+                first_instruction,
+                Ok(None | Some(gimli::CallFrameInstruction::Nop))
+            ),
         });
     }
     frames.sort_by_key(|frame| frame.range.start);
@@ -95,13 +124,20 @@ fn read_frames(image: &Image) -> Option<Vec<Frame>> {
 }
 
 /// The language-specific data area that gcc, clang and rustc all write, as far as its table of call sites.
-fn read_call_sites(image: &Image, table: Address, start: Address, sites: &mut Vec<CallSite>) -> gimli::Result<()> {
+fn read_call_sites(
+    image: &Image,
+    table: Address,
+    start: Address,
+    sites: &mut Vec<CallSite>,
+) -> gimli::Result<()> {
     const OMITTED: u8 = 0xff;
     const RELATIVE_TO_FIELD: u8 = 0x10;
     let mut reader = Slice::new(image.bytes_at(table), LittleEndian);
     let pad_base = match reader.read_u8()? {
         OMITTED => start,
-        encoding if encoding & 0x70 == RELATIVE_TO_FIELD => table + 1 + read_encoded(&mut reader, encoding)?,
+        encoding if encoding & 0x70 == RELATIVE_TO_FIELD => {
+            table + 1 + read_encoded(&mut reader, encoding)?
+        }
         encoding => Address(read_encoded(&mut reader, encoding)?),
     };
     if reader.read_u8()? != OMITTED {
@@ -112,10 +148,16 @@ fn read_call_sites(image: &Image, table: Address, start: Address, sites: &mut Ve
     let mut reader = reader.split(length as usize)?;
     while !reader.is_empty() {
         let first = start + read_encoded(&mut reader, encoding)?;
-        let (size, pad) = (read_encoded(&mut reader, encoding)?, read_encoded(&mut reader, encoding)?);
+        let (size, pad) = (
+            read_encoded(&mut reader, encoding)?,
+            read_encoded(&mut reader, encoding)?,
+        );
         reader.read_uleb128()?;
         if pad != 0 {
-            sites.push(CallSite { range: first..first + size, landing_pad: pad_base + pad });
+            sites.push(CallSite {
+                range: first..first + size,
+                landing_pad: pad_base + pad,
+            });
         }
     }
     Ok(())

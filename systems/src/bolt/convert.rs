@@ -16,7 +16,10 @@ use crate::profile::{Contents, FdataLine, Side, write_fdata};
 use crate::{Engine, Stage, count};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.require(count::attach_plugin).insert_resource(Fdata::default()).add_systems(Stage::Export, convert);
+    engine
+        .require(count::attach_plugin)
+        .insert_resource(Fdata::default())
+        .add_systems(Stage::Export, convert);
 }
 
 /// Each function or cold part with its name and its lines, in the order of the file.
@@ -44,8 +47,11 @@ fn convert(
         let own = usable(own, &records);
         let layouts = Layout::of_parts(&binary, function, code, Some(structure), &own);
         let part_lines = |layout: &Layout| {
-            let is_own = |from: &Option<Address>| from.is_none_or(|from| transfers::belongs(layout, from));
-            let branches = transfers::of_part(layout, &own).into_iter().filter(|it| is_own(&it.from));
+            let is_own =
+                |from: &Option<Address>| from.is_none_or(|from| transfers::belongs(layout, from));
+            let branches = transfers::of_part(layout, &own)
+                .into_iter()
+                .filter(|it| is_own(&it.from));
             let branches = branches.map(|it| Line {
                 kind: RecordKind::Branch,
                 from: it.from,
@@ -53,9 +59,10 @@ fn convert(
                 count: it.count,
                 mispredicts: it.mispredicts,
             });
-            let others = own
-                .iter()
-                .filter(|it| matches!(it.kind, RecordKind::Sample | RecordKind::Memory) && is_own(&it.from.here()));
+            let others = own.iter().filter(|it| {
+                matches!(it.kind, RecordKind::Sample | RecordKind::Memory)
+                    && is_own(&it.from.here())
+            });
             let others = others.map(|it| Line {
                 kind: it.kind,
                 from: it.from.here(),
@@ -71,33 +78,67 @@ fn convert(
         };
         layouts.iter().map(part_lines).collect::<Vec<_>>()
     };
-    let mut parts: Vec<Part> = functions.iter().collect::<Vec<_>>().into_par_iter().flat_map_iter(lines_of).collect();
+    let mut parts: Vec<Part> = functions
+        .iter()
+        .collect::<Vec<_>>()
+        .into_par_iter()
+        .flat_map_iter(lines_of)
+        .collect();
     parts.par_sort_unstable_by(|a, b| (&a.1, a.0).cmp(&(&b.1, b.0)));
     fdata.0 = parts;
 }
 
 /// The `.fdata` of a world that [`plugin`] has run in.
 pub fn contents(world: &World) -> Contents<'_> {
-    let (binary, inputs, Fdata(parts)) = (world.resource::<Binary>(), world.resource::<Inputs>(), world.resource());
+    let (binary, inputs, Fdata(parts)) = (
+        world.resource::<Binary>(),
+        world.resource::<Inputs>(),
+        world.resource(),
+    );
     Box::new(move |out| write(binary, inputs, parts, out))
 }
 
-fn write(binary: &Binary, inputs: &Inputs, parts: &[Part], out: &mut (dyn Write + Send)) -> io::Result<()> {
+fn write(
+    binary: &Binary,
+    inputs: &Inputs,
+    parts: &[Part],
+    out: &mut (dyn Write + Send),
+) -> io::Result<()> {
     let mut name_of: Vec<Option<&[u8]>> = vec![None; binary.functions().len()];
-    parts.iter().for_each(|(id, name, _)| name_of[id.index()] = Some(name));
-    let side = |address: Option<Address>| match (address.and_then(|address| names::locate(binary, address)), address) {
+    parts
+        .iter()
+        .for_each(|(id, name, _)| name_of[id.index()] = Some(name));
+    let side = |address: Option<Address>| match (
+        address.and_then(|address| names::locate(binary, address)),
+        address,
+    ) {
         (Some((function, offset)), _) => {
-            let name = name_of[function.id.index()].map_or_else(|| names::first_name(binary, function), Cow::Borrowed);
-            Side { symbol: Some(name), offset }
+            let name = name_of[function.id.index()]
+                .map_or_else(|| names::first_name(binary, function), Cow::Borrowed);
+            Side {
+                symbol: Some(name),
+                offset,
+            }
         }
         (None, Some(data)) => match binary.symbols().data_at(data) {
-            Some(symbol) => Side { symbol: Some(names::of_symbol(binary, symbol)), offset: data - symbol.address },
-            None => Side { symbol: None, offset: data.0 },
+            Some(symbol) => Side {
+                symbol: Some(names::of_symbol(binary, symbol)),
+                offset: data - symbol.address,
+            },
+            None => Side {
+                symbol: None,
+                offset: data.0,
+            },
         },
-        (None, None) => Side { symbol: None, offset: 0 },
+        (None, None) => Side {
+            symbol: None,
+            offset: 0,
+        },
     };
-    let (memory, mut lines): (Vec<&Line>, Vec<&Line>) =
-        parts.iter().flat_map(|(.., lines)| lines).partition(|line| line.kind == RecordKind::Memory);
+    let (memory, mut lines): (Vec<&Line>, Vec<&Line>) = parts
+        .iter()
+        .flat_map(|(.., lines)| lines)
+        .partition(|line| line.kind == RecordKind::Memory);
     lines.extend(memory.into_iter().filter(|line| line.to.is_some()));
     let mut source = inputs.bound.profile.sources[0].clone();
     source.event = inputs.bound.profile.event().map(str::to_owned);
@@ -112,7 +153,16 @@ fn write(binary: &Binary, inputs: &Inputs, parts: &[Part], out: &mut (dyn Write 
 }
 
 /// A function's records that BOLT would get to see.
-pub(super) fn usable<'a>(own: &Records, records: &'a Query<(&BranchRecord, &RecordStatus)>) -> Vec<&'a BranchRecord> {
-    let all = own.leaving.iter().chain(&own.arriving).filter_map(|entity| records.get(*entity).ok());
-    all.filter(|(_, status)| **status != RecordStatus::Kernel).map(|(record, _)| record).collect()
+pub(super) fn usable<'a>(
+    own: &Records,
+    records: &'a Query<(&BranchRecord, &RecordStatus)>,
+) -> Vec<&'a BranchRecord> {
+    let all = own
+        .leaving
+        .iter()
+        .chain(&own.arriving)
+        .filter_map(|entity| records.get(*entity).ok());
+    all.filter(|(_, status)| **status != RecordStatus::Kernel)
+        .map(|(record, _)| record)
+        .collect()
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use dynoscope_schemas::{Address, BranchRecord, Flow, Function, FunctionKind, Instruction, RecordKind, Traits};
+use dynoscope_schemas::{
+    Address, BranchRecord, Flow, Function, FunctionKind, Instruction, RecordKind, Traits,
+};
 use smallvec::{SmallVec, smallvec};
 
 use super::indirect::{self, Shape, Table};
@@ -73,12 +75,15 @@ impl<'a> Layout<'a> {
         let has_relocations = binary.image().section(".rela.text").is_some();
         let strict = strict.filter(|_| has_relocations && binary.is_x86());
         let parts = binary.parts(function.id).zip(code.parts());
-        let mut layouts: Vec<Self> =
-            parts.map(|(part, range)| Self::new(binary, part, code, range, strict, records)).collect();
+        let mut layouts: Vec<Self> = parts
+            .map(|(part, range)| Self::new(binary, part, code, range, strict, records))
+            .collect();
         let is_split = layouts.len() > 1;
         let leaves = |layout: &Self| {
             let entries = layout.tables.iter().flat_map(|table| &table.entries);
-            entries.into_iter().any(|to| !layout.part.contains(*to) && *to != layout.part.end())
+            entries
+                .into_iter()
+                .any(|to| !layout.part.contains(*to) && *to != layout.part.end())
         };
         let shares_table = is_split && layouts.iter().any(leaves);
         for layout in &mut layouts {
@@ -118,12 +123,17 @@ impl<'a> Layout<'a> {
             has_graph: true,
         };
         if part.kind == FunctionKind::PltStub || code.is_empty() {
-            return Self { obstacle: Some(PLT_STUB), has_graph: false, ..layout };
+            return Self {
+                obstacle: Some(PLT_STUB),
+                has_graph: false,
+                ..layout
+            };
         }
         let mut marks = vec![0; code.len()];
         layout.exits.resize(code.len(), Exit::None);
-        let is_plain =
-            |it: &Instruction| it.flow() == Flow::Next && !it.has(Traits::REFERENCE) && !it.has(Traits::UNDECODED);
+        let is_plain = |it: &Instruction| {
+            it.flow() == Flow::Next && !it.has(Traits::REFERENCE) && !it.has(Traits::UNDECODED)
+        };
         for index in (0..code.len()).filter(|index| !is_plain(&code[*index])) {
             layout.exits[index] = layout.exit_of(index);
             if let Exit::Conditional(target) | Exit::Jump(target) = layout.exits[index] {
@@ -132,16 +142,33 @@ impl<'a> Layout<'a> {
         }
         layout.end_tables_at_their_neighbours();
         let mut mark = |address: Address, flags: u8| {
-            layout.index_of(address).into_iter().for_each(|at| marks[at] |= STARTS | flags)
+            layout
+                .index_of(address)
+                .into_iter()
+                .for_each(|at| marks[at] |= STARTS | flags)
         };
-        layout.tables.iter().flat_map(|table| &table.entries).for_each(|target| mark(*target, 0));
-        let guessed =
-            strict.iter().flat_map(|structure| &structure.tables).flat_map(|table| table.targets.iter().flatten());
+        layout
+            .tables
+            .iter()
+            .flat_map(|table| &table.entries)
+            .for_each(|target| mark(*target, 0));
+        let guessed = strict
+            .iter()
+            .flat_map(|structure| &structure.tables)
+            .flat_map(|table| table.targets.iter().flatten());
         guessed.for_each(|target| mark(whole[*target as usize].address(), 0));
         let siblings = whole[..range.start].iter().chain(&whole[range.end..]);
-        siblings.filter_map(Instruction::target).for_each(|target| mark(target, ENTRY));
-        let symbols = binary.symbols_in(part).iter().filter(|it| !it.is_local || it.size > 0);
-        symbols.map(|symbol| symbol.address).chain([part.address]).for_each(|entry| mark(entry, ENTRY));
+        siblings
+            .filter_map(Instruction::target)
+            .for_each(|target| mark(target, ENTRY));
+        let symbols = binary
+            .symbols_in(part)
+            .iter()
+            .filter(|it| !it.is_local || it.size > 0);
+        symbols
+            .map(|symbol| symbol.address)
+            .chain([part.address])
+            .for_each(|entry| mark(entry, ENTRY));
         binary
             .parts(part.owner)
             .flat_map(|part| binary.call_sites(part))
@@ -155,13 +182,24 @@ impl<'a> Layout<'a> {
 
     pub fn index_of(&self, address: Address) -> Option<usize> {
         let (whole, first) = self.whole;
-        self.part.contains(address).then(|| whole.index_of(address)?.checked_sub(first)).flatten()
+        self.part
+            .contains(address)
+            .then(|| whole.index_of(address)?.checked_sub(first))
+            .flatten()
     }
 
     /// The block that an address lies in.
     pub fn block_at(&self, address: Address) -> Option<usize> {
-        let before = || self.code.partition_point(|it| it.address() <= address).checked_sub(1);
-        let at = self.part.contains(address).then(|| self.index_of(address).or_else(before)).flatten()?;
+        let before = || {
+            self.code
+                .partition_point(|it| it.address() <= address)
+                .checked_sub(1)
+        };
+        let at = self
+            .part
+            .contains(address)
+            .then(|| self.index_of(address).or_else(before))
+            .flatten()?;
         self.block_of.get(at).map(|block| *block as usize)
     }
 
@@ -196,7 +234,10 @@ impl<'a> Layout<'a> {
         let (flow, target) = (instruction.flow(), instruction.target());
         if instruction.has(Traits::UNDECODED) {
             (self.obstacle, self.has_graph) = (Some("it has bytes that do not decode"), false);
-        } else if instruction.reference().is_some_and(|label| label != part.address && self.index_of(label).is_some()) {
+        } else if instruction
+            .reference()
+            .is_some_and(|label| label != part.address && self.index_of(label).is_some())
+        {
             self.obstacle = Some(if binary.is_x86() {
                 "it takes the address of one of its own labels"
             } else {
@@ -204,7 +245,10 @@ impl<'a> Layout<'a> {
             });
         } else if flow == Flow::Conditional
             && binary.is_x86()
-            && matches!(binary.mnemonic(instruction), "loop" | "loope" | "loopne" | "jrcxz" | "jecxz")
+            && matches!(
+                binary.mnemonic(instruction),
+                "loop" | "loope" | "loopne" | "jrcxz" | "jecxz"
+            )
         {
             (self.obstacle, self.has_graph) = (Some("it uses loop or jrcxz"), false);
         }
@@ -213,9 +257,15 @@ impl<'a> Layout<'a> {
                 // To BOLT a `lock` prefix is an instruction, so a jump over one has a target.
                 let at = self.index_of(target).unwrap_or_else(|| {
                     self.obstacle = Some("it jumps into the middle of an instruction");
-                    self.code.partition_point(|it| it.address() <= target).saturating_sub(1)
+                    self.code
+                        .partition_point(|it| it.address() <= target)
+                        .saturating_sub(1)
                 });
-                if flow == Flow::Jump { Exit::Jump(at) } else { Exit::Conditional(at) }
+                if flow == Flow::Jump {
+                    Exit::Jump(at)
+                } else {
+                    Exit::Conditional(at)
+                }
             }
             (Flow::Jump | Flow::Conditional, Some(target))
                 if target == part.end() && binary.function_at(target).is_none() =>
@@ -229,7 +279,8 @@ impl<'a> Layout<'a> {
                 Exit::None
             }
             (Flow::IndirectJump, _) => {
-                let is_entry = |to: Address| to == part.end() || self.whole.0.index_of(to).is_some();
+                let is_entry =
+                    |to: Address| to == part.end() || self.whole.0.index_of(to).is_some();
                 match indirect::classify(binary, part, &self.code[..=index], &is_entry) {
                     Shape::Table(table) => {
                         self.tables.push(table);
@@ -248,16 +299,30 @@ impl<'a> Layout<'a> {
     /// BOLT finds jumps into a function's middle by decoding the whole binary. The profile shows those that matter:
     /// as the jump itself, or as a fall-through into a block that nothing here explains.
     fn mark_unnamed_entries(&self, records: &[&BranchRecord], marks: &mut [u8]) {
-        for record in records.iter().filter(|record| record.kind == RecordKind::Branch) {
-            let Some((from, to)) = record.from.here().zip(record.to.here()) else { continue };
-            let Some(at) = self.index_of(to).filter(|at| *at > 0) else { continue };
+        for record in records
+            .iter()
+            .filter(|record| record.kind == RecordKind::Branch)
+        {
+            let Some((from, to)) = record.from.here().zip(record.to.here()) else {
+                continue;
+            };
+            let Some(at) = self.index_of(to).filter(|at| *at > 0) else {
+                continue;
+            };
             let before = &self.code[at - 1];
             let is_entry = match self.part.contains(from) {
                 true => {
-                    marks[at] == 0 && from == before.address() && before.flow() == Flow::Next && self.tables.is_empty()
+                    marks[at] == 0
+                        && from == before.address()
+                        && before.flow() == Flow::Next
+                        && self.tables.is_empty()
                 }
                 false => {
-                    !before.flow().is_call() && self.binary.decode_at(from).is_some_and(|it| it.target() == Some(to))
+                    !before.flow().is_call()
+                        && self
+                            .binary
+                            .decode_at(from)
+                            .is_some_and(|it| it.target() == Some(to))
                 }
             };
             marks[at] |= if is_entry { STARTS | ENTRY } else { 0 };
@@ -268,8 +333,11 @@ impl<'a> Layout<'a> {
         let mut starts: Vec<Address> = self.tables.iter().map(|table| table.address).collect();
         starts.sort_unstable();
         for table in &mut self.tables {
-            if let Some(next) = starts.get(starts.partition_point(|start| *start <= table.address)) {
-                table.entries.truncate(((*next - table.address) / if table.is_relative { 4 } else { 8 }) as usize);
+            if let Some(next) = starts.get(starts.partition_point(|start| *start <= table.address))
+            {
+                table.entries.truncate(
+                    ((*next - table.address) / if table.is_relative { 4 } else { 8 }) as usize,
+                );
             }
         }
     }
@@ -279,14 +347,22 @@ impl<'a> Layout<'a> {
         for index in 0..self.code.len() {
             let ends = match (self.exits[index], self.exits.get(index + 1)) {
                 (_, None) => true,
-                (Exit::Conditional(_), Some(Exit::Jump(_))) | (Exit::None | Exit::Erased, _) => marks[index + 1] != 0,
+                (Exit::Conditional(_), Some(Exit::Jump(_))) | (Exit::None | Exit::Erased, _) => {
+                    marks[index + 1] != 0
+                }
                 _ => true,
             };
             self.block_of.push(self.blocks.len() as u32);
             if ends {
-                let (is_entry, is_landing_pad) = (marks[start] & ENTRY != 0, marks[start] & LANDING_PAD != 0);
+                let (is_entry, is_landing_pad) =
+                    (marks[start] & ENTRY != 0, marks[start] & LANDING_PAD != 0);
                 let range = std::mem::replace(&mut start, index + 1)..index + 1;
-                self.blocks.push(Block { range, successors: SmallVec::new(), is_entry, is_landing_pad });
+                self.blocks.push(Block {
+                    range,
+                    successors: SmallVec::new(),
+                    is_entry,
+                    is_landing_pad,
+                });
             }
         }
     }
@@ -313,19 +389,27 @@ impl<'a> Layout<'a> {
     fn connect(&mut self) {
         for index in 0..self.blocks.len() {
             let next = (index + 1 < self.blocks.len()).then_some(index + 1);
-            self.blocks[index].successors = match (self.branch_of(index), self.exits[self.blocks[index].range.end - 1])
-            {
+            self.blocks[index].successors = match (
+                self.branch_of(index),
+                self.exits[self.blocks[index].range.end - 1],
+            ) {
                 (Exit::Conditional(taken), Exit::Jump(other)) => {
                     smallvec![self.block_starting(taken), self.block_starting(other)]
                 }
-                (Exit::Conditional(taken), _) => {
-                    [Some(self.block_starting(taken)), next].into_iter().flatten().collect()
-                }
+                (Exit::Conditional(taken), _) => [Some(self.block_starting(taken)), next]
+                    .into_iter()
+                    .flatten()
+                    .collect(),
                 (Exit::Jump(target), _) => smallvec![self.block_starting(target)],
-                (Exit::None | Exit::Erased | Exit::ConditionalTailCall, _) => next.into_iter().collect(),
+                (Exit::None | Exit::Erased | Exit::ConditionalTailCall, _) => {
+                    next.into_iter().collect()
+                }
                 (Exit::Table(table), _) => {
-                    let mut targets: SmallVec<_> =
-                        self.tables[table].entries.iter().filter_map(|to| self.block_at(*to)).collect();
+                    let mut targets: SmallVec<_> = self.tables[table]
+                        .entries
+                        .iter()
+                        .filter_map(|to| self.block_at(*to))
+                        .collect();
                     targets.sort_unstable();
                     targets.dedup();
                     targets
@@ -337,16 +421,29 @@ impl<'a> Layout<'a> {
 
     /// Code without a symbol is no function to BOLT unless it has unwind information, and spoils the one before it.
     fn has_clean_padding(&self) -> bool {
-        let next = self.binary.functions().get(self.part.id.index() + 1).filter(|_| self.binary.is_x86());
+        let next = self
+            .binary
+            .functions()
+            .get(self.part.id.index() + 1)
+            .filter(|_| self.binary.is_x86());
         next.is_none_or(|next| {
-            let is_same_section =
-                self.binary.image().section_at(self.part.address).is_some_and(|it| it.range().contains(&next.address));
-            !is_same_section || !self.binary.symbols_of(next).is_empty() || self.binary.frame(next).is_some()
+            let is_same_section = self
+                .binary
+                .image()
+                .section_at(self.part.address)
+                .is_some_and(|it| it.range().contains(&next.address));
+            !is_same_section
+                || !self.binary.symbols_of(next).is_empty()
+                || self.binary.frame(next).is_some()
         })
     }
 }
 
-fn with_layout<T>(binary: &Binary, address: Address, inspect: impl FnOnce(&Layout) -> Option<T>) -> Option<T> {
+fn with_layout<T>(
+    binary: &Binary,
+    address: Address,
+    inspect: impl FnOnce(&Layout) -> Option<T>,
+) -> Option<T> {
     let part = binary.function_at(address)?;
     let code = Code::decode(binary, part.owner);
     let layouts = Layout::of_parts(binary, binary.function(part.owner), &code, None, &[]);
@@ -354,19 +451,34 @@ fn with_layout<T>(binary: &Binary, address: Address, inspect: impl FnOnce(&Layou
 }
 
 /// The first and last instruction of each block, if the function has as many as a YAML profile says.
-pub fn numbered_blocks(binary: &Binary, function: Address, count: u32) -> Option<Vec<(Address, Address)>> {
+pub fn numbered_blocks(
+    binary: &Binary,
+    function: Address,
+    count: u32,
+) -> Option<Vec<(Address, Address)>> {
     with_layout(binary, function, |layout| {
-        let blocks = (0..layout.blocks.len()).map(|block| (layout.start_of(block), layout.last_of(block).address()));
+        let blocks = (0..layout.blocks.len())
+            .map(|block| (layout.start_of(block), layout.last_of(block).address()));
         // BOLT has already given each conditional tail call a block of its own, after the others.
-        let added = layout.exits.iter().zip(layout.code).filter(|(exit, _)| **exit == Exit::ConditionalTailCall);
-        let with_added: Vec<_> = blocks.chain(added.map(|(_, jump)| (jump.address(), jump.address()))).collect();
-        [layout.blocks.len(), with_added.len()].contains(&(count as usize)).then_some(with_added)
+        let added = layout
+            .exits
+            .iter()
+            .zip(layout.code)
+            .filter(|(exit, _)| **exit == Exit::ConditionalTailCall);
+        let with_added: Vec<_> = blocks
+            .chain(added.map(|(_, jump)| (jump.address(), jump.address())))
+            .collect();
+        [layout.blocks.len(), with_added.len()]
+            .contains(&(count as usize))
+            .then_some(with_added)
     })
 }
 
 /// The table that BOLT calls `JUMP_TABLE/<function>.<number>`.
 pub fn table_address(binary: &Binary, function: Address, number: usize) -> Option<Address> {
-    with_layout(binary, function, |layout| layout.tables.get(number).map(|table| table.address))
+    with_layout(binary, function, |layout| {
+        layout.tables.get(number).map(|table| table.address)
+    })
 }
 
 /// What `--icp-inline` asks of a callee.
@@ -376,22 +488,33 @@ pub fn is_inlinable(binary: &Binary, callee: Address) -> bool {
             it.flow().is_call() || matches!(exit, Exit::TailCall | Exit::ConditionalTailCall)
         };
         let is_leaf = !layout.exits.iter().zip(layout.code).any(is_call);
-        let has_one_way_in = layout.blocks.iter().skip(1).all(|block| !block.is_entry && !block.is_landing_pad);
+        let has_one_way_in = layout
+            .blocks
+            .iter()
+            .skip(1)
+            .all(|block| !block.is_entry && !block.is_landing_pad);
         let is_plain = layout.obstacle.is_none() && layout.tables.is_empty() && has_one_way_in;
-        (is_plain && (is_leaf || binary.frame(layout.part).is_none_or(|frame| !frame.has_instructions))).then_some(())
+        (is_plain
+            && (is_leaf
+                || binary
+                    .frame(layout.part)
+                    .is_none_or(|frame| !frame.has_instructions)))
+        .then_some(())
     };
     with_layout(binary, callee, inspect).is_some()
 }
 
 /// Why BOLT cannot promote a site, going by the code alone.
 pub fn obstacle_of(layouts: &[Layout], site: Address, by_target: bool) -> Option<String> {
-    let (layout, index) = layouts.iter().find_map(|layout| Some((layout, layout.index_of(site)?)))?;
+    let (layout, index) = layouts
+        .iter()
+        .find_map(|layout| Some((layout, layout.index_of(site)?)))?;
     match (layout.obstacle, layout.exits.get(index)) {
         _ if !layout.binary.is_x86() => Some("BOLT 22 cannot promote on AArch64".to_owned()),
         (Some(reason), _) => Some(format!("BOLT cannot follow this function: {reason}")),
-        (_, Some(Exit::Table(table))) if layout.tables[*table].is_relative && !by_target => {
-            Some("BOLT promotes a position-independent jump table only with --icp-jt-targets".to_owned())
-        }
+        (_, Some(Exit::Table(table))) if layout.tables[*table].is_relative && !by_target => Some(
+            "BOLT promotes a position-independent jump table only with --icp-jt-targets".to_owned(),
+        ),
         _ => None,
     }
 }

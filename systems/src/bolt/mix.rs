@@ -8,22 +8,33 @@ use crate::binary::Binary;
 /// The instructions in a range of a function.
 pub fn of_range(layout: &Layout, range: std::ops::Range<usize>) -> Mix {
     range.fold(Mix::default(), |mix, at| {
-        mix + of_instruction(layout.binary, &layout.code[at], layout.exits[at] == Exit::TailCall)
+        mix + of_instruction(
+            layout.binary,
+            &layout.code[at],
+            layout.exits[at] == Exit::TailCall,
+        )
     })
 }
 
 pub fn of_instruction(binary: &Binary, instruction: &Instruction, is_tail_call: bool) -> Mix {
-    let (loads, stores) =
-        match instruction.is_load() || instruction.is_store() || instruction.has(Traits::MEMORY_OPERAND) {
-            false => (false, false),
-            true if binary.is_x86() => x86_access(binary.mnemonic(instruction), instruction),
-            true => arm_access(binary.mnemonic(instruction)),
-        };
+    let (loads, stores) = match instruction.is_load()
+        || instruction.is_store()
+        || instruction.has(Traits::MEMORY_OPERAND)
+    {
+        false => (false, false),
+        true if binary.is_x86() => x86_access(binary.mnemonic(instruction), instruction),
+        true => arm_access(binary.mnemonic(instruction)),
+    };
     let is_call = is_tail_call || instruction.flow().is_call();
     let is_indirect = instruction.flow() == Flow::IndirectCall
         || (is_tail_call && instruction.flow() == Flow::IndirectJump && binary.is_x86());
     // BOLT adds what it takes a stub to do: one more call, through memory.
-    let through_plt = u32::from(is_call && instruction.target().is_some_and(|callee| is_plt_stub(binary, callee)));
+    let through_plt = u32::from(
+        is_call
+            && instruction
+                .target()
+                .is_some_and(|callee| is_plt_stub(binary, callee)),
+    );
     Mix {
         instructions: 1 + u32::from(instruction.has(Traits::LOCK_PREFIX)) + through_plt,
         loads: u32::from(loads) + through_plt,
@@ -40,8 +51,10 @@ pub fn is_plt_stub(binary: &Binary, callee: Address) -> bool {
 }
 
 fn x86_access(mnemonic: &str, instruction: &Instruction) -> (bool, bool) {
-    const BOTH: [&str; 9] =
-        ["prefetch", "clflush", "clwb", "ldmxcsr", "vldmxcsr", "fxsave", "fxrstor", "xsave", "xrstor"];
+    const BOTH: [&str; 9] = [
+        "prefetch", "clflush", "clwb", "ldmxcsr", "vldmxcsr", "fxsave", "fxrstor", "xsave",
+        "xrstor",
+    ];
     let has_operand = instruction.has(Traits::MEMORY_OPERAND);
     match mnemonic {
         "push" | "pushf" | "pushfq" => (has_operand, true),
@@ -57,5 +70,10 @@ fn x86_access(mnemonic: &str, instruction: &Instruction) -> (bool, bool) {
 fn arm_access(mnemonic: &str) -> (bool, bool) {
     let is_any = |starts: &[&str]| starts.iter().any(|start| mnemonic.starts_with(start));
     let loads = is_any(&["ldr", "ldur", "ldtr", "ldp", "ldnp"]) && !is_any(&["ldraa", "ldrab"]);
-    (loads, is_any(&["str", "stur", "sttr", "stp", "stnp", "stxr", "stlxr", "stxp", "stlxp"]))
+    (
+        loads,
+        is_any(&[
+            "str", "stur", "sttr", "stp", "stnp", "stxr", "stlxr", "stxp", "stlxp",
+        ]),
+    )
 }

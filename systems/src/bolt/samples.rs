@@ -10,12 +10,25 @@ const SCALE: i64 = 1000;
 
 pub fn counts(layout: &Layout, records: &[&BranchRecord], event: &str) -> Counts {
     let mut counts = Counts::zero(layout);
-    for record in records.iter().filter(|record| record.kind == RecordKind::Sample) {
-        if let Some(block) = record.from.here().and_then(|address| layout.block_at(address)) {
-            counts.blocks[block] = counts.blocks[block].saturating_add(record.count.saturating_mul(SCALE));
+    for record in records
+        .iter()
+        .filter(|record| record.kind == RecordKind::Sample)
+    {
+        if let Some(block) = record
+            .from
+            .here()
+            .and_then(|address| layout.block_at(address))
+        {
+            counts.blocks[block] =
+                counts.blocks[block].saturating_add(record.count.saturating_mul(SCALE));
         }
     }
-    for (block, count) in layout.blocks.iter().zip(&mut counts.blocks).filter(|(_, count)| **count > 0) {
+    for (block, count) in layout
+        .blocks
+        .iter()
+        .zip(&mut counts.blocks)
+        .filter(|(_, count)| **count > 0)
+    {
         let mix = mix::of_range(layout, block.range.clone());
         if event.contains("cycles") || event.contains("instructions") {
             *count /= i64::from(mix.instructions - mix.plt_calls);
@@ -23,7 +36,10 @@ pub fn counts(layout: &Layout, records: &[&BranchRecord], event: &str) -> Counts
             let ends_in_call = layout.exits[block.range.end - 1] == Exit::ConditionalTailCall;
             *count /= i64::from(mix.calls - mix.plt_calls + u32::from(ends_in_call) + 1);
         }
-        counts.executions = counts.executions.saturating_add(if block.is_entry { *count } else { 0 });
+        counts.executions =
+            counts
+                .executions
+                .saturating_add(if block.is_entry { *count } else { 0 });
     }
     guess_edges(layout, &mut counts);
     counts
@@ -33,15 +49,22 @@ pub fn counts(layout: &Layout, records: &[&BranchRecord], event: &str) -> Counts
 fn guess_edges(layout: &Layout, counts: &mut Counts) {
     let mut incoming: Vec<Vec<(usize, usize)>> = vec![Vec::new(); layout.blocks.len()];
     for (source, block) in layout.blocks.iter().enumerate() {
-        block.successors.iter().enumerate().for_each(|(edge, target)| incoming[*target].push((source, edge)));
+        block
+            .successors
+            .iter()
+            .enumerate()
+            .for_each(|(edge, target)| incoming[*target].push((source, edge)));
     }
     let sampled: Vec<f64> = counts.blocks.iter().map(|count| *count as f64).collect();
-    let successor_totals: Vec<f64> =
-        layout.blocks.iter().map(|block| block.successors.iter().map(|next| sampled[*next]).sum()).collect();
+    let successor_totals: Vec<f64> = layout
+        .blocks
+        .iter()
+        .map(|block| block.successors.iter().map(|next| sampled[*next]).sum())
+        .collect();
     for (target, edges) in incoming.iter().enumerate() {
         let weight = |&(source, _): &(usize, usize)| {
-            let forks =
-                layout.blocks[source].successors.len() > 1 || layout.branch_of(source) == Exit::ConditionalTailCall;
+            let forks = layout.blocks[source].successors.len() > 1
+                || layout.branch_of(source) == Exit::ConditionalTailCall;
             match source == target {
                 true => 0.0,
                 false if edges.len() > 1 && forks && successor_totals[source] > 0.0 => {
@@ -56,7 +79,11 @@ fn guess_edges(layout: &Layout, counts: &mut Counts) {
         }
         let (total, mut entered) = (weights.iter().sum::<f64>(), 0_i64);
         for (&(source, edge), weight) in edges.iter().zip(weights) {
-            let share = if total == 0.0 { 1.0 / edges.len() as f64 } else { weight / total };
+            let share = if total == 0.0 {
+                1.0 / edges.len() as f64
+            } else {
+                weight / total
+            };
             counts.edges[source][edge].count = (sampled[target] * share) as i64;
             entered = entered.saturating_add(counts.edges[source][edge].count);
         }

@@ -12,7 +12,10 @@ pub const LABELS: [(Counter, &str); 19] = [
     (Counter::ForwardBranchesTaken, "taken forward branches"),
     (Counter::BackwardBranches, "executed backward branches"),
     (Counter::BackwardBranchesTaken, "taken backward branches"),
-    (Counter::UnconditionalBranches, "executed unconditional branches"),
+    (
+        Counter::UnconditionalBranches,
+        "executed unconditional branches",
+    ),
     (Counter::Calls, "all function calls"),
     (Counter::IndirectCalls, "indirect calls"),
     (Counter::PltCalls, "PLT calls"),
@@ -20,11 +23,20 @@ pub const LABELS: [(Counter, &str); 19] = [
     (Counter::Loads, "executed load instructions"),
     (Counter::Stores, "executed store instructions"),
     (Counter::JumpTableBranches, "taken jump table branches"),
-    (Counter::UnknownIndirectBranches, "taken unknown indirect branches"),
+    (
+        Counter::UnknownIndirectBranches,
+        "taken unknown indirect branches",
+    ),
     (Counter::Branches, "total branches"),
     (Counter::BranchesTaken, "taken branches"),
-    (Counter::ConditionalBranchesNotTaken, "non-taken conditional branches"),
-    (Counter::ConditionalBranchesTaken, "taken conditional branches"),
+    (
+        Counter::ConditionalBranchesNotTaken,
+        "non-taken conditional branches",
+    ),
+    (
+        Counter::ConditionalBranchesTaken,
+        "taken conditional branches",
+    ),
     (Counter::ConditionalBranches, "all conditional branches"),
     (Counter::VeneerCalls, "linker-inserted veneer calls"),
 ];
@@ -36,16 +48,30 @@ pub fn labels(binary: &Binary) -> &'static [(Counter, &'static str)] {
 
 /// The counter that BOLT's `--print-sorted-by` calls `key`.
 pub fn counter_for_key(key: &str) -> Option<Counter> {
-    LABELS.iter().find(|(_, label)| label.replace(' ', "-") == key).map(|(counter, _)| *counter)
+    LABELS
+        .iter()
+        .find(|(_, label)| label.replace(' ', "-") == key)
+        .map(|(counter, _)| *counter)
 }
 
 /// How many functions have a profile, cannot be followed, or are stale.
 pub fn coverage(binary: &Binary, view: &BoltView) -> Vec<String> {
     let is_regular = |id| binary.function(id).kind != FunctionKind::PltStub;
-    let all = binary.functions().iter().filter(|function| is_regular(function.id)).count();
-    let (simple, others): (Vec<_>, Vec<_>) =
-        view.functions.iter().filter(|it| is_regular(it.id)).partition(|it| it.obstacle.is_none());
-    let stale: Vec<_> = simple.iter().copied().filter(|function| function.is_stale).collect();
+    let all = binary
+        .functions()
+        .iter()
+        .filter(|function| is_regular(function.id))
+        .count();
+    let (simple, others): (Vec<_>, Vec<_>) = view
+        .functions
+        .iter()
+        .filter(|it| is_regular(it.id))
+        .partition(|it| it.obstacle.is_none());
+    let stale: Vec<_> = simple
+        .iter()
+        .copied()
+        .filter(|function| function.is_stale)
+        .collect();
     let percent = |part: f64, whole: f64| format!("{:.1}%", 100.0 * part / whole.max(1.0));
     let ending = |count: usize| if count == 1 { "" } else { "s" };
     let share = percent(simple.len() as f64, all as f64);
@@ -61,9 +87,16 @@ pub fn coverage(binary: &Binary, view: &BoltView) -> Vec<String> {
         ));
     }
     if !stale.is_empty() {
-        let weight =
-            |functions: &[&BoltFunction]| functions.iter().fold(0_i64, |sum, it| sum.saturating_add(it.weight));
-        let (lost, total, share) = (weight(&stale), weight(&simple), percent(stale.len() as f64, simple.len() as f64));
+        let weight = |functions: &[&BoltFunction]| {
+            functions
+                .iter()
+                .fold(0_i64, |sum, it| sum.saturating_add(it.weight))
+        };
+        let (lost, total, share) = (
+            weight(&stale),
+            weight(&simple),
+            percent(stale.len() as f64, simple.len() as f64),
+        );
         lines.push(format!(
             "BOLT-WARNING: {} ({share} of all profiled) function{} have invalid (possibly stale) profile. Use -report-stale to see the list.",
             stale.len(),
@@ -79,32 +112,68 @@ pub fn coverage(binary: &Binary, view: &BoltView) -> Vec<String> {
 
 /// The heading and the table, then a second table if `after` differs.
 pub fn tables(binary: &Binary, before: &Counters, after: &Counters, scale: i64) -> Vec<String> {
-    let has_changed = labels(binary).iter().any(|(counter, _)| before[*counter] != after[*counter]);
+    let has_changed = labels(binary)
+        .iter()
+        .any(|(counter, _)| before[*counter] != after[*counter]);
     let note = if has_changed { "" } else { " (no change)" };
     let row = |value: i64, label: &str| format!("{:>20} : {label}", value.saturating_mul(scale));
     let mut lines = vec![
-        format!("BOLT-INFO: program-wide dynostats after all optimizations before SCTC and FOP{note}:"),
+        format!(
+            "BOLT-INFO: program-wide dynostats after all optimizations before SCTC and FOP{note}:"
+        ),
         String::new(),
     ];
-    lines.extend(labels(binary).iter().map(|(counter, label)| row(before[*counter], label)).chain([String::new()]));
+    lines.extend(
+        labels(binary)
+            .iter()
+            .map(|(counter, label)| row(before[*counter], label))
+            .chain([String::new()]),
+    );
     let changed_row = |(counter, label): &(Counter, &str)| {
         let (old, new) = (before[*counter], after[*counter]);
-        let percent = f64::from(new as f32 - old.max(1) as f32) * 100.0 / f64::from(old.max(1) as f32);
-        format!("{} ({})", row(new, label), if old == new { "=".to_owned() } else { format!("{percent:+.1}%") })
+        let percent =
+            f64::from(new as f32 - old.max(1) as f32) * 100.0 / f64::from(old.max(1) as f32);
+        format!(
+            "{} ({})",
+            row(new, label),
+            if old == new {
+                "=".to_owned()
+            } else {
+                format!("{percent:+.1}%")
+            }
+        )
     };
     if has_changed {
-        lines.extend(labels(binary).iter().map(changed_row).chain([String::new()]));
+        lines.extend(
+            labels(binary)
+                .iter()
+                .map(changed_row)
+                .chain([String::new()]),
+        );
     }
     lines
 }
 
 /// The list of `--print-sorted-by`, for functions that are already in order.
-pub fn ranking(binary: &Binary, functions: &[&BoltFunction], keys: &[Counter], scale: i64) -> Vec<String> {
-    let label =
-        |key: &Counter| LABELS.iter().find(|(counter, _)| counter == key).map_or(key.label(), |(_, label)| *label);
+pub fn ranking(
+    binary: &Binary,
+    functions: &[&BoltFunction],
+    keys: &[Counter],
+    scale: i64,
+) -> Vec<String> {
+    let label = |key: &Counter| {
+        LABELS
+            .iter()
+            .find(|(counter, _)| counter == key)
+            .map_or(key.label(), |(_, label)| *label)
+    };
     let row = |function: &&BoltFunction| {
         let value = |key: &Counter| {
-            format!("{}={}", label(key).replace(' ', "-"), function.counters[*key].saturating_mul(scale))
+            format!(
+                "{}={}",
+                label(key).replace(' ', "-"),
+                function.counters[*key].saturating_mul(scale)
+            )
         };
         format!(
             "  {} ({})",
@@ -112,23 +181,40 @@ pub fn ranking(binary: &Binary, functions: &[&BoltFunction], keys: &[Counter], s
             keys.iter().map(value).collect::<Vec<_>>().join(", ")
         )
     };
-    let heading =
-        format!("BOLT-INFO: top functions sorted by ({}) are:", keys.iter().map(label).collect::<Vec<_>>().join(", "));
-    std::iter::once(heading).chain(functions.iter().map(row)).collect()
+    let heading = format!(
+        "BOLT-INFO: top functions sorted by ({}) are:",
+        keys.iter().map(label).collect::<Vec<_>>().join(", ")
+    );
+    std::iter::once(heading)
+        .chain(functions.iter().map(row))
+        .collect()
 }
 
 /// The histogram of `--print-dyno-opcode-stats`, by mnemonic rather than by LLVM's opcode.
 pub fn opcodes(binary: &Binary, view: &BoltView, scale: i64) -> Vec<String> {
-    let Some(histogram) = &view.opcodes else { return Vec::new() };
-    let heading = "              Opcode,   Execution Count,     Max Exec Count, Function Name:Offset ...";
-    let mut lines = vec!["Program-wide opcode histogram:".to_owned(), heading.to_owned()];
+    let Some(histogram) = &view.opcodes else {
+        return Vec::new();
+    };
+    let heading =
+        "              Opcode,   Execution Count,     Max Exec Count, Function Name:Offset ...";
+    let mut lines = vec![
+        "Program-wide opcode histogram:".to_owned(),
+        heading.to_owned(),
+    ];
     for (mnemonic, opcode) in histogram.ranked() {
         let place = |(count, address): &(std::cmp::Reverse<i64>, _)| {
             let (function, offset) = names::locate(binary, *address)?;
-            Some(format!(", {:>18}, {}:{offset}", count.0.saturating_mul(scale), names::plain(binary, function)))
+            Some(format!(
+                ", {:>18}, {}:{offset}",
+                count.0.saturating_mul(scale),
+                names::plain(binary, function)
+            ))
         };
         let places: String = opcode.places.iter().filter_map(place).collect();
-        lines.push(format!("{mnemonic:>20},{:>18}{places}", opcode.executions.saturating_mul(scale)));
+        lines.push(format!(
+            "{mnemonic:>20},{:>18}{places}",
+            opcode.executions.saturating_mul(scale)
+        ));
     }
     lines
 }

@@ -21,13 +21,23 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
     // By block: runs that crossed into it, as differences, so that a long run costs no more than a short one.
     let mut crossings = vec![0_i128; layout.blocks.len() + 1];
     let breaks = broken_boundaries(layout);
-    for record in
-        records.iter().filter(|it| is_here(it.from.here()) || (it.kind == RecordKind::Branch && is_here(it.to.here())))
-    {
+    for record in records.iter().filter(|it| {
+        is_here(it.from.here()) || (it.kind == RecordKind::Branch && is_here(it.to.here()))
+    }) {
         match record.kind {
-            RecordKind::Branch if !record.from.here().is_some_and(|from| is_return(layout, from)) => {
+            RecordKind::Branch
+                if !record
+                    .from
+                    .here()
+                    .is_some_and(|from| is_return(layout, from)) =>
+            {
                 let (from, to) = (known(layout, record.from), known(layout, record.to));
-                transfers.push(Transfer { from, to, count: record.count, mispredicts: record.mispredicts });
+                transfers.push(Transfer {
+                    from,
+                    to,
+                    count: record.count,
+                    mispredicts: record.mispredicts,
+                });
             }
             RecordKind::Run if layout.has_graph => {
                 if let Some((first, last)) =
@@ -42,12 +52,23 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
     }
     let (mut crossing, counted) = (0, fall_throughs_from_counts(layout, records));
     // callgrind records no call to a signal handler or to a thread's first function.
-    if let Some(unexplained) = counted.first().and_then(|count| i64::try_from(*count).ok()).filter(|count| *count > 0) {
-        transfers.push(Transfer { from: None, to: Some(layout.part.address), count: unexplained, mispredicts: 0 });
+    if let Some(unexplained) = counted
+        .first()
+        .and_then(|count| i64::try_from(*count).ok())
+        .filter(|count| *count > 0)
+    {
+        transfers.push(Transfer {
+            from: None,
+            to: Some(layout.part.address),
+            count: unexplained,
+            mispredicts: 0,
+        });
     }
     for block in (1..layout.blocks.len()).filter(|_| layout.has_graph) {
         crossing += crossings[block];
-        let count = (crossing + counted.get(block).copied().unwrap_or(0).max(0)).try_into().unwrap_or(i64::MAX);
+        let count = (crossing + counted.get(block).copied().unwrap_or(0).max(0))
+            .try_into()
+            .unwrap_or(i64::MAX);
         if count > 0 && breaks[block] == breaks[block - 1] {
             transfers.push(Transfer {
                 from: Some(layout.last_address_of(block - 1)),
@@ -73,51 +94,72 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
 pub fn belongs(layout: &Layout, address: Address) -> bool {
     let may_be_padding = address - layout.part.end() < 4096;
     layout.part.contains(address)
-        || (may_be_padding && names::locate(layout.binary, address).is_some_and(|(it, _)| it.id == layout.part.id))
+        || (may_be_padding
+            && names::locate(layout.binary, address).is_some_and(|(it, _)| it.id == layout.part.id))
 }
 
 fn known(layout: &Layout, end: Endpoint) -> Option<Address> {
-    end.here().filter(|address| layout.part.contains(*address) || names::locate(layout.binary, *address).is_some())
+    end.here().filter(|address| {
+        layout.part.contains(*address) || names::locate(layout.binary, *address).is_some()
+    })
 }
 
 /// The decoded instruction is in the cache, and the file's bytes are not.
 fn is_return(layout: &Layout, address: Address) -> bool {
-    layout
-        .index_of(address)
-        .map_or_else(|| layout.binary.is_return(address), |at| layout.code[at].flow() == Flow::Return)
+    layout.index_of(address).map_or_else(
+        || layout.binary.is_return(address),
+        |at| layout.code[at].flow() == Flow::Return,
+    )
 }
 
 /// By block: how many boundaries before it have no edge across.
 fn broken_boundaries(layout: &Layout) -> Vec<usize> {
-    let is_broken = |block: usize| block > 0 && !layout.blocks[block - 1].successors.contains(&block);
+    let is_broken =
+        |block: usize| block > 0 && !layout.blocks[block - 1].successors.contains(&block);
     (0..layout.blocks.len())
-        .scan(0, |total, block| Some(*total + usize::from(is_broken(block))).inspect(|sum| *total = *sum))
+        .scan(0, |total, block| {
+            Some(*total + usize::from(is_broken(block))).inspect(|sum| *total = *sum)
+        })
         .collect()
 }
 
 /// A run's first and last block. One that resumes after a call also covers the edge from that call.
 fn span(layout: &Layout, run: &BranchRecord) -> Option<(usize, usize)> {
     let (start, end) = (run.from.here()?, run.to.here()?);
-    let (first, last) = (layout.block_at(start)?, layout.block_at(end).filter(|_| start <= end)?);
+    let (first, last) = (
+        layout.block_at(start)?,
+        layout.block_at(end).filter(|_| start <= end)?,
+    );
     let block = &layout.blocks[first];
     let is_return = match run.entry {
         RunEntry::Inside => false,
         RunEntry::Outside => !block.is_entry && !block.is_landing_pad,
         RunEntry::Return => true,
     };
-    let follows_call = first > 0 && start == layout.start_of(first) && layout.last_of(first - 1).flow().is_call();
+    let follows_call =
+        first > 0 && start == layout.start_of(first) && layout.last_of(first - 1).flow().is_call();
     Some((first - usize::from(is_return && follows_call), last))
 }
 
 /// With a count for each instruction, what did not branch into a block fell into it. Empty for other profiles.
 fn fall_throughs_from_counts(layout: &Layout, records: &[&BranchRecord]) -> Vec<i128> {
     let mut counts = Vec::new();
-    for record in records.iter().filter(|record| record.basis == Basis::Instructions) {
+    for record in records
+        .iter()
+        .filter(|record| record.basis == Basis::Instructions)
+    {
         counts.resize(layout.blocks.len(), 0);
-        let block = record.to.here().and_then(|to| layout.block_at(to).filter(|block| layout.start_of(*block) == to));
+        let block = record.to.here().and_then(|to| {
+            layout
+                .block_at(to)
+                .filter(|block| layout.start_of(*block) == to)
+        });
         if let Some(block) = block.filter(|block| !layout.blocks[*block].is_landing_pad) {
-            counts[block] +=
-                i128::from(if record.kind == RecordKind::Instruction { record.count } else { -record.count });
+            counts[block] += i128::from(if record.kind == RecordKind::Instruction {
+                record.count
+            } else {
+                -record.count
+            });
         }
     }
     counts

@@ -1,7 +1,9 @@
 //! BOLT's dyno stats, function by function.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, BlockCounts, BranchRecord, Counter, Counters, Evidence, Function, FunctionId};
+use dynoscope_schemas::{
+    Address, BlockCounts, BranchRecord, Counter, Counters, Evidence, Function, FunctionId,
+};
 use dynoscope_schemas::{FunctionKind, Mix, ProfileKind, RecordStatus, Shape, Terminator};
 use rayon::prelude::*;
 
@@ -52,8 +54,16 @@ pub(super) struct Profiled<'a> {
     pub counts: Counts,
 }
 
-pub(super) type Functions<'w, 's> =
-    Query<'w, 's, (&'static Function, &'static Code, &'static Structure, &'static Records)>;
+pub(super) type Functions<'w, 's> = Query<
+    'w,
+    's,
+    (
+        &'static Function,
+        &'static Code,
+        &'static Structure,
+        &'static Records,
+    ),
+>;
 
 /// Applies `inspect` to each function and cold part that has a profile. Results are in address order.
 pub(super) fn each_profiled<T: Send>(
@@ -64,28 +74,60 @@ pub(super) fn each_profiled<T: Send>(
     inspect: impl Fn(Profiled, &[&BranchRecord]) -> T + Sync,
 ) -> Vec<T> {
     let profile = &inputs.bound.profile;
-    let (is_plain, is_bolted) = (profile.declared_kind() == Some(ProfileKind::PlainSamples), profile.is_bolted());
+    let (is_plain, is_bolted) = (
+        profile.declared_kind() == Some(ProfileKind::PlainSamples),
+        profile.is_bolted(),
+    );
     let of_function = |(function, code, _, own): (&Function, &Code, &Structure, &Records)| {
         let own = convert::usable(own, records);
         let of_part = |layout: Layout| {
             let (id, transfers) = (layout.part.id, transfers::of_part(&layout, &own));
-            let is_sampled =
-                is_plain && own.iter().any(|record| record.from.here().is_some_and(|it| layout.part.contains(it)));
+            let is_sampled = is_plain
+                && own.iter().any(|record| {
+                    record
+                        .from
+                        .here()
+                        .is_some_and(|it| layout.part.contains(it))
+                });
             let counts = match is_plain {
                 true => samples::counts(&layout, &own, profile.event().unwrap_or_default()),
                 false => Counts::from_transfers(&layout, &transfers, is_bolted),
             };
             let is_entry = |to: Address| {
-                to == layout.part.address || layout.block_at(to).is_some_and(|block| layout.start_of(block) == to)
+                to == layout.part.address
+                    || layout
+                        .block_at(to)
+                        .is_some_and(|block| layout.start_of(block) == to)
             };
-            let is_own =
-                |it: &Transfer| it.from.is_some_and(|from| layout.part.contains(from)) || it.to.is_some_and(is_entry);
-            (is_sampled || transfers.iter().any(is_own))
-                .then(|| (id, inspect(Profiled { layout, transfers, counts }, &own)))
+            let is_own = |it: &Transfer| {
+                it.from.is_some_and(|from| layout.part.contains(from))
+                    || it.to.is_some_and(is_entry)
+            };
+            (is_sampled || transfers.iter().any(is_own)).then(|| {
+                (
+                    id,
+                    inspect(
+                        Profiled {
+                            layout,
+                            transfers,
+                            counts,
+                        },
+                        &own,
+                    ),
+                )
+            })
         };
-        Layout::of_parts(binary, function, code, None, &own).into_iter().filter_map(of_part).collect::<Vec<_>>()
+        Layout::of_parts(binary, function, code, None, &own)
+            .into_iter()
+            .filter_map(of_part)
+            .collect::<Vec<_>>()
     };
-    let mut results: Vec<_> = functions.iter().collect::<Vec<_>>().into_par_iter().flat_map_iter(of_function).collect();
+    let mut results: Vec<_> = functions
+        .iter()
+        .collect::<Vec<_>>()
+        .into_par_iter()
+        .flat_map_iter(of_function)
+        .collect();
     results.sort_by_key(|(id, _)| *id);
     results.into_iter().map(|(_, result)| result).collect()
 }
@@ -98,27 +140,53 @@ fn count_as_bolt(
     records: Query<(&BranchRecord, &RecordStatus)>,
     mut view: ResMut<BoltView>,
 ) {
-    let results = each_profiled(&binary, &inputs, &functions, &records, |Profiled { layout, transfers, counts }, _| {
-        let (mut counters, mut opcodes) = (Counters::default(), Vec::new());
-        for block in (0..layout.blocks.len()).filter(|block| layout.obstacle.is_none() && counts.blocks[*block] > 0) {
-            add_block(&mut counters, &layout, &counts, block);
-            let instructions = layout.code[layout.blocks[block].range.clone()].iter().filter(|_| wanted.is_some());
-            opcodes.extend(instructions.map(|it| (binary.mnemonic(it), layout.start_of(block), counts.blocks[block])));
-        }
-        if layout.part.kind == FunctionKind::Veneer && layout.obstacle.is_none() && layout.code.len() == 3 {
-            counters.add(Counter::VeneerCalls, counts.executions);
-        }
-        let own = transfers.iter().filter(|transfer| transfer.from.is_some_and(|from| layout.part.contains(from)));
-        let function = BoltFunction {
-            id: layout.part.id,
-            executions: counts.executions,
-            obstacle: layout.obstacle,
-            is_stale: counts.is_stale,
-            weight: own.fold(0, |sum, transfer| sum.saturating_add(transfer.count)),
-            counters: dyno::with_totals(counters),
-        };
-        (function, opcodes)
-    });
+    let results = each_profiled(
+        &binary,
+        &inputs,
+        &functions,
+        &records,
+        |Profiled {
+             layout,
+             transfers,
+             counts,
+         },
+         _| {
+            let (mut counters, mut opcodes) = (Counters::default(), Vec::new());
+            for block in (0..layout.blocks.len())
+                .filter(|block| layout.obstacle.is_none() && counts.blocks[*block] > 0)
+            {
+                add_block(&mut counters, &layout, &counts, block);
+                let instructions = layout.code[layout.blocks[block].range.clone()]
+                    .iter()
+                    .filter(|_| wanted.is_some());
+                opcodes.extend(instructions.map(|it| {
+                    (
+                        binary.mnemonic(it),
+                        layout.start_of(block),
+                        counts.blocks[block],
+                    )
+                }));
+            }
+            if layout.part.kind == FunctionKind::Veneer
+                && layout.obstacle.is_none()
+                && layout.code.len() == 3
+            {
+                counters.add(Counter::VeneerCalls, counts.executions);
+            }
+            let own = transfers
+                .iter()
+                .filter(|transfer| transfer.from.is_some_and(|from| layout.part.contains(from)));
+            let function = BoltFunction {
+                id: layout.part.id,
+                executions: counts.executions,
+                obstacle: layout.obstacle,
+                is_stale: counts.is_stale,
+                weight: own.fold(0, |sum, transfer| sum.saturating_add(transfer.count)),
+                counters: dyno::with_totals(counters),
+            };
+            (function, opcodes)
+        },
+    );
     view.opcodes = wanted.map(|places| {
         let mut histogram = Histogram::new(places.0);
         results
@@ -128,21 +196,38 @@ fn count_as_bolt(
         histogram
     });
     view.functions = results.into_iter().map(|(function, _)| function).collect();
-    view.totals = view.functions.iter().map(|function| &function.counters).sum();
+    view.totals = view
+        .functions
+        .iter()
+        .map(|function| &function.counters)
+        .sum();
 }
 
 fn add_block(counters: &mut Counters, layout: &Layout, counts: &Counts, index: usize) {
-    let (block, edges, last) = (&layout.blocks[index], &counts.edges[index], layout.last_of(index));
-    let one = Mix { instructions: 1, ..Mix::default() };
-    let (mut mix, mut own) =
-        (mix::of_range(layout, block.range.clone()), BlockCounts::whole(counts.blocks[index], Evidence::Recorded));
+    let (block, edges, last) = (
+        &layout.blocks[index],
+        &counts.edges[index],
+        layout.last_of(index),
+    );
+    let one = Mix {
+        instructions: 1,
+        ..Mix::default()
+    };
+    let (mut mix, mut own) = (
+        mix::of_range(layout, block.range.clone()),
+        BlockCounts::whole(counts.blocks[index], Evidence::Recorded),
+    );
     let terminator = match (layout.branch_of(index), &block.successors[..]) {
         (Exit::Conditional(_), [taken, _]) => {
             own.taken = edges[0].count;
             if layout.exits[block.range.end - 1] != layout.branch_of(index) {
                 counters.add(Counter::UnconditionalBranches, edges[1].count);
             }
-            if *taken > index { Terminator::ForwardBranch } else { Terminator::BackwardBranch }
+            if *taken > index {
+                Terminator::ForwardBranch
+            } else {
+                Terminator::BackwardBranch
+            }
         }
         // It falls off the function's end, so BOLT deletes it.
         (Exit::Conditional(_), _) => {
@@ -151,8 +236,16 @@ fn add_block(counters: &mut Counters, layout: &Layout, counts: &Counts, index: u
         }
         (Exit::ConditionalTailCall, _) => {
             own.taken = counts.tail_calls[index];
-            let added = Shape { mix: mix::of_instruction(layout.binary, last, true), terminator: Terminator::DeadEnd };
-            dyno::add_block(counters, &added, &BlockCounts::whole(own.taken, Evidence::Recorded), &[]);
+            let added = Shape {
+                mix: mix::of_instruction(layout.binary, last, true),
+                terminator: Terminator::DeadEnd,
+            };
+            dyno::add_block(
+                counters,
+                &added,
+                &BlockCounts::whole(own.taken, Evidence::Recorded),
+                &[],
+            );
             Terminator::ForwardBranch
         }
         (Exit::Jump(_), _) => Terminator::Jump,

@@ -11,7 +11,9 @@ pub struct Adjacency {
 impl Adjacency {
     pub fn new(nodes: usize, edges: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
         let mut starts = vec![0; nodes + 2];
-        edges.clone().for_each(|(from, _)| starts[from as usize + 2] += 1);
+        edges
+            .clone()
+            .for_each(|(from, _)| starts[from as usize + 2] += 1);
         (2..starts.len()).for_each(|node| starts[node] += starts[node - 1]);
         let mut targets = vec![0; starts[nodes + 1] as usize];
         for (from, to) in edges {
@@ -40,7 +42,8 @@ pub struct Dominators {
 
 impl Dominators {
     pub fn new(root: u32, successors: &Adjacency, predecessors: &Adjacency) -> Self {
-        let (mut number, mut order, mut parent) = (vec![NONE; successors.len()], Vec::new(), Vec::new());
+        let (mut number, mut order, mut parent) =
+            (vec![NONE; successors.len()], Vec::new(), Vec::new());
         let mut pending = vec![(root, 0)];
         while let Some((node, from)) = pending.pop() {
             if number[node as usize] == NONE {
@@ -51,16 +54,23 @@ impl Dominators {
             }
         }
         // From here on nodes go by their depth-first number. `least` is the least semidominator on the way to `ancestor`.
-        let (mut ancestor, mut semi): (_, Vec<usize>) = (parent.clone(), (0..order.len()).collect());
+        let (mut ancestor, mut semi): (_, Vec<usize>) =
+            (parent.clone(), (0..order.len()).collect());
         let (mut least, mut path) = (semi.clone(), Vec::new());
         for node in (1..order.len()).rev() {
-            let reachable = predecessors.of(order[node]).iter().map(|it| number[*it as usize]).filter(|it| *it != NONE);
+            let reachable = predecessors
+                .of(order[node])
+                .iter()
+                .map(|it| number[*it as usize])
+                .filter(|it| *it != NONE);
             for source in reachable.map(|source| source as usize) {
                 path.extend(
-                    std::iter::successors(Some(source), |at| Some(ancestor[*at])).take_while(|at| ancestor[*at] > node),
+                    std::iter::successors(Some(source), |at| Some(ancestor[*at]))
+                        .take_while(|at| ancestor[*at] > node),
                 );
                 for at in path.drain(..).rev() {
-                    (least[at], ancestor[at]) = (least[at].min(least[ancestor[at]]), ancestor[ancestor[at]]);
+                    (least[at], ancestor[at]) =
+                        (least[at].min(least[ancestor[at]]), ancestor[ancestor[at]]);
                 }
                 semi[node] = semi[node].min(least[source]);
             }
@@ -73,13 +83,17 @@ impl Dominators {
             }
         }
         let mut sizes = vec![1; order.len()];
-        (1..order.len()).rev().for_each(|node| sizes[immediate[node]] += sizes[node]);
-        let (mut spans, mut next_free) = (vec![(NONE, NONE); successors.len()], vec![1; order.len()]);
+        (1..order.len())
+            .rev()
+            .for_each(|node| sizes[immediate[node]] += sizes[node]);
+        let (mut spans, mut next_free) =
+            (vec![(NONE, NONE); successors.len()], vec![1; order.len()]);
         spans[root as usize] = (0, sizes[0]);
         for node in 1..order.len() {
             let start = next_free[immediate[node]];
             next_free[immediate[node]] += sizes[node];
-            (spans[order[node] as usize], next_free[node]) = ((start, start + sizes[node]), start + 1);
+            (spans[order[node] as usize], next_free[node]) =
+                ((start, start + sizes[node]), start + 1);
         }
         Self { order, spans }
     }
@@ -115,11 +129,21 @@ mod tests {
                 reached
             };
             let successors = Adjacency::new(NODES as usize, edges.iter().copied());
-            let predecessors = Adjacency::new(NODES as usize, edges.iter().map(|(from, to)| (*to, *from)));
-            let (dominators, reachable) = (Dominators::new(0, &successors, &predecessors), reachable_without(NODES));
-            for (above, below) in (0..NODES).flat_map(|above| (0..NODES as usize).map(move |below| (above, below))) {
+            let predecessors =
+                Adjacency::new(NODES as usize, edges.iter().map(|(from, to)| (*to, *from)));
+            let (dominators, reachable) = (
+                Dominators::new(0, &successors, &predecessors),
+                reachable_without(NODES),
+            );
+            for (above, below) in
+                (0..NODES).flat_map(|above| (0..NODES as usize).map(move |below| (above, below)))
+            {
                 let expected = reachable[below] && !reachable_without(above)[below];
-                assert_eq!(dominators.dominates(above, below as u32), expected, "{above} over {below} in {edges:?}");
+                assert_eq!(
+                    dominators.dominates(above, below as u32),
+                    expected,
+                    "{above} over {below} in {edges:?}"
+                );
             }
         }
     }

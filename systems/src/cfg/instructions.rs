@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::RunSystemOnce;
-use dynoscope_schemas::{Block, BlockCounts, Blocks, Executions, Function, Instruction, Instructions, Steps};
+use dynoscope_schemas::{
+    Block, BlockCounts, Blocks, Executions, Function, Instruction, Instructions, Steps,
+};
 use rayon::prelude::*;
 
 use super::{BATCH_BYTES, Code};
@@ -12,7 +14,9 @@ use crate::binary::{Binary, FunctionEntities};
 use crate::{Engine, Stage, count, parallel};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.require(count::plugin).accompany::<Blocks, Instructions>();
+    engine
+        .require(count::plugin)
+        .accompany::<Blocks, Instructions>();
     engine.add_systems(Stage::Infer, spawn_instructions.after(count::infer));
 }
 
@@ -29,9 +33,15 @@ fn spawn_instructions(world: &mut World) {
     let binary = world.resource::<Binary>().clone();
     let jobs = world.run_system_once(take_jobs).unwrap_or_default();
     let prepare = |batch: &Range<usize>| {
-        let (mut sizes, mut bundles) = (Vec::with_capacity(batch.len()), Vec::with_capacity(BATCH_BYTES / 3));
+        let (mut sizes, mut bundles) = (
+            Vec::with_capacity(batch.len()),
+            Vec::with_capacity(BATCH_BYTES / 3),
+        );
         for job in &jobs[batch.clone()] {
-            let decoded = job.code.is_empty().then(|| Code::decode(&binary, job.function.id));
+            let decoded = job
+                .code
+                .is_empty()
+                .then(|| Code::decode(&binary, job.function.id));
             let code = decoded.as_ref().unwrap_or(&job.code);
             sizes.push(code.len());
             add_bundles(code, &job.counts, &mut bundles);
@@ -39,7 +49,10 @@ fn spawn_instructions(world: &mut World) {
         (sizes, bundles)
     };
     let (mut families, mut pages) = (Vec::with_capacity(jobs.len()), binary.image().pages());
-    let batches = parallel::batches(jobs.iter().map(|job| job.function.size as usize), BATCH_BYTES);
+    let batches = parallel::batches(
+        jobs.iter().map(|job| job.function.size as usize),
+        BATCH_BYTES,
+    );
     parallel::with_meanwhile(world, |world| {
         parallel::pipeline(&batches, prepare, |(sizes, bundles)| {
             families.extend(parallel::spawn_families(world, &sizes, bundles.into_iter()));
@@ -64,21 +77,49 @@ fn take_jobs(
     functions.sort_unstable_by_key(|(function, ..)| function.id);
     let job = |(function, mut code, members, steps): (&Function, Mut<Code>, &Blocks, &Steps)| {
         let (mut counts, mut steps) = (Vec::new(), steps.0.iter().peekable());
-        for (index, (block, own)) in members.iter().filter_map(|entity| blocks.get(entity).ok()).enumerate() {
-            counts.push((block.instructions().start, Executions::new(own.known_executions())));
+        for (index, (block, own)) in members
+            .iter()
+            .filter_map(|entity| blocks.get(entity).ok())
+            .enumerate()
+        {
+            counts.push((
+                block.instructions().start,
+                Executions::new(own.known_executions()),
+            ));
             let inside = std::iter::from_fn(|| steps.next_if(|step| step.block as usize == index));
-            counts.extend(inside.map(|step| (step.instruction as usize, Executions::new(Some(step.executions)))));
+            counts.extend(inside.map(|step| {
+                (
+                    step.instruction as usize,
+                    Executions::new(Some(step.executions)),
+                )
+            }));
         }
         counts.dedup_by_key(|(_, count)| *count);
         counts.shrink_to_fit();
-        Job { function: *function, code: std::mem::take(&mut code), counts }
+        Job {
+            function: *function,
+            code: std::mem::take(&mut code),
+            counts,
+        }
     };
     functions.into_par_iter().map(job).collect()
 }
 
-fn add_bundles(code: &Code, counts: &[(usize, Executions)], bundles: &mut Vec<(Instruction, Executions)>) {
-    let ends = counts.iter().skip(1).map(|(from, _)| *from).chain([code.len()]);
+fn add_bundles(
+    code: &Code,
+    counts: &[(usize, Executions)],
+    bundles: &mut Vec<(Instruction, Executions)>,
+) {
+    let ends = counts
+        .iter()
+        .skip(1)
+        .map(|(from, _)| *from)
+        .chain([code.len()]);
     for (&(start, count), end) in counts.iter().zip(ends) {
-        bundles.extend(code[start..end].iter().map(|instruction| (*instruction, count)));
+        bundles.extend(
+            code[start..end]
+                .iter()
+                .map(|instruction| (*instruction, count)),
+        );
     }
 }

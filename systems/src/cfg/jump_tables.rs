@@ -20,14 +20,24 @@ pub struct JumpTable {
 }
 
 /// `jumps` holds the source and target of every other edge that is no fall-through.
-pub fn recover(binary: &Binary, function: &Function, code: &Code, jumps: &[(u32, u32)]) -> Vec<JumpTable> {
-    let is_candidate =
-        |index: &usize| code[*index].flow() == Flow::IndirectJump && !code[*index].has(Traits::REFERENCE);
+pub fn recover(
+    binary: &Binary,
+    function: &Function,
+    code: &Code,
+    jumps: &[(u32, u32)],
+) -> Vec<JumpTable> {
+    let is_candidate = |index: &usize| {
+        code[*index].flow() == Flow::IndirectJump && !code[*index].has(Traits::REFERENCE)
+    };
     let mut unresolved: Vec<usize> = (0..code.len()).filter(is_candidate).collect();
     if unresolved.is_empty() || !code.windows(2).any(|pair| !pair[0].flow().continues()) {
         return Vec::new();
     }
-    let reader = Reader { binary, function, code };
+    let reader = Reader {
+        binary,
+        function,
+        code,
+    };
     let mut slicer = Slicer::new(binary, code, jumps);
     let mut found: Vec<(JumpTable, Option<TableRead>)> = Vec::new();
     // A table's cases hold further jumps, whose registers can only be traced once the cases have predecessors.
@@ -37,10 +47,12 @@ pub fn recover(binary: &Binary, function: &Function, code: &Code, jumps: &[(u32,
             let before = found.len();
             for value in slicer.destinations(jump) {
                 found.extend(match value {
-                    Value::Read(read) => {
-                        reader.table(jump, read, slicer.bound(read.index), None).map(|table| (table, Some(read)))
-                    }
-                    Value::Constant(label) => reader.label(jump, Address(label)).map(|table| (table, None)),
+                    Value::Read(read) => reader
+                        .table(jump, read, slicer.bound(read.index), None)
+                        .map(|table| (table, Some(read))),
+                    Value::Constant(label) => reader
+                        .label(jump, Address(label))
+                        .map(|table| (table, None)),
                 });
             }
             found.len() == before
@@ -52,7 +64,9 @@ pub fn recover(binary: &Binary, function: &Function, code: &Code, jumps: &[(u32,
         let starts = table_starts(&found);
         let certain = |(table, _): &'_ (JumpTable, _)| {
             let targets = table.targets.iter().take(room(table, &starts)).flatten();
-            targets.map(|target| (table.jump as u32, *target)).collect::<Vec<_>>()
+            targets
+                .map(|target| (table.jump as u32, *target))
+                .collect::<Vec<_>>()
         };
         slicer.add_jumps(found[known..].iter().flat_map(certain));
     }
@@ -74,15 +88,24 @@ pub fn recover(binary: &Binary, function: &Function, code: &Code, jumps: &[(u32,
 }
 
 fn table_starts(found: &[(JumpTable, Option<TableRead>)]) -> Vec<Address> {
-    let mut starts: Vec<Address> = found.iter().filter_map(|(table, _)| table.address).collect();
+    let mut starts: Vec<Address> = found
+        .iter()
+        .filter_map(|(table, _)| table.address)
+        .collect();
     starts.sort_unstable();
     starts
 }
 
 /// How many entries fit before the function's next table.
 fn room(table: &JumpTable, starts: &[Address]) -> usize {
-    let distance = |address| Some(*starts.get(starts.partition_point(|start| *start <= address))? - address);
-    table.address.and_then(distance).map_or(usize::MAX, |bytes| (bytes / u64::from(table.entry_bytes)) as usize)
+    let distance =
+        |address| Some(*starts.get(starts.partition_point(|start| *start <= address))? - address);
+    table
+        .address
+        .and_then(distance)
+        .map_or(usize::MAX, |bytes| {
+            (bytes / u64::from(table.entry_bytes)) as usize
+        })
 }
 
 struct Reader<'a> {
@@ -94,14 +117,28 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn label(&self, jump: usize, label: Address) -> Option<JumpTable> {
         let target = self.code.index_of(label).filter(|target| *target != 0)?;
-        Some(JumpTable { jump, load: jump, address: None, entry_bytes: 8, targets: vec![Some(target as u32)] })
+        Some(JumpTable {
+            jump,
+            load: jump,
+            address: None,
+            entry_bytes: 8,
+            targets: vec![Some(target as u32)],
+        })
     }
 
     /// `None` if no entry leads into the function, as with a table of other functions.
-    fn table(&self, jump: usize, read: TableRead, bound: Option<Bound>, room: Option<usize>) -> Option<JumpTable> {
+    fn table(
+        &self,
+        jump: usize,
+        read: TableRead,
+        bound: Option<Bound>,
+        room: Option<usize>,
+    ) -> Option<JumpTable> {
         let (size, symbols) = (u64::from(read.entry.bytes), self.binary.symbols());
         let is_checked = bound.is_some_and(|bound| bound.is_checked);
-        let object_end = symbols.data_at(read.table).map(|object| object.address + object.size);
+        let object_end = symbols
+            .data_at(read.table)
+            .map(|object| object.address + object.size);
         let end = object_end.or_else(|| symbols.next_after(read.table).filter(|_| !is_checked));
         let limits = [
             bound.map(|bound| bound.most.saturating_add(1)),
@@ -111,22 +148,48 @@ impl Reader<'_> {
         ];
         let mut targets = Vec::new();
         for index in 0..limits.into_iter().flatten().min()? {
-            let Some(target) = self.entry(read, read.table + index * size) else { break };
+            let Some(target) = self.entry(read, read.table + index * size) else {
+                break;
+            };
             let position = self.code.index_of(target);
             // Compilers send the cases that cannot occur to the function's end.
-            let is_end = self.binary.parts(self.function.id).any(|part| part.end() == target);
-            let is_other_code = || self.binary.function_at(target).is_some_and(|other| other.owner != self.function.id);
-            let is_unnamed_part =
-                || self.binary.is_stripped() && size >= 4 && !targets.is_empty() && self.is_cold(target);
+            let is_end = self
+                .binary
+                .parts(self.function.id)
+                .any(|part| part.end() == target);
+            let is_other_code = || {
+                self.binary
+                    .function_at(target)
+                    .is_some_and(|other| other.owner != self.function.id)
+            };
+            let is_unnamed_part = || {
+                self.binary.is_stripped()
+                    && size >= 4
+                    && !targets.is_empty()
+                    && self.is_cold(target)
+            };
             let is_hole = object_end.is_some() && target.0 == 0;
-            if position.is_none() && !is_end && !is_hole && !(is_other_code() && (is_checked || is_unnamed_part())) {
+            if position.is_none()
+                && !is_end
+                && !is_hole
+                && !(is_other_code() && (is_checked || is_unnamed_part()))
+            {
                 break;
             }
             targets.push(position.map(|position| position as u32));
         }
-        let table =
-            JumpTable { jump, load: read.load, address: Some(read.table), entry_bytes: read.entry.bytes, targets };
-        table.targets.iter().any(|target| *target > Some(0)).then_some(table)
+        let table = JumpTable {
+            jump,
+            load: read.load,
+            address: Some(read.table),
+            entry_bytes: read.entry.bytes,
+            targets,
+        };
+        table
+            .targets
+            .iter()
+            .any(|target| *target > Some(0))
+            .then_some(table)
     }
 
     /// In a stripped binary a cold part passes for a function of its own, but linkers put it before the hot code.
@@ -139,7 +202,8 @@ impl Reader<'_> {
         let value = match read.entry {
             _ if unused_bits == 0 => self.binary.slot(address).and_then(Slot::address)?.0,
             entry if entry.signed => {
-                ((self.binary.image().read(address, entry.bytes)? << unused_bits) as i64 >> unused_bits) as u64
+                ((self.binary.image().read(address, entry.bytes)? << unused_bits) as i64
+                    >> unused_bits) as u64
             }
             entry => self.binary.image().read(address, entry.bytes)?,
         };
@@ -151,11 +215,22 @@ impl Reader<'_> {
     fn drop_neighbours_table(&self, table: &mut JumpTable, read: TableRead, direct: &Slicer) {
         let starts_other_table = |index: &usize| {
             let address = read.table + *index as u64 * u64::from(read.entry.bytes);
-            let as_first = self.entry(TableRead { base: address.0, ..read }, address);
+            let as_first = self.entry(
+                TableRead {
+                    base: address.0,
+                    ..read
+                },
+                address,
+            );
             let other = as_first.and_then(|target| self.binary.function_at(target));
-            !self.is_plausible(table.targets[*index], direct) && other.is_some_and(|it| it.owner != self.function.id)
+            !self.is_plausible(table.targets[*index], direct)
+                && other.is_some_and(|it| it.owner != self.function.id)
         };
-        table.targets.truncate((2..table.targets.len()).find(starts_other_table).unwrap_or(usize::MAX));
+        table.targets.truncate(
+            (2..table.targets.len())
+                .find(starts_other_table)
+                .unwrap_or(usize::MAX),
+        );
     }
 
     fn is_plausible(&self, target: Option<u32>, direct: &Slicer) -> bool {
@@ -173,12 +248,16 @@ impl Reader<'_> {
     /// first entry that leads into the middle of straight code, once no later one is the only way to its target.
     fn drop_implausible_tail(&self, table: &mut JumpTable, direct: &Slicer) {
         // A case that the one before falls into looks implausible too, but those are few.
-        let strays: Vec<usize> =
-            (0..table.targets.len()).filter(|index| !self.is_plausible(table.targets[*index], direct)).collect();
+        let strays: Vec<usize> = (0..table.targets.len())
+            .filter(|index| !self.is_plausible(table.targets[*index], direct))
+            .collect();
         let starts_garbage = |at: &usize| {
             let (index, next) = (strays[*at], strays.get(at + 1));
             let is_new = !table.targets[..index].contains(&table.targets[index]);
-            is_new && next.is_none_or(|next| next - index <= 3 && table.targets[*next] != table.targets[index])
+            is_new
+                && next.is_none_or(|next| {
+                    next - index <= 3 && table.targets[*next] != table.targets[index]
+                })
         };
         if let Some(at) = (0..strays.len()).find(starts_garbage) {
             let is_orphan = |target: &u32| {
@@ -190,7 +269,13 @@ impl Reader<'_> {
                     && !table.targets[..*index].contains(&table.targets[*index])
             };
             let window = strays[at]..table.targets.len().min(strays[at] + 4);
-            table.targets.truncate(window.rev().find(is_needed).map_or(strays[at], |index| index + 1).max(2));
+            table.targets.truncate(
+                window
+                    .rev()
+                    .find(is_needed)
+                    .map_or(strays[at], |index| index + 1)
+                    .max(2),
+            );
         }
     }
 }

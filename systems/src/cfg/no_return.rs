@@ -54,27 +54,45 @@ pub struct NoReturn<'a> {
 
 impl<'a> NoReturn<'a> {
     pub fn new(binary: &'a Binary) -> Self {
-        Self { binary, known: binary.functions().iter().map(|_| AtomicU8::new(0)).collect() }
+        Self {
+            binary,
+            known: binary
+                .functions()
+                .iter()
+                .map(|_| AtomicU8::new(0))
+                .collect(),
+        }
     }
 
     pub fn holds_for(&self, call: &Instruction) -> bool {
         let callee = match call.reference().and_then(|slot| self.binary.slot(slot)) {
             Some(Slot::Symbol(name, _)) => return is_listed(&String::from_utf8_lossy(name)),
-            Some(Slot::Address(address)) if call.reference().is_some_and(|slot| self.binary.is_got(slot)) => {
+            Some(Slot::Address(address))
+                if call
+                    .reference()
+                    .is_some_and(|slot| self.binary.is_got(slot)) =>
+            {
                 Some(address)
             }
             _ => call.target(),
         };
-        let Some(callee) = callee.and_then(|address| self.starting_at(address)) else { return false };
+        let Some(callee) = callee.and_then(|address| self.starting_at(address)) else {
+            return false;
+        };
         let known = &self.known[callee.id.index()];
         if known.load(Ordering::Relaxed) == 0 {
-            known.store(1 + u8::from(self.never_returns(callee, JUMP_DEPTH)), Ordering::Relaxed);
+            known.store(
+                1 + u8::from(self.never_returns(callee, JUMP_DEPTH)),
+                Ordering::Relaxed,
+            );
         }
         known.load(Ordering::Relaxed) == 2
     }
 
     fn starting_at(&self, address: Address) -> Option<&'a Function> {
-        self.binary.function_at(address).filter(|function| function.address == address)
+        self.binary
+            .function_at(address)
+            .filter(|function| function.address == address)
     }
 
     fn never_returns(&self, function: &Function, depth: u8) -> bool {
@@ -85,14 +103,23 @@ impl<'a> NoReturn<'a> {
         let parts = self.binary.parts(function.owner);
         let stays = |target: Address| {
             parts.clone().any(|part| part.contains(target))
-                || (depth > 0 && self.starting_at(target).is_some_and(|next| self.never_returns(next, depth - 1)))
+                || (depth > 0
+                    && self
+                        .starting_at(target)
+                        .is_some_and(|next| self.never_returns(next, depth - 1)))
         };
         let has_no_way_out = |part: &Function| {
             let (mut at, mut runs_off) = (part.address, true);
-            while let Some(instruction) = part.contains(at).then(|| self.binary.decode_at(at)).flatten() {
+            while let Some(instruction) = part
+                .contains(at)
+                .then(|| self.binary.decode_at(at))
+                .flatten()
+            {
                 match instruction.flow() {
                     Flow::Return | Flow::IndirectJump => return false,
-                    Flow::Jump | Flow::Conditional if !instruction.target().is_some_and(stays) => return false,
+                    Flow::Jump | Flow::Conditional if !instruction.target().is_some_and(stays) => {
+                        return false;
+                    }
                     _ if instruction.has(Traits::NOP) => {}
                     flow => runs_off = flow.continues() && !flow.is_call(),
                 }
@@ -106,6 +133,9 @@ impl<'a> NoReturn<'a> {
 
 fn is_listed(name: &str) -> bool {
     let unversioned = name.split('@').next().unwrap_or(name);
-    let throws = |rest: &str| rest.trim_start_matches(|digit: char| digit.is_ascii_digit()).starts_with("__throw_");
+    let throws = |rest: &str| {
+        rest.trim_start_matches(|digit: char| digit.is_ascii_digit())
+            .starts_with("__throw_")
+    };
     NAMES.contains(&unversioned) || name.strip_prefix("_ZSt").is_some_and(throws)
 }

@@ -15,19 +15,26 @@ pub struct Positions {
 impl Positions {
     /// The part's instructions are `code[first..]`.
     pub fn new(part: &Function, code: &[Instruction], first: usize) -> Self {
-        let mut stretches = vec![(0, 0); u64::from(part.size).div_ceil(STRETCH) as usize].into_boxed_slice();
+        let mut stretches =
+            vec![(0, 0); u64::from(part.size).div_ceil(STRETCH) as usize].into_boxed_slice();
         for (position, instruction) in code.iter().enumerate().skip(first).rev() {
             let offset = instruction.address() - part.address;
             let stretch = &mut stretches[(offset / STRETCH) as usize];
             *stretch = (position as u32, stretch.1 | 1 << (offset % STRETCH));
         }
-        Self { start: part.address, stretches }
+        Self {
+            start: part.address,
+            stretches,
+        }
     }
 
     #[inline]
     pub fn of(&self, address: Address) -> Option<usize> {
         let offset = address - self.start;
-        let ((first, starts), bit) = (self.stretches.get((offset / STRETCH) as usize)?, 1 << (offset % STRETCH));
+        let ((first, starts), bit) = (
+            self.stretches.get((offset / STRETCH) as usize)?,
+            1 << (offset % STRETCH),
+        );
         (starts & bit != 0).then(|| (first + (starts & (bit - 1)).count_ones()) as usize)
     }
 }

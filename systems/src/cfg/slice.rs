@@ -59,8 +59,15 @@ pub struct Slicer<'a> {
 impl<'a> Slicer<'a> {
     pub fn new(binary: &'a Binary, code: &'a Code, jumps: &[(u32, u32)]) -> Self {
         let (effects, visited) = (vec![None; code.len()], vec![0; code.len()]);
-        let mut slicer =
-            Self { binary, code, jumps: Vec::new(), effects, visited, walk: 0, budget: 1000 * code.len() + 10_000 };
+        let mut slicer = Self {
+            binary,
+            code,
+            jumps: Vec::new(),
+            effects,
+            visited,
+            walk: 0,
+            budget: 1000 * code.len() + 10_000,
+        };
         slicer.add_jumps(jumps.iter().copied());
         slicer
     }
@@ -73,7 +80,9 @@ impl<'a> Slicer<'a> {
     }
 
     pub fn is_target(&self, index: usize) -> bool {
-        self.jumps.binary_search_by_key(&(index as u32), |(to, _)| *to).is_ok()
+        self.jumps
+            .binary_search_by_key(&(index as u32), |(to, _)| *to)
+            .is_ok()
     }
 
     /// Where the indirect jump at `at` can go.
@@ -89,16 +98,20 @@ impl<'a> Slicer<'a> {
     }
 
     fn predecessors(&self, at: usize) -> impl Iterator<Item = usize> {
-        let falls_in = at > 0 && self.code[at - 1].flow().continues() && self.code.is_followed(at - 1);
+        let falls_in =
+            at > 0 && self.code[at - 1].flow().continues() && self.code.is_followed(at - 1);
         let jumps = self.jumps[self.jumps.partition_point(|(to, _)| (*to as usize) < at)..].iter();
-        let sources = jumps.take_while(move |(to, _)| *to as usize == at).map(|(_, from)| *from as usize);
+        let sources = jumps
+            .take_while(move |(to, _)| *to as usize == at)
+            .map(|(_, from)| *from as usize);
         falls_in.then(|| at - 1).into_iter().chain(sources)
     }
 
     /// The instructions whose write to a register or stack slot reaches `at`, the nearest first.
     fn definitions(&mut self, place: Place, at: usize) -> Vec<usize> {
         self.walk += 1;
-        let (mut pending, mut found): (VecDeque<usize>, _) = (self.predecessors(at).collect(), Vec::new());
+        let (mut pending, mut found): (VecDeque<usize>, _) =
+            (self.predecessors(at).collect(), Vec::new());
         while let Some(next) = pending.pop_front().filter(|_| self.budget > 0) {
             self.budget -= 1;
             if std::mem::replace(&mut self.visited[next], self.walk) == self.walk {
@@ -107,7 +120,9 @@ impl<'a> Slicer<'a> {
             let effect = self.effect(next);
             match (place, effect.operation) {
                 (Place::Register(register), _) if effect.writes(register) => found.push(next),
-                (Place::Memory(slot), Operation::Store { to, .. }) if to == slot => found.push(next),
+                (Place::Memory(slot), Operation::Store { to, .. }) if to == slot => {
+                    found.push(next)
+                }
                 _ => pending.extend(self.predecessors(next)),
             }
         }
@@ -115,9 +130,12 @@ impl<'a> Slicer<'a> {
     }
 
     fn read(&mut self, place: Place, width: Width, at: usize, depth: u8) -> Vec<Value> {
-        let Some(depth) = depth.checked_sub(1) else { return Vec::new() };
-        let is_stack =
-            |base: Option<Register>| base.is_some_and(|it| self.binary.isa().stack_registers().contains(&it));
+        let Some(depth) = depth.checked_sub(1) else {
+            return Vec::new();
+        };
+        let is_stack = |base: Option<Register>| {
+            base.is_some_and(|it| self.binary.isa().stack_registers().contains(&it))
+        };
         if let Place::Memory(memory) = place
             && !(memory.index.is_none() && is_stack(memory.base))
         {
@@ -125,10 +143,16 @@ impl<'a> Slicer<'a> {
         }
         let mut values = Vec::new();
         for definition in self.definitions(place, at) {
-            for value in self.defined_by(definition, depth).into_iter().map(|value| widen(value, width)) {
+            for value in self
+                .defined_by(definition, depth)
+                .into_iter()
+                .map(|value| widen(value, width))
+            {
                 // The same table is often read in many places.
                 let is_same = |known: &Value| match (known, value) {
-                    (Value::Read(known), Value::Read(read)) => (known.table, known.base) == (read.table, read.base),
+                    (Value::Read(known), Value::Read(read)) => {
+                        (known.table, known.base) == (read.table, read.base)
+                    }
                     _ => *known == value,
                 };
                 if !values.iter().any(is_same) && values.len() < ALTERNATIVES {
@@ -143,17 +167,31 @@ impl<'a> Slicer<'a> {
         let constant = |value: i64| vec![Value::Constant(value as u64)];
         match self.effect(at).operation {
             Operation::Copy { from, width, .. } => self.read(from, width, at, depth),
-            Operation::Store { from, .. } => self.read(Place::Register(from), Width::FULL, at, depth),
+            Operation::Store { from, .. } => {
+                self.read(Place::Register(from), Width::FULL, at, depth)
+            }
             Operation::AddLoaded { to, from } => {
                 let loaded = self.read(Place::Memory(from), Width::FULL, at, depth);
-                add(&self.read(Place::Register(to), Width::FULL, at, depth), &loaded, 1)
+                add(
+                    &self.read(Place::Register(to), Width::FULL, at, depth),
+                    &loaded,
+                    1,
+                )
             }
-            Operation::Sum { terms, index_width, .. } => {
+            Operation::Sum {
+                terms, index_width, ..
+            } => {
                 let mut sum = constant(terms.displacement);
-                for (register, width, scale) in [(terms.index, index_width, terms.scale), (terms.base, Width::FULL, 1)]
-                {
+                for (register, width, scale) in [
+                    (terms.index, index_width, terms.scale),
+                    (terms.base, Width::FULL, 1),
+                ] {
                     if let Some(register) = register.filter(|_| !sum.is_empty()) {
-                        sum = add(&sum, &self.read(Place::Register(register), width, at, depth), scale);
+                        sum = add(
+                            &sum,
+                            &self.read(Place::Register(register), width, at, depth),
+                            scale,
+                        );
                     }
                 }
                 sum
@@ -165,61 +203,107 @@ impl<'a> Slicer<'a> {
     /// Splits an address into a constant and one register scaled by the entry size.
     fn table_reads(&mut self, memory: Memory, entry: Width, load: usize, depth: u8) -> Vec<Value> {
         let terms_of = |memory: Memory, at| {
-            [memory.index.map(|index| (index, memory.scale, at)), memory.base.map(|base| (base, 1, at))]
-                .into_iter()
-                .flatten()
+            [
+                memory.index.map(|index| (index, memory.scale, at)),
+                memory.base.map(|base| (base, 1, at)),
+            ]
+            .into_iter()
+            .flatten()
         };
-        let (mut terms, mut displacement): (Vec<_>, _) = (terms_of(memory, load).collect(), memory.displacement);
+        let (mut terms, mut displacement): (Vec<_>, _) =
+            (terms_of(memory, load).collect(), memory.displacement);
         // Unoptimised code scales and adds in instructions of their own.
         for _ in 0..3 {
             if terms.iter().any(|(_, scale, _)| *scale == entry.bytes) {
                 break;
             }
-            let mut expand = |(position, &(register, scale, at)): (usize, &(Register, u8, usize))| {
-                let [definition] = self.definitions(Place::Register(register), at)[..] else { return None };
-                let Operation::Sum { terms: inner, .. } = self.effect(definition).operation else { return None };
-                let is_variable = inner.index.is_some() || (inner.base.is_some() && terms.len() == 1);
-                (scale == 1 && is_variable).then_some((position, inner, definition))
-            };
-            let Some((position, inner, definition)) = terms.iter().enumerate().find_map(&mut expand) else {
+            let mut expand =
+                |(position, &(register, scale, at)): (usize, &(Register, u8, usize))| {
+                    let [definition] = self.definitions(Place::Register(register), at)[..] else {
+                        return None;
+                    };
+                    let Operation::Sum { terms: inner, .. } = self.effect(definition).operation
+                    else {
+                        return None;
+                    };
+                    let is_variable =
+                        inner.index.is_some() || (inner.base.is_some() && terms.len() == 1);
+                    (scale == 1 && is_variable).then_some((position, inner, definition))
+                };
+            let Some((position, inner, definition)) =
+                terms.iter().enumerate().find_map(&mut expand)
+            else {
                 return Vec::new();
             };
             terms.remove(position);
             terms.extend(terms_of(inner, definition));
             displacement = displacement.wrapping_add(inner.displacement);
         }
-        let Some(position) = terms.iter().position(|(_, scale, _)| *scale == entry.bytes) else { return Vec::new() };
+        let Some(position) = terms.iter().position(|(_, scale, _)| *scale == entry.bytes) else {
+            return Vec::new();
+        };
         let (index, _, indexed_at) = terms.remove(position);
         let mut tables = vec![Value::Constant(displacement as u64)];
         for (register, scale, at) in terms {
-            tables = add(&tables, &self.read(Place::Register(register), Width::FULL, at, depth), scale);
+            tables = add(
+                &tables,
+                &self.read(Place::Register(register), Width::FULL, at, depth),
+                scale,
+            );
         }
-        let read =
-            |table| TableRead { table: Address(table), entry, base: 0, shift: 0, load, index: (index, indexed_at) };
+        let read = |table| TableRead {
+            table: Address(table),
+            entry,
+            base: 0,
+            shift: 0,
+            load,
+            index: (index, indexed_at),
+        };
         tables
             .into_iter()
-            .filter_map(|it| if let Value::Constant(table) = it { Some(Value::Read(read(table))) } else { None })
+            .filter_map(|it| {
+                if let Value::Constant(table) = it {
+                    Some(Value::Read(read(table)))
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
     /// The bound on an index over all paths to `at`; `None` if some path has none.
     pub fn bound(&mut self, (index, at): (Register, usize)) -> Option<Bound> {
         const STEPS: usize = 400;
-        let start = Path { at, index: Place::Register(index), slack: None, compared: None, mask: None };
+        let start = Path {
+            at,
+            index: Place::Register(index),
+            slack: None,
+            compared: None,
+            mask: None,
+        };
         let (mut pending, mut widest) = (vec![start], None::<Bound>);
         // An index is in a handful of places on all paths together, and a place is slow to hash.
-        let (mut seen, mut places) = (FxHashSet::with_capacity_and_hasher(STEPS, Default::default()), Vec::new());
+        let (mut seen, mut places) = (
+            FxHashSet::with_capacity_and_hasher(STEPS, Default::default()),
+            Vec::new(),
+        );
         let (mut outcomes, mut earlier) = (Vec::new(), Vec::new());
         while let Some(path) = pending.pop() {
             if path.at == 0 || seen.len() > STEPS {
                 outcomes.push(path.unchecked());
             } else {
-                let place = places.iter().position(|known| *known == path.index).unwrap_or(places.len());
+                let place = places
+                    .iter()
+                    .position(|known| *known == path.index)
+                    .unwrap_or(places.len());
                 places.extend((place == places.len()).then_some(path.index));
                 earlier.extend(self.predecessors(path.at));
-                let fresh =
-                    earlier.drain(..).filter(|earlier| seen.insert((*earlier as u32, path.at as u32, place as u32)));
-                outcomes.extend(fresh.map(|earlier| path.step_back(earlier, self.effect(earlier), self.code)));
+                let fresh = earlier
+                    .drain(..)
+                    .filter(|earlier| seen.insert((*earlier as u32, path.at as u32, place as u32)));
+                outcomes.extend(
+                    fresh.map(|earlier| path.step_back(earlier, self.effect(earlier), self.code)),
+                );
             }
             for outcome in outcomes.drain(..) {
                 match outcome {
@@ -242,8 +326,16 @@ impl<'a> Slicer<'a> {
 
 fn widen(value: Value, width: Width) -> Value {
     match value {
-        Value::Read(read) if read.base == 0 && width.bytes <= read.entry.bytes && width.bytes < 8 => {
-            Value::Read(TableRead { entry: Width { signed: width.signed, ..read.entry }, ..read })
+        Value::Read(read)
+            if read.base == 0 && width.bytes <= read.entry.bytes && width.bytes < 8 =>
+        {
+            Value::Read(TableRead {
+                entry: Width {
+                    signed: width.signed,
+                    ..read.entry
+                },
+                ..read
+            })
         }
         _ => value,
     }
@@ -252,17 +344,26 @@ fn widen(value: Value, width: Width) -> Value {
 /// Every `left + right * scale` that is still a [`Value`].
 fn add(left: &[Value], right: &[Value], scale: u8) -> Vec<Value> {
     let combine = |pair| match pair {
-        (Value::Constant(a), Value::Constant(b)) => Some(Value::Constant(a.wrapping_add(b.wrapping_mul(scale.into())))),
+        (Value::Constant(a), Value::Constant(b)) => Some(Value::Constant(
+            a.wrapping_add(b.wrapping_mul(scale.into())),
+        )),
         (Value::Constant(base), Value::Read(read)) if read.base == 0 || scale == 1 => {
             let shift = read.shift + scale.trailing_zeros();
-            Some(Value::Read(TableRead { base: read.base.wrapping_add(base), shift, ..read }))
+            Some(Value::Read(TableRead {
+                base: read.base.wrapping_add(base),
+                shift,
+                ..read
+            }))
         }
-        (Value::Read(read), Value::Constant(base)) if scale == 1 => {
-            Some(Value::Read(TableRead { base: read.base.wrapping_add(base), ..read }))
-        }
+        (Value::Read(read), Value::Constant(base)) if scale == 1 => Some(Value::Read(TableRead {
+            base: read.base.wrapping_add(base),
+            ..read
+        })),
         _ => None,
     };
-    let pairs = left.iter().flat_map(|left| right.iter().map(move |right| (*left, *right)));
+    let pairs = left
+        .iter()
+        .flat_map(|left| right.iter().map(move |right| (*left, *right)));
     pairs.filter_map(combine).take(ALTERNATIVES).collect()
 }
 
@@ -289,15 +390,23 @@ enum Outcome {
 
 impl Path {
     fn unchecked(self) -> Outcome {
-        self.mask.map_or(Outcome::Unbounded, |most| Outcome::Bounded(Bound { most, is_checked: false }))
+        self.mask.map_or(Outcome::Unbounded, |most| {
+            Outcome::Bounded(Bound {
+                most,
+                is_checked: false,
+            })
+        })
     }
 
     fn step_back(mut self, earlier: usize, effect: Effect, code: &Code) -> Outcome {
         let was_taken = code[earlier].target() == Some(code[self.at].address());
-        let is_written = |place| matches!(place, Place::Register(register) if effect.writes(register));
+        let is_written =
+            |place| matches!(place, Place::Register(register) if effect.writes(register));
         let source_of = |place| match effect.operation {
             Operation::Copy { to, from, .. } if place == Place::Register(to) => Some(from),
-            Operation::Store { to, from } if place == Place::Memory(to) => Some(Place::Register(from)),
+            Operation::Store { to, from } if place == Place::Memory(to) => {
+                Some(Place::Register(from))
+            }
             _ => (!is_written(place)).then_some(place),
         };
         match effect.operation {
@@ -311,24 +420,43 @@ impl Path {
             Operation::Limit { most, .. } if is_written(self.index) => {
                 self.mask = Some(most.min(self.mask.unwrap_or(most)))
             }
-            Operation::Copy { width: Width { bytes: 1, signed: false }, .. } if is_written(self.index) => {
-                self.mask = Some(255)
-            }
-            Operation::Sum { terms, .. } if is_written(self.index) && terms.base.or(terms.index).is_none() => {
+            Operation::Copy {
+                width:
+                    Width {
+                        bytes: 1,
+                        signed: false,
+                    },
+                ..
+            } if is_written(self.index) => self.mask = Some(255),
+            Operation::Sum { terms, .. }
+                if is_written(self.index) && terms.base.or(terms.index).is_none() =>
+            {
                 return Outcome::Irrelevant;
             }
             _ => {}
         }
-        let Some(index) = source_of(self.index) else { return self.unchecked() };
-        self.compared = self.compared.and_then(|(place, most)| Some((source_of(place)?, most)));
+        let Some(index) = source_of(self.index) else {
+            return self.unchecked();
+        };
+        self.compared = self
+            .compared
+            .and_then(|(place, most)| Some((source_of(place)?, most)));
         if effect.writes_flags
-            && let (Some(slack), Operation::Compare { place, constant }) = (self.slack.take(), effect.operation)
+            && let (Some(slack), Operation::Compare { place, constant }) =
+                (self.slack.take(), effect.operation)
         {
             self.compared = constant.checked_sub(slack).map(|most| (place, most));
         }
         match self.compared {
-            Some((place, most)) if place == index => Outcome::Bounded(Bound { most, is_checked: true }),
-            _ => Outcome::Continue(Self { at: earlier, index, ..self }),
+            Some((place, most)) if place == index => Outcome::Bounded(Bound {
+                most,
+                is_checked: true,
+            }),
+            _ => Outcome::Continue(Self {
+                at: earlier,
+                index,
+                ..self
+            }),
         }
     }
 }

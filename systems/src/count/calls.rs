@@ -2,7 +2,9 @@
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
-use dynoscope_schemas::{Address, Block, BlockCounts, Blocks, BranchRecord, Endpoint, Evidence, Executions, Flow};
+use dynoscope_schemas::{
+    Address, Block, BlockCounts, Blocks, BranchRecord, Endpoint, Evidence, Executions, Flow,
+};
 use dynoscope_schemas::{FunctionId, Instruction, Instructions, Shape, Terminator};
 
 use super::attach::Spot;
@@ -25,7 +27,15 @@ pub struct Call {
 pub struct Calls<'w, 's> {
     binary: Res<'w, Binary>,
     entities: Res<'w, FunctionEntities>,
-    functions: Query<'w, 's, (&'static Blocks, &'static Instructions, Option<&'static Records>)>,
+    functions: Query<
+        'w,
+        's,
+        (
+            &'static Blocks,
+            &'static Instructions,
+            Option<&'static Records>,
+        ),
+    >,
     blocks: Query<'w, 's, (&'static Block, &'static Shape, &'static BlockCounts)>,
     instructions: Query<'w, 's, (&'static Instruction, &'static Executions)>,
     records: Query<'w, 's, (&'static BranchRecord, &'static Attachment)>,
@@ -34,14 +44,24 @@ pub struct Calls<'w, 's> {
 impl Calls<'_, '_> {
     /// A function's calls and tail calls, in the order of its instructions.
     pub fn of(&self, function: FunctionId) -> Vec<Call> {
-        let Ok((members, code, own)) = self.functions.get(self.entities.get(function)) else { return Vec::new() };
-        let leaving = own.iter().flat_map(|own| &own.leaving).filter_map(|entity| self.records.get(*entity).ok());
-        let transfers = leaving.filter(|(_, attachment)| matches!(attachment.role, Role::Call | Role::TailCall));
-        let mut recorded: Vec<_> =
-            transfers.filter_map(|(record, it)| Some((Spot::index_in(it.from, function)?, record))).collect();
+        let Ok((members, code, own)) = self.functions.get(self.entities.get(function)) else {
+            return Vec::new();
+        };
+        let leaving = own
+            .iter()
+            .flat_map(|own| &own.leaving)
+            .filter_map(|entity| self.records.get(*entity).ok());
+        let transfers = leaving
+            .filter(|(_, attachment)| matches!(attachment.role, Role::Call | Role::TailCall));
+        let mut recorded: Vec<_> = transfers
+            .filter_map(|(record, it)| Some((Spot::index_in(it.from, function)?, record)))
+            .collect();
         recorded.sort_by_key(|(site, record)| (*site, record.to));
         let mut calls = Vec::with_capacity(members.len());
-        for (block, shape, counts) in members.iter().filter_map(|entity| self.blocks.get(entity).ok()) {
+        for (block, shape, counts) in members
+            .iter()
+            .filter_map(|entity| self.blocks.get(entity).ok())
+        {
             let (range, exit) = (block.instructions(), exit_kind(shape.terminator));
             let sites = match (shape.mix.calls, exit) {
                 (0, None) => continue,
@@ -51,13 +71,22 @@ impl Calls<'_, '_> {
             for (at, (instruction, executions)) in
                 sites.filter_map(|at| Some((at, self.instructions.get(code.get(at)?).ok()?)))
             {
-                let Some(kind) = call_kind(&self.binary, instruction).or(exit.filter(|_| at + 1 == range.end)) else {
+                let Some(kind) =
+                    call_kind(&self.binary, instruction).or(exit.filter(|_| at + 1 == range.end))
+                else {
                     continue;
                 };
                 let own = &recorded[recorded.partition_point(|(site, _)| *site < at)
                     ..recorded.partition_point(|(site, _)| *site <= at)];
-                let site = Site { instruction, kind, counts };
-                calls.extend(own.chunk_by(|a, b| a.1.to == b.1.to).map(|equals| site.recorded(equals)));
+                let site = Site {
+                    instruction,
+                    kind,
+                    counts,
+                };
+                calls.extend(
+                    own.chunk_by(|a, b| a.1.to == b.1.to)
+                        .map(|equals| site.recorded(equals)),
+                );
                 let may_stay = matches!(
                     shape.terminator,
                     Terminator::JumpTable | Terminator::UnresolvedJump | Terminator::StubJump
@@ -81,15 +110,27 @@ struct Site<'a> {
 impl Site<'_> {
     /// `equals` are its records with one target.
     fn recorded(&self, equals: &[(usize, &BranchRecord)]) -> Call {
-        let sum = |field: fn(&BranchRecord) -> i64| equals.iter().map(|(_, it)| field(it)).fold(0, i64::saturating_add);
+        let sum = |field: fn(&BranchRecord) -> i64| {
+            equals
+                .iter()
+                .map(|(_, it)| field(it))
+                .fold(0, i64::saturating_add)
+        };
         let is_estimated = self.counts.evidence == Evidence::Estimated;
         Call {
             address: self.instruction.address(),
-            callee: self.instruction.target().map_or(equals[0].1.to, Endpoint::Here),
+            callee: self
+                .instruction
+                .target()
+                .map_or(equals[0].1.to, Endpoint::Here),
             kind: self.kind,
             executions: sum(|it| it.count),
             mispredicts: sum(|it| it.mispredicts),
-            evidence: if is_estimated { Evidence::Estimated } else { Evidence::Recorded },
+            evidence: if is_estimated {
+                Evidence::Estimated
+            } else {
+                Evidence::Recorded
+            },
         }
     }
 
@@ -97,9 +138,16 @@ impl Site<'_> {
         let is_conditional = self.instruction.flow() == Flow::Conditional;
         Call {
             address: self.instruction.address(),
-            callee: self.instruction.target().map_or(Endpoint::Outside, Endpoint::Here),
+            callee: self
+                .instruction
+                .target()
+                .map_or(Endpoint::Outside, Endpoint::Here),
             kind: self.kind,
-            executions: if is_conditional { self.counts.taken } else { executions.get().unwrap_or(0) },
+            executions: if is_conditional {
+                self.counts.taken
+            } else {
+                executions.get().unwrap_or(0)
+            },
             mispredicts: 0,
             evidence: if self.counts.evidence == Evidence::Recorded {
                 Evidence::Inferred
@@ -112,7 +160,13 @@ impl Site<'_> {
 
 fn call_kind(binary: &Binary, instruction: &Instruction) -> Option<&'static str> {
     match instruction.flow() {
-        Flow::Call if instruction.target().is_some_and(|callee| binary.is_plt(callee)) => Some("plt"),
+        Flow::Call
+            if instruction
+                .target()
+                .is_some_and(|callee| binary.is_plt(callee)) =>
+        {
+            Some("plt")
+        }
         Flow::Call => Some("direct"),
         Flow::IndirectCall => Some("indirect"),
         _ => None,

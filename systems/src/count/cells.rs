@@ -97,23 +97,45 @@ impl Counter<'_> {
     }
 
     fn observe(&self, basis: Basis, cells: &mut [Cell]) {
-        for &(record, attachment) in self.records.iter().filter(|(record, _)| record.basis == basis) {
-            let (from, to) =
-                (Spot::index_in(attachment.from, self.function), Spot::index_in(attachment.to, self.function));
+        for &(record, attachment) in self
+            .records
+            .iter()
+            .filter(|(record, _)| record.basis == basis)
+        {
+            let (from, to) = (
+                Spot::index_in(attachment.from, self.function),
+                Spot::index_in(attachment.to, self.function),
+            );
             match (record.kind, from) {
-                (RecordKind::Instruction, Some(at)) => increase(&mut cells[at].executions, record.count),
+                (RecordKind::Instruction, Some(at)) => {
+                    increase(&mut cells[at].executions, record.count)
+                }
                 (RecordKind::Run, _) if from.or(to).is_some() => {
                     increase(&mut cells[from.unwrap_or(0)].started, record.count);
-                    increase(&mut cells[0].arrived, if from.is_none() { record.count } else { 0 });
-                    to.into_iter().for_each(|last| increase(&mut cells[last].passed, record.count));
+                    increase(
+                        &mut cells[0].arrived,
+                        if from.is_none() { record.count } else { 0 },
+                    );
+                    to.into_iter()
+                        .for_each(|last| increase(&mut cells[last].passed, record.count));
                 }
                 (RecordKind::Branch, Some(from)) if attachment.role == Role::FallThrough => {
-                    increase(&mut cells[from].passed, if basis == Basis::Flow { record.count } else { 0 });
+                    increase(
+                        &mut cells[from].passed,
+                        if basis == Basis::Flow {
+                            record.count
+                        } else {
+                            0
+                        },
+                    );
                 }
                 (RecordKind::Branch, _) => {
                     if let Some(from) = from {
                         increase(&mut cells[from].left, record.count);
-                        cells[from].calls_inside |= record.to.here().is_some_and(|callee| !self.binary.is_plt(callee));
+                        cells[from].calls_inside |= record
+                            .to
+                            .here()
+                            .is_some_and(|callee| !self.binary.is_plt(callee));
                     }
                     match to {
                         Some(to) if self.is_return(attachment, to) => {
@@ -137,7 +159,10 @@ impl Counter<'_> {
     }
 
     fn is_dead_end(&self, call: usize) -> bool {
-        self.structure.dead_ends.binary_search(&(call as u32)).is_ok()
+        self.structure
+            .dead_ends
+            .binary_search(&(call as u32))
+            .is_ok()
     }
 
     /// A call or jump that ran has a record, so each anchors the straight code before it. Going this way needs
@@ -153,7 +178,9 @@ impl Counter<'_> {
                     Flow::Call | Flow::IndirectCall if self.is_dead_end(index) => {
                         (self.habits.lists_calls.then_some(cell.left), Some(0))
                     }
-                    Flow::Call | Flow::IndirectCall if self.habits.lists_calls => (Some(cell.left), needed),
+                    Flow::Call | Flow::IndirectCall if self.habits.lists_calls => {
+                        (Some(cell.left), needed)
+                    }
                     Flow::Jump | Flow::IndirectJump => (Some(cell.left), Some(0)),
                     Flow::Return => (self.habits.lists_returns.then_some(cell.left), Some(0)),
                     Flow::Trap => (None, Some(0)),
@@ -162,17 +189,24 @@ impl Counter<'_> {
                         // perf2bolt lists no step from a `jcc` to the `jmp` after it.
                         let would_be_listed = lists_fall_throughs
                             && flow == Flow::Conditional
-                            && self.code.get(index + 1).is_some_and(|next| next.flow() != Flow::Jump);
+                            && self
+                                .code
+                                .get(index + 1)
+                                .is_some_and(|next| next.flow() != Flow::Jump);
                         let onward = match cell.passed > 0 {
                             true if self.is_sampled => Some(cell.passed),
                             true => Some(cell.passed.max(needed.unwrap_or(0))),
                             false if self.is_sampled && would_be_listed => Some(0),
                             false => needed,
                         };
-                        (onward.map(|onward| onward.saturating_add(cell.left)), onward)
+                        (
+                            onward.map(|onward| onward.saturating_add(cell.left)),
+                            onward,
+                        )
                     }
                 };
-                (cell.has_executions, cell.executions) = (executions.is_some(), executions.unwrap_or(0));
+                (cell.has_executions, cell.executions) =
+                    (executions.is_some(), executions.unwrap_or(0));
                 (cell.has_onward, cell.onward) = (onward.is_some(), onward.unwrap_or(0));
                 needed = executions.map(|executions| (executions - cell.arrived).max(0));
             }
@@ -187,17 +221,26 @@ impl Counter<'_> {
                 cell.executions = cell.arrived.saturating_add(falling).max(cell.left);
             }
             if !cell.has_onward && instruction.flow().is_call() {
-                let all_are_listed = self.habits.lists_returns || (cell.returned > 0 && !cell.calls_inside);
+                let all_are_listed =
+                    self.habits.lists_returns || (cell.returned > 0 && !cell.calls_inside);
                 let lost = self
                     .lost_calls
                     .binary_search_by_key(&(index as u32), |(call, _)| *call)
                     .map_or(0, |at| self.lost_calls[at].1);
-                cell.onward = if all_are_listed { cell.returned } else { (cell.executions - lost).max(cell.returned) };
+                cell.onward = if all_are_listed {
+                    cell.returned
+                } else {
+                    (cell.executions - lost).max(cell.returned)
+                };
                 cell.has_onward = all_are_listed;
             } else if !cell.has_onward && instruction.flow().continues() {
                 cell.onward = cell.executions - cell.left;
             }
-            falling = if self.code.is_followed(index) { cell.onward } else { 0 };
+            falling = if self.code.is_followed(index) {
+                cell.onward
+            } else {
+                0
+            };
         }
     }
 
@@ -206,24 +249,42 @@ impl Counter<'_> {
         let clamp = |count: i128| count.clamp(0, i64::MAX.into()) as i64;
         for index in 0..cells.len() {
             // Runs made from a profile without returns resume after a call with no branch to show it.
-            let lacks_returns = basis == Basis::Runs && self.code[index].flow().is_call() && !self.is_dead_end(index);
+            let lacks_returns = basis == Basis::Runs
+                && self.code[index].flow().is_call()
+                && !self.is_dead_end(index);
             let resumed = |next: &Cell| {
-                next.started.min(cells[index].returned).max(if lacks_returns { next.started - next.arrived } else { 0 })
+                next.started
+                    .min(cells[index].returned)
+                    .max(if lacks_returns {
+                        next.started - next.arrived
+                    } else {
+                        0
+                    })
             };
             let resumed = cells.get(index + 1).map_or(0, resumed);
             let cell = &mut cells[index];
             running += i128::from(cell.started);
             cell.executions = clamp(running);
             let runs_on = self.code[index].flow().continues();
-            running = if runs_on { (running - i128::from(cell.passed)).max(0) } else { 0 };
+            running = if runs_on {
+                (running - i128::from(cell.passed)).max(0)
+            } else {
+                0
+            };
             (cell.onward, cell.has_onward) = (clamp(running).saturating_add(resumed), true);
-            running = if self.code.is_followed(index) { running } else { 0 };
+            running = if self.code.is_followed(index) {
+                running
+            } else {
+                0
+            };
         }
     }
 
     fn follow_counts(&self, cells: &mut [Cell]) {
         for index in 0..cells.len() {
-            let needed = cells.get(index + 1).map_or(0, |next| next.executions - next.arrived);
+            let needed = cells
+                .get(index + 1)
+                .map_or(0, |next| next.executions - next.arrived);
             let cell = &mut cells[index];
             cell.has_onward = true;
             cell.onward = match self.code[index].flow() {
@@ -245,18 +306,41 @@ impl Counter<'_> {
     fn balance(&self, cells: &[Cell]) -> Balance {
         let (mut stray, mut total, mut falling) = (0_i128, 0_i128, 0);
         for (index, (cell, instruction)) in cells.iter().zip(self.code.iter()).enumerate() {
-            let surplus = i128::from(cell.arrived) + i128::from(falling) - i128::from(cell.executions);
+            let surplus =
+                i128::from(cell.arrived) + i128::from(falling) - i128::from(cell.executions);
             // Instrumentation misses some callers, and every arrival at a landing pad.
-            let may_lack_arrivals =
-                || index == 0 || self.structure.landing_pads.iter().any(|(_, pad)| *pad as usize == index);
-            stray += if surplus < 0 && may_lack_arrivals() { 0 } else { surplus.abs() };
+            let may_lack_arrivals = || {
+                index == 0
+                    || self
+                        .structure
+                        .landing_pads
+                        .iter()
+                        .any(|(_, pad)| *pad as usize == index)
+            };
+            stray += if surplus < 0 && may_lack_arrivals() {
+                0
+            } else {
+                surplus.abs()
+            };
             if cell.left > 0 {
-                let stays = if instruction.flow() == Flow::Conditional { cell.onward } else { 0 };
-                stray += (i128::from(cell.executions) - i128::from(stays) - i128::from(cell.left)).abs();
+                let stays = if instruction.flow() == Flow::Conditional {
+                    cell.onward
+                } else {
+                    0
+                };
+                stray +=
+                    (i128::from(cell.executions) - i128::from(stays) - i128::from(cell.left)).abs();
                 total += i128::from(cell.left);
             }
-            falling = if self.code.is_followed(index) { cell.onward } else { 0 };
+            falling = if self.code.is_followed(index) {
+                cell.onward
+            } else {
+                0
+            };
         }
-        Balance { stray: stray as f64, total: total as f64 }
+        Balance {
+            stray: stray as f64,
+            total: total as f64,
+        }
     }
 }

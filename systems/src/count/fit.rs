@@ -93,7 +93,11 @@ pub fn judge(
 ) {
     let (profile, fit) = (&inputs.bound.profile, fit.into_inner());
     let judge_function = |(function, own, mut fit): (&Function, &Records, Mut<FunctionFit>)| {
-        for (record, status, _) in own.leaving.iter().filter_map(|entity| records.get(*entity).ok()) {
+        for (record, status, _) in own
+            .leaving
+            .iter()
+            .filter_map(|entity| records.get(*entity).ok())
+        {
             if record.kind != RecordKind::Memory && *status != RecordStatus::ImpossibleRun {
                 fit.add(*status, record.count);
             }
@@ -101,16 +105,23 @@ pub fn judge(
                 fit.samples = fit.samples.saturating_add(record.count);
             }
         }
-        fit.is_stale().then_some((std::cmp::Reverse(fit.misfits.weight), function.id))
+        fit.is_stale()
+            .then_some((std::cmp::Reverse(fit.misfits.weight), function.id))
     };
-    let mut stale: Vec<_> =
-        functions.iter_mut().collect::<Vec<_>>().into_par_iter().filter_map(judge_function).collect();
+    let mut stale: Vec<_> = functions
+        .iter_mut()
+        .collect::<Vec<_>>()
+        .into_par_iter()
+        .filter_map(judge_function)
+        .collect();
     stale.sort_unstable();
 
     let mut buckets: BTreeMap<RecordStatus, (Tally, BTreeMap<String, i64>)> = BTreeMap::new();
     fit.by_source = vec![FunctionFit::default(); profile.sources.len()];
     for contribution in &entities.contributions {
-        let Ok((record, &status, attachment)) = records.get(entities.all[contribution.record as usize]) else {
+        let Ok((record, &status, attachment)) =
+            records.get(entities.all[contribution.record as usize])
+        else {
             continue;
         };
         fit.by_source[contribution.source as usize].add(status, contribution.count);
@@ -118,15 +129,20 @@ pub fn judge(
         if status != RecordStatus::Attached {
             let (tally, places) = buckets.entry(status).or_default();
             tally.add(contribution.count);
-            let weight = places.entry(place_name(&binary, &inputs, record)).or_default();
+            let weight = places
+                .entry(place_name(&binary, &inputs, record))
+                .or_default();
             *weight = weight.saturating_add(contribution.count);
         } else if record.basis == Basis::Flow {
             fit.habits.lists_calls |= attachment.role == Role::Call;
             fit.habits.lists_returns |= attachment.role == Role::Return;
-            let is_return = attachment.from.is_none() && attachment.to.is_some_and(|to| to.instruction > 0);
+            let is_return =
+                attachment.from.is_none() && attachment.to.is_some_and(|to| to.instruction > 0);
             if is_return && !fit.habits.lists_outside_returns {
-                fit.habits.lists_outside_returns =
-                    record.to.here().is_some_and(|to| binary.symbols().at(to).is_empty());
+                fit.habits.lists_outside_returns = record
+                    .to
+                    .here()
+                    .is_some_and(|to| binary.symbols().at(to).is_empty());
             }
         }
     }
@@ -135,7 +151,8 @@ pub fn judge(
         diagnostics.add(super::saturated());
     }
     let is_poor = |fit: &FunctionFit| fit.share().is_some_and(|share| share < LEAST_FIT);
-    let has_nothing = inputs.has_profile() && fit.overall.attached.records == 0 && inputs.bound.is_named;
+    let has_nothing =
+        inputs.has_profile() && fit.overall.attached.records == 0 && inputs.bound.is_named;
     let poor = fit
         .by_source
         .iter()
@@ -152,15 +169,21 @@ pub fn judge(
         diagnostics.fail(Error::in_file(&profile.sources[source].path, cause, remedy));
     }
     if !stale.is_empty() {
-        let (count, names) =
-            (plural(stale.len(), "stale function"), some_of(stale.iter().map(|(_, id)| binary.name(*id))));
+        let (count, names) = (
+            plural(stale.len(), "stale function"),
+            some_of(stale.iter().map(|(_, id)| binary.name(*id))),
+        );
         let message = format!(
             "{}: {count}, whose records do not fit the code and whose counts are left unknown: {names}",
             binary.file_name()
         );
         diagnostics.add(Diagnostic::warning("stale_functions", message).about(stale.len(), None));
     }
-    let total = buckets.values().fold(fit.overall.attached.weight as f64, |sum, (tally, _)| sum + tally.weight as f64);
+    let total = buckets
+        .values()
+        .fold(fit.overall.attached.weight as f64, |sum, (tally, _)| {
+            sum + tally.weight as f64
+        });
     for (status, (tally, places)) in buckets {
         let mut places: Vec<_> = places.into_iter().collect();
         places.sort_by_key(|(_, weight)| std::cmp::Reverse(*weight));
@@ -174,16 +197,24 @@ pub fn judge(
             status.label(),
             status.description().to_lowercase().trim_end_matches('.'),
         );
-        let is_expected = matches!(status, RecordStatus::Kernel | RecordStatus::ImpossibleRun) && share < 0.2;
-        let is_notable = status == RecordStatus::UnknownFunction || (share >= NOTEWORTHY && !is_expected);
-        let make = if is_notable { Diagnostic::warning } else { Diagnostic::note };
+        let is_expected =
+            matches!(status, RecordStatus::Kernel | RecordStatus::ImpossibleRun) && share < 0.2;
+        let is_notable =
+            status == RecordStatus::UnknownFunction || (share >= NOTEWORTHY && !is_expected);
+        let make = if is_notable {
+            Diagnostic::warning
+        } else {
+            Diagnostic::note
+        };
         diagnostics.add(make(status.label(), message).about(tally.records, Some(tally.weight)));
     }
 }
 
 fn place_name(binary: &Binary, inputs: &Inputs, record: &BranchRecord) -> String {
     let name_of = |end: Endpoint| match end {
-        Endpoint::Here(address) => binary.function_at(address).map(|function| binary.name(function.id).into_owned()),
+        Endpoint::Here(address) => binary
+            .function_at(address)
+            .map(|function| binary.name(function.id).into_owned()),
         Endpoint::Unresolved { space, .. } => match inputs.bound.profile.spaces.get(space) {
             Space::Symbol(name) | Space::Blocks { function: name, .. } => {
                 Some(String::from_utf8_lossy(name).into_owned())
@@ -192,5 +223,7 @@ fn place_name(binary: &Binary, inputs: &Inputs, record: &BranchRecord) -> String
         },
         _ => None,
     };
-    name_of(record.from).or_else(|| name_of(record.to)).unwrap_or_else(|| "no function".to_owned())
+    name_of(record.from)
+        .or_else(|| name_of(record.to))
+        .unwrap_or_else(|| "no function".to_owned())
 }

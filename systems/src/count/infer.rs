@@ -1,7 +1,9 @@
 //! The system that gives every function, block and edge its count, and finds out whether the profile is exact.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Basis, Block, BlockCounts, Blocks, BranchRecord, Edges, Evidence, Function, FunctionId};
+use dynoscope_schemas::{
+    Basis, Block, BlockCounts, Blocks, BranchRecord, Edges, Evidence, Function, FunctionId,
+};
 use dynoscope_schemas::{FunctionKind, FunctionState, Hits, ProfileKind, RecordKind, Shape, Steps};
 use rayon::prelude::*;
 
@@ -66,7 +68,11 @@ pub fn infer(
         return;
     }
     let attached = |own: &Records| -> Vec<_> {
-        own.leaving.iter().chain(&own.arriving).filter_map(|it| records.get(*it).ok()).collect()
+        own.leaving
+            .iter()
+            .chain(&own.arriving)
+            .filter_map(|it| records.get(*it).ok())
+            .collect()
     };
     let mut decoded: Vec<_> = decoded.iter_mut().collect();
     let mut counted: Vec<Option<Box<Counted>>> = binary.functions().iter().map(|_| None).collect();
@@ -74,7 +80,9 @@ pub fn infer(
                        is_sampled,
                        losses: &Losses,
                        is_wanted: &(dyn Fn(FunctionId) -> bool + Sync)| {
-        let wanted = decoded.par_iter_mut().filter(|(function, ..)| is_wanted(function.id));
+        let wanted = decoded
+            .par_iter_mut()
+            .filter(|(function, ..)| is_wanted(function.id));
         let results = wanted.map_init(
             Scratch::default,
             |scratch, (function, code, structure, blocks, own_fit, own, edges, steps)| {
@@ -83,7 +91,8 @@ pub fn infer(
                     return (function.id, Counted::flat(hits, evidence, edges));
                 };
                 let starts_here = |(record, it): &(&BranchRecord, &Attachment)| {
-                    record.kind != RecordKind::Memory && Spot::index_in(it.from, function.id).is_some()
+                    record.kind != RecordKind::Memory
+                        && Spot::index_in(it.from, function.id).is_some()
                 };
                 let counter = Counter {
                     binary: &binary,
@@ -100,11 +109,21 @@ pub fn infer(
                     let hits = Some(counter.recorded_hits()).filter(|hits| *hits > 0);
                     return (
                         function.id,
-                        Counted::flat(Hits::new(hits, FunctionState::Stale), Evidence::Unknown, edges),
+                        Counted::flat(
+                            Hits::new(hits, FunctionState::Stale),
+                            Evidence::Unknown,
+                            edges,
+                        ),
                     );
                 }
-                let blocks: Vec<_> = blocks.iter().filter_map(|entity| shapes.get(entity).ok()).collect();
-                (function.id, counter.count_function(&blocks, edges, steps, scratch))
+                let blocks: Vec<_> = blocks
+                    .iter()
+                    .filter_map(|entity| shapes.get(entity).ok())
+                    .collect();
+                (
+                    function.id,
+                    counter.count_function(&blocks, edges, steps, scratch),
+                )
             },
         );
         results
@@ -117,7 +136,12 @@ pub fn infer(
     let profile = &inputs.bound.profile;
     let declared = profile.declared_kind();
     let mut losses = Losses::default();
-    recount(&mut counted, declared.is_some_and(|kind| kind != ProfileKind::Exact), &losses, &|_| true);
+    recount(
+        &mut counted,
+        declared.is_some_and(|kind| kind != ProfileKind::Exact),
+        &losses,
+        &|_| true,
+    );
     let balances = sum_balances(&counted);
     let kind = match judge_kind(&inputs, &balances) {
         Ok(kind) => kind,
@@ -127,24 +151,44 @@ pub fn infer(
         recount(&mut counted, true, &losses, &|_| true);
     }
     let entries_of = |id: FunctionId| {
-        let own = record_lists.get(entities.get(id)).map(attached).unwrap_or_default().into_iter();
+        let own = record_lists
+            .get(entities.get(id))
+            .map(attached)
+            .unwrap_or_default()
+            .into_iter();
         let entries = own.filter(|(record, it)| {
-            record.basis == Basis::Flow && it.role != Role::Jump && Spot::index_in(it.to, id) == Some(0)
+            record.basis == Basis::Flow
+                && it.role != Role::Jump
+                && Spot::index_in(it.to, id) == Some(0)
         });
-        entries.map(|(record, it)| Entry { role: it.role, from: it.from, count: record.count }).collect()
+        entries
+            .map(|(record, it)| Entry {
+                role: it.role,
+                from: it.from,
+                count: record.count,
+            })
+            .collect()
     };
-    let lacks_returns = kind == ProfileKind::Exact && fit.habits.lists_calls && !fit.habits.lists_returns;
+    let lacks_returns =
+        kind == ProfileKind::Exact && fit.habits.lists_calls && !fit.habits.lists_returns;
     for _ in (0..UNWINDING_DEPTH).filter(|_| lacks_returns) {
         let next = losses.spread(&counted, entries_of);
         if next == losses {
             break;
         }
-        recount(&mut counted, false, &next, &|id| next.calls.get(&id) != losses.calls.get(&id));
+        recount(&mut counted, false, &next, &|id| {
+            next.calls.get(&id) != losses.calls.get(&id)
+        });
         losses = next;
     }
 
-    let mut all_hits: Vec<Hits> =
-        counted.iter().map(|it| it.as_ref().map_or(unrecorded(kind != ProfileKind::Exact).0, |it| it.hits)).collect();
+    let mut all_hits: Vec<Hits> = counted
+        .iter()
+        .map(|it| {
+            it.as_ref()
+                .map_or(unrecorded(kind != ProfileKind::Exact).0, |it| it.hits)
+        })
+        .collect();
     let silent: Vec<FunctionId> = (0..)
         .map(FunctionId)
         .zip(&all_hits)
@@ -154,29 +198,45 @@ pub fn infer(
     if kind == ProfileKind::Exact {
         doubt_callees(&binary, silent.clone(), &mut all_hits);
     }
-    for (function, .., edges, _) in
-        decoded.iter_mut().filter(|it| all_hits[it.0.id.index()] == Hits::new(None, FunctionState::Unknown))
+    for (function, .., edges, _) in decoded
+        .iter_mut()
+        .filter(|it| all_hits[it.0.id.index()] == Hits::new(None, FunctionState::Unknown))
     {
-        counted[function.id.index()] =
-            Some(Box::new(Counted::flat(all_hits[function.id.index()], Evidence::Unknown, edges)));
+        counted[function.id.index()] = Some(Box::new(Counted::flat(
+            all_hits[function.id.index()],
+            Evidence::Unknown,
+            edges,
+        )));
     }
     for (function, mut hits) in &mut functions {
         *hits = all_hits[function.owner.index()];
-        hits.count = hits.count.filter(|_| function.kind != FunctionKind::ColdPart);
+        hits.count = hits
+            .count
+            .filter(|_| function.kind != FunctionKind::ColdPart);
     }
     block_counts.par_iter_mut().for_each(|(block, mut counts)| {
         if let Some(own) = &counted[block.function.index()] {
-            let found = own.blocks.binary_search_by_key(&(block.instructions().start as u32), |(first, _)| *first);
+            let found = own
+                .blocks
+                .binary_search_by_key(&(block.instructions().start as u32), |(first, _)| *first);
             *counts = found.map_or(BlockCounts::whole(0, own.evidence), |at| own.blocks[at].1);
         }
     });
 
-    let (stray, total) = balances.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.stray, sum.1 + it.total));
+    let (stray, total) = balances
+        .iter()
+        .fold((0.0, 0.0), |sum, it| (sum.0 + it.stray, sum.1 + it.total));
     *quality = Quality {
         kind: Some(kind),
         flow_imbalance: (total > 0.0).then(|| (stray / total).min(1.0)),
-        sample_density: (kind != ProfileKind::Exact).then(|| density(&block_counts, kind)).flatten(),
-        unknown_functions: silent.len() + all_hits.iter().filter(|hits| hits.state == FunctionState::Stale).count(),
+        sample_density: (kind != ProfileKind::Exact)
+            .then(|| density(&block_counts, kind))
+            .flatten(),
+        unknown_functions: silent.len()
+            + all_hits
+                .iter()
+                .filter(|hits| hits.state == FunctionState::Stale)
+                .count(),
     };
     report_silent(&binary, silent, &all_hits, kind, &diagnostics);
 }
@@ -184,7 +244,10 @@ pub fn infer(
 fn unrecorded(is_sampled: bool) -> (Hits, Evidence) {
     match is_sampled {
         true => (Hits::new(None, FunctionState::NotSeen), Evidence::Unknown),
-        false => (Hits::new(Some(0), FunctionState::NeverRan), Evidence::Inferred),
+        false => (
+            Hits::new(Some(0), FunctionState::NeverRan),
+            Evidence::Inferred,
+        ),
     }
 }
 
@@ -192,9 +255,12 @@ fn unrecorded(is_sampled: bool) -> (Hits, Evidence) {
 fn sum_balances(counted: &[Option<Box<Counted>>]) -> [Balance; Basis::ALL.len()] {
     let mut sums = [Balance::default(); Basis::ALL.len()];
     for own in counted.iter().flatten() {
-        sums.iter_mut()
-            .zip(own.balance)
-            .for_each(|(sum, it)| *sum = Balance { stray: sum.stray + it.stray, total: sum.total + it.total });
+        sums.iter_mut().zip(own.balance).for_each(|(sum, it)| {
+            *sum = Balance {
+                stray: sum.stray + it.stray,
+                total: sum.total + it.total,
+            }
+        });
     }
     sums
 }
@@ -202,15 +268,31 @@ fn sum_balances(counted: &[Option<Box<Counted>>]) -> [Balance; Basis::ALL.len()]
 /// BOLT's formats look the same whether they are exact or sampled, but only an exact profile conserves flow.
 fn judge_kind(inputs: &Inputs, balances: &[Balance]) -> Result<ProfileKind, Error> {
     let sources = &inputs.bound.profile.sources;
-    let undeclared =
-        [Basis::Flow, Basis::Runs].map(|basis| balances[basis as usize]).into_iter().filter(|it| it.total > 0.0);
-    let measured = undeclared.filter(|_| sources.iter().any(|source| source.kind.is_none())).map(|balance| {
-        if balance.stray <= EXACT_IMBALANCE * balance.total { ProfileKind::Exact } else { ProfileKind::BranchSamples }
-    });
-    let kinds: Vec<ProfileKind> = inputs.bound.profile.declared_kind().into_iter().chain(measured).collect();
+    let undeclared = [Basis::Flow, Basis::Runs]
+        .map(|basis| balances[basis as usize])
+        .into_iter()
+        .filter(|it| it.total > 0.0);
+    let measured = undeclared
+        .filter(|_| sources.iter().any(|source| source.kind.is_none()))
+        .map(|balance| {
+            if balance.stray <= EXACT_IMBALANCE * balance.total {
+                ProfileKind::Exact
+            } else {
+                ProfileKind::BranchSamples
+            }
+        });
+    let kinds: Vec<ProfileKind> = inputs
+        .bound
+        .profile
+        .declared_kind()
+        .into_iter()
+        .chain(measured)
+        .collect();
     if kinds.iter().any(|kind| *kind != kinds[0]) {
-        let cause =
-            format!("of {}, some are exact and some are sampled", some_of(sources.iter().map(|source| &source.path)));
+        let cause = format!(
+            "of {}, some are exact and some are sampled",
+            some_of(sources.iter().map(|source| &source.path))
+        );
         return Err(Error::new(format_args!(
             "{cause}; unlike profiles cannot be added up, so analyse them separately"
         )));
@@ -221,8 +303,9 @@ fn judge_kind(inputs: &Inputs, balances: &[Balance]) -> Result<ProfileKind, Erro
 /// A function that only unrecorded code calls has no records either, so it must not pass for one that never ran.
 fn doubt_callees(binary: &Binary, mut pending: Vec<FunctionId>, hits: &mut [Hits]) {
     while let Some(caller) = pending.pop() {
-        for callee in
-            Code::decode(binary, caller).iter().filter_map(|instruction| binary.function_at(instruction.target()?))
+        for callee in Code::decode(binary, caller)
+            .iter()
+            .filter_map(|instruction| binary.function_at(instruction.target()?))
         {
             if hits[callee.owner.index()].state == FunctionState::NeverRan {
                 hits[callee.owner.index()] = Hits::new(None, FunctionState::Unknown);
@@ -234,17 +317,25 @@ fn doubt_callees(binary: &Binary, mut pending: Vec<FunctionId>, hits: &mut [Hits
 
 /// Observations per instruction, in the hottest blocks that make up 99% of the work.
 fn density(counts: &Query<(&Block, &mut BlockCounts)>, kind: ProfileKind) -> Option<f64> {
-    let mut blocks: Vec<(i64, usize)> =
-        counts.iter().map(|(block, it)| (it.executions, block.instructions().len())).filter(|it| it.0 > 0).collect();
+    let mut blocks: Vec<(i64, usize)> = counts
+        .iter()
+        .map(|(block, it)| (it.executions, block.instructions().len()))
+        .filter(|it| it.0 > 0)
+        .collect();
     blocks.sort_unstable_by(|a, b| b.cmp(a));
     let work = |(executions, size): &(i64, usize)| *executions as f64 * *size as f64;
-    let (wanted, mut covered, mut instructions) = (0.99 * blocks.iter().map(work).sum::<f64>(), 0.0, 0);
+    let (wanted, mut covered, mut instructions) =
+        (0.99 * blocks.iter().map(work).sum::<f64>(), 0.0, 0);
     for block in &blocks {
         if covered < wanted {
             (covered, instructions) = (covered + work(block), instructions + block.1);
         }
     }
-    let scale = if kind == ProfileKind::PlainSamples { SAMPLE_SCALE as f64 } else { 1.0 };
+    let scale = if kind == ProfileKind::PlainSamples {
+        SAMPLE_SCALE as f64
+    } else {
+        1.0
+    };
     (instructions > 0).then(|| covered / scale / instructions as f64)
 }
 
@@ -266,6 +357,10 @@ fn report_silent(
         some_of(silent.iter().map(|id| binary.name(*id)))
     );
     // In a sampled profile it only means that a stack's newest entry led there.
-    let make = if kind == ProfileKind::Exact { Diagnostic::warning } else { Diagnostic::note };
+    let make = if kind == ProfileKind::Exact {
+        Diagnostic::warning
+    } else {
+        Diagnostic::note
+    };
     diagnostics.add(make("unknown_counts", message).about(silent.len(), None));
 }

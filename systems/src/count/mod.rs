@@ -34,20 +34,33 @@ pub fn plugin(engine: &mut Engine) {
 
 /// Checks the records against the code, and no more.
 pub fn attach_plugin(engine: &mut Engine) {
-    engine.require(cfg::plugin).accompany::<Blocks, FunctionFit>().insert_resource(Fit::default());
+    engine
+        .require(cfg::plugin)
+        .accompany::<Blocks, FunctionFit>()
+        .insert_resource(Fit::default());
     engine.add_systems(Stage::Attach, (attach::attach, fit::judge).chain());
 }
 
 pub(crate) fn saturated() -> Diagnostic {
-    Diagnostic::warning("saturated", "some counts passed 2^63-1 and were saturated there; check the profile's counts")
+    Diagnostic::warning(
+        "saturated",
+        "some counts passed 2^63-1 and were saturated there; check the profile's counts",
+    )
 }
 
 /// Shares `total` out in proportion to `weights`, in whole numbers that add up to it unless all weights are 0.
 pub(crate) fn apportion(total: i64, weights: &[i64]) -> Vec<i64> {
-    let (mut left, mut weight_left) =
-        (i128::from(total), weights.iter().map(|weight| i128::from(*weight)).sum::<i128>());
+    let (mut left, mut weight_left) = (
+        i128::from(total),
+        weights
+            .iter()
+            .map(|weight| i128::from(*weight))
+            .sum::<i128>(),
+    );
     let share = |weight: &i64| {
-        let share = (left * i128::from(*weight) + weight_left / 2).checked_div(weight_left).unwrap_or(0);
+        let share = (left * i128::from(*weight) + weight_left / 2)
+            .checked_div(weight_left)
+            .unwrap_or(0);
         (left, weight_left) = (left - share, weight_left - i128::from(*weight));
         share as i64
     };
@@ -58,19 +71,27 @@ pub(crate) fn apportion(total: i64, weights: &[i64]) -> Vec<i64> {
 /// A run ends at each call, and spans blocks as far as fall-throughs carry it.
 pub(crate) fn runs_from_counts(world: &mut World) -> Vec<(Address, Address, i64)> {
     let mut runs = Vec::new();
-    for (code, members, edges, steps) in
-        world.query_filtered::<(&Code, &Blocks, &Edges, &Steps), With<Function>>().iter(world)
+    for (code, members, edges, steps) in world
+        .query_filtered::<(&Code, &Blocks, &Edges, &Steps), With<Function>>()
+        .iter(world)
     {
         let mut open: Vec<(Address, i64)> = Vec::new();
         let mut running = 0;
         for (index, entity) in members.iter().enumerate().filter(|_| !code.is_empty()) {
-            let (Some(block), Some(counts)) = (world.get::<Block>(entity), world.get::<BlockCounts>(entity)) else {
+            let (Some(block), Some(counts)) =
+                (world.get::<Block>(entity), world.get::<BlockCounts>(entity))
+            else {
                 continue;
             };
-            let fall_through = edges.leaving(index).iter().find(|edge| edge.kind == EdgeKind::FallThrough);
+            let fall_through = edges
+                .leaving(index)
+                .iter()
+                .find(|edge| edge.kind == EdgeKind::FallThrough);
             for at in block.instructions() {
                 let executions = steps.executions_at(index, counts, at).unwrap_or(0);
-                open.extend((executions > running).then(|| (code[at].address(), executions - running)));
+                open.extend(
+                    (executions > running).then(|| (code[at].address(), executions - running)),
+                );
                 running = running.max(executions);
                 let onward = match at + 1 == block.instructions().end {
                     _ if code[at].flow().is_call() => 0,

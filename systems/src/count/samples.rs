@@ -5,7 +5,8 @@
 //! It pools the samples of blocks that must run equally often, and fills in those that no sample hit.
 
 use dynoscope_schemas::{
-    Block, BlockCounts, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind, Shape, Terminator,
+    Block, BlockCounts, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind, Shape,
+    Terminator,
 };
 
 use super::attach::Spot;
@@ -22,17 +23,30 @@ const MOST_SAMPLES: f64 = 1e11;
 
 pub fn estimate(counter: &Counter, blocks: &[(&Block, &Shape)], edges: &mut Edges) -> Counted {
     let mut samples = vec![0.0; blocks.len()];
-    for (record, attachment) in counter.records.iter().filter(|(record, _)| record.kind == RecordKind::Sample) {
+    for (record, attachment) in counter
+        .records
+        .iter()
+        .filter(|(record, _)| record.kind == RecordKind::Sample)
+    {
         if let Some(at) = Spot::index_in(attachment.from, counter.function) {
-            samples[blocks.partition_point(|(block, _)| block.instructions().end <= at)] += record.count as f64;
+            samples[blocks.partition_point(|(block, _)| block.instructions().end <= at)] +=
+                record.count as f64;
         }
     }
     let total: f64 = samples.iter().sum();
     if total == 0.0 {
-        return Counted::flat(Hits::new(None, FunctionState::NotSeen), Evidence::Unknown, edges);
+        return Counted::flat(
+            Hits::new(None, FunctionState::NotSeen),
+            Evidence::Unknown,
+            edges,
+        );
     }
     let shrink = (total / MOST_SAMPLES).max(1.0);
-    let (entrance, exit, outside) = (|block: usize| 2 * block, |block: usize| 2 * block + 1, 2 * blocks.len());
+    let (entrance, exit, outside) = (
+        |block: usize| 2 * block,
+        |block: usize| 2 * block + 1,
+        2 * blocks.len(),
+    );
     let mut network = Network::new(outside + 1);
     for (index, (_, shape)) in blocks.iter().enumerate() {
         network.add(
@@ -47,7 +61,11 @@ pub fn estimate(counter: &Counter, blocks: &[(&Block, &Shape)], edges: &mut Edge
         network.add(
             exit(edge.from as usize),
             entrance(edge.to as usize),
-            if edge.kind == EdgeKind::Exception { UNUSUAL } else { 0.0 },
+            if edge.kind == EdgeKind::Exception {
+                UNUSUAL
+            } else {
+                0.0
+            },
             0.0,
         );
         (is_left[edge.from as usize], is_entered[edge.to as usize]) = (true, true);
@@ -57,8 +75,8 @@ pub fn estimate(counter: &Counter, blocks: &[(&Block, &Shape)], edges: &mut Edge
     for (index, (_, shape)) in blocks.iter().enumerate() {
         use Terminator::*;
         let cost = match shape.terminator {
-            Return | TailCall | ForwardTailCall | BackwardTailCall | IndirectTailCall | UnresolvedJump | StubJump
-            | VeneerJump => Some(0.0),
+            Return | TailCall | ForwardTailCall | BackwardTailCall | IndirectTailCall
+            | UnresolvedJump | StubJump | VeneerJump => Some(0.0),
             _ => (!is_left[index]).then_some(UNUSUAL),
         };
         exits.push(cost.map(|cost| network.add(exit(index), outside, cost, 0.0)));
@@ -66,23 +84,45 @@ pub fn estimate(counter: &Counter, blocks: &[(&Block, &Shape)], edges: &mut Edge
             network.add(outside, entrance(index), UNUSUAL, 0.0);
         }
     }
-    let flows: Vec<i64> = network.solve().into_iter().map(|flow| (flow as f64 * shrink) as i64).collect();
+    let flows: Vec<i64> = network
+        .solve()
+        .into_iter()
+        .map(|flow| (flow as f64 * shrink) as i64)
+        .collect();
 
     // It ran, so it was entered, however seldom beside the turns of its loops.
-    let mut counted =
-        Counted::flat(Hits::new(Some(flows[entry].max(1)), FunctionState::Ran), Evidence::Estimated, edges);
-    edges.0.iter_mut().zip(&flows[blocks.len()..]).for_each(|(edge, flow)| edge.executions = *flow);
-    for (index, (block, _)) in blocks.iter().enumerate().filter(|(index, _)| flows[*index] > 0) {
+    let mut counted = Counted::flat(
+        Hits::new(Some(flows[entry].max(1)), FunctionState::Ran),
+        Evidence::Estimated,
+        edges,
+    );
+    edges
+        .0
+        .iter_mut()
+        .zip(&flows[blocks.len()..])
+        .for_each(|(edge, flow)| edge.executions = *flow);
+    for (index, (block, _)) in blocks
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| flows[*index] > 0)
+    {
         let mut counts = BlockCounts::whole(flows[index], Evidence::Estimated);
-        counts.taken =
-            match (blocks[index].1.terminator, edges.leaving(index).iter().find(|edge| edge.kind == EdgeKind::Taken)) {
-                (_, Some(taken)) => taken.executions,
-                (Terminator::ForwardTailCall | Terminator::BackwardTailCall, _) => {
-                    exits[index].map_or(0, |arc| flows[arc])
-                }
-                _ => 0,
-            };
-        counted.blocks.push((block.instructions().start as u32, counts));
+        counts.taken = match (
+            blocks[index].1.terminator,
+            edges
+                .leaving(index)
+                .iter()
+                .find(|edge| edge.kind == EdgeKind::Taken),
+        ) {
+            (_, Some(taken)) => taken.executions,
+            (Terminator::ForwardTailCall | Terminator::BackwardTailCall, _) => {
+                exits[index].map_or(0, |arc| flows[arc])
+            }
+            _ => 0,
+        };
+        counted
+            .blocks
+            .push((block.instructions().start as u32, counts));
     }
     counted
 }

@@ -5,15 +5,22 @@ pub mod opcodes;
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
-    BlockCounts, Blocks, Counter, Counters, DynoStats, Evidence, Function, Mix, Shape, Step, Steps, Terminator,
+    BlockCounts, Blocks, Counter, Counters, DynoStats, Evidence, Function, Mix, Shape, Step, Steps,
+    Terminator,
 };
 use rayon::prelude::*;
 
 use crate::{Diagnostics, Engine, Stage, count};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.require(count::plugin).accompany::<Blocks, DynoStats>().insert_resource(Totals::default());
-    engine.add_systems(Stage::Analyze, (count_functions::<Function>, add_up).chain());
+    engine
+        .require(count::plugin)
+        .accompany::<Blocks, DynoStats>()
+        .insert_resource(Totals::default());
+    engine.add_systems(
+        Stage::Analyze,
+        (count_functions::<Function>, add_up).chain(),
+    );
 }
 
 /// The counters of the whole binary: the sum over the functions whose counts are known.
@@ -33,21 +40,33 @@ pub(crate) fn count_functions<Marker: Component>(
     mut functions: Query<(&Blocks, &Steps, &mut DynoStats), (With<Marker>, Allow<Disabled>)>,
     blocks: Query<(&Shape, &BlockCounts), Allow<Disabled>>,
 ) {
-    functions.iter_mut().collect::<Vec<_>>().into_par_iter().for_each(|(members, steps, mut stats)| {
-        let mut counters = Counters::default();
-        for (index, (shape, counts)) in members.iter().filter_map(|entity| blocks.get(entity).ok()).enumerate() {
-            let steps = steps.of_block(index);
-            if counts.evidence == Evidence::Unknown {
-                return;
-            } else if counts.executions > 0 || counts.mispredicts > 0 || !steps.is_empty() {
-                add_block(&mut counters, shape, counts, steps);
+    functions
+        .iter_mut()
+        .collect::<Vec<_>>()
+        .into_par_iter()
+        .for_each(|(members, steps, mut stats)| {
+            let mut counters = Counters::default();
+            for (index, (shape, counts)) in members
+                .iter()
+                .filter_map(|entity| blocks.get(entity).ok())
+                .enumerate()
+            {
+                let steps = steps.of_block(index);
+                if counts.evidence == Evidence::Unknown {
+                    return;
+                } else if counts.executions > 0 || counts.mispredicts > 0 || !steps.is_empty() {
+                    add_block(&mut counters, shape, counts, steps);
+                }
             }
-        }
-        *stats = DynoStats::known(with_totals(counters));
-    });
+            *stats = DynoStats::known(with_totals(counters));
+        });
 }
 
-fn add_up(functions: Query<&DynoStats, With<Function>>, mut totals: ResMut<Totals>, diagnostics: Res<Diagnostics>) {
+fn add_up(
+    functions: Query<&DynoStats, With<Function>>,
+    mut totals: ResMut<Totals>,
+    diagnostics: Res<Diagnostics>,
+) {
     totals.0 = functions.iter().filter_map(DynoStats::get).sum();
     if totals.iter().any(|(_, value)| value == i64::MAX) {
         diagnostics.add(count::saturated());
@@ -56,8 +75,16 @@ fn add_up(functions: Query<&DynoStats, With<Function>>, mut totals: ResMut<Total
 
 /// How many of one kind of instruction a block executed.
 #[inline]
-pub(crate) fn executed(shape: &Shape, counts: &BlockCounts, steps: &[Step], kind: impl Fn(Mix) -> u32) -> i64 {
-    let (mut total, mut previous) = (i128::from(kind(shape.mix)) * i128::from(counts.executions), counts.executions);
+pub(crate) fn executed(
+    shape: &Shape,
+    counts: &BlockCounts,
+    steps: &[Step],
+    kind: impl Fn(Mix) -> u32,
+) -> i64 {
+    let (mut total, mut previous) = (
+        i128::from(kind(shape.mix)) * i128::from(counts.executions),
+        counts.executions,
+    );
     for step in steps {
         total += i128::from(kind(step.rest)) * (i128::from(step.executions) - i128::from(previous));
         previous = step.executions;
@@ -66,23 +93,60 @@ pub(crate) fn executed(shape: &Shape, counts: &BlockCounts, steps: &[Step], kind
 }
 
 /// Adds all but the counters that [`with_totals`] derives.
-pub(crate) fn add_block(counters: &mut Counters, shape: &Shape, counts: &BlockCounts, steps: &[Step]) {
-    counters.add(Counter::Instructions, executed(shape, counts, steps, |mix| mix.instructions));
-    counters.add(Counter::Loads, executed(shape, counts, steps, |mix| mix.loads));
-    counters.add(Counter::Stores, executed(shape, counts, steps, |mix| mix.stores));
-    counters.add(Counter::Calls, executed(shape, counts, steps, |mix| mix.calls));
-    counters.add(Counter::IndirectCalls, executed(shape, counts, steps, |mix| mix.indirect_calls));
-    counters.add(Counter::PltCalls, executed(shape, counts, steps, |mix| mix.plt_calls));
+pub(crate) fn add_block(
+    counters: &mut Counters,
+    shape: &Shape,
+    counts: &BlockCounts,
+    steps: &[Step],
+) {
+    counters.add(
+        Counter::Instructions,
+        executed(shape, counts, steps, |mix| mix.instructions),
+    );
+    counters.add(
+        Counter::Loads,
+        executed(shape, counts, steps, |mix| mix.loads),
+    );
+    counters.add(
+        Counter::Stores,
+        executed(shape, counts, steps, |mix| mix.stores),
+    );
+    counters.add(
+        Counter::Calls,
+        executed(shape, counts, steps, |mix| mix.calls),
+    );
+    counters.add(
+        Counter::IndirectCalls,
+        executed(shape, counts, steps, |mix| mix.indirect_calls),
+    );
+    counters.add(
+        Counter::PltCalls,
+        executed(shape, counts, steps, |mix| mix.plt_calls),
+    );
     counters.add(Counter::Mispredicts, counts.mispredicts);
     let (all, taken) = (counts.completions, counts.taken);
-    let mut add =
-        |amounts: &[(Counter, i64)]| amounts.iter().for_each(|(counter, amount)| counters.add(*counter, *amount));
-    let forward =
-        [(Counter::ForwardBranches, all), (Counter::ForwardBranchesTaken, taken), (Counter::TailCalls, taken)];
-    let backward =
-        [(Counter::BackwardBranches, all), (Counter::BackwardBranchesTaken, taken), (Counter::TailCalls, taken)];
-    let indirect =
-        |inside| [(inside, (all - taken).max(0)), (Counter::TailCalls, taken), (Counter::IndirectTailCalls, taken)];
+    let mut add = |amounts: &[(Counter, i64)]| {
+        amounts
+            .iter()
+            .for_each(|(counter, amount)| counters.add(*counter, *amount))
+    };
+    let forward = [
+        (Counter::ForwardBranches, all),
+        (Counter::ForwardBranchesTaken, taken),
+        (Counter::TailCalls, taken),
+    ];
+    let backward = [
+        (Counter::BackwardBranches, all),
+        (Counter::BackwardBranchesTaken, taken),
+        (Counter::TailCalls, taken),
+    ];
+    let indirect = |inside| {
+        [
+            (inside, (all - taken).max(0)),
+            (Counter::TailCalls, taken),
+            (Counter::IndirectTailCalls, taken),
+        ]
+    };
     match shape.terminator {
         Terminator::ForwardBranch => add(&forward[..2]),
         Terminator::BackwardBranch => add(&backward[..2]),
@@ -90,7 +154,9 @@ pub(crate) fn add_block(counters: &mut Counters, shape: &Shape, counts: &BlockCo
         Terminator::BackwardTailCall => add(&backward),
         Terminator::Jump => add(&[(Counter::UnconditionalBranches, all)]),
         Terminator::TailCall => add(&[(Counter::TailCalls, all)]),
-        Terminator::IndirectTailCall => add(&[(Counter::TailCalls, all), (Counter::IndirectTailCalls, all)]),
+        Terminator::IndirectTailCall => {
+            add(&[(Counter::TailCalls, all), (Counter::IndirectTailCalls, all)])
+        }
         Terminator::JumpTable => add(&indirect(Counter::JumpTableBranches)),
         Terminator::UnresolvedJump => add(&indirect(Counter::UnknownIndirectBranches)),
         Terminator::VeneerJump => add(&[(Counter::VeneerCalls, all)]),
@@ -101,8 +167,10 @@ pub(crate) fn add_block(counters: &mut Counters, shape: &Shape, counts: &BlockCo
 
 /// Sets the counters that are sums of others.
 pub(crate) fn with_totals(counters: Counters) -> Counters {
-    let conditional = counters[Counter::ForwardBranches].saturating_add(counters[Counter::BackwardBranches]);
-    let taken = counters[Counter::ForwardBranchesTaken].saturating_add(counters[Counter::BackwardBranchesTaken]);
+    let conditional =
+        counters[Counter::ForwardBranches].saturating_add(counters[Counter::BackwardBranches]);
+    let taken = counters[Counter::ForwardBranchesTaken]
+        .saturating_add(counters[Counter::BackwardBranchesTaken]);
     counters.map(|counter, value| match counter {
         Counter::ConditionalBranches => conditional,
         Counter::ConditionalBranchesTaken => taken,

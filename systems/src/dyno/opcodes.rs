@@ -38,7 +38,10 @@ pub struct Opcode {
 
 impl Histogram {
     pub(crate) fn new(places: usize) -> Self {
-        Self { places, opcodes: FxHashMap::default() }
+        Self {
+            places,
+            opcodes: FxHashMap::default(),
+        }
     }
 
     pub(crate) fn add(&mut self, mnemonic: &'static str, place: Address, executions: i64) {
@@ -65,7 +68,11 @@ impl Histogram {
 
     /// The most executed first.
     pub fn ranked(&self) -> Vec<(&'static str, &Opcode)> {
-        let mut ranked: Vec<_> = self.opcodes.iter().map(|(mnemonic, opcode)| (*mnemonic, opcode)).collect();
+        let mut ranked: Vec<_> = self
+            .opcodes
+            .iter()
+            .map(|(mnemonic, opcode)| (*mnemonic, opcode))
+            .collect();
         ranked.sort_unstable_by_key(|(mnemonic, opcode)| (Reverse(opcode.executions), *mnemonic));
         ranked
     }
@@ -80,18 +87,30 @@ fn count_opcodes(
     let places = histogram.places;
     let count = |(instructions, counts): (&[Instruction], &[Executions])| {
         let mut part = Histogram::new(places);
-        for (instruction, executions) in
-            instructions.iter().zip(counts).filter_map(|(it, count)| Some((it, count.get()?)))
+        for (instruction, executions) in instructions
+            .iter()
+            .zip(counts)
+            .filter_map(|(it, count)| Some((it, count.get()?)))
         {
             if executions > 0 {
-                part.add(binary.mnemonic(instruction), instruction.address(), executions);
+                part.add(
+                    binary.mnemonic(instruction),
+                    instruction.address(),
+                    executions,
+                );
             }
         }
         part
     };
-    let tables: Vec<_> = instructions.contiguous_iter().into_iter().flatten().collect();
-    let chunks = tables
-        .into_par_iter()
-        .flat_map(|(instructions, counts)| instructions.par_chunks(CHUNK).zip(counts.par_chunks(CHUNK)));
-    *histogram = chunks.map(count).reduce(|| Histogram::new(places), Histogram::merge);
+    let tables: Vec<_> = instructions
+        .contiguous_iter()
+        .into_iter()
+        .flatten()
+        .collect();
+    let chunks = tables.into_par_iter().flat_map(|(instructions, counts)| {
+        instructions.par_chunks(CHUNK).zip(counts.par_chunks(CHUNK))
+    });
+    *histogram = chunks
+        .map(count)
+        .reduce(|| Histogram::new(places), Histogram::merge);
 }

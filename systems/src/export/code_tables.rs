@@ -6,9 +6,12 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::row::{Row, Rows};
 use dynoscope_schemas::tables::*;
 use dynoscope_schemas::{
-    Address, Block, BlockCounts, Blocks, Counter, Counters, DynoStats, Edges, Endpoint, Evidence, Executions,
+    Address, Block, BlockCounts, Blocks, Counter, Counters, DynoStats, Edges, Endpoint, Evidence,
+    Executions,
 };
-use dynoscope_schemas::{Function, FunctionKind, FunctionState, Hits, Instruction, Instructions, ProfileKind, Shape};
+use dynoscope_schemas::{
+    Function, FunctionKind, FunctionState, Hits, Instruction, Instructions, ProfileKind, Shape,
+};
 
 use super::Tables;
 use super::sink::BATCH_ROWS;
@@ -34,10 +37,20 @@ fn write_by_function<'a, Item: Sync, R: Row>(
 ) {
     let mut functions: Vec<_> = functions.into_iter().collect();
     functions.sort_unstable_by_key(|(function, _)| function.id);
-    let batches = parallel::batches(functions.iter().map(|(_, item)| row_count(item)), BATCH_ROWS);
+    let batches = parallel::batches(
+        functions.iter().map(|(_, item)| row_count(item)),
+        BATCH_ROWS,
+    );
     tables.write_batches(&batches, |batch, rows| {
-        rows.reserve(functions[batch.clone()].iter().map(|(_, item)| row_count(item)).sum());
-        functions[batch.clone()].iter().for_each(|(function, item)| add_rows(function, item, rows));
+        rows.reserve(
+            functions[batch.clone()]
+                .iter()
+                .map(|(_, item)| row_count(item))
+                .sum(),
+        );
+        functions[batch.clone()]
+            .iter()
+            .for_each(|(function, item)| add_rows(function, item, rows));
     });
 }
 
@@ -46,7 +59,10 @@ fn known(evidence: Evidence, count: i64) -> Option<i64> {
 }
 
 pub(super) fn file_and_line(frame: Option<&Frame>) -> (Option<&str>, Option<i64>) {
-    (frame.map(|frame| &*frame.file), frame.and_then(|frame| frame.line).map(i64::from))
+    (
+        frame.map(|frame| &*frame.file),
+        frame.and_then(|frame| frame.line).map(i64::from),
+    )
 }
 
 pub fn functions(
@@ -59,8 +75,15 @@ pub fn functions(
 ) {
     let row = |function: &Function| {
         let (function, hits, stats, fit) = functions.get(entities.get(function.id)).ok()?;
-        let (is_part, name) = (function.kind == FunctionKind::ColdPart, binary.name(function.id));
-        let (file, line) = file_and_line(sources.of(function.id).and_then(|lines| lines.origin.as_ref()));
+        let (is_part, name) = (
+            function.kind == FunctionKind::ColdPart,
+            binary.name(function.id),
+        );
+        let (file, line) = file_and_line(
+            sources
+                .of(function.id)
+                .and_then(|lines| lines.origin.as_ref()),
+        );
         Some(FunctionRow {
             address: function.address,
             size: function.size.into(),
@@ -102,8 +125,10 @@ pub fn blocks(
         functions,
         |(members, ..)| members.len(),
         |function, (members, loops), rows| {
-            for (index, (block, shape, counts)) in
-                members.iter().filter_map(|entity| blocks.get(entity).ok()).enumerate()
+            for (index, (block, shape, counts)) in members
+                .iter()
+                .filter_map(|entity| blocks.get(entity).ok())
+                .enumerate()
             {
                 rows.push(&BlockRow {
                     address: block.address,
@@ -122,13 +147,20 @@ pub fn blocks(
     );
 }
 
-pub fn edges(functions: Query<(&Function, (&Blocks, &Edges))>, blocks: Query<&Block>, tables: Res<Tables>) {
+pub fn edges(
+    functions: Query<(&Function, (&Blocks, &Edges))>,
+    blocks: Query<&Block>,
+    tables: Res<Tables>,
+) {
     write_by_function(
         &tables,
         functions,
         |(.., edges)| edges.len(),
         |function, (members, edges), rows| {
-            let own: Vec<&Block> = members.iter().filter_map(|entity| blocks.get(entity).ok()).collect();
+            let own: Vec<&Block> = members
+                .iter()
+                .filter_map(|entity| blocks.get(entity).ok())
+                .collect();
             let block = |index: u32| own.get(index as usize);
             rows.extend(edges.iter().filter_map(|edge| {
                 Some(EdgeRow {
@@ -158,7 +190,9 @@ pub fn instructions(
         |(_, code)| code.len(),
         |function, (members, code), rows| {
             for block in members.iter().filter_map(|entity| blocks.get(entity).ok()) {
-                let own = block.instructions().filter_map(|at| instructions.get(code.get(at)?).ok());
+                let own = block
+                    .instructions()
+                    .filter_map(|at| instructions.get(code.get(at)?).ok());
                 rows.extend(own.map(|(instruction, executions)| InstructionRow {
                     address: instruction.address(),
                     block_address: block.address,
@@ -192,7 +226,9 @@ pub fn calls(
                 let (home, address, id) = match call.callee {
                     Endpoint::Here(address) => (Some(binary), Some(address), Some(binary.id())),
                     Endpoint::Other { space, offset, .. } => {
-                        let id = identities[space as usize].as_ref().map(|(id, _)| id.as_str());
+                        let id = identities[space as usize]
+                            .as_ref()
+                            .map(|(id, _)| id.as_str());
                         let is_linked = identities[space as usize]
                             .as_ref()
                             .is_some_and(|(_, it)| *it == dynoscope_schemas::AddressSpace::Link);
@@ -209,7 +245,8 @@ pub fn calls(
                     caller_address: function.address,
                     callee_address: address,
                     callee_binary_id: id,
-                    callee_name: home.and_then(|home| Some(home.name(home.function_at(address?)?.id))),
+                    callee_name: home
+                        .and_then(|home| Some(home.name(home.function_at(address?)?.id))),
                     kind: call.kind,
                     executions: known(call.evidence, call.executions),
                     mispredicts: known(call.evidence, call.mispredicts),
@@ -233,8 +270,12 @@ pub fn loops(
         |(_, loops)| loops.all.len(),
         |function, (members, loops), rows| {
             let header_of = |index: usize| blocks.get(members.get(loops.all[index].header)?).ok();
-            let mut all: Vec<_> =
-                loops.all.iter().enumerate().filter_map(|(index, own)| Some((own, header_of(index)?))).collect();
+            let mut all: Vec<_> = loops
+                .all
+                .iter()
+                .enumerate()
+                .filter_map(|(index, own)| Some((own, header_of(index)?)))
+                .collect();
             all.sort_by_key(|(_, (header, _))| header.address);
             for (own, (header, counts)) in all {
                 let iterations = counts.known_executions();
@@ -248,7 +289,10 @@ pub fn loops(
                 rows.push(&LoopRow {
                     address: header.address,
                     function_address: function.address,
-                    parent_address: own.parent.and_then(header_of).map(|(header, _)| header.address),
+                    parent_address: own
+                        .parent
+                        .and_then(header_of)
+                        .map(|(header, _)| header.address),
                     depth: own.depth.into(),
                     entries,
                     iterations,
@@ -264,26 +308,50 @@ pub fn loops(
     );
 }
 
-pub fn totals(totals: Res<Totals>, quality: Res<Quality>, histogram: Res<Histogram>, tables: Res<Tables>) {
+pub fn totals(
+    totals: Res<Totals>,
+    quality: Res<Quality>,
+    histogram: Res<Histogram>,
+    tables: Res<Tables>,
+) {
     tables.write(totals.iter().map(|(counter, value)| DynoStatRow {
         counter: counter.label(),
         value: quality.kind.map(|_| value),
         estimated: quality.is_estimated(),
         unknown_functions: quality.unknown_functions as i64,
     }));
-    tables.write(histogram.ranked().into_iter().filter_map(|(mnemonic, opcode)| {
-        let (Reverse(hottest_executions), hottest_address) = *opcode.places.first()?;
-        Some(OpcodeRow { mnemonic, executions: opcode.executions, hottest_address, hottest_executions })
-    }));
+    tables.write(
+        histogram
+            .ranked()
+            .into_iter()
+            .filter_map(|(mnemonic, opcode)| {
+                let (Reverse(hottest_executions), hottest_address) = *opcode.places.first()?;
+                Some(OpcodeRow {
+                    mnemonic,
+                    executions: opcode.executions,
+                    hottest_address,
+                    hottest_executions,
+                })
+            }),
+    );
 }
 
 pub fn lines(binary: Res<Binary>, sources: Res<Sources>, tables: Res<Tables>) {
-    let functions = sources.all().iter().map(|(id, lines)| (binary.function(*id), lines));
+    let functions = sources
+        .all()
+        .iter()
+        .map(|(id, lines)| (binary.function(*id), lines));
     write_by_function(
         &tables,
         functions,
         // A chain makes a row long, so it weighs as several.
-        |lines| lines.ranges.iter().map(|range| 2 * range.frames.len() - 1).sum(),
+        |lines| {
+            lines
+                .ranges
+                .iter()
+                .map(|range| 2 * range.frames.len() - 1)
+                .sum()
+        },
         |function, lines, rows| {
             rows.extend(lines.ranges.iter().map(|range| LineRow {
                 address: range.address,
@@ -301,8 +369,18 @@ pub fn lines(binary: Res<Binary>, sources: Res<Sources>, tables: Res<Tables>) {
 fn describe_chain(frames: &[Frame]) -> String {
     let mut chain = String::with_capacity(512 * frames.len());
     for frame in frames {
-        let (function, mut line) = (frame.function.as_deref().unwrap_or("??"), itoa::Buffer::new());
-        chain.extend([function, " at ", &frame.file, ":", line.format(frame.line.unwrap_or(0)), "\n"]);
+        let (function, mut line) = (
+            frame.function.as_deref().unwrap_or("??"),
+            itoa::Buffer::new(),
+        );
+        chain.extend([
+            function,
+            " at ",
+            &frame.file,
+            ":",
+            line.format(frame.line.unwrap_or(0)),
+            "\n",
+        ]);
     }
     chain.pop();
     chain
@@ -316,27 +394,39 @@ pub fn disassembly(
 ) {
     let mut hot: Vec<_> = functions
         .iter()
-        .filter_map(|(function, stats, code)| Some((stats.get()?[Counter::Instructions], function, code)))
+        .filter_map(|(function, stats, code)| {
+            Some((stats.get()?[Counter::Instructions], function, code))
+        })
         .collect();
     hot.sort_unstable_by_key(|(executed, function, _)| (Reverse(*executed), function.id));
     let (most_functions, mut room) = DISASSEMBLED;
     let fits = |(executed, _, code): &(i64, &Function, &Instructions)| {
-        *executed > 0 && room.checked_sub(code.len()).map(|rest| room = rest).is_some()
+        *executed > 0
+            && room
+                .checked_sub(code.len())
+                .map(|rest| room = rest)
+                .is_some()
     };
-    let chosen = hot.into_iter().take(most_functions).filter(fits).map(|(_, function, code)| (function, code));
+    let chosen = hot
+        .into_iter()
+        .take(most_functions)
+        .filter(fits)
+        .map(|(_, function, code)| (function, code));
     write_by_function(
         &tables,
         chosen,
         |code| code.len(),
         |function, code, rows| {
-            rows.extend(code.iter().filter_map(|entity| instructions.get(entity).ok()).map(
-                |(instruction, executions)| DisassemblyRow {
-                    address: instruction.address(),
-                    function_address: function.address,
-                    text: binary.disassemble(instruction),
-                    executions: executions.get(),
-                },
-            ));
+            rows.extend(
+                code.iter()
+                    .filter_map(|entity| instructions.get(entity).ok())
+                    .map(|(instruction, executions)| DisassemblyRow {
+                        address: instruction.address(),
+                        function_address: function.address,
+                        text: binary.disassemble(instruction),
+                        executions: executions.get(),
+                    }),
+            );
         },
     );
 }

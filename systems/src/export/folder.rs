@@ -21,14 +21,22 @@ const STAGING_PREFIX: &str = ".dynoscope-staging-";
 
 /// Fails now if [`publish`] would for what is already there, before time goes into a recording or an analysis.
 pub fn check(folder: &Path, format: Format) -> Result<()> {
-    let names = dynoscope_schemas::tables::declarations().into_iter().map(|table| table.name.to_owned());
+    let names = dynoscope_schemas::tables::declarations()
+        .into_iter()
+        .map(|table| table.name.to_owned());
     survey(folder, &file_names(names, format))?;
-    tempfile::tempfile_in(nearest_existing(folder)).map(drop).map_err(|error| unwritable(folder, &error))
+    tempfile::tempfile_in(nearest_existing(folder))
+        .map(drop)
+        .map_err(|error| unwritable(folder, &error))
 }
 
 pub(super) fn nearest_existing(folder: &Path) -> PathBuf {
     let absolute = std::path::absolute(folder).unwrap_or_default();
-    absolute.ancestors().find(|path| path.is_dir()).unwrap_or(&absolute).to_owned()
+    absolute
+        .ancestors()
+        .find(|path| path.is_dir())
+        .unwrap_or(&absolute)
+        .to_owned()
 }
 
 pub(super) fn unwritable(folder: &Path, error: &io::Error) -> Error {
@@ -40,30 +48,48 @@ pub fn publish(output: &Output, folder: &Path, format: Format) -> Result<()> {
     let target = resolve(folder).map_err(failed)?;
     let (names, parent) = (output.names(), target.parent().unwrap_or(&target));
     let files = file_names(names.iter().cloned(), format);
-    let is_mount_point = |existing: fs::Metadata| parent.metadata().is_ok_and(|parent| parent.dev() != existing.dev());
+    let is_mount_point = |existing: fs::Metadata| {
+        parent
+            .metadata()
+            .is_ok_and(|parent| parent.dev() != existing.dev())
+    };
     let holds_shell = std::env::current_dir().is_ok_and(|current| current.starts_with(&target));
-    let beside =
-        (!holds_shell && !target.metadata().is_ok_and(is_mount_point)).then(|| Staging::new(parent).ok()).flatten();
-    let staging =
-        beside.map_or_else(|| fs::create_dir_all(&target).and_then(|()| Staging::new(&target)), Ok).map_err(failed)?;
+    let beside = (!holds_shell && !target.metadata().is_ok_and(is_mount_point))
+        .then(|| Staging::new(parent).ok())
+        .flatten();
+    let staging = beside
+        .map_or_else(
+            || fs::create_dir_all(&target).and_then(|()| Staging::new(&target)),
+            Ok,
+        )
+        .map_err(failed)?;
     let write_table = |(name, file): (&String, &String)| match output.take(name) {
         Some(table) => table.write(File::create(staging.path().join(file))?),
         None => Ok(()),
     };
-    names.par_iter().zip(&files).try_for_each(write_table).map_err(failed)?;
+    names
+        .par_iter()
+        .zip(&files)
+        .try_for_each(write_table)
+        .map_err(failed)?;
     fs::write(staging.path().join(VIEWS_FILE), views(&names, format)).map_err(failed)?;
 
     // Two runs into one folder take turns from here.
     let _lock = File::open(parent).and_then(|parent| parent.lock().map(|()| parent));
     let (ours, foreign) = survey(&target, &files)?;
     let is_beside = staging.path().parent() == Some(parent);
-    if is_beside && (fs::rename(staging.path(), &target).is_ok() || exchange(staging.path(), &target, &foreign).is_ok())
+    if is_beside
+        && (fs::rename(staging.path(), &target).is_ok()
+            || exchange(staging.path(), &target, &foreign).is_ok())
     {
         return Ok(());
     }
     // The folder cannot be replaced. With the old tables removed first, a kill here leaves too few, but never a mix.
     ours.iter().try_for_each(fs::remove_file).map_err(failed)?;
-    files.iter().try_for_each(|file| fs::rename(staging.path().join(file), target.join(file))).map_err(failed)
+    files
+        .iter()
+        .try_for_each(|file| fs::rename(staging.path().join(file), target.join(file)))
+        .map_err(failed)
 }
 
 /// Writes one file whole. A device or a pipe, such as `/dev/stdout`, is written to directly.
@@ -79,7 +105,9 @@ pub fn write_file(path: &Path, write_to: impl FnOnce(&mut File) -> io::Result<()
             .permissions(fs::Permissions::from_mode(0o666))
             .tempfile_in(target.parent().unwrap_or(&target))?;
         write_to(file.as_file_mut())?;
-        file.persist(&target).map(drop).map_err(|failure| failure.error)
+        file.persist(&target)
+            .map(drop)
+            .map_err(|failure| failure.error)
     };
     write().map_err(|error| Error::io(path, "write it", &error))
 }
@@ -97,7 +125,10 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 }
 
 fn file_names(tables: impl Iterator<Item = String>, format: Format) -> Vec<String> {
-    tables.map(|name| format!("{name}.{}", format.extension())).chain([VIEWS_FILE.to_owned()]).collect()
+    tables
+        .map(|name| format!("{name}.{}", format.extension()))
+        .chain([VIEWS_FILE.to_owned()])
+        .collect()
 }
 
 /// The folder's entries that are ours, and the others. None of the others may have a name that is `needed`.
@@ -105,15 +136,27 @@ fn survey(folder: &Path, needed: &[String]) -> Result<(Vec<PathBuf>, Vec<PathBuf
     let entries = match folder.read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Default::default()),
         Err(_) if folder.is_file() => {
-            return Err(Error::in_file(folder, "this is a file, and the output is a folder", "choose another with -o"));
+            return Err(Error::in_file(
+                folder,
+                "this is a file, and the output is a folder",
+                "choose another with -o",
+            ));
         }
-        entries => entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()),
+        entries => entries.and_then(|entries| {
+            entries
+                .map(|entry| Ok(entry?.path()))
+                .collect::<io::Result<Vec<_>>>()
+        }),
     };
-    let mut entries = entries.map_err(|error| Error::io(folder, "use it as the output folder", &error))?;
+    let mut entries =
+        entries.map_err(|error| Error::io(folder, "use it as the output folder", &error))?;
     entries.retain(|path| !is_staging(path));
     entries.sort();
     let (ours, foreign): (Vec<_>, Vec<_>) = entries.into_iter().partition(|path| is_ours(path));
-    match foreign.iter().find(|path| needed.iter().any(|name| path.ends_with(name))) {
+    match foreign
+        .iter()
+        .find(|path| needed.iter().any(|name| path.ends_with(name)))
+    {
         Some(path) => Err(Error::in_file(
             path,
             "dynoscope did not write this file and will not overwrite it",
@@ -125,29 +168,51 @@ fn survey(folder: &Path, needed: &[String]) -> Result<(Vec<PathBuf>, Vec<PathBuf
 
 /// A table is ours while it has the name that its metadata gives. A renamed copy is the user's.
 fn is_ours(path: &Path) -> bool {
-    if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
+    if !path
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_file())
+    {
         return false;
     }
     if path.ends_with(VIEWS_FILE) {
         let mut start = [0; VIEWS_HEADER.len()];
-        return File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        return File::open(path)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .is_ok()
             && start == VIEWS_HEADER.as_bytes();
     }
-    let is_table =
-        Format::ALL.iter().any(|format| path.extension().is_some_and(|extension| extension == format.extension()));
-    let own_name = || StoredTable::from_bytes(path, Input::from(path).open().ok()?, Some(&[])).ok()?.own_name;
+    let is_table = Format::ALL.iter().any(|format| {
+        path.extension()
+            .is_some_and(|extension| extension == format.extension())
+    });
+    let own_name = || {
+        StoredTable::from_bytes(path, Input::from(path).open().ok()?, Some(&[]))
+            .ok()?
+            .own_name
+    };
     is_table && own_name().is_some_and(|name| path.file_stem().is_some_and(|stem| *stem == *name))
 }
 
 fn is_staging(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes()))
+    path.file_name().is_some_and(|name| {
+        name.as_encoded_bytes()
+            .starts_with(STAGING_PREFIX.as_bytes())
+    })
 }
 
 /// Links the user's files into the new folder, then swaps the two. Fails if the user has a folder there.
 fn exchange(staging: &Path, target: &Path, foreign: &[PathBuf]) -> io::Result<()> {
-    foreign.iter().try_for_each(|path| fs::hard_link(path, staging.join(path.file_name().unwrap_or_default())))?;
+    foreign.iter().try_for_each(|path| {
+        fs::hard_link(path, staging.join(path.file_name().unwrap_or_default()))
+    })?;
     fs::set_permissions(staging, target.metadata()?.permissions())?;
-    Ok(renameat_with(CWD, staging, CWD, target, RenameFlags::EXCHANGE)?)
+    Ok(renameat_with(
+        CWD,
+        staging,
+        CWD,
+        target,
+        RenameFlags::EXCHANGE,
+    )?)
 }
 
 /// A hidden folder that is removed when dropped. It is locked while in use, so that one left by a kill can be told.
@@ -159,7 +224,12 @@ struct Staging {
 impl Staging {
     fn new(parent: &Path) -> io::Result<Self> {
         let _turn = File::open(parent).and_then(|parent| parent.lock().map(|()| parent));
-        for path in parent.read_dir()?.flatten().map(|entry| entry.path()).filter(|path| is_staging(path)) {
+        for path in parent
+            .read_dir()?
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| is_staging(path))
+        {
             if File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
                 // Another user's leftovers are theirs to remove.
                 let _ = fs::remove_dir_all(path);
@@ -172,7 +242,10 @@ impl Staging {
         let lock = File::open(folder.path())?;
         // A file system without locks only loses the clean-up.
         let _ = lock.lock();
-        Ok(Self { folder, _lock: lock })
+        Ok(Self {
+            folder,
+            _lock: lock,
+        })
     }
 
     fn path(&self) -> &Path {
@@ -189,7 +262,10 @@ fn views(tables: &[String], format: Format) -> String {
         ),
     };
     let view = |name: &String| {
-        format!("CREATE OR REPLACE VIEW \"{name}\" AS SELECT * FROM {reader}('{name}.{}');\n", format.extension())
+        format!(
+            "CREATE OR REPLACE VIEW \"{name}\" AS SELECT * FROM {reader}('{name}.{}');\n",
+            format.extension()
+        )
     };
     format!(
         "{VIEWS_HEADER} In this folder: duckdb -init {VIEWS_FILE}\n{setup}\n{}{VIEWS}",

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{BinaryRow, BranchRecordRow, DiagnosticRow, ProfileRow};
-use dynoscope_schemas::{Address, AddressSpace, BranchRecord, Endpoint, ProfileKind, RecordKind, RecordStatus};
+use dynoscope_schemas::{
+    Address, AddressSpace, BranchRecord, Endpoint, ProfileKind, RecordKind, RecordStatus,
+};
 
 use super::sink::BATCH_ROWS;
 use super::{Output, Tables};
@@ -20,10 +22,18 @@ type Identity = Option<(String, AddressSpace)>;
 /// By space: the `binary_id` of each that is a mapped object.
 pub fn identities(bound: &Bound) -> Vec<Identity> {
     let spaces = &bound.profile.spaces;
-    (0..spaces.all().len() as u32).map(|space| spaces.as_object(space).and_then(|_| bound.identity(space))).collect()
+    (0..spaces.all().len() as u32)
+        .map(|space| spaces.as_object(space).and_then(|_| bound.identity(space)))
+        .collect()
 }
 
-pub fn inputs(binary: Res<Binary>, inputs: Res<Inputs>, fit: Res<Fit>, quality: Res<Quality>, tables: Res<Tables>) {
+pub fn inputs(
+    binary: Res<Binary>,
+    inputs: Res<Inputs>,
+    fit: Res<Fit>,
+    quality: Res<Quality>,
+    tables: Res<Tables>,
+) {
     tables.write([BinaryRow {
         path: &binary.path().to_string_lossy(),
         architecture: Some(binary.architecture().label()),
@@ -34,22 +44,31 @@ pub fn inputs(binary: Res<Binary>, inputs: Res<Inputs>, fit: Res<Fit>, quality: 
     }]);
     let profile = &inputs.bound.profile;
     let mut read = vec![Tally::default(); profile.sources.len()];
-    profile.records.iter().for_each(|record| read[record.source as usize].add(record.count));
-    tables.write(profile.sources.iter().zip(read).zip(&fit.by_source).map(|((source, read), fit)| ProfileRow {
-        path: &source.path,
-        format: &source.format,
-        kind: quality.kind.unwrap_or(ProfileKind::Exact).label(),
-        event: source.event.as_deref(),
-        period: source.period,
-        scale: if quality.kind == Some(ProfileKind::PlainSamples) { SAMPLE_SCALE } else { 1 },
-        records_read: read.records as i64,
-        records_attached: fit.attached.records as i64,
-        weight_read: read.weight,
-        weight_attached: fit.attached.weight,
-        attached_share: fit.share(),
-        flow_imbalance: quality.flow_imbalance,
-        sample_density: quality.sample_density,
-    }));
+    profile
+        .records
+        .iter()
+        .for_each(|record| read[record.source as usize].add(record.count));
+    tables.write(profile.sources.iter().zip(read).zip(&fit.by_source).map(
+        |((source, read), fit)| ProfileRow {
+            path: &source.path,
+            format: &source.format,
+            kind: quality.kind.unwrap_or(ProfileKind::Exact).label(),
+            event: source.event.as_deref(),
+            period: source.period,
+            scale: if quality.kind == Some(ProfileKind::PlainSamples) {
+                SAMPLE_SCALE
+            } else {
+                1
+            },
+            records_read: read.records as i64,
+            records_attached: fit.attached.records as i64,
+            weight_read: read.weight,
+            weight_attached: fit.attached.weight,
+            attached_share: fit.share(),
+            flow_imbalance: quality.flow_imbalance,
+            sample_density: quality.sample_density,
+        },
+    ));
 }
 
 /// One end of a record: its binary, its address there, and what kind of address that is.
@@ -82,7 +101,11 @@ fn record_row<'a>(
 }
 
 fn end_in(identity: &Identity, offset: u64) -> End<'_> {
-    identity.as_ref().map_or((None, None, AddressSpace::Link), |(id, space)| (Some(id), Some(Address(offset)), *space))
+    identity
+        .as_ref()
+        .map_or((None, None, AddressSpace::Link), |(id, space)| {
+            (Some(id), Some(Address(offset)), *space)
+        })
 }
 
 /// A record is filed under the binary of its source. Those from another analysed binary are that one's to write.
@@ -100,7 +123,11 @@ pub fn branch_records(
         Endpoint::Other { space, offset, .. } => end_in(&identities[space as usize], offset),
         _ => (None, None, AddressSpace::Link),
     };
-    let mut all: Vec<_> = entities.all.iter().filter_map(|entity| records.get(*entity).ok()).collect();
+    let mut all: Vec<_> = entities
+        .all
+        .iter()
+        .filter_map(|entity| records.get(*entity).ok())
+        .collect();
     all.retain(|(record, _)| !matches!(record.from, Endpoint::Other { space, .. } if bound.owner(space).is_some()));
     let kind = quality.kind.unwrap_or(ProfileKind::Exact);
     let id_of = |record: &BranchRecord| end(record.from).0.unwrap_or(binary.id());
@@ -113,31 +140,61 @@ pub fn branch_records(
         let equals: Vec<_> = group.chunk_by(|a, b| key(a.0) == key(b.0)).collect();
         let row = |equals: &&[(&BranchRecord, &RecordStatus)]| {
             let (record, status) = equals[0];
-            let executions = equals.iter().map(|(record, _)| record.count).fold(0, i64::saturating_add);
-            BranchRecordRow { executions, ..record_row(bound, kind, record, *status, end(record.from), end(record.to)) }
+            let executions = equals
+                .iter()
+                .map(|(record, _)| record.count)
+                .fold(0, i64::saturating_add);
+            BranchRecordRow {
+                executions,
+                ..record_row(
+                    bound,
+                    kind,
+                    record,
+                    *status,
+                    end(record.from),
+                    end(record.to),
+                )
+            }
         };
         let batches: Vec<_> = equals.chunks(BATCH_ROWS).collect();
-        tables.of_binary(id_of(group[0].0)).write_batches(&batches, |batch, rows| {
-            rows.reserve(batch.len());
-            rows.extend(batch.iter().map(row));
-        });
+        tables
+            .of_binary(id_of(group[0].0))
+            .write_batches(&batches, |batch, rows| {
+                rows.reserve(batch.len());
+                rows.extend(batch.iter().map(row));
+            });
     }
 }
 
 /// Writes the records that touch no analysed binary, and a `binaries` row for each other object.
 /// Returns the `binary_id` under which to file what concerns the whole run.
-pub fn unanalyzed(bound: &Bound, output: &Output, kind: ProfileKind, diagnostics: &Diagnostics) -> String {
+pub fn unanalyzed(
+    bound: &Bound,
+    output: &Output,
+    kind: ProfileKind,
+    diagnostics: &Diagnostics,
+) -> String {
     let (profile, identities) = (&bound.profile, identities(bound));
     let is_analyzed = |location: Location| bound.owner(location.space).is_some();
-    let mut records: Vec<Record> =
-        profile.records.iter().filter(|record| !record.belongs(is_analyzed)).copied().collect();
+    let mut records: Vec<Record> = profile
+        .records
+        .iter()
+        .filter(|record| !record.belongs(is_analyzed))
+        .copied()
+        .collect();
     if !records.is_empty() {
-        let message = format!("{} lie wholly in binaries that were not analysed", plural(records.len(), "record"));
+        let message = format!(
+            "{} lie wholly in binaries that were not analysed",
+            plural(records.len(), "record")
+        );
         diagnostics.add(
-            Diagnostic::note(RecordStatus::OtherBinary.label(), message).about(records.len(), Some(weight(&records))),
+            Diagnostic::note(RecordStatus::OtherBinary.label(), message)
+                .about(records.len(), Some(weight(&records))),
         );
     }
-    records.iter_mut().for_each(|record| (record.source, record.origin) = (0, record.from));
+    records
+        .iter_mut()
+        .for_each(|record| (record.source, record.origin) = (0, record.from));
     sum(&mut records);
     let end = |location: Location| match &identities[location.space as usize] {
         None if location.space == Location::link(0).space => {
@@ -153,15 +210,33 @@ pub fn unanalyzed(bound: &Bound, output: &Output, kind: ProfileKind, diagnostics
         .unwrap_or_default();
     let mut by_binary: BTreeMap<&str, Vec<&Record>> = BTreeMap::new();
     records.iter().for_each(|record| {
-        by_binary.entry(end(record.from).0.or(end(record.to).0).unwrap_or(first_id)).or_default().push(record)
+        by_binary
+            .entry(end(record.from).0.or(end(record.to).0).unwrap_or(first_id))
+            .or_default()
+            .push(record)
     });
     for (id, mut records) in by_binary {
         records.sort_by_key(|record| (end(record.from), end(record.to)));
-        output.tables(id, diagnostics).write(records.into_iter().map(|it| {
-            let mut record = BranchRecord::new(it.kind, it.basis, Endpoint::Outside, Endpoint::Outside, it.count);
-            record.mispredicts = it.mispredicts;
-            record_row(bound, kind, &record, RecordStatus::OtherBinary, end(it.from), end(it.to))
-        }));
+        output
+            .tables(id, diagnostics)
+            .write(records.into_iter().map(|it| {
+                let mut record = BranchRecord::new(
+                    it.kind,
+                    it.basis,
+                    Endpoint::Outside,
+                    Endpoint::Outside,
+                    it.count,
+                );
+                record.mispredicts = it.mispredicts;
+                record_row(
+                    bound,
+                    kind,
+                    &record,
+                    RecordStatus::OtherBinary,
+                    end(it.from),
+                    end(it.to),
+                )
+            }));
     }
     let mut is_used = vec![false; identities.len()];
     profile
@@ -169,9 +244,12 @@ pub fn unanalyzed(bound: &Bound, output: &Output, kind: ProfileKind, diagnostics
         .iter()
         .flat_map(|record| [record.from, record.to])
         .for_each(|end| is_used[end.space as usize] = true);
-    let others = (0..identities.len() as u32).filter(|space| is_used[*space as usize] && bound.owner(*space).is_none());
-    let others: BTreeMap<_, _> =
-        others.filter_map(|space| profile.spaces.as_object(space)).map(|object| (object.binary_id(), object)).collect();
+    let others = (0..identities.len() as u32)
+        .filter(|space| is_used[*space as usize] && bound.owner(*space).is_none());
+    let others: BTreeMap<_, _> = others
+        .filter_map(|space| profile.spaces.as_object(space))
+        .map(|object| (object.binary_id(), object))
+        .collect();
     for (id, object) in others {
         let row = BinaryRow {
             path: &object.path,

@@ -53,22 +53,41 @@ impl Format {
 /// Every built-in table, and the analyses behind them. Needs [`Tables`] and [`icp::Options`] resources.
 pub fn plugin(engine: &mut Engine) {
     use {code_tables as code, input_tables as input, promotion_tables as promotion};
-    engine.require(dyno::plugin).require(cfg::loops::plugin).require(OpcodesPlugin(1));
+    engine
+        .require(dyno::plugin)
+        .require(cfg::loops::plugin)
+        .require(OpcodesPlugin(1));
     engine.require(icp::plugin).require(source::plugin);
     engine.add_late_systems(Stage::Analyze, forget_code.after(icp::spawn_twins));
     engine.add_systems(
         Stage::Export,
-        (code::instructions, code::edges, code::blocks, code::functions, code::calls, code::loops),
+        (
+            code::instructions,
+            code::edges,
+            code::blocks,
+            code::functions,
+            code::calls,
+            code::loops,
+        ),
     );
     engine.add_systems(
         Stage::Export,
-        (code::totals, code::lines, code::disassembly, input::inputs, input::branch_records, promotion::all),
+        (
+            code::totals,
+            code::lines,
+            code::disassembly,
+            input::inputs,
+            input::branch_records,
+            promotion::all,
+        ),
     );
 }
 
 /// Tables are made from instruction entities, so the functions' own copies make room for them.
 fn forget_code(binary: Res<Binary>, mut functions: Query<&mut cfg::Code>) {
-    functions.iter_mut().for_each(|mut code| *code = cfg::Code::default());
+    functions
+        .iter_mut()
+        .for_each(|mut code| *code = cfg::Code::default());
     binary.image().release_all();
 }
 
@@ -81,13 +100,27 @@ pub struct Settings<'a> {
 }
 
 /// Analyses every binary of a run into one set of tables. Each finished world is handed to `finished`.
-pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -> Result<(Output, Vec<Diagnostic>)> {
+pub fn tables(
+    run: &Run,
+    settings: &Settings,
+    mut finished: impl FnMut(World),
+) -> Result<(Output, Vec<Diagnostic>)> {
     let bound = &*run.bound;
     let options = format!("{} {:?}", run.request.all, settings.icp);
-    let output = Output::new(run_id(bound, &options), settings.parquet, settings.keeps_batches);
-    tables::declarations().iter().try_for_each(|declaration| output.declare(declaration).map(drop))?;
+    let output = Output::new(
+        run_id(bound, &options),
+        settings.parquet,
+        settings.keeps_batches,
+    );
+    tables::declarations()
+        .iter()
+        .try_for_each(|declaration| output.declare(declaration).map(drop))?;
     let shared = Diagnostics::default();
-    bound.profile.diagnostics.iter().for_each(|diagnostic| shared.add(diagnostic.clone()));
+    bound
+        .profile
+        .diagnostics
+        .iter()
+        .for_each(|diagnostic| shared.add(diagnostic.clone()));
     let (mut kind, mut reported) = (bound.profile.declared_kind(), Vec::new());
     for (index, binary) in bound.binaries.iter().enumerate() {
         let diagnostics = Diagnostics::default();
@@ -99,14 +132,25 @@ pub fn tables(run: &Run, settings: &Settings, mut finished: impl FnMut(World)) -
                 .insert_resource(tables.clone())
                 .insert_resource(settings.icp.clone());
             engine.require(plugin).finish_built_ins();
-            settings.plugins.iter().for_each(|plugin| plugin.build(engine));
+            settings
+                .plugins
+                .iter()
+                .for_each(|plugin| plugin.build(engine));
         })?;
         kind = kind.or(world.resource::<Quality>().kind);
         reported.extend(input_tables::diagnostics(&tables, &diagnostics)?);
         finished(world);
     }
-    let first_id = input_tables::unanalyzed(bound, &output, kind.unwrap_or(ProfileKind::BranchSamples), &shared);
-    reported.splice(..0, input_tables::diagnostics(&output.tables(&first_id, &shared), &shared)?);
+    let first_id = input_tables::unanalyzed(
+        bound,
+        &output,
+        kind.unwrap_or(ProfileKind::BranchSamples),
+        &shared,
+    );
+    reported.splice(
+        ..0,
+        input_tables::diagnostics(&output.tables(&first_id, &shared), &shared)?,
+    );
     Ok((output, reported))
 }
 
@@ -118,16 +162,29 @@ pub(crate) fn branch_records_file(bound: &Bound, format: Format) -> Result<Conte
     input_tables::unanalyzed(
         bound,
         &output,
-        bound.profile.declared_kind().unwrap_or(ProfileKind::BranchSamples),
+        bound
+            .profile
+            .declared_kind()
+            .unwrap_or(ProfileKind::BranchSamples),
         &diagnostics,
     );
     diagnostics.failure().map_or(Ok(()), Err)?;
     let table = output.take(BranchRecordRow::declaration().name);
-    Ok(Box::new(|out| table.map_or(Ok(()), |table| table.write(out))))
+    Ok(Box::new(|out| {
+        table.map_or(Ok(()), |table| table.write(out))
+    }))
 }
 
 fn run_id(bound: &Bound, options: &str) -> String {
-    let (profile, ids) = (&bound.profile, bound.binaries.iter().map(Binary::id).collect::<Vec<_>>());
-    let inputs = format!("{ids:?} {:x} {:?} {:?} {options}", profile.fingerprint(), profile.event(), profile.period());
+    let (profile, ids) = (
+        &bound.profile,
+        bound.binaries.iter().map(Binary::id).collect::<Vec<_>>(),
+    );
+    let inputs = format!(
+        "{ids:?} {:x} {:?} {:?} {options}",
+        profile.fingerprint(),
+        profile.event(),
+        profile.period()
+    );
     format!("{:016x}", xxh3_64(inputs.as_bytes()))
 }

@@ -27,7 +27,13 @@ pub fn encode(column: &ColumnDescPtr, values: &Values) -> Result<Chunk> {
     let encoding = match column.physical_type() {
         Type::BYTE_ARRAY if !words.is_empty() => {
             put_positions(&mut page, words, values.texts().len());
-            return frame(column, values.rows(), &Vec::from_iter(values.texts()), Encoding::RLE_DICTIONARY, &page);
+            return frame(
+                column,
+                values.rows(),
+                &Vec::from_iter(values.texts()),
+                Encoding::RLE_DICTIONARY,
+                &page,
+            );
         }
         Type::INT64 if !words.is_empty() => {
             put_deltas(&mut page, words);
@@ -98,9 +104,15 @@ fn put_levels(out: &mut Vec<u8>, values: &Values) {
     if values.nulls.is_empty() || values.words.is_empty() {
         put_run(&mut levels, values.rows(), values.nulls.is_empty().into());
     } else {
-        let (length, start) = (put_packed_header(&mut levels, values.rows(), 1), levels.len());
+        let (length, start) = (
+            put_packed_header(&mut levels, values.rows(), 1),
+            levels.len(),
+        );
         levels.resize(start + length, 0xff);
-        values.nulls.iter().for_each(|row| levels[start + row / 8] &= !(1 << (row % 8)));
+        values
+            .nulls
+            .iter()
+            .for_each(|row| levels[start + row / 8] &= !(1 << (row % 8)));
     }
     out.extend((levels.len() as u32).to_le_bytes().iter().chain(&levels));
 }
@@ -118,7 +130,9 @@ fn put_positions(out: &mut Vec<u8>, positions: &[u64], distinct: usize) {
 fn put_deltas(out: &mut Vec<u8>, words: &[u64]) {
     const BLOCK: usize = 256;
     const MINIBLOCK: usize = 64;
-    [BLOCK, BLOCK / MINIBLOCK, words.len()].into_iter().for_each(|number| put_number(out, number as u64));
+    [BLOCK, BLOCK / MINIBLOCK, words.len()]
+        .into_iter()
+        .for_each(|number| put_number(out, number as u64));
     put_signed(out, words[0] as i64);
     for (earlier, later) in words.chunks(BLOCK).zip(words[1..].chunks(BLOCK)) {
         let (mut deltas, mut least) = ([0; BLOCK], i64::MAX);
@@ -126,10 +140,15 @@ fn put_deltas(out: &mut Vec<u8>, words: &[u64]) {
             *delta = later.wrapping_sub(*earlier);
             least = least.min(*delta as i64);
         }
-        deltas[..later.len()].iter_mut().for_each(|delta| *delta = delta.wrapping_sub(least as u64));
+        deltas[..later.len()]
+            .iter_mut()
+            .for_each(|delta| *delta = delta.wrapping_sub(least as u64));
         let miniblocks = deltas.as_chunks::<MINIBLOCK>().0;
         let widths: [u8; BLOCK / MINIBLOCK] = std::array::from_fn(|at| {
-            64 - miniblocks[at].iter().fold(0, |all, delta| all | delta).leading_zeros() as u8
+            64 - miniblocks[at]
+                .iter()
+                .fold(0, |all, delta| all | delta)
+                .leading_zeros() as u8
         });
         put_signed(out, least);
         out.extend_from_slice(&widths);
@@ -142,10 +161,14 @@ fn put_deltas(out: &mut Vec<u8>, words: &[u64]) {
 fn compress(page: &[u8]) -> Result<bytes::Bytes> {
     thread_local!(static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) });
     if i32::try_from(page.len()).is_err() {
-        return Err(ParquetError::General("a column holds over 2 GiB in one batch of rows; shorten its texts".into()));
+        return Err(ParquetError::General(
+            "a column holds over 2 GiB in one batch of rows; shorten its texts".into(),
+        ));
     }
     COMPRESSOR.with_borrow_mut(|kept| {
-        let mut compressor = kept.take().map_or_else(|| zstd::bulk::Compressor::new(1), Ok)?;
+        let mut compressor = kept
+            .take()
+            .map_or_else(|| zstd::bulk::Compressor::new(1), Ok)?;
         let compressed = compressor.compress(page)?;
         *kept = Some(compressor);
         Ok(compressed.into())
@@ -153,10 +176,17 @@ fn compress(page: &[u8]) -> Result<bytes::Bytes> {
 }
 
 /// The dictionary, if there is one, and a single page of data.
-fn frame(column: &ColumnDescPtr, rows: usize, dictionary: &[&str], encoding: Encoding, data: &[u8]) -> Result<Chunk> {
+fn frame(
+    column: &ColumnDescPtr,
+    rows: usize,
+    dictionary: &[&str],
+    encoding: Encoding,
+    data: &[u8],
+) -> Result<Chunk> {
     let (mut sink, mut uncompressed) = (TrackedWrite::new(Vec::new()), 0);
     let mut write = |page: Page, size: usize| {
-        let written = SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(page, size))?;
+        let written =
+            SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(page, size))?;
         uncompressed += written.uncompressed_size as i64;
         Ok::<_, ParquetError>(written.offset as i64)
     };
@@ -168,13 +198,24 @@ fn frame(column: &ColumnDescPtr, rows: usize, dictionary: &[&str], encoding: Enc
             plain.extend_from_slice(text.as_bytes());
         }
         let (buf, num_values) = (compress(&plain)?, dictionary.len() as u32);
-        let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
+        let page = Page::DictionaryPage {
+            buf,
+            num_values,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        };
         metadata = metadata.set_dictionary_page_offset(Some(write(page, plain.len())?));
     }
     // With these a reader skips the row groups of other runs and binaries.
     if let ([only], 0) = (dictionary, column.max_def_level()) {
         let only = Some(ByteArray::from(*only));
-        metadata = metadata.set_statistics(Statistics::byte_array(only.clone(), only, None, Some(0), false));
+        metadata = metadata.set_statistics(Statistics::byte_array(
+            only.clone(),
+            only,
+            None,
+            Some(0),
+            false,
+        ));
     }
     let page = Page::DataPage {
         buf: compress(data)?,
@@ -198,7 +239,14 @@ fn frame(column: &ColumnDescPtr, rows: usize, dictionary: &[&str], encoding: Enc
     let (bloom_filter, column_index, offset_index) = (None, None, None);
     Ok((
         bytes.into(),
-        ColumnCloseResult { bytes_written, rows_written, metadata, bloom_filter, column_index, offset_index },
+        ColumnCloseResult {
+            bytes_written,
+            rows_written,
+            metadata,
+            bloom_filter,
+            column_index,
+            offset_index,
+        },
     ))
 }
 
@@ -230,7 +278,9 @@ mod tests {
 
     /// Over the rows, differences take every width from 0 to 64 bits.
     fn sample(row: u64) -> Sample {
-        let noise = row.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(row as u32);
+        let noise = row
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            .rotate_left(row as u32);
         let known = !noise.is_multiple_of(5);
         Sample {
             unsigned: noise.checked_shr((row / 512 % 65) as u32).unwrap_or(0),
@@ -252,18 +302,26 @@ mod tests {
         for length in [1, 2, 7, 8, 9, 65, 66, 256, 257, 258, 40_000] {
             let (folder, diagnostics) = (std::env::temp_dir(), Diagnostics::default());
             let output = Output::new("run".to_owned(), Some(&folder), true);
-            output.tables("binary", &diagnostics).write((0..length).map(sample));
+            output
+                .tables("binary", &diagnostics)
+                .write((0..length).map(sample));
             let (kept, mut file) = (output.batches("samples").unwrap().1, Vec::new());
             output.take("samples").unwrap().write(&mut file).unwrap();
-            let read = ParquetRecordBatchReader::try_new(bytes::Bytes::from(file), 1 << 20).unwrap().next();
+            let read = ParquetRecordBatchReader::try_new(bytes::Bytes::from(file), 1 << 20)
+                .unwrap()
+                .next();
             let rows = || (0..length).map(sample);
             let expected: [ArrayRef; 12] = [
                 Arc::new(StringArray::from_iter_values(rows().map(|_| "run"))),
                 Arc::new(StringArray::from_iter_values(rows().map(|_| "binary"))),
-                Arc::new(UInt64Array::from_iter_values(rows().map(|row| row.unsigned))),
+                Arc::new(UInt64Array::from_iter_values(
+                    rows().map(|row| row.unsigned),
+                )),
                 Arc::new(Int64Array::from_iter(rows().map(|row| row.signed))),
                 Arc::new(Int32Array::from_iter(rows().map(|row| row.narrow))),
-                Arc::new(UInt32Array::from_iter_values(rows().map(|row| row.narrow_unsigned))),
+                Arc::new(UInt32Array::from_iter_values(
+                    rows().map(|row| row.narrow_unsigned),
+                )),
                 Arc::new(Float64Array::from_iter(rows().map(|row| row.real))),
                 Arc::new(BooleanArray::from_iter(rows().map(|row| row.flag))),
                 Arc::new(StringArray::from_iter(rows().map(|row| row.label))),
@@ -271,7 +329,10 @@ mod tests {
                 Arc::new(StringArray::new_null(length as usize)),
                 Arc::new(Int64Array::new_null(length as usize)),
             ];
-            assert!(read.unwrap().unwrap().columns() == expected, "Parquet of {length} rows");
+            assert!(
+                read.unwrap().unwrap().columns() == expected,
+                "Parquet of {length} rows"
+            );
             let first_batch = expected.map(|column| column.slice(0, kept[0].num_rows()));
             assert!(kept[0].columns() == first_batch, "Arrow of {length} rows");
         }

@@ -35,8 +35,17 @@ struct Shared {
 
 impl Output {
     pub(super) fn new(run_id: String, parquet: Option<&Path>, keeps_batches: bool) -> Self {
-        let (spool, parquet) = (parquet.map(folder::nearest_existing), parquet.map(Path::to_owned));
-        Self(Arc::new(Shared { run_id, parquet, spool, keeps_batches, tables: Mutex::default() }))
+        let (spool, parquet) = (
+            parquet.map(folder::nearest_existing),
+            parquet.map(Path::to_owned),
+        );
+        Self(Arc::new(Shared {
+            run_id,
+            parquet,
+            spool,
+            keeps_batches,
+            tables: Mutex::default(),
+        }))
     }
 
     pub(super) fn tables(&self, binary_id: &str, diagnostics: &Diagnostics) -> Tables {
@@ -58,7 +67,9 @@ impl Output {
 
     /// A table's schema and rows, if batches are kept.
     pub fn batches(&self, name: &str) -> Option<(SchemaRef, Vec<RecordBatch>)> {
-        lock(&self.0.tables).get(name).map(|table| (table.schema.clone(), table.batches.clone()))
+        lock(&self.0.tables)
+            .get(name)
+            .map(|table| (table.schema.clone(), table.batches.clone()))
     }
 
     pub(super) fn take(&self, name: &str) -> Option<Table> {
@@ -67,13 +78,25 @@ impl Output {
 
     /// Makes sure that the table exists, even with no rows.
     pub(super) fn declare(&self, declaration: &Declaration) -> Result<SchemaRef> {
-        let field = |column: &Column| Field::new(column.name, column.data_type.clone(), column.nullable);
-        let schema = stamp(declaration.name, id_columns().iter().chain(&declaration.columns).map(field).collect())?;
+        let field =
+            |column: &Column| Field::new(column.name, column.data_type.clone(), column.nullable);
+        let schema = stamp(
+            declaration.name,
+            id_columns()
+                .iter()
+                .chain(&declaration.columns)
+                .map(field)
+                .collect(),
+        )?;
         let mut tables = lock(&self.0.tables);
         if !tables.contains_key(declaration.name) {
             tables.insert(declaration.name.to_owned(), self.new_table(schema.clone())?);
         }
-        if tables[declaration.name].schema == schema { Ok(schema) } else { Err(taken(declaration.name)) }
+        if tables[declaration.name].schema == schema {
+            Ok(schema)
+        } else {
+            Err(taken(declaration.name))
+        }
     }
 
     /// Adds all of these tables, which are new, or none.
@@ -83,10 +106,18 @@ impl Output {
             let encoder = self.encoder(&schema)?;
             let mut table = self.new_table(schema)?;
             for batch in batches {
-                let row_group = encoder.as_ref().map(|it| it.encode_foreign(&batch)).transpose().map_err(Error::new)?;
-                table.push((self.0.keeps_batches.then_some(batch), row_group)).map_err(|it| self.unwritable(it))?;
+                let row_group = encoder
+                    .as_ref()
+                    .map(|it| it.encode_foreign(&batch))
+                    .transpose()
+                    .map_err(Error::new)?;
+                table
+                    .push((self.0.keeps_batches.then_some(batch), row_group))
+                    .map_err(|it| self.unwritable(it))?;
             }
-            if lock(&self.0.tables).contains_key(&name) || ready.insert(name.clone(), table).is_some() {
+            if lock(&self.0.tables).contains_key(&name)
+                || ready.insert(name.clone(), table).is_some()
+            {
                 return Err(taken(&name));
             }
         }
@@ -103,17 +134,25 @@ impl Output {
     }
 
     fn encoder(&self, schema: &SchemaRef) -> Result<Option<Encoder>> {
-        self.0.parquet.is_some().then(|| Encoder::new(schema).map_err(Error::new)).transpose()
+        self.0
+            .parquet
+            .is_some()
+            .then(|| Encoder::new(schema).map_err(Error::new))
+            .transpose()
     }
 }
 
 fn taken(name: &str) -> Error {
-    Error::new(format_args!("the table name `{name}` is taken; give the plugin's table another name"))
+    Error::new(format_args!(
+        "the table name `{name}` is taken; give the plugin's table another name"
+    ))
 }
 
 /// A table's schema, with its name and the version in the metadata.
 pub(super) fn stamp(name: &str, fields: Vec<Field>) -> Result<SchemaRef> {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_');
     if !is_plain || !name.starts_with(|first: char| first.is_ascii_lowercase()) || name.len() > 64 {
         let name = name.escape_debug().take(80).collect::<String>();
         return Err(Error::new(format_args!(
@@ -123,18 +162,27 @@ pub(super) fn stamp(name: &str, fields: Vec<Field>) -> Result<SchemaRef> {
     if dynoscope_schemas::VIEWS.contains(&format!(" VIEW {name} AS")) {
         return Err(taken(name));
     }
-    if let Some((_, field)) =
-        fields.iter().enumerate().find(|(at, field)| fields[..*at].iter().any(|earlier| earlier.name() == field.name()))
-    {
-        return Err(Error::new(format_args!("table `{name}` has two columns named `{}`; rename one", field.name())));
+    if let Some((_, field)) = fields.iter().enumerate().find(|(at, field)| {
+        fields[..*at]
+            .iter()
+            .any(|earlier| earlier.name() == field.name())
+    }) {
+        return Err(Error::new(format_args!(
+            "table `{name}` has two columns named `{}`; rename one",
+            field.name()
+        )));
     }
-    let metadata =
-        HashMap::from([(VERSION_KEY.to_owned(), SCHEMA_VERSION.to_string()), (TABLE_KEY.to_owned(), name.to_owned())]);
+    let metadata = HashMap::from([
+        (VERSION_KEY.to_owned(), SCHEMA_VERSION.to_string()),
+        (TABLE_KEY.to_owned(), name.to_owned()),
+    ]);
     Ok(Arc::new(Schema::new_with_metadata(fields, metadata)))
 }
 
 pub(super) fn repeated(text: &str, rows: usize) -> ArrayRef {
-    Arc::new(StringArray::from_iter_values(std::iter::repeat_n(text, rows)))
+    Arc::new(StringArray::from_iter_values(std::iter::repeat_n(
+        text, rows,
+    )))
 }
 
 /// Takes rows for export. Use it through `Res<Tables>` in [`Stage::Export`](crate::Stage::Export).
@@ -154,7 +202,9 @@ impl Tables {
     pub fn write<R: Row>(&self, rows: impl IntoIterator<Item = R>) {
         let rows: Vec<R> = rows.into_iter().collect();
         let batches: Vec<&[R]> = rows.chunks(BATCH_ROWS).collect();
-        self.write_batches(&batches, |batch, out| batch.iter().for_each(|row| out.push(row)));
+        self.write_batches(&batches, |batch, out| {
+            batch.iter().for_each(|row| out.push(row))
+        });
     }
 
     /// Makes and encodes a batch for each piece of work, in parallel.
@@ -169,12 +219,17 @@ impl Tables {
             add_rows(&work[index], &mut rows);
             rows.into_columns()
         };
-        self.write_columns(&declaration, work.len(), &columns_of).unwrap_or_else(|error| self.diagnostics.fail(error));
+        self.write_columns(&declaration, work.len(), &columns_of)
+            .unwrap_or_else(|error| self.diagnostics.fail(error));
     }
 
     /// For rows that belong to another binary.
     pub(super) fn of_binary(&self, binary_id: &str) -> Self {
-        if binary_id == &*self.binary_id { self.clone() } else { self.output.tables(binary_id, &self.diagnostics) }
+        if binary_id == &*self.binary_id {
+            self.clone()
+        } else {
+            self.output.tables(binary_id, &self.diagnostics)
+        }
     }
 
     fn write_columns(
@@ -184,21 +239,42 @@ impl Tables {
         columns_of: &(dyn Fn(usize) -> Vec<Values> + Sync),
     ) -> Result<()> {
         let schema = self.output.declare(declaration)?;
-        let (encoder, ids) = (self.output.encoder(&schema)?, [self.output.run_id(), &self.binary_id]);
+        let (encoder, ids) = (
+            self.output.encoder(&schema)?,
+            [self.output.run_id(), &self.binary_id],
+        );
         let finish = |columns: Vec<Values>| {
             let batch = self.output.0.keeps_batches.then(|| {
-                let arrays = columns.iter().zip(&declaration.columns).map(|(values, it)| values.array(&it.data_type));
+                let arrays = columns
+                    .iter()
+                    .zip(&declaration.columns)
+                    .map(|(values, it)| values.array(&it.data_type));
                 RecordBatch::try_new(
                     schema.clone(),
-                    self.id_arrays(columns[0].rows()).into_iter().chain(arrays).collect(),
+                    self.id_arrays(columns[0].rows())
+                        .into_iter()
+                        .chain(arrays)
+                        .collect(),
                 )
             });
-            let row_group = encoder.as_ref().map(|encoder| encoder.encode_declared(&ids, &columns));
-            Ok((batch.transpose().map_err(Error::new)?, row_group.transpose().map_err(Error::new)?))
+            let row_group = encoder
+                .as_ref()
+                .map(|encoder| encoder.encode_declared(&ids, &columns));
+            Ok((
+                batch.transpose().map_err(Error::new)?,
+                row_group.transpose().map_err(Error::new)?,
+            ))
         };
-        let prepare = |index: &usize| Some(columns_of(*index)).filter(|columns| columns[0].rows() > 0).map(&finish);
-        let append = |batch: Result<_>| match lock(&self.output.0.tables).get_mut(declaration.name) {
-            Some(table) => table.push(batch?).map_err(|error| self.output.unwritable(error)),
+        let prepare = |index: &usize| {
+            Some(columns_of(*index))
+                .filter(|columns| columns[0].rows() > 0)
+                .map(&finish)
+        };
+        let append = |batch: Result<_>| match lock(&self.output.0.tables).get_mut(declaration.name)
+        {
+            Some(table) => table
+                .push(batch?)
+                .map_err(|error| self.output.unwritable(error)),
             None => Ok(()),
         };
         let mut outcome = Ok(());
@@ -211,8 +287,9 @@ impl Tables {
     fn id_arrays(&self, rows: usize) -> [ArrayRef; 2] {
         let mut ids = lock(&self.ids);
         ids.take_if(|ids| ids[0].len() < rows);
-        let long_enough =
-            ids.get_or_insert_with(|| [self.output.run_id(), &self.binary_id].map(|id| repeated(id, rows + rows / 4)));
+        let long_enough = ids.get_or_insert_with(|| {
+            [self.output.run_id(), &self.binary_id].map(|id| repeated(id, rows + rows / 4))
+        });
         long_enough.each_ref().map(|array| array.slice(0, rows))
     }
 }

@@ -10,7 +10,9 @@ mod sites;
 use bevy_ecs::prelude::*;
 pub use decide::{Decision, Reason};
 pub(crate) use decide::{decide, hot_cut};
-use dynoscope_schemas::{Address, BlockCounts, Counters, Evidence, FunctionId, Instruction, Mix, Shape, Terminator};
+use dynoscope_schemas::{
+    Address, BlockCounts, Counters, Evidence, FunctionId, Instruction, Mix, Shape, Terminator,
+};
 pub use options::{Options, Scope};
 pub(crate) use pieces::pieces;
 pub(crate) use promote::spawn_twins;
@@ -20,10 +22,19 @@ use crate::{Engine, Stage, dyno};
 
 /// Needs an [`Options`] resource.
 pub fn plugin(engine: &mut Engine) {
-    engine.require(dyno::plugin).insert_resource(Plan::default());
-    let promotion = (promote::spawn_twins, dyno::count_functions::<Promoted>, promote::add_up).chain();
+    engine
+        .require(dyno::plugin)
+        .insert_resource(Plan::default());
+    let promotion = (
+        promote::spawn_twins,
+        dyno::count_functions::<Promoted>,
+        promote::add_up,
+    )
+        .chain();
     // Spawning needs the world to itself, so the other analyses of the stage come first.
-    engine.add_systems(Stage::Analyze, sites::plan).add_late_systems(Stage::Analyze, promotion);
+    engine
+        .add_systems(Stage::Analyze, sites::plan)
+        .add_late_systems(Stage::Analyze, promotion);
 }
 
 /// Every site that ran, with its verdict, the greatest saving first.
@@ -93,7 +104,8 @@ impl Site {
         executions: i64,
         mix: Mix,
     ) -> Self {
-        let (targets, compares_index, are_flags_live, is_unresolved, hot_indices, method) = Default::default();
+        let (targets, compares_index, are_flags_live, is_unresolved, hot_indices, method) =
+            Default::default();
         let address = instruction.address();
         Self {
             address,
@@ -112,17 +124,26 @@ impl Site {
 
     /// Transfers to all targets.
     pub fn total(&self) -> i64 {
-        self.targets.iter().fold(0, |sum, target| sum.saturating_add(target.count))
+        self.targets
+            .iter()
+            .fold(0, |sum, target| sum.saturating_add(target.count))
     }
 
     pub fn mispredicts(&self) -> i64 {
-        self.targets.iter().fold(0, |sum, target| sum.saturating_add(target.mispredicts))
+        self.targets
+            .iter()
+            .fold(0, |sum, target| sum.saturating_add(target.mispredicts))
     }
 
     /// What promotion takes out of the site's block and moves to the fallback: the site, and perhaps a method's load.
     pub(crate) fn replaced(&self, decision: &Decision) -> (Shape, BlockCounts) {
-        let moved =
-            u32::from(decision.eliminates_load && self.method.as_ref().is_some_and(|method| method.has_own_load));
+        let moved = u32::from(
+            decision.eliminates_load
+                && self
+                    .method
+                    .as_ref()
+                    .is_some_and(|method| method.has_own_load),
+        );
         let terminator = match self.kind {
             SiteKind::Call => Terminator::FallThrough,
             SiteKind::TailCall => Terminator::IndirectTailCall,
@@ -131,6 +152,17 @@ impl Site {
         };
         let mut counts = BlockCounts::whole(self.executions, Evidence::Inferred);
         counts.mispredicts = self.mispredicts();
-        (Shape { mix: self.mix + Mix { instructions: moved, loads: moved, ..Mix::default() }, terminator }, counts)
+        (
+            Shape {
+                mix: self.mix
+                    + Mix {
+                        instructions: moved,
+                        loads: moved,
+                        ..Mix::default()
+                    },
+                terminator,
+            },
+            counts,
+        )
     }
 }

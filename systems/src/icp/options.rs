@@ -58,19 +58,33 @@ impl Options {
 
     pub(crate) fn considers(&self, kind: SiteKind) -> bool {
         self.scope == Scope::All
-            || self.scope == if kind == SiteKind::JumpTable { Scope::JumpTables } else { Scope::Calls }
+            || self.scope
+                == if kind == SiteKind::JumpTable {
+                    Scope::JumpTables
+                } else {
+                    Scope::Calls
+                }
     }
 
     /// The top-N, total threshold and remaining threshold for a kind of site.
     pub(super) fn limits(&self, kind: SiteKind) -> (usize, u32, u32) {
         let (own_top_n, total, remaining) = match kind {
-            SiteKind::JumpTable => {
-                (self.jump_tables_top_n, self.jump_tables_total_threshold, self.jump_tables_remaining_threshold)
-            }
-            _ => (self.calls_top_n, self.calls_total_threshold, self.calls_remaining_threshold),
+            SiteKind::JumpTable => (
+                self.jump_tables_top_n,
+                self.jump_tables_total_threshold,
+                self.jump_tables_remaining_threshold,
+            ),
+            _ => (
+                self.calls_top_n,
+                self.calls_total_threshold,
+                self.calls_remaining_threshold,
+            ),
         };
         (
-            [own_top_n, self.top_n].into_iter().find(|limit| *limit > 0).map_or(usize::MAX, |limit| limit as usize),
+            [own_top_n, self.top_n]
+                .into_iter()
+                .find(|limit| *limit > 0)
+                .map_or(usize::MAX, |limit| limit as usize),
             total,
             remaining,
         )
@@ -79,7 +93,11 @@ impl Options {
     /// The llvm-bolt arguments for these settings.
     pub(crate) fn arguments(&self) -> Vec<String> {
         let defaults = Self::DEFAULT.settings();
-        let changed = self.settings().into_iter().zip(defaults).filter(|(own, default)| own != default);
+        let changed = self
+            .settings()
+            .into_iter()
+            .zip(defaults)
+            .filter(|(own, default)| own != default);
         let scope = ["none", "calls", "jump-tables", "all"][self.scope as usize];
         std::iter::once(format!("--icp={scope}"))
             .chain(changed.map(|((name, value), _)| format!("--{name}={value}")))
@@ -93,16 +111,31 @@ impl Options {
             ("icp-jt-topn", self.jump_tables_top_n.to_string()),
             ("icp-use-mp", self.uses_mispredicts.to_string()),
             ("icp-mp-threshold", self.mispredict_threshold.to_string()),
-            ("icp-calls-total-percent-threshold", self.calls_total_threshold.to_string()),
-            ("icp-calls-remaining-percent-threshold", self.calls_remaining_threshold.to_string()),
-            ("icp-jt-total-percent-threshold", self.jump_tables_total_threshold.to_string()),
-            ("icp-jt-remaining-percent-threshold", self.jump_tables_remaining_threshold.to_string()),
+            (
+                "icp-calls-total-percent-threshold",
+                self.calls_total_threshold.to_string(),
+            ),
+            (
+                "icp-calls-remaining-percent-threshold",
+                self.calls_remaining_threshold.to_string(),
+            ),
+            (
+                "icp-jt-total-percent-threshold",
+                self.jump_tables_total_threshold.to_string(),
+            ),
+            (
+                "icp-jt-remaining-percent-threshold",
+                self.jump_tables_remaining_threshold.to_string(),
+            ),
             ("icp-top-callsites", self.top_callsites.to_string()),
             ("icp-eliminate-loads", self.eliminates_loads.to_string()),
             ("icp-jt-targets", self.jump_tables_by_target.to_string()),
             ("icp-inline", self.only_inlinable.to_string()),
             ("icp-old-code-sequence", self.old_code_sequence.to_string()),
-            ("execution-count-threshold", self.execution_threshold.to_string()),
+            (
+                "execution-count-threshold",
+                self.execution_threshold.to_string(),
+            ),
             ("icp-funcs", self.functions.join(",")),
         ]
     }

@@ -23,24 +23,42 @@ pub fn pieces(
     options: &Options,
     direct_call: &dyn Fn(Address) -> Mix,
 ) -> Vec<Piece> {
-    let plain = |instructions| Mix { instructions, ..Mix::default() };
+    let plain = |instructions| Mix {
+        instructions,
+        ..Mix::default()
+    };
     let compares_address = site.kind != SiteKind::JumpTable || !site.compares_index;
     let is_old = options.old_code_sequence && site.kind != SiteKind::JumpTable;
     // A compare and a branch. On AArch64 an address first takes two instructions to build.
-    let mut guard = plain(2 + if binary.is_x86() { u32::from(is_old) } else { 2 * u32::from(compares_address) });
+    let mut guard = plain(
+        2 + if binary.is_x86() {
+            u32::from(is_old)
+        } else {
+            2 * u32::from(compares_address)
+        },
+    );
     guard.loads = u32::from(compares_address && site.mix.loads > 0 && !decision.eliminates_load);
     let (mut fallback, mut rest) = site.replaced(decision);
     let (total, mut pieces) = (i128::from(site.total()).max(1), Vec::new());
-    for (target, address) in decision.targets[..decision.promoted].iter().filter_map(|it| Some((it, it.address?))) {
+    for (target, address) in decision.targets[..decision.promoted]
+        .iter()
+        .filter_map(|it| Some((it, it.address?)))
+    {
         let guards = target.indices.len().max(1);
         let scale = |count: i64| {
-            (i128::from(site.executions) * i128::from(count) / (guards as i128 * total)).min(i64::MAX.into()) as i64
+            (i128::from(site.executions) * i128::from(count) / (guards as i128 * total))
+                .min(i64::MAX.into()) as i64
         };
         for _ in 0..guards {
-            let (matches, mut counts) =
-                (scale(target.count).min(rest.executions), BlockCounts::whole(rest.executions, Evidence::Inferred));
+            let (matches, mut counts) = (
+                scale(target.count).min(rest.executions),
+                BlockCounts::whole(rest.executions, Evidence::Inferred),
+            );
             counts.mispredicts = scale(target.mispredicts).min(rest.mispredicts);
-            (rest.executions, rest.mispredicts) = (rest.executions - matches, rest.mispredicts - counts.mispredicts);
+            (rest.executions, rest.mispredicts) = (
+                rest.executions - matches,
+                rest.mispredicts - counts.mispredicts,
+            );
             let is_table = site.kind == SiteKind::JumpTable;
             counts.taken = if is_table { matches } else { rest.executions };
             let terminator = if is_table && address <= site.address {
@@ -50,7 +68,10 @@ pub fn pieces(
             };
             pieces.push(Piece {
                 role: PromotedBlock::Guard,
-                shape: Shape { mix: guard, terminator },
+                shape: Shape {
+                    mix: guard,
+                    terminator,
+                },
                 counts,
                 target: is_table.then_some(address),
             });
@@ -60,11 +81,21 @@ pub fn pieces(
                 SiteKind::JumpTable => continue,
                 SiteKind::TailCall => Shape {
                     mix: call,
-                    terminator: if is_old { Terminator::IndirectTailCall } else { Terminator::TailCall },
+                    terminator: if is_old {
+                        Terminator::IndirectTailCall
+                    } else {
+                        Terminator::TailCall
+                    },
                 },
                 // The first call falls into the code after the site; the others jump back to it.
-                SiteKind::Call if pieces.len() == 1 => Shape { mix: call, terminator: Terminator::FallThrough },
-                SiteKind::Call => Shape { mix: call + plain(1), terminator: Terminator::Jump },
+                SiteKind::Call if pieces.len() == 1 => Shape {
+                    mix: call,
+                    terminator: Terminator::FallThrough,
+                },
+                SiteKind::Call => Shape {
+                    mix: call + plain(1),
+                    terminator: Terminator::Jump,
+                },
             };
             pieces.push(Piece {
                 role: PromotedBlock::DirectCall,
@@ -75,9 +106,17 @@ pub fn pieces(
         }
     }
     if site.kind == SiteKind::Call {
-        fallback = Shape { mix: fallback.mix + plain(1), terminator: Terminator::Jump };
+        fallback = Shape {
+            mix: fallback.mix + plain(1),
+            terminator: Terminator::Jump,
+        };
     }
     rest.completions = rest.executions;
-    pieces.push(Piece { role: PromotedBlock::Fallback, shape: fallback, counts: rest, target: None });
+    pieces.push(Piece {
+        role: PromotedBlock::Fallback,
+        shape: fallback,
+        counts: rest,
+        target: None,
+    });
     pieces
 }

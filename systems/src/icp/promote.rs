@@ -7,7 +7,8 @@ use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::RunSystemOnce;
 use dynoscope_schemas::{
-    Block, BlockCounts, Blocks, DynoStats, Edge, EdgeKind, Edges, Evidence, FunctionId, Mix, Shape, Steps, Terminator,
+    Block, BlockCounts, Blocks, DynoStats, Edge, EdgeKind, Edges, Evidence, FunctionId, Mix, Shape,
+    Steps, Terminator,
 };
 use rayon::prelude::*;
 
@@ -39,9 +40,17 @@ pub enum PromotedBlock {
 pub fn spawn_twins(world: &mut World) {
     for (original, twin) in world.run_system_once(build_twins).unwrap_or_default() {
         let sizes = [twin.blocks.len()];
-        let blocks = twin.blocks.into_iter().map(|(role, shape, counts)| (role, shape, counts, Disabled));
+        let blocks = twin
+            .blocks
+            .into_iter()
+            .map(|(role, shape, counts)| (role, shape, counts, Disabled));
         let members = parallel::spawn_families(world, &sizes, blocks).remove(0);
-        world.spawn((Promoted { original }, Blocks(members), Edges(twin.edges), Disabled));
+        world.spawn((
+            Promoted { original },
+            Blocks(members),
+            Edges(twin.edges),
+            Disabled,
+        ));
     }
 }
 
@@ -54,11 +63,16 @@ pub fn add_up(
 ) {
     plan.after = totals.0.clone();
     for (twin, stats) in &twins {
-        if let (Some(new), Some(old)) =
-            (stats.get(), originals.get(entities.get(twin.original)).ok().and_then(DynoStats::get))
-        {
-            plan.after =
-                plan.after.map(|counter, value| value.saturating_add(new[counter].saturating_sub(old[counter])));
+        if let (Some(new), Some(old)) = (
+            stats.get(),
+            originals
+                .get(entities.get(twin.original))
+                .ok()
+                .and_then(DynoStats::get),
+        ) {
+            plan.after = plan.after.map(|counter, value| {
+                value.saturating_add(new[counter].saturating_sub(old[counter]))
+            });
         }
     }
 }
@@ -72,18 +86,37 @@ fn build_twins(
     blocks: Query<(&Block, &Shape, &BlockCounts)>,
 ) -> Vec<(FunctionId, Twin)> {
     let mut by_function: BTreeMap<FunctionId, Vec<&PlannedSite>> = BTreeMap::new();
-    for planned in plan.sites.iter().filter(|planned| planned.decision.is_promoted()) {
-        by_function.entry(planned.site.function).or_default().push(planned);
+    for planned in plan
+        .sites
+        .iter()
+        .filter(|planned| planned.decision.is_promoted())
+    {
+        by_function
+            .entry(planned.site.function)
+            .or_default()
+            .push(planned);
     }
     let build = |(id, sites): (FunctionId, Vec<&PlannedSite>)| {
         let (code, members, edges, steps) = functions.get(entities.get(id)).ok()?;
-        let sites =
-            sites.into_iter().filter_map(|planned| Some((code.index_of(planned.site.address)?, planned))).collect();
-        let originals: Vec<_> = members.iter().filter_map(|entity| blocks.get(entity).ok()).collect();
+        let sites = sites
+            .into_iter()
+            .filter_map(|planned| Some((code.index_of(planned.site.address)?, planned)))
+            .collect();
+        let originals: Vec<_> = members
+            .iter()
+            .filter_map(|entity| blocks.get(entity).ok())
+            .collect();
         Some((
             id,
-            Builder { binary: &binary, options: &options, code, steps, sites, twin: Twin::default() }
-                .build(&originals, edges),
+            Builder {
+                binary: &binary,
+                options: &options,
+                code,
+                steps,
+                sites,
+                twin: Twin::default(),
+            }
+            .build(&originals, edges),
         ))
     };
     by_function.into_par_iter().filter_map(build).collect()
@@ -127,15 +160,25 @@ impl Builder<'_> {
         for (number, original) in originals.iter().enumerate() {
             let first = self.twin.blocks.len();
             let guards = self.add_block(number, *original);
-            spans.push((self.twin.blocks.len() > first).then(|| (first, self.twin.blocks.len() - 1, guards)));
+            spans.push(
+                (self.twin.blocks.len() > first)
+                    .then(|| (first, self.twin.blocks.len() - 1, guards)),
+            );
         }
         for edge in edges.iter() {
-            let (Some((_, last, guards)), Some((first, ..))) = (&spans[edge.from as usize], &spans[edge.to as usize])
+            let (Some((_, last, guards)), Some((first, ..))) =
+                (&spans[edge.from as usize], &spans[edge.to as usize])
             else {
                 continue;
             };
-            let (start, mut rest) = (originals[edge.to as usize].0.instructions().start, edge.executions);
-            for (guard, _) in guards.iter().filter(|(_, target)| *target == start && edge.kind != EdgeKind::Exception) {
+            let (start, mut rest) = (
+                originals[edge.to as usize].0.instructions().start,
+                edge.executions,
+            );
+            for (guard, _) in guards
+                .iter()
+                .filter(|(_, target)| *target == start && edge.kind != EdgeKind::Exception)
+            {
                 let taken = self.twin.blocks[*guard].2.taken;
                 self.twin.link(*guard, *first, EdgeKind::Taken, taken);
                 rest = (rest - taken).max(0);
@@ -147,29 +190,49 @@ impl Builder<'_> {
     }
 
     /// Copies one block, cut at its promoted sites and wherever its count changes.
-    fn add_block(&mut self, number: usize, (block, shape, counts): (&Block, &Shape, &BlockCounts)) -> Vec<TableGuard> {
+    fn add_block(
+        &mut self,
+        number: usize,
+        (block, shape, counts): (&Block, &Shape, &BlockCounts),
+    ) -> Vec<TableGuard> {
         let range = block.instructions();
-        if self.sites.range(range.clone()).next().is_none() && self.steps.of_block(number).is_empty() {
+        if self.sites.range(range.clone()).next().is_none()
+            && self.steps.of_block(number).is_empty()
+        {
             if number == 0 || counts.executions > 0 || counts.mispredicts > 0 {
                 self.twin.push(PromotedBlock::Kept, *shape, *counts);
             }
             return Vec::new();
         }
-        let count_at = |at: usize| self.steps.executions_at(number, counts, at.min(range.end - 1)).unwrap_or(0);
-        let (mut start, mut role, mut mispredicts) = (range.start, PromotedBlock::Kept, counts.mispredicts);
+        let count_at = |at: usize| {
+            self.steps
+                .executions_at(number, counts, at.min(range.end - 1))
+                .unwrap_or(0)
+        };
+        let (mut start, mut role, mut mispredicts) =
+            (range.start, PromotedBlock::Kept, counts.mispredicts);
         for at in range.clone() {
             let planned = self.sites.get(&at).copied();
             let is_step = at > start && count_at(at) != count_at(at - 1);
-            for is_site in
-                [false, true].into_iter().filter(|is_site| if *is_site { planned.is_some() } else { is_step })
+            for is_site in [false, true]
+                .into_iter()
+                .filter(|is_site| if *is_site { planned.is_some() } else { is_step })
             {
                 let mut mix = mix_of(self.binary, &self.code[start..at]);
                 if let Some(planned) = planned.filter(|_| is_site) {
                     mix = mix + planned.site.mix - planned.site.replaced(&planned.decision).0.mix;
                 }
-                let head = Shape { mix, terminator: Terminator::FallThrough };
-                let head = self.twin.push(role, head, BlockCounts::whole(count_at(start), counts.evidence));
-                self.twin.link(head, head + 1, EdgeKind::FallThrough, count_at(at));
+                let head = Shape {
+                    mix,
+                    terminator: Terminator::FallThrough,
+                };
+                let head = self.twin.push(
+                    role,
+                    head,
+                    BlockCounts::whole(count_at(start), counts.evidence),
+                );
+                self.twin
+                    .link(head, head + 1, EdgeKind::FallThrough, count_at(at));
                 (start, role) = (at, PromotedBlock::Kept);
             }
             let Some(planned) = planned else { continue };
@@ -178,15 +241,24 @@ impl Builder<'_> {
             if planned.site.kind != SiteKind::Call {
                 let fallback = self.twin.blocks.len() - 1;
                 let own = &mut self.twin.blocks[fallback].2;
-                (own.taken, own.mispredicts) =
-                    (counts.taken.min(own.executions), own.mispredicts.saturating_add(mispredicts));
+                (own.taken, own.mispredicts) = (
+                    counts.taken.min(own.executions),
+                    own.mispredicts.saturating_add(mispredicts),
+                );
                 return guards;
             }
             (start, role) = (at + 1, PromotedBlock::Merge);
         }
         let mut rest = *counts;
         (rest.executions, rest.mispredicts) = (count_at(start), mispredicts);
-        self.twin.push(role, Shape { mix: mix_of(self.binary, &self.code[start..range.end]), ..*shape }, rest);
+        self.twin.push(
+            role,
+            Shape {
+                mix: mix_of(self.binary, &self.code[start..range.end]),
+                ..*shape
+            },
+            rest,
+        );
         Vec::new()
     }
 
@@ -199,21 +271,37 @@ impl Builder<'_> {
                 plt_calls: self.binary.is_plt(callee).into(),
                 ..Mix::default()
             },
-            _ => Mix { instructions: 1, ..Mix::default() },
+            _ => Mix {
+                instructions: 1,
+                ..Mix::default()
+            },
         };
         let pieces = pieces(self.binary, site, decision, self.options, &direct_call);
         let (merge, mut guards) = (self.twin.blocks.len() + pieces.len(), Vec::new());
         for piece in pieces {
-            let (own, counts) = (self.twin.push(piece.role, piece.shape, piece.counts), piece.counts);
+            let (own, counts) = (
+                self.twin.push(piece.role, piece.shape, piece.counts),
+                piece.counts,
+            );
             if piece.role == PromotedBlock::Guard {
-                self.twin.link(own, own + 1, EdgeKind::FallThrough, counts.executions - counts.taken);
+                self.twin.link(
+                    own,
+                    own + 1,
+                    EdgeKind::FallThrough,
+                    counts.executions - counts.taken,
+                );
                 match piece.target {
-                    Some(target) => guards.extend(self.code.index_of(target).map(|target| (own, target))),
+                    Some(target) => {
+                        guards.extend(self.code.index_of(target).map(|target| (own, target)))
+                    }
                     None => self.twin.link(own, own + 2, EdgeKind::Taken, counts.taken),
                 }
             } else if site.kind == SiteKind::Call {
-                let kind =
-                    if piece.shape.terminator == Terminator::Jump { EdgeKind::Jump } else { EdgeKind::FallThrough };
+                let kind = if piece.shape.terminator == Terminator::Jump {
+                    EdgeKind::Jump
+                } else {
+                    EdgeKind::FallThrough
+                };
                 self.twin.link(own, merge, kind, counts.executions);
             }
         }

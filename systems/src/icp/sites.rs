@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Block, BlockCounts, Blocks, BranchRecord, EdgeKind, Edges, Flow, Function, FunctionKind};
+use dynoscope_schemas::{
+    Block, BlockCounts, Blocks, BranchRecord, EdgeKind, Edges, Flow, Function, FunctionKind,
+};
 use dynoscope_schemas::{RecordKind, Shape, Steps, Terminator};
 use rayon::prelude::*;
 
@@ -14,7 +16,15 @@ use crate::cfg::{Code, Structure, mix_of};
 use crate::count::{Attachment, Role};
 use crate::profile::records::Records;
 
-type Profiled<'a> = (&'a Function, &'a Code, &'a Structure, &'a Blocks, &'a Edges, &'a Steps, &'a Records);
+type Profiled<'a> = (
+    &'a Function,
+    &'a Code,
+    &'a Structure,
+    &'a Blocks,
+    &'a Edges,
+    &'a Steps,
+    &'a Records,
+);
 
 pub fn plan(
     binary: Res<Binary>,
@@ -26,12 +36,24 @@ pub fn plan(
     mut plan: ResMut<Plan>,
 ) {
     let sites_of = |function: &Function| {
-        let Ok((_, code, structure, members, edges, steps, own)) = functions.get(entities.get(function.id)) else {
+        let Ok((_, code, structure, members, edges, steps, own)) =
+            functions.get(entities.get(function.id))
+        else {
             return Vec::new();
         };
-        let own = own.leaving.iter().filter_map(|entity| records.get(*entity).ok());
-        let is_indirect = |at: u32| matches!(code[at as usize].flow(), Flow::IndirectCall | Flow::IndirectJump);
-        let transfers = own.clone().filter(|(_, it)| matches!(it.role, Role::Call | Role::TailCall | Role::Jump));
+        let own = own
+            .leaving
+            .iter()
+            .filter_map(|entity| records.get(*entity).ok());
+        let is_indirect = |at: u32| {
+            matches!(
+                code[at as usize].flow(),
+                Flow::IndirectCall | Flow::IndirectJump
+            )
+        };
+        let transfers = own
+            .clone()
+            .filter(|(_, it)| matches!(it.role, Role::Call | Role::TailCall | Role::Jump));
         let mut transfers: Vec<_> = transfers
             .filter_map(|(record, it)| Some((it.from?.instruction, record, it.role)))
             .filter(|it| is_indirect(it.0))
@@ -40,9 +62,14 @@ pub fn plan(
             return Vec::new();
         }
         transfers.sort_by_key(|(site, record, _)| (*site, record.to.here()));
-        let memory: Vec<&BranchRecord> =
-            own.map(|(record, _)| record).filter(|record| record.kind == RecordKind::Memory).collect();
-        let blocks: Vec<_> = members.iter().filter_map(|entity| blocks.get(entity).ok()).collect();
+        let memory: Vec<&BranchRecord> = own
+            .map(|(record, _)| record)
+            .filter(|record| record.kind == RecordKind::Memory)
+            .collect();
+        let blocks: Vec<_> = members
+            .iter()
+            .filter_map(|entity| blocks.get(entity).ok())
+            .collect();
         let finder = Finder {
             binary: &binary,
             options: &options,
@@ -54,16 +81,40 @@ pub fn plan(
             steps,
             memory: &memory,
         };
-        let sites = transfers.chunk_by(|a, b| a.0 == b.0).filter_map(|transfers| finder.site(transfers));
+        let sites = transfers
+            .chunk_by(|a, b| a.0 == b.0)
+            .filter_map(|transfers| finder.site(transfers));
         let layouts = Layout::of_parts(&binary, function, code, None, &[]);
-        sites.map(|site| (bolt::obstacle_of(&layouts, site.address, options.jump_tables_by_target), site)).collect()
+        sites
+            .map(|site| {
+                (
+                    bolt::obstacle_of(&layouts, site.address, options.jump_tables_by_target),
+                    site,
+                )
+            })
+            .collect()
     };
-    let (obstacles, sites): (Vec<_>, Vec<_>) = binary.functions().par_iter().flat_map_iter(sites_of).unzip();
+    let (obstacles, sites): (Vec<_>, Vec<_>) = binary
+        .functions()
+        .par_iter()
+        .flat_map_iter(sites_of)
+        .unzip();
     let decisions = decide(&binary, &sites, &options, false);
     let planned = sites.into_iter().zip(decisions).zip(obstacles);
-    plan.sites =
-        planned.map(|((site, decision), bolt_obstacle)| PlannedSite { site, decision, bolt_obstacle }).collect();
-    plan.sites.sort_by_cached_key(|it| (Reverse(it.decision.saved()), Reverse(it.site.total()), it.site.address));
+    plan.sites = planned
+        .map(|((site, decision), bolt_obstacle)| PlannedSite {
+            site,
+            decision,
+            bolt_obstacle,
+        })
+        .collect();
+    plan.sites.sort_by_cached_key(|it| {
+        (
+            Reverse(it.decision.saved()),
+            Reverse(it.site.total()),
+            it.site.address,
+        )
+    });
 }
 
 struct Finder<'a> {
@@ -82,12 +133,17 @@ impl Finder<'_> {
     /// `transfers` are the records of one instruction, by target.
     fn site(&self, transfers: &[(u32, &BranchRecord, Role)]) -> Option<Site> {
         let (binary, at) = (self.binary, transfers[0].0 as usize);
-        let (instruction, number) =
-            (&self.code[at], self.blocks.partition_point(|(block, ..)| block.instructions().end <= at));
+        let (instruction, number) = (
+            &self.code[at],
+            self.blocks
+                .partition_point(|(block, ..)| block.instructions().end <= at),
+        );
         let (block, shape, counts) = self.blocks[number];
         let kind = match instruction.flow() {
             // Only the loader decides where a GOT slot points.
-            _ if instruction.reference().is_some_and(|slot| binary.is_got(slot))
+            _ if instruction
+                .reference()
+                .is_some_and(|slot| binary.is_got(slot))
                 || self.is_loaded_from_got(block, at) =>
             {
                 return None;
@@ -96,14 +152,29 @@ impl Finder<'_> {
             _ if transfers.iter().any(|(.., role)| *role == Role::Jump) => SiteKind::JumpTable,
             _ => SiteKind::TailCall,
         };
-        let executions = self.steps.executions_at(number, counts, at).filter(|_| self.options.considers(kind))?;
-        let mut site = Site::new(instruction, self.function.id, kind, executions, mix_of(binary, &self.code[at..=at]));
+        let executions = self
+            .steps
+            .executions_at(number, counts, at)
+            .filter(|_| self.options.considers(kind))?;
+        let mut site = Site::new(
+            instruction,
+            self.function.id,
+            kind,
+            executions,
+            mix_of(binary, &self.code[at..=at]),
+        );
         let promotable = |(_, record, role): &(u32, &BranchRecord, Role)| {
-            record.to.here().filter(|_| kind != SiteKind::JumpTable || *role == Role::Jump)
+            record
+                .to
+                .here()
+                .filter(|_| kind != SiteKind::JumpTable || *role == Role::Jump)
         };
         for equals in transfers.chunk_by(|a, b| promotable(a) == promotable(b)) {
             let sum = |field: fn(&BranchRecord) -> i64| {
-                equals.iter().map(|(_, record, _)| field(record)).fold(0, i64::saturating_add)
+                equals
+                    .iter()
+                    .map(|(_, record, _)| field(record))
+                    .fold(0, i64::saturating_add)
             };
             site.targets.push(Target {
                 address: promotable(&equals[0]),
@@ -115,18 +186,29 @@ impl Finder<'_> {
         if kind != SiteKind::JumpTable {
             // BOLT breaks ties by name.
             site.targets.sort_by_cached_key(|target| {
-                target.address.and_then(|it| binary.function_at(it)).map(|it| binary.name(it.id))
+                target
+                    .address
+                    .and_then(|it| binary.function_at(it))
+                    .map(|it| binary.name(it.id))
             });
-            site.method = inspect::virtual_call(binary, &self.code[block.instructions().start..=at], self.memory);
+            site.method = inspect::virtual_call(
+                binary,
+                &self.code[block.instructions().start..=at],
+                self.memory,
+            );
             return Some(site);
         }
         site.is_unresolved = shape.terminator != Terminator::JumpTable;
-        if let ([table], false) = (self.structure.tables_of(at), self.options.jump_tables_by_target)
-            && let Some(address) = table.address
+        if let ([table], false) = (
+            self.structure.tables_of(at),
+            self.options.jump_tables_by_target,
+        ) && let Some(address) = table.address
         {
             for target in &mut site.targets {
-                let position =
-                    target.address.and_then(|address| self.code.index_of(address)).map(|position| position as u32);
+                let position = target
+                    .address
+                    .and_then(|address| self.code.index_of(address))
+                    .map(|position| position as u32);
                 target.indices = (0..)
                     .zip(&table.targets)
                     .filter(|(_, to)| position.is_some() && **to == position)
@@ -134,8 +216,12 @@ impl Finder<'_> {
                     .collect();
             }
             site.compares_index = true;
-            site.hot_indices =
-                inspect::table_accesses(self.memory, self.code[table.load].address(), address, table.entry_bytes);
+            site.hot_indices = inspect::table_accesses(
+                self.memory,
+                self.code[table.load].address(),
+                address,
+                table.entry_bytes,
+            );
         }
         let successors = |block: usize| {
             self.edges
@@ -146,7 +232,10 @@ impl Finder<'_> {
                 .collect()
         };
         site.are_flags_live = inspect::are_flags_live(binary, successors(number), |block| {
-            (&self.code[self.blocks[block].0.instructions()], successors(block))
+            (
+                &self.code[self.blocks[block].0.instructions()],
+                successors(block),
+            )
         });
         Some(site)
     }
@@ -155,24 +244,42 @@ impl Finder<'_> {
     fn is_loaded_from_got(&self, block: &Block, at: usize) -> bool {
         use crate::isa::{Operation, Place};
         let definition = |register, before: usize| {
-            let effects = (block.instructions().start..before).rev().map(|at| (at, self.binary.effect(&self.code[at])));
-            effects.into_iter().find(|(_, effect)| effect.writes(register)).map(|(at, effect)| (at, effect.operation))
+            let effects = (block.instructions().start..before)
+                .rev()
+                .map(|at| (at, self.binary.effect(&self.code[at])));
+            effects
+                .into_iter()
+                .find(|(_, effect)| effect.writes(register))
+                .map(|(at, effect)| (at, effect.operation))
         };
         let slot = || {
-            let Operation::Transfer(Place::Register(callee)) = self.binary.effect(&self.code[at]).operation else {
+            let Operation::Transfer(Place::Register(callee)) =
+                self.binary.effect(&self.code[at]).operation
+            else {
                 return None;
             };
-            let (load, Operation::Copy { from: Place::Memory(memory), .. }) = definition(callee, at)? else {
+            let (
+                load,
+                Operation::Copy {
+                    from: Place::Memory(memory),
+                    ..
+                },
+            ) = definition(callee, at)?
+            else {
                 return None;
             };
             let page = match memory.base.map(|base| definition(base, load)) {
                 None => 0,
-                Some(Some((_, Operation::Sum { terms, .. }))) if terms.base.or(terms.index).is_none() => {
+                Some(Some((_, Operation::Sum { terms, .. })))
+                    if terms.base.or(terms.index).is_none() =>
+                {
                     terms.displacement
                 }
                 Some(_) => return None,
             };
-            Some(dynoscope_schemas::Address(page.wrapping_add(memory.displacement) as u64))
+            Some(dynoscope_schemas::Address(
+                page.wrapping_add(memory.displacement) as u64,
+            ))
         };
         slot().is_some_and(|slot| self.binary.is_got(slot))
     }

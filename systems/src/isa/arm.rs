@@ -20,7 +20,9 @@ pub(super) struct Word(pub u32);
 
 impl Word {
     fn read(bytes: &[u8]) -> Option<Self> {
-        bytes.first_chunk().map(|bytes| Self(u32::from_le_bytes(*bytes)))
+        bytes
+            .first_chunk()
+            .map(|bytes| Self(u32::from_le_bytes(*bytes)))
     }
 
     /// Bits `high` down to `low`, as the Arm manual numbers them.
@@ -86,10 +88,14 @@ impl Word {
             0b01 if !self.bit(24) && !is_vector && self.bits(31, 30) == 3 => Traits::empty(),
             0b01 if !self.bit(24) => Traits::LOAD,
             // MOPS: set, or copy.
-            0b01 if !self.bit(21) && self.bits(11, 10) == 1 => [BOTH, Traits::STORE][usize::from(opc == 3)],
+            0b01 if !self.bit(21) && self.bits(11, 10) == 1 => {
+                [BOTH, Traits::STORE][usize::from(opc == 3)]
+            }
             0b01 if !self.bit(21) && !is_vector => load_if(opc != 0),
             // Memory tags, of which only `ldg` and `ldgm` load; then 128-bit atomics.
-            0b01 if self.bits(31, 30) == 3 && self.bit(21) => load_if(self.bit(22) && self.bits(11, 10) == 0),
+            0b01 if self.bits(31, 30) == 3 && self.bit(21) => {
+                load_if(self.bit(22) && self.bits(11, 10) == 0)
+            }
             0b01 if self.bit(21) => BOTH,
             // Atomics, among which sits `ldapr`; then loads with pointer authentication.
             0b11 if !self.bit(24) && self.bit(21) && self.bits(11, 10) == 0 => {
@@ -115,7 +121,9 @@ impl Word {
     }
 
     fn decode(self) -> Option<a64::Instruction> {
-        let decoded = InstDecoder::default().decode(&mut U8Reader::new(&self.0.to_le_bytes())).ok()?;
+        let decoded = InstDecoder::default()
+            .decode(&mut U8Reader::new(&self.0.to_le_bytes()))
+            .ok()?;
         (decoded.opcode != a64::Opcode::Invalid).then_some(decoded)
     }
 
@@ -123,7 +131,11 @@ impl Word {
     fn mnemonic(self) -> &'static str {
         static NAMES: LazyLock<Mutex<FxHashSet<&'static str>>> = LazyLock::new(Mutex::default);
         let Some(decoded) = self.decode() else {
-            return if self.bits(28, 25) == 0b0010 { "(sve)" } else { UNKNOWN_MNEMONIC };
+            return if self.bits(28, 25) == 0b0010 {
+                "(sve)"
+            } else {
+                UNKNOWN_MNEMONIC
+            };
         };
         let text = decoded.to_string();
         let name = text.split(' ').next().unwrap_or_default();
@@ -138,8 +150,16 @@ impl Word {
 
 impl Isa for Arm {
     fn sweep(&self, bytes: &[u8], address: Address, out: &mut Vec<Instruction>) {
-        let words = bytes.as_chunks().0.iter().map(|word| Word(u32::from_le_bytes(*word)));
-        out.extend(words.enumerate().map(|(index, word)| word.summarize(address + index as u64 * 4)));
+        let words = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| Word(u32::from_le_bytes(*word)));
+        out.extend(
+            words
+                .enumerate()
+                .map(|(index, word)| word.summarize(address + index as u64 * 4)),
+        );
     }
 
     fn decode(&self, bytes: &[u8], address: Address) -> Option<Instruction> {
@@ -151,21 +171,31 @@ impl Isa for Arm {
     }
 
     fn effect(&self, bytes: &[u8], address: Address) -> Effect {
-        Word::read(bytes).map(|word| arm_effect::of(word, address)).unwrap_or_default()
+        Word::read(bytes)
+            .map(|word| arm_effect::of(word, address))
+            .unwrap_or_default()
     }
 
     fn mnemonic(&self, bytes: &[u8], _: &Instruction) -> &'static str {
         thread_local!(static SEEN: RefCell<FxHashMap<u32, &'static str>> = RefCell::default());
-        let remembered =
-            |word: Word| SEEN.with_borrow_mut(|seen| *seen.entry(word.0).or_insert_with(|| word.mnemonic()));
+        let remembered = |word: Word| {
+            SEEN.with_borrow_mut(|seen| *seen.entry(word.0).or_insert_with(|| word.mnemonic()))
+        };
         Word::read(bytes).map_or(UNKNOWN_MNEMONIC, remembered)
     }
 
     fn text(&self, bytes: &[u8], address: Address) -> String {
-        let Some(word) = Word::read(bytes) else { return UNKNOWN_MNEMONIC.to_owned() };
-        let Some(decoded) = word.decode() else { return format!(".inst {:#010x}", word.0) };
+        let Some(word) = Word::read(bytes) else {
+            return UNKNOWN_MNEMONIC.to_owned();
+        };
+        let Some(decoded) = word.decode() else {
+            return format!(".inst {:#010x}", word.0);
+        };
         let text = decoded.to_string();
-        let absolute = decoded.operands.iter().find_map(|operand| label(&decoded, operand, address));
+        let absolute = decoded
+            .operands
+            .iter()
+            .find_map(|operand| label(&decoded, operand, address));
         match (text.rsplit_once('$'), absolute) {
             (Some((before, _)), Some(absolute)) => format!("{before}{absolute}"),
             _ => text,
@@ -174,7 +204,9 @@ impl Isa for Arm {
 
     fn operands(&self, bytes: &[u8], address: Address) -> Vec<Operand> {
         use a64::Operand as Arm;
-        let Some(decoded) = Word::read(bytes).and_then(Word::decode) else { return Vec::new() };
+        let Some(decoded) = Word::read(bytes).and_then(Word::decode) else {
+            return Vec::new();
+        };
         let memory = |base, index, scale, displacement: i32| Operand::Memory {
             base: Some(Arm::RegisterOrSP(SizeCode::X, base).to_string()),
             index,
@@ -182,22 +214,33 @@ impl Isa for Arm {
             displacement: displacement.into(),
         };
         let convert = |operand: &Arm| match *operand {
-            Arm::Register(..) | Arm::RegisterOrSP(..) | Arm::SIMDRegister(..) => Operand::Register(operand.to_string()),
-            Arm::RegShift(_, 0, size, number) => Operand::Register(Arm::Register(size, number).to_string()),
+            Arm::Register(..) | Arm::RegisterOrSP(..) | Arm::SIMDRegister(..) => {
+                Operand::Register(operand.to_string())
+            }
+            Arm::RegShift(_, 0, size, number) => {
+                Operand::Register(Arm::Register(size, number).to_string())
+            }
             Arm::Immediate(value) => Operand::Immediate(value.into()),
             Arm::Imm64(value) => Operand::Immediate(value as i64),
             Arm::Imm16(value) => Operand::Immediate(value.into()),
             Arm::ImmShift(value, shift) => Operand::Immediate(i64::from(value) << shift),
             Arm::RegPreIndex(base, offset, _) => memory(base, None, 1, offset),
             Arm::RegPostIndex(base, _) | Arm::RegPostIndexReg(base, _) => memory(base, None, 1, 0),
-            Arm::RegRegOffset(base, index, size, _, shift) => {
-                memory(base, Some(Arm::Register(size, index).to_string()), 1 << shift, 0)
-            }
-            _ => {
-                label(&decoded, operand, address).map_or_else(|| Operand::Other(operand.to_string()), Operand::Address)
-            }
+            Arm::RegRegOffset(base, index, size, _, shift) => memory(
+                base,
+                Some(Arm::Register(size, index).to_string()),
+                1 << shift,
+                0,
+            ),
+            _ => label(&decoded, operand, address)
+                .map_or_else(|| Operand::Other(operand.to_string()), Operand::Address),
         };
-        decoded.operands.iter().filter(|operand| **operand != Arm::Nothing).map(convert).collect()
+        decoded
+            .operands
+            .iter()
+            .filter(|operand| **operand != Arm::Nothing)
+            .map(convert)
+            .collect()
     }
 
     fn stack_registers(&self) -> [Register; 2] {
@@ -206,8 +249,14 @@ impl Isa for Arm {
 }
 
 fn label(decoded: &a64::Instruction, operand: &a64::Operand, address: Address) -> Option<Address> {
-    let a64::Operand::PCOffset(offset) = *operand else { return None };
-    let origin = if decoded.opcode == a64::Opcode::ADRP { Address(address.0 & !0xfff) } else { address };
+    let a64::Operand::PCOffset(offset) = *operand else {
+        return None;
+    };
+    let origin = if decoded.opcode == a64::Opcode::ADRP {
+        Address(address.0 & !0xfff)
+    } else {
+        address
+    };
     Some(origin + offset as u64)
 }
 
@@ -218,7 +267,8 @@ mod tests {
     /// Words from `llvm-mc -show-encoding`; accesses from the Arm manual.
     #[test]
     fn classifies_memory_access_also_where_the_decoder_gives_up() {
-        let (load, store, both, none) = ((true, false), (false, true), (true, true), (false, false));
+        let (load, store, both, none) =
+            ((true, false), (false, true), (true, true), (false, false));
         let cases = [
             ("ldr x0, [x1]", 0xf940_0020, load),
             ("stp x29, x30, [sp, #-16]!", 0xa9bf_7bfd, store),
@@ -245,7 +295,10 @@ mod tests {
     fn follows_branches_that_the_decoder_rejects() {
         // cbgt x0, x1, .-8
         let found = Word(0xf401_3fc0).summarize(Address(0x1000));
-        assert_eq!((found.flow(), found.target()), (Flow::Conditional, Some(Address(0xff8))));
+        assert_eq!(
+            (found.flow(), found.target()),
+            (Flow::Conditional, Some(Address(0xff8)))
+        );
     }
 
     #[test]

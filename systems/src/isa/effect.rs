@@ -94,21 +94,35 @@ impl Effect {
 }
 
 impl Width {
-    pub const FULL: Self = Self { bytes: 8, signed: false };
+    pub const FULL: Self = Self {
+        bytes: 8,
+        signed: false,
+    };
 }
 
 impl Memory {
     pub fn constant(value: u64) -> Self {
-        Self { displacement: value as i64, ..Self::default() }
+        Self {
+            displacement: value as i64,
+            ..Self::default()
+        }
     }
 
     pub fn at(base: Register, displacement: i64) -> Self {
-        Self { base: Some(base), displacement, ..Self::default() }
+        Self {
+            base: Some(base),
+            displacement,
+            ..Self::default()
+        }
     }
 }
 
 impl Operation {
     pub(super) fn sum(to: Register, terms: Memory) -> Self {
-        Self::Sum { to, terms, index_width: Width::FULL }
+        Self::Sum {
+            to,
+            terms,
+            index_width: Width::FULL,
+        }
     }
 }

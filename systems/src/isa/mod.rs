@@ -62,7 +62,11 @@ pub trait Isa: Sync {
 
 /// The decoder for an architecture.
 pub fn of(architecture: Architecture) -> &'static dyn Isa {
-    if architecture == Architecture::X86_64 { &x86::X86 } else { &arm::Arm }
+    if architecture == Architecture::X86_64 {
+        &x86::X86
+    } else {
+        &arm::Arm
+    }
 }
 
 const UNKNOWN_MNEMONIC: &str = "(unknown)";

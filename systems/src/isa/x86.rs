@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use dynoscope_schemas::{Address, Flow, Instruction, Traits};
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Formatter, InstructionInfoFactory, IntelFormatter};
+use iced_x86::{
+    Code, Decoder, DecoderOptions, FlowControl, Formatter, InstructionInfoFactory, IntelFormatter,
+};
 use iced_x86::{Mnemonic, OpAccess, OpKind};
 
 use super::{Effect, Isa, Operand, Register, UNKNOWN_MNEMONIC, x86_effect};
@@ -26,12 +28,20 @@ impl Isa for X86 {
                 filled += 1;
             }
             let first_byte = |decoded: &Decoded| bytes[(Address(decoded.ip()) - address) as usize];
-            out.extend(batch[..filled].iter().map(|decoded| summarize(decoded, first_byte(decoded), accesses)));
+            out.extend(
+                batch[..filled]
+                    .iter()
+                    .map(|decoded| summarize(decoded, first_byte(decoded), accesses)),
+            );
         }
     }
 
     fn decode(&self, bytes: &[u8], address: Address) -> Option<Instruction> {
-        Some(summarize(&decode(bytes, address), *bytes.first()?, &ACCESSES))
+        Some(summarize(
+            &decode(bytes, address),
+            *bytes.first()?,
+            &ACCESSES,
+        ))
     }
 
     fn is_return(&self, bytes: &[u8]) -> bool {
@@ -43,8 +53,13 @@ impl Isa for X86 {
     }
 
     fn mnemonic(&self, _: &[u8], instruction: &Instruction) -> &'static str {
-        static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| Mnemonic::values().map(lower_case).collect());
-        if instruction.has(Traits::UNDECODED) { UNKNOWN_MNEMONIC } else { &NAMES[usize::from(instruction.opcode())] }
+        static NAMES: LazyLock<Vec<String>> =
+            LazyLock::new(|| Mnemonic::values().map(lower_case).collect());
+        if instruction.has(Traits::UNDECODED) {
+            UNKNOWN_MNEMONIC
+        } else {
+            &NAMES[usize::from(instruction.opcode())]
+        }
     }
 
     fn text(&self, bytes: &[u8], address: Address) -> String {
@@ -57,7 +72,8 @@ impl Isa for X86 {
     fn operands(&self, bytes: &[u8], address: Address) -> Vec<Operand> {
         let decoded = decode(bytes, address);
         let name = |register: iced_x86::Register| {
-            (register != iced_x86::Register::None && !register.is_ip()).then(|| lower_case(register))
+            (register != iced_x86::Register::None && !register.is_ip())
+                .then(|| lower_case(register))
         };
         let operand = |position| match decoded.op_kind(position) {
             OpKind::Register => Operand::Register(lower_case(decoded.op_register(position))),
@@ -103,8 +119,13 @@ fn lower_case(name: impl std::fmt::Debug) -> String {
 
 #[inline(always)]
 fn summarize(decoded: &Decoded, first_byte: u8, accesses: &[AtomicU8]) -> Instruction {
-    let has_memory =
-        [decoded.op0_kind(), decoded.op1_kind(), decoded.op2_kind(), decoded.op3_kind()].contains(&OpKind::Memory);
+    let has_memory = [
+        decoded.op0_kind(),
+        decoded.op1_kind(),
+        decoded.op2_kind(),
+        decoded.op3_kind(),
+    ]
+    .contains(&OpKind::Memory);
     let slot = &accesses[decoded.code() as usize * 2 + usize::from(has_memory)];
     let mut known = slot.load(Ordering::Relaxed);
     if known == 0 {
@@ -112,20 +133,30 @@ fn summarize(decoded: &Decoded, first_byte: u8, accesses: &[AtomicU8]) -> Instru
         slot.store(known, Ordering::Relaxed);
     }
     let mut traits = Traits::from_bits_truncate(known);
-    let elision_hint = || decoded.has_lock_prefix() || matches!(decoded.mnemonic(), Mnemonic::Xchg | Mnemonic::Mov);
+    let elision_hint = || {
+        decoded.has_lock_prefix() || matches!(decoded.mnemonic(), Mnemonic::Xchg | Mnemonic::Mov)
+    };
     if first_byte == 0xf0 || (first_byte & 0xfe == 0xf2 && has_memory && elision_hint()) {
         traits |= Traits::LOCK_PREFIX;
     }
     let flow = flow_of(decoded);
     let mut named = decoded.near_branch_target();
     let is_fixed = decoded.is_ip_rel_memory_operand()
-        || (decoded.memory_base() == iced_x86::Register::None && decoded.memory_index() == iced_x86::Register::None);
+        || (decoded.memory_base() == iced_x86::Register::None
+            && decoded.memory_index() == iced_x86::Register::None);
     if has_memory && is_fixed && !decoded.has_segment_prefix() {
         named = decoded.memory_displacement64();
         traits |= Traits::REFERENCE;
     }
     let size = decoded.len().max(1) as u8;
-    Instruction::new(Address(decoded.ip()), size, flow, traits, decoded.mnemonic() as u16, Address(named))
+    Instruction::new(
+        Address(decoded.ip()),
+        size,
+        flow,
+        traits,
+        decoded.mnemonic() as u16,
+        Address(named),
+    )
 }
 
 #[inline]
@@ -148,8 +179,11 @@ fn flow_of(decoded: &Decoded) -> Flow {
 
 /// Asking iced for an instruction's accesses costs as much as decoding it, and the answer depends only on the
 /// opcode and on whether an operand is memory.
-static ACCESSES: LazyLock<Vec<AtomicU8>> =
-    LazyLock::new(|| (0..Code::values().len() * 2).map(|_| AtomicU8::new(0)).collect());
+static ACCESSES: LazyLock<Vec<AtomicU8>> = LazyLock::new(|| {
+    (0..Code::values().len() * 2)
+        .map(|_| AtomicU8::new(0))
+        .collect()
+});
 const CACHED: u8 = !Traits::all().bits();
 
 #[cold]
@@ -164,7 +198,10 @@ fn traits_of_opcode(decoded: &Decoded, has_memory: bool) -> Traits {
         };
     }
     let is_absolute_move = format!("{:?}", decoded.code()).contains("moffs");
-    traits.set(Traits::MEMORY_OPERAND, has_memory && !is_absolute_move && decoded.mnemonic() != Mnemonic::Xlatb);
+    traits.set(
+        Traits::MEMORY_OPERAND,
+        has_memory && !is_absolute_move && decoded.mnemonic() != Mnemonic::Xlatb,
+    );
     traits.set(Traits::NOP, decoded.mnemonic() == Mnemonic::Nop);
     traits.set(Traits::UNDECODED, decoded.is_invalid());
     traits
@@ -193,7 +230,12 @@ mod tests {
             let found = X86.decode(bytes, Address(0x1000)).unwrap();
             assert_eq!(usize::from(found.size()), bytes.len());
             assert_eq!(
-                (X86.mnemonic(bytes, &found), found.flow(), found.is_load(), found.is_store()),
+                (
+                    X86.mnemonic(bytes, &found),
+                    found.flow(),
+                    found.is_load(),
+                    found.is_store()
+                ),
                 (mnemonic, flow, load, store)
             );
         }

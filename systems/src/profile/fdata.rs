@@ -24,7 +24,10 @@ pub fn read(file: &Bytes, cores: usize, recording: &mut Recording) -> Result<()>
         match fields.word() {
             b"boltedcollection" => recording.source.is_bolted = true,
             b"no_lbr" => {
-                let events: Vec<_> = String::from_utf8_lossy(fields.0).split_whitespace().map(str::to_owned).collect();
+                let events: Vec<_> = String::from_utf8_lossy(fields.0)
+                    .split_whitespace()
+                    .map(str::to_owned)
+                    .collect();
                 recording.source.event = (!events.is_empty()).then(|| events.join(" "));
                 recording.source.kind = Some(ProfileKind::PlainSamples);
                 is_plain = true;
@@ -33,7 +36,9 @@ pub fn read(file: &Bytes, cores: usize, recording: &mut Recording) -> Result<()>
         }
         body = body[line.len()..].trim_ascii_start();
     }
-    text::parse_in_parallel(file, body, cores, recording, |fields, part| parse_line(fields, part, is_plain))?;
+    text::parse_in_parallel(file, body, cores, recording, |fields, part| {
+        parse_line(fields, part, is_plain)
+    })?;
     if is_plain {
         recording.set_basis(Basis::Samples);
     }
@@ -45,7 +50,12 @@ fn parse_line<'a>(mut fields: Fields<'a>, part: &mut Part<'a>, is_plain: bool) -
     let from = parse_location(&mut fields, part, is_memory, true)?;
     let mut target = |fields: &mut Fields<'a>| parse_location(fields, part, is_memory, false);
     let record = if is_memory {
-        Record::new(RecordKind::Memory, from, target(&mut fields)?, fields.count("a count")?)
+        Record::new(
+            RecordKind::Memory,
+            from,
+            target(&mut fields)?,
+            fields.count("a count")?,
+        )
     } else if is_plain {
         Record::at(RecordKind::Sample, from, fields.count("a count")?)
     } else {
@@ -62,15 +72,34 @@ fn parse_location<'a>(
     is_memory: bool,
     is_source: bool,
 ) -> Parsed<Location> {
-    let is_symbol = match (if fields.skip(b"1") { b"1" } else { fields.word() }, is_memory) {
+    let is_symbol = match (
+        if fields.skip(b"1") {
+            b"1"
+        } else {
+            fields.word()
+        },
+        is_memory,
+    ) {
         (b"0", false) | (b"3", true) => false,
         (b"1" | b"2", false) | (b"4" | b"5", true) => true,
         (found, false) => return Err(expected("a symbol kind (0, 1 or 2)", found)),
         (found, true) => return Err(expected("a memory symbol kind (3, 4 or 5)", found)),
     };
-    let (name, space) = match part.recent.filter(|(name, _)| is_symbol && fields.skip(name)) {
+    let (name, space) = match part
+        .recent
+        .filter(|(name, _)| is_symbol && fields.skip(name))
+    {
         Some(recent) => recent,
-        None => fields.name().map(|name| (name, if is_symbol { part.spaces.symbol(&unescape(name)) } else { 0 }))?,
+        None => fields.name().map(|name| {
+            (
+                name,
+                if is_symbol {
+                    part.spaces.symbol(&unescape(name))
+                } else {
+                    0
+                },
+            )
+        })?,
     };
     if is_symbol && is_source {
         part.recent = Some((name, space));
@@ -87,7 +116,16 @@ fn unescape(name: &[u8]) -> Cow<'_, [u8]> {
         return name.into();
     }
     let mut bytes = name.iter().copied();
-    std::iter::from_fn(|| bytes.next().and_then(|byte| if byte == b'\\' { bytes.next() } else { Some(byte) })).collect()
+    std::iter::from_fn(|| {
+        bytes.next().and_then(|byte| {
+            if byte == b'\\' {
+                bytes.next()
+            } else {
+                Some(byte)
+            }
+        })
+    })
+    .collect()
 }
 
 /// An offset in a symbol; with no symbol, an address in the binary or 0.
@@ -115,8 +153,12 @@ pub fn write<'a, T: Sync>(
     let mut header = Vec::new();
     // BOLT reads these two only in this order.
     if source.kind == Some(ProfileKind::PlainSamples) {
-        header
-            .extend(format!("no_lbr {}", source.event.as_deref().unwrap_or_default()).trim_end().bytes().chain(*b"\n"));
+        header.extend(
+            format!("no_lbr {}", source.event.as_deref().unwrap_or_default())
+                .trim_end()
+                .bytes()
+                .chain(*b"\n"),
+        );
     }
     if source.is_bolted {
         header.extend(b"boltedcollection\n");
@@ -124,7 +166,11 @@ pub fn write<'a, T: Sync>(
     let piece = |items: &&'a [T]| {
         let mut out = Vec::with_capacity(items.len() * 256);
         for line in items.iter().map(&line_of) {
-            let first_kind = if line.kind == RecordKind::Memory { b'3' } else { b'0' };
+            let first_kind = if line.kind == RecordKind::Memory {
+                b'3'
+            } else {
+                b'0'
+            };
             write_side(&mut out, &line.from, first_kind);
             if line.kind != RecordKind::Sample {
                 write_side(&mut out, &line.to, first_kind);
@@ -159,6 +205,8 @@ fn write_side(out: &mut Vec<u8>, side: &Side, first_kind: u8) {
     out.extend_from_slice(name);
     let places = (0..=side.offset.checked_ilog2().unwrap_or(0) / 4).rev();
     out.push(b' ');
-    out.extend(places.map(|place| b"0123456789abcdef"[(side.offset >> (4 * place) & 0xf) as usize]));
+    out.extend(
+        places.map(|place| b"0123456789abcdef"[(side.offset >> (4 * place) & 0xf) as usize]),
+    );
     out.push(b' ');
 }

@@ -24,7 +24,10 @@ pub fn gather(files: &[(usize, Input)], options: &ReadOptions) -> Result<(Profil
         // In the order of the files, so that an error does not depend on where a share ends.
         let mut ids = vec![0; share.sources.0.len()];
         for (own_id, source) in share.recordings {
-            sources.0.iter().try_for_each(|(_, earlier)| require_alike(earlier, &source))?;
+            sources
+                .0
+                .iter()
+                .try_for_each(|(_, earlier)| require_alike(earlier, &source))?;
             ids[own_id as usize] = sources.add(share.sources.0[own_id as usize].0, source);
         }
         share.failure.map_or(Ok(()), Err)?;
@@ -38,7 +41,15 @@ pub fn gather(files: &[(usize, Input)], options: &ReadOptions) -> Result<(Profil
         }
     }
     let (mut all, (groups, sources)) = (all.unwrap_or_default(), sources.0.into_iter().unzip());
-    Ok((Profile { sources, records: all.take_records(), spaces: all.spaces, diagnostics }, groups))
+    Ok((
+        Profile {
+            sources,
+            records: all.take_records(),
+            spaces: all.spaces,
+            diagnostics,
+        },
+        groups,
+    ))
 }
 
 /// Each with its group.
@@ -53,7 +64,10 @@ impl Sources {
         let id = self.0.iter().position(is_same).unwrap_or(self.0.len());
         match self.0.get_mut(id) {
             Some((_, known)) => {
-                (known.kind, known.event) = (known.kind.or(source.kind), known.event.take().or(source.event))
+                (known.kind, known.event) = (
+                    known.kind.or(source.kind),
+                    known.event.take().or(source.event),
+                )
             }
             None => self.0.push((group, source)),
         }
@@ -77,7 +91,11 @@ impl Share {
         let (mut share, mut buffer) = (Self::default(), Vec::new());
         share.summed.sums = adds_up.then(Sums::default);
         let read_file = |(group, file): &(usize, Input)| {
-            let scratch = Scratch { spaces: &mut share.summed.spaces, records: &mut buffer, cores };
+            let scratch = Scratch {
+                spaces: &mut share.summed.spaces,
+                records: &mut buffer,
+                cores,
+            };
             for recording in open::read(file, options, scratch)? {
                 let id = share.sources.add(*group, recording.source.clone());
                 share.recordings.push((id, recording.source));
@@ -105,10 +123,14 @@ impl Summed {
     fn add(&mut self, spaces: Spaces, records: &mut Vec<Record>, sources: &[u32]) {
         self.spaces.adopt(spaces, records);
         if sources != [0] {
-            records.iter_mut().for_each(|record| record.source = sources[record.source as usize]);
+            records
+                .iter_mut()
+                .for_each(|record| record.source = sources[record.source as usize]);
         }
         match &mut self.sums {
-            Some(sums) => records.drain(..).for_each(|record| sums.add(record.key(), record.count, record.mispredicts)),
+            Some(sums) => records
+                .drain(..)
+                .for_each(|record| sums.add(record.key(), record.count, record.mispredicts)),
             None if self.records.is_empty() => std::mem::swap(&mut self.records, records),
             None => self.records.append(records),
         }

@@ -38,11 +38,16 @@ impl Object {
     pub const PATH_PREFIX: &str = "path:";
 
     pub fn binary_id(&self) -> String {
-        self.id.clone().unwrap_or_else(|| format!("{}{}", Self::PATH_PREFIX, self.path))
+        self.id
+            .clone()
+            .unwrap_or_else(|| format!("{}{}", Self::PATH_PREFIX, self.path))
     }
 
     pub fn label(&self) -> &str {
-        self.id.as_deref().filter(|_| self.path.is_empty()).unwrap_or(&self.path)
+        self.id
+            .as_deref()
+            .filter(|_| self.path.is_empty())
+            .unwrap_or(&self.path)
     }
 }
 
@@ -54,10 +59,16 @@ pub struct Location {
 }
 
 impl Location {
-    pub const OUTSIDE: Self = Self { space: 0, offset: 0 };
+    pub const OUTSIDE: Self = Self {
+        space: 0,
+        offset: 0,
+    };
 
     pub const fn link(address: u64) -> Self {
-        Self { space: 1, offset: address }
+        Self {
+            space: 1,
+            offset: address,
+        }
     }
 
     fn from_option(address: Option<Address>) -> Self {
@@ -79,7 +90,10 @@ impl BlockSpot {
     }
 
     pub fn unpack(packed: u64) -> Self {
-        Self { block: (packed >> 32) as u32, offset: Some(packed as u32).filter(|offset| *offset != u32::MAX) }
+        Self {
+            block: (packed >> 32) as u32,
+            offset: Some(packed as u32).filter(|offset| *offset != u32::MAX),
+        }
     }
 }
 
@@ -93,7 +107,10 @@ pub struct Spaces {
 
 impl Default for Spaces {
     fn default() -> Self {
-        let mut spaces = Self { all: Vec::new(), ids: HashTable::new() };
+        let mut spaces = Self {
+            all: Vec::new(),
+            ids: HashTable::new(),
+        };
         spaces.intern(Space::Outside);
         spaces.intern(Space::Link);
         spaces
@@ -107,7 +124,8 @@ impl Spaces {
             _ => FxBuildHasher.hash_one(&space),
         };
         self.find(hash, |known| *known == space).unwrap_or_else(|| {
-            self.ids.insert_unique(hash, (hash, self.all.len() as u32), |(hash, _)| *hash);
+            self.ids
+                .insert_unique(hash, (hash, self.all.len() as u32), |(hash, _)| *hash);
             self.all.push(space);
             self.all.len() as u32 - 1
         })
@@ -116,12 +134,15 @@ impl Spaces {
     /// Copies the name only if it is new.
     pub fn symbol(&mut self, name: &[u8]) -> u32 {
         let is_equal = |known: &Space| matches!(known, Space::Symbol(known) if **known == *name);
-        self.find(FxBuildHasher.hash_one(name), is_equal).unwrap_or_else(|| self.intern(Space::Symbol(name.into())))
+        self.find(FxBuildHasher.hash_one(name), is_equal)
+            .unwrap_or_else(|| self.intern(Space::Symbol(name.into())))
     }
 
     #[inline]
     fn find(&self, hash: u64, is_equal: impl Fn(&Space) -> bool) -> Option<u32> {
-        self.ids.find(hash, |known| known.0 == hash && is_equal(self.get(known.1))).map(|(_, id)| *id)
+        self.ids
+            .find(hash, |known| known.0 == hash && is_equal(self.get(known.1)))
+            .map(|(_, id)| *id)
     }
 
     /// Takes in other spaces, and renumbers the records that refer to them.
@@ -130,13 +151,26 @@ impl Spaces {
             *self = other;
             return;
         }
-        let ids: Vec<u32> = other.all.into_iter().map(|space| self.intern(space)).collect();
-        let renumber = |location: Location| Location { space: ids[location.space as usize], ..location };
-        records.iter_mut().for_each(|record| record.relocate(renumber));
+        let ids: Vec<u32> = other
+            .all
+            .into_iter()
+            .map(|space| self.intern(space))
+            .collect();
+        let renumber = |location: Location| Location {
+            space: ids[location.space as usize],
+            ..location
+        };
+        records
+            .iter_mut()
+            .for_each(|record| record.relocate(renumber));
     }
 
     pub fn object(&mut self, path: &str, id: Option<String>, addresses: AddressSpace) -> u32 {
-        self.intern(Space::Object(Object { path: path.to_owned(), id, addresses }))
+        self.intern(Space::Object(Object {
+            path: path.to_owned(),
+            id,
+            addresses,
+        }))
     }
 
     pub fn all(&self) -> &[Space] {
@@ -148,7 +182,11 @@ impl Spaces {
     }
 
     pub fn as_object(&self, id: u32) -> Option<&Object> {
-        if let Space::Object(object) = self.get(id) { Some(object) } else { None }
+        if let Space::Object(object) = self.get(id) {
+            Some(object)
+        } else {
+            None
+        }
     }
 }
 
@@ -173,11 +211,23 @@ pub type Key = (Location, Location, RecordKind, Location, Basis, u32);
 impl Record {
     /// Its basis is set when the recording is finished.
     pub fn new(kind: RecordKind, from: Location, to: Location, count: i64) -> Self {
-        Self { kind, basis: Basis::Flow, source: 0, from, to, origin: from, count, mispredicts: 0 }
+        Self {
+            kind,
+            basis: Basis::Flow,
+            source: 0,
+            from,
+            to,
+            origin: from,
+            count,
+            mispredicts: 0,
+        }
     }
 
     pub fn branch(from: Location, to: Location, count: i64, mispredicts: i64) -> Self {
-        Self { mispredicts, ..Self::new(RecordKind::Branch, from, to, count) }
+        Self {
+            mispredicts,
+            ..Self::new(RecordKind::Branch, from, to, count)
+        }
     }
 
     pub fn at(kind: RecordKind, location: Location, count: i64) -> Self {
@@ -186,11 +236,29 @@ impl Record {
 
     #[inline]
     pub fn key(&self) -> Key {
-        (self.from, self.to, self.kind, self.origin, self.basis, self.source)
+        (
+            self.from,
+            self.to,
+            self.kind,
+            self.origin,
+            self.basis,
+            self.source,
+        )
     }
 
-    pub fn from_sum(((from, to, kind, origin, basis, source), count, mispredicts): (Key, i64, i64)) -> Self {
-        Self { kind, basis, source, from, to, origin, count, mispredicts }
+    pub fn from_sum(
+        ((from, to, kind, origin, basis, source), count, mispredicts): (Key, i64, i64),
+    ) -> Self {
+        Self {
+            kind,
+            basis,
+            source,
+            from,
+            to,
+            origin,
+            count,
+            mispredicts,
+        }
     }
 
     /// A branch belongs where either of its ends lies; any other record, where it starts.
@@ -200,7 +268,8 @@ impl Record {
     }
 
     pub fn relocate(&mut self, change: impl Fn(Location) -> Location) {
-        (self.from, self.to, self.origin) = (change(self.from), change(self.to), change(self.origin));
+        (self.from, self.to, self.origin) =
+            (change(self.from), change(self.to), change(self.origin));
     }
 }
 
@@ -241,9 +310,20 @@ pub struct Recording {
 
 impl Recording {
     /// A taken branch, call or return. `None` is an address outside the binary.
-    pub fn branch(&mut self, from: Option<Address>, to: Option<Address>, count: u64, mispredicts: u64) {
+    pub fn branch(
+        &mut self,
+        from: Option<Address>,
+        to: Option<Address>,
+        count: u64,
+        mispredicts: u64,
+    ) {
         let (from, to) = (Location::from_option(from), Location::from_option(to));
-        self.records.push(Record::branch(from, to, saturate(count), saturate(mispredicts)));
+        self.records.push(Record::branch(
+            from,
+            to,
+            saturate(count),
+            saturate(mispredicts),
+        ));
     }
 
     /// Every instruction from `first` to `last`, inclusive, ran in a row.
@@ -258,7 +338,11 @@ impl Recording {
 
     /// Samples hit an address. A recording holds samples or branches, not both.
     pub fn sample(&mut self, address: Address, count: u64) {
-        self.records.push(Record::at(RecordKind::Sample, Location::link(address.0), saturate(count)));
+        self.records.push(Record::at(
+            RecordKind::Sample,
+            Location::link(address.0),
+            saturate(count),
+        ));
     }
 
     /// Names the event that was sampled.
@@ -267,7 +351,9 @@ impl Recording {
     }
 
     pub(crate) fn set_basis(&mut self, basis: Basis) {
-        self.records.iter_mut().for_each(|record| record.basis = basis);
+        self.records
+            .iter_mut()
+            .for_each(|record| record.basis = basis);
     }
 
     /// Sets the basis from the kinds of record present.
@@ -276,27 +362,38 @@ impl Recording {
         let basis = if has(RecordKind::Instruction) {
             Basis::Instructions
         } else if has(RecordKind::Run) {
-            if self.source.kind == Some(ProfileKind::BranchSamples) { Basis::Stacks } else { Basis::Runs }
+            if self.source.kind == Some(ProfileKind::BranchSamples) {
+                Basis::Stacks
+            } else {
+                Basis::Runs
+            }
         } else if has(RecordKind::Sample) && !has(RecordKind::Branch) {
             self.source.kind = Some(ProfileKind::PlainSamples);
             Basis::Samples
         } else {
             Basis::Flow
         };
-        let is_spare = |record: &mut Record| record.kind == RecordKind::Sample && basis != Basis::Samples;
+        let is_spare =
+            |record: &mut Record| record.kind == RecordKind::Sample && basis != Basis::Samples;
         let spare: Vec<Record> = self.records.extract_if(.., is_spare).collect();
         if !spare.is_empty() {
-            let message =
-                format!("{}: holds both branches and plain samples; the samples are not used", self.source.path);
-            self.diagnostics
-                .push(Diagnostic::warning("unused_samples", message).about(spare.len(), Some(weight(&spare))));
+            let message = format!(
+                "{}: holds both branches and plain samples; the samples are not used",
+                self.source.path
+            );
+            self.diagnostics.push(
+                Diagnostic::warning("unused_samples", message)
+                    .about(spare.len(), Some(weight(&spare))),
+            );
         }
         self.set_basis(basis);
     }
 }
 
 pub fn weight<'a>(records: impl IntoIterator<Item = &'a Record>) -> i64 {
-    records.into_iter().fold(0, |total, record| total.saturating_add(record.count))
+    records
+        .into_iter()
+        .fold(0, |total, record| total.saturating_add(record.count))
 }
 
 pub fn saturate(count: u64) -> i64 {

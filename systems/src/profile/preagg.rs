@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use bevy_ecs::world::World;
-use dynoscope_schemas::{AddressSpace, Basis, BranchRecord, Endpoint, RecordKind, RecordStatus, RunEntry};
+use dynoscope_schemas::{
+    AddressSpace, Basis, BranchRecord, Endpoint, RecordKind, RecordStatus, RunEntry,
+};
 
 use super::model::{Location, Record, Space, Spaces};
 use super::text::{self, Fields, Parsed, Part, expected};
@@ -17,21 +19,35 @@ const OUTSIDE: &str = "X:7fffffffffff";
 const NO_RUN: u64 = u64::MAX;
 
 pub fn recognizes(text: &[u8]) -> bool {
-    matches!(text, [b'B' | b'F' | b'f' | b'r' | b'T' | b'R' | b'S' | b'E', b' ' | b'\t', ..])
+    matches!(
+        text,
+        [
+            b'B' | b'F' | b'f' | b'r' | b'T' | b'R' | b'S' | b'E',
+            b' ' | b'\t',
+            ..
+        ]
+    )
 }
 
 pub fn read(file: &Bytes, cores: usize, recording: &mut Recording) -> Result<()> {
-    let mut events = text::parse_in_parallel(file, text::trim_start(file), cores, recording, parse_line)?;
+    let mut events =
+        text::parse_in_parallel(file, text::trim_start(file), cores, recording, parse_line)?;
     events.dedup();
     if let [first, second, ..] = events[..] {
-        let cause = format!("it names two events, {} and {}", text::quote(first), text::quote(second));
+        let cause = format!(
+            "it names two events, {} and {}",
+            text::quote(first),
+            text::quote(second)
+        );
         return Err(Error::in_file(
             &recording.source.path,
             cause,
             "unlike events cannot be added up, so split the file",
         ));
     }
-    recording.source.event = events.first().map(|event| String::from_utf8_lossy(event).into_owned());
+    recording.source.event = events
+        .first()
+        .map(|event| String::from_utf8_lossy(event).into_owned());
     recording.derive_basis();
     Ok(())
 }
@@ -43,49 +59,113 @@ fn parse_line<'a>(mut fields: Fields<'a>, part: &mut Part<'a>) -> Parsed<()> {
     }
     let mut address = |fields: &mut Fields<'a>| {
         let word = fields.word();
-        let (id, digits) = memchr::memchr(b':', word).map_or((None, word), |at| (Some(&word[..at]), &word[at + 1..]));
-        let value = if digits == b"-1" { Some(NO_RUN) } else { text::parse_hex(digits) };
+        let (id, digits) = memchr::memchr(b':', word)
+            .map_or((None, word), |at| (Some(&word[..at]), &word[at + 1..]));
+        let value = if digits == b"-1" {
+            Some(NO_RUN)
+        } else {
+            text::parse_hex(digits)
+        };
         let value = value.ok_or_else(|| expected("a hexadecimal address", word))?;
         Ok(match id {
             Some(b"X" | b"x") => Location::OUTSIDE,
             _ if value == NO_RUN || value == 0 => Location::OUTSIDE,
-            Some(id) if !id.is_empty() => Location { space: object_with_id(id, part), offset: value },
+            Some(id) if !id.is_empty() => Location {
+                space: object_with_id(id, part),
+                offset: value,
+            },
             _ => Location::link(value),
         })
     };
-    let run = |origin, first, last, count| Record { origin, ..Record::new(RecordKind::Run, first, last, count) };
+    let run = |origin, first, last, count| Record {
+        origin,
+        ..Record::new(RecordKind::Run, first, last, count)
+    };
     let records = match letter {
         b"B" => {
-            let (from, to, count) = (address(&mut fields)?, address(&mut fields)?, fields.count("a count")?);
-            [Some(Record::branch(from, to, count, fields.count("a mispredict count")?)), None]
+            let (from, to, count) = (
+                address(&mut fields)?,
+                address(&mut fields)?,
+                fields.count("a count")?,
+            );
+            [
+                Some(Record::branch(
+                    from,
+                    to,
+                    count,
+                    fields.count("a mispredict count")?,
+                )),
+                None,
+            ]
         }
         b"F" | b"f" | b"r" => {
             let (first, last) = (address(&mut fields)?, address(&mut fields)?);
-            let origin = if letter == b"F" { first } else { Location::OUTSIDE };
-            [Some(run(origin, first, last, fields.count("a count")?)), None]
+            let origin = if letter == b"F" {
+                first
+            } else {
+                Location::OUTSIDE
+            };
+            [
+                Some(run(origin, first, last, fields.count("a count")?)),
+                None,
+            ]
         }
         b"T" | b"R" => {
-            let (from, to, last) = (address(&mut fields)?, address(&mut fields)?, address(&mut fields)?);
+            let (from, to, last) = (
+                address(&mut fields)?,
+                address(&mut fields)?,
+                address(&mut fields)?,
+            );
             let count = fields.count("a count")?;
-            let mispredicts = if fields.0.is_empty() { 0 } else { fields.count("a mispredict count")? };
+            let mispredicts = if fields.0.is_empty() {
+                0
+            } else {
+                fields.count("a mispredict count")?
+            };
             let has_run = last != Location::OUTSIDE;
-            [Some(Record::branch(from, to, count, mispredicts)), has_run.then(|| run(from, to, last, count))]
+            [
+                Some(Record::branch(from, to, count, mispredicts)),
+                has_run.then(|| run(from, to, last, count)),
+            ]
         }
-        b"S" => [Some(Record::at(RecordKind::Sample, address(&mut fields)?, fields.count("a count")?)), None],
+        b"S" => [
+            Some(Record::at(
+                RecordKind::Sample,
+                address(&mut fields)?,
+                fields.count("a count")?,
+            )),
+            None,
+        ],
         _ => return Err(expected("a record type (B, F, f, r, T, R, S or E)", letter)),
     };
-    fields.finish().map(|()| part.records.extend(records.into_iter().flatten()))
+    fields
+        .finish()
+        .map(|()| part.records.extend(records.into_iter().flatten()))
 }
 
 fn object_with_id<'a>(id: &'a [u8], part: &mut Part<'a>) -> u32 {
-    let intern = || (id, part.spaces.object("", Some(String::from_utf8_lossy(id).to_lowercase()), AddressSpace::Link));
-    let found = part.recent.filter(|(recent, _)| *recent == id).unwrap_or_else(intern);
+    let intern = || {
+        (
+            id,
+            part.spaces.object(
+                "",
+                Some(String::from_utf8_lossy(id).to_lowercase()),
+                AddressSpace::Link,
+            ),
+        )
+    };
+    let found = part
+        .recent
+        .filter(|(recent, _)| *recent == id)
+        .unwrap_or_else(intern);
     part.recent.insert(found).1
 }
 
 /// The text of records whose locations are link-time addresses.
 pub(super) fn write(event: Option<&str>, spaces: &Spaces, records: &[Record]) -> String {
-    let mut out = event.map(|event| format!("E {}\n", event.replace(' ', "_"))).unwrap_or_default();
+    let mut out = event
+        .map(|event| format!("E {}\n", event.replace(' ', "_")))
+        .unwrap_or_default();
     let show = |location: Location| match spaces.get(location.space) {
         Space::Link => format!("{:x}", location.offset),
         Space::Object(object) => format!("{}:{:x}", object.label(), location.offset),
@@ -93,7 +173,11 @@ pub(super) fn write(event: Option<&str>, spaces: &Spaces, records: &[Record]) ->
     };
     for record in records {
         let (from, to, count) = (show(record.from), show(record.to), record.count);
-        let run_letter = if record.origin.space == record.from.space { 'F' } else { 'f' };
+        let run_letter = if record.origin.space == record.from.space {
+            'F'
+        } else {
+            'f'
+        };
         // Writing to a string cannot fail.
         let _ = match record.kind {
             RecordKind::Branch => writeln!(out, "B {from} {to} {count} {}", record.mispredicts),
@@ -107,22 +191,43 @@ pub(super) fn write(event: Option<&str>, spaces: &Spaces, records: &[Record]) ->
 
 /// The attached records of a finished run as pre-aggregated text. A profile without runs gets them from its counts.
 pub fn convert(world: &mut World, event: Option<&str>) -> Contents<'static> {
-    let locate = |end: Endpoint| end.here().map_or(Location::OUTSIDE, |address| Location::link(address.0));
+    let locate = |end: Endpoint| {
+        end.here()
+            .map_or(Location::OUTSIDE, |address| Location::link(address.0))
+    };
     let mut query = world.query::<(&BranchRecord, &RecordStatus, &crate::count::Attachment)>();
-    let lacks_runs = query.iter(world).any(|(record, ..)| matches!(record.basis, Basis::Flow | Basis::Instructions));
+    let lacks_runs = query
+        .iter(world)
+        .any(|(record, ..)| matches!(record.basis, Basis::Flow | Basis::Instructions));
     let mut records = Vec::new();
     for (record, status, attachment) in query.iter(world) {
-        let is_replaced = attachment.is_fall_through() || (lacks_runs && record.kind == RecordKind::Run);
+        let is_replaced =
+            attachment.is_fall_through() || (lacks_runs && record.kind == RecordKind::Run);
         if *status == RecordStatus::Attached && !is_replaced {
-            let plain = Record::new(record.kind, locate(record.from), locate(record.to), record.count);
-            let origin = if record.entry == RunEntry::Inside { plain.from } else { Location::OUTSIDE };
-            records.push(Record { origin, mispredicts: record.mispredicts, ..plain });
+            let plain = Record::new(
+                record.kind,
+                locate(record.from),
+                locate(record.to),
+                record.count,
+            );
+            let origin = if record.entry == RunEntry::Inside {
+                plain.from
+            } else {
+                Location::OUTSIDE
+            };
+            records.push(Record {
+                origin,
+                mispredicts: record.mispredicts,
+                ..plain
+            });
         }
     }
     if lacks_runs {
         let link = |address: dynoscope_schemas::Address| Location::link(address.0);
         let runs = runs_from_counts(world).into_iter();
-        records.extend(runs.map(|(first, last, count)| Record::new(RecordKind::Run, link(first), link(last), count)));
+        records.extend(runs.map(|(first, last, count)| {
+            Record::new(RecordKind::Run, link(first), link(last), count)
+        }));
     }
     super::sum(&mut records);
     verbatim(write(event, &Spaces::default(), &records))

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, BranchRecord, Endpoint, FunctionId, RecordKind, RecordStatus, RunEntry};
+use dynoscope_schemas::{
+    Address, BranchRecord, Endpoint, FunctionId, RecordKind, RecordStatus, RunEntry,
+};
 use rayon::prelude::*;
 
 use super::Bound;
@@ -14,7 +16,9 @@ use crate::count::Attachment;
 use crate::{Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.require(binary::plugin).add_systems(Stage::Load, spawn_records.after(binary::spawn_functions));
+    engine
+        .require(binary::plugin)
+        .add_systems(Stage::Load, spawn_records.after(binary::spawn_functions));
 }
 
 /// The run's profile, and which of its binaries this world is of.
@@ -59,30 +63,49 @@ fn spawn_records(world: &mut World) {
     if let Some(bound) = Arc::get_mut(&mut world.resource_mut::<Inputs>().bound) {
         bound.profile.records = Vec::new();
     }
-    let bundles = records.iter().map(|(record, _)| (*record, RecordStatus::Attached, Attachment::default()));
-    let (all, by_function): (Vec<Entity>, _) =
-        rayon::join(|| world.spawn_batch(bundles).collect(), || positions_by_function(&binary, &records));
+    let bundles = records
+        .iter()
+        .map(|(record, _)| (*record, RecordStatus::Attached, Attachment::default()));
+    let (all, by_function): (Vec<Entity>, _) = rayon::join(
+        || world.spawn_batch(bundles).collect(),
+        || positions_by_function(&binary, &records),
+    );
     let entities = world.resource::<FunctionEntities>();
     let with_entities = |(id, positions): (usize, [Vec<u32>; 2])| {
-        let [leaving, arriving] = positions.map(|own| own.iter().map(|at| all[*at as usize]).collect::<Vec<_>>());
-        (!leaving.is_empty() || !arriving.is_empty())
-            .then(|| (entities.get(FunctionId(id as u32)), Records { leaving, arriving }))
+        let [leaving, arriving] =
+            positions.map(|own| own.iter().map(|at| all[*at as usize]).collect::<Vec<_>>());
+        (!leaving.is_empty() || !arriving.is_empty()).then(|| {
+            (
+                entities.get(FunctionId(id as u32)),
+                Records { leaving, arriving },
+            )
+        })
     };
-    let batch: Vec<_> = by_function.into_par_iter().enumerate().filter_map(with_entities).collect();
+    let batch: Vec<_> = by_function
+        .into_par_iter()
+        .enumerate()
+        .filter_map(with_entities)
+        .collect();
     world.insert_batch(batch);
     world.insert_resource(RecordEntities { all, contributions });
 }
 
 /// For each function, the records that leave it and those that arrive.
 fn positions_by_function(binary: &Binary, records: &[Resolved]) -> Vec<[Vec<u32>; 2]> {
-    let owner = |end: Endpoint| binary.function_before(end.here()?).map(|function| function.owner);
+    let owner = |end: Endpoint| {
+        binary
+            .function_before(end.here()?)
+            .map(|function| function.owner)
+    };
     let mut by_function = vec![[Vec::new(), Vec::new()]; binary.functions().len()];
     for ((record, _), position) in records.iter().zip(0..) {
         let (from, to) = (owner(record.from), owner(record.to));
         if let Some(from) = from {
             by_function[from.index()][0].push(position);
         }
-        if let Some(to) = to.filter(|_| to != from && matches!(record.kind, RecordKind::Branch | RecordKind::Run)) {
+        if let Some(to) =
+            to.filter(|_| to != from && matches!(record.kind, RecordKind::Branch | RecordKind::Run))
+        {
             by_function[to.index()][1].push(position);
         }
     }
@@ -104,45 +127,77 @@ enum Resolver {
 }
 
 /// The records that touch this binary, in the order of their source addresses, with those from elsewhere last.
-fn resolve(binary: &Binary, Inputs { bound, binary: this }: &Inputs) -> Vec<Resolved> {
+fn resolve(
+    binary: &Binary,
+    Inputs {
+        bound,
+        binary: this,
+    }: &Inputs,
+) -> Vec<Resolved> {
     let profile = &bound.profile;
     let named = names::resolve_all(binary, profile);
-    let resolver = |((space, id), range): ((&Space, u32), Option<std::ops::Range<Address>>)| match (space, range) {
+    let resolver = |((space, id), range): ((&Space, u32), Option<std::ops::Range<Address>>)| match (
+        space, range,
+    ) {
         (Space::Outside, _) => Resolver::Outside,
         _ if bound.owner(id) != Some(*this) => Resolver::Other,
         (Space::Link | Space::Object(_), _) => Resolver::Link,
         (Space::Symbol(_), Some(range)) => Resolver::Symbol(range),
         (Space::Blocks { count, .. }, Some(range)) => {
-            bolt::numbered_blocks(binary, range.start, *count).map_or(Resolver::Unknown, Resolver::Blocks)
+            bolt::numbered_blocks(binary, range.start, *count)
+                .map_or(Resolver::Unknown, Resolver::Blocks)
         }
         _ => Resolver::Unknown,
     };
     let spaces = profile.spaces.all();
-    let resolvers: Vec<Resolver> = spaces.par_iter().zip(0..spaces.len() as u32).zip(named).map(resolver).collect();
+    let resolvers: Vec<Resolver> = spaces
+        .par_iter()
+        .zip(0..spaces.len() as u32)
+        .zip(named)
+        .map(resolver)
+        .collect();
     let endpoint = |Location { space, offset }: Location| match &resolvers[space as usize] {
         Resolver::Outside => Endpoint::Outside,
         Resolver::Other => Endpoint::other(space, offset),
         Resolver::Link => Endpoint::Here(Address(offset)),
-        Resolver::Symbol(range) if offset < range.end - range.start => Endpoint::Here(range.start + offset),
+        Resolver::Symbol(range) if offset < range.end - range.start => {
+            Endpoint::Here(range.start + offset)
+        }
         Resolver::Blocks(blocks) => {
             let spot = BlockSpot::unpack(offset);
-            let address =
-                |(first, last): &(Address, Address)| spot.offset.map_or(*last, |offset| *first + offset.into());
-            blocks.get(spot.block as usize).map(address).map_or(Endpoint::unresolved(space), Endpoint::Here)
+            let address = |(first, last): &(Address, Address)| {
+                spot.offset.map_or(*last, |offset| *first + offset.into())
+            };
+            blocks
+                .get(spot.block as usize)
+                .map(address)
+                .map_or(Endpoint::unresolved(space), Endpoint::Here)
         }
         Resolver::Symbol(_) | Resolver::Unknown => Endpoint::unresolved(space),
     };
     let place = |(position, record): (usize, &Record)| {
         let is_ours = |location: Location| bound.owner(location.space) == Some(*this);
-        record.belongs(is_ours).then(|| (rank(endpoint(record.from)), position))
+        record
+            .belongs(is_ours)
+            .then(|| (rank(endpoint(record.from)), position))
     };
     // Sorting keys moves a quarter of the bytes that sorting records would.
-    let mut order: Vec<(u64, usize)> = profile.records.par_iter().enumerate().filter_map(place).collect();
+    let mut order: Vec<(u64, usize)> = profile
+        .records
+        .par_iter()
+        .enumerate()
+        .filter_map(place)
+        .collect();
     order.par_sort_unstable_by_key(|(rank, _)| *rank);
     let convert = |(_, position): (u64, usize)| {
         let record = &profile.records[position];
-        let mut resolved =
-            BranchRecord::new(record.kind, record.basis, endpoint(record.from), endpoint(record.to), record.count);
+        let mut resolved = BranchRecord::new(
+            record.kind,
+            record.basis,
+            endpoint(record.from),
+            endpoint(record.to),
+            record.count,
+        );
         resolved.mispredicts = record.mispredicts;
         if record.origin != record.from {
             resolved.entry = run_entry(binary, endpoint(record.origin), resolved.from);
@@ -159,7 +214,9 @@ fn rank(end: Endpoint) -> u64 {
 fn run_entry(binary: &Binary, origin: Endpoint, start: Endpoint) -> RunEntry {
     let function = start.here().and_then(|start| binary.function_before(start));
     match origin.here() {
-        Some(origin) if function.is_some_and(|function| function.contains(origin)) => RunEntry::Inside,
+        Some(origin) if function.is_some_and(|function| function.contains(origin)) => {
+            RunEntry::Inside
+        }
         // Nothing returns to a function's first instruction, so the origin's page need not be read.
         _ if function.map(|function| function.address) == start.here() => RunEntry::Outside,
         Some(origin) if binary.is_return(origin) => RunEntry::Return,
@@ -175,14 +232,21 @@ fn sum(mut records: Vec<Resolved>) -> (Vec<Resolved>, Vec<Contribution>) {
     let (mut contributions, mut distinct) = (Vec::with_capacity(records.len()), 0_usize);
     for position in 0..records.len() {
         let next @ (record, source) = records[position];
-        match records[..distinct].last_mut().filter(|last| key(last) == key(&next)) {
+        match records[..distinct]
+            .last_mut()
+            .filter(|last| key(last) == key(&next))
+        {
             Some((last, _)) => {
                 last.count = last.count.saturating_add(record.count);
                 last.mispredicts = last.mispredicts.saturating_add(record.mispredicts);
             }
             None => (records[distinct], distinct) = (next, distinct + 1),
         }
-        contributions.push(Contribution { source, record: distinct as u32 - 1, count: record.count });
+        contributions.push(Contribution {
+            source,
+            record: distinct as u32 - 1,
+            count: record.count,
+        });
     }
     records.truncate(distinct);
     (records, contributions)

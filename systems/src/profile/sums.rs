@@ -24,7 +24,11 @@ struct Entry<K> {
 
 impl<K> Default for Sums<K> {
     fn default() -> Self {
-        Self { entries: Vec::new(), positions: HashTable::new(), latest: 0 }
+        Self {
+            entries: Vec::new(),
+            positions: HashTable::new(),
+            latest: 0,
+        }
     }
 }
 
@@ -35,9 +39,19 @@ impl<K: Copy + Eq + Hash> Sums<K> {
 
     #[inline]
     pub fn add(&mut self, key: K, count: i64, mispredicts: i64) {
-        let guess = self.entries.get(self.latest).map_or(0, |latest| latest.successor as usize);
-        self.latest =
-            if self.entries.get(guess).is_some_and(|entry| entry.key == key) { guess } else { self.find(key) };
+        let guess = self
+            .entries
+            .get(self.latest)
+            .map_or(0, |latest| latest.successor as usize);
+        self.latest = if self
+            .entries
+            .get(guess)
+            .is_some_and(|entry| entry.key == key)
+        {
+            guess
+        } else {
+            self.find(key)
+        };
         let entry = &mut self.entries[self.latest];
         entry.count = entry.count.saturating_add(count);
         entry.mispredicts = entry.mispredicts.saturating_add(mispredicts);
@@ -45,7 +59,9 @@ impl<K: Copy + Eq + Hash> Sums<K> {
 
     /// Each key with its count and mispredictions, in the order in which they first came.
     pub fn into_sums(self) -> impl Iterator<Item = (K, i64, i64)> {
-        self.entries.into_iter().map(|entry| (entry.key, entry.count, entry.mispredicts))
+        self.entries
+            .into_iter()
+            .map(|entry| (entry.key, entry.count, entry.mispredicts))
     }
 
     fn find(&mut self, key: K) -> usize {
@@ -53,10 +69,17 @@ impl<K: Copy + Eq + Hash> Sums<K> {
         // The table reads a hash at both ends.
         let widen = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
         let is_equal = |known: &(u32, u32)| known.0 == hash && entries[known.1 as usize].key == key;
-        let slot = self.positions.entry(widen(hash), is_equal, |known| widen(known.0));
+        let slot = self
+            .positions
+            .entry(widen(hash), is_equal, |known| widen(known.0));
         let position = slot.or_insert((hash, entries.len() as u32)).get().1;
         if position as usize == entries.len() {
-            entries.push(Entry { key, count: 0, mispredicts: 0, successor: position });
+            entries.push(Entry {
+                key,
+                count: 0,
+                mispredicts: 0,
+                successor: position,
+            });
         }
         entries[self.latest].successor = position;
         position as usize
@@ -73,12 +96,22 @@ mod tests {
     fn agrees_with_a_plain_map_whether_or_not_the_order_repeats() {
         let (mut sums, mut plain) = (Sums::default(), BTreeMap::<i64, (i64, i64)>::new());
         for step in 0..20_000_i64 {
-            let key = if step % 1000 < 700 { step % 50 } else { step * step % 997 };
+            let key = if step % 1000 < 700 {
+                step % 50
+            } else {
+                step * step % 997
+            };
             sums.add(key, step, 1);
             let total = plain.entry(key).or_default();
             *total = (total.0 + step, total.1 + 1);
         }
         assert_eq!(sums.len(), plain.len());
-        assert_eq!(BTreeMap::from_iter(sums.into_sums().map(|(key, count, times)| (key, (count, times)))), plain);
+        assert_eq!(
+            BTreeMap::from_iter(
+                sums.into_sums()
+                    .map(|(key, count, times)| (key, (count, times)))
+            ),
+            plain
+        );
     }
 }

@@ -74,7 +74,10 @@ pub fn recognizes(text: &[u8]) -> bool {
 pub fn parse(path: &Path, text: &[u8]) -> Result<Document> {
     let invalid = |cause: &dyn std::fmt::Display| {
         let cause = cause.to_string();
-        let cause = format!("this is no valid BOLT YAML profile: {}", cause.lines().next().unwrap_or_default());
+        let cause = format!(
+            "this is no valid BOLT YAML profile: {}",
+            cause.lines().next().unwrap_or_default()
+        );
         Error::in_file(path, cause, "write it again with `llvm-bolt -w`")
     };
     // The crate's default budget is sized for configuration files. Without aliases, size follows the input's.
@@ -87,7 +90,8 @@ pub fn parse(path: &Path, text: &[u8]) -> Result<Document> {
             max_depth: limits::NESTING / 4,
         },
     };
-    serde_saphyr::from_slice_with_options(text, options).map_err(|error| invalid(&error.without_snippet()))
+    serde_saphyr::from_slice_with_options(text, options)
+        .map_err(|error| invalid(&error.without_snippet()))
 }
 
 pub fn read(text: &[u8], recording: &mut Recording) -> Result<()> {
@@ -95,7 +99,11 @@ pub fn read(text: &[u8], recording: &mut Recording) -> Result<()> {
     let Document { header, functions } = parse(path, text)?;
     if header.dfs_order != Some(false) {
         let remedy = "write it again with `llvm-bolt -w` from LLVM 17 or later, or use the .fdata";
-        return Err(Error::in_file(path, "its blocks are numbered depth-first (dfs-order)", remedy));
+        return Err(Error::in_file(
+            path,
+            "its blocks are numbered depth-first (dfs-order)",
+            remedy,
+        ));
     }
     let is_plain = header.profile_flags.iter().any(|flag| flag == "sample");
     recording.source.event = header.profile_events.filter(|events| !events.is_empty());
@@ -103,37 +111,69 @@ pub fn read(text: &[u8], recording: &mut Recording) -> Result<()> {
     let mut entry_of = |function: &Function| {
         (
             function.fid,
-            Location { space: recording.spaces.intern(Space::Symbol(function.name.as_bytes().into())), offset: 0 },
+            Location {
+                space: recording
+                    .spaces
+                    .intern(Space::Symbol(function.name.as_bytes().into())),
+                offset: 0,
+            },
         )
     };
     let entries: FxHashMap<u32, Location> = functions.iter().map(&mut entry_of).collect();
     let mut called: FxHashMap<u32, u64> = FxHashMap::default();
     for function in &functions {
-        let blocks = Space::Blocks { function: function.name.as_bytes().into(), count: function.nblocks };
+        let blocks = Space::Blocks {
+            function: function.name.as_bytes().into(),
+            count: function.nblocks,
+        };
         let space = recording.spaces.intern(blocks);
-        let at = |block, offset| Location { space, offset: BlockSpot { block, offset }.pack() };
+        let at = |block, offset| Location {
+            space,
+            offset: BlockSpot { block, offset }.pack(),
+        };
         for block in &function.blocks {
-            let branch = |from, to, it: &Transfer| Record::branch(from, to, saturate(it.cnt), saturate(it.mis));
+            let branch = |from, to, it: &Transfer| {
+                Record::branch(from, to, saturate(it.cnt), saturate(it.mis))
+            };
             if is_plain {
-                recording.records.push(Record::at(RecordKind::Sample, at(block.bid, Some(0)), saturate(block.events)));
+                recording.records.push(Record::at(
+                    RecordKind::Sample,
+                    at(block.bid, Some(0)),
+                    saturate(block.events),
+                ));
                 continue;
             }
             for edge in &block.succ {
-                recording.records.push(branch(at(block.bid, None), at(edge.bid, Some(0)), edge));
+                recording
+                    .records
+                    .push(branch(at(block.bid, None), at(edge.bid, Some(0)), edge));
                 let looped = called.entry(function.fid).or_default();
                 *looped = looped.saturating_add(if edge.bid == 0 { edge.cnt } else { 0 });
             }
             for call in &block.calls {
-                let callee = entries.get(&call.fid).filter(|_| call.disc == 0).copied().unwrap_or(Location::OUTSIDE);
-                recording.records.push(branch(at(block.bid, Some(call.off)), callee, call));
+                let callee = entries
+                    .get(&call.fid)
+                    .filter(|_| call.disc == 0)
+                    .copied()
+                    .unwrap_or(Location::OUTSIDE);
+                recording
+                    .records
+                    .push(branch(at(block.bid, Some(call.off)), callee, call));
                 let total = called.entry(call.fid).or_default();
                 *total = total.saturating_add(call.cnt);
             }
         }
     }
     for function in functions.iter().filter(|_| !is_plain) {
-        let unexplained = function.exec.saturating_sub(called.get(&function.fid).copied().unwrap_or(0));
-        recording.records.push(Record::branch(Location::OUTSIDE, entries[&function.fid], saturate(unexplained), 0));
+        let unexplained = function
+            .exec
+            .saturating_sub(called.get(&function.fid).copied().unwrap_or(0));
+        recording.records.push(Record::branch(
+            Location::OUTSIDE,
+            entries[&function.fid],
+            saturate(unexplained),
+            0,
+        ));
     }
     recording.derive_basis();
     Ok(())
@@ -142,46 +182,77 @@ pub fn read(text: &[u8], recording: &mut Recording) -> Result<()> {
 impl Document {
     /// Adds another profile of the same binary.
     pub fn add(&mut self, other: Self, path: &Path) -> Result<()> {
-        let mut functions: BTreeMap<_, _> =
-            self.functions.drain(..).map(|it| ((it.fid, it.name.clone()), it)).collect();
-        let unlike = |cause: &str| Err(Error::in_file(path, cause, "merge only like profiles of one build"));
+        let mut functions: BTreeMap<_, _> = self
+            .functions
+            .drain(..)
+            .map(|it| ((it.fid, it.name.clone()), it))
+            .collect();
+        let unlike = |cause: &str| {
+            Err(Error::in_file(
+                path,
+                cause,
+                "merge only like profiles of one build",
+            ))
+        };
         if (&other.header.profile_flags, &other.header.profile_events)
             != (&self.header.profile_flags, &self.header.profile_events)
         {
             return unlike("its kind or event differs from that of the profiles before it");
         }
         for function in other.functions {
-            let namesake =
-                functions.range((function.fid, String::new())..).next().filter(|(key, _)| key.0 == function.fid);
+            let namesake = functions
+                .range((function.fid, String::new())..)
+                .next()
+                .filter(|(key, _)| key.0 == function.fid);
             if namesake.is_some_and(|(_, it)| {
                 (&it.name, it.hash, it.nblocks) != (&function.name, function.hash, function.nblocks)
             }) {
-                return unlike(&format!("function {} differs from that in the profiles before it", function.name));
+                return unlike(&format!(
+                    "function {} differs from that in the profiles before it",
+                    function.name
+                ));
             }
-            let sum = functions.entry((function.fid, function.name.clone())).or_default();
+            let sum = functions
+                .entry((function.fid, function.name.clone()))
+                .or_default();
             let mut blocks = std::mem::take(&mut sum.blocks);
             blocks.extend(function.blocks);
             add_up(
                 &mut blocks,
                 |block| block.bid,
                 |sum, block| {
-                    (sum.exec, sum.events) =
-                        (sum.exec.saturating_add(block.exec), sum.events.saturating_add(block.events));
-                    for (all, more) in [(&mut sum.calls, &mut block.calls), (&mut sum.succ, &mut block.succ)] {
+                    (sum.exec, sum.events) = (
+                        sum.exec.saturating_add(block.exec),
+                        sum.events.saturating_add(block.events),
+                    );
+                    for (all, more) in [
+                        (&mut sum.calls, &mut block.calls),
+                        (&mut sum.succ, &mut block.succ),
+                    ] {
                         all.append(more);
                         add_up(
                             all,
                             |it| (it.bid, it.off, it.fid, it.disc),
                             |sum, it| {
-                                (sum.cnt, sum.mis) = (sum.cnt.saturating_add(it.cnt), sum.mis.saturating_add(it.mis));
+                                (sum.cnt, sum.mis) = (
+                                    sum.cnt.saturating_add(it.cnt),
+                                    sum.mis.saturating_add(it.mis),
+                                );
                             },
                         );
                     }
                 },
             );
-            let (exec, r#extern) =
-                (sum.exec.saturating_add(function.exec), sum.r#extern.saturating_add(function.r#extern));
-            *sum = Function { exec, r#extern, blocks, ..function };
+            let (exec, r#extern) = (
+                sum.exec.saturating_add(function.exec),
+                sum.r#extern.saturating_add(function.r#extern),
+            );
+            *sum = Function {
+                exec,
+                r#extern,
+                blocks,
+                ..function
+            };
         }
         self.functions = functions.into_values().collect();
         Ok(())
@@ -190,35 +261,85 @@ impl Document {
     pub fn to_text(&self) -> Result<String, std::fmt::Error> {
         let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
         let optional = |text: &Option<String>| quoted(text.as_deref().unwrap_or_default());
-        let (header, mut out) = (&self.header, String::from("---\nheader:\n  profile-version: 1\n"));
+        let (header, mut out) = (
+            &self.header,
+            String::from("---\nheader:\n  profile-version: 1\n"),
+        );
         writeln!(out, "  binary-name: {}", optional(&header.binary_name))?;
-        writeln!(out, "  binary-build-id: {}", optional(&header.binary_build_id))?;
-        writeln!(out, "  profile-flags: [ {} ]", header.profile_flags.join(", "))?;
-        writeln!(out, "  profile-events: {}", optional(&header.profile_events))?;
+        writeln!(
+            out,
+            "  binary-build-id: {}",
+            optional(&header.binary_build_id)
+        )?;
+        writeln!(
+            out,
+            "  profile-flags: [ {} ]",
+            header.profile_flags.join(", ")
+        )?;
+        writeln!(
+            out,
+            "  profile-events: {}",
+            optional(&header.profile_events)
+        )?;
         writeln!(out, "  dfs-order: {}", header.dfs_order.unwrap_or(true))?;
-        writeln!(out, "  hash-func: {}\nfunctions:", header.hash_func.as_deref().unwrap_or("std-hash"))?;
-        for Function { name, fid, hash, exec, r#extern: outside, nblocks, blocks } in &self.functions {
-            writeln!(out, "  - name: {}\n    fid: {fid}\n    hash: {hash:#x}\n    exec: {exec}", quoted(name))?;
+        writeln!(
+            out,
+            "  hash-func: {}\nfunctions:",
+            header.hash_func.as_deref().unwrap_or("std-hash")
+        )?;
+        for Function {
+            name,
+            fid,
+            hash,
+            exec,
+            r#extern: outside,
+            nblocks,
+            blocks,
+        } in &self.functions
+        {
+            writeln!(
+                out,
+                "  - name: {}\n    fid: {fid}\n    hash: {hash:#x}\n    exec: {exec}",
+                quoted(name)
+            )?;
             writeln!(
                 out,
                 "    extern: {outside}\n    nblocks: {nblocks}\n    blocks:{}",
                 if blocks.is_empty() { " []" } else { "" }
             )?;
-            for Block { bid, insns, hash, exec, events, calls, succ } in blocks {
+            for Block {
+                bid,
+                insns,
+                hash,
+                exec,
+                events,
+                calls,
+                succ,
+            } in blocks
+            {
                 let call = |it: &Transfer| {
                     format!(
                         "{{ off: {}, fid: {}, disc: {}, cnt: {}, mis: {} }}",
                         it.off, it.fid, it.disc, it.cnt, it.mis
                     )
                 };
-                let edge = |it: &Transfer| format!("{{ bid: {}, cnt: {}, mis: {} }}", it.bid, it.cnt, it.mis);
-                let (calls, edges): (Vec<_>, Vec<_>) =
-                    (calls.iter().map(call).collect(), succ.iter().map(edge).collect());
+                let edge = |it: &Transfer| {
+                    format!("{{ bid: {}, cnt: {}, mis: {} }}", it.bid, it.cnt, it.mis)
+                };
+                let (calls, edges): (Vec<_>, Vec<_>) = (
+                    calls.iter().map(call).collect(),
+                    succ.iter().map(edge).collect(),
+                );
                 write!(
                     out,
                     "      - {{ bid: {bid}, insns: {insns}, hash: {hash:#x}, exec: {exec}, events: {events}, "
                 )?;
-                writeln!(out, "calls: [ {} ], succ: [ {} ] }}", calls.join(", "), edges.join(", "))?;
+                writeln!(
+                    out,
+                    "calls: [ {} ], succ: [ {} ] }}",
+                    calls.join(", "),
+                    edges.join(", ")
+                )?;
             }
         }
         Ok(out + "...\n")
@@ -227,5 +348,9 @@ impl Document {
 
 fn add_up<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K, add: impl Fn(&mut T, &mut T)) {
     items.sort_by_key(&key);
-    items.dedup_by(|later, earlier| (key(later) == key(earlier)).then(|| add(earlier, later)).is_some());
+    items.dedup_by(|later, earlier| {
+        (key(later) == key(earlier))
+            .then(|| add(earlier, later))
+            .is_some()
+    });
 }

@@ -50,37 +50,67 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(sections: &'a Sections) -> gimli::Result<Self> {
-        let dwarf = sections.0.borrow(|section| EndianSlice::new(section, LittleEndian));
+        let dwarf = sections
+            .0
+            .borrow(|section| EndianSlice::new(section, LittleEndian));
         let (scopes, chain, keys) = Default::default();
-        Ok(Self { context: addr2line::Context::from_dwarf(dwarf)?, scopes, chain, keys })
+        Ok(Self {
+            context: addr2line::Context::from_dwarf(dwarf)?,
+            scopes,
+            chain,
+            keys,
+        })
     }
 
     pub fn covers(&self, range: Range<Address>) -> bool {
-        self.context.find_location_range(range.start.0, range.end.0).is_ok_and(|mut rows| rows.next().is_some())
+        self.context
+            .find_location_range(range.start.0, range.end.0)
+            .is_ok_and(|mut rows| rows.next().is_some())
     }
 
     /// The inline chain at an address, innermost first. It is empty if the address has no line.
     pub fn frames(&mut self, address: Address) -> &[Frame] {
-        let Self { context, scopes, chain, keys } = self;
+        let Self {
+            context,
+            scopes,
+            chain,
+            keys,
+        } = self;
         let (mut kept, mut depth) = (0, 0);
         // Neighbouring instructions mostly share their chain, and so only what differs is looked up.
         let mut add = |name: Option<&[u8]>, location: Option<addr2line::Location>| {
-            let (file, line) = location.and_then(|it| Some((it.file?, it.line.filter(|line| *line > 0))))?;
+            let (file, line) =
+                location.and_then(|it| Some((it.file?, it.line.filter(|line| *line > 0))))?;
             let key = (name.map(place), place(file.as_bytes()));
             if keys.get(depth) == Some(&key) {
                 chain[depth].line = line;
             } else if depth < chain.len() {
-                (chain[depth], keys[depth]) = (Frame { scope: scopes.intern(key, name, file), line }, key);
+                (chain[depth], keys[depth]) = (
+                    Frame {
+                        scope: scopes.intern(key, name, file),
+                        line,
+                    },
+                    key,
+                );
             } else {
-                chain.push(Frame { scope: scopes.intern(key, name, file), line });
+                chain.push(Frame {
+                    scope: scopes.intern(key, name, file),
+                    line,
+                });
                 keys.push(key);
             }
             depth += 1;
             Some(depth)
         };
         if let Ok(mut frames) = context.find_frames(address.0).skip_all_loads() {
-            let frames = std::iter::from_fn(|| frames.next().ok().flatten()).take(8 * limits::NESTING);
-            let added = frames.map_while(|it| add(it.function.map(|function| function.name.slice()), it.location));
+            let frames =
+                std::iter::from_fn(|| frames.next().ok().flatten()).take(8 * limits::NESTING);
+            let added = frames.map_while(|it| {
+                add(
+                    it.function.map(|function| function.name.slice()),
+                    it.location,
+                )
+            });
             kept = added.last().unwrap_or(0);
         }
         if kept == 0 {
@@ -110,12 +140,20 @@ struct Scopes {
 impl Scopes {
     fn intern(&mut self, key: Key, name: Option<&[u8]>, file: &str) -> Arc<Scope> {
         let spell = |name| {
-            let name = str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed);
+            let name =
+                str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed);
             demangle(&name).unwrap_or_else(|| name.into_owned()).into()
         };
         let scope = || {
-            let file = self.files.entry(key.1).or_insert_with(|| file.into()).clone();
-            Arc::new(Scope { function: name.map(spell), file })
+            let file = self
+                .files
+                .entry(key.1)
+                .or_insert_with(|| file.into())
+                .clone();
+            Arc::new(Scope {
+                function: name.map(spell),
+                file,
+            })
         };
         self.known.entry(key).or_insert_with(scope).clone()
     }

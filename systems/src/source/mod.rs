@@ -19,10 +19,15 @@ use crate::{Diagnostic, Diagnostics, Engine, Stage};
 
 /// Resolves every decoded function, and the first line of all others.
 pub fn plugin(engine: &mut Engine) {
-    engine.require(cfg::plugin).insert_resource(Sources::default()).insert_resource(Meanwhile::default());
+    engine
+        .require(cfg::plugin)
+        .insert_resource(Sources::default())
+        .insert_resource(Meanwhile::default());
     engine.add_systems(Stage::Attach, resolve_meanwhile);
     // Unless spawning instructions has taken it along.
-    engine.add_late_systems(Stage::Infer, |world: &mut World| parallel::with_meanwhile(world, |_| ()));
+    engine.add_late_systems(Stage::Infer, |world: &mut World| {
+        parallel::with_meanwhile(world, |_| ())
+    });
 }
 
 /// One level of an inline chain.
@@ -65,26 +70,39 @@ pub struct Lines {
 
 impl Lines {
     pub fn at(&self, address: Address) -> Option<&LineRange> {
-        let range = &self.ranges[self.ranges.partition_point(|range| range.address <= address).checked_sub(1)?];
+        let range = &self.ranges[self
+            .ranges
+            .partition_point(|range| range.address <= address)
+            .checked_sub(1)?];
         (address - range.address < range.size).then_some(range)
     }
 
     /// The line that a person would look at: the innermost, unless that is in a library's header or a one-line wrapper.
     pub fn site(&self, address: Address) -> Option<&Frame> {
-        const LIBRARIES: [&str; 5] = ["/usr/include/", "/usr/lib/", "/rustc/", "/include/c++/", "/rustlib/"];
+        const LIBRARIES: [&str; 5] = [
+            "/usr/include/",
+            "/usr/lib/",
+            "/rustc/",
+            "/include/c++/",
+            "/rustlib/",
+        ];
         let frames = &self.at(address)?.frames;
         let is_wrapper = |depth: usize| {
             let (own, callers) = (&frames[depth], &frames[depth + 1..]);
-            let same_call = self
-                .ranges
-                .iter()
-                .filter(|range| range.frames.len() > callers.len() && range.frames.ends_with(callers));
-            let mut lines = same_call.map(|range| &range.frames[range.frames.len() - callers.len() - 1]);
+            let same_call = self.ranges.iter().filter(|range| {
+                range.frames.len() > callers.len() && range.frames.ends_with(callers)
+            });
+            let mut lines =
+                same_call.map(|range| &range.frames[range.frames.len() - callers.len() - 1]);
             own.line.is_none()
                 || LIBRARIES.iter().any(|path| own.file.contains(path))
                 || lines.all(|it| it.line.is_none() || it.line == own.line)
         };
-        frames.get((0..frames.len() - 1).find(|depth| !is_wrapper(*depth)).unwrap_or(frames.len() - 1))
+        frames.get(
+            (0..frames.len() - 1)
+                .find(|depth| !is_wrapper(*depth))
+                .unwrap_or(frames.len() - 1),
+        )
     }
 }
 
@@ -94,7 +112,10 @@ pub struct Sources(Vec<(FunctionId, Lines)>);
 
 impl Sources {
     pub fn of(&self, function: FunctionId) -> Option<&Lines> {
-        self.0.binary_search_by_key(&function, |(id, _)| *id).ok().map(|at| &self.0[at].1)
+        self.0
+            .binary_search_by_key(&function, |(id, _)| *id)
+            .ok()
+            .map(|at| &self.0[at].1)
     }
 
     pub fn all(&self) -> &[(FunctionId, Lines)] {
@@ -102,7 +123,11 @@ impl Sources {
     }
 
     /// Resolves the given functions in parallel: in full where the flag is set, else only where they begin.
-    pub fn resolve(binary: &Binary, wanted: &[(FunctionId, bool)], diagnostics: &Diagnostics) -> Self {
+    pub fn resolve(
+        binary: &Binary,
+        wanted: &[(FunctionId, bool)],
+        diagnostics: &Diagnostics,
+    ) -> Self {
         if !binary.debug_image().has_dwarf() || wanted.is_empty() {
             return Self::default();
         }
@@ -124,7 +149,10 @@ impl Sources {
             let (mut resolver, mut found) = (Resolver::new(&sections)?, Vec::new());
             while let Some(chunk) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
                 found.extend(chunk.iter().filter_map(|(id, in_full)| {
-                    Some((*id, lines_of(binary, binary.function(*id), *in_full, &mut resolver)?))
+                    Some((
+                        *id,
+                        lines_of(binary, binary.function(*id), *in_full, &mut resolver)?,
+                    ))
                 }));
             }
             Ok(found)
@@ -151,32 +179,56 @@ fn resolve_meanwhile(
     diagnostics: Res<Diagnostics>,
     mut meanwhile: ResMut<Meanwhile>,
 ) {
-    let wanted: Vec<_> =
-        binary.functions().iter().map(|function| (function.id, decoded.contains(entities.get(function.id)))).collect();
+    let wanted: Vec<_> = binary
+        .functions()
+        .iter()
+        .map(|function| (function.id, decoded.contains(entities.get(function.id))))
+        .collect();
     let (binary, diagnostics) = (binary.clone(), diagnostics.clone());
     meanwhile.0 = Some(Box::new(move || {
-        let (sources, mut changes) = (Sources::resolve(&binary, &wanted, &diagnostics), CommandQueue::default());
+        let (sources, mut changes) = (
+            Sources::resolve(&binary, &wanted, &diagnostics),
+            CommandQueue::default(),
+        );
         binary.debug_image().release_all();
         changes.push(|world: &mut World| world.insert_resource(sources));
         changes
     }));
 }
 
-fn lines_of(binary: &Binary, function: &Function, in_full: bool, resolver: &mut Resolver) -> Option<Lines> {
+fn lines_of(
+    binary: &Binary,
+    function: &Function,
+    in_full: bool,
+    resolver: &mut Resolver,
+) -> Option<Lines> {
     if !resolver.covers(function.address..function.end()) {
         return None;
     }
-    let mut lines = Lines { origin: resolver.frames(function.address).last().cloned(), ranges: Vec::new() };
-    let code = if in_full { Code::decode(binary, function.id) } else { Code::default() };
+    let mut lines = Lines {
+        origin: resolver.frames(function.address).last().cloned(),
+        ranges: Vec::new(),
+    };
+    let code = if in_full {
+        Code::decode(binary, function.id)
+    } else {
+        Code::default()
+    };
     for instruction in code.iter() {
         let frames = resolver.frames(instruction.address());
         let size = u64::from(instruction.size());
         match lines.ranges.last_mut() {
-            Some(last) if last.address + last.size == instruction.address() && *last.frames == *frames => {
+            Some(last)
+                if last.address + last.size == instruction.address() && *last.frames == *frames =>
+            {
                 last.size += size
             }
             _ if frames.is_empty() => {}
-            _ => lines.ranges.push(LineRange { address: instruction.address(), size, frames: frames.into() }),
+            _ => lines.ranges.push(LineRange {
+                address: instruction.address(),
+                size,
+                frames: frames.into(),
+            }),
         }
     }
     lines.ranges.sort_by_key(|range| range.address);

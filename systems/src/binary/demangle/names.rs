@@ -16,7 +16,12 @@ pub struct Name {
 /// Each code of two letters, followed by its operator.
 const OPERATORS: &str = "aN&= aS= aa&& ad& an& cl() cm, co~ dV/= de* dv/ eO^= eo^ eq== ge>= gt> ix[] lS<<= le<= \
     ls<< lt< mI-= mL*= mi- ml* mm-- ne!= ng- nt! oR|= oo|| or| pL+= pl+ pm->* pp++ ps+ pt-> rM%= rS>>= rm% rs>> ss<=>";
-const ALLOCATORS: [(&str, &str); 4] = [("nw", " new"), ("na", " new[]"), ("dl", " delete"), ("da", " delete[]")];
+const ALLOCATORS: [(&str, &str); 4] = [
+    ("nw", " new"),
+    ("na", " new[]"),
+    ("dl", " delete"),
+    ("da", " delete[]"),
+];
 
 impl<'a> Parser<'a> {
     /// The template arguments of a function's name become the scope of what follows.
@@ -25,8 +30,14 @@ impl<'a> Parser<'a> {
             return self.nested(|it| it.local_name(is_function));
         }
         let (is_nested, uses) = (self.eat("N"), self.parameter_uses);
-        let mut name =
-            Name { qualifiers: if is_nested { self.qualifiers(true) } else { Span::default() }, ..Name::default() };
+        let mut name = Name {
+            qualifiers: if is_nested {
+                self.qualifiers(true)
+            } else {
+                Span::default()
+            },
+            ..Name::default()
+        };
         let (mut lacks_result, mut is_new) = (false, true);
         match self.peek()? {
             b'S' if self.eat("St") => {
@@ -39,7 +50,11 @@ impl<'a> Parser<'a> {
         }
         loop {
             let has_arguments = self.peek() == Some(b'I') && !name.has_return_type;
-            if if is_nested { self.eat("E") } else { !has_arguments } {
+            if if is_nested {
+                self.eat("E")
+            } else {
+                !has_arguments
+            } {
                 name.has_return_type &= !lacks_result;
                 return Some(name);
             }
@@ -47,7 +62,10 @@ impl<'a> Parser<'a> {
                 let scope = self.expansion.is_none().then_some(self.scope.id);
                 self.remember(match self.parameter_uses == uses {
                     true => Substitution::Fixed(Type::named(name.text)),
-                    false => Substitution::Prefix { text: name.text, scope },
+                    false => Substitution::Prefix {
+                        text: name.text,
+                        scope,
+                    },
                 });
             }
             name.has_return_type = has_arguments;
@@ -60,7 +78,11 @@ impl<'a> Parser<'a> {
     }
 
     fn local_name(&mut self, is_function: bool) -> Option<Name> {
-        let (outer, uses, expansion) = (std::mem::take(&mut self.scope), self.parameter_uses, self.expansion.take());
+        let (outer, uses, expansion) = (
+            std::mem::take(&mut self.scope),
+            self.parameter_uses,
+            self.expansion.take(),
+        );
         let function = self.encoding(false)?;
         self.expect("E")?;
         let function = self.text.append(function, "::");
@@ -82,15 +104,25 @@ impl<'a> Parser<'a> {
 
     /// Adds one component to a scope. Also says whether it is a kind of function without a return type.
     fn member(&mut self, scope: Span) -> Option<(Span, bool)> {
-        let mut text = if scope.is_empty() { scope } else { self.text.append(scope, "::") };
+        let mut text = if scope.is_empty() {
+            scope
+        } else {
+            self.text.append(scope, "::")
+        };
         let mut lacks_result = false;
         self.eat("L");
         match *self.rest.as_bytes() {
             [b'1'..=b'9', ..] => {
                 self.last_identifier = self.identifier()?;
                 let is_anonymous = self.last_identifier.starts_with("_GLOBAL__N");
-                text =
-                    self.text.append(text, if is_anonymous { "(anonymous namespace)" } else { self.last_identifier });
+                text = self.text.append(
+                    text,
+                    if is_anonymous {
+                        "(anonymous namespace)"
+                    } else {
+                        self.last_identifier
+                    },
+                );
             }
             [kind @ (b'C' | b'D'), b'0'..=b'5', ..] if !self.last_identifier.is_empty() => {
                 (self.rest, lacks_result) = (&self.rest[2..], true);
@@ -106,8 +138,15 @@ impl<'a> Parser<'a> {
             _ => {
                 let code;
                 (code, self.rest) = self.rest.split_at_checked(2)?;
-                let in_words = || ALLOCATORS.iter().find(|(known, _)| *known == code).map(|(_, words)| *words);
-                let symbol = OPERATORS.split_ascii_whitespace().find_map(|entry| entry.strip_prefix(code));
+                let in_words = || {
+                    ALLOCATORS
+                        .iter()
+                        .find(|(known, _)| *known == code)
+                        .map(|(_, words)| *words)
+                };
+                let symbol = OPERATORS
+                    .split_ascii_whitespace()
+                    .find_map(|entry| entry.strip_prefix(code));
                 text = self.text.append(text, "operator");
                 text = self.text.append(text, symbol.or_else(in_words)?);
             }
@@ -152,10 +191,26 @@ impl<'a> Parser<'a> {
         let (short, class, arguments) = match self.peek()? {
             b'a' => ("allocator", "allocator", ""),
             b'b' => ("basic_string", "basic_string", ""),
-            b's' => ("string", "basic_string", "<char, std::char_traits<char>, std::allocator<char> >"),
-            b'i' => ("istream", "basic_istream", "<char, std::char_traits<char> >"),
-            b'o' => ("ostream", "basic_ostream", "<char, std::char_traits<char> >"),
-            b'd' => ("iostream", "basic_iostream", "<char, std::char_traits<char> >"),
+            b's' => (
+                "string",
+                "basic_string",
+                "<char, std::char_traits<char>, std::allocator<char> >",
+            ),
+            b'i' => (
+                "istream",
+                "basic_istream",
+                "<char, std::char_traits<char> >",
+            ),
+            b'o' => (
+                "ostream",
+                "basic_ostream",
+                "<char, std::char_traits<char> >",
+            ),
+            b'd' => (
+                "iostream",
+                "basic_iostream",
+                "<char, std::char_traits<char> >",
+            ),
             _ => {
                 self.last_identifier = "";
                 let index = self.index(36)?;
@@ -164,8 +219,16 @@ impl<'a> Parser<'a> {
         };
         (self.rest, self.last_identifier) = (&self.rest[1..], class);
         let in_full = is_prefix && matches!(self.peek(), Some(b'C' | b'D'));
-        let pieces = if in_full { ["std::", class, arguments] } else { ["std::", short, ""] };
-        Some(Type::named(pieces.into_iter().fold(Span::default(), |text, piece| self.text.append(text, piece))))
+        let pieces = if in_full {
+            ["std::", class, arguments]
+        } else {
+            ["std::", short, ""]
+        };
+        Some(Type::named(
+            pieces
+                .into_iter()
+                .fold(Span::default(), |text, piece| self.text.append(text, piece)),
+        ))
     }
 
     fn recall(&mut self, substitution: Substitution<'a>) -> Option<Type> {
@@ -182,29 +245,45 @@ impl<'a> Parser<'a> {
     pub fn template_arguments(&mut self, template: Span, opens_scope: bool) -> Option<Span> {
         self.expect("I")?;
         let (identifier, mut kept) = (self.last_identifier, Vec::new());
-        let opening = if self.text.get(template).ends_with('<') { " <" } else { "<" };
+        let opening = if self.text.get(template).ends_with('<') {
+            " <"
+        } else {
+            "<"
+        };
         let mut list = self.list(template, opening);
         let mut ends_in_empty_pack = false;
         while !self.eat("E") {
             let is_pack = self.eat("J");
             let (mut members, before) = (Vec::new(), list.length);
             while !(is_pack && self.eat("E")) {
-                self.add_to_list(&mut list, |member| members.extend(opens_scope.then_some(member)))?;
+                self.add_to_list(&mut list, |member| {
+                    members.extend(opens_scope.then_some(member))
+                })?;
                 if !is_pack {
                     break;
                 }
             }
             ends_in_empty_pack = list.length == before;
             if opens_scope {
-                kept.push(if is_pack { Argument::Pack(members) } else { Argument::One(*members.first()?) });
+                kept.push(if is_pack {
+                    Argument::Pack(members)
+                } else {
+                    Argument::One(*members.first()?)
+                });
             }
         }
         if opens_scope {
             self.scopes += 1;
-            self.scope = Scope { id: self.scopes, arguments: kept };
+            self.scope = Scope {
+                id: self.scopes,
+                arguments: kept,
+            };
         }
         self.last_identifier = identifier;
         let is_spaced = self.text.get(list.text).ends_with('>') && !ends_in_empty_pack;
-        Some(self.text.append(list.text, if is_spaced { " >" } else { ">" }))
+        Some(
+            self.text
+                .append(list.text, if is_spaced { " >" } else { ">" }),
+        )
     }
 }

@@ -83,7 +83,10 @@ impl<'a> Parser<'a> {
 
     #[inline]
     pub fn eat(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     #[inline]
@@ -95,7 +98,11 @@ impl<'a> Parser<'a> {
     #[inline]
     pub fn index(&mut self, radix: u32) -> Option<usize> {
         let digits = self.take_while(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
-        let index = if digits.is_empty() { 0 } else { usize::from(u16::from_str_radix(digits, radix).ok()?) + 1 };
+        let index = if digits.is_empty() {
+            0
+        } else {
+            usize::from(u16::from_str_radix(digits, radix).ok()?) + 1
+        };
         self.expect("_").map(|()| index)
     }
 
@@ -103,7 +110,9 @@ impl<'a> Parser<'a> {
     #[inline]
     pub fn take_while(&mut self, wanted: impl Fn(&u8) -> bool) -> &'a str {
         let taken;
-        (taken, self.rest) = self.rest.split_at(self.rest.bytes().take_while(wanted).count());
+        (taken, self.rest) = self
+            .rest
+            .split_at(self.rest.bytes().take_while(wanted).count());
         taken
     }
 
@@ -129,13 +138,19 @@ impl<'a> Parser<'a> {
 
     /// A function or a variable. One that only encloses a local name is shown without its return type.
     pub fn encoding(&mut self, shows_return_type: bool) -> Option<Span> {
-        for (code, offsets, words) in [("Th", 1, "non-virtual thunk to "), ("Tv", 2, "virtual thunk to ")] {
+        for (code, offsets, words) in [
+            ("Th", 1, "non-virtual thunk to "),
+            ("Tv", 2, "virtual thunk to "),
+        ] {
             if self.eat(code) {
                 for _ in 0..offsets {
                     self.take_while(|byte| byte.is_ascii_digit() || *byte == b'n');
                     self.expect("_")?;
                 }
-                let (words, target) = (self.text.add(words), self.nested(|it| it.encoding(shows_return_type))?);
+                let (words, target) = (
+                    self.text.add(words),
+                    self.nested(|it| it.encoding(shows_return_type))?,
+                );
                 return Some(self.text.join(words, target));
             }
         }
@@ -160,7 +175,10 @@ impl<'a> Parser<'a> {
         while !self.rest.is_empty() {
             let start = self.rest;
             self.expect(".")?;
-            if self.take_while(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')).is_empty() {
+            if self
+                .take_while(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+                .is_empty()
+            {
                 return None;
             }
             while matches!(self.rest.as_bytes(), [b'.', b'0'..=b'9', ..]) && self.eat(".") {

@@ -13,11 +13,17 @@ impl Span {
     }
 
     pub fn without_first(self) -> Self {
-        Self { start: self.start + 1, ..self }
+        Self {
+            start: self.start + 1,
+            ..self
+        }
     }
 
     pub fn without_last(self) -> Self {
-        Self { end: self.end - 1, ..self }
+        Self {
+            end: self.end - 1,
+            ..self
+        }
     }
 
     fn range(self) -> std::ops::Range<usize> {
@@ -52,7 +58,10 @@ impl Text {
     pub fn append(&mut self, head: Span, tail: &str) -> Span {
         let start = self.bring_to_end(head);
         self.0.push_str(tail);
-        Span { start, end: self.0.len() as u32 }
+        Span {
+            start,
+            end: self.0.len() as u32,
+        }
     }
 
     #[inline]
@@ -60,11 +69,17 @@ impl Text {
         if head.is_empty() || tail.is_empty() {
             return if head.is_empty() { tail } else { head };
         } else if head.end == tail.start {
-            return Span { start: head.start, end: tail.end };
+            return Span {
+                start: head.start,
+                end: tail.end,
+            };
         }
         let start = self.bring_to_end(head);
         self.0.extend_from_within(tail.range());
-        Span { start, end: self.0.len() as u32 }
+        Span {
+            start,
+            end: self.0.len() as u32,
+        }
     }
 
     #[inline]

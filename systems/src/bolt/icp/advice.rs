@@ -16,38 +16,75 @@ impl BoltSites {
     /// The options under which BOLT comes closest to promoting exactly the `planned` sites.
     pub fn advise(&self, binary: &Binary, planned: &[Address], options: &Options) -> Advice {
         let wanted: BTreeSet<Address> = planned.iter().copied().collect();
-        let mut closest = Options { top_callsites: 0, functions: Vec::new(), ..options.clone() };
+        let mut closest = Options {
+            top_callsites: 0,
+            functions: Vec::new(),
+            ..options.clone()
+        };
         let unrestricted = self.decide(binary, &closest);
         let possible = || {
-            self.sites.iter().zip(&unrestricted).filter(|(_, decision)| decision.is_promoted()).map(|(site, _)| site)
+            self.sites
+                .iter()
+                .zip(&unrestricted)
+                .filter(|(_, decision)| decision.is_promoted())
+                .map(|(site, _)| site)
         };
-        let functions: BTreeSet<FunctionId> =
-            possible().filter(|site| wanted.contains(&site.address)).map(|site| site.function).collect();
+        let functions: BTreeSet<FunctionId> = possible()
+            .filter(|site| wanted.contains(&site.address))
+            .map(|site| site.function)
+            .collect();
         // BOLT's totals lack the functions that it cannot follow, so its cut falls elsewhere than ours.
-        let coldest = possible().filter(|site| wanted.contains(&site.address)).map(Site::total).min().unwrap_or(0);
+        let coldest = possible()
+            .filter(|site| wanted.contains(&site.address))
+            .map(Site::total)
+            .min()
+            .unwrap_or(0);
         let is_wanted_cut = |percent: &u32| icp::hot_cut(&self.sites, *percent) <= coldest;
         let tightest = (1..=100).find(is_wanted_cut).unwrap_or(0);
         let reaches = |percent: u32| {
             let cut = icp::hot_cut(&self.sites, percent);
-            possible().filter(|site| site.total() >= cut && functions.contains(&site.function)).count()
+            possible()
+                .filter(|site| site.total() >= cut && functions.contains(&site.function))
+                .count()
         };
-        closest.top_callsites =
-            if reaches(options.top_callsites) == reaches(tightest) { options.top_callsites } else { tightest };
+        closest.top_callsites = if reaches(options.top_callsites) == reaches(tightest) {
+            options.top_callsites
+        } else {
+            tightest
+        };
         let cut = icp::hot_cut(&self.sites, closest.top_callsites);
         if possible().any(|site| site.total() >= cut && !functions.contains(&site.function)) {
-            closest.functions =
-                functions.iter().map(|function| names::plain(binary, binary.function(*function))).collect();
+            closest.functions = functions
+                .iter()
+                .map(|function| names::plain(binary, binary.function(*function)))
+                .collect();
         }
         let is_applied = |site: &&Site| site.total() >= cut && functions.contains(&site.function);
-        let applied: BTreeSet<Address> = possible().filter(is_applied).map(|site| site.address).collect();
+        let applied: BTreeSet<Address> = possible()
+            .filter(is_applied)
+            .map(|site| site.address)
+            .collect();
         let decisions = self.decide(binary, &closest);
         let after = self.counters_after(binary, &Counters::default(), &decisions, &closest);
         Advice {
-            arguments: if applied.is_empty() { Vec::new() } else { closest.arguments() },
-            missed: planned.iter().copied().filter(|address| !applied.contains(address)).collect(),
-            caveat: (binary.image().is_position_independent && !applied.is_empty()).then_some(NEVER_MATCHES),
+            arguments: if applied.is_empty() {
+                Vec::new()
+            } else {
+                closest.arguments()
+            },
+            missed: planned
+                .iter()
+                .copied()
+                .filter(|address| !applied.contains(address))
+                .collect(),
+            caveat: (binary.image().is_position_independent && !applied.is_empty())
+                .then_some(NEVER_MATCHES),
             extra: applied.difference(&wanted).copied().collect(),
-            fewer_indirect_calls: if applied.is_empty() { 0 } else { -after[Counter::IndirectCalls] },
+            fewer_indirect_calls: if applied.is_empty() {
+                0
+            } else {
+                -after[Counter::IndirectCalls]
+            },
         }
     }
 }

@@ -14,7 +14,10 @@ use crate::icp::{self, Decision, Options, Site};
 use crate::{Engine, Stage, dyno};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.require(view::plugin).insert_resource(BoltSites::default()).add_systems(Stage::Analyze, sites::find_sites);
+    engine
+        .require(view::plugin)
+        .insert_resource(BoltSites::default())
+        .add_systems(Stage::Analyze, sites::find_sites);
 }
 
 /// The sites that BOLT sees.
@@ -48,7 +51,12 @@ impl BoltSites {
         options: &Options,
     ) -> Counters {
         let (mut added, mut removed) = (Counters::default(), Counters::default());
-        for (site, decision) in self.sites.iter().zip(decisions).filter(|(_, decision)| decision.is_promoted()) {
+        for (site, decision) in self
+            .sites
+            .iter()
+            .zip(decisions)
+            .filter(|(_, decision)| decision.is_promoted())
+        {
             let direct_call = |callee: Address| {
                 let through_plt = u32::from(super::mix::is_plt_stub(binary, callee));
                 let calls = 1 + through_plt;
@@ -67,13 +75,20 @@ impl BoltSites {
             let (shape, counts) = site.replaced(decision);
             dyno::add_block(&mut removed, &shape, &counts, &[]);
         }
-        dyno::with_totals(
-            before.map(|counter, value| value.saturating_add(added[counter]).saturating_sub(removed[counter])),
-        )
+        dyno::with_totals(before.map(|counter, value| {
+            value
+                .saturating_add(added[counter])
+                .saturating_sub(removed[counter])
+        }))
     }
 
     /// The counters before and after, for `--json`.
-    pub fn outcome(&self, binary: &Binary, view: &BoltView, options: &Options) -> (Vec<(&Site, Decision)>, Counters) {
+    pub fn outcome(
+        &self,
+        binary: &Binary,
+        view: &BoltView,
+        options: &Options,
+    ) -> (Vec<(&Site, Decision)>, Counters) {
         let decisions = self.decide(binary, options);
         let after = self.counters_after(binary, &view.totals, &decisions, options);
         (self.sites.iter().zip(decisions).collect(), after)

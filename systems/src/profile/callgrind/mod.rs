@@ -13,6 +13,13 @@ pub const EVENT: &str = "Ir";
 const UNPLACED: &str = "???";
 
 pub fn recognizes(text: &[u8]) -> bool {
-    let first_lines: [&[u8]; 6] = [b"# callgrind", b"version:", b"creator:", b"events:", b"positions:", b"desc:"];
+    let first_lines: [&[u8]; 6] = [
+        b"# callgrind",
+        b"version:",
+        b"creator:",
+        b"events:",
+        b"positions:",
+        b"desc:",
+    ];
     first_lines.iter().any(|start| text.starts_with(start))
 }

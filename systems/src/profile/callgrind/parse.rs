@@ -15,7 +15,8 @@ use crate::{Diagnostic, Error, Result};
 pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
     let mut parser = Parser::default();
     for line in text::lines(text::trim_start(file), text::line_end(file)) {
-        if let Err(malformed) = text::check_length(line).and_then(|()| parser.line(line, recording)) {
+        if let Err(malformed) = text::check_length(line).and_then(|()| parser.line(line, recording))
+        {
             if parser.lacks_addresses {
                 let remedy = "record again with `valgrind --tool=callgrind --dump-instr=yes --collect-jumps=yes`, \
                               or with `dynoscope record --exact`";
@@ -26,13 +27,19 @@ pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
     }
     let path = &recording.source.path;
     if !parser.is_complete {
-        let message = format!("{path}: ends before its `totals:` line, so some counts may be missing");
-        recording.diagnostics.push(Diagnostic::warning("cut_short", message));
+        let message =
+            format!("{path}: ends before its `totals:` line, so some counts may be missing");
+        recording
+            .diagnostics
+            .push(Diagnostic::warning("cut_short", message));
     }
     if !parser.has_jumps && parser.costs.len() > 1000 {
-        let message =
-            format!("{path}: holds no jumps, so edge and taken counts are guesses; record with --collect-jumps=yes");
-        recording.diagnostics.push(Diagnostic::warning("no_jumps", message));
+        let message = format!(
+            "{path}: holds no jumps, so edge and taken counts are guesses; record with --collect-jumps=yes"
+        );
+        recording
+            .diagnostics
+            .push(Diagnostic::warning("no_jumps", message));
     }
     parser.finish(recording);
     Ok(())
@@ -76,10 +83,19 @@ impl<'a> Parser<'a> {
             return self.cost_line(Fields(line));
         }
         let Some(split) = memchr::memchr2(b'=', b':', line).filter(|_| line[0] != b'#') else {
-            return if line[0] == b'#' { Ok(()) } else { Err(expected("a cost line, or `key=` or `key:`", line)) };
+            return if line[0] == b'#' {
+                Ok(())
+            } else {
+                Err(expected("a cost line, or `key=` or `key:`", line))
+            };
         };
         let mut fields = Fields(line[split + 1..].trim_ascii_start());
-        let words = || fields.0.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        let words = || {
+            fields
+                .0
+                .split(u8::is_ascii_whitespace)
+                .filter(|word| !word.is_empty())
+        };
         match &line[..=split] {
             b"positions:" => {
                 self.has_addresses = words().next() == Some(b"instr");
@@ -87,7 +103,9 @@ impl<'a> Parser<'a> {
             }
             b"events:" => {
                 self.instruction_column = words().position(|word| word == EVENT.as_bytes());
-                let mispredicts = words().enumerate().filter(|(_, word)| matches!(*word, b"Bcm" | b"Bim"));
+                let mispredicts = words()
+                    .enumerate()
+                    .filter(|(_, word)| matches!(*word, b"Bcm" | b"Bim"));
                 self.mispredict_columns = mispredicts.map(|(column, _)| column).collect();
                 self.is_complete = false;
             }
@@ -104,10 +122,18 @@ impl<'a> Parser<'a> {
                 self.calls_resolver = key == b"cfn=" && self.resolvers.contains(id);
             }
             b"calls=" => {
-                let (count, offset) = (fields.count("a call count")?, self.position(fields.word())?);
-                let callee = Location { space: self.callee_object.take().unwrap_or(self.object), offset };
+                let (count, offset) =
+                    (fields.count("a call count")?, self.position(fields.word())?);
+                let callee = Location {
+                    space: self.callee_object.take().unwrap_or(self.object),
+                    offset,
+                };
                 // Lazy binding shows as a second call from the same site, which `restore` knows by this target.
-                let to = if self.calls_resolver { Location::OUTSIDE } else { callee };
+                let to = if self.calls_resolver {
+                    Location::OUTSIDE
+                } else {
+                    callee
+                };
                 self.pending = Some(Transfer { to, count });
             }
             key @ (b"jump=" | b"jcnd=") => {
@@ -118,7 +144,10 @@ impl<'a> Parser<'a> {
                     None if key == b"jcnd=" => fields.count("a jump count")?,
                     None => Fields(word).count("a jump count")?,
                 };
-                let to = Location { space: self.object, offset: self.position(fields.word())? };
+                let to = Location {
+                    space: self.object,
+                    offset: self.position(fields.word())?,
+                };
                 (self.pending, self.has_jumps) = (Some(Transfer { to, count }), true);
             }
             _ => {}
@@ -127,7 +156,10 @@ impl<'a> Parser<'a> {
     }
 
     fn cost_line(&mut self, mut fields: Fields) -> Parsed<()> {
-        let at = Location { space: self.object, offset: self.position(fields.word())? };
+        let at = Location {
+            space: self.object,
+            offset: self.position(fields.word())?,
+        };
         if !(self.is_from_valgrind && self.pending.is_some()) {
             self.address = at.offset;
         }
@@ -140,8 +172,9 @@ impl<'a> Parser<'a> {
         for _ in 0..self.other_positions {
             fields.word();
         }
-        let wanted =
-            self.instruction_column.ok_or_else(|| Malformed("no `events:` line with Ir comes before it".into()))?;
+        let wanted = self
+            .instruction_column
+            .ok_or_else(|| Malformed("no `events:` line with Ir comes before it".into()))?;
         let (executions, mispredicts) = self.costs.entry(at).or_default();
         let mut column = 0;
         while !fields.0.is_empty() {
@@ -159,7 +192,9 @@ impl<'a> Parser<'a> {
     fn position(&mut self, word: &[u8]) -> Parsed<u64> {
         if !self.has_addresses {
             self.lacks_addresses = true;
-            return Err(Malformed("this callgrind profile has no instruction addresses".into()));
+            return Err(Malformed(
+                "this callgrind profile has no instruction addresses".into(),
+            ));
         }
         let number = |digits: &[u8]| match digits {
             [b'0', b'x' | b'X', ..] => text::parse_hex(digits),
@@ -177,14 +212,20 @@ impl<'a> Parser<'a> {
     fn object_named(&mut self, text: &'a [u8], recording: &mut Recording) -> Parsed<u32> {
         let (id, name) = split_name(text);
         if name.is_empty() {
-            return self.object_names.get(id).copied().ok_or_else(|| expected("an object named earlier", id));
+            return self
+                .object_names
+                .get(id)
+                .copied()
+                .ok_or_else(|| expected("an object named earlier", id));
         }
         let space = if name == UNPLACED.as_bytes() {
             // valgrind lays out one command alike in every run, and in the children that it forks.
             let name = format!("{UNPLACED} in {}", String::from_utf8_lossy(self.command));
             recording.spaces.object(&name, None, AddressSpace::Runtime)
         } else {
-            recording.spaces.object(&String::from_utf8_lossy(name), None, AddressSpace::Link)
+            recording
+                .spaces
+                .object(&String::from_utf8_lossy(name), None, AddressSpace::Link)
         };
         self.object_names.insert(id, space);
         Ok(space)
@@ -192,20 +233,37 @@ impl<'a> Parser<'a> {
 
     /// callgrind knows a site's mispredictions but not each target's, so they are shared out by count.
     fn finish(mut self, recording: &mut Recording) {
-        let branches: Vec<_> = self.branches.into_iter().filter(|(_, count)| *count > 0).collect();
+        let branches: Vec<_> = self
+            .branches
+            .into_iter()
+            .filter(|(_, count)| *count > 0)
+            .collect();
         for site in branches.chunk_by(|a, b| a.0.0 == b.0.0) {
-            let mispredicts = self.costs.get_mut(&site[0].0.0).map_or(0, |cost| std::mem::take(&mut cost.1));
-            let shares = apportion(mispredicts, &site.iter().map(|(_, count)| *count).collect::<Vec<_>>());
-            let records =
-                site.iter().zip(shares).map(|(&((from, to), count), share)| Record::branch(from, to, count, share));
+            let mispredicts = self
+                .costs
+                .get_mut(&site[0].0.0)
+                .map_or(0, |cost| std::mem::take(&mut cost.1));
+            let shares = apportion(
+                mispredicts,
+                &site.iter().map(|(_, count)| *count).collect::<Vec<_>>(),
+            );
+            let records = site
+                .iter()
+                .zip(shares)
+                .map(|(&((from, to), count), share)| Record::branch(from, to, count, share));
             recording.records.extend(records);
         }
-        recording.records.extend(self.costs.into_iter().map(|(at, (count, mispredicts))| Record {
-            mispredicts,
-            ..Record::at(RecordKind::Instruction, at, count)
-        }));
+        recording.records.extend(
+            self.costs
+                .into_iter()
+                .map(|(at, (count, mispredicts))| Record {
+                    mispredicts,
+                    ..Record::at(RecordKind::Instruction, at, count)
+                }),
+        );
         recording.set_basis(Basis::Instructions);
-        (recording.source.kind, recording.source.event) = (Some(ProfileKind::Exact), Some(EVENT.to_owned()));
+        (recording.source.kind, recording.source.event) =
+            (Some(ProfileKind::Exact), Some(EVENT.to_owned()));
     }
 }
 

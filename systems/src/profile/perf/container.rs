@@ -45,12 +45,23 @@ impl Container {
                 ..Self::default()
             });
         }
-        if Cursor(bytes).u64_at(72).is_some_and(|features| features >> FEATURE_DIRECTORY & 1 != 0) {
+        if Cursor(bytes)
+            .u64_at(72)
+            .is_some_and(|features| features >> FEATURE_DIRECTORY & 1 != 0)
+        {
             let remedy = "join its files with `perf inject -i FOLDER -o perf.data`";
-            return Err(Error::in_file(path, "it is part of a `perf record --threads` folder", remedy));
+            return Err(Error::in_file(
+                path,
+                "it is part of a `perf record --threads` folder",
+                remedy,
+            ));
         }
         Self::from_header(bytes).ok_or_else(|| {
-            Error::in_file(path, "the header of this perf.data is cut off or damaged", "copy or record it again")
+            Error::in_file(
+                path,
+                "the header of this perf.data is cut off or damaged",
+                "copy or record it again",
+            )
         })
     }
 
@@ -65,16 +76,24 @@ impl Container {
             let (attribute, ids) = entry.split_at(entry_size - 16);
             container.add_event(attribute, section(&mut Cursor(ids))?)?;
         }
-        let (start, size) =
-            (header.u64().filter(|start| *start <= bytes.len() as u64)? as usize, header.u64()? as usize);
+        let (start, size) = (
+            header.u64().filter(|start| *start <= bytes.len() as u64)? as usize,
+            header.u64()? as usize,
+        );
         // perf writes the size when it finishes.
         container.is_cut = size == 0 || size > bytes.len() - start;
-        container.data = start..if container.is_cut { bytes.len() } else { start + size };
+        container.data = start..if container.is_cut {
+            bytes.len()
+        } else {
+            start + size
+        };
         let features = header.u64_at(16)?;
         container.may_be_compressed = container.is_cut || features >> FEATURE_COMPRESSED & 1 != 0;
         let mut sections = Cursor(&bytes[container.data.end..]);
         for feature in (0..64).filter(|feature| features >> feature & 1 != 0) {
-            let Some(contents) = section(&mut sections) else { continue };
+            let Some(contents) = section(&mut sections) else {
+                continue;
+            };
             container.add_feature(feature, contents);
         }
         Some(container)
@@ -82,14 +101,16 @@ impl Container {
 
     /// If any record is compressed, a temporary file of plain records, which `self.data` then refers to.
     pub fn expand(&mut self, path: &str, bytes: &Bytes) -> Result<Option<Bytes>> {
-        let is_compressed = |record: &Record| matches!(record.kind, kind::COMPRESSED | kind::COMPRESSED2);
-        let mut until_samples =
-            wire::records(bytes, self.data.clone()).take_while(|record| record.kind != kind::SAMPLE);
+        let is_compressed =
+            |record: &Record| matches!(record.kind, kind::COMPRESSED | kind::COMPRESSED2);
+        let mut until_samples = wire::records(bytes, self.data.clone())
+            .take_while(|record| record.kind != kind::SAMPLE);
         if !self.may_be_compressed || !until_samples.any(|record| is_compressed(&record)) {
             return Ok(None);
         }
         let expanded = Bytes::spool(|out| {
-            let (mut decoder, mut buffer, mut pending) = (Decoder::new()?, vec![0; 1 << 17], Vec::new());
+            let (mut decoder, mut buffer, mut pending) =
+                (Decoder::new()?, vec![0; 1 << 17], Vec::new());
             let (mut allowance, mut released, mut end) = (limits::expansion(bytes.len()), 0, 0);
             for record in wire::records(bytes, self.data.clone()) {
                 end = record.range.end;
@@ -99,9 +120,10 @@ impl Container {
                 let mut body = Cursor(record.body);
                 let mut packed = match record.kind {
                     kind::COMPRESSED => record.body,
-                    kind::COMPRESSED2 => {
-                        body.u64().and_then(|size| body.bytes(size)).ok_or(io::ErrorKind::InvalidData)?
-                    }
+                    kind::COMPRESSED2 => body
+                        .u64()
+                        .and_then(|size| body.bytes(size))
+                        .ok_or(io::ErrorKind::InvalidData)?,
                     _ => {
                         out.write_all(&bytes[record.range])?;
                         continue;
@@ -111,10 +133,14 @@ impl Container {
                     let status = decoder.run_on_buffers(packed, &mut buffer)?;
                     packed = &packed[status.bytes_read..];
                     let too_large = || io::Error::other("it expands past the limit");
-                    allowance = allowance.checked_sub(status.bytes_written as u64).ok_or_else(too_large)?;
+                    allowance = allowance
+                        .checked_sub(status.bytes_written as u64)
+                        .ok_or_else(too_large)?;
                     // One plain record can straddle two compressed ones.
                     pending.extend_from_slice(&buffer[..status.bytes_written]);
-                    let whole = wire::records(&pending, 0..pending.len()).last().map_or(0, |record| record.range.end);
+                    let whole = wire::records(&pending, 0..pending.len())
+                        .last()
+                        .map_or(0, |record| record.range.end);
                     out.write_all(pending.drain(..whole).as_slice())?;
                     if pending.len() > usize::from(u16::MAX) {
                         return Err(io::ErrorKind::InvalidData.into());
@@ -128,8 +154,9 @@ impl Container {
             Ok(())
         });
         let remedy = "check that the file is whole and that $TMPDIR has room";
-        let expanded =
-            expanded.map_err(|error| Error::in_file(path, format_args!("cannot decompress it: {error}"), remedy))?;
+        let expanded = expanded.map_err(|error| {
+            Error::in_file(path, format_args!("cannot decompress it: {error}"), remedy)
+        })?;
         self.data = 0..expanded.len();
         Ok(Some(expanded))
     }
@@ -138,10 +165,14 @@ impl Container {
     pub fn absorb(&mut self, record: &Record) {
         let mut body = Cursor(record.body);
         let _skipped_if_malformed = match record.kind {
-            kind::HEADER_ATTR => record.body.get(4..).and_then(|size| Cursor(size).u32()).and_then(|size| {
-                let attribute = body.bytes(size.into())?;
-                self.add_event(attribute, body.0)
-            }),
+            kind::HEADER_ATTR => record
+                .body
+                .get(4..)
+                .and_then(|size| Cursor(size).u32())
+                .and_then(|size| {
+                    let attribute = body.bytes(size.into())?;
+                    self.add_event(attribute, body.0)
+                }),
             kind::HEADER_BUILD_ID => self.add_build_id(record),
             kind::HEADER_FEATURE => body.u64().map(|feature| self.add_feature(feature, body.0)),
             kind::EVENT_UPDATE => body.u64().zip(body.u64()).and_then(|(update, id)| {
@@ -156,7 +187,12 @@ impl Container {
 
     #[inline]
     pub fn event_of_sample(&self, body: &[u8]) -> Option<usize> {
-        match self.events.first()?.id_offset().filter(|_| self.events.len() > 1) {
+        match self
+            .events
+            .first()?
+            .id_offset()
+            .filter(|_| self.events.len() > 1)
+        {
             Some(offset) => self.event_ids.get(&Cursor(body).u64_at(offset)?).copied(),
             None => Some(0),
         }
@@ -165,13 +201,22 @@ impl Container {
     /// When a record other than a sample happened. Without timestamps, its place in the file stands in.
     pub fn time_of(&self, record: &Record) -> u64 {
         let from_end = |bytes| Cursor(record.body).u64_at(record.body.len().checked_sub(bytes)?);
-        let Some(first) = self.events.first().filter(|_| self.has_times()) else { return record.range.start as u64 };
-        let own = from_end(8).filter(|_| first.has_trailing_id()).and_then(|id| self.event_ids.get(&id));
-        own.map_or(first, |event| &self.events[*event]).time_from_end().and_then(from_end).unwrap_or(0)
+        let Some(first) = self.events.first().filter(|_| self.has_times()) else {
+            return record.range.start as u64;
+        };
+        let own = from_end(8)
+            .filter(|_| first.has_trailing_id())
+            .and_then(|id| self.event_ids.get(&id));
+        own.map_or(first, |event| &self.events[*event])
+            .time_from_end()
+            .and_then(from_end)
+            .unwrap_or(0)
     }
 
     pub fn has_times(&self) -> bool {
-        self.events.first().is_some_and(|event| event.time_from_end().is_some())
+        self.events
+            .first()
+            .is_some_and(|event| event.time_from_end().is_some())
     }
 
     fn add_event(&mut self, attribute: &[u8], ids: &[u8]) -> Option<()> {
@@ -180,13 +225,20 @@ impl Container {
             return None;
         }
         self.events.push(Event::parse(attribute)?);
-        self.event_ids.extend(ids.as_chunks().0.iter().map(|id| (u64::from_le_bytes(*id), self.events.len() - 1)));
+        self.event_ids.extend(
+            ids.as_chunks()
+                .0
+                .iter()
+                .map(|id| (u64::from_le_bytes(*id), self.events.len() - 1)),
+        );
         Some(())
     }
 
     fn add_feature(&mut self, feature: u64, contents: &[u8]) {
         match feature {
-            FEATURE_BUILD_ID => wire::records(contents, 0..contents.len()).for_each(|it| _ = self.add_build_id(&it)),
+            FEATURE_BUILD_ID => {
+                wire::records(contents, 0..contents.len()).for_each(|it| _ = self.add_build_id(&it))
+            }
             FEATURE_EVENT_DESC => _ = self.name_events(Cursor(contents)),
             _ => {}
         }
@@ -196,7 +248,11 @@ impl Container {
         const HAS_SIZE: u16 = 1 << 15;
         let mut body = Cursor(record.body.get(4..)?);
         let id = body.bytes(24)?;
-        let size = if record.misc & HAS_SIZE != 0 { usize::from(id[20]).min(20) } else { 20 };
+        let size = if record.misc & HAS_SIZE != 0 {
+            usize::from(id[20]).min(20)
+        } else {
+            20
+        };
         self.build_ids.insert(body.text(), hex(&id[..size]));
         Some(())
     }

@@ -63,7 +63,9 @@ impl Event {
     }
 
     pub fn fixed_period(&self) -> Option<i64> {
-        i64::try_from(self.period).ok().filter(|period| *period > 0 && self.flags & FREQUENCY_MODE == 0)
+        i64::try_from(self.period)
+            .ok()
+            .filter(|period| *period > 0 && self.flags & FREQUENCY_MODE == 0)
     }
 
     pub fn is_memory(&self) -> bool {
@@ -78,7 +80,9 @@ impl Event {
     pub fn partial_branch_filter(&self) -> Option<&'static str> {
         match self.branch_sample_type {
             _ if !self.has(field::BRANCH_STACK) => None,
-            filter if filter & BRANCH_CALL_STACK != 0 => Some("call stacks (LBR in call-stack mode)"),
+            filter if filter & BRANCH_CALL_STACK != 0 => {
+                Some("call stacks (LBR in call-stack mode)")
+            }
             // Samples that `perf inject` makes from a trace have no filter.
             filter if filter & BRANCH_ANY == 0 && filter & !(0b111 | BRANCH_HW_INDEX) != 0 => {
                 Some("of some kinds of branch only")
@@ -90,7 +94,11 @@ impl Event {
     /// Where a sample holds its event's id.
     pub fn id_offset(&self) -> Option<usize> {
         let after_address = self.bytes_of(field::IP | field::TID | field::TIME | field::ADDR);
-        if self.has(field::IDENTIFIER) { Some(0) } else { self.has(field::ID).then_some(after_address) }
+        if self.has(field::IDENTIFIER) {
+            Some(0)
+        } else {
+            self.has(field::ID).then_some(after_address)
+        }
     }
 
     pub fn has_trailing_id(&self) -> bool {
@@ -107,17 +115,33 @@ impl Event {
     #[inline]
     pub fn sample<'a>(&self, body: &'a [u8]) -> Option<Sample<'a>> {
         let mut cursor = Cursor(body);
-        let mut optional = |field| if self.has(field) { cursor.u64().map(Some) } else { Some(None) };
+        let mut optional = |field| {
+            if self.has(field) {
+                cursor.u64().map(Some)
+            } else {
+                Some(None)
+            }
+        };
         optional(field::IDENTIFIER)?;
-        let (ip, ids, time) = (optional(field::IP)?, optional(field::TID)?.unwrap_or(0), optional(field::TIME)?);
+        let (ip, ids, time) = (
+            optional(field::IP)?,
+            optional(field::TID)?.unwrap_or(0),
+            optional(field::TIME)?,
+        );
         let data_address = optional(field::ADDR)?;
-        [field::ID, field::STREAM_ID, field::CPU].into_iter().try_for_each(|unused| optional(unused).map(drop))?;
+        [field::ID, field::STREAM_ID, field::CPU]
+            .into_iter()
+            .try_for_each(|unused| optional(unused).map(drop))?;
         let period = optional(field::PERIOD)?.unwrap_or(0);
         if self.has(field::READ) {
             let count = |bits: u64| u64::from((self.read_format & bits).count_ones());
             let (times, group, id_and_lost) = (0b11, 0b1000, 0b1_0100);
             let values = if count(group) == 1 { cursor.u64()? } else { 1 };
-            cursor.words(values.checked_mul(1 + count(id_and_lost))?.checked_add(count(times))?)?;
+            cursor.words(
+                values
+                    .checked_mul(1 + count(id_and_lost))?
+                    .checked_add(count(times))?,
+            )?;
         }
         if self.has(field::CALLCHAIN) {
             let depth = cursor.u64()?;
@@ -156,10 +180,17 @@ impl Event {
 
 /// For a recording without event descriptions. On a hybrid CPU the upper half of `config` is the core type.
 fn default_name(kind: u32, config: u64) -> String {
-    const HARDWARE: [&str; 6] =
-        ["cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"];
+    const HARDWARE: [&str; 6] = [
+        "cycles",
+        "instructions",
+        "cache-references",
+        "cache-misses",
+        "branches",
+        "branch-misses",
+    ];
     const SOFTWARE: [&str; 3] = ["cpu-clock", "task-clock", "page-faults"];
-    let known =
-        [&HARDWARE[..], &SOFTWARE].get(kind as usize).and_then(|names| names.get(config as u32 as usize).copied());
+    let known = [&HARDWARE[..], &SOFTWARE]
+        .get(kind as usize)
+        .and_then(|names| names.get(config as u32 as usize).copied());
     known.map_or_else(|| format!("type{kind}-{config:#x}"), str::to_owned)
 }

@@ -15,8 +15,17 @@ const HUGE_PAGE: u64 = 2 << 20;
 const KERNEL_START: u64 = 1 << 63;
 
 enum Change {
-    Map { start: u64, end: u64, offset: FileOffset, path: String, build_id: Option<String>, is_code: bool },
-    Fork { parent: u32 },
+    Map {
+        start: u64,
+        end: u64,
+        offset: FileOffset,
+        path: String,
+        build_id: Option<String>,
+        is_code: bool,
+    },
+    Fork {
+        parent: u32,
+    },
     Exec,
 }
 
@@ -26,14 +35,24 @@ pub struct MapBuilder(Vec<(u64, u32, Change)>);
 
 impl MapBuilder {
     pub fn add(&mut self, record: &Record, time: u64) {
-        self.0.extend(parse(record).map(|(pid, change)| (time, pid, change)));
+        self.0
+            .extend(parse(record).map(|(pid, change)| (time, pid, change)));
     }
 
-    pub fn finish(mut self, build_ids: &FxHashMap<String, String>, spaces: &mut Spaces) -> Result<Maps, String> {
+    pub fn finish(
+        mut self,
+        build_ids: &FxHashMap<String, String>,
+        spaces: &mut Spaces,
+    ) -> Result<Maps, String> {
         self.0.sort_by_key(|(time, ..)| *time);
         let kernel = spaces.object(Object::KERNEL, None, AddressSpace::Runtime);
         let unknown = spaces.object("[unknown]", None, AddressSpace::Runtime);
-        let mut maps = Maps { lives: Vec::new(), by_pid: FxHashMap::default(), kernel, unknown };
+        let mut maps = Maps {
+            lives: Vec::new(),
+            by_pid: FxHashMap::default(),
+            kernel,
+            unknown,
+        };
         for (time, pid, change) in self.0 {
             let parent = match change {
                 Change::Fork { parent } => maps.view(parent, time),
@@ -43,22 +62,54 @@ impl MapBuilder {
                 // A sample can precede the first thing known of its process.
                 let lives = maps.by_pid.entry(pid).or_default();
                 lives.push((if lives.is_empty() { 0 } else { time }, maps.lives.len()));
-                maps.lives.push(Life { parent, mappings: Vec::new() });
+                maps.lives.push(Life {
+                    parent,
+                    mappings: Vec::new(),
+                });
             }
-            let Change::Map { start, end, offset, path, build_id, is_code } = change else { continue };
+            let Change::Map {
+                start,
+                end,
+                offset,
+                path,
+                build_id,
+                is_code,
+            } = change
+            else {
+                continue;
+            };
             let path = path.strip_suffix(" (deleted)").unwrap_or(&path);
-            let is_anonymous = ["//anon", "/anon_hugepage", "/dev/zero", "/memfd:", "[anon", "[heap", "[stack"]
-                .iter()
-                .any(|prefix| path.starts_with(prefix));
+            let is_anonymous = [
+                "//anon",
+                "/anon_hugepage",
+                "/dev/zero",
+                "/memfd:",
+                "[anon",
+                "[heap",
+                "[stack",
+            ]
+            .iter()
+            .any(|prefix| path.starts_with(prefix));
             let (space, offset) = if is_anonymous {
-                (spaces.object("[anonymous]", None, AddressSpace::Runtime), start)
+                (
+                    spaces.object("[anonymous]", None, AddressSpace::Runtime),
+                    start,
+                )
             } else {
                 let id = build_id
                     .or_else(|| build_ids.get(path).cloned())
                     .filter(|id| id.bytes().any(|digit| digit != b'0'));
                 (spaces.object(path, id, AddressSpace::FileOffset), offset.0)
             };
-            let mapping = Mapping { time, start, end, space, shift: offset.wrapping_sub(start), is_anonymous, is_code };
+            let mapping = Mapping {
+                time,
+                start,
+                end,
+                space,
+                shift: offset.wrapping_sub(start),
+                is_anonymous,
+                is_code,
+            };
             let life = maps.view(pid, time).map_or(0, |view| view.life);
             maps.lives[life].mappings.push(mapping);
         }
@@ -76,14 +127,26 @@ fn parse(record: &Record) -> Option<(u32, Change)> {
     let change = match record.kind {
         kind::COMM => (record.misc & MISC_EXEC != 0).then_some(Change::Exec)?,
         // A new thread shares its process's mappings, and perf lists those of a running process itself.
-        kind::FORK => (second != pid && record.misc & MISC_EXEC == 0).then_some(Change::Fork { parent: second })?,
+        kind::FORK => (second != pid && record.misc & MISC_EXEC == 0)
+            .then_some(Change::Fork { parent: second })?,
         _ => {
             let (start, size, offset) = (body.u64()?, body.u64()?, FileOffset(body.u64()?));
-            let identity = if record.kind == kind::MMAP2 { body.bytes(32)? } else { &[] };
+            let identity = if record.kind == kind::MMAP2 {
+                body.bytes(32)?
+            } else {
+                &[]
+            };
             let has_id = record.kind == kind::MMAP2 && record.misc & MISC_BUILD_ID != 0;
             let build_id = has_id.then(|| hex(&identity[4..4 + usize::from(identity[0]).min(20)]));
             let (end, is_code) = (start.saturating_add(size), record.misc & MISC_DATA == 0);
-            (pid != u32::MAX).then(|| Change::Map { start, end, offset, path: body.text(), build_id, is_code })?
+            (pid != u32::MAX).then(|| Change::Map {
+                start,
+                end,
+                offset,
+                path: body.text(),
+                build_id,
+                is_code,
+            })?
         }
     };
     Some((pid, change))
@@ -111,12 +174,23 @@ struct Life {
 impl Life {
     /// Code that a program copied to huge pages lies in anonymous memory, over or beside the rest of its file.
     fn adopt_huge_pages(&mut self) {
-        let files: Vec<Mapping> = self.mappings.iter().filter(|it| it.is_code && !it.is_anonymous).copied().collect();
-        for copy in self.mappings.iter_mut().filter(|it| it.is_code && it.is_anonymous) {
+        let files: Vec<Mapping> = self
+            .mappings
+            .iter()
+            .filter(|it| it.is_code && !it.is_anonymous)
+            .copied()
+            .collect();
+        for copy in self
+            .mappings
+            .iter_mut()
+            .filter(|it| it.is_code && it.is_anonymous)
+        {
             let is_aligned = copy.start % HUGE_PAGE == 0 && copy.end % HUGE_PAGE == 0;
             let is_original = |file: &&Mapping| {
-                let covers = file.time <= copy.time && file.start <= copy.start && copy.end <= file.end;
-                let continues = file.start == copy.end && file.start.wrapping_add(file.shift) >= copy.end - copy.start;
+                let covers =
+                    file.time <= copy.time && file.start <= copy.start && copy.end <= file.end;
+                let continues = file.start == copy.end
+                    && file.start.wrapping_add(file.shift) >= copy.end - copy.start;
                 covers || (is_aligned && (file.end == copy.start || continues))
             };
             if let Some(file) = files.iter().rev().take(4096).find(is_original) {
@@ -154,7 +228,10 @@ impl Window {
     #[inline]
     pub fn translate(&self, address: RuntimeAddress) -> Option<Location> {
         let is_inside = (self.first..=self.last).contains(&address.0);
-        is_inside.then(|| Location { space: self.space, offset: address.0.wrapping_add(self.shift) })
+        is_inside.then(|| Location {
+            space: self.space,
+            offset: address.0.wrapping_add(self.shift),
+        })
     }
 }
 
@@ -165,25 +242,53 @@ pub fn is_kernel(address: RuntimeAddress) -> bool {
 impl Maps {
     pub fn view(&self, pid: u32, time: u64) -> Option<View> {
         let lives = self.by_pid.get(&pid)?;
-        let life = lives[lives.partition_point(|(start, _)| *start <= time).saturating_sub(1)].1;
-        Some(View { life, mappings: self.lives[life].mappings.partition_point(|mapping| mapping.time <= time) })
+        let life = lives[lives
+            .partition_point(|(start, _)| *start <= time)
+            .saturating_sub(1)]
+        .1;
+        Some(View {
+            life,
+            mappings: self.lives[life]
+                .mappings
+                .partition_point(|mapping| mapping.time <= time),
+        })
     }
 
     /// The widest window around an address that no later mapping cuts into.
     pub fn window(&self, view: Option<View>, address: RuntimeAddress) -> Window {
         if is_kernel(address) {
-            return Window { first: KERNEL_START, last: u64::MAX, space: self.kernel, shift: 0 };
+            return Window {
+                first: KERNEL_START,
+                last: u64::MAX,
+                space: self.kernel,
+                shift: 0,
+            };
         }
-        let mut window = Window { first: 0, last: KERNEL_START - 1, space: self.unknown, shift: 0 };
+        let mut window = Window {
+            first: 0,
+            last: KERNEL_START - 1,
+            space: self.unknown,
+            shift: 0,
+        };
         let ancestry = std::iter::successors(view, |view| self.lives[view.life].parent);
-        for mapping in ancestry.flat_map(|view| self.lives[view.life].mappings[..view.mappings].iter().rev()) {
+        for mapping in
+            ancestry.flat_map(|view| self.lives[view.life].mappings[..view.mappings].iter().rev())
+        {
             if mapping.end <= address.0 {
                 window.first = window.first.max(mapping.end);
             } else if mapping.start > address.0 {
                 window.last = window.last.min(mapping.start - 1);
             } else {
-                let (first, last) = (window.first.max(mapping.start), window.last.min(mapping.end - 1));
-                return Window { first, last, space: mapping.space, shift: mapping.shift };
+                let (first, last) = (
+                    window.first.max(mapping.start),
+                    window.last.min(mapping.end - 1),
+                );
+                return Window {
+                    first,
+                    last,
+                    space: mapping.space,
+                    shift: mapping.shift,
+                };
             }
         }
         window

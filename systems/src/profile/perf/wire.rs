@@ -41,8 +41,16 @@ pub fn records(bytes: &[u8], range: Range<usize>) -> impl Iterator<Item = Record
             kind::AUXTRACE => Cursor(body).u64()?,
             _ => 0,
         };
-        let end = start + size.checked_add(payload as usize).filter(|total| *total <= rest.len())?;
-        Some(Record { kind, misc, body, range: std::mem::replace(&mut start, end)..end })
+        let end = start
+            + size
+                .checked_add(payload as usize)
+                .filter(|total| *total <= rest.len())?;
+        Some(Record {
+            kind,
+            misc,
+            body,
+            range: std::mem::replace(&mut start, end)..end,
+        })
     })
 }
 
@@ -83,6 +91,7 @@ impl<'a> Cursor<'a> {
 
     /// The rest, up to its first zero byte.
     pub fn text(self) -> String {
-        String::from_utf8_lossy(self.0.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(self.0.split(|byte| *byte == 0).next().unwrap_or_default())
+            .into_owned()
     }
 }
