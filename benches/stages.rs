@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use bevy_ecs::world::World;
 use criterion::{Criterion, criterion_group, criterion_main};
+use dynoscope_systems::analysis::export::{self, Settings};
+use dynoscope_systems::analysis::{dyno, promotion};
 use dynoscope_systems::binary::{Binary, DebugSearch};
-use dynoscope_systems::export::{self, Settings};
+use dynoscope_systems::core::Engine;
+use dynoscope_systems::count;
 use dynoscope_systems::profile::Profile;
 use dynoscope_systems::run::{Request, Run};
-use dynoscope_systems::{Engine, cfg, count, dyno, icp};
 
 #[path = "../src/allocator.rs"]
 mod allocator;
@@ -64,17 +66,17 @@ fn stages(criterion: &mut Criterion) {
         (
             "infer and spawn instructions",
             "infer",
-            cfg::instructions::plugin,
+            count::instructions::plugin,
         ),
         ("dyno stats", "analyze", dyno::plugin),
-        ("dyno stats and promotion", "analyze", icp::plugin),
+        ("dyno stats and promotion", "analyze", promotion::plugin),
     ];
     for (name, stage, plugin) in cases {
         let work = |run: &Run| {
             Some(
                 run.clone()
                     .analyze(0, |engine| {
-                        plugin(engine.insert_resource(icp::Options::DEFAULT))
+                        plugin(engine.insert_resource(promotion::Options::DEFAULT))
                     })
                     .unwrap(),
             )
@@ -89,7 +91,7 @@ fn stages(criterion: &mut Criterion) {
             Settings {
                 parquet: Some(&folder),
                 keeps_batches: false,
-                icp: &icp::Options::DEFAULT,
+                icp: &promotion::Options::DEFAULT,
                 plugins: &[],
             },
             None,

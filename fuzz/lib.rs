@@ -2,9 +2,10 @@
 
 use std::sync::Once;
 
-use dynoscope_systems::file::Input;
+use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::core::file::Input;
 use dynoscope_systems::run::{Request, Run};
-use dynoscope_systems::{bolt, cfg, icp};
+use dynoscope_systems::{bolt, cfg};
 
 pub const BINARY: &[u8] = include_bytes!("../tests/fixtures/flow");
 pub const PROFILE: &[u8] = include_bytes!("../tests/fixtures/flow.fdata");
@@ -38,15 +39,15 @@ pub fn analyze(binary: &[u8], start: &[u8], profile: &[u8]) {
     let world = Run::open(&request, &|_| {}).and_then(|run| {
         run.analyze(0, |engine| {
             engine
-                .insert_resource(icp::Options::DEFAULT)
-                .require(icp::plugin)
-                .require(cfg::loops::plugin);
+                .insert_resource(promotion::Options::DEFAULT)
+                .require(promotion::plugin)
+                .require(dynoscope_systems::analysis::loops::plugin);
             engine
                 .require(bolt::icp::plugin)
-                .require(bolt::convert::plugin);
+                .require(dynoscope_systems::emit::perf2bolt::plugin);
         })
     });
     if let Ok(world) = world {
-        bolt::convert::contents(&world)(&mut std::io::sink()).unwrap();
+        dynoscope_systems::emit::perf2bolt::contents(&world)(&mut std::io::sink()).unwrap();
     }
 }

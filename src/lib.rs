@@ -73,12 +73,12 @@ pub use dynoscope_schemas::{
     Blocks, DynoStats, Function, FunctionId, FunctionKind, FunctionState, Hits, Instructions,
 };
 pub use dynoscope_schemas::{BranchRecord, Endpoint, RecordKind};
+pub use dynoscope_systems::analysis::dyno::Totals;
 pub use dynoscope_systems::binary::{Binary, FunctionEntities};
-pub use dynoscope_systems::dyno::Totals;
-pub use dynoscope_systems::export::Tables;
+pub use dynoscope_systems::core::{Diagnostics, Engine, Error, Plugin, Stage};
 pub use dynoscope_systems::isa::Operand;
 pub use dynoscope_systems::profile::{ProfileFormat, Recording};
-pub use dynoscope_systems::{Diagnostics, Engine, Error, Plugin, Stage};
+pub use dynoscope_systems::tables::Tables;
 pub use library::{Analysis, Dynoscope};
 pub use {arrow_array, arrow_schema, bevy_ecs};
 

@@ -6,10 +6,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use dynoscope_systems::export::{self, Settings};
+use dynoscope_systems::analysis::export::{self, Settings};
+use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::core::{Error, Plugin};
 use dynoscope_systems::profile::ProfileFormat;
 use dynoscope_systems::run::{Request, Run};
-use dynoscope_systems::{Error, Plugin, icp};
 
 /// dynoscope, with any plugins and profile formats of your own.
 #[derive(Clone, Default)]
@@ -52,7 +53,7 @@ impl Dynoscope {
         let settings = Settings {
             parquet: None,
             keeps_batches: true,
-            icp: &icp::Options::DEFAULT,
+            icp: &promotion::Options::DEFAULT,
             plugins: &self.plugins,
         };
         let (output, _) = export::tables(&Run::open(&request, &|_| {})?, &settings, drop)?;

@@ -103,7 +103,7 @@ labels! {
     missing_docs,
     reason = "each field is named for the counter that it feeds"
 )]
-pub struct Mix {
+pub struct InstructionMix {
     pub instructions: u32,
     pub loads: u32,
     pub stores: u32,
@@ -112,7 +112,7 @@ pub struct Mix {
     pub plt_calls: u32,
 }
 
-impl Mix {
+impl InstructionMix {
     #[inline]
     fn zip(self, other: Self, combine: impl Fn(u32, u32) -> u32) -> Self {
         Self {
@@ -126,7 +126,7 @@ impl Mix {
     }
 }
 
-impl Add for Mix {
+impl Add for InstructionMix {
     type Output = Self;
 
     #[inline]
@@ -135,7 +135,7 @@ impl Add for Mix {
     }
 }
 
-impl Sub for Mix {
+impl Sub for InstructionMix {
     type Output = Self;
 
     #[inline]
@@ -146,9 +146,9 @@ impl Sub for Mix {
 
 /// All that dyno stats need to know of a block's code.
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape {
+pub struct BlockShape {
     /// Its instructions, the last one included.
-    pub mix: Mix,
+    pub mix: InstructionMix,
     /// How it ends.
     pub terminator: Terminator,
 }
@@ -191,7 +191,7 @@ impl BlockCounts {
 
 /// A place inside a block where the count changes, as after a call that sometimes throws.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Step {
+pub struct CountStep {
     /// The block's position in its function.
     pub block: u32,
     /// The position in the function of the first instruction with the new count.
@@ -199,16 +199,16 @@ pub struct Step {
     /// The new count.
     pub executions: i64,
     /// The instructions from there to the block's end.
-    pub rest: Mix,
+    pub rest: InstructionMix,
 }
 
 /// A function's steps, in instruction order.
 #[derive(Component, Clone, Debug, Default)]
-pub struct Steps(pub Vec<Step>);
+pub struct CountSteps(pub Vec<CountStep>);
 
-impl Steps {
+impl CountSteps {
     /// The steps inside one block.
-    pub fn of_block(&self, block: usize) -> &[Step] {
+    pub fn of_block(&self, block: usize) -> &[CountStep] {
         let start = self.0.partition_point(|step| (step.block as usize) < block);
         let length = self.0[start..].partition_point(|step| step.block as usize == block);
         &self.0[start..start + length]

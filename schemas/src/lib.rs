@@ -16,10 +16,12 @@ mod record;
 pub mod row;
 pub mod tables;
 pub mod values;
+mod view;
 
 pub use address::{Address, AddressSpace, Architecture, FileOffset, RuntimeAddress};
 pub use block::{
-    Block, BlockCounts, Edge, EdgeKind, Edges, Evidence, Mix, Shape, Step, Steps, Terminator,
+    Block, BlockCounts, BlockShape, CountStep, CountSteps, Edge, EdgeKind, Edges, Evidence,
+    InstructionMix, Terminator,
 };
 pub use counters::{Counter, Counters};
 pub use function::{
@@ -28,9 +30,7 @@ pub use function::{
 pub use instruction::{Executions, Flow, Instruction, Traits};
 pub use members::Members;
 pub use record::{Basis, BranchRecord, Endpoint, ProfileKind, RecordKind, RecordStatus, RunEntry};
+pub use view::View;
 
 /// Stored in every table file. It changes only if an old reader would misread a new file.
 pub const SCHEMA_VERSION: u32 = 1;
-
-/// The views that `views.sql` defines over the tables.
-pub const VIEWS: &str = include_str!("views.sql");

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use dynoscope_schemas::Counter;
 use dynoscope_systems::bolt;
-use dynoscope_systems::export::Format;
 use dynoscope_systems::profile::ReadOptions;
 use dynoscope_systems::run::Request;
+use dynoscope_systems::tables::Format;
 
 use super::Console;
 pub use super::icp_args::IcpOptions;

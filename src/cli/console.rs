@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bevy_ecs::world::World;
-use dynoscope_systems::diagnostics::Severity;
-use dynoscope_systems::profile::records::Inputs;
+use dynoscope_systems::core::diagnostics::Severity;
+use dynoscope_systems::core::{Diagnostic, Diagnostics, Engine};
+use dynoscope_systems::resolve::records::Inputs;
 use dynoscope_systems::run::{Request, Run};
-use dynoscope_systems::{Diagnostic, Diagnostics, Engine};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::Dynoscope;

@@ -1,7 +1,7 @@
 //! The flags of promotion, spelled as llvm-bolt spells them.
 
 use clap::{ArgAction, Args, ValueEnum};
-use dynoscope_systems::icp::{Options, Scope};
+use dynoscope_systems::analysis::promotion::{Options, Scope};
 
 const DEFAULT: Options = Options::DEFAULT;
 

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use dynoscope_systems::export::{self, Format, Settings, external, folder};
-use dynoscope_systems::icp;
+use dynoscope_systems::analysis::export::{self, Settings};
+use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::run::{Request, Run};
+use dynoscope_systems::tables::{Format, external, folder};
 use serde_json::json;
 
 use crate::cli::Console;
@@ -56,11 +57,11 @@ impl Outcome {
 pub fn analyze(
     request: &Request,
     destination: Option<&Destination>,
-    icp: &icp::Options,
+    icp: &promotion::Options,
     console: &Console,
 ) -> Result<Outcome> {
     destination
-        .map(|it| folder::check(&it.output, it.format()))
+        .map(|it| folder::check(&it.output, it.format(), &table_names()))
         .transpose()?;
     let settings = Settings {
         parquet: destination
@@ -117,4 +118,11 @@ pub fn analyze(
     );
     (outcome.json["output"], outcome.json["tables"]) = (json!(path), json!(names));
     Ok(outcome)
+}
+
+pub fn table_names() -> Vec<&'static str> {
+    dynoscope_schemas::tables::declarations()
+        .iter()
+        .map(|table| table.name)
+        .collect()
 }

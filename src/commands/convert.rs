@@ -5,12 +5,11 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use dynoscope_systems::bolt::convert;
-use dynoscope_systems::export::folder::write_file;
-use dynoscope_systems::file::Input;
-use dynoscope_systems::profile::Contents;
-use dynoscope_systems::profile::records::Inputs;
-use dynoscope_systems::{count, profile};
+use dynoscope_systems::core::file::Input;
+use dynoscope_systems::count;
+use dynoscope_systems::emit::{PendingFile, perf2bolt};
+use dynoscope_systems::resolve::records::Inputs;
+use dynoscope_systems::tables::folder::write_file;
 use serde_json::json;
 
 use crate::cli::Console;
@@ -22,18 +21,18 @@ pub fn run(args: &ConvertArgs, console: &Console) -> Result<()> {
     refuse_overwriting(&args.output, request.binary.iter().chain(&request.profiles))?;
     let world = console.analyze(&request, |engine, _| {
         match args.to {
-            BoltFormat::Fdata => engine.require(convert::plugin),
+            BoltFormat::Fdata => engine.require(perf2bolt::plugin),
             BoltFormat::Preagg => engine.require(count::plugin),
         };
         Ok(())
     })?;
     let bound = world.resource::<Inputs>().bound.clone();
     match args.to {
-        BoltFormat::Fdata => write(&args.output, "fdata", convert::contents(world), console),
+        BoltFormat::Fdata => write(&args.output, "fdata", perf2bolt::contents(world), console),
         BoltFormat::Preagg => write(
             &args.output,
             "preagg",
-            profile::to_preagg(world, bound.profile.event()),
+            dynoscope_systems::emit::preagg::convert(world, bound.profile.event()),
             console,
         ),
     }
@@ -42,7 +41,11 @@ pub fn run(args: &ConvertArgs, console: &Console) -> Result<()> {
 pub fn merge(args: &MergeArgs, console: &Console) -> Result<()> {
     console.phase("read");
     let inputs: Vec<Input> = args.profiles.iter().map(Into::into).collect();
-    let merged = profile::merge::merge(&inputs, &args.reading.options(console), &args.output)?;
+    let merged = dynoscope_systems::emit::merge::merge(
+        &inputs,
+        &args.reading.options(console),
+        &args.output,
+    )?;
     console.phase("write");
     console.warn_of(&merged.diagnostics);
     write(&args.output, merged.format, merged.contents, console)
@@ -64,7 +67,7 @@ pub fn refuse_overwriting<'a>(
     Ok(())
 }
 
-fn write(path: &Path, format: &str, contents: Contents, console: &Console) -> Result<()> {
+fn write(path: &Path, format: &str, contents: PendingFile, console: &Console) -> Result<()> {
     let mut bytes = 0;
     write_file(path, |file| {
         contents(&mut Counting {

@@ -1,8 +1,8 @@
 //! `dynoscope demo`. `tests/fixtures/build` makes its files from `src/demo/shapes.cpp`.
 
 use anyhow::Result;
-use dynoscope_systems::file::Input;
-use dynoscope_systems::icp;
+use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::core::file::Input;
 use dynoscope_systems::run::Request;
 
 use super::analyze::analyze;
@@ -25,7 +25,7 @@ pub fn run(args: &DemoArgs, console: &Console) -> Result<()> {
     analyze(
         &request,
         destination.as_ref(),
-        &icp::Options::DEFAULT,
+        &promotion::Options::DEFAULT,
         console,
     )?
     .print(console)

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use dynoscope_schemas::{Counter, DynoStats, Function, FunctionKind, FunctionState, Hits};
+use dynoscope_systems::analysis::{dyno, source};
 use dynoscope_systems::binary::Binary;
-use dynoscope_systems::diagnostics::plural;
+use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::run::Request;
-use dynoscope_systems::{dyno, source};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 

@@ -3,15 +3,18 @@
 use anyhow::{Result, bail};
 use bevy_ecs::world::World;
 use dynoscope_schemas::{Address, ProfileKind};
+use dynoscope_systems::analysis::dyno::Totals;
+use dynoscope_systems::analysis::promotion::{
+    self, Decision, Options, Plan, PlannedSite, Site, SiteKind,
+};
+use dynoscope_systems::analysis::source::Sources;
 use dynoscope_systems::binary::Binary;
+use dynoscope_systems::bolt;
 use dynoscope_systems::bolt::icp::{Advice, BoltSites};
 use dynoscope_systems::bolt::view::BoltView;
-use dynoscope_systems::diagnostics::plural;
-use dynoscope_systems::dyno::Totals;
-use dynoscope_systems::icp::{self, Decision, Options, Plan, PlannedSite, Site, SiteKind};
-use dynoscope_systems::profile::records::Inputs;
-use dynoscope_systems::source::Sources;
-use dynoscope_systems::{Diagnostics, bolt};
+use dynoscope_systems::core::Diagnostics;
+use dynoscope_systems::core::diagnostics::plural;
+use dynoscope_systems::resolve::records::Inputs;
 use serde_json::{Value, json};
 
 use crate::cli::Console;
@@ -32,7 +35,7 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
             .insert_resource(options.clone())
             .require(bolt::icp::plugin);
         if !args.bolt {
-            engine.require(icp::plugin);
+            engine.require(promotion::plugin);
         }
         Ok(())
     })?;
@@ -197,7 +200,7 @@ fn sites_text(world: &World, options: &Options, top: usize) -> String {
                 .as_ref()
                 .map(|obstacle| format!("        {}\n", paint(FAINT, obstacle))),
         );
-        let row = |(rank, target): (usize, &icp::Target)| {
+        let row = |(rank, target): (usize, &promotion::Target)| {
             let mark = if rank < decision.promoted {
                 "     +"
             } else {
@@ -360,7 +363,7 @@ fn advice_text(world: &World, advice: &Advice) -> String {
             .iter()
             .map(|address| place(binary, Some(*address)))
             .collect();
-        let names = dynoscope_systems::diagnostics::some_of(places.iter());
+        let names = dynoscope_systems::core::diagnostics::some_of(places.iter());
         out += &format!(
             "\nllvm-bolt will also promote {} outside the plan: {}\n",
             plural(places.len(), "site"),

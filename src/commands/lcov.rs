@@ -8,14 +8,14 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use bevy_ecs::world::World;
 use dynoscope_schemas::{
-    Block, BlockCounts, Blocks, Function, FunctionState, Hits, Shape, Steps, Terminator,
+    Block, BlockCounts, BlockShape, Blocks, CountSteps, Function, FunctionState, Hits, Terminator,
 };
+use dynoscope_systems::analysis::source::{Lines, Sources};
 use dynoscope_systems::binary::{Binary, FunctionEntities};
-use dynoscope_systems::cfg::Code;
+use dynoscope_systems::code::Code;
+use dynoscope_systems::core::diagnostics::some_of;
 use dynoscope_systems::count::Quality;
-use dynoscope_systems::diagnostics::some_of;
-use dynoscope_systems::export::folder::write_file;
-use dynoscope_systems::source::{Lines, Sources};
+use dynoscope_systems::tables::folder::write_file;
 
 use crate::cli::Console;
 use crate::render::clean;
@@ -89,7 +89,7 @@ fn add_function<'a>(
         .filter(|hits| !matches!(hits.state, FunctionState::Unknown | FunctionState::Stale))?;
     let (members, steps, code) = (
         entity.get::<Blocks>()?,
-        entity.get::<Steps>()?,
+        entity.get::<CountSteps>()?,
         Code::decode(binary, function.id),
     );
     let mut own: BTreeMap<(&str, u32), i64> = BTreeMap::new();
@@ -110,7 +110,7 @@ fn add_function<'a>(
     for (number, member) in members.iter().enumerate() {
         let (block, shape, counts) = world
             .entity(member)
-            .get_components::<(&Block, &Shape, &BlockCounts)>()
+            .get_components::<(&Block, &BlockShape, &BlockCounts)>()
             .ok()?;
         for at in block.instructions() {
             let (frames, executions) = (

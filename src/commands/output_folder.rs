@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use dynoscope_systems::export::stored::StoredTable;
+use dynoscope_systems::tables::stored::StoredTable;
 
 pub struct OutputFolder<'a> {
     pub path: &'a Path,

@@ -7,17 +7,17 @@ use anyhow::{Result, bail};
 use bevy_ecs::prelude::{Res, World};
 use dynoscope_schemas::{
     Address, Block, BlockCounts, Blocks, Counter, DynoStats, Edge, EdgeKind, Edges, Endpoint,
-    Evidence,
+    Evidence, Executions, Flow, Function, FunctionId, FunctionKind, Hits, Instruction,
+    Instructions,
 };
-use dynoscope_schemas::{
-    Executions, Flow, Function, FunctionId, FunctionKind, Hits, Instruction, Instructions,
-};
-use dynoscope_systems::Diagnostics;
+use dynoscope_systems::analysis::calls::{Call, Calls};
+use dynoscope_systems::analysis::dyno::{self, Totals};
+use dynoscope_systems::analysis::loops;
+use dynoscope_systems::analysis::source::{SourceFrame, Sources};
 use dynoscope_systems::binary::{Binary, FunctionEntities};
-use dynoscope_systems::cfg::{DecodeAlso, instructions, loops};
-use dynoscope_systems::count::calls::{Call, Calls};
-use dynoscope_systems::dyno::{self, Totals};
-use dynoscope_systems::source::{Frame, Sources};
+use dynoscope_systems::cfg::DecodeAlso;
+use dynoscope_systems::core::Diagnostics;
+use dynoscope_systems::count::instructions;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
@@ -184,7 +184,7 @@ impl<'a> View<'a> {
         }
     }
 
-    fn frame(&self, address: Address) -> Option<&Frame> {
+    fn frame(&self, address: Address) -> Option<&SourceFrame> {
         self.sources
             .of(self.function.id)?
             .at(address)?

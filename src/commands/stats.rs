@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use bevy_ecs::world::World;
 use dynoscope_schemas::{Counter, Counters, DynoStats, Function, FunctionId};
+use dynoscope_systems::analysis::dyno::{self, Totals};
+use dynoscope_systems::analysis::opcodes::{Histogram, OpcodesPlugin};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::bolt::text;
 use dynoscope_systems::bolt::view::{self, BoltFunction, BoltView, WantOpcodes};
-use dynoscope_systems::dyno::opcodes::{Histogram, OpcodesPlugin};
-use dynoscope_systems::dyno::{self, Totals};
 use serde_json::{Value, json};
 
 use crate::cli::Console;

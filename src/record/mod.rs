@@ -14,9 +14,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
-use dynoscope_systems::export::folder;
+use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::core::Error;
 use dynoscope_systems::run::Request;
-use dynoscope_systems::{Error, icp};
+use dynoscope_systems::tables::folder;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::cli::Console;
@@ -24,7 +25,11 @@ use crate::cli::args::RecordArgs;
 use crate::commands::analyze::analyze;
 
 pub fn run(args: &RecordArgs, console: &Console) -> Result<ExitCode> {
-    folder::check(&args.destination.output, args.destination.format())?;
+    folder::check(
+        &args.destination.output,
+        args.destination.format(),
+        &crate::commands::analyze::table_names(),
+    )?;
     if find_program(&args.command[0]).is_none() {
         bail!(
             "{}: no such program, or it is not executable; check the name and $PATH",
@@ -74,7 +79,7 @@ pub fn run(args: &RecordArgs, console: &Console) -> Result<ExitCode> {
     let outcome = analyze(
         &request,
         Some(&args.destination),
-        &icp::Options::DEFAULT,
+        &promotion::Options::DEFAULT,
         console,
     )
     .with_context(|| format!("{ending}{advice}"))?;

@@ -2,9 +2,9 @@
 
 use bevy_ecs::world::World;
 use dynoscope_schemas::ProfileKind;
+use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::count::{Fit, Quality, SAMPLE_SCALE};
-use dynoscope_systems::diagnostics::plural;
-use dynoscope_systems::profile::records::Inputs;
+use dynoscope_systems::resolve::records::Inputs;
 use serde::Serialize;
 
 use super::{WARNING, clean, number, paint};

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use bevy_ecs::world::World;
 use dynoscope_schemas::{Counter, Counters, DynoStats, Function, FunctionKind, Hits};
+use dynoscope_systems::analysis::dyno::Totals;
+use dynoscope_systems::analysis::promotion::{Plan, SiteKind};
 use dynoscope_systems::binary::Binary;
-use dynoscope_systems::diagnostics::plural;
-use dynoscope_systems::dyno::Totals;
-use dynoscope_systems::icp::{Plan, SiteKind};
+use dynoscope_systems::core::diagnostics::plural;
 use serde_json::{Value, json};
 
 use super::quality::ProfileQuality;

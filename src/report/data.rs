@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use dynoscope_systems::export::stored::StoredTable;
+use dynoscope_systems::tables::stored::StoredTable;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ mod data;
 use std::io::{Read, Write};
 
 use anyhow::{Result, bail};
-use dynoscope_systems::export::folder::write_file;
+use dynoscope_systems::tables::folder::write_file;
 use serde_json::json;
 
 use crate::cli::Console;

@@ -1,25 +1,18 @@
-//! dynoscope's behaviour: the engine, and a module of systems for each concern.
+//! dynoscope's behaviour, in layers. Each may use only those above it in `docs/architecture.md`.
 //!
 //! Depend on `dynoscope` instead: only what that crate re-exports is stable.
 
+pub mod analysis;
 pub mod binary;
 pub mod bolt;
+mod bolt_model;
 pub mod cfg;
+pub mod code;
+pub mod core;
 pub mod count;
-pub mod diagnostics;
-pub mod dyno;
-mod engine;
-mod error;
-pub mod export;
-pub mod file;
-pub mod icp;
+pub mod emit;
 pub mod isa;
-mod limits;
-mod parallel;
 pub mod profile;
+pub mod resolve;
 pub mod run;
-pub mod source;
-
-pub use diagnostics::{Diagnostic, Diagnostics};
-pub use engine::{Engine, Plugin, Stage};
-pub use error::{Error, Result};
+pub mod tables;

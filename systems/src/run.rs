@@ -7,11 +7,12 @@ use bevy_ecs::world::World;
 
 use crate::binary::{Binary, DebugSearch};
 use crate::cfg::DecodeAll;
+use crate::core::file::Input;
+use crate::core::{Engine, Error, Result};
 use crate::count::Force;
-use crate::file::Input;
-use crate::profile::records::Inputs;
-use crate::profile::{Bound, Profile, ReadOptions};
-use crate::{Engine, Error, Result};
+use crate::profile::{Profile, ReadOptions};
+use crate::resolve::BoundProfile;
+use crate::resolve::records::Inputs;
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -32,7 +33,7 @@ pub type Progress<'a> = &'a (dyn Fn(&'static str) + Sync);
 /// Clones share the inputs. With no other clone left, analysing frees the profile's records once they are entities.
 #[derive(Clone)]
 pub struct Run<'a> {
-    pub bound: Arc<Bound>,
+    pub bound: Arc<BoundProfile>,
     pub(crate) request: &'a Request,
     pub(crate) progress: Progress<'a>,
 }
@@ -56,14 +57,14 @@ impl<'a> Run<'a> {
         });
         let bound = match (binary?, profile?) {
             (Some(binary), profile) => {
-                Bound::to_binary(profile, binary, &request.options, request.force)?
+                BoundProfile::to_binary(profile, binary, &request.options, request.force)?
             }
             (None, profile) if profile.sources.is_empty() => {
                 return Err(Error::new(
                     "nothing to analyse; name a binary, a profile, or both",
                 ));
             }
-            (None, profile) => Bound::to_all(profile, &request.options)?,
+            (None, profile) => BoundProfile::to_all(profile, &request.options)?,
         };
         Ok(Self {
             bound: Arc::new(bound),

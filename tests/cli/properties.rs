@@ -3,7 +3,7 @@
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
 use dynoscope::{Analysis, BlockCounts, Blocks, Dynoscope, Edges};
-use dynoscope_systems::icp::{self, Promoted, PromotedBlock};
+use dynoscope_systems::analysis::promotion::{self, Promoted, PromotedBlock};
 use dynoscope_systems::run::{Request, Run};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -39,7 +39,11 @@ fn recounted(name: &str, counts: &[u32]) -> String {
 }
 
 /// Each promoted function's blocks must be entered and left as often as they run. Returns how many guards there are.
-fn assert_promotion_conserves_flow(binary: &str, profile: &str, options: &icp::Options) -> usize {
+fn assert_promotion_conserves_flow(
+    binary: &str,
+    profile: &str,
+    options: &promotion::Options,
+) -> usize {
     let request = Request {
         binary: Some(fixture(binary).into()),
         profiles: vec![fixture(profile).into()],
@@ -48,7 +52,9 @@ fn assert_promotion_conserves_flow(binary: &str, profile: &str, options: &icp::O
     let run = Run::open(&request, &|_| {}).unwrap();
     let mut world = run
         .analyze(0, |engine| {
-            _ = engine.insert_resource(options.clone()).require(icp::plugin)
+            _ = engine
+                .insert_resource(options.clone())
+                .require(promotion::plugin)
         })
         .unwrap();
     for (members, edges) in world
@@ -90,7 +96,7 @@ proptest! {
 
     #[test]
     fn promotion_conserves_flow(targets in vec((1..1000_i64, 0..50_i64), 1..=5), outside in 0..500_i64, top_n in 0..4_u32, by_target: bool) {
-        let options = icp::Options {
+        let options = promotion::Options {
             top_n,
             jump_tables_by_target: by_target,
             calls_total_threshold: 0,
@@ -98,7 +104,7 @@ proptest! {
             jump_tables_total_threshold: 0,
             jump_tables_remaining_threshold: 0,
             top_callsites: 0,
-            ..icp::Options::DEFAULT
+            ..promotion::Options::DEFAULT
         };
         let scratch = Scratch::new();
         let expected = if top_n == 0 { targets.len() } else { targets.len().min(top_n as usize) };

@@ -89,14 +89,18 @@ fn each_concern_stays_in_its_layer() {
     let rules: [(&[&str], &[&str]); 7] = [
         (&["iced_x86", "yaxpeax_"], &["systems/src/isa"]),
         (&["object::read", "use object::"], &["systems/src/binary"]),
-        (&["parquet::", "arrow_ipc"], &["systems/src/export"]),
+        (&["parquet::", "arrow_ipc"], &["systems/src/tables"]),
         (
             &["PERFILE2", "\"no_lbr", "jcnd="],
-            &["systems/src/profile", "systems/src/binary/identify.rs"],
+            &[
+                "systems/src/profile",
+                "systems/src/emit",
+                "systems/src/binary/identify.rs",
+            ],
         ),
         (
             &["BOLT-INFO", "__BOLT_", "JUMP_TABLE/"],
-            &["systems/src/bolt"],
+            &["systems/src/bolt", "systems/src/bolt_model"],
         ),
         (
             &[

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::symbols::string_at;
 use super::{DebugSearch, Image};
-use crate::{Error, Result};
+use crate::core::{Error, Result};
 
 /// Looks where gdb does: by build id, then by the debuglink beside the binary and under `/usr/lib/debug`.
 pub fn find(image: &Image, search: DebugSearch) -> Result<Option<Image>> {

@@ -7,7 +7,8 @@ use dynoscope_schemas::{Address, Architecture, Flow, Function, FunctionId, Funct
 use super::relocations::Relocations;
 use super::unwind::Frames;
 use super::{Image, Symbol, SymbolKind, Symbols, plt};
-use crate::{isa, limits};
+use crate::core::limits;
+use crate::isa;
 
 pub enum Name {
     /// An index into the symbols in address order.

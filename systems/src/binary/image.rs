@@ -11,8 +11,8 @@ use object::{LittleEndian as LE, elf};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::identify;
-use crate::file::{Bytes, Input, hex};
-use crate::{Error, Result, limits};
+use crate::core::file::{Bytes, Input, hex};
+use crate::core::{Error, Result, limits};
 
 pub struct Image {
     pub path: PathBuf,

@@ -4,6 +4,7 @@ mod cold_parts;
 mod debug_file;
 mod demangle;
 mod discover;
+mod entities;
 mod identify;
 mod image;
 mod name_index;
@@ -19,48 +20,18 @@ use std::sync::{Arc, OnceLock};
 
 use bevy_ecs::prelude::*;
 pub use demangle::demangle;
-use dynoscope_schemas::{
-    Address, Architecture, Function, FunctionId, FunctionState, Hits, Instruction,
-};
+use dynoscope_schemas::{Address, Architecture, Function, FunctionId, Instruction};
+pub(crate) use entities::spawn_functions;
+pub use entities::{FunctionEntities, plugin};
 pub(crate) use identify::describe;
 pub(crate) use image::Image;
 pub(crate) use relocations::Slot;
 pub(crate) use symbols::{Symbol, SymbolKind, Symbols};
 pub(crate) use unwind::CallSite;
 
-use crate::file::Input;
+use crate::core::Result;
+use crate::core::file::Input;
 use crate::isa::{self, Effect, Isa, Operand};
-use crate::{Engine, Result, Stage};
-
-/// Spawns an entity for every function of the binary.
-pub fn plugin(engine: &mut Engine) {
-    engine.add_systems(Stage::Load, spawn_functions);
-}
-
-pub(crate) fn spawn_functions(world: &mut World) {
-    let binary = world.resource::<Binary>().clone();
-    let entities = world
-        .spawn_batch(
-            binary
-                .functions()
-                .iter()
-                .map(|function| (*function, Hits::new(None, FunctionState::Unknown))),
-        )
-        .collect();
-    world.insert_resource(FunctionEntities(entities));
-}
-
-/// Finds the entity of a function from its id.
-#[derive(Resource)]
-pub struct FunctionEntities(Vec<Entity>);
-
-impl FunctionEntities {
-    /// The entity of the function with this id.
-    #[inline]
-    pub fn get(&self, id: FunctionId) -> Entity {
-        self.0[id.index()]
-    }
-}
 
 /// Where to look for a separate debug file, beyond the usual places.
 #[derive(Clone, Copy, Default)]

@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::Image;
 use super::name_index::NameIndex;
-use crate::{Error, Result, limits};
+use crate::core::{Error, Result, limits};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SymbolKind {

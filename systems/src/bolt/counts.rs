@@ -2,8 +2,8 @@
 
 use dynoscope_schemas::{Address, Flow, Traits};
 
-use super::layout::{Exit, Layout};
 use super::transfers::{self, Transfer};
+use crate::bolt_model::graph::{BoltGraph, Exit};
 
 #[derive(Clone, Copy, Default)]
 pub struct EdgeCount {
@@ -23,7 +23,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn zero(layout: &Layout) -> Self {
+    pub fn zero(layout: &BoltGraph) -> Self {
         let edges = layout
             .blocks
             .iter()
@@ -38,7 +38,7 @@ impl Counts {
         }
     }
 
-    pub fn from_transfers(layout: &Layout, transfers: &[Transfer], is_bolted: bool) -> Self {
+    pub fn from_transfers(layout: &BoltGraph, transfers: &[Transfer], is_bolted: bool) -> Self {
         let mut counts = Self::zero(layout);
         let mut direct_calls = vec![0_i64; layout.blocks.len()];
         for transfer in transfers {
@@ -83,7 +83,7 @@ impl Counts {
         counts
     }
 
-    fn enter(&mut self, layout: &Layout, to: Address, count: i64) {
+    fn enter(&mut self, layout: &BoltGraph, to: Address, count: i64) {
         if to == layout.part.address {
             self.executions = self.executions.saturating_add(count);
         }
@@ -99,7 +99,7 @@ impl Counts {
     /// False if BOLT rejects the line.
     fn add_inner(
         &mut self,
-        layout: &Layout,
+        layout: &BoltGraph,
         from: Address,
         to: Address,
         transfer: &Transfer,
@@ -166,7 +166,7 @@ impl Counts {
         }
     }
 
-    fn settle_blocks(&mut self, layout: &Layout, direct_calls: &[i64]) {
+    fn settle_blocks(&mut self, layout: &BoltGraph, direct_calls: &[i64]) {
         for (block, edges) in layout.blocks.iter().zip(&self.edges) {
             for (successor, edge) in block
                 .successors

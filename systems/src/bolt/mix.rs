@@ -1,13 +1,13 @@
 //! What BOLT counts an instruction as.
 
-use dynoscope_schemas::{Address, Flow, Instruction, Mix, Traits};
+use dynoscope_schemas::{Address, Flow, Instruction, InstructionMix, Traits};
 
-use super::layout::{Exit, Layout};
 use crate::binary::Binary;
+use crate::bolt_model::graph::{BoltGraph, Exit};
 
 /// The instructions in a range of a function.
-pub fn of_range(layout: &Layout, range: std::ops::Range<usize>) -> Mix {
-    range.fold(Mix::default(), |mix, at| {
+pub fn of_range(layout: &BoltGraph, range: std::ops::Range<usize>) -> InstructionMix {
+    range.fold(InstructionMix::default(), |mix, at| {
         mix + of_instruction(
             layout.binary,
             &layout.code[at],
@@ -16,7 +16,11 @@ pub fn of_range(layout: &Layout, range: std::ops::Range<usize>) -> Mix {
     })
 }
 
-pub fn of_instruction(binary: &Binary, instruction: &Instruction, is_tail_call: bool) -> Mix {
+pub fn of_instruction(
+    binary: &Binary,
+    instruction: &Instruction,
+    is_tail_call: bool,
+) -> InstructionMix {
     let (loads, stores) = match instruction.is_load()
         || instruction.is_store()
         || instruction.has(Traits::MEMORY_OPERAND)
@@ -35,7 +39,7 @@ pub fn of_instruction(binary: &Binary, instruction: &Instruction, is_tail_call: 
                 .target()
                 .is_some_and(|callee| is_plt_stub(binary, callee)),
     );
-    Mix {
+    InstructionMix {
         instructions: 1 + u32::from(instruction.has(Traits::LOCK_PREFIX)) + through_plt,
         loads: u32::from(loads) + through_plt,
         stores: stores.into(),

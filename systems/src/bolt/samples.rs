@@ -3,12 +3,12 @@
 use dynoscope_schemas::{BranchRecord, RecordKind};
 
 use super::counts::Counts;
-use super::layout::{Exit, Layout};
 use super::mix;
+use crate::bolt_model::graph::{BoltGraph, Exit};
 
 const SCALE: i64 = 1000;
 
-pub fn counts(layout: &Layout, records: &[&BranchRecord], event: &str) -> Counts {
+pub fn counts(layout: &BoltGraph, records: &[&BranchRecord], event: &str) -> Counts {
     let mut counts = Counts::zero(layout);
     for record in records
         .iter()
@@ -46,7 +46,7 @@ pub fn counts(layout: &Layout, records: &[&BranchRecord], event: &str) -> Counts
 }
 
 /// Shares each block's count among its predecessors, by their own counts.
-fn guess_edges(layout: &Layout, counts: &mut Counts) {
+fn guess_edges(layout: &BoltGraph, counts: &mut Counts) {
     let mut incoming: Vec<Vec<(usize, usize)>> = vec![Vec::new(); layout.blocks.len()];
     for (source, block) in layout.blocks.iter().enumerate() {
         block

@@ -2,9 +2,9 @@
 
 use dynoscope_schemas::{Counter, Counters, FunctionKind};
 
-use super::names;
 use super::view::{BoltFunction, BoltView};
 use crate::binary::Binary;
+use crate::bolt_model::names;
 
 /// BOLT's counters and their labels, in its order. The last is printed on AArch64 only.
 pub const LABELS: [(Counter, &str); 19] = [

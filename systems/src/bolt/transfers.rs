@@ -1,9 +1,13 @@
 //! The branch lines that perf2bolt would write for one function: taken branches without returns, and fall-throughs.
 
-use dynoscope_schemas::{Address, Basis, BranchRecord, Endpoint, Flow, RecordKind, RunEntry};
+use crate::resolve::records::FunctionRecords;
+use bevy_ecs::prelude::Query;
+use dynoscope_schemas::{
+    Address, Basis, BranchRecord, Endpoint, Flow, RecordKind, RecordStatus, RunEntry,
+};
 
-use super::layout::Layout;
-use super::names;
+use crate::bolt_model::graph::BoltGraph;
+use crate::bolt_model::names;
 
 #[derive(Clone, Copy)]
 pub struct Transfer {
@@ -15,7 +19,7 @@ pub struct Transfer {
 }
 
 /// The summed transfers that start in the layout's function, then those that only end in it, each kind in order.
-pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
+pub fn of_part(layout: &BoltGraph, records: &[&BranchRecord]) -> Vec<Transfer> {
     let mut transfers = Vec::with_capacity(records.len());
     let is_here = |address: Option<Address>| address.is_some_and(|it| belongs(layout, it));
     // By block: runs that crossed into it, as differences, so that a long run costs no more than a short one.
@@ -91,21 +95,21 @@ pub fn of_part(layout: &Layout, records: &[&BranchRecord]) -> Vec<Transfer> {
 }
 
 /// Whether BOLT files an address under the layout's function, its padding included.
-pub fn belongs(layout: &Layout, address: Address) -> bool {
+pub fn belongs(layout: &BoltGraph, address: Address) -> bool {
     let may_be_padding = address - layout.part.end() < 4096;
     layout.part.contains(address)
         || (may_be_padding
             && names::locate(layout.binary, address).is_some_and(|(it, _)| it.id == layout.part.id))
 }
 
-fn known(layout: &Layout, end: Endpoint) -> Option<Address> {
+fn known(layout: &BoltGraph, end: Endpoint) -> Option<Address> {
     end.here().filter(|address| {
         layout.part.contains(*address) || names::locate(layout.binary, *address).is_some()
     })
 }
 
 /// The decoded instruction is in the cache, and the file's bytes are not.
-fn is_return(layout: &Layout, address: Address) -> bool {
+fn is_return(layout: &BoltGraph, address: Address) -> bool {
     layout.index_of(address).map_or_else(
         || layout.binary.is_return(address),
         |at| layout.code[at].flow() == Flow::Return,
@@ -113,7 +117,7 @@ fn is_return(layout: &Layout, address: Address) -> bool {
 }
 
 /// By block: how many boundaries before it have no edge across.
-fn broken_boundaries(layout: &Layout) -> Vec<usize> {
+fn broken_boundaries(layout: &BoltGraph) -> Vec<usize> {
     let is_broken =
         |block: usize| block > 0 && !layout.blocks[block - 1].successors.contains(&block);
     (0..layout.blocks.len())
@@ -124,7 +128,7 @@ fn broken_boundaries(layout: &Layout) -> Vec<usize> {
 }
 
 /// A run's first and last block. One that resumes after a call also covers the edge from that call.
-fn span(layout: &Layout, run: &BranchRecord) -> Option<(usize, usize)> {
+fn span(layout: &BoltGraph, run: &BranchRecord) -> Option<(usize, usize)> {
     let (start, end) = (run.from.here()?, run.to.here()?);
     let (first, last) = (
         layout.block_at(start)?,
@@ -142,7 +146,7 @@ fn span(layout: &Layout, run: &BranchRecord) -> Option<(usize, usize)> {
 }
 
 /// With a count for each instruction, what did not branch into a block fell into it. Empty for other profiles.
-fn fall_throughs_from_counts(layout: &Layout, records: &[&BranchRecord]) -> Vec<i128> {
+fn fall_throughs_from_counts(layout: &BoltGraph, records: &[&BranchRecord]) -> Vec<i128> {
     let mut counts = Vec::new();
     for record in records
         .iter()
@@ -163,4 +167,19 @@ fn fall_throughs_from_counts(layout: &Layout, records: &[&BranchRecord]) -> Vec<
         }
     }
     counts
+}
+
+/// A function's records that BOLT would get to see.
+pub fn usable<'a>(
+    own: &FunctionRecords,
+    records: &'a Query<(&BranchRecord, &RecordStatus)>,
+) -> Vec<&'a BranchRecord> {
+    let all = own
+        .leaving
+        .iter()
+        .chain(&own.arriving)
+        .filter_map(|entity| records.get(*entity).ok());
+    all.filter(|(_, status)| **status != RecordStatus::Kernel)
+        .map(|(record, _)| record)
+        .collect()
 }

@@ -2,20 +2,22 @@
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
-    Address, BlockCounts, BranchRecord, Counter, Counters, Evidence, Function, FunctionId,
+    Address, BlockCounts, BlockShape, BranchRecord, Counter, Counters, Evidence, Function,
+    FunctionId, FunctionKind, InstructionMix, ProfileKind, RecordStatus, Terminator,
 };
-use dynoscope_schemas::{FunctionKind, Mix, ProfileKind, RecordStatus, Shape, Terminator};
 use rayon::prelude::*;
 
 use super::counts::Counts;
-use super::layout::{Exit, Layout};
 use super::transfers::{self, Transfer};
-use super::{convert, mix, samples};
+use super::{mix, samples};
+use crate::analysis::dyno;
+use crate::analysis::opcodes::Histogram;
 use crate::binary::Binary;
-use crate::cfg::{Code, Structure};
-use crate::dyno::opcodes::Histogram;
-use crate::profile::records::{Inputs, Records};
-use crate::{Engine, Stage, count, dyno};
+use crate::bolt_model::graph::{BoltGraph, Exit};
+use crate::code::{Code, Structure};
+use crate::core::{Engine, Stage};
+use crate::count;
+use crate::resolve::records::{FunctionRecords, Inputs};
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -49,7 +51,7 @@ pub struct BoltFunction {
 
 /// One function as BOLT has it after reading the profile.
 pub(super) struct Profiled<'a> {
-    pub layout: Layout<'a>,
+    pub layout: BoltGraph<'a>,
     pub transfers: Vec<Transfer>,
     pub counts: Counts,
 }
@@ -61,7 +63,7 @@ pub(super) type Functions<'w, 's> = Query<
         &'static Function,
         &'static Code,
         &'static Structure,
-        &'static Records,
+        &'static FunctionRecords,
     ),
 >;
 
@@ -78,50 +80,51 @@ pub(super) fn each_profiled<T: Send>(
         profile.declared_kind() == Some(ProfileKind::PlainSamples),
         profile.is_bolted(),
     );
-    let of_function = |(function, code, _, own): (&Function, &Code, &Structure, &Records)| {
-        let own = convert::usable(own, records);
-        let of_part = |layout: Layout| {
-            let (id, transfers) = (layout.part.id, transfers::of_part(&layout, &own));
-            let is_sampled = is_plain
-                && own.iter().any(|record| {
-                    record
-                        .from
-                        .here()
-                        .is_some_and(|it| layout.part.contains(it))
-                });
-            let counts = match is_plain {
-                true => samples::counts(&layout, &own, profile.event().unwrap_or_default()),
-                false => Counts::from_transfers(&layout, &transfers, is_bolted),
+    let of_function =
+        |(function, code, _, own): (&Function, &Code, &Structure, &FunctionRecords)| {
+            let own = transfers::usable(own, records);
+            let of_part = |layout: BoltGraph| {
+                let (id, transfers) = (layout.part.id, transfers::of_part(&layout, &own));
+                let is_sampled = is_plain
+                    && own.iter().any(|record| {
+                        record
+                            .from
+                            .here()
+                            .is_some_and(|it| layout.part.contains(it))
+                    });
+                let counts = match is_plain {
+                    true => samples::counts(&layout, &own, profile.event().unwrap_or_default()),
+                    false => Counts::from_transfers(&layout, &transfers, is_bolted),
+                };
+                let is_entry = |to: Address| {
+                    to == layout.part.address
+                        || layout
+                            .block_at(to)
+                            .is_some_and(|block| layout.start_of(block) == to)
+                };
+                let is_own = |it: &Transfer| {
+                    it.from.is_some_and(|from| layout.part.contains(from))
+                        || it.to.is_some_and(is_entry)
+                };
+                (is_sampled || transfers.iter().any(is_own)).then(|| {
+                    (
+                        id,
+                        inspect(
+                            Profiled {
+                                layout,
+                                transfers,
+                                counts,
+                            },
+                            &own,
+                        ),
+                    )
+                })
             };
-            let is_entry = |to: Address| {
-                to == layout.part.address
-                    || layout
-                        .block_at(to)
-                        .is_some_and(|block| layout.start_of(block) == to)
-            };
-            let is_own = |it: &Transfer| {
-                it.from.is_some_and(|from| layout.part.contains(from))
-                    || it.to.is_some_and(is_entry)
-            };
-            (is_sampled || transfers.iter().any(is_own)).then(|| {
-                (
-                    id,
-                    inspect(
-                        Profiled {
-                            layout,
-                            transfers,
-                            counts,
-                        },
-                        &own,
-                    ),
-                )
-            })
+            BoltGraph::of_parts(binary, function, code, None, &own)
+                .into_iter()
+                .filter_map(of_part)
+                .collect::<Vec<_>>()
         };
-        Layout::of_parts(binary, function, code, None, &own)
-            .into_iter()
-            .filter_map(of_part)
-            .collect::<Vec<_>>()
-    };
     let mut results: Vec<_> = functions
         .iter()
         .collect::<Vec<_>>()
@@ -203,15 +206,15 @@ fn count_as_bolt(
         .sum();
 }
 
-fn add_block(counters: &mut Counters, layout: &Layout, counts: &Counts, index: usize) {
+fn add_block(counters: &mut Counters, layout: &BoltGraph, counts: &Counts, index: usize) {
     let (block, edges, last) = (
         &layout.blocks[index],
         &counts.edges[index],
         layout.last_of(index),
     );
-    let one = Mix {
+    let one = InstructionMix {
         instructions: 1,
-        ..Mix::default()
+        ..InstructionMix::default()
     };
     let (mut mix, mut own) = (
         mix::of_range(layout, block.range.clone()),
@@ -236,7 +239,7 @@ fn add_block(counters: &mut Counters, layout: &Layout, counts: &Counts, index: u
         }
         (Exit::ConditionalTailCall, _) => {
             own.taken = counts.tail_calls[index];
-            let added = Shape {
+            let added = BlockShape {
                 mix: mix::of_instruction(layout.binary, last, true),
                 terminator: Terminator::DeadEnd,
             };
@@ -257,5 +260,5 @@ fn add_block(counters: &mut Counters, layout: &Layout, counts: &Counts, index: u
         }
         _ => Terminator::FallThrough,
     };
-    dyno::add_block(counters, &Shape { mix, terminator }, &own, &[]);
+    dyno::add_block(counters, &BlockShape { mix, terminator }, &own, &[]);
 }

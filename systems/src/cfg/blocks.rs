@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use dynoscope_schemas::{
-    Address, Block, Edge, EdgeKind, Edges, Flow, Function, FunctionKind, Instruction,
+    Address, Block, BlockShape, Edge, EdgeKind, Edges, Flow, Function, FunctionKind, Instruction,
+    Terminator, Traits,
 };
-use dynoscope_schemas::{Mix, Shape, Terminator, Traits};
 
-use super::no_return::NoReturn;
-use super::{Code, Structure, jump_tables};
 use crate::binary::{Binary, SymbolKind};
+use crate::code::mix_of;
+use crate::code::no_return::NoReturn;
+use crate::code::{Code, Structure, jump_tables};
 
 /// A branch into the function that the profile saw.
 pub struct Seen {
@@ -20,7 +21,7 @@ pub struct Seen {
 pub struct Graph {
     pub code: Code,
     pub structure: Structure,
-    pub blocks: Vec<(Block, Shape)>,
+    pub blocks: Vec<(Block, BlockShape)>,
     pub edges: Edges,
     /// It holds marked data, or bytes that did not decode.
     pub has_data: bool,
@@ -38,7 +39,7 @@ pub fn build(binary: &Binary, function: &Function, seen: &[Seen], no_return: &No
         builder.is_unreachable(range.start, &structure) && !is_padding(&code[range.clone()])
     });
     let block = |range: &Range<usize>| {
-        let shape = Shape {
+        let shape = BlockShape {
             mix: mix_of(binary, &code[range.clone()]),
             terminator: builder.terminator(range, &structure, has_orphans),
         };
@@ -79,28 +80,6 @@ pub fn without_blocks(binary: &Binary, function: &Function) -> Graph {
         edges: Edges::default(),
         has_data: false,
     }
-}
-
-#[inline]
-pub fn mix_of(binary: &Binary, instructions: &[Instruction]) -> Mix {
-    let mut mix = Mix {
-        instructions: instructions.len() as u32,
-        ..Mix::default()
-    };
-    for instruction in instructions {
-        mix.loads += u32::from(instruction.is_load());
-        mix.stores += u32::from(instruction.is_store());
-        if instruction.flow().is_call() {
-            mix.calls += 1;
-            mix.indirect_calls += u32::from(instruction.flow() == Flow::IndirectCall);
-            mix.plt_calls += u32::from(
-                instruction
-                    .target()
-                    .is_some_and(|callee| binary.is_plt(callee)),
-            );
-        }
-    }
-    mix
 }
 
 fn is_padding(instructions: &[Instruction]) -> bool {

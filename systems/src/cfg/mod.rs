@@ -1,35 +1,25 @@
 //! Control-flow graphs: decodes functions in parallel, and spawns their blocks.
 
 mod blocks;
-mod code;
-mod dominators;
-pub mod instructions;
-mod jump_tables;
-pub mod loops;
-mod no_return;
-mod positions;
-mod slice;
 
 use std::ops::Range;
 
 use bevy_ecs::prelude::*;
-pub(crate) use blocks::mix_of;
-pub use code::Code;
 use dynoscope_schemas::{
     BlockCounts, Blocks, BranchRecord, Evidence, Function, FunctionKind, RecordKind,
 };
-pub use jump_tables::JumpTable;
 use rayon::prelude::*;
 
 use self::blocks::{Graph, Seen};
-use self::no_return::NoReturn;
 use crate::binary::{Binary, FunctionEntities};
-use crate::diagnostics::{plural, some_of};
-use crate::profile::records::{self, Inputs, Records};
-use crate::{Diagnostic, Diagnostics, Engine, Stage, parallel};
+use crate::code::Code;
+use crate::code::no_return::NoReturn;
+use crate::core::diagnostics::{plural, some_of};
+use crate::core::{Diagnostic, Diagnostics, Engine, Stage, parallel};
+use crate::resolve::records::{self, FunctionRecords, Inputs};
 
 /// This much code is decoded and spawned at a time, so that it stays in the cache in between.
-const BATCH_BYTES: usize = 64 << 10;
+pub(crate) const BATCH_BYTES: usize = 64 << 10;
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -48,24 +38,6 @@ pub(crate) struct WantBlocks;
 /// Asks for one function to be decoded even if it has no records.
 #[derive(Resource)]
 pub struct DecodeAlso(pub dynoscope_schemas::FunctionId);
-
-/// What a function's blocks and edges do not show. Numbers are positions in its [`Code`].
-#[derive(Component, Default)]
-pub struct Structure {
-    /// In the order of their jumps.
-    pub tables: Vec<JumpTable>,
-    /// Each call that can throw to a landing pad of this function, with the pad.
-    pub landing_pads: Vec<(u32, u32)>,
-    /// Calls that never return, sorted.
-    pub dead_ends: Vec<u32>,
-}
-
-impl Structure {
-    pub fn tables_of(&self, jump: usize) -> &[JumpTable] {
-        let rest = &self.tables[self.tables.partition_point(|table| table.jump < jump)..];
-        &rest[..rest.iter().take_while(|table| table.jump == jump).count()]
-    }
-}
 
 fn decode(world: &mut World) {
     let binary = world.resource::<Binary>().clone();
@@ -150,7 +122,10 @@ fn select(world: &mut World, binary: &Binary) -> Vec<(Function, Option<Vec<Seen>
         world.contains_resource::<DecodeAll>() || !world.resource::<Inputs>().has_profile();
     let wants_seen = world.contains_resource::<WantBlocks>();
     let also = world.get_resource::<DecodeAlso>().map(|also| also.0);
-    let (mut functions, mut records) = (world.query::<&Records>(), world.query::<&BranchRecord>());
+    let (mut functions, mut records) = (
+        world.query::<&FunctionRecords>(),
+        world.query::<&BranchRecord>(),
+    );
     functions.update_archetypes(world);
     records.update_archetypes(world);
     let (functions, records) = (functions.query_manual(world), records.query_manual(world));

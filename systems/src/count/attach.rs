@@ -2,57 +2,13 @@
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
-    Address, BranchRecord, Endpoint, Flow, Function, FunctionId, RecordKind, RecordStatus, Traits,
+    Address, BranchRecord, Endpoint, Flow, Function, RecordKind, RecordStatus, Traits,
 };
 
 use crate::binary::{Binary, FunctionEntities};
-use crate::cfg::Code;
-use crate::profile::records::Inputs;
-
-/// What a branch record is, judging by the instruction at its source.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
-    /// Not a branch, or its source is not here or does not fit.
-    #[default]
-    None,
-    /// A taken jump that stays in its function.
-    Jump,
-    /// BOLT's record of running on into the next block.
-    FallThrough,
-    Call,
-    /// A jump to another function.
-    TailCall,
-    Return,
-}
-
-/// An instruction: its function, and its position in that function's code.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Spot {
-    pub function: FunctionId,
-    pub instruction: u32,
-}
-
-impl Spot {
-    #[inline]
-    pub fn index_in(spot: Option<Self>, function: FunctionId) -> Option<usize> {
-        spot.filter(|spot| spot.function == function)
-            .map(|spot| spot.instruction as usize)
-    }
-}
-
-/// The instructions that a record counts for.
-#[derive(Component, Clone, Copy, Default)]
-pub struct Attachment {
-    pub(crate) role: Role,
-    pub(crate) from: Option<Spot>,
-    pub(crate) to: Option<Spot>,
-}
-
-impl Attachment {
-    pub(crate) fn is_fall_through(&self) -> bool {
-        self.role == Role::FallThrough
-    }
-}
+use crate::code::Code;
+use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
+use crate::resolve::records::Inputs;
 
 pub fn attach(
     binary: Res<Binary>,
@@ -132,8 +88,8 @@ struct Found<'a> {
 type Lookup<'a> = Result<Found<'a>, RecordStatus>;
 
 impl Found<'_> {
-    fn spot(self) -> Spot {
-        Spot {
+    fn spot(self) -> InstructionRef {
+        InstructionRef {
             function: self.part.owner,
             instruction: self.index as u32,
         }
@@ -182,10 +138,14 @@ fn branch(
     }
 }
 
-fn role(from: Found, end: Endpoint, to: Lookup) -> Option<Role> {
+fn role(from: Found, end: Endpoint, to: Lookup) -> Option<BranchRole> {
     let instruction = &from.code[from.index];
     let stays = to.is_ok_and(|to| to.part.owner == from.part.owner);
-    let jump = if stays { Role::Jump } else { Role::TailCall };
+    let jump = if stays {
+        BranchRole::Jump
+    } else {
+        BranchRole::TailCall
+    };
     let reaches_target = match end {
         Endpoint::Here(address) => instruction.target() == Some(address),
         // A renamed callee, or one that BOLT has no symbol for.
@@ -195,14 +155,14 @@ fn role(from: Found, end: Endpoint, to: Lookup) -> Option<Role> {
     };
     let lands = !matches!(to, Err(RecordStatus::NotAnInstruction));
     match instruction.flow() {
-        Flow::Call if reaches_target => Some(Role::Call),
+        Flow::Call if reaches_target => Some(BranchRole::Call),
         Flow::Jump | Flow::Conditional if reaches_target => Some(jump),
-        Flow::Return => lands.then_some(Role::Return),
+        Flow::Return => lands.then_some(BranchRole::Return),
         Flow::IndirectJump => lands.then_some(jump),
         flow if flow.continues() && end.here().is_some_and(|address| falls_to(from, address)) => {
-            Some(Role::FallThrough)
+            Some(BranchRole::FallThrough)
         }
-        Flow::IndirectCall => lands.then_some(Role::Call),
+        Flow::IndirectCall => lands.then_some(BranchRole::Call),
         // BOLT removes the nops at a jump's target before it instruments.
         Flow::Jump | Flow::Conditional => {
             let target = Found {
@@ -244,7 +204,7 @@ fn run(first: Found, last: Found) -> Result<Attachment, RecordStatus> {
             && runs_through(last.code, 0..last.index)
     };
     let attachment = Attachment {
-        role: Role::None,
+        role: BranchRole::None,
         from: Some(first.spot()),
         to: Some(last.spot()),
     };

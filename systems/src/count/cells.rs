@@ -2,11 +2,10 @@
 
 use dynoscope_schemas::{Basis, BranchRecord, Flow, FunctionId, RecordKind};
 
-use super::attach::Spot;
-use super::fit::Habits;
-use super::{Attachment, Role};
+use super::fit::RecordedKinds;
 use crate::binary::Binary;
-use crate::cfg::{Code, Structure};
+use crate::code::{Code, Structure};
+use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
 
 /// What is known of one instruction.
 #[derive(Clone, Copy, Default)]
@@ -72,7 +71,7 @@ pub struct Counter<'a> {
     pub code: &'a Code,
     pub structure: &'a Structure,
     pub records: &'a [(&'a BranchRecord, &'a Attachment)],
-    pub habits: Habits,
+    pub recorded_kinds: RecordedKinds,
     pub is_sampled: bool,
     /// No record starts in this function, so the absence of one proves nothing.
     pub is_silent: bool,
@@ -103,8 +102,8 @@ impl Counter<'_> {
             .filter(|(record, _)| record.basis == basis)
         {
             let (from, to) = (
-                Spot::index_in(attachment.from, self.function),
-                Spot::index_in(attachment.to, self.function),
+                InstructionRef::index_in(attachment.from, self.function),
+                InstructionRef::index_in(attachment.to, self.function),
             );
             match (record.kind, from) {
                 (RecordKind::Instruction, Some(at)) => {
@@ -119,7 +118,7 @@ impl Counter<'_> {
                     to.into_iter()
                         .for_each(|last| increase(&mut cells[last].passed, record.count));
                 }
-                (RecordKind::Branch, Some(from)) if attachment.role == Role::FallThrough => {
+                (RecordKind::Branch, Some(from)) if attachment.role == BranchRole::FallThrough => {
                     increase(
                         &mut cells[from].passed,
                         if basis == Basis::Flow {
@@ -151,7 +150,7 @@ impl Counter<'_> {
     }
 
     fn is_return(&self, attachment: &Attachment, to: usize) -> bool {
-        matches!(attachment.role, Role::Return | Role::None)
+        matches!(attachment.role, BranchRole::Return | BranchRole::None)
             && to > 0
             && self.code[to - 1].flow().is_call()
             && self.code.is_followed(to - 1)
@@ -175,14 +174,18 @@ impl Counter<'_> {
                 let (cell, flow) = (&mut cells[index], self.code[index].flow());
                 needed = needed.filter(|_| self.code.is_followed(index));
                 let (executions, onward) = match flow {
-                    Flow::Call | Flow::IndirectCall if self.is_dead_end(index) => {
-                        (self.habits.lists_calls.then_some(cell.left), Some(0))
-                    }
-                    Flow::Call | Flow::IndirectCall if self.habits.lists_calls => {
+                    Flow::Call | Flow::IndirectCall if self.is_dead_end(index) => (
+                        self.recorded_kinds.lists_calls.then_some(cell.left),
+                        Some(0),
+                    ),
+                    Flow::Call | Flow::IndirectCall if self.recorded_kinds.lists_calls => {
                         (Some(cell.left), needed)
                     }
                     Flow::Jump | Flow::IndirectJump => (Some(cell.left), Some(0)),
-                    Flow::Return => (self.habits.lists_returns.then_some(cell.left), Some(0)),
+                    Flow::Return => (
+                        self.recorded_kinds.lists_returns.then_some(cell.left),
+                        Some(0),
+                    ),
                     Flow::Trap => (None, Some(0)),
                     Flow::SystemCall => (None, needed),
                     _ => {
@@ -222,7 +225,7 @@ impl Counter<'_> {
             }
             if !cell.has_onward && instruction.flow().is_call() {
                 let all_are_listed =
-                    self.habits.lists_returns || (cell.returned > 0 && !cell.calls_inside);
+                    self.recorded_kinds.lists_returns || (cell.returned > 0 && !cell.calls_inside);
                 let lost = self
                     .lost_calls
                     .binary_search_by_key(&(index as u32), |(call, _)| *call)

@@ -6,15 +6,15 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Basis, BranchRecord, Endpoint, Function, RecordKind, RecordStatus};
 use rayon::prelude::*;
 
-use super::{Attachment, Role};
 use crate::binary::Binary;
-use crate::diagnostics::{plural, some_of};
+use crate::core::counts::saturated;
+use crate::core::diagnostics::{plural, some_of};
+use crate::core::{Diagnostic, Diagnostics, Error};
 use crate::profile::Space;
-use crate::profile::records::{Inputs, RecordEntities, Records};
-use crate::{Diagnostic, Diagnostics, Error};
+use crate::resolve::LEAST_FIT;
+use crate::resolve::attachment::{Attachment, BranchRole};
+use crate::resolve::records::{FunctionRecords, Inputs, RecordEntities};
 
-/// Under this share of its weight, a profile is taken to be of another program.
-pub(crate) const LEAST_FIT: f64 = 0.5;
 /// Under this share, a function is stale. Hardware branch stacks hold a few wrong entries.
 const LEAST_FUNCTION_FIT: f64 = 0.9;
 /// Misfits below this share of the weight are only noted.
@@ -69,12 +69,12 @@ impl FunctionFit {
 pub struct Fit {
     pub overall: FunctionFit,
     pub by_source: Vec<FunctionFit>,
-    pub(crate) habits: Habits,
+    pub(crate) recorded_kinds: RecordedKinds,
 }
 
 /// What the profiles without runs do record, which tells what their silence means.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Habits {
+pub(crate) struct RecordedKinds {
     pub lists_calls: bool,
     pub lists_returns: bool,
     /// As perf2bolt does and instrumentation does not. Then no function's branches are left out.
@@ -87,27 +87,28 @@ pub fn judge(
     force: Option<Res<Force>>,
     entities: Res<RecordEntities>,
     records: Query<(&BranchRecord, &RecordStatus, &Attachment)>,
-    mut functions: Query<(&Function, &Records, &mut FunctionFit)>,
+    mut functions: Query<(&Function, &FunctionRecords, &mut FunctionFit)>,
     fit: ResMut<Fit>,
     diagnostics: Res<Diagnostics>,
 ) {
     let (profile, fit) = (&inputs.bound.profile, fit.into_inner());
-    let judge_function = |(function, own, mut fit): (&Function, &Records, Mut<FunctionFit>)| {
-        for (record, status, _) in own
-            .leaving
-            .iter()
-            .filter_map(|entity| records.get(*entity).ok())
-        {
-            if record.kind != RecordKind::Memory && *status != RecordStatus::ImpossibleRun {
-                fit.add(*status, record.count);
+    let judge_function =
+        |(function, own, mut fit): (&Function, &FunctionRecords, Mut<FunctionFit>)| {
+            for (record, status, _) in own
+                .leaving
+                .iter()
+                .filter_map(|entity| records.get(*entity).ok())
+            {
+                if record.kind != RecordKind::Memory && *status != RecordStatus::ImpossibleRun {
+                    fit.add(*status, record.count);
+                }
+                if record.kind == RecordKind::Sample && *status == RecordStatus::Attached {
+                    fit.samples = fit.samples.saturating_add(record.count);
+                }
             }
-            if record.kind == RecordKind::Sample && *status == RecordStatus::Attached {
-                fit.samples = fit.samples.saturating_add(record.count);
-            }
-        }
-        fit.is_stale()
-            .then_some((std::cmp::Reverse(fit.misfits.weight), function.id))
-    };
+            fit.is_stale()
+                .then_some((std::cmp::Reverse(fit.misfits.weight), function.id))
+        };
     let mut stale: Vec<_> = functions
         .iter_mut()
         .collect::<Vec<_>>()
@@ -134,12 +135,12 @@ pub fn judge(
                 .or_default();
             *weight = weight.saturating_add(contribution.count);
         } else if record.basis == Basis::Flow {
-            fit.habits.lists_calls |= attachment.role == Role::Call;
-            fit.habits.lists_returns |= attachment.role == Role::Return;
+            fit.recorded_kinds.lists_calls |= attachment.role == BranchRole::Call;
+            fit.recorded_kinds.lists_returns |= attachment.role == BranchRole::Return;
             let is_return =
                 attachment.from.is_none() && attachment.to.is_some_and(|to| to.instruction > 0);
-            if is_return && !fit.habits.lists_outside_returns {
-                fit.habits.lists_outside_returns = record
+            if is_return && !fit.recorded_kinds.lists_outside_returns {
+                fit.recorded_kinds.lists_outside_returns = record
                     .to
                     .here()
                     .is_some_and(|to| binary.symbols().at(to).is_empty());
@@ -148,7 +149,7 @@ pub fn judge(
     }
 
     if fit.overall.attached.weight == i64::MAX {
-        diagnostics.add(super::saturated());
+        diagnostics.add(saturated());
     }
     let is_poor = |fit: &FunctionFit| fit.share().is_some_and(|share| share < LEAST_FIT);
     let has_nothing =

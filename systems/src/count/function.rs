@@ -1,15 +1,15 @@
 //! The counts of one function's blocks and edges.
 
 use dynoscope_schemas::{
-    Basis, Block, BlockCounts, EdgeKind, Edges, Evidence, Flow, FunctionKind, FunctionState,
+    Basis, Block, BlockCounts, BlockShape, CountStep, CountSteps, EdgeKind, Edges, Evidence, Flow,
+    FunctionKind, FunctionState, Hits, RecordKind,
 };
-use dynoscope_schemas::{Hits, RecordKind, Shape, Step, Steps};
 
-use super::attach::Spot;
 use super::cells::{Balance, Cell, Counter, increase};
+use super::samples;
 use super::unwinding::Unfinished;
-use super::{Role, samples};
-use crate::cfg::mix_of;
+use crate::code::mix_of;
+use crate::resolve::attachment::{BranchRole, InstructionRef};
 
 /// What inference makes of one function. Its edges and steps are written in place.
 pub struct Counted {
@@ -48,15 +48,20 @@ pub struct Scratch {
 impl Counter<'_> {
     /// Recorded entries by call, tail call or from outside.
     pub fn recorded_hits(&self) -> i64 {
-        let enters =
-            |(record, attachment): &&(&dynoscope_schemas::BranchRecord, &super::Attachment)| {
-                let is_own = Spot::index_in(attachment.from, self.function).is_some();
-                match (record.kind, Spot::index_in(attachment.to, self.function)) {
-                    (RecordKind::Branch, Some(0)) => attachment.role != Role::Jump,
-                    (RecordKind::Run, Some(_)) => !is_own,
-                    _ => false,
-                }
-            };
+        let enters = |(record, attachment): &&(
+            &dynoscope_schemas::BranchRecord,
+            &crate::resolve::attachment::Attachment,
+        )| {
+            let is_own = InstructionRef::index_in(attachment.from, self.function).is_some();
+            match (
+                record.kind,
+                InstructionRef::index_in(attachment.to, self.function),
+            ) {
+                (RecordKind::Branch, Some(0)) => attachment.role != BranchRole::Jump,
+                (RecordKind::Run, Some(_)) => !is_own,
+                _ => false,
+            }
+        };
         self.records
             .iter()
             .filter(enters)
@@ -65,9 +70,9 @@ impl Counter<'_> {
 
     pub fn count_function(
         &self,
-        blocks: &[(&Block, &Shape)],
+        blocks: &[(&Block, &BlockShape)],
         edges: &mut Edges,
-        steps: &mut Steps,
+        steps: &mut CountSteps,
         scratch: &mut Scratch,
     ) -> Counted {
         steps.0.clear();
@@ -162,7 +167,8 @@ impl Counter<'_> {
     /// Whether flow alone carries the entries to their end, so that no record is missing.
     fn is_straight(&self, cells: &[Cell]) -> bool {
         let is_stub = self.binary.function(self.function).kind != FunctionKind::Function;
-        let lists_everything = self.habits.lists_returns || self.habits.lists_outside_returns;
+        let lists_everything =
+            self.recorded_kinds.lists_returns || self.recorded_kinds.lists_outside_returns;
         let is_settled = |(instruction, cell): (&dynoscope_schemas::Instruction, &Cell)| {
             match instruction.flow() {
                 _ if cell.executions == 0 => true,
@@ -177,12 +183,12 @@ impl Counter<'_> {
 
     fn count_blocks(
         &self,
-        blocks: &[(&Block, &Shape)],
+        blocks: &[(&Block, &BlockShape)],
         cells: &[Cell],
         evidence: Evidence,
-        steps: &mut Steps,
+        steps: &mut CountSteps,
     ) -> Vec<BlockCounts> {
-        let count_block = |((block, shape), number): (&(&Block, &Shape), u32)| {
+        let count_block = |((block, shape), number): (&(&Block, &BlockShape), u32)| {
             let range = block.instructions();
             let (first, last) = (&cells[range.start], &cells[range.end - 1]);
             let (mut rest, mut counted_to) = (shape.mix, range.start);
@@ -194,7 +200,7 @@ impl Counter<'_> {
                         self.binary,
                         &self.code[std::mem::replace(&mut counted_to, at)..at],
                     );
-                steps.0.push(Step {
+                steps.0.push(CountStep {
                     block: number,
                     instruction: at as u32,
                     executions: cells[at].executions,
@@ -230,7 +236,7 @@ impl Counter<'_> {
 
     fn count_edges(
         &self,
-        blocks: &[(&Block, &Shape)],
+        blocks: &[(&Block, &BlockShape)],
         cells: &[Cell],
         counts: &mut [BlockCounts],
         edges: &mut Edges,
@@ -255,17 +261,17 @@ impl Counter<'_> {
             .iter()
             .filter(|(it, _)| matches!(it.kind, RecordKind::Branch | RecordKind::Instruction))
         {
-            let Some(from) = Spot::index_in(attachment.from, self.function) else {
+            let Some(from) = InstructionRef::index_in(attachment.from, self.function) else {
                 continue;
             };
             let (block, is_indirect) =
                 (block_of(from), self.code[from].flow() == Flow::IndirectJump);
             increase(&mut counts[block].mispredicts, record.mispredicts);
-            if is_indirect && attachment.role == Role::TailCall {
+            if is_indirect && attachment.role == BranchRole::TailCall {
                 increase(&mut counts[block].taken, record.count);
             }
             let first = edges.partition_point(|edge| (edge.from as usize) < block);
-            let target = Spot::index_in(attachment.to, self.function)
+            let target = InstructionRef::index_in(attachment.to, self.function)
                 .filter(|_| is_indirect)
                 .map(block_of);
             let mut leaving = edges.0[first..]
@@ -273,13 +279,15 @@ impl Counter<'_> {
                 .take_while(|edge| edge.from as usize == block);
             let edge = match attachment.role {
                 _ if from + 1 != range_of(block as u32).end => None,
-                Role::Jump if is_indirect => leaving.find(|edge| Some(edge.to as usize) == target),
-                Role::Jump => {
+                BranchRole::Jump if is_indirect => {
+                    leaving.find(|edge| Some(edge.to as usize) == target)
+                }
+                BranchRole::Jump => {
                     leaving.find(|edge| matches!(edge.kind, EdgeKind::Taken | EdgeKind::Jump))
                 }
-                Role::FallThrough => leaving.find(|edge| edge.kind == EdgeKind::FallThrough),
+                BranchRole::FallThrough => leaving.find(|edge| edge.kind == EdgeKind::FallThrough),
                 // callgrind's mispredictions of a branch that was never taken.
-                Role::None if self.code[from].flow() == Flow::Conditional => {
+                BranchRole::None if self.code[from].flow() == Flow::Conditional => {
                     leaving.find(|edge| edge.kind == EdgeKind::FallThrough)
                 }
                 _ => None,
@@ -301,7 +309,12 @@ impl Counter<'_> {
     }
 
     /// What a landing pad ran beyond its ordinary predecessors came from the calls that did not return.
-    fn count_exceptions(&self, blocks: &[(&Block, &Shape)], cells: &[Cell], edges: &mut Edges) {
+    fn count_exceptions(
+        &self,
+        blocks: &[(&Block, &BlockShape)],
+        cells: &[Cell],
+        edges: &mut Edges,
+    ) {
         if self.structure.landing_pads.is_empty() {
             return;
         }

@@ -2,21 +2,21 @@
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
-    Basis, Block, BlockCounts, Blocks, BranchRecord, Edges, Evidence, Function, FunctionId,
+    Basis, Block, BlockCounts, BlockShape, Blocks, BranchRecord, CountSteps, Edges, Evidence,
+    Function, FunctionId, FunctionKind, FunctionState, Hits, ProfileKind, RecordKind,
 };
-use dynoscope_schemas::{FunctionKind, FunctionState, Hits, ProfileKind, RecordKind, Shape, Steps};
 use rayon::prelude::*;
 
-use super::attach::Spot;
 use super::cells::{Balance, Counter};
 use super::function::{Counted, Scratch};
 use super::unwinding::{Entry, Losses};
-use super::{Attachment, Fit, FunctionFit, Role, SAMPLE_SCALE};
+use super::{Fit, FunctionFit, SAMPLE_SCALE};
 use crate::binary::{Binary, FunctionEntities};
-use crate::cfg::{Code, Structure};
-use crate::diagnostics::{plural, some_of};
-use crate::profile::records::{Inputs, Records};
-use crate::{Diagnostic, Diagnostics, Error};
+use crate::code::{Code, Structure};
+use crate::core::diagnostics::{plural, some_of};
+use crate::core::{Diagnostic, Diagnostics, Error};
+use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
+use crate::resolve::records::{FunctionRecords, Inputs};
 
 /// Signals, exits and BOLT's own slips disturb an exact profile less than this; sampling disturbs it far more.
 const EXACT_IMBALANCE: f64 = 0.001;
@@ -45,9 +45,9 @@ type Decoded<'a> = (
     &'a Structure,
     &'a Blocks,
     &'a FunctionFit,
-    Option<&'a Records>,
+    Option<&'a FunctionRecords>,
     &'a mut Edges,
-    &'a mut Steps,
+    &'a mut CountSteps,
 );
 
 pub fn infer(
@@ -56,8 +56,8 @@ pub fn infer(
     fit: Res<Fit>,
     entities: Res<FunctionEntities>,
     records: Query<(&BranchRecord, &Attachment)>,
-    record_lists: Query<&Records>,
-    shapes: Query<(&Block, &Shape)>,
+    record_lists: Query<&FunctionRecords>,
+    shapes: Query<(&Block, &BlockShape)>,
     mut decoded: Query<Decoded>,
     mut block_counts: Query<(&Block, &mut BlockCounts)>,
     mut functions: Query<(&Function, &mut Hits)>,
@@ -67,7 +67,7 @@ pub fn infer(
     if !inputs.has_profile() {
         return;
     }
-    let attached = |own: &Records| -> Vec<_> {
+    let attached = |own: &FunctionRecords| -> Vec<_> {
         own.leaving
             .iter()
             .chain(&own.arriving)
@@ -92,7 +92,7 @@ pub fn infer(
                 };
                 let starts_here = |(record, it): &(&BranchRecord, &Attachment)| {
                     record.kind != RecordKind::Memory
-                        && Spot::index_in(it.from, function.id).is_some()
+                        && InstructionRef::index_in(it.from, function.id).is_some()
                 };
                 let counter = Counter {
                     binary: &binary,
@@ -100,7 +100,7 @@ pub fn infer(
                     code,
                     structure,
                     records: &records,
-                    habits: fit.habits,
+                    recorded_kinds: fit.recorded_kinds,
                     is_sampled,
                     is_silent: !records.iter().any(starts_here),
                     lost_calls: losses.calls.get(&function.id).map_or(&[], Vec::as_slice),
@@ -158,8 +158,8 @@ pub fn infer(
             .into_iter();
         let entries = own.filter(|(record, it)| {
             record.basis == Basis::Flow
-                && it.role != Role::Jump
-                && Spot::index_in(it.to, id) == Some(0)
+                && it.role != BranchRole::Jump
+                && InstructionRef::index_in(it.to, id) == Some(0)
         });
         entries
             .map(|(record, it)| Entry {
@@ -169,8 +169,9 @@ pub fn infer(
             })
             .collect()
     };
-    let lacks_returns =
-        kind == ProfileKind::Exact && fit.habits.lists_calls && !fit.habits.lists_returns;
+    let lacks_returns = kind == ProfileKind::Exact
+        && fit.recorded_kinds.lists_calls
+        && !fit.recorded_kinds.lists_returns;
     for _ in (0..UNWINDING_DEPTH).filter(|_| lacks_returns) {
         let next = losses.spread(&counted, entries_of);
         if next == losses {

@@ -5,14 +5,14 @@
 //! It pools the samples of blocks that must run equally often, and fills in those that no sample hit.
 
 use dynoscope_schemas::{
-    Block, BlockCounts, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind, Shape,
+    Block, BlockCounts, BlockShape, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind,
     Terminator,
 };
 
-use super::attach::Spot;
 use super::cells::Counter;
 use super::circulation::Network;
 use super::function::Counted;
+use crate::resolve::attachment::InstructionRef;
 
 /// One plain sample counts as this many executed instructions, so that fractions of a sample survive in whole numbers.
 pub const SAMPLE_SCALE: i64 = 1000;
@@ -21,14 +21,14 @@ const UNUSUAL: f64 = 40.0;
 /// Keeps sums of flows from overflowing.
 const MOST_SAMPLES: f64 = 1e11;
 
-pub fn estimate(counter: &Counter, blocks: &[(&Block, &Shape)], edges: &mut Edges) -> Counted {
+pub fn estimate(counter: &Counter, blocks: &[(&Block, &BlockShape)], edges: &mut Edges) -> Counted {
     let mut samples = vec![0.0; blocks.len()];
     for (record, attachment) in counter
         .records
         .iter()
         .filter(|(record, _)| record.kind == RecordKind::Sample)
     {
-        if let Some(at) = Spot::index_in(attachment.from, counter.function) {
+        if let Some(at) = InstructionRef::index_in(attachment.from, counter.function) {
             samples[blocks.partition_point(|(block, _)| block.instructions().end <= at)] +=
                 record.count as f64;
         }

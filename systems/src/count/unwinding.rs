@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 
 use dynoscope_schemas::{Basis, Flow, FunctionId};
 
-use super::Role;
-use super::attach::Spot;
 use super::cells::{Cell, Counter, increase};
 use super::function::Counted;
+use crate::resolve::attachment::{BranchRole, InstructionRef};
 
 /// What one function tells of unwinding.
 #[derive(Default)]
@@ -50,12 +49,12 @@ impl Counter<'_> {
             .filter(|(record, _)| record.basis == Basis::Flow)
         {
             // A loop back to the first instruction ends one pass, and is counted as the start of the next.
-            let ends_pass = attachment.role == Role::TailCall
-                || (attachment.role == Role::Jump
-                    && Spot::index_in(attachment.to, self.function) == Some(0));
+            let ends_pass = attachment.role == BranchRole::TailCall
+                || (attachment.role == BranchRole::Jump
+                    && InstructionRef::index_in(attachment.to, self.function) == Some(0));
             increase(
                 &mut exits,
-                if ends_pass && Spot::index_in(attachment.from, self.function).is_some() {
+                if ends_pass && InstructionRef::index_in(attachment.from, self.function).is_some() {
                     record.count
                 } else {
                     0
@@ -71,8 +70,8 @@ impl Counter<'_> {
 
 /// A recorded way into a function.
 pub struct Entry {
-    pub role: Role,
-    pub from: Option<Spot>,
+    pub role: BranchRole,
+    pub from: Option<InstructionRef>,
     pub count: i64,
 }
 
@@ -108,7 +107,7 @@ impl Losses {
             open.retain(|entry| {
                 let known_loss = entry
                     .from
-                    .filter(|_| entry.role == Role::Call)
+                    .filter(|_| entry.role == BranchRole::Call)
                     .and_then(|site| {
                         let calls = &counted[site.function.index()].as_ref()?.unfinished.calls;
                         calls[calls
@@ -127,7 +126,7 @@ impl Losses {
                     / total.max(1)) as i64;
                 match entry.role {
                     _ if share == 0 => {}
-                    Role::Call => next
+                    BranchRole::Call => next
                         .calls
                         .entry(site.function)
                         .or_default()

@@ -10,7 +10,7 @@ use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{self, InstDecoder, SizeCode};
 
 use super::{Effect, Isa, Operand, Register, UNKNOWN_MNEMONIC, arm_effect};
-use crate::diagnostics::lock;
+use crate::core::diagnostics::lock;
 
 pub struct Arm;
 

@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 use super::gather::gather;
 use super::model::{Record, Source, Spaces};
 use super::{ReadOptions, open};
-use crate::file::Input;
-use crate::{Diagnostic, Error, Result};
+use crate::core::file::Input;
+use crate::core::{Diagnostic, Error, Result};
 
 /// All the inputs of a run.
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Profile {
     }
 
     /// `as_one` sums across inputs too, which keeps memory small when nobody asks how each one fits.
-    pub(super) fn read_grouped(
+    pub(crate) fn read_grouped(
         inputs: &[Input],
         options: &ReadOptions,
         as_one: bool,

@@ -7,8 +7,8 @@ use super::model::{Key, Record, Source, Spaces};
 use super::open::{self, Scratch};
 use super::sums::Sums;
 use super::{Profile, ReadOptions};
-use crate::file::Input;
-use crate::{Diagnostic, Error, Result};
+use crate::core::file::Input;
+use crate::core::{Diagnostic, Error, Result};
 
 /// With this many files to each core, splitting a file over the cores gains nothing.
 const MANY_FILES: usize = 4;

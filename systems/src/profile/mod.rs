@@ -1,39 +1,24 @@
 //! Profiles: reading every format into one form, binding it to binaries, and writing it out again.
 
-mod bind;
-mod callgrind;
+pub(crate) mod callgrind;
 mod combine;
 mod fdata;
 mod gather;
-mod locate;
-pub mod merge;
-mod model;
-mod open;
+pub(crate) mod model;
+pub(crate) mod open;
 mod perf;
-mod preagg;
-pub mod records;
+pub(crate) mod preagg;
 mod sums;
 mod table;
-mod text;
-mod yaml;
+pub(crate) mod text;
+pub(crate) mod yaml;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use bind::Bound;
 pub use combine::Profile;
-pub(crate) use fdata::{FdataLine, Side, write as write_fdata};
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
-pub use preagg::convert as to_preagg;
-
-/// A profile that is ready to be written, and does so when called.
-pub type Contents<'a> = Box<dyn FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + 'a>;
-
-fn verbatim(bytes: impl AsRef<[u8]> + 'static) -> Contents<'static> {
-    Box::new(move |out| out.write_all(bytes.as_ref()))
-}
 
 /// A profile format that dynoscope does not know by itself. It is tried before the built-in ones.
 pub trait ProfileFormat: Send + Sync + 'static {

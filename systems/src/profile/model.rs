@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
-use crate::Diagnostic;
+use crate::core::Diagnostic;
 
 /// What the offset of a [`Location`] counts from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,7 +18,7 @@ pub enum Space {
     Link,
     /// A function or variable, as BOLT names it.
     Symbol(Box<[u8]>),
-    /// The blocks of a function, as BOLT numbers them; offsets are [`BlockSpot`]s.
+    /// The blocks of a function, as BOLT numbers them; offsets are [`BlockOffset`]s.
     Blocks { function: Box<[u8]>, count: u32 },
     /// A mapped file, or memory that no file backs.
     Object(Object),
@@ -78,13 +78,13 @@ impl Location {
 
 /// A place in one of BOLT's numbered blocks.
 #[derive(Clone, Copy)]
-pub struct BlockSpot {
+pub struct BlockOffset {
     pub block: u32,
     /// Bytes from the block's start, or `None` for its last instruction.
     pub offset: Option<u32>,
 }
 
-impl BlockSpot {
+impl BlockOffset {
     pub fn pack(self) -> u64 {
         u64::from(self.block) << 32 | u64::from(self.offset.unwrap_or(u32::MAX))
     }

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use super::combine::event_family;
 use super::model::{Record, Spaces};
 use super::{ReadOptions, Recording, Source, callgrind, fdata, perf, preagg, table, text, yaml};
-use crate::diagnostics::some_of;
-use crate::file::{Bytes, Input};
-use crate::{Error, Result, binary, limits};
+use crate::binary;
+use crate::core::diagnostics::some_of;
+use crate::core::file::{Bytes, Input};
+use crate::core::{Error, Result, limits};
 
 const FORMATS: &str = "-p takes .fdata, pre-aggregated text, BOLT's YAML, perf.data, callgrind output or a branch_records table";
 
@@ -195,7 +196,7 @@ pub fn files_in(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result
         .map(|entry| entry.map(|entry| entry.path()));
     let mut paths = entries.collect::<io::Result<Vec<_>>>().map_err(failed)?;
     paths.sort();
-    let is_output = folder.join(crate::export::VIEWS_FILE).is_file();
+    let is_output = folder.join(crate::tables::VIEWS_FILE).is_file();
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         // Spark leaves `_SUCCESS` and `.crc` files, and callgrind an empty file beside those of the threads.

@@ -1,21 +1,15 @@
 //! BOLT's pre-aggregated text: branches, runs and samples at link-time addresses.
 
-use std::fmt::Write;
+use dynoscope_schemas::{AddressSpace, RecordKind};
 
-use bevy_ecs::world::World;
-use dynoscope_schemas::{
-    AddressSpace, Basis, BranchRecord, Endpoint, RecordKind, RecordStatus, RunEntry,
-};
-
-use super::model::{Location, Record, Space, Spaces};
+use super::Recording;
+use super::model::{Location, Record};
 use super::text::{self, Fields, Parsed, Part, expected};
-use super::{Contents, Recording, verbatim};
-use crate::count::runs_from_counts;
-use crate::file::Bytes;
-use crate::{Error, Result};
+use crate::core::file::Bytes;
+use crate::core::{Error, Result};
 
 /// perf2bolt ignores the `X:` prefix, so an outside address must also be one that no binary has.
-const OUTSIDE: &str = "X:7fffffffffff";
+pub const OUTSIDE: &str = "X:7fffffffffff";
 const NO_RUN: u64 = u64::MAX;
 
 pub fn recognizes(text: &[u8]) -> bool {
@@ -159,76 +153,4 @@ fn object_with_id<'a>(id: &'a [u8], part: &mut Part<'a>) -> u32 {
         .filter(|(recent, _)| *recent == id)
         .unwrap_or_else(intern);
     part.recent.insert(found).1
-}
-
-/// The text of records whose locations are link-time addresses.
-pub(super) fn write(event: Option<&str>, spaces: &Spaces, records: &[Record]) -> String {
-    let mut out = event
-        .map(|event| format!("E {}\n", event.replace(' ', "_")))
-        .unwrap_or_default();
-    let show = |location: Location| match spaces.get(location.space) {
-        Space::Link => format!("{:x}", location.offset),
-        Space::Object(object) => format!("{}:{:x}", object.label(), location.offset),
-        _ => OUTSIDE.to_owned(),
-    };
-    for record in records {
-        let (from, to, count) = (show(record.from), show(record.to), record.count);
-        let run_letter = if record.origin.space == record.from.space {
-            'F'
-        } else {
-            'f'
-        };
-        // Writing to a string cannot fail.
-        let _ = match record.kind {
-            RecordKind::Branch => writeln!(out, "B {from} {to} {count} {}", record.mispredicts),
-            RecordKind::Run => writeln!(out, "{run_letter} {from} {to} {count}"),
-            RecordKind::Sample => writeln!(out, "S {from} {count}"),
-            _ => Ok(()),
-        };
-    }
-    out
-}
-
-/// The attached records of a finished run as pre-aggregated text. A profile without runs gets them from its counts.
-pub fn convert(world: &mut World, event: Option<&str>) -> Contents<'static> {
-    let locate = |end: Endpoint| {
-        end.here()
-            .map_or(Location::OUTSIDE, |address| Location::link(address.0))
-    };
-    let mut query = world.query::<(&BranchRecord, &RecordStatus, &crate::count::Attachment)>();
-    let lacks_runs = query
-        .iter(world)
-        .any(|(record, ..)| matches!(record.basis, Basis::Flow | Basis::Instructions));
-    let mut records = Vec::new();
-    for (record, status, attachment) in query.iter(world) {
-        let is_replaced =
-            attachment.is_fall_through() || (lacks_runs && record.kind == RecordKind::Run);
-        if *status == RecordStatus::Attached && !is_replaced {
-            let plain = Record::new(
-                record.kind,
-                locate(record.from),
-                locate(record.to),
-                record.count,
-            );
-            let origin = if record.entry == RunEntry::Inside {
-                plain.from
-            } else {
-                Location::OUTSIDE
-            };
-            records.push(Record {
-                origin,
-                mispredicts: record.mispredicts,
-                ..plain
-            });
-        }
-    }
-    if lacks_runs {
-        let link = |address: dynoscope_schemas::Address| Location::link(address.0);
-        let runs = runs_from_counts(world).into_iter();
-        records.extend(runs.map(|(first, last, count)| {
-            Record::new(RecordKind::Run, link(first), link(last), count)
-        }));
-    }
-    super::sum(&mut records);
-    verbatim(write(event, &Spaces::default(), &records))
 }

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::combine::event_family;
 use super::model::{Location, Object, Record, Spaces, saturate};
 use super::{ReadOptions, Recording};
-use crate::export::stored::{Numbers, StoredTable, Texts};
-use crate::file::Bytes;
-use crate::{Error, Result};
+use crate::core::file::Bytes;
+use crate::core::{Error, Result};
+use crate::tables::stored::{Numbers, StoredTable, Texts};
 
 pub fn recognizes(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PAR1") || bytes.starts_with(b"ARROW1")

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::Recording;
 use super::model::{Record, Spaces};
-use crate::file::Bytes;
-use crate::{Diagnostic, Error, Result, limits};
+use crate::core::file::Bytes;
+use crate::core::{Diagnostic, Error, Result, limits};
 
 /// What a line should have held at the place where it went wrong, and what it held.
 pub struct Malformed(pub String);

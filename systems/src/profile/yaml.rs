@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::Recording;
-use super::model::{BlockSpot, Location, Record, Space, saturate};
-use crate::{Error, Result, limits};
+use super::model::{BlockOffset, Location, Record, Space, saturate};
+use crate::core::{Error, Result, limits};
 
 #[derive(Deserialize)]
 pub struct Document {
@@ -129,7 +129,7 @@ pub fn read(text: &[u8], recording: &mut Recording) -> Result<()> {
         let space = recording.spaces.intern(blocks);
         let at = |block, offset| Location {
             space,
-            offset: BlockSpot { block, offset }.pack(),
+            offset: BlockOffset { block, offset }.pack(),
         };
         for block in &function.blocks {
             let branch = |from, to, it: &Transfer| {

@@ -9,7 +9,7 @@ use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-use crate::limits;
+use crate::core::limits;
 
 /// `None` for a name that is not mangled, is malformed, or is past a limit. A version or `@PLT` is kept.
 pub fn demangle(name: &str) -> Option<String> {

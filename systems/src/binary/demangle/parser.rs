@@ -4,7 +4,7 @@
 
 use super::text::{Span, Text};
 use super::types::Type;
-use crate::limits;
+use crate::core::limits;
 
 pub fn demangle(name: &str) -> Option<String> {
     let mut parser = Parser {

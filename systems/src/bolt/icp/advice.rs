@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use dynoscope_schemas::{Address, Counter, Counters, FunctionId};
 
 use super::BoltSites;
+use crate::analysis::promotion::{self, Options, Site};
 use crate::binary::Binary;
-use crate::bolt::names;
-use crate::icp::{self, Options, Site};
+use crate::bolt_model::names;
 
 const NEVER_MATCHES: &str = "BOLT 22's guards compare link-time addresses, so in this position-independent binary \
                              they never match and only cost time. Link with -no-pie, and profile again.";
@@ -39,10 +39,10 @@ impl BoltSites {
             .map(Site::total)
             .min()
             .unwrap_or(0);
-        let is_wanted_cut = |percent: &u32| icp::hot_cut(&self.sites, *percent) <= coldest;
+        let is_wanted_cut = |percent: &u32| promotion::hot_cut(&self.sites, *percent) <= coldest;
         let tightest = (1..=100).find(is_wanted_cut).unwrap_or(0);
         let reaches = |percent: u32| {
-            let cut = icp::hot_cut(&self.sites, percent);
+            let cut = promotion::hot_cut(&self.sites, percent);
             possible()
                 .filter(|site| site.total() >= cut && functions.contains(&site.function))
                 .count()
@@ -52,7 +52,7 @@ impl BoltSites {
         } else {
             tightest
         };
-        let cut = icp::hot_cut(&self.sites, closest.top_callsites);
+        let cut = promotion::hot_cut(&self.sites, closest.top_callsites);
         if possible().any(|site| site.total() >= cut && !functions.contains(&site.function)) {
             closest.functions = functions
                 .iter()

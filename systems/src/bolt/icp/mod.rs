@@ -6,12 +6,13 @@ mod sites;
 
 pub use advice::Advice;
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Counters, FunctionId, Mix};
+use dynoscope_schemas::{Address, Counters, FunctionId, InstructionMix};
 
 use super::view::{self, BoltView};
+use crate::analysis::dyno;
+use crate::analysis::promotion::{self, Decision, Options, Site};
 use crate::binary::Binary;
-use crate::icp::{self, Decision, Options, Site};
-use crate::{Engine, Stage, dyno};
+use crate::core::{Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -39,7 +40,7 @@ struct Details {
 
 impl BoltSites {
     fn decide(&self, binary: &Binary, options: &Options) -> Vec<Decision> {
-        icp::decide(binary, &self.sites, options, true)
+        promotion::decide(binary, &self.sites, options, true)
     }
 
     /// BOLT's counters with nothing changed but the promoted sites.
@@ -60,7 +61,7 @@ impl BoltSites {
             let direct_call = |callee: Address| {
                 let through_plt = u32::from(super::mix::is_plt_stub(binary, callee));
                 let calls = 1 + through_plt;
-                Mix {
+                InstructionMix {
                     instructions: calls,
                     loads: through_plt,
                     stores: 0,
@@ -69,7 +70,7 @@ impl BoltSites {
                     plt_calls: through_plt,
                 }
             };
-            for piece in icp::pieces(binary, site, decision, options, &direct_call) {
+            for piece in promotion::pieces(binary, site, decision, options, &direct_call) {
                 dyno::add_block(&mut added, &piece.shape, &piece.counts, &[]);
             }
             let (shape, counts) = site.replaced(decision);

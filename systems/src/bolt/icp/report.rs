@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use dynoscope_schemas::FunctionId;
 
 use super::BoltSites;
+use crate::analysis::promotion::{Decision, Options, Reason, SiteKind};
 use crate::binary::Binary;
+use crate::bolt::text;
 use crate::bolt::view::BoltView;
-use crate::bolt::{names, text};
-use crate::icp::{Decision, Options, Reason, SiteKind};
+use crate::bolt_model::names;
 
 impl BoltSites {
     /// What `llvm-bolt --icp -v=1 --dyno-stats` prints about promotion.

@@ -4,14 +4,15 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, BranchRecord, Flow, Function, RecordKind, RecordStatus, Traits};
 
 use super::{BoltSites, Details};
+use crate::analysis::promotion::{Options, Site, SiteKind, Target, inspect};
 use crate::binary::Binary;
 use crate::bolt::counts::EdgeCount;
-use crate::bolt::layout::{Exit, Layout};
+use crate::bolt::mix;
 use crate::bolt::transfers::Transfer;
 use crate::bolt::view::{self, Functions, Profiled};
-use crate::bolt::{mix, names};
-use crate::icp::{Options, Site, SiteKind, Target, inspect};
-use crate::profile::records::Inputs;
+use crate::bolt_model::graph::{BoltGraph, Exit};
+use crate::bolt_model::names;
+use crate::resolve::records::Inputs;
 
 pub fn find_sites(
     binary: Res<Binary>,
@@ -163,7 +164,7 @@ fn site_at(
     (!own.is_empty()).then_some(site)
 }
 
-fn are_flags_live(layout: &Layout, targets: &[usize]) -> bool {
+fn are_flags_live(layout: &BoltGraph, targets: &[usize]) -> bool {
     let block = |index: usize| {
         (
             &layout.code[layout.blocks[index].range.clone()],

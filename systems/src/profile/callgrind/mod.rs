@@ -1,16 +1,14 @@
 //! callgrind's output, as an exact profile of a whole process.
 
 mod parse;
-mod restore;
 
 pub use parse::read;
-pub use restore::restore;
 
 pub const FORMAT: &str = "callgrind";
 /// callgrind's name for instructions executed.
 pub const EVENT: &str = "Ir";
 /// Starts the name of code that valgrind ties to no file: all but `.text`, at run-time addresses.
-const UNPLACED: &str = "???";
+pub const UNPLACED: &str = "???";
 
 pub fn recognizes(text: &[u8]) -> bool {
     let first_lines: [&[u8]; 6] = [

@@ -6,11 +6,11 @@ use dynoscope_schemas::{AddressSpace, Basis, ProfileKind, RecordKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{EVENT, UNPLACED};
-use crate::count::apportion;
+use crate::core::counts::apportion;
+use crate::core::{Diagnostic, Error, Result};
 use crate::profile::Recording;
 use crate::profile::model::{Location, Record};
 use crate::profile::text::{self, Fields, Malformed, Parsed, expected};
-use crate::{Diagnostic, Error, Result};
 
 pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
     let mut parser = Parser::default();

@@ -8,8 +8,8 @@ use zstd::stream::raw::{Decoder, Operation};
 
 use super::event::Event;
 use super::wire::{self, Cursor, Record, kind};
-use crate::file::{Bytes, hex};
-use crate::{Error, Result, limits};
+use crate::core::file::{Bytes, hex};
+use crate::core::{Error, Result, limits};
 
 const PIPE_HEADER_SIZE: u64 = 16;
 const FEATURE_BUILD_ID: u64 = 2;

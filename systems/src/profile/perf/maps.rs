@@ -4,8 +4,8 @@ use dynoscope_schemas::{AddressSpace, FileOffset, RuntimeAddress};
 use rustc_hash::FxHashMap;
 
 use super::wire::{Cursor, Record, kind};
-use crate::file::hex;
-use crate::limits;
+use crate::core::file::hex;
+use crate::core::limits;
 use crate::profile::model::{Location, Object, Spaces};
 
 const MISC_EXEC: u16 = 1 << 13;

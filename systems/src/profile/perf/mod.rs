@@ -16,9 +16,9 @@ use self::maps::MapBuilder;
 use self::wire::{Cursor, kind};
 use super::combine::event_family;
 use super::{ReadOptions, Recording};
-use crate::diagnostics::some_of;
-use crate::file::Bytes;
-use crate::{Diagnostic, Error, Result};
+use crate::core::diagnostics::some_of;
+use crate::core::file::Bytes;
+use crate::core::{Diagnostic, Error, Result};
 
 /// Each is read by one core and then given back, so memory does not grow with the file.
 const STRETCH: usize = 2 << 20;

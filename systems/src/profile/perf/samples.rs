@@ -11,7 +11,7 @@ use super::container::Container;
 use super::event::Sample;
 use super::maps::{Maps, View, Window, is_kernel};
 use super::wire::{self, Cursor, kind};
-use crate::file::Bytes;
+use crate::core::file::Bytes;
 use crate::profile::ReadOptions;
 use crate::profile::model::{Location, Record};
 use crate::profile::sums::Sums;

@@ -1,0 +1,20 @@
+-- Every conditional branch that ran. Branch stacks show a misprediction only where the branch was taken.
+CREATE OR REPLACE VIEW conditional_branches AS
+WITH ways AS (
+    SELECT run_id, binary_id, from_address,
+           coalesce(sum(executions) FILTER (kind = 'fall_through'), 0) AS not_taken,
+           coalesce(sum(mispredicts), 0) AS mispredicts
+    FROM edges GROUP BY ALL
+)
+SELECT f.name, f.demangled, i.address, i.mnemonic, i.executions,
+       (i.executions - coalesce(w.not_taken, 0))::BIGINT AS taken,
+       1 - coalesce(w.not_taken, 0) / i.executions AS taken_share,
+       coalesce(w.mispredicts, 0)::BIGINT AS mispredicts,
+       coalesce(w.mispredicts, 0) / i.executions AS mispredict_share,
+       b.binary_id, b.run_id
+FROM blocks b
+JOIN instructions i ON (i.run_id, i.binary_id, i.address) = (b.run_id, b.binary_id, b.last_address)
+JOIN functions f ON (f.run_id, f.binary_id, f.address) = (b.run_id, b.binary_id, b.function_address)
+LEFT JOIN ways w ON (w.run_id, w.binary_id, w.from_address) = (b.run_id, b.binary_id, b.last_address)
+WHERE b.terminator IN ('forward_branch', 'backward_branch', 'forward_tail_call', 'backward_tail_call')
+  AND i.executions > 0;

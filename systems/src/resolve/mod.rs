@@ -1,0 +1,12 @@
+//! From a profile's records to the addresses of one binary.
+
+pub mod attachment;
+mod bind;
+mod callgrind;
+mod locate;
+pub mod records;
+
+pub use bind::BoundProfile;
+
+/// Under this share of its weight, a profile is taken to be of another program.
+pub(crate) const LEAST_FIT: f64 = 0.5;
