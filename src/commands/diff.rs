@@ -1,385 +1,243 @@
-//! `dynoscope diff`.
+//! `dynoscope diff`: prints how two output folders differ, and fails if a counter grew too much.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::process::ExitCode;
-use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
-use dynoscope_schemas::{Counter, Counters};
-use regex::Regex;
+use anyhow::Result;
+use dynoscope_schemas::Counter;
+use dynoscope_systems::matching::{Comparison, CountChange, FunctionChanges, FunctionPair};
 use serde_json::{Value, json};
 
-use super::output_folder::{OutputFolder, file_name};
 use crate::cli::Console;
 use crate::cli::args::DiffArgs;
-use crate::render::{HEADING, Table, change, markdown, number, paint, signed};
+use crate::render::{HEADING, HOT, Table, change, markdown, number, paint, signed};
 
+/// The exit status when a `--fail-above` limit was exceeded.
 const GATE_TRIPPED: u8 = 3;
 
-/// One folder's totals, and what they rest on.
-struct Side<'a> {
-    folder: OutputFolder<'a>,
-    totals: Counters,
-    /// Kind, event and period, in words.
-    profile: String,
-    is_estimated: bool,
-    unknown_functions: i64,
+/// What the command prints, in any format.
+struct DiffFindings<'a> {
+    comparison: Comparison<'a>,
+    functions: FunctionChanges,
+    tripped_gates: Vec<TrippedGate>,
+    warnings: Vec<String>,
 }
 
-/// A function on one side or both. `None` where it does not exist.
-struct Pair {
-    name: String,
-    old: Option<i64>,
-    new: Option<i64>,
+/// A counter that grew by more than `--fail-above` allows.
+struct TrippedGate {
+    counter: Counter,
+    total: CountChange,
+    limit_percent: f64,
 }
 
-impl Pair {
-    fn difference(&self) -> i64 {
-        self.new.unwrap_or(0).saturating_sub(self.old.unwrap_or(0))
-    }
+/// A table with a title, in the text or the Markdown.
+struct DiffSection {
+    title: String,
+    table: Table,
 }
 
 pub fn run(args: &DiffArgs, console: &Console) -> Result<ExitCode> {
-    let (old, new) = (Side::open(&args.old_dir)?, Side::open(&args.new_dir)?);
-    let mut warnings = Vec::new();
-    if old.profile != new.profile {
-        warnings.push(format!(
-            "the profiles are not comparable: the old is {}, the new is {}",
-            old.profile, new.profile
-        ));
+    let comparison = Comparison::open(&args.old_dir, &args.new_dir)?;
+    let warnings = comparison.warnings();
+    for warning in &warnings {
+        console.warn(warning);
     }
-    if old.unknown_functions != new.unknown_functions {
-        warnings.push(format!(
-            "functions with unknown counts are left out: {} of the old, {} of the new",
-            old.unknown_functions, new.unknown_functions
-        ));
-    }
-    warnings.iter().for_each(|warning| console.warn(warning));
-    let is_tripped = |(counter, limit): &&(Counter, f64)| {
-        100.0 * new.totals[*counter].saturating_sub(old.totals[*counter]) as f64
-            > limit * old.totals[*counter] as f64
-    };
-    let tripped: Vec<_> = args.fail_above.iter().filter(is_tripped).collect();
-    let key = args
+
+    let tripped_gates = check_gates(args, &comparison);
+    let first_tripped = tripped_gates.first().map(|gate| gate.counter);
+    let sort_by = args
         .sort_by
-        .or(tripped.first().map(|(counter, _)| *counter))
+        .or(first_tripped)
         .unwrap_or(Counter::Instructions);
-    let mut pairs = pair_up(&old, &new, key)?;
-    pairs.sort_by_key(|pair| Reverse((pair.difference().unsigned_abs(), pair.difference())));
-    let (added, gone): (Vec<_>, Vec<_>) = (
-        pairs.iter().filter(|it| it.old.is_none()).collect(),
-        pairs.iter().filter(|it| it.new.is_none()).collect(),
-    );
-    let changed: Vec<_> = pairs.iter().filter(|pair| pair.difference() != 0).collect();
-    if console.json {
-        let counters: Value = old
-            .totals
-            .iter()
-            .map(|(it, value)| {
-                (
-                    it.label(),
-                    json!({"old": value, "new": new.totals[it], "change": new.totals[it].saturating_sub(value)}),
-                )
-            })
-            .collect();
-        let function = |it: &&Pair| json!({"name": it.name, "old": it.old, "new": it.new, "change": it.difference()});
-        console.print_json(&json!({
-            "counters": counters, "estimated": old.is_estimated || new.is_estimated, "sorted_by": key.label(),
-            "functions": changed.iter().map(function).collect::<Value>(),
-            "added": added.iter().map(|it| &*it.name).collect::<Value>(), "gone": gone.iter().map(|it| &*it.name).collect::<Value>(),
-            "tripped": tripped.iter().map(|(counter, _)| counter.label()).collect::<Value>(), "warnings": warnings,
-        }))?;
+    let findings = DiffFindings {
+        functions: comparison.functions(sort_by)?,
+        comparison,
+        tripped_gates,
+        warnings,
+    };
+    print(&findings, args, console)?;
+
+    if findings.tripped_gates.is_empty() {
+        Ok(ExitCode::SUCCESS)
     } else {
-        let figures = |old: i64, new: i64| {
-            [
-                number(old),
-                number(new),
-                signed(new.saturating_sub(old)),
-                change(old, new),
-            ]
-        };
-        let headings = |name| Table::new(&["old", "new", "change", "", name]);
-        let counters = old.totals.iter().map(|(it, value)| {
-            figures(value, new.totals[it])
-                .into_iter()
-                .chain([it.label().to_owned()])
-        });
-        let functions = |pairs: &[&Pair]| {
-            let row = |it: &&Pair| {
-                figures(it.old.unwrap_or(0), it.new.unwrap_or(0))
-                    .into_iter()
-                    .chain([it.name.clone()])
-            };
-            headings("<function").with_rows(pairs.iter().take(args.top).map(row))
-        };
-        let mut sections = vec![(
-            format!(
-                "Counters{}",
-                if old.is_estimated || new.is_estimated {
-                    " (estimated)"
-                } else {
-                    ""
-                }
-            ),
-            headings("<counter").with_rows(counters),
-        )];
-        for (title, pairs) in [
-            (format!("Functions whose {} changed", key.label()), &changed),
-            ("Functions added".to_owned(), &added),
-            ("Functions gone".to_owned(), &gone),
-        ] {
-            sections.extend((!pairs.is_empty()).then(|| {
-                (
-                    format!("{title}: {}", number(pairs.len())),
-                    functions(pairs),
-                )
-            }));
-        }
-        let verdict = |(counter, limit): &&(Counter, f64)| {
-            format!(
-                "Gate tripped: {} {}, over the limit of {limit}%",
-                counter.label(),
-                change(old.totals[*counter], new.totals[*counter])
-            )
-        };
-        let mut parts: Vec<String> = Vec::new();
-        if args.markdown {
-            parts.extend(
-                tripped
-                    .iter()
-                    .map(|gate| format!("**{}**\n", markdown(&verdict(gate)))),
-            );
-            parts.extend(
-                warnings
-                    .iter()
-                    .map(|warning| format!("> Warning: {}\n", markdown(warning))),
-            );
-            parts.extend(
-                sections
-                    .iter()
-                    .map(|(title, table)| format!("### {title}\n\n{}", table.to_markdown())),
-            );
-        } else {
-            parts.extend(
-                sections
-                    .iter()
-                    .map(|(title, table)| format!("{}\n{table}", paint(HEADING, title))),
-            );
-            parts.extend(
-                tripped
-                    .iter()
-                    .map(|gate| paint(crate::render::HOT, &verdict(gate)) + "\n"),
-            );
-        }
-        // A gate must hold even if nobody reads to the end.
-        console.print(&parts.join("\n")).or_else(|error| {
-            if tripped.is_empty() {
-                Err(error)
-            } else {
-                Ok(())
-            }
-        })?;
+        Ok(ExitCode::from(GATE_TRIPPED))
     }
-    Ok(if tripped.is_empty() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::from(GATE_TRIPPED)
-    })
 }
 
-impl<'a> Side<'a> {
-    fn open(path: &'a Path) -> Result<Self> {
-        let folder = OutputFolder::open(path)?;
-        let (stats, profiles) = (
-            folder.table("dyno_stats", &["counter", "value", "unknown_functions"])?,
-            folder.table("profiles", &["kind", "event", "period"])?,
-        );
-        if profiles.rows() == 0 {
-            bail!(
-                "{}: it was made without a profile, so it has no counts; analyse again with -p",
-                path.display()
-            );
+fn check_gates(args: &DiffArgs, comparison: &Comparison) -> Vec<TrippedGate> {
+    let mut tripped = Vec::new();
+    for &(counter, limit_percent) in &args.fail_above {
+        let total = comparison.total(counter);
+        if total.grew_by_more_than(limit_percent) {
+            tripped.push(TrippedGate {
+                counter,
+                total,
+                limit_percent,
+            });
         }
-        let (names, values, unknown) = (
-            stats.texts("counter")?,
-            stats.numbers("value")?,
-            stats.numbers("unknown_functions")?,
-        );
-        let (mut totals, mut unknown_functions) = (Counters::default(), 0_i64);
-        for (row, counter) in
-            (0..stats.rows()).filter_map(|row| Some((row, Counter::from_label(names.text(row))?)))
-        {
-            totals.add(counter, values.int(row).unwrap_or(0));
-            unknown_functions = unknown_functions.saturating_add(
-                unknown
-                    .int(row)
-                    .filter(|_| counter == Counter::Instructions)
-                    .unwrap_or(0),
-            );
-        }
-        let (kind, periods) = (profiles.texts("kind")?.text(0), profiles.numbers("period")?);
-        let is_estimated = kind != "exact";
-        let event = profiles
-            .texts("event")?
-            .get(0)
-            .filter(|_| is_estimated)
-            .map(|event| format!(" of {event}"));
-        // In frequency mode the mean period varies a little from run to run.
-        let period = (0..profiles.rows())
-            .filter_map(|row| periods.int(row))
-            .min()
-            .map(|period| format!(" at a period of about {:.1e}", period as f64));
-        let profile = format!(
-            "{}{}{}",
-            kind.replace('_', " "),
-            event.unwrap_or_default(),
-            period.unwrap_or_default()
-        );
-        Ok(Self {
-            folder,
-            totals,
-            profile,
-            is_estimated,
-            unknown_functions,
+    }
+    tripped
+}
+
+fn print(findings: &DiffFindings, args: &DiffArgs, console: &Console) -> Result<()> {
+    if console.json {
+        return console.print_json(&findings.to_json());
+    }
+
+    let text = if args.markdown {
+        findings.to_markdown(args.top)
+    } else {
+        findings.to_text(args.top)
+    };
+    let printed = console.print(&text);
+
+    // A closed pipe would end the command with success, but a gate must hold even if nobody reads
+    // to the end.
+    if findings.tripped_gates.is_empty() {
+        printed
+    } else {
+        Ok(())
+    }
+}
+
+impl DiffFindings<'_> {
+    fn to_json(&self) -> Value {
+        let counters: Value = self
+            .comparison
+            .totals()
+            .map(|(counter, total)| (counter.label(), total_json(total)))
+            .collect();
+        let changed: Value = self
+            .functions
+            .changed()
+            .into_iter()
+            .map(function_json)
+            .collect();
+        let tripped: Value = self
+            .tripped_gates
+            .iter()
+            .map(|gate| gate.counter.label())
+            .collect();
+
+        json!({
+            "counters": counters,
+            "estimated": self.comparison.is_estimated(),
+            "sorted_by": self.functions.counter.label(),
+            "functions": changed,
+            "added": names_json(&self.functions.added()),
+            "gone": names_json(&self.functions.gone()),
+            "tripped": tripped,
+            "warnings": self.warnings,
         })
     }
 
-    /// Each function's name, without what changes between builds; its file; and its count, if known.
-    fn functions(
-        &self,
-        key: Counter,
-        names_binary: bool,
-    ) -> Result<Vec<(String, String, Option<i64>)>> {
-        static SUFFIX: LazyLock<Option<Regex>> = LazyLock::new(|| {
-            Regex::new(r" \[clone [^\]]*\]|(\.(llvm|constprop|isra|part|lto_priv|__uniq|cold|org|localalias|specialized|argprom|argelim)(\.[0-9a-f]+)*)+$").ok()
-        });
-        let table = self.folder.table(
-            "functions",
-            &[
-                "demangled",
-                "kind",
-                "state",
-                "symbol_file",
-                "file",
-                key.label(),
-            ],
-        )?;
-        let (ids, names, kinds) = (
-            table.texts("binary_id")?,
-            table.texts("demangled")?,
-            table.texts("kind")?,
-        );
-        let (symbol_files, files, values) = (
-            table.texts("symbol_file")?,
-            table.texts("file")?,
-            table.numbers(key.label())?,
-        );
-        let states = table.texts("state")?;
-        let function = |row: usize| {
-            let name = SUFFIX.as_ref().map_or(names.text(row).into(), |suffix| {
-                suffix.replace_all(names.text(row), "")
-            });
-            let binary = file_name(&self.folder.binaries[self.folder.position(ids.text(row))].1);
-            let file = symbol_files
-                .get(row)
-                .filter(|file| !file.contains("ltrans") && !file.starts_with('<'))
-                .or(files.get(row));
-            (
-                if names_binary {
-                    format!("{binary}: {name}")
-                } else {
-                    name.into_owned()
-                },
-                file_name(file.unwrap_or_default()).to_owned(),
-                values
-                    .int(row)
-                    .or((states.text(row) == "not_seen").then_some(0)),
-            )
-        };
-        Ok((0..table.rows())
-            .filter(|row| kinds.text(*row) != "cold_part")
-            .map(function)
-            .collect())
+    fn to_text(&self, max_functions: usize) -> String {
+        let mut paragraphs = Vec::new();
+        for DiffSection { title, table } in self.sections(max_functions) {
+            paragraphs.push(format!("{}\n{table}", paint(HEADING, &title)));
+        }
+        for gate in &self.tripped_gates {
+            paragraphs.push(paint(HOT, &gate.message()) + "\n");
+        }
+        paragraphs.join("\n")
+    }
+
+    fn to_markdown(&self, max_functions: usize) -> String {
+        let mut paragraphs = Vec::new();
+        for gate in &self.tripped_gates {
+            paragraphs.push(format!("**{}**\n", markdown(&gate.message())));
+        }
+        for warning in &self.warnings {
+            paragraphs.push(format!("> Warning: {}\n", markdown(warning)));
+        }
+        for DiffSection { title, table } in self.sections(max_functions) {
+            paragraphs.push(format!("### {title}\n\n{}", table.to_markdown()));
+        }
+        paragraphs.join("\n")
+    }
+
+    /// The counters, then each list of functions that is not empty.
+    fn sections(&self, max_functions: usize) -> Vec<DiffSection> {
+        let changed_title = format!("Functions whose {} changed", self.functions.counter.label());
+        let lists = [
+            (changed_title.as_str(), self.functions.changed()),
+            ("Functions added", self.functions.added()),
+            ("Functions gone", self.functions.gone()),
+        ];
+
+        let mut sections = vec![counters_section(&self.comparison)];
+        for (title, pairs) in lists {
+            if !pairs.is_empty() {
+                sections.push(functions_section(title, &pairs, max_functions));
+            }
+        }
+        sections
     }
 }
 
-/// Clones of a function add up. Namesakes are told apart by their files, where both sides name files.
-fn pair_up(old: &Side, new: &Side, key: Counter) -> Result<Vec<Pair>> {
-    // With several binaries, names carry their binary. One binary that each side alone has is taken to be renamed.
-    let names_binary = old.folder.binaries.len().max(new.folder.binaries.len()) > 1;
-    let mut sides = [
-        old.functions(key, names_binary)?,
-        new.functions(key, names_binary)?,
-    ];
-    let own_files = |side: &Side, other: &Side| {
-        let names = |side: &Side| {
-            side.folder
-                .binaries
-                .iter()
-                .map(|(_, path)| file_name(path).to_owned())
-                .collect::<BTreeSet<_>>()
-        };
-        names(side)
-            .difference(&names(other))
-            .cloned()
-            .collect::<Vec<_>>()
+impl TrippedGate {
+    fn message(&self) -> String {
+        format!(
+            "Gate tripped: {} {}, over the limit of {}%",
+            self.counter.label(),
+            change(self.total.old, self.total.new),
+            self.limit_percent
+        )
+    }
+}
+
+fn counters_section(comparison: &Comparison) -> DiffSection {
+    let title = if comparison.is_estimated() {
+        "Counters (estimated)"
+    } else {
+        "Counters"
     };
-    if let ([before], [after], true) = (
-        &own_files(old, new)[..],
-        &own_files(new, old)[..],
-        names_binary,
-    ) {
-        for (name, ..) in &mut sides[0] {
-            if let Some(rest) = name.strip_prefix(&format!("{before}: ")) {
-                *name = format!("{after}: {rest}");
-            }
-        }
+    let rows = comparison
+        .totals()
+        .map(|(counter, total)| change_row(total, counter.label()));
+    DiffSection {
+        title: title.to_owned(),
+        table: change_table("<counter").with_rows(rows),
     }
-    let mut by_name: BTreeMap<&str, [BTreeMap<&str, i64>; 2]> = BTreeMap::new();
-    for (side, (name, file, value)) in sides
+}
+
+fn functions_section(title: &str, pairs: &[&FunctionPair], max_functions: usize) -> DiffSection {
+    let rows = pairs
         .iter()
-        .enumerate()
-        .flat_map(|(side, functions)| functions.iter().map(move |it| (side, it)))
-    {
-        let total = by_name.entry(name).or_default()[side]
-            .entry(file)
-            .or_default();
-        *total = total.saturating_add(value.unwrap_or(0));
+        .take(max_functions)
+        .map(|&pair| change_row(pair.into(), &pair.name));
+    DiffSection {
+        title: format!("{title}: {}", number(pairs.len())),
+        table: change_table("<function").with_rows(rows),
     }
-    for (name, ..) in sides.iter().flatten().filter(|(.., value)| value.is_none()) {
-        by_name.remove(name.as_str());
-    }
-    let mut pairs = Vec::new();
-    for (name, [old, new]) in by_name {
-        let files: BTreeSet<&str> = old.keys().chain(new.keys()).copied().collect();
-        if old.len().max(new.len()) > 1
-            && old
-                .keys()
-                .any(|file| !file.is_empty() && new.contains_key(file))
-        {
-            let label = |file: &str| {
-                if file.is_empty() {
-                    name.to_owned()
-                } else {
-                    format!("{name} ({file})")
-                }
-            };
-            pairs.extend(files.into_iter().map(|file| Pair {
-                name: label(file),
-                old: old.get(file).copied(),
-                new: new.get(file).copied(),
-            }));
-        } else {
-            let sum =
-                |side: &BTreeMap<&str, i64>| side.values().copied().reduce(i64::saturating_add);
-            pairs.push(Pair {
-                name: name.to_owned(),
-                old: sum(&old),
-                new: sum(&new),
-            });
-        }
-    }
-    Ok(pairs)
+}
+
+fn change_table(name_heading: &str) -> Table {
+    Table::new(&["old", "new", "change", "", name_heading])
+}
+
+fn change_row(count: CountChange, name: &str) -> [String; 5] {
+    [
+        number(count.old),
+        number(count.new),
+        signed(count.difference()),
+        change(count.old, count.new),
+        name.to_owned(),
+    ]
+}
+
+fn total_json(total: CountChange) -> Value {
+    json!({"old": total.old, "new": total.new, "change": total.difference()})
+}
+
+fn function_json(pair: &FunctionPair) -> Value {
+    json!({
+        "name": pair.name,
+        "old": pair.old,
+        "new": pair.new,
+        "change": CountChange::from(pair).difference(),
+    })
+}
+
+fn names_json(pairs: &[&FunctionPair]) -> Value {
+    pairs.iter().map(|pair| pair.name.as_str()).collect()
 }

@@ -7,7 +7,6 @@ pub mod diff;
 pub mod functions;
 pub mod icp;
 mod lcov;
-pub mod output_folder;
 pub mod schema;
 pub mod show;
 pub mod stats;

@@ -12,6 +12,7 @@ pub mod core;
 pub mod count;
 pub mod emit;
 pub mod isa;
+pub mod matching;
 pub mod profile;
 pub mod resolve;
 pub mod run;

@@ -1,0 +1,19 @@
+// Fills the page from the embedded data.
+
+function showPage() {
+  const data = readPageData();
+
+  /** @param {ListedFunction} listed */
+  function onOpen(listed) {
+    openFunction(data, listed);
+  }
+
+  showSummary(data);
+  showTreemap(data, onOpen);
+  showHeatMaps(data);
+  new FunctionTable(data, onOpen).show();
+  showPromotionPlan(data);
+  showCounters(data);
+}
+
+showPage();

@@ -1,0 +1,10 @@
+//! Finds the same function in two builds of a program, and works out how its counts changed.
+
+mod build;
+mod comparison;
+pub mod folder;
+mod functions;
+mod names;
+
+pub use comparison::{Comparison, CountChange, FunctionChanges};
+pub use functions::FunctionPair;
