@@ -1,114 +1,187 @@
 //! An aligned table that fits the terminal.
 
-use std::fmt;
+use std::{fmt, io};
 
-use super::{HEADING, clean, markdown, paint, shortened};
+use terminal_size::{Width, terminal_size_of};
 
-/// Narrower than this, a name is of no use.
-const LEAST_TEXT_WIDTH: usize = 24;
+use super::escape::{clean, markdown};
+use super::style::{HEADING, paint, shortened};
+
+/// A text column is not narrowed below this, since a shorter name is of no use.
+const MIN_TEXT_WIDTH: usize = 24;
+/// What is printed before every cell.
+const GUTTER: &str = "  ";
 
 pub struct Table {
-    /// The headings come first.
+    headings: Vec<String>,
+    column_kinds: Vec<TableColumnKind>,
+    /// A row may have fewer cells than there are columns.
     rows: Vec<Vec<String>>,
-    is_text: Vec<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum TableColumnKind {
+    /// Aligned left, and shortened if the terminal is too narrow.
+    Text,
+    /// Aligned right, and never shortened.
+    Number,
 }
 
 impl Table {
-    /// A heading that starts with `<` is of a text column, which is aligned left and may be shortened.
+    /// A heading that starts with `<` makes a text column, which is aligned left and may be
+    /// shortened. If all headings are empty, the table is printed without a line for them.
     pub fn new(headings: &[&str]) -> Self {
-        let names = headings
-            .iter()
-            .map(|heading| heading.trim_start_matches('<').to_owned())
-            .collect();
-        Self {
-            rows: vec![names],
-            is_text: headings
-                .iter()
-                .map(|heading| heading.starts_with('<'))
-                .collect(),
+        let mut table = Self {
+            headings: Vec::new(),
+            column_kinds: Vec::new(),
+            rows: Vec::new(),
+        };
+        for heading in headings {
+            let kind = if heading.starts_with('<') {
+                TableColumnKind::Text
+            } else {
+                TableColumnKind::Number
+            };
+            table.column_kinds.push(kind);
+            table
+                .headings
+                .push(heading.trim_start_matches('<').to_owned());
         }
+        table
     }
 
+    /// Appends a row, and makes its cells safe to print.
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
-        self.rows.push(
-            cells
-                .into_iter()
-                .map(|cell| clean(&cell).into_owned())
-                .collect(),
-        );
+        let cleaned = cells.into_iter().map(|cell| clean(&cell).into_owned());
+        self.rows.push(cleaned.collect());
     }
 
     pub fn with_rows<Row: IntoIterator<Item = String>>(
         mut self,
         rows: impl IntoIterator<Item = Row>,
     ) -> Self {
-        rows.into_iter().for_each(|cells| self.row(cells));
+        for cells in rows {
+            self.row(cells);
+        }
         self
     }
 
     pub fn to_markdown(&self) -> String {
-        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-        let escaped = |row: &Vec<String>| line(row.iter().map(|cell| markdown(cell)).collect());
-        let rule = line(
-            self.is_text
-                .iter()
-                .map(|is_text| if *is_text { "---" } else { "---:" }.to_owned())
-                .collect(),
-        );
-        escaped(&self.rows[0]) + &rule + &self.rows[1..].iter().map(escaped).collect::<String>()
+        let alignments: Vec<_> = self
+            .column_kinds
+            .iter()
+            .map(|kind| match kind {
+                TableColumnKind::Text => "---",
+                TableColumnKind::Number => "---:",
+            })
+            .collect();
+
+        let mut text = markdown_row(&self.headings);
+        text += &format!("| {} |\n", alignments.join(" | "));
+        for row in &self.rows {
+            text += &markdown_row(row);
+        }
+        text
     }
 
-    /// Nothing is shortened for a pipe or a file.
-    fn widths(&self) -> Vec<usize> {
-        let widest = |column: usize| {
-            self.rows
-                .iter()
-                .filter_map(|row| row.get(column))
-                .map(|cell| cell.chars().count())
-                .max()
-                .unwrap_or(0)
-        };
-        let mut widths: Vec<usize> = (0..self.is_text.len()).map(widest).collect();
-        let screen = terminal_size::terminal_size_of(std::io::stdout())
-            .map_or(usize::MAX, |(width, _)| width.0.into());
-        while widths.iter().map(|width| width + 2).sum::<usize>() > screen {
-            let texts = widths
-                .iter_mut()
-                .zip(&self.is_text)
-                .filter(|(width, is_text)| **is_text && **width > LEAST_TEXT_WIDTH);
-            let Some((width, _)) = texts.max_by_key(|(width, _)| **width) else {
-                break;
-            };
-            *width = (*width - 1).min(screen.max(LEAST_TEXT_WIDTH));
+    /// The length of the longest cell in each column, in characters.
+    fn full_widths(&self) -> Vec<usize> {
+        let mut widths: Vec<usize> = self
+            .headings
+            .iter()
+            .map(|heading| heading.chars().count())
+            .collect();
+        for row in &self.rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.chars().count().max(*width);
+            }
         }
         widths
+    }
+
+    /// Narrows the widest text column until the table fits, or until none can be narrowed.
+    fn narrow_to_fit(&self, widths: &mut [usize], screen_width: usize) {
+        let gutters = widths.len() * GUTTER.len();
+        while gutters + widths.iter().sum::<usize>() > screen_width {
+            let widest = (0..widths.len())
+                .filter(|&column| self.column_kinds[column] == TableColumnKind::Text)
+                .max_by_key(|&column| widths[column]);
+            let Some(column) = widest.filter(|&column| widths[column] > MIN_TEXT_WIDTH) else {
+                break;
+            };
+            // A column that is wider than the whole screen loses all of that excess in one step.
+            widths[column] = (widths[column] - 1).min(screen_width.max(MIN_TEXT_WIDTH));
+        }
+    }
+
+    fn aligned_line(&self, cells: &[String], widths: &[usize]) -> String {
+        let mut line = String::new();
+        for (column, (cell, &width)) in cells.iter().zip(widths).enumerate() {
+            let length = cell.chars().count();
+            let is_last = column + 1 == cells.len();
+            line += GUTTER;
+            match self.column_kinds[column] {
+                TableColumnKind::Text if length > width => line += &shortened(cell, width - 1),
+                // The last column is often thousands of characters wide, and needs no padding.
+                TableColumnKind::Text if is_last => line += cell,
+                TableColumnKind::Text => {
+                    line += cell;
+                    line += &" ".repeat(width - length);
+                }
+                TableColumnKind::Number => {
+                    line += &" ".repeat(width - length);
+                    line += cell;
+                }
+            }
+        }
+        line.truncate(line.trim_end().len());
+        line
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let widths = self.widths();
-        for (number, row) in self.rows.iter().enumerate() {
-            let mut line = String::new();
-            for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
-                let (length, is_last) = (cell.chars().count(), column + 1 == row.len());
-                let padding = " ".repeat(if is_last && self.is_text[column] {
-                    0
-                } else {
-                    width.saturating_sub(length)
-                });
-                line += &match self.is_text[column] {
-                    true if length > width => format!("  {}", shortened(cell, width - 1)),
-                    true => format!("  {cell}{padding}"),
-                    false => format!("  {padding}{cell}"),
-                };
-            }
-            match line.trim_end() {
-                "" if number == 0 => {}
-                heading if number == 0 => writeln!(out, "{}", paint(HEADING, heading))?,
-                line => writeln!(out, "{line}")?,
-            }
+        let mut widths = self.full_widths();
+        // Nothing is shortened for a pipe or a file.
+        if let Some((Width(screen_width), _)) = terminal_size_of(io::stdout()) {
+            self.narrow_to_fit(&mut widths, screen_width.into());
+        }
+
+        let headings = self.aligned_line(&self.headings, &widths);
+        if !headings.is_empty() {
+            writeln!(out, "{}", paint(HEADING, &headings))?;
+        }
+        for row in &self.rows {
+            writeln!(out, "{}", self.aligned_line(row, &widths))?;
         }
         Ok(())
+    }
+}
+
+fn markdown_row(cells: &[String]) -> String {
+    let escaped: Vec<_> = cells.iter().map(|cell| markdown(cell)).collect();
+    format!("| {} |\n", escaped.join(" | "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{MIN_TEXT_WIDTH, Table};
+
+    fn line_on_screen(screen_width: usize) -> String {
+        let table = Table::new(&["count", "<name"]).with_rows([["7".to_owned(), "x".repeat(100)]]);
+        let mut widths = table.full_widths();
+        table.narrow_to_fit(&mut widths, screen_width);
+        table.aligned_line(&table.rows[0], &widths)
+    }
+
+    #[test]
+    fn text_is_shortened_to_fit_the_screen() {
+        assert_eq!(line_on_screen(40), format!("      7  {}…", "x".repeat(30)));
+    }
+
+    #[test]
+    fn text_stays_useful_on_a_tiny_screen() {
+        let name = "x".repeat(MIN_TEXT_WIDTH - 1);
+        assert_eq!(line_on_screen(10), format!("      7  {name}…"));
     }
 }

@@ -1,22 +1,23 @@
 //! Records with callgrind, through forks and execs.
 //!
-//! A forked child starts with a copy of its parent's counts, and an exec throws them away. So callgrind is told to
-//! dump, which also zeroes them, just before either. After an exec the same process numbers its dumps from 1 again,
-//! so each is moved away as soon as it is complete; valgrind takes far longer to start than that takes.
+//! A forked child starts with a copy of its parent's counts, and an exec throws them away. So
+//! callgrind is told to dump the counts, which also zeroes them, just before either.
 
-use std::collections::HashSet;
+mod dumps;
+
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
+use std::{fs, io, thread};
 
 use anyhow::{Context, Result, bail};
 
+use self::dumps::DumpCollector;
 use super::find_program;
 use crate::cli::Console;
 
+/// The C library's functions that fork or exec.
 const DUMP_BEFORE: [&str; 7] = [
     "_Fork",
     "fork",
@@ -26,28 +27,45 @@ const DUMP_BEFORE: [&str; 7] = [
     "execveat",
     "fexecve",
 ];
-const POLL: Duration = Duration::from_millis(3);
+/// The folder, inside the scratch folder, where callgrind writes its dumps.
+const DUMP_FOLDER: &str = "dumps";
+/// Each process opens a log in the scratch folder when it starts, named by this and its id.
+const LOG_PREFIX: &str = "log.";
+const POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// How long to wait for children that outlive the program.
-const LINGER: Duration = Duration::from_secs(5);
+const CHILDREN_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Runs `command`, and leaves the dumps of all its processes in the folder `recording`.
 pub fn record(
     command: &[OsString],
-    raw: &Path,
+    recording: &Path,
     scratch: &Path,
     console: &Console,
 ) -> Result<ExitStatus> {
     let Some(valgrind) = find_program("valgrind".as_ref()) else {
         bail!(
-            "valgrind is not installed; run `sudo apt install valgrind` (Fedora: `sudo dnf install valgrind`)"
+            "valgrind is not installed; run `sudo apt install valgrind` \
+             (Fedora: `sudo dnf install valgrind`)"
         );
     };
-    let (dumps, folder) = (
-        scratch.join("dumps"),
-        scratch.to_string_lossy().replace('%', "%%"),
-    );
-    fs::create_dir(&dumps)?;
+    let dump_folder = scratch.join(DUMP_FOLDER);
+    fs::create_dir(&dump_folder)?;
+    let mut collector = DumpCollector::new(&dump_folder, recording);
+
     console.say("Recording exact counts with callgrind.\n");
-    let mut child = Command::new(valgrind)
+    let mut program = start_callgrind(&valgrind, command, scratch)?;
+    let status = wait_for_program(&mut program, &mut collector)?;
+    wait_for_children(scratch, &mut collector)?;
+
+    check_main_process(&program.id().to_string(), status, scratch, &collector)?;
+    warn_of_miscounted_work(scratch, &collector, console);
+    Ok(status)
+}
+
+fn start_callgrind(valgrind: &Path, command: &[OsString], scratch: &Path) -> Result<Child> {
+    // In a file name, valgrind reads `%p` as the process id and `%%` as a percent sign.
+    let scratch = scratch.to_string_lossy().replace('%', "%%");
+    Command::new(valgrind)
         .args([
             "--tool=callgrind",
             "--quiet",
@@ -55,130 +73,121 @@ pub fn record(
             "--dump-line=no",
             "--collect-jumps=yes",
             "--branch-sim=yes",
-        ])
-        .args([
             "--trace-children=yes",
             "--skip-plt=yes",
             "--vgdb=no",
-            &format!("--callgrind-out-file={folder}/dumps/%p"),
         ])
-        .arg(format!("--log-file={folder}/log.%p"))
+        .arg(format!("--callgrind-out-file={scratch}/{DUMP_FOLDER}/%p"))
+        .arg(format!("--log-file={scratch}/{LOG_PREFIX}%p"))
         .args(DUMP_BEFORE.map(|function| format!("--dump-before={function}")))
         .arg("--")
         .args(command)
         .spawn()
-        .context("cannot run valgrind")?;
-    let mut collected = Collected::default();
-    let status = loop {
-        let status = child.try_wait()?;
-        collected.add(&dumps, raw)?;
-        match status {
-            Some(status) => break status,
-            None => std::thread::sleep(POLL),
+        .context("cannot run valgrind")
+}
+
+/// Collects dumps until the program ends.
+fn wait_for_program(program: &mut Child, collector: &mut DumpCollector) -> io::Result<ExitStatus> {
+    loop {
+        let status = program.try_wait()?;
+        collector.collect()?;
+        if let Some(status) = status {
+            return Ok(status);
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// Collects dumps until the children that outlive the program end too, or time runs out.
+fn wait_for_children(scratch: &Path, collector: &mut DumpCollector) -> io::Result<()> {
+    let deadline = Instant::now() + CHILDREN_TIMEOUT;
+    while awaits_final_dump(scratch, collector) && Instant::now() < deadline {
+        thread::sleep(POLL_INTERVAL);
+        collector.collect()?;
+    }
+    collector.collect()
+}
+
+fn awaits_final_dump(scratch: &Path, collector: &DumpCollector) -> bool {
+    started_pids(scratch)
+        .iter()
+        .any(|pid| !collector.has_final_dump(pid) && is_running(pid))
+}
+
+/// The ids of all processes that have opened a log.
+fn started_pids(scratch: &Path) -> Vec<String> {
+    let Ok(entries) = scratch.read_dir() else {
+        return Vec::new();
+    };
+    entries
+        .flatten()
+        .filter_map(|entry| {
+            Some(
+                entry
+                    .file_name()
+                    .to_str()?
+                    .strip_prefix(LOG_PREFIX)?
+                    .to_owned(),
+            )
+        })
+        .collect()
+}
+
+/// A zombie still has its folder in `/proc`, but no executable.
+fn is_running(pid: &str) -> bool {
+    Path::new("/proc").join(pid).join("exe").exists()
+}
+
+/// Fails if the main process wrote no final dump, and either valgrind crashed or there are no other
+/// dumps to analyse.
+fn check_main_process(
+    pid: &str,
+    status: ExitStatus,
+    scratch: &Path,
+    collector: &DumpCollector,
+) -> Result<()> {
+    if collector.has_final_dump(pid) {
+        return Ok(());
+    }
+    let log = fs::read_to_string(scratch.join(format!("{LOG_PREFIX}{pid}"))).unwrap_or_default();
+    let has_valgrind_crashed = log.contains("Assertion");
+    if collector.dump_count > 0 && !has_valgrind_crashed {
+        return Ok(());
+    }
+
+    let valgrind_error = log
+        .lines()
+        .find(|line| line.contains("Assertion") || line.contains("valgrind:"));
+    let cause = match valgrind_error {
+        Some(line) => format!(
+            "valgrind itself failed ({line}); \
+             for Go, set GODEBUG=asyncpreemptoff=1, else record without --exact"
+        ),
+        None => {
+            format!("the program ended with {status}; one that is killed outright leaves no counts")
         }
     };
-    // Every process opens a log when it starts, and writes its last dump when it ends.
-    let processes = || {
-        let names = scratch
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name());
-        names.filter_map(|name| Some(name.to_str()?.strip_prefix("log.")?.to_owned()))
-    };
-    let is_running = |pid: &String| Path::new("/proc").join(pid).join("exe").exists();
-    let ended = Instant::now();
-    while processes().any(|pid| !collected.finished.contains(&pid) && is_running(&pid))
-        && ended.elapsed() < LINGER
-    {
-        std::thread::sleep(POLL);
-        collected.add(&dumps, raw)?;
-    }
-    collected.add(&dumps, raw)?;
-    if !collected.finished.contains(&child.id().to_string()) {
-        let log =
-            fs::read_to_string(scratch.join(format!("log.{}", child.id()))).unwrap_or_default();
-        let cause = match log
-            .lines()
-            .find(|line| line.contains("Assertion") || line.contains("valgrind:"))
-        {
-            Some(line) => format!(
-                "valgrind itself failed ({line}); for Go, set GODEBUG=asyncpreemptoff=1, else record without --exact"
-            ),
-            None => format!(
-                "the program ended with {status}; one that is killed outright leaves no counts"
-            ),
-        };
-        if collected.dumps == 0 || log.contains("Assertion") {
-            bail!("callgrind wrote no whole profile: {cause}");
-        }
-    }
-    if let lost @ 1.. = processes()
-        .filter(|pid| !collected.finished.contains(pid))
-        .count()
-    {
+    bail!("callgrind wrote no whole profile: {cause}")
+}
+
+fn warn_of_miscounted_work(scratch: &Path, collector: &DumpCollector, console: &Console) {
+    let pids = started_pids(scratch);
+
+    let unfinished = pids
+        .iter()
+        .filter(|pid| !collector.has_final_dump(pid))
+        .count();
+    if unfinished > 0 {
         console.warn(&format!(
-            "the work of {lost} of the processes is missing, because they were killed or are still running"
+            "the work of {unfinished} of the processes is missing, \
+             because they were killed or are still running"
         ));
     }
-    if processes().count() > collected.forks + 1 {
-        console.warn("a process forked without going through a named `fork`, as in a stripped static program, so its work until then may be counted twice");
+
+    if pids.len() > collector.fork_count + 1 {
+        console.warn(
+            "a process forked without going through a named `fork`, as in a stripped static \
+             program, so its work until then may be counted twice",
+        );
     }
-    Ok(status)
-}
-
-#[derive(Default)]
-struct Collected {
-    dumps: usize,
-    /// Dumps made just before a fork or a spawn.
-    forks: usize,
-    /// The processes whose last dump is in.
-    finished: HashSet<String>,
-}
-
-impl Collected {
-    fn add(&mut self, dumps: &Path, raw: &Path) -> io::Result<()> {
-        for path in dumps
-            .read_dir()?
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| is_complete(path).unwrap_or(false))
-        {
-            let (kept, held) = (
-                raw.join(format!("callgrind.out.{}", self.dumps)),
-                dumps.with_file_name("held"),
-            );
-            fs::rename(&path, &held)?;
-            let mut lines = BufReader::new(File::open(&held)?)
-                .split(b'\n')
-                .take(40)
-                .map_while(Result::ok);
-            let trigger = lines.find_map(|line| {
-                Some(
-                    line.strip_prefix(b"desc: Trigger: --dump-before=")?
-                        .to_vec(),
-                )
-            });
-            self.forks += usize::from(
-                trigger.is_some_and(|function| !function.windows(4).any(|it| it == b"exec")),
-            );
-            self.finished.extend(
-                path.file_name()
-                    .filter(|_| path.extension().is_none())
-                    .map(|pid| pid.to_string_lossy().into_owned()),
-            );
-            // The kept folder may be on another file system.
-            fs::rename(&held, &kept).or_else(|_| fs::copy(&held, &kept).map(drop))?;
-            self.dumps += 1;
-        }
-        Ok(())
-    }
-}
-
-fn is_complete(path: &Path) -> io::Result<bool> {
-    let (mut file, mut tail) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(200)))?;
-    file.read_to_end(&mut tail)?;
-    Ok(tail.ends_with(b"\n") && tail.windows(8).any(|window| window == b"\ntotals:"))
 }

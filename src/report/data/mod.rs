@@ -3,7 +3,7 @@
 //! Rows that occur by the thousand are written as arrays, to keep the page small. `page/data.js`
 //! gives their fields names again, and must change with them.
 //!
-//! Every table is required, since the page would show a missing one as a program that did nothing.
+//! No table read here is optional: the page would show a missing one as work that was not done.
 
 mod address;
 mod code;
