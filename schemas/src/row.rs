@@ -1,12 +1,14 @@
 //! Turns a struct declared with [`table!`](crate::table) into columns.
 
 use std::borrow::Cow;
+use std::convert::identity;
 use std::marker::PhantomData;
 use std::slice::IterMut;
 
+use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
-use crate::values::Values;
+use crate::values::{TextBuilder, Values};
 use crate::{Address, Counter, Counters};
 
 /// Declares a table: its name, its row type, and a description of each column.
@@ -29,12 +31,10 @@ macro_rules! table {
         impl $(<$lifetime>)? $crate::row::Row for $row $(<$lifetime>)? {
             fn declaration() -> $crate::row::Declaration {
                 let mut columns = ::std::vec::Vec::new();
-                $(<$type as $crate::row::Cell>::declare(
+                $(columns.extend(<$type as $crate::row::Cell>::columns(
                     stringify!($column).trim_start_matches("r#"),
                     concat!($($column_doc),*).trim(),
-                    false,
-                    &mut columns,
-                );)+
+                ));)+
                 $crate::row::Declaration { name: $name, description: concat!($($doc),*).trim(), columns }
             }
 
@@ -55,49 +55,65 @@ pub trait Row: Sized + Send + Sync {
     fn push_to(&self, columns: &mut [Values]);
 }
 
-/// A batch of one table's rows, held by column. What a row borrows stays borrowed while the batch lives.
+/// A batch of one table's rows, held by column.
 pub struct Rows<R> {
+    data_types: Vec<DataType>,
     columns: Vec<Values>,
+    is_empty: bool,
+    /// The type is invariant in `R`, so what a row borrows stays borrowed while the batch lives.
+    /// Text columns rely on that.
     row: PhantomData<fn(R) -> R>,
 }
 
 impl<R: Row> Rows<R> {
-    /// `declaration` is that of `R`.
+    /// An empty batch. `declaration` must be that of `R`.
     pub fn new(declaration: &Declaration) -> Self {
+        let columns = declaration.columns.iter();
+        let data_types: Vec<_> = columns.map(|column| column.data_type.clone()).collect();
         Self {
-            columns: declaration
-                .columns
-                .iter()
-                .map(|_| Values::default())
-                .collect(),
+            columns: empty_columns(&data_types, 0),
+            data_types,
+            is_empty: true,
             row: PhantomData,
         }
     }
 
-    /// Makes room for this many more rows.
+    /// Makes room for this many rows. Arrow's builders take a capacity only when they are made, so
+    /// this does nothing once a row has been added.
     pub fn reserve(&mut self, rows: usize) {
-        self.columns
-            .iter_mut()
-            .for_each(|column| column.words.reserve_exact(rows));
+        if self.is_empty {
+            self.columns = empty_columns(&self.data_types, rows);
+        }
     }
 
     /// Adds a row.
     #[inline]
     pub fn push(&mut self, row: &R) {
+        self.is_empty = false;
         row.push_to(&mut self.columns);
     }
 
-    /// In the order of the declaration.
-    pub fn into_columns(self) -> Vec<Values> {
-        self.columns
+    /// The columns in the order of the declaration. A text column is a dictionary array, as
+    /// [`TextBuilder`] describes.
+    pub fn into_columns(self) -> Vec<ArrayRef> {
+        self.columns.into_iter().map(Values::finish).collect()
     }
 }
 
 impl<R: Row> Extend<R> for Rows<R> {
     #[inline]
     fn extend<I: IntoIterator<Item = R>>(&mut self, rows: I) {
-        rows.into_iter().for_each(|row| self.push(&row));
+        for row in rows {
+            self.push(&row);
+        }
     }
+}
+
+fn empty_columns(data_types: &[DataType], capacity: usize) -> Vec<Values> {
+    data_types
+        .iter()
+        .map(|data_type| Values::with_capacity(data_type, capacity))
+        .collect()
 }
 
 /// A table's name and columns, without the two id columns.
@@ -119,82 +135,108 @@ pub struct Column {
     pub nullable: bool,
 }
 
+impl Column {
+    fn required(name: &'static str, description: &'static str, data_type: DataType) -> Self {
+        Self {
+            name,
+            description,
+            data_type,
+            nullable: false,
+        }
+    }
+}
+
 /// The columns that every table starts with.
 pub fn id_columns() -> [Column; 2] {
-    let text = |name, description| Column {
-        name,
-        description,
-        data_type: DataType::Utf8,
-        nullable: false,
-    };
     [
-        text("run_id", "A hash of the inputs of the run."),
-        text(
+        Column::required("run_id", "A hash of the inputs of the run.", DataType::Utf8),
+        Column::required(
             "binary_id",
             "The build id; a content hash if there is none, or if BOLT rewrote the file.",
+            DataType::Utf8,
         ),
     ]
 }
 
 /// A field type that becomes one or more columns.
 pub trait Cell {
-    /// Appends its columns.
-    fn declare(
-        name: &'static str,
-        description: &'static str,
-        nullable: bool,
-        columns: &mut Vec<Column>,
-    );
+    /// The columns of a field with this name and description.
+    fn columns(name: &'static str, description: &'static str) -> Vec<Column>;
 
-    /// Adds a cell to each of its columns, which it takes off the front. `None` is null.
+    /// Takes the field's columns off the front of `columns`, and adds a cell to each. `None` is null.
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>);
 }
 
-macro_rules! cell {
-    ($type:ty, $data_type:ident, |$value:ident, $column:ident| $word:expr) => {
+/// Implements [`Cell`] for a type that converts into the values of one of Arrow's plain builders.
+macro_rules! scalar_cell {
+    ($type:ty, $data_type:ident, $convert:expr) => {
         impl Cell for $type {
-            fn declare(
-                name: &'static str,
-                description: &'static str,
-                nullable: bool,
-                columns: &mut Vec<Column>,
-            ) {
-                columns.push(Column {
-                    name,
-                    description,
-                    data_type: DataType::$data_type,
-                    nullable,
-                });
+            fn columns(name: &'static str, description: &'static str) -> Vec<Column> {
+                vec![Column::required(name, description, DataType::$data_type)]
             }
 
             #[inline]
             fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
-                if let Some($column) = columns.next() {
-                    let word = value.map(|$value| $word);
-                    $column.push(word);
+                if let Some(Values::$data_type(builder)) = columns.next() {
+                    builder.append_option(value.copied().map($convert));
                 }
             }
         }
     };
 }
 
-cell!(Address, UInt64, |value, column| value.0);
-cell!(u64, UInt64, |value, column| *value);
-cell!(i64, Int64, |value, column| *value as u64);
-cell!(u32, UInt32, |value, column| u64::from(*value));
-cell!(i32, Int32, |value, column| u64::from(*value as u32));
-cell!(f64, Float64, |value, column| value.to_bits());
-cell!(bool, Boolean, |value, column| u64::from(*value));
-cell!(&str, Utf8, |value, column| column.intern_borrowed(value));
-cell!(String, Utf8, |value, column| column.intern(value));
-cell!(Cow<'_, str>, Utf8, |value, column| match value {
-    Cow::Borrowed(text) => column.intern_borrowed(text),
-    Cow::Owned(text) => column.intern(text),
-});
+scalar_cell!(Address, UInt64, |Address(address)| address);
+scalar_cell!(u64, UInt64, identity);
+scalar_cell!(i64, Int64, identity);
+scalar_cell!(u32, UInt32, identity);
+scalar_cell!(i32, Int32, identity);
+scalar_cell!(f64, Float64, identity);
+scalar_cell!(bool, Boolean, identity);
+
+/// Implements [`Cell`] for a text type, given the function that appends it to a [`TextBuilder`].
+macro_rules! text_cell {
+    ($type:ty, $append:path) => {
+        impl Cell for $type {
+            fn columns(name: &'static str, description: &'static str) -> Vec<Column> {
+                vec![Column::required(name, description, DataType::Utf8)]
+            }
+
+            #[inline]
+            fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
+                if let Some(Values::Utf8(builder)) = columns.next() {
+                    match value {
+                        Some(text) => $append(builder, text),
+                        None => builder.append_null(),
+                    }
+                }
+            }
+        }
+    };
+}
+
+text_cell!(&str, TextBuilder::append_borrowed);
+text_cell!(String, TextBuilder::append_owned);
+text_cell!(Cow<'_, str>, append_cow);
+
+#[inline]
+#[expect(
+    clippy::ptr_arg,
+    reason = "the variant decides how the text is appended"
+)]
+fn append_cow(builder: &mut TextBuilder, text: &Cow<str>) {
+    match text {
+        Cow::Borrowed(text) => builder.append_borrowed(text),
+        Cow::Owned(text) => builder.append_owned(text),
+    }
+}
 
 impl<T: Cell> Cell for Option<T> {
-    fn declare(name: &'static str, description: &'static str, _: bool, columns: &mut Vec<Column>) {
-        T::declare(name, description, true, columns);
+    fn columns(name: &'static str, description: &'static str) -> Vec<Column> {
+        let mut columns = T::columns(name, description);
+        for column in &mut columns {
+            column.nullable = true;
+        }
+        columns
     }
 
     #[inline]
@@ -204,13 +246,8 @@ impl<T: Cell> Cell for Option<T> {
 }
 
 impl<T: Cell> Cell for &T {
-    fn declare(
-        name: &'static str,
-        description: &'static str,
-        nullable: bool,
-        columns: &mut Vec<Column>,
-    ) {
-        T::declare(name, description, nullable, columns);
+    fn columns(name: &'static str, description: &'static str) -> Vec<Column> {
+        T::columns(name, description)
     }
 
     #[inline]
@@ -219,17 +256,18 @@ impl<T: Cell> Cell for &T {
     }
 }
 
-/// A column per counter.
+/// Each counter is a column with the counter's name and description. The field's are not used.
 impl Cell for Counters {
-    fn declare(_: &'static str, _: &'static str, nullable: bool, columns: &mut Vec<Column>) {
-        Counter::ALL.iter().for_each(|counter| {
-            i64::declare(counter.label(), counter.description(), nullable, columns)
-        });
+    fn columns(_name: &'static str, _description: &'static str) -> Vec<Column> {
+        Counter::ALL
+            .iter()
+            .flat_map(|counter| i64::columns(counter.label(), counter.description()))
+            .collect()
     }
 
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
-        Counter::ALL
-            .iter()
-            .for_each(|counter| i64::push(value.map(|counters| &counters[*counter]), columns));
+        for counter in Counter::ALL.iter() {
+            i64::push(value.map(|counters| &counters[*counter]), columns);
+        }
     }
 }

@@ -1,136 +1,135 @@
-//! One column of a batch while its rows come in, in a form from which both Arrow and Parquet are quickly made.
+//! Collects the cells of one column of a batch in an Arrow builder.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow_array::builder::StringBuilder;
-use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
-use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, PrimitiveArray};
+use arrow_array::builder::{
+    ArrayBuilder, BooleanBuilder, Float64Builder, Int32Builder, Int64Builder, LargeStringBuilder,
+    UInt32Builder, UInt64Builder,
+};
+use arrow_array::{ArrayRef, DictionaryArray};
 use arrow_schema::DataType;
-use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
 
-const RECENT_BITS: u32 = 10;
+/// The cache of borrowed texts has two to this power slots.
+const CACHE_BITS: u32 = 10;
 
-/// The cells of one column.
-#[derive(Default)]
-pub struct Values {
-    /// For each cell that is not null, its bits; for text, its position in [`Self::texts`].
-    pub words: Vec<u64>,
-    /// The rows that are null, in order.
-    pub nulls: Vec<usize>,
-    text: String,
-    ends: Vec<usize>,
-    /// A hash of each distinct text, and its position.
-    positions: HashTable<(u64, u64)>,
-    /// The address, length and position of borrowed texts seen lately.
-    recent: Vec<(usize, usize, u64)>,
+/// 2^64 divided by the golden ratio, which spreads nearby addresses over the cache.
+const FIBONACCI_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// The cells of one column, with a variant for each type that a column can be declared with.
+#[expect(missing_docs, reason = "the variants are named after Arrow's types")]
+pub enum Values {
+    Boolean(BooleanBuilder),
+    Int32(Int32Builder),
+    UInt32(UInt32Builder),
+    Int64(Int64Builder),
+    UInt64(UInt64Builder),
+    Float64(Float64Builder),
+    Utf8(TextBuilder),
 }
 
 impl Values {
-    /// How many cells there are.
-    #[inline]
-    pub fn rows(&self) -> usize {
-        self.words.len() + self.nulls.len()
-    }
-
-    /// The distinct texts, in the order in which they first came.
-    pub fn texts(&self) -> impl ExactSizeIterator<Item = &str> {
-        (0..self.ends.len()).map(|position| text_at(&self.text, &self.ends, position as u64))
-    }
-
-    #[inline]
-    pub(crate) fn push(&mut self, word: Option<u64>) {
-        match word {
-            Some(word) => self.words.push(word),
-            None => self.nulls.push(self.rows()),
-        }
-    }
-
-    pub(crate) fn intern(&mut self, text: &str) -> u64 {
-        let hash = FxBuildHasher.hash_one(text);
-        let is_equal = |known: &(u64, u64)| {
-            known.0 == hash && text_at(&self.text, &self.ends, known.1) == text
-        };
-        let entry = self
-            .positions
-            .entry(hash, is_equal, |known| known.0)
-            .or_insert_with(|| {
-                self.text.push_str(text);
-                self.ends.push(self.text.len());
-                (hash, self.ends.len() as u64 - 1)
-            });
-        entry.get().1
-    }
-
-    /// A row's borrows last as long as its batch, so the same address means the same text, unread.
-    #[inline]
-    pub(crate) fn intern_borrowed(&mut self, text: &str) -> u64 {
-        let place = (text.as_ptr().addr(), text.len());
-        let slot =
-            ((place.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
-        if self
-            .recent
-            .get(slot)
-            .is_none_or(|known| (known.0, known.1) != place)
-        {
-            self.remember(slot, text);
-        }
-        self.recent[slot].2
-    }
-
-    #[cold]
-    fn remember(&mut self, slot: usize, text: &str) {
-        self.recent.resize(1 << RECENT_BITS, (0, 0, 0));
-        self.recent[slot] = (text.as_ptr().addr(), text.len(), self.intern(text));
-    }
-
-    /// As an Arrow array of the column's type.
-    pub fn array(&self, data_type: &DataType) -> ArrayRef {
+    pub(crate) fn with_capacity(data_type: &DataType, rows: usize) -> Self {
         match data_type {
-            DataType::Utf8 => {
-                let text_of = |position: u64| text_at(&self.text, &self.ends, position);
-                let bytes = self
-                    .words
-                    .iter()
-                    .map(|position| text_of(*position).len())
-                    .sum();
-                let mut builder = StringBuilder::with_capacity(self.rows(), bytes);
-                builder.extend(self.cells().map(|cell| cell.map(text_of)));
-                Arc::new(builder.finish())
-            }
-            DataType::Boolean => Arc::new(BooleanArray::from_iter(
-                self.cells().map(|cell| Some(cell? != 0)),
-            )),
-            DataType::Float64 => self.numbers::<Float64Type>(f64::from_bits),
-            DataType::Int32 => self.numbers::<Int32Type>(|word| word as i32),
-            DataType::UInt32 => self.numbers::<UInt32Type>(|word| word as u32),
-            DataType::Int64 => self.numbers::<Int64Type>(|word| word as i64),
-            _ => self.numbers::<UInt64Type>(|word| word),
+            DataType::Boolean => Self::Boolean(BooleanBuilder::with_capacity(rows)),
+            DataType::Int32 => Self::Int32(Int32Builder::with_capacity(rows)),
+            DataType::UInt32 => Self::UInt32(UInt32Builder::with_capacity(rows)),
+            DataType::Int64 => Self::Int64(Int64Builder::with_capacity(rows)),
+            DataType::UInt64 => Self::UInt64(UInt64Builder::with_capacity(rows)),
+            DataType::Float64 => Self::Float64(Float64Builder::with_capacity(rows)),
+            DataType::Utf8 => Self::Utf8(TextBuilder::with_capacity(rows)),
+            other => unreachable!("no field type declares a column of {other}"),
         }
     }
 
-    fn numbers<T: ArrowPrimitiveType>(&self, convert: impl Fn(u64) -> T::Native) -> ArrayRef {
-        Arc::new(match self.nulls.is_empty() {
-            true => PrimitiveArray::<T>::from_iter_values(self.words.iter().copied().map(convert)),
-            false => self.cells().map(|cell| cell.map(&convert)).collect(),
-        })
-    }
-
-    fn cells(&self) -> impl Iterator<Item = Option<u64>> {
-        let (mut words, mut nulls) = (self.words.iter().copied(), self.nulls.iter().peekable());
-        (0..self.rows()).map(move |row| {
-            if nulls.next_if_eq(&&row).is_some() {
-                None
-            } else {
-                words.next()
-            }
-        })
+    pub(crate) fn finish(self) -> ArrayRef {
+        match self {
+            Self::Boolean(mut builder) => Arc::new(builder.finish()),
+            Self::Int32(mut builder) => Arc::new(builder.finish()),
+            Self::UInt32(mut builder) => Arc::new(builder.finish()),
+            Self::Int64(mut builder) => Arc::new(builder.finish()),
+            Self::UInt64(mut builder) => Arc::new(builder.finish()),
+            Self::Float64(mut builder) => Arc::new(builder.finish()),
+            Self::Utf8(builder) => builder.finish(),
+        }
     }
 }
 
-#[inline]
-fn text_at<'a>(text: &'a str, ends: &[usize], position: u64) -> &'a str {
-    let position = position as usize;
-    &text[position.checked_sub(1).map_or(0, |before| ends[before])..ends[position]]
+/// Builds a dictionary array with `UInt32` keys and `LargeUtf8` values, which may repeat.
+///
+/// Arrow's own dictionary builder hashes the text of every cell. Most cells borrow one of a few
+/// labels or names, and this builder recognises those by their address, without reading them. The
+/// Parquet writer then hashes each value of the dictionary once, and removes the repeats.
+pub struct TextBuilder {
+    keys: UInt32Builder,
+    texts: LargeStringBuilder,
+    /// A direct-mapped cache, which stays empty until the first borrowed text.
+    borrowed: Vec<BorrowedText>,
+}
+
+/// A borrowed text that is in the dictionary. The default matches no text, since none has address 0.
+#[derive(Clone, Copy, Default)]
+struct BorrowedText {
+    address: usize,
+    length: usize,
+    key: u32,
+}
+
+impl TextBuilder {
+    fn with_capacity(rows: usize) -> Self {
+        Self {
+            keys: UInt32Builder::with_capacity(rows),
+            texts: LargeStringBuilder::with_capacity(0, 0),
+            borrowed: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn append_null(&mut self) {
+        self.keys.append_null();
+    }
+
+    /// Appends a text whose memory may later hold another text.
+    pub(crate) fn append_owned(&mut self, text: &str) {
+        let key = self.add_to_dictionary(text);
+        self.keys.append_value(key);
+    }
+
+    /// Appends a text that stays borrowed as long as this builder lives, so that the same address
+    /// and length mean the same text.
+    #[inline]
+    pub(crate) fn append_borrowed(&mut self, text: &str) {
+        let address = text.as_ptr().addr();
+        let hash = (address as u64).wrapping_mul(FIBONACCI_MULTIPLIER);
+        let slot = (hash >> (u64::BITS - CACHE_BITS)) as usize;
+
+        let key = match self.borrowed.get(slot) {
+            Some(cached) if cached.address == address && cached.length == text.len() => cached.key,
+            _ => self.add_to_cache(slot, text),
+        };
+        self.keys.append_value(key);
+    }
+
+    #[cold]
+    fn add_to_cache(&mut self, slot: usize, text: &str) -> u32 {
+        let key = self.add_to_dictionary(text);
+        self.borrowed
+            .resize(1 << CACHE_BITS, BorrowedText::default());
+        self.borrowed[slot] = BorrowedText {
+            address: text.as_ptr().addr(),
+            length: text.len(),
+            key,
+        };
+        key
+    }
+
+    fn add_to_dictionary(&mut self, text: &str) -> u32 {
+        let key = self.texts.len() as u32;
+        self.texts.append_value(text);
+        key
+    }
+
+    fn finish(mut self) -> ArrayRef {
+        let texts = Arc::new(self.texts.finish());
+        Arc::new(DictionaryArray::new(self.keys.finish(), texts))
+    }
 }

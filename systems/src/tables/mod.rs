@@ -1,23 +1,34 @@
 //! Writing and reading tables and the output folder, and `--plugin`. It knows no table by name.
 
 mod contain;
-mod encode;
 pub mod external;
 pub mod folder;
-mod pages;
+mod ipc;
+mod output;
+mod paths;
+mod pending;
+mod row_groups;
+mod schema;
 mod sink;
 pub mod stored;
+#[cfg(test)]
+mod tests;
+mod text_arrays;
 
+pub use output::Output;
 pub(crate) use sink::BATCH_ROWS;
-pub use sink::{Output, Tables};
+pub use sink::Tables;
 
+/// The DuckDB script in every output folder.
 pub const VIEWS_FILE: &str = "views.sql";
 
-/// Keys in the metadata of every table file.
+/// The metadata key under which every table file holds its schema version.
 const VERSION_KEY: &str = "dynoscope.schema_version";
 
+/// The metadata key under which every table file holds the name of its table.
 const TABLE_KEY: &str = "dynoscope.table";
 
+/// The file format of a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Parquet,
@@ -32,5 +43,9 @@ impl Format {
             Self::Parquet => "parquet",
             Self::Arrow => "arrow",
         }
+    }
+
+    fn file_name(self, table: &str) -> String {
+        format!("{table}.{}", self.extension())
     }
 }

@@ -1,0 +1,126 @@
+//! Runs plugins that are other programs. `docs/plugin-protocol.md` defines what they speak.
+//!
+//! Errors in this module are causes that speak of the plugin as "it". [`run`] puts its command first.
+
+mod process;
+mod reply;
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use self::process::{PluginProcess, RequestedTable};
+use super::contain::contain_panic;
+use super::output::Output;
+use crate::core::{Error, Result};
+
+const PROTOCOL: u32 = 1;
+
+/// An error quotes this many bytes of a first line that is no greeting.
+const QUOTED_LINE_BYTES: usize = 60;
+
+/// A plugin's first line.
+#[derive(Deserialize)]
+struct Greeting {
+    protocol: u32,
+    tables: Vec<String>,
+}
+
+/// Runs one plugin, and adds its tables to the output: all of them, or none if it fails.
+///
+/// `binary_id` goes into the tables that lack that column.
+pub fn run(
+    command: &str,
+    timeout: Duration,
+    output: &Output,
+    binary_id: Option<&str>,
+) -> Result<()> {
+    collect_reply(command, timeout, output)
+        .and_then(|reply| contain_panic(|| add_tables(&reply, output, binary_id)))
+        .map_err(|cause| Error::new(format_args!("plugin `{command}`: {cause}")))
+}
+
+/// Runs the plugin to its end, and returns what it wrote after its greeting.
+fn collect_reply(command: &str, timeout: Duration, output: &Output) -> Result<Vec<u8>, String> {
+    let mut process = PluginProcess::spawn(command, timeout)?;
+    let reply = converse(&mut process, output);
+    if reply.is_err() {
+        process.kill();
+    }
+    reply
+}
+
+fn converse(process: &mut PluginProcess, output: &Output) -> Result<Vec<u8>, String> {
+    let greeting = parse_greeting(&process.first_line()?)?;
+
+    let mut tables = Vec::new();
+    for name in &greeting.tables {
+        tables.push(requested_table(output, name)?);
+    }
+    process.send(tables)?;
+
+    process.reply()
+}
+
+fn parse_greeting(line: &[u8]) -> Result<Greeting, String> {
+    let Ok(greeting) = serde_json::from_slice::<Greeting>(line) else {
+        let start = &line[..line.len().min(QUOTED_LINE_BYTES)];
+        let quoted = start.trim_ascii().escape_ascii();
+        let example = r#"{"protocol": 1, "tables": ["functions"]}"#;
+        return Err(format!(
+            "its first line is `{quoted}`, but must be like {example}"
+        ));
+    };
+    if greeting.protocol != PROTOCOL {
+        return Err(format!(
+            "it speaks protocol {}, and this dynoscope speaks {PROTOCOL}",
+            greeting.protocol
+        ));
+    }
+    Ok(greeting)
+}
+
+fn requested_table(output: &Output, name: &str) -> Result<RequestedTable, String> {
+    if let Some((schema, batches)) = output.batches(name) {
+        return Ok(RequestedTable { schema, batches });
+    }
+    if output.is_omitted(name) {
+        return Err(format!(
+            "it asks for table `{name}`, which this run left out; add `{name}` to `--tables`, or use `--tables all`"
+        ));
+    }
+    let available = output.names().join(", ");
+    Err(format!("it asks for table `{name}`; there are {available}"))
+}
+
+fn add_tables(reply: &[u8], output: &Output, binary_id: Option<&str>) -> Result<(), String> {
+    let tables = reply::read_tables(reply, output.run_id(), binary_id)?;
+    output.add_all(tables).map_err(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error_of_plugin_that_asks_for(table: &str) -> String {
+        let keeps_batches = true;
+        let output = Output::new("run".to_owned(), None, keeps_batches);
+        output.omit("left_out");
+
+        let command = format!(r#"echo '{{"protocol": 1, "tables": ["{table}"]}}'"#);
+        let outcome = run(&command, Duration::from_secs(60), &output, None);
+        outcome.unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_plugin_is_told_how_to_get_an_omitted_table() {
+        let error = error_of_plugin_that_asks_for("left_out");
+        assert!(error.contains("add `left_out` to `--tables`"), "{error}");
+    }
+
+    #[test]
+    fn an_unknown_table_is_not_said_to_be_omitted() {
+        let error = error_of_plugin_that_asks_for("unknown");
+        assert!(error.contains("table `unknown`; there are"), "{error}");
+    }
+}

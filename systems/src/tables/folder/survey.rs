@@ -1,0 +1,92 @@
+//! Tells the files that dynoscope wrote in a folder from those of the user.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::staging::is_staging;
+use super::views;
+use crate::core::{Error, Result};
+use crate::tables::{Format, VIEWS_FILE, stored};
+
+/// What a folder holds, in name order and without staging folders.
+#[derive(Default)]
+pub struct FolderSurvey {
+    /// The tables and `views.sql` of an earlier run.
+    pub output_files: Vec<PathBuf>,
+    pub user_entries: Vec<PathBuf>,
+}
+
+impl FolderSurvey {
+    /// A folder that does not exist counts as empty.
+    pub fn take(folder: &Path) -> Result<Self> {
+        let entries = match list_entries(folder) {
+            Ok(entries) => entries,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            Err(error) => return Err(unusable_folder(folder, &error)),
+        };
+
+        let (output_files, user_entries) =
+            entries.into_iter().partition(|path| is_output_file(path));
+        Ok(Self {
+            output_files,
+            user_entries,
+        })
+    }
+
+    /// Fails if an entry of the user's has one of these names.
+    pub fn require_free(&self, file_names: &[String]) -> Result<()> {
+        for path in &self.user_entries {
+            if file_names.iter().any(|name| path.ends_with(name)) {
+                return Err(Error::in_file(
+                    path,
+                    "dynoscope did not write this file and will not overwrite it",
+                    "move it, or choose another folder with -o",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn list_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in folder.read_dir()? {
+        let path = entry?.path();
+        if !is_staging(&path) {
+            paths.push(path);
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn unusable_folder(folder: &Path, error: &io::Error) -> Error {
+    if folder.is_file() {
+        let cause = "this is a file, and the output is a folder";
+        return Error::in_file(folder, cause, "choose another with -o");
+    }
+    Error::io(folder, "use it as the output folder", error)
+}
+
+/// A table counts as output while it has the name that its metadata gives. A renamed copy is the user's.
+fn is_output_file(path: &Path) -> bool {
+    let is_regular_file = path
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_file());
+    if !is_regular_file {
+        return false;
+    }
+    if path.ends_with(VIEWS_FILE) {
+        return views::has_header(path);
+    }
+
+    let extension = path.extension().unwrap_or_default();
+    if !Format::ALL
+        .iter()
+        .any(|format| extension == format.extension())
+    {
+        return false;
+    }
+    let stem = path.file_stem().unwrap_or_default();
+    stored::recorded_name(path).is_some_and(|name| stem == name.as_str())
+}

@@ -1,0 +1,48 @@
+//! The text of `views.sql`, which gives DuckDB a view of each table and the run's ready-made views.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use dynoscope_schemas::View;
+
+use crate::tables::{Format, VIEWS_FILE};
+
+/// The script starts with this, which tells it from a file of the user's with the same name.
+const HEADER: &str = "-- Written by dynoscope.";
+
+const ARROW_SETUP: &str = "\
+-- Arrow files need DuckDB's community extension: INSTALL nanoarrow FROM community;
+LOAD nanoarrow;
+";
+
+pub fn script(tables: &[String], views: &[View], format: Format) -> String {
+    let mut script = format!("{HEADER} In this folder: duckdb -init {VIEWS_FILE}\n");
+    if format == Format::Arrow {
+        script += ARROW_SETUP;
+    }
+    script += "\n";
+
+    let reader = match format {
+        Format::Parquet => "read_parquet",
+        Format::Arrow => "read_arrow",
+    };
+    for table in tables {
+        let file = format.file_name(table);
+        script +=
+            &format!("CREATE OR REPLACE VIEW \"{table}\" AS SELECT * FROM {reader}('{file}');\n");
+    }
+
+    for view in views {
+        script += "\n";
+        script += view.sql;
+    }
+    script
+}
+
+/// Whether the file starts as [`script`] does.
+pub fn has_header(path: &Path) -> bool {
+    let mut start = [0; HEADER.len()];
+    let outcome = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    outcome.is_ok() && start == HEADER.as_bytes()
+}

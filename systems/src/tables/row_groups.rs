@@ -1,0 +1,172 @@
+//! Encodes batches as Parquet row groups, apart from any file, so that any core can do it.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, DictionaryArray, RecordBatch, StringArray, UInt8Array};
+use arrow_schema::{Schema, SchemaRef};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Encoding, Type as PhysicalType, ZstdLevel};
+use parquet::data_type::ByteArray;
+use parquet::errors::Result;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::statistics::{Statistics, ValueStatistics};
+use parquet::file::writer::SerializedFileWriter;
+
+const ZSTD_LEVEL: i32 = 1;
+
+/// A column of a batch normally fits in one page, which zstd compresses in one call.
+const PAGE_ROWS: usize = 1 << 20;
+
+/// At the default of 1 MiB, the writer would give up on a dictionary of long names, and copy the
+/// name for every row.
+const DICTIONARY_BYTES: usize = 1 << 28;
+
+/// The encoded columns of one batch.
+pub struct RowGroup {
+    chunks: Vec<ArrowColumnChunk>,
+}
+
+impl RowGroup {
+    pub fn append_to<W: Write + Send>(self, file: &mut SerializedFileWriter<W>) -> Result<()> {
+        let mut writer = file.next_row_group()?;
+        for chunk in self.chunks {
+            chunk.append_to_row_group(&mut writer)?;
+        }
+        writer.close()?;
+        Ok(())
+    }
+}
+
+/// Makes the row groups of one table.
+pub struct RowGroupEncoder {
+    schema: SchemaRef,
+    factory: ArrowRowGroupWriterFactory,
+}
+
+impl RowGroupEncoder {
+    pub fn new(schema: &SchemaRef) -> Result<Self> {
+        let (_, factory) = arrow_writer(io::sink(), schema)?.into_serialized_writer()?;
+        Ok(Self {
+            schema: schema.clone(),
+            factory,
+        })
+    }
+
+    /// Encodes a batch whose first columns hold `ids`, each the same in every row, and whose other
+    /// columns are `columns`. Text columns may be dictionary arrays.
+    pub fn encode_with_ids(&self, ids: &[&str], columns: Vec<ArrayRef>) -> Result<RowGroup> {
+        let rows = columns[0].len();
+        let id_columns = ids.iter().map(|id| constant_dictionary(id, rows));
+        let mut row_group = self.encode_columns(id_columns.chain(columns))?;
+
+        for (chunk, id) in row_group.chunks.iter_mut().zip(ids) {
+            set_constant_statistics(chunk, id)?;
+        }
+        Ok(row_group)
+    }
+
+    /// Encodes a batch with columns of any of Arrow's types.
+    pub fn encode(&self, batch: &RecordBatch) -> Result<RowGroup> {
+        self.encode_columns(batch.columns().iter().cloned())
+    }
+
+    fn encode_columns(&self, columns: impl Iterator<Item = ArrayRef>) -> Result<RowGroup> {
+        // The position of a row group in its file matters only to encryption.
+        let row_group_index = 0;
+        let mut writers = self
+            .factory
+            .create_column_writers(row_group_index)?
+            .into_iter();
+
+        let mut chunks = Vec::with_capacity(writers.len());
+        for (field, array) in self.schema.fields().iter().zip(columns) {
+            let leaves = compute_leaves(field, &array)?;
+            for (leaf, mut writer) in leaves.iter().zip(&mut writers) {
+                writer.write(leaf)?;
+                chunks.push(writer.close()?);
+            }
+        }
+        Ok(RowGroup { chunks })
+    }
+}
+
+/// Starts a file that takes the row groups of a [`RowGroupEncoder`] with the same schema.
+pub fn start_file<W: Write + Send>(out: W, schema: &SchemaRef) -> Result<SerializedFileWriter<W>> {
+    let (file, _) = arrow_writer(out, schema)?.into_serialized_writer()?;
+    Ok(file)
+}
+
+fn arrow_writer<W: Write + Send>(out: W, schema: &SchemaRef) -> Result<ArrowWriter<W>> {
+    let options = ArrowWriterOptions::new().with_properties(writer_properties(schema)?);
+    ArrowWriter::try_new_with_options(out, schema.clone(), options)
+}
+
+/// Only text gets a dictionary, which takes a hash of each value. Only integers get statistics,
+/// with which a reader skips row groups: comparing texts is slow, and their ranges exclude little.
+fn writer_properties(schema: &Schema) -> Result<WriterProperties> {
+    let mut properties = WriterProperties::builder()
+        .set_key_value_metadata(Some(sorted_metadata(schema)))
+        .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
+        .set_data_page_row_count_limit(PAGE_ROWS)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_offset_index_disabled(true);
+
+    for column in ArrowSchemaConverter::new().convert(schema)?.columns() {
+        let path = column.path().clone();
+        properties = match column.physical_type() {
+            PhysicalType::INT32 | PhysicalType::INT64 => properties
+                .set_column_encoding(path.clone(), Encoding::DELTA_BINARY_PACKED)
+                .set_column_statistics_enabled(path, EnabledStatistics::Chunk),
+            PhysicalType::BYTE_ARRAY => properties.set_column_dictionary_enabled(path, true),
+            _ => properties,
+        };
+    }
+    Ok(properties.build())
+}
+
+/// The schema's metadata in a fixed order, so that equal tables give equal files.
+fn sorted_metadata(schema: &Schema) -> Vec<KeyValue> {
+    let mut metadata: Vec<_> = schema
+        .metadata()
+        .iter()
+        .map(|(key, value)| KeyValue::new(key.clone(), value.clone()))
+        .collect();
+    metadata.sort_by(|left, right| left.key.cmp(&right.key));
+    metadata
+}
+
+fn constant_dictionary(text: &str, rows: usize) -> ArrayRef {
+    let keys = UInt8Array::from(vec![0; rows]);
+    let values = Arc::new(StringArray::from(vec![text]));
+    Arc::new(DictionaryArray::new(keys, values))
+}
+
+/// Lets a reader skip the row groups of other runs and binaries. The writer would find the same
+/// bounds, but by comparing the text of every row.
+fn set_constant_statistics(chunk: &mut ArrowColumnChunk, text: &str) -> Result<()> {
+    let bound = Some(ByteArray::from(text));
+    let distinct_count = None;
+    let null_count = Some(0);
+    let uses_deprecated_fields = false;
+    let statistics = ValueStatistics::new(
+        bound.clone(),
+        bound,
+        distinct_count,
+        null_count,
+        uses_deprecated_fields,
+    );
+
+    let metadata = &mut chunk.close_mut().metadata;
+    let builder = metadata.clone().into_builder();
+    *metadata = builder
+        .set_statistics(Statistics::from(statistics))
+        .build()?;
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Decodes the bytes of a Parquet or Arrow file into record batches.
+
+use std::error::Error;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::SchemaRef;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::file::metadata::FileMetaData;
+
+use crate::core::file::Bytes;
+use crate::tables::ipc::{self, CONTINUATION_MARKER};
+
+const ARROW_MAGIC: &[u8] = b"ARROW1";
+
+/// Writers pad an Arrow file's magic differently, but its stream starts within this many bytes.
+const MAX_ARROW_PADDING: usize = 128;
+
+/// Rows that one byte of a file may stand for. Run-length encoding lets a tiny file claim billions.
+const MAX_ROWS_PER_BYTE: usize = 1_000;
+
+const READ_BATCH_ROWS: usize = 1 << 15;
+
+type DecodeResult<T> = Result<T, Box<dyn Error>>;
+
+pub struct DecodedTable {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+    /// The file's keys and their values.
+    metadata: Vec<(String, String)>,
+}
+
+impl DecodedTable {
+    pub fn metadata_value(&self, wanted: &str) -> Option<&str> {
+        let (_, value) = self.metadata.iter().find(|(key, _)| key == wanted)?;
+        Some(value)
+    }
+}
+
+/// Decodes at least the named columns, or all without `columns`. An empty list reads no rows.
+pub fn decode(bytes: Bytes, columns: Option<&[&str]>) -> DecodeResult<DecodedTable> {
+    if bytes.starts_with(ARROW_MAGIC) {
+        decode_arrow(&bytes, columns)
+    } else {
+        decode_parquet(bytes, columns)
+    }
+}
+
+/// An Arrow file is its magic, then a stream whose framing can be checked, and then an index that
+/// is not needed.
+fn decode_arrow(bytes: &[u8], columns: Option<&[&str]>) -> DecodeResult<DecodedTable> {
+    let stream_start = bytes
+        .windows(CONTINUATION_MARKER.len())
+        .take(MAX_ARROW_PADDING)
+        .position(|window| window == CONTINUATION_MARKER)
+        .ok_or("it has no schema")?;
+    let reader = ipc::take_stream(&mut &bytes[stream_start..])?;
+
+    let schema = reader.schema();
+    let metadata = schema
+        .metadata()
+        .iter()
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
+    let batches = match columns {
+        Some([]) => Vec::new(),
+        _ => reader.collect::<Result<_, _>>()?,
+    };
+    Ok(DecodedTable {
+        schema,
+        batches,
+        metadata,
+    })
+}
+
+fn decode_parquet(bytes: Bytes, columns: Option<&[&str]>) -> DecodeResult<DecodedTable> {
+    let max_rows = bytes.len().saturating_mul(MAX_ROWS_PER_BYTE);
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let contents = bytes::Bytes::from_owner(bytes);
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(contents, options)?;
+    let metadata = parquet_metadata(builder.metadata().file_metadata());
+
+    let wanted = column_indices(builder.schema(), columns);
+    let projection = ProjectionMask::roots(builder.parquet_schema(), wanted.iter().copied());
+    let reader = builder
+        .with_projection(projection)
+        .with_batch_size(READ_BATCH_ROWS)
+        .build()?;
+
+    let schema = reader.schema();
+    let batches = if wanted.is_empty() {
+        Vec::new()
+    } else {
+        read_batches(reader, max_rows)?
+    };
+    Ok(DecodedTable {
+        schema,
+        batches,
+        metadata,
+    })
+}
+
+fn parquet_metadata(file: &FileMetaData) -> Vec<(String, String)> {
+    let pairs = file.key_value_metadata().into_iter().flatten();
+    pairs
+        .filter_map(|pair| Some((pair.key.clone(), pair.value.clone()?)))
+        .collect()
+}
+
+fn column_indices(schema: &SchemaRef, columns: Option<&[&str]>) -> Vec<usize> {
+    let mut indices = Vec::new();
+    for (index, field) in schema.fields().iter().enumerate() {
+        if columns.is_none_or(|names| names.contains(&field.name().as_str())) {
+            indices.push(index);
+        }
+    }
+    indices
+}
+
+fn read_batches(
+    reader: ParquetRecordBatchReader,
+    max_rows: usize,
+) -> DecodeResult<Vec<RecordBatch>> {
+    let mut batches = Vec::new();
+    let mut rows = 0;
+    for batch in reader {
+        let batch = batch?;
+        rows += batch.num_rows();
+        if rows > max_rows {
+            let cause =
+                format!("it claims more than {MAX_ROWS_PER_BYTE} rows for each of its bytes");
+            return Err(cause.into());
+        }
+        batches.push(batch);
+    }
+    Ok(batches)
+}

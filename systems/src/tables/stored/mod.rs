@@ -1,0 +1,149 @@
+//! Reads tables back, whichever engine wrote them last and whatever types it chose.
+
+mod columns;
+mod decode;
+
+use std::path::{Path, PathBuf};
+
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::SchemaRef;
+use dynoscope_schemas::SCHEMA_VERSION;
+
+pub use self::columns::{Numbers, Texts};
+use self::decode::DecodedTable;
+use super::contain::contain_panic;
+use super::{Format, TABLE_KEY, VERSION_KEY, VIEWS_FILE};
+use crate::core::file::{Bytes, Input};
+use crate::core::{Error, Result};
+
+/// A table that has been read from a Parquet or Arrow file.
+pub struct StoredTable {
+    path: PathBuf,
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+}
+
+impl StoredTable {
+    /// One table of an output folder, with only the columns named.
+    pub fn open(folder: &Path, name: &str, columns: &[&str]) -> Result<Self> {
+        let path = Format::ALL
+            .into_iter()
+            .map(|format| folder.join(format.file_name(name)))
+            .find(|path| path.is_file())
+            .ok_or_else(|| missing_table(folder, name))?;
+        Self::from_bytes(&path, Input::from(&path).open()?, Some(columns))
+    }
+
+    /// The table in the contents of the file `path`. Without `columns`, all are read.
+    pub(crate) fn from_bytes(path: &Path, bytes: Bytes, columns: Option<&[&str]>) -> Result<Self> {
+        let decoded = decode_checked(path, bytes, columns)?;
+        Ok(Self {
+            path: path.to_owned(),
+            schema: decoded.schema,
+            batches: decoded.batches,
+        })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    pub fn has(&self, column: &str) -> bool {
+        self.schema.index_of(column).is_ok()
+    }
+
+    pub fn numbers(&self, column: &str) -> Result<Numbers> {
+        self.convert_column(column, "whole numbers", columns::whole_numbers)
+            .map(|values| Numbers { values })
+    }
+
+    pub fn floats(&self, column: &str) -> Result<Vec<Option<f64>>> {
+        self.convert_column(column, "doubles", columns::floats)
+    }
+
+    pub fn texts(&self, column: &str) -> Result<Texts<'_>> {
+        self.convert_column(column, "text", columns::texts)
+            .map(|values| Texts { values })
+    }
+
+    /// Joins a column's batches. `convert` returns `None` for one that does not hold what is `expected`.
+    fn convert_column<'a, T>(
+        &'a self,
+        name: &str,
+        expected: &str,
+        convert: impl Fn(&'a dyn Array) -> Option<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let Some((index, field)) = self.schema.column_with_name(name) else {
+            return Err(self.column_error(&format!("this table has no column `{name}`")));
+        };
+
+        let mut values = Vec::with_capacity(self.rows());
+        for batch in &self.batches {
+            let Some(converted) = convert(batch.column(index)) else {
+                let found = field.data_type();
+                let cause = format!("column `{name}` ({found}) does not hold {expected}");
+                return Err(self.column_error(&cause));
+            };
+            values.extend(converted);
+        }
+        Ok(values)
+    }
+
+    fn column_error(&self, cause: &str) -> Error {
+        let remedy = "see `dynoscope schema` for the columns of each table";
+        Error::in_file(&self.path, cause, remedy)
+    }
+}
+
+/// The error for a path that lacks the table `name`. It tells an output folder, whose run left the
+/// table out, from any other path.
+pub fn missing_table(folder: &Path, name: &str) -> Error {
+    if folder.join(VIEWS_FILE).is_file() {
+        return Error::in_file(
+            folder,
+            format_args!("this output folder has no `{name}` table"),
+            format_args!("analyse again with `--tables all`, or add `{name}` to `--tables`"),
+        );
+    }
+
+    let cause = if folder.is_dir() {
+        format!("this folder has no `{name}` table")
+    } else {
+        "this is no folder".to_owned()
+    };
+    let remedy = "name an output folder of `dynoscope analyze` or `dynoscope record`";
+    Error::in_file(folder, cause, remedy)
+}
+
+/// The name that dynoscope gave the table in this file, if dynoscope wrote it. No rows are read.
+pub(super) fn recorded_name(path: &Path) -> Option<String> {
+    let bytes = Input::from(path).open().ok()?;
+    let no_columns: &[&str] = &[];
+    let decoded = decode_checked(path, bytes, Some(no_columns)).ok()?;
+    decoded.metadata_value(TABLE_KEY).map(str::to_owned)
+}
+
+/// Decodes a file, and fails if it is damaged or of a newer schema version.
+fn decode_checked(path: &Path, bytes: Bytes, columns: Option<&[&str]>) -> Result<DecodedTable> {
+    let outcome =
+        contain_panic(|| decode::decode(bytes, columns).map_err(|error| error.to_string()));
+    let decoded = outcome.map_err(|cause| {
+        Error::in_file(
+            path,
+            format_args!("this table cannot be read: {cause}"),
+            "write it again, with snappy, zstd or no compression",
+        )
+    })?;
+
+    if let Some(version) = decoded.metadata_value(VERSION_KEY)
+        && version
+            .parse::<u32>()
+            .is_ok_and(|number| number > SCHEMA_VERSION)
+    {
+        let cause = format!(
+            "it has schema version {version}, and this dynoscope reads up to {SCHEMA_VERSION}"
+        );
+        return Err(Error::in_file(path, cause, "use a newer dynoscope"));
+    }
+    Ok(decoded)
+}
