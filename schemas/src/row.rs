@@ -178,7 +178,11 @@ macro_rules! scalar_cell {
             #[inline]
             fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
                 if let Some(Values::$data_type(builder)) = columns.next() {
-                    builder.append_option(value.copied().map($convert));
+                    // `append_option` is too large to be inlined into a row's `push_to`.
+                    match value.copied().map($convert) {
+                        Some(value) => builder.append_value(value),
+                        None => builder.append_null(),
+                    }
                 }
             }
         }
