@@ -8,7 +8,11 @@ use dynoscope_schemas::{ProfileKind, RecordKind};
 use crate::core::parallel;
 use crate::profile::Source;
 
-/// An offset in a symbol; with no symbol, an address in the binary or 0.
+const LINES_PER_BATCH: usize = 2048;
+/// The bytes to reserve for a line, which holds two mangled names.
+const TYPICAL_LINE_LENGTH: usize = 256;
+
+/// One end of a line. It is an offset in a symbol or, with no symbol, an address in the binary or 0.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Side<'a> {
     pub symbol: Option<Cow<'a, [u8]>>,
@@ -23,70 +27,100 @@ pub struct FdataLine<'a> {
     pub mispredicts: i64,
 }
 
-/// Memory lines must come last.
+/// Writes a line for each item, formatting them on every core. Memory lines must come last.
 pub fn write<'a, T: Sync>(
     source: &Source,
     items: &'a [T],
     line_of: impl Fn(&'a T) -> FdataLine<'a> + Sync,
     out: &mut (dyn Write + Send),
 ) -> io::Result<()> {
-    let mut header = Vec::new();
-    // BOLT reads these two only in this order.
-    if source.kind == Some(ProfileKind::PlainSamples) {
-        header.extend(
-            format!("no_lbr {}", source.event.as_deref().unwrap_or_default())
-                .trim_end()
-                .bytes()
-                .chain(*b"\n"),
-        );
-    }
-    if source.is_bolted {
-        header.extend(b"boltedcollection\n");
-    }
-    let piece = |items: &&'a [T]| {
-        let mut out = Vec::with_capacity(items.len() * 256);
-        for line in items.iter().map(&line_of) {
-            let first_kind = if line.kind == RecordKind::Memory {
-                b'3'
-            } else {
-                b'0'
-            };
-            write_side(&mut out, &line.from, first_kind);
-            if line.kind != RecordKind::Sample {
-                write_side(&mut out, &line.to, first_kind);
+    out.write_all(header(source).as_bytes())?;
+
+    let batches: Vec<&[T]> = items.chunks(LINES_PER_BATCH).collect();
+    let mut result = Ok(());
+    parallel::pipeline(
+        &batches,
+        |batch| format_batch(batch, &line_of),
+        |text| {
+            if result.is_ok() {
+                result = out.write_all(&text);
             }
-            let mut write_count = |count: i64, end: u8| {
-                out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
-                out.push(end);
-            };
-            if line.kind == RecordKind::Branch {
-                write_count(line.mispredicts, b' ');
-            }
-            write_count(line.count, b'\n');
-        }
-        out
-    };
-    let mut outcome = out.write_all(&header);
-    parallel::pipeline(&Vec::from_iter(items.chunks(2048)), piece, |piece| {
-        if outcome.is_ok() {
-            outcome = out.write_all(&piece);
-        }
-    });
-    outcome
+        },
+    );
+    result
 }
 
-fn write_side(out: &mut Vec<u8>, side: &Side, first_kind: u8) {
-    out.extend([first_kind + u8::from(side.symbol.is_some()), b' ']);
-    let mut name = side.symbol.as_deref().unwrap_or(b"[unknown]");
-    while let Some(at) = memchr::memchr3(b' ', b'\t', b'\\', name) {
-        out.extend(name[..at].iter().chain(b"\\").chain(&name[at..=at]));
-        name = &name[at + 1..];
+fn header(source: &Source) -> String {
+    let mut header = String::new();
+    // BOLT reads these two lines only in this order.
+    if source.kind == Some(ProfileKind::PlainSamples) {
+        let event = source.event.as_deref().unwrap_or_default();
+        header.push_str(format!("no_lbr {event}").trim_end());
+        header.push('\n');
     }
-    out.extend_from_slice(name);
-    let places = (0..=side.offset.checked_ilog2().unwrap_or(0) / 4).rev();
-    out.push(b' ');
-    out.extend(
-        places.map(|place| b"0123456789abcdef"[(side.offset >> (4 * place) & 0xf) as usize]),
-    );
-    out.push(b' ');
+    if source.is_bolted {
+        header.push_str("boltedcollection\n");
+    }
+    header
+}
+
+fn format_batch<'a, T>(items: &'a [T], line_of: impl Fn(&'a T) -> FdataLine<'a>) -> Vec<u8> {
+    let mut text = Vec::with_capacity(items.len() * TYPICAL_LINE_LENGTH);
+    for item in items {
+        push_line(&mut text, &line_of(item));
+    }
+    text
+}
+
+#[inline]
+fn push_line(text: &mut Vec<u8>, line: &FdataLine) {
+    push_side(text, &line.from, line.kind);
+    if line.kind != RecordKind::Sample {
+        push_side(text, &line.to, line.kind);
+    }
+    if line.kind == RecordKind::Branch {
+        push_decimal(text, line.mispredicts);
+        text.push(b' ');
+    }
+    push_decimal(text, line.count);
+    text.push(b'\n');
+}
+
+/// Appends `SYMBOL_KIND NAME OFFSET` and a space.
+fn push_side(text: &mut Vec<u8>, side: &Side, kind: RecordKind) {
+    let symbol_kind = match (kind, &side.symbol) {
+        (RecordKind::Memory, None) => b'3',
+        (RecordKind::Memory, Some(_)) => b'4',
+        (_, None) => b'0',
+        (_, Some(_)) => b'1',
+    };
+    text.extend([symbol_kind, b' ']);
+    push_escaped(text, side.symbol.as_deref().unwrap_or(b"[unknown]"));
+    text.push(b' ');
+    push_hex(text, side.offset);
+    text.push(b' ');
+}
+
+/// Appends a name, with a backslash before each space, tab and backslash.
+fn push_escaped(text: &mut Vec<u8>, mut name: &[u8]) {
+    while let Some(special) = memchr::memchr3(b' ', b'\t', b'\\', name) {
+        text.extend_from_slice(&name[..special]);
+        text.extend([b'\\', name[special]]);
+        name = &name[special + 1..];
+    }
+    text.extend_from_slice(name);
+}
+
+/// Appends what `{value:x}` gives, without the cost of a formatter.
+fn push_hex(text: &mut Vec<u8>, value: u64) {
+    let highest_nibble = value.checked_ilog2().unwrap_or(0) / 4;
+    let nibbles = (0..=highest_nibble)
+        .rev()
+        .map(|index| (value >> (4 * index)) & 0xf);
+    text.extend(nibbles.map(|nibble| b"0123456789abcdef"[nibble as usize]));
+}
+
+#[inline]
+fn push_decimal(text: &mut Vec<u8>, value: i64) {
+    text.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }

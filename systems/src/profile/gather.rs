@@ -1,145 +1,229 @@
-//! Reads many profiles into one. Each core adds up its share of the files, and then the shares are added up.
+//! Reads many profile files into one set of records.
+//!
+//! Each core adds up a batch of consecutive files, and then the batches are added up.
+
+use std::mem;
 
 use rayon::prelude::*;
 
+use super::ReadOptions;
 use super::combine::require_alike;
-use super::model::{Key, Record, Source, Spaces};
-use super::open::{self, Scratch};
+use super::formats::{self, ReadContext};
+use super::model::{Record, RecordKey, Source, Spaces};
 use super::sums::Sums;
-use super::{Profile, ReadOptions};
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
 
 /// With this many files to each core, splitting a file over the cores gains nothing.
 const MANY_FILES: usize = 4;
 
-/// Files of one group, format and period become one source. Returns the group of each source too.
-pub fn gather(files: &[(usize, Input)], options: &ReadOptions) -> Result<(Profile, Vec<usize>)> {
+/// A file to read. Files of one group, format and period become one source.
+pub struct GroupedFile {
+    pub group: usize,
+    pub input: Input,
+}
+
+/// A source, and the group of the files that it sums.
+pub struct GroupedSource {
+    pub group: usize,
+    pub source: Source,
+}
+
+/// The sum of the files.
+pub struct GatheredFiles {
+    pub sources: Vec<GroupedSource>,
+    pub spaces: Spaces,
+    pub records: Vec<Record>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+pub fn read_files(files: &[GroupedFile], options: &ReadOptions) -> Result<GatheredFiles> {
     let threads = rayon::current_num_threads();
-    let length = files.len().div_ceil(threads).max(1);
-    let cores = if length >= MANY_FILES { 1 } else { threads };
-    let read = |own: &[(usize, Input)]| Share::read(own, options, cores, files.len() > 1);
-    let (mut sources, mut diagnostics, mut all) = (Sources::default(), Vec::new(), None::<Summed>);
-    for mut share in files.par_chunks(length).map(read).collect::<Vec<_>>() {
-        // In the order of the files, so that an error does not depend on where a share ends.
-        let mut ids = vec![0; share.sources.0.len()];
-        for (own_id, source) in share.recordings {
-            sources
-                .0
-                .iter()
-                .try_for_each(|(_, earlier)| require_alike(earlier, &source))?;
-            ids[own_id as usize] = sources.add(share.sources.0[own_id as usize].0, source);
+    let batch_size = files.len().div_ceil(threads).max(1);
+    let cores_per_file = if batch_size >= MANY_FILES { 1 } else { threads };
+
+    let batches: Vec<FileBatch> = files
+        .par_chunks(batch_size)
+        .map(|batch_files| {
+            let mut batch = FileBatch::new(RecordAccumulator::for_files(files.len()));
+            batch.failure = batch.read(batch_files, options, cores_per_file).err();
+            batch
+        })
+        .collect();
+    add_up_batches(batches)
+}
+
+/// Checks the files in their given order, so that an error does not depend on where a batch ends.
+fn add_up_batches(batches: Vec<FileBatch>) -> Result<GatheredFiles> {
+    let mut sources = Vec::new();
+    let mut diagnostics = Vec::new();
+    let mut total: Option<RecordAccumulator> = None;
+    for mut batch in batches {
+        let source_ids = batch.add_sources_to(&mut sources)?;
+        if let Some(failure) = batch.failure {
+            return Err(failure);
         }
-        share.failure.map_or(Ok(()), Err)?;
-        diagnostics.extend(share.diagnostics);
-        match &mut all {
-            None => all = Some(share.summed),
-            Some(all) => {
-                let mut records = share.summed.take_records();
-                all.add(share.summed.spaces, &mut records, &ids);
+        diagnostics.extend(batch.diagnostics);
+
+        match &mut total {
+            // The sources of the first batch keep their ids.
+            None => total = Some(batch.accumulator),
+            Some(total) => {
+                let (spaces, mut records) = batch.accumulator.finish();
+                total.add(spaces, &mut records, &source_ids);
             }
         }
     }
-    let (mut all, (groups, sources)) = (all.unwrap_or_default(), sources.0.into_iter().unzip());
-    Ok((
-        Profile {
-            sources,
-            records: all.take_records(),
-            spaces: all.spaces,
-            diagnostics,
-        },
-        groups,
-    ))
+
+    let (spaces, records) = total.map(RecordAccumulator::finish).unwrap_or_default();
+    Ok(GatheredFiles {
+        sources,
+        spaces,
+        records,
+        diagnostics,
+    })
 }
 
-/// Each with its group.
-#[derive(Default)]
-struct Sources(Vec<(usize, Source)>);
+/// Returns the id of the source with the same group, format and period, adding one if there is none.
+fn add_source(sources: &mut Vec<GroupedSource>, group: usize, source: Source) -> u32 {
+    let position = sources.iter().position(|known| {
+        known.group == group
+            && known.source.format == source.format
+            && known.source.period == source.period
+    });
+    let Some(id) = position else {
+        sources.push(GroupedSource { group, source });
+        return sources.len() as u32 - 1;
+    };
 
-impl Sources {
-    fn add(&mut self, group: usize, source: Source) -> u32 {
-        let is_same = |(own, known): &(usize, Source)| {
-            (*own, &known.format, known.period) == (group, &source.format, source.period)
-        };
-        let id = self.0.iter().position(is_same).unwrap_or(self.0.len());
-        match self.0.get_mut(id) {
-            Some((_, known)) => {
-                (known.kind, known.event) = (
-                    known.kind.or(source.kind),
-                    known.event.take().or(source.event),
-                )
-            }
-            None => self.0.push((group, source)),
-        }
-        id as u32
-    }
+    let known = &mut sources[id].source;
+    known.kind = known.kind.or(source.kind);
+    known.event = known.event.take().or(source.event);
+    id as u32
 }
 
-/// Consecutive files, as far as the first that cannot be read.
-#[derive(Default)]
-struct Share {
-    sources: Sources,
-    /// What each said of itself, and which of `sources` it went to.
-    recordings: Vec<(u32, Source)>,
-    summed: Summed,
+/// The sum of consecutive files, as far as the first that cannot be read.
+struct FileBatch {
+    sources: Vec<GroupedSource>,
+    /// One for each recording, in the order of the files.
+    declarations: Vec<DeclaredSource>,
+    accumulator: RecordAccumulator,
     diagnostics: Vec<Diagnostic>,
     failure: Option<Error>,
 }
 
-impl Share {
-    fn read(files: &[(usize, Input)], options: &ReadOptions, cores: usize, adds_up: bool) -> Self {
-        let (mut share, mut buffer) = (Self::default(), Vec::new());
-        share.summed.sums = adds_up.then(Sums::default);
-        let read_file = |(group, file): &(usize, Input)| {
-            let scratch = Scratch {
-                spaces: &mut share.summed.spaces,
-                records: &mut buffer,
+/// What one recording said of itself, before it was added to a source of its batch.
+struct DeclaredSource {
+    source: Source,
+    id_in_batch: usize,
+}
+
+impl FileBatch {
+    fn new(accumulator: RecordAccumulator) -> Self {
+        Self {
+            sources: Vec::new(),
+            declarations: Vec::new(),
+            accumulator,
+            diagnostics: Vec::new(),
+            failure: None,
+        }
+    }
+
+    fn read(&mut self, files: &[GroupedFile], options: &ReadOptions, cores: usize) -> Result<()> {
+        let mut record_buffer = Vec::new();
+        for file in files {
+            let context = ReadContext {
+                spaces: &mut self.accumulator.spaces,
+                record_buffer: &mut record_buffer,
                 cores,
             };
-            for recording in open::read(file, options, scratch)? {
-                let id = share.sources.add(*group, recording.source.clone());
-                share.recordings.push((id, recording.source));
-                share.diagnostics.extend(recording.diagnostics);
-                buffer = recording.records;
-                share.summed.add(recording.spaces, &mut buffer, &[id]);
+            for recording in formats::read(&file.input, options, context)? {
+                let id = add_source(&mut self.sources, file.group, recording.source.clone());
+                self.declarations.push(DeclaredSource {
+                    source: recording.source,
+                    id_in_batch: id as usize,
+                });
+                self.diagnostics.extend(recording.diagnostics);
+
+                record_buffer = recording.records;
+                self.accumulator
+                    .add(recording.spaces, &mut record_buffer, &[id]);
             }
-            Ok(())
-        };
-        share.failure = files.iter().try_for_each(read_file).err();
-        share
+        }
+        Ok(())
+    }
+
+    /// Checks that each recording is like those before it. Returns the id in `sources` of each source of the batch.
+    fn add_sources_to(&mut self, sources: &mut Vec<GroupedSource>) -> Result<Vec<u32>> {
+        let mut ids = vec![0; self.sources.len()];
+        for declared in mem::take(&mut self.declarations) {
+            for earlier in sources.iter() {
+                require_alike(&earlier.source, &declared.source)?;
+            }
+            let group = self.sources[declared.id_in_batch].group;
+            ids[declared.id_in_batch] = add_source(sources, group, declared.source);
+        }
+        Ok(ids)
     }
 }
 
-#[derive(Default)]
-struct Summed {
+/// Records from several recordings, renumbered to refer to one list of spaces.
+struct RecordAccumulator {
     spaces: Spaces,
-    /// Where the records go if there are several files.
-    sums: Option<Sums<Key>>,
-    records: Vec<Record>,
+    store: RecordStore,
 }
 
-impl Summed {
-    /// Empties `records`, which refer to these spaces and, by position, to these sources.
-    fn add(&mut self, spaces: Spaces, records: &mut Vec<Record>, sources: &[u32]) {
-        self.spaces.adopt(spaces, records);
-        if sources != [0] {
-            records
-                .iter_mut()
-                .for_each(|record| record.source = sources[record.source as usize]);
-        }
-        match &mut self.sums {
-            Some(sums) => records
-                .drain(..)
-                .for_each(|record| sums.add(record.key(), record.count, record.mispredicts)),
-            None if self.records.is_empty() => std::mem::swap(&mut self.records, records),
-            None => self.records.append(records),
+enum RecordStore {
+    /// The records of a lone file, as it gave them.
+    Listed(Vec<Record>),
+    /// The records of several files, added up as they come so that memory does not grow with the number of files.
+    Summed(Sums<RecordKey>),
+}
+
+impl RecordAccumulator {
+    fn for_files(file_count: usize) -> Self {
+        let store = if file_count > 1 {
+            RecordStore::Summed(Sums::default())
+        } else {
+            RecordStore::Listed(Vec::new())
+        };
+        Self {
+            spaces: Spaces::default(),
+            store,
         }
     }
 
-    fn take_records(&mut self) -> Vec<Record> {
-        match self.sums.take() {
-            Some(sums) => sums.into_sums().map(Record::from_sum).collect(),
-            None => std::mem::take(&mut self.records),
+    /// Empties `records`. Their locations refer to `spaces`, and their sources are indexes into `source_ids`.
+    fn add(&mut self, spaces: Spaces, records: &mut Vec<Record>, source_ids: &[u32]) {
+        self.spaces.adopt(spaces, records);
+        let keeps_source_ids = source_ids == [0];
+        if !keeps_source_ids {
+            for record in records.iter_mut() {
+                record.source = source_ids[record.source as usize];
+            }
         }
+
+        match &mut self.store {
+            RecordStore::Listed(list) if list.is_empty() => mem::swap(list, records),
+            RecordStore::Listed(list) => list.append(records),
+            RecordStore::Summed(sums) => {
+                for record in records.drain(..) {
+                    sums.add(record.key(), record.count, record.mispredicts);
+                }
+            }
+        }
+    }
+
+    fn finish(self) -> (Spaces, Vec<Record>) {
+        let records = match self.store {
+            RecordStore::Listed(list) => list,
+            RecordStore::Summed(sums) => {
+                let totals = sums.into_totals();
+                totals
+                    .map(|(key, counts)| Record::from_key(key, counts))
+                    .collect()
+            }
+        };
+        (self.spaces, records)
     }
 }

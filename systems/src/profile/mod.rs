@@ -1,8 +1,11 @@
-//! Profiles: reading every format into one form, binding it to binaries, and writing it out again.
+//! Reads profiles of every format into one neutral form. This layer knows no bevy world.
 
+mod aggregate;
 pub(crate) mod callgrind;
 mod combine;
 mod fdata;
+mod fingerprint;
+mod formats;
 mod gather;
 pub(crate) mod model;
 pub(crate) mod open;
@@ -11,12 +14,13 @@ pub(crate) mod preagg;
 mod sums;
 mod table;
 pub(crate) mod text;
+mod unrecognized;
 pub(crate) mod yaml;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use combine::Profile;
+pub use aggregate::Profile;
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
 

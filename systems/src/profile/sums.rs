@@ -1,32 +1,41 @@
 //! A hash map for adding up keys that come in much the same order again and again.
 //!
-//! A program repeats its paths, and so do its profiles. Each entry remembers which came after it last time, and lies
-//! next to the one that came after it first. That spares most of the cache misses of a large table.
+//! A program repeats its paths, and so do its profiles. Each entry remembers which entry came after it last time, and
+//! lies next to the one that came after it first. That spares most of the cache misses of a large table.
 
 use std::hash::{BuildHasher, Hash};
 
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
+use super::model::RecordCounts;
+
 pub struct Sums<K> {
-    entries: Vec<Entry<K>>,
-    /// Half a hash and an index into `entries`.
-    positions: HashTable<(u32, u32)>,
+    /// In the order in which their keys first came.
+    entries: Vec<SumEntry<K>>,
+    slots: HashTable<SumSlot>,
+    /// The index of the entry that was added to last.
     latest: usize,
 }
 
-struct Entry<K> {
+struct SumEntry<K> {
     key: K,
-    count: i64,
-    mispredicts: i64,
+    counts: RecordCounts,
+    /// The index of the entry that came after this one last time.
     successor: u32,
+}
+
+/// An index into the entries. It holds only half of the key's hash, to keep the table small.
+struct SumSlot {
+    short_hash: u32,
+    index: u32,
 }
 
 impl<K> Default for Sums<K> {
     fn default() -> Self {
         Self {
             entries: Vec::new(),
-            positions: HashTable::new(),
+            slots: HashTable::new(),
             latest: 0,
         }
     }
@@ -39,51 +48,61 @@ impl<K: Copy + Eq + Hash> Sums<K> {
 
     #[inline]
     pub fn add(&mut self, key: K, count: i64, mispredicts: i64) {
-        let guess = self
-            .entries
-            .get(self.latest)
-            .map_or(0, |latest| latest.successor as usize);
-        self.latest = if self
-            .entries
-            .get(guess)
-            .is_some_and(|entry| entry.key == key)
-        {
-            guess
-        } else {
-            self.find(key)
+        let guess = match self.entries.get(self.latest) {
+            Some(latest) => latest.successor as usize,
+            None => 0,
         };
-        let entry = &mut self.entries[self.latest];
-        entry.count = entry.count.saturating_add(count);
-        entry.mispredicts = entry.mispredicts.saturating_add(mispredicts);
+        self.latest = match self.entries.get(guess) {
+            Some(entry) if entry.key == key => guess,
+            _ => self.find_or_insert(key),
+        };
+        self.entries[self.latest].counts.add(count, mispredicts);
     }
 
-    /// Each key with its count and mispredictions, in the order in which they first came.
-    pub fn into_sums(self) -> impl Iterator<Item = (K, i64, i64)> {
+    /// Each key with its counts, in the order in which the keys first came.
+    pub fn into_totals(self) -> impl Iterator<Item = (K, RecordCounts)> {
         self.entries
             .into_iter()
-            .map(|entry| (entry.key, entry.count, entry.mispredicts))
+            .map(|entry| (entry.key, entry.counts))
     }
 
-    fn find(&mut self, key: K) -> usize {
-        let (hash, entries) = (FxBuildHasher.hash_one(key) as u32, &mut self.entries);
-        // The table reads a hash at both ends.
-        let widen = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-        let is_equal = |known: &(u32, u32)| known.0 == hash && entries[known.1 as usize].key == key;
-        let slot = self
-            .positions
-            .entry(widen(hash), is_equal, |known| widen(known.0));
-        let position = slot.or_insert((hash, entries.len() as u32)).get().1;
-        if position as usize == entries.len() {
-            entries.push(Entry {
+    /// As [`Self::into_totals`], with the count and the mispredictions apart.
+    pub fn into_sums(self) -> impl Iterator<Item = (K, i64, i64)> {
+        self.into_totals()
+            .map(|(key, counts)| (key, counts.count, counts.mispredicts))
+    }
+
+    /// Returns the index of the key's entry, and makes that the successor of the latest entry.
+    fn find_or_insert(&mut self, key: K) -> usize {
+        let short_hash = FxBuildHasher.hash_one(key) as u32;
+        let new_index = self.entries.len() as u32;
+        let slot = self.slots.entry(
+            widen(short_hash),
+            |slot| slot.short_hash == short_hash && self.entries[slot.index as usize].key == key,
+            |slot| widen(slot.short_hash),
+        );
+        let new_slot = SumSlot {
+            short_hash,
+            index: new_index,
+        };
+        let index = slot.or_insert(new_slot).get().index;
+
+        if index == new_index {
+            self.entries.push(SumEntry {
                 key,
-                count: 0,
-                mispredicts: 0,
-                successor: position,
+                counts: RecordCounts::default(),
+                successor: index,
             });
         }
-        entries[self.latest].successor = position;
-        position as usize
+        self.entries[self.latest].successor = index;
+        index as usize
     }
+}
+
+/// Repeats the hash in both halves, since hashbrown reads both the top and the bottom bits.
+#[inline]
+fn widen(short_hash: u32) -> u64 {
+    u64::from(short_hash) << 32 | u64::from(short_hash)
 }
 
 #[cfg(test)]
@@ -94,24 +113,23 @@ mod tests {
 
     #[test]
     fn agrees_with_a_plain_map_whether_or_not_the_order_repeats() {
-        let (mut sums, mut plain) = (Sums::default(), BTreeMap::<i64, (i64, i64)>::new());
+        let mut sums = Sums::default();
+        let mut expected = BTreeMap::<i64, RecordCounts>::new();
         for step in 0..20_000_i64 {
-            let key = if step % 1000 < 700 {
+            let is_repeating = step % 1000 < 700;
+            let key = if is_repeating {
                 step % 50
             } else {
                 step * step % 997
             };
             sums.add(key, step, 1);
-            let total = plain.entry(key).or_default();
-            *total = (total.0 + step, total.1 + 1);
+
+            let total = expected.entry(key).or_default();
+            total.count += step;
+            total.mispredicts += 1;
         }
-        assert_eq!(sums.len(), plain.len());
-        assert_eq!(
-            BTreeMap::from_iter(
-                sums.into_sums()
-                    .map(|(key, count, times)| (key, (count, times)))
-            ),
-            plain
-        );
+
+        assert_eq!(sums.len(), expected.len());
+        assert_eq!(BTreeMap::from_iter(sums.into_totals()), expected);
     }
 }

@@ -1,13 +1,13 @@
-//! A `branch_records` table as a profile, also after another engine has filtered, summed and retyped it.
+//! Reads a `branch_records` table as a profile, also after another engine has filtered, summed and retyped it.
 
 use std::path::Path;
 
 use dynoscope_schemas::{AddressSpace, Basis, ProfileKind, RecordKind};
 use rustc_hash::FxHashMap;
 
-use super::combine::event_family;
-use super::model::{Location, Object, Record, Spaces, saturate};
-use super::{ReadOptions, Recording};
+use super::ReadOptions;
+use super::combine::is_same_event;
+use super::model::{Location, Object, Record, Recording, Source};
 use crate::core::file::Bytes;
 use crate::core::{Error, Result};
 use crate::tables::stored::{Numbers, StoredTable, Texts};
@@ -16,145 +16,264 @@ pub fn recognizes(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PAR1") || bytes.starts_with(b"ARROW1")
 }
 
-/// A recording for each combination of kind, event, period and basis in the table.
+/// Returns a recording for each combination of kind, event, period and basis in the table.
 pub fn read(path: &Path, bytes: Bytes, options: &ReadOptions) -> Result<Vec<Recording>> {
     let table = StoredTable::from_bytes(path, bytes, None)?;
-    let (kinds, counts) = (table.texts("kind")?, table.numbers("executions")?);
-    let (from, to) = (table.numbers("from_address")?, table.numbers("to_address")?);
-    let texts = |name| {
-        if table.has(name) {
-            table.texts(name)
-        } else {
-            Ok(Texts::nulls(table.rows()))
-        }
-    };
-    let numbers = |name| {
-        if table.has(name) {
-            table.numbers(name)
-        } else {
-            Ok(Numbers::nulls(table.rows()))
-        }
-    };
-    let (mispredicts, periods) = (numbers("mispredicts")?, numbers("period")?);
-    let (ids, to_ids) = (texts("binary_id")?, texts("to_binary_id")?);
-    let (spaces, to_spaces) = (texts("address_space")?, texts("to_address_space")?);
-    let (profile_kinds, events, bases) = (texts("profile_kind")?, texts("event")?, texts("basis")?);
-    // Hive partitioning moves a column into the name of a folder.
-    let folder_id = path
-        .iter()
-        .rev()
-        .find_map(|part| part.to_str()?.strip_prefix("binary_id="));
-    let has_targets = table.has("to_binary_id");
-    let mut recordings: Vec<(_, Recording, Known)> = Vec::new();
+    let columns = RecordColumns::load(&table, path)?;
+
+    let mut groups = Vec::new();
     for row in 0..table.rows() {
-        let bad = |column: &str| {
-            let cause = format!("row {}: column `{column}` holds no valid value", row + 1);
-            Error::in_file(path, cause, "see `dynoscope schema branch_records`")
-        };
-        if options
-            .event
-            .as_deref()
-            .zip(events.get(row))
-            .is_some_and(|(a, b)| event_family(a) != event_family(b))
+        if let Some(wanted) = &options.event
+            && let Some(event) = columns.event.get(row)
+            && !is_same_event(wanted, event)
         {
             continue;
         }
-        let group = (
-            profile_kinds.get(row),
-            events.get(row),
-            periods.get(row),
-            bases.get(row),
-        );
-        let at = recordings
-            .iter()
-            .position(|(known, ..)| *known == group)
-            .unwrap_or(recordings.len());
-        if at == recordings.len() {
-            let mut recording = Recording::default();
-            (recording.source.path, recording.source.format) =
-                (path.display().to_string(), "branch_records".to_owned());
-            recording.source.kind = group
-                .0
-                .map(|it| ProfileKind::from_label(it).ok_or_else(|| bad("profile_kind")))
-                .transpose()?;
-            recording.source.event = group.1.map(str::to_owned);
-            recording.source.period = periods.int(row).filter(|period| *period > 0);
-            recordings.push((group, recording, Known::default()));
+        if let Err(InvalidColumn(column)) = add_row(&mut groups, &columns, row, path) {
+            let cause = format!("row {}: column `{column}` holds no valid value", row + 1);
+            return Err(Error::in_file(
+                path,
+                cause,
+                "see `dynoscope schema branch_records`",
+            ));
         }
-        let (_, recording, known) = &mut recordings[at];
-        let id = ids.get(row).or(folder_id);
-        let to_id = if has_targets { to_ids.get(row) } else { id };
-        let space = |label: Option<&str>| {
-            AddressSpace::from_label(label.unwrap_or("link")).ok_or_else(|| bad("address_space"))
-        };
-        let (from_space, to_space) = (
-            space(spaces.get(row))?,
-            space(to_spaces.get(row).or(spaces.get(row)))?,
-        );
-        let kind = kinds
-            .get(row)
-            .and_then(RecordKind::from_label)
-            .ok_or_else(|| bad("kind"))?;
-        let from = locate(&mut recording.spaces, known, id, from_space, from.get(row));
-        let to = match kind {
-            RecordKind::Sample | RecordKind::Instruction => from,
-            _ => locate(
-                &mut recording.spaces,
-                known,
-                to_id,
-                to_space,
-                to.get(row).filter(|_| to_id.is_some() || id.is_none()),
-            ),
-        };
-        let count = |value: i128, column| match u64::try_from(value.min(i64::MAX.into())) {
-            Ok(value) => Ok(saturate(value)),
-            Err(_) => Err(bad(column)),
-        };
-        let record = Record::new(
-            kind,
-            from,
-            to,
-            count(
-                counts.get(row).ok_or_else(|| bad("executions"))?,
-                "executions",
-            )?,
-        );
-        recording.records.push(Record {
-            mispredicts: count(mispredicts.get(row).unwrap_or(0), "mispredicts")?,
-            ..record
-        });
     }
-    let finish = |((.., basis), mut recording, _): ((_, _, _, Option<&str>), Recording, _)| {
-        match basis.and_then(Basis::from_label) {
-            Some(basis) => recording.set_basis(basis),
-            None => recording.derive_basis(),
-        }
-        recording
-    };
-    Ok(recordings.into_iter().map(finish).collect())
+    Ok(groups.into_iter().map(AlikeRows::finish).collect())
 }
 
-type Known<'a> = FxHashMap<(&'a str, AddressSpace), u32>;
-
-fn locate<'a>(
-    spaces: &mut Spaces,
-    known: &mut Known<'a>,
-    id: Option<&'a str>,
-    addresses: AddressSpace,
-    address: Option<i128>,
-) -> Location {
-    // An engine without unsigned integers holds a high address as a negative number.
-    let Some(offset) = address.map(|address| address as u64) else {
-        return Location::OUTSIDE;
-    };
-    let Some(id) = id else {
-        return Location::link(offset);
-    };
-    let space = *known.entry((id, addresses)).or_insert_with(|| {
-        match id.strip_prefix(Object::PATH_PREFIX) {
-            Some(path) => spaces.object(path, None, addresses),
-            None => spaces.object("", Some(id.to_owned()), addresses),
+/// Adds a row to the group of rows like it, starting that group if there is none.
+fn add_row<'a>(
+    groups: &mut Vec<AlikeRows<'a>>,
+    columns: &RecordColumns<'a>,
+    row: usize,
+    path: &Path,
+) -> Result<(), InvalidColumn> {
+    let key = columns.recording_key(row);
+    let index = match groups.iter().position(|group| group.key == key) {
+        Some(index) => index,
+        None => {
+            groups.push(AlikeRows::new(key, columns.source(row, path)?));
+            groups.len() - 1
         }
-    });
-    Location { space, offset }
+    };
+    groups[index].add(columns, row)
+}
+
+/// The name of a column whose value in the current row cannot be used.
+struct InvalidColumn(&'static str);
+
+/// The columns of the table. One that is optional and absent is all nulls.
+struct RecordColumns<'a> {
+    kind: Texts<'a>,
+    executions: Numbers,
+    from_address: Numbers,
+    to_address: Numbers,
+    mispredicts: Numbers,
+    period: Numbers,
+    binary_id: Texts<'a>,
+    to_binary_id: Texts<'a>,
+    address_space: Texts<'a>,
+    to_address_space: Texts<'a>,
+    profile_kind: Texts<'a>,
+    event: Texts<'a>,
+    basis: Texts<'a>,
+    has_to_binary_id: bool,
+    /// Hive partitioning moves the `binary_id` column into the name of a folder.
+    partition_binary_id: Option<&'a str>,
+}
+
+impl<'a> RecordColumns<'a> {
+    fn load(table: &'a StoredTable, path: &'a Path) -> Result<Self> {
+        let partition_binary_id = path
+            .iter()
+            .rev()
+            .find_map(|folder| folder.to_str()?.strip_prefix("binary_id="));
+        Ok(Self {
+            kind: table.texts("kind")?,
+            executions: table.numbers("executions")?,
+            from_address: table.numbers("from_address")?,
+            to_address: table.numbers("to_address")?,
+            mispredicts: optional_numbers(table, "mispredicts")?,
+            period: optional_numbers(table, "period")?,
+            binary_id: optional_texts(table, "binary_id")?,
+            to_binary_id: optional_texts(table, "to_binary_id")?,
+            address_space: optional_texts(table, "address_space")?,
+            to_address_space: optional_texts(table, "to_address_space")?,
+            profile_kind: optional_texts(table, "profile_kind")?,
+            event: optional_texts(table, "event")?,
+            basis: optional_texts(table, "basis")?,
+            has_to_binary_id: table.has("to_binary_id"),
+            partition_binary_id,
+        })
+    }
+
+    fn recording_key(&self, row: usize) -> RecordingKey<'a> {
+        RecordingKey {
+            profile_kind: self.profile_kind.get(row),
+            event: self.event.get(row),
+            period: self.period.get(row),
+            basis: self.basis.get(row),
+        }
+    }
+
+    fn source(&self, row: usize, path: &Path) -> Result<Source, InvalidColumn> {
+        let kind = match self.profile_kind.get(row) {
+            Some(label) => {
+                Some(ProfileKind::from_label(label).ok_or(InvalidColumn("profile_kind"))?)
+            }
+            None => None,
+        };
+        Ok(Source {
+            path: path.display().to_string(),
+            format: "branch_records".to_owned(),
+            kind,
+            event: self.event.get(row).map(str::to_owned),
+            period: self.period.int(row).filter(|period| *period > 0),
+            is_bolted: false,
+        })
+    }
+
+    /// The `from` and `to` ends of a row.
+    fn ends(&self, row: usize) -> Result<[RowEnd<'a>; 2], InvalidColumn> {
+        let from = RowEnd {
+            binary_id: self.binary_id.get(row).or(self.partition_binary_id),
+            address_space: parse_address_space(self.address_space.get(row), AddressSpace::Link)?,
+            address: self.from_address.get(row),
+        };
+        let mut to = RowEnd {
+            binary_id: from.binary_id,
+            address_space: parse_address_space(self.to_address_space.get(row), from.address_space)?,
+            address: self.to_address.get(row),
+        };
+
+        if self.has_to_binary_id {
+            to.binary_id = self.to_binary_id.get(row);
+        }
+        // In a row that names its binary, a target that names none is outside every binary.
+        if from.binary_id.is_some() && to.binary_id.is_none() {
+            to.address = None;
+        }
+        Ok([from, to])
+    }
+}
+
+fn optional_texts<'a>(table: &'a StoredTable, column: &str) -> Result<Texts<'a>> {
+    if table.has(column) {
+        table.texts(column)
+    } else {
+        Ok(Texts::nulls(table.rows()))
+    }
+}
+
+fn optional_numbers(table: &StoredTable, column: &str) -> Result<Numbers> {
+    if table.has(column) {
+        table.numbers(column)
+    } else {
+        Ok(Numbers::nulls(table.rows()))
+    }
+}
+
+fn parse_address_space(
+    label: Option<&str>,
+    default: AddressSpace,
+) -> Result<AddressSpace, InvalidColumn> {
+    match label {
+        Some(label) => AddressSpace::from_label(label).ok_or(InvalidColumn("address_space")),
+        None => Ok(default),
+    }
+}
+
+/// A count saturates, and must not be negative.
+fn checked_count(value: i128, column: &'static str) -> Result<i64, InvalidColumn> {
+    if value < 0 {
+        return Err(InvalidColumn(column));
+    }
+    Ok(value.try_into().unwrap_or(i64::MAX))
+}
+
+/// One of the two addresses of a row.
+struct RowEnd<'a> {
+    binary_id: Option<&'a str>,
+    address_space: AddressSpace,
+    address: Option<i128>,
+}
+
+/// The values that rows must share to be one recording.
+#[derive(PartialEq)]
+struct RecordingKey<'a> {
+    profile_kind: Option<&'a str>,
+    event: Option<&'a str>,
+    period: Option<i128>,
+    basis: Option<&'a str>,
+}
+
+/// The rows with one key, as a recording.
+struct AlikeRows<'a> {
+    key: RecordingKey<'a>,
+    recording: Recording,
+    /// The space of each binary id met so far. Interning it again for every row would allocate.
+    space_ids: FxHashMap<(&'a str, AddressSpace), u32>,
+}
+
+impl<'a> AlikeRows<'a> {
+    fn new(key: RecordingKey<'a>, source: Source) -> Self {
+        Self {
+            key,
+            recording: Recording {
+                source,
+                ..Recording::default()
+            },
+            space_ids: FxHashMap::default(),
+        }
+    }
+
+    fn add(&mut self, columns: &RecordColumns<'a>, row: usize) -> Result<(), InvalidColumn> {
+        let [from, to] = columns.ends(row)?;
+        let kind = columns.kind.get(row).and_then(RecordKind::from_label);
+        let kind = kind.ok_or(InvalidColumn("kind"))?;
+        let from = self.locate(from);
+        let to = match kind {
+            RecordKind::Sample | RecordKind::Instruction => from,
+            _ => self.locate(to),
+        };
+
+        let executions = columns
+            .executions
+            .get(row)
+            .ok_or(InvalidColumn("executions"))?;
+        let executions = checked_count(executions, "executions")?;
+        let mispredicts = columns.mispredicts.get(row).unwrap_or(0);
+        self.recording.records.push(Record {
+            mispredicts: checked_count(mispredicts, "mispredicts")?,
+            ..Record::new(kind, from, to, executions)
+        });
+        Ok(())
+    }
+
+    fn locate(&mut self, end: RowEnd<'a>) -> Location {
+        let Some(address) = end.address else {
+            return Location::OUTSIDE;
+        };
+        // An engine without unsigned integers holds a high address as a negative number, which this cast undoes.
+        let offset = address as u64;
+        let Some(binary_id) = end.binary_id else {
+            return Location::link(offset);
+        };
+
+        let spaces = &mut self.recording.spaces;
+        let entry = self.space_ids.entry((binary_id, end.address_space));
+        let space = *entry.or_insert_with(|| match binary_id.strip_prefix(Object::PATH_PREFIX) {
+            Some(path) => spaces.object(path, None, end.address_space),
+            None => spaces.object("", Some(binary_id.to_owned()), end.address_space),
+        });
+        Location { space, offset }
+    }
+
+    fn finish(mut self) -> Recording {
+        match self.key.basis.and_then(Basis::from_label) {
+            Some(basis) => self.recording.set_basis(basis),
+            None => self.recording.derive_basis(),
+        }
+        self.recording
+    }
 }

@@ -1,39 +1,54 @@
-//! Reads callgrind's text, in which names and positions refer to earlier lines.
+//! Parses callgrind's text, in which names and positions refer to earlier lines.
 
-use std::collections::BTreeMap;
-
-use dynoscope_schemas::{AddressSpace, Basis, ProfileKind, RecordKind};
+use dynoscope_schemas::{AddressSpace, Basis, ProfileKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::costs::CallgrindCosts;
 use super::{EVENT, UNPLACED};
-use crate::core::counts::apportion;
 use crate::core::{Diagnostic, Error, Result};
-use crate::profile::Recording;
-use crate::profile::model::{Location, Record};
+use crate::profile::model::{Location, Recording, Spaces};
 use crate::profile::text::{self, Fields, Malformed, Parsed, expected};
 
+/// A profile of more instructions than this, but no jumps, was surely recorded without `--collect-jumps=yes`.
+const MAX_INSTRUCTIONS_WITHOUT_JUMPS: usize = 1000;
+
+const NO_ADDRESSES_REMEDY: &str = "record again with `valgrind --tool=callgrind --dump-instr=yes --collect-jumps=yes`, \
+                                   or with `dynoscope record --exact`";
+
 pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
-    let mut parser = Parser::default();
+    let mut parser = CallgrindParser::default();
     for line in text::lines(text::trim_start(file), text::line_end(file)) {
-        if let Err(malformed) = text::check_length(line).and_then(|()| parser.line(line, recording))
-        {
-            if parser.lacks_addresses {
-                let remedy = "record again with `valgrind --tool=callgrind --dump-instr=yes --collect-jumps=yes`, \
-                              or with `dynoscope record --exact`";
-                return Err(Error::in_file(&recording.source.path, malformed.0, remedy));
+        match parser.parse_line(line, &mut recording.spaces) {
+            Ok(()) => {}
+            Err(cause @ Malformed::NoAddresses) => {
+                return Err(Error::in_file(
+                    &recording.source.path,
+                    cause,
+                    NO_ADDRESSES_REMEDY,
+                ));
             }
-            text::reject(file, line, malformed, recording)?;
+            Err(cause) => text::reject(file, line, cause, recording)?,
         }
     }
+    warn_of_missing_data(&parser, recording);
+
+    parser.costs.append_records(&mut recording.records);
+    recording.set_basis(Basis::Instructions);
+    recording.set_event(EVENT);
+    recording.source.kind = Some(ProfileKind::Exact);
+    Ok(())
+}
+
+fn warn_of_missing_data(parser: &CallgrindParser, recording: &mut Recording) {
     let path = &recording.source.path;
-    if !parser.is_complete {
+    if !parser.has_totals {
         let message =
             format!("{path}: ends before its `totals:` line, so some counts may be missing");
         recording
             .diagnostics
             .push(Diagnostic::warning("cut_short", message));
     }
-    if !parser.has_jumps && parser.costs.len() > 1000 {
+    if !parser.has_jumps && parser.costs.instruction_count() > MAX_INSTRUCTIONS_WITHOUT_JUMPS {
         let message = format!(
             "{path}: holds no jumps, so edge and taken counts are guesses; record with --collect-jumps=yes"
         );
@@ -41,236 +56,251 @@ pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
             .diagnostics
             .push(Diagnostic::warning("no_jumps", message));
     }
-    parser.finish(recording);
-    Ok(())
 }
 
-/// A call or jump whose source is on the next line.
-struct Transfer {
+#[derive(Default)]
+struct CallgrindParser<'a> {
+    columns: CostColumns,
+    /// Whether valgrind wrote the file, rather than another tool that uses its format.
+    is_from_valgrind: bool,
+    /// The command line that was profiled.
+    command: &'a [u8],
+
+    /// The space of each object, by the id of its name.
+    object_spaces: FxHashMap<&'a [u8], u32>,
+    /// The ids of the names of the loader's lazy-binding routine.
+    resolver_ids: FxHashSet<&'a [u8]>,
+
+    /// The space of the object that cost lines are in.
+    object: u32,
+    /// The address that relative positions count from.
+    base_address: u64,
+    /// The space of the next call's target, if a `cob=` line gave it.
+    callee_object: Option<u32>,
+    is_callee_resolver: bool,
+    pending_branch: Option<PendingBranch>,
+
+    costs: CallgrindCosts,
+    has_jumps: bool,
+    /// Whether a `totals:` line has followed the latest `events:` line.
+    has_totals: bool,
+}
+
+/// A call or jump whose source is on the next cost line.
+struct PendingBranch {
     to: Location,
     count: i64,
 }
 
-#[derive(Default)]
-struct Parser<'a> {
-    /// Position fields after the address.
-    other_positions: usize,
-    has_addresses: bool,
-    lacks_addresses: bool,
-    instruction_column: Option<usize>,
-    mispredict_columns: Vec<usize>,
-    object_names: FxHashMap<&'a [u8], u32>,
-    /// The compressed names of the loader's lazy-binding routine.
-    resolvers: FxHashSet<&'a [u8]>,
-    object: u32,
-    callee_object: Option<u32>,
-    calls_resolver: bool,
-    address: u64,
-    pending: Option<Transfer>,
-    /// Executions and mispredictions of each instruction.
-    costs: FxHashMap<Location, (i64, i64)>,
-    branches: BTreeMap<(Location, Location), i64>,
-    /// valgrind does not count from the line after a call or jump, though its manual does.
-    is_from_valgrind: bool,
-    command: &'a [u8],
-    has_jumps: bool,
-    is_complete: bool,
-}
-
-impl<'a> Parser<'a> {
-    fn line(&mut self, line: &'a [u8], recording: &mut Recording) -> Parsed<()> {
-        if matches!(line[0], b'0'..=b'9' | b'+' | b'-' | b'*') {
-            return self.cost_line(Fields(line));
+impl<'a> CallgrindParser<'a> {
+    fn parse_line(&mut self, line: &'a [u8], spaces: &mut Spaces) -> Parsed<()> {
+        text::check_length(line)?;
+        match line[0] {
+            b'0'..=b'9' | b'+' | b'-' | b'*' => self.parse_cost_line(Fields::new(line)),
+            b'#' => Ok(()),
+            _ => self.parse_keyed_line(line, spaces),
         }
-        let Some(split) = memchr::memchr2(b'=', b':', line).filter(|_| line[0] != b'#') else {
-            return if line[0] == b'#' {
-                Ok(())
-            } else {
-                Err(expected("a cost line, or `key=` or `key:`", line))
-            };
+    }
+
+    /// Parses `key=value` or `key: value`. Unknown keys are ignored.
+    fn parse_keyed_line(&mut self, line: &'a [u8], spaces: &mut Spaces) -> Parsed<()> {
+        let Some(separator) = memchr::memchr2(b'=', b':', line) else {
+            return Err(expected("a cost line, or `key=` or `key:`", line));
         };
-        let mut fields = Fields(line[split + 1..].trim_ascii_start());
-        let words = || {
-            fields
-                .0
-                .split(u8::is_ascii_whitespace)
-                .filter(|word| !word.is_empty())
-        };
-        match &line[..=split] {
-            b"positions:" => {
-                self.has_addresses = words().next() == Some(b"instr");
-                self.other_positions = words().count().saturating_sub(1);
-            }
+        let key = &line[..=separator];
+        let value = line[separator + 1..].trim_ascii_start();
+
+        match key {
+            b"positions:" => self.columns.set_positions(value),
             b"events:" => {
-                self.instruction_column = words().position(|word| word == EVENT.as_bytes());
-                let mispredicts = words()
-                    .enumerate()
-                    .filter(|(_, word)| matches!(*word, b"Bcm" | b"Bim"));
-                self.mispredict_columns = mispredicts.map(|(column, _)| column).collect();
-                self.is_complete = false;
+                self.columns.set_events(value);
+                self.has_totals = false;
             }
-            b"creator:" => self.is_from_valgrind = fields.0.starts_with(b"callgrind"),
-            b"cmd:" => self.command = fields.0,
-            b"totals:" => self.is_complete = true,
-            b"ob=" => self.object = self.object_named(fields.0, recording)?,
-            b"cob=" => self.callee_object = Some(self.object_named(fields.0, recording)?),
-            key @ (b"fn=" | b"cfn=" | b"jfn=") => {
-                let (id, name) = split_name(fields.0);
-                if name.starts_with(b"_dl_runtime_resolve") {
-                    self.resolvers.insert(id);
-                }
-                self.calls_resolver = key == b"cfn=" && self.resolvers.contains(id);
+            b"creator:" => self.is_from_valgrind = value.starts_with(b"callgrind"),
+            b"cmd:" => self.command = value,
+            b"totals:" => self.has_totals = true,
+            b"ob=" => self.object = self.parse_object(value, spaces)?,
+            b"cob=" => self.callee_object = Some(self.parse_object(value, spaces)?),
+            b"fn=" | b"cfn=" | b"jfn=" => {
+                let id = self.parse_function(value);
+                self.is_callee_resolver = key == b"cfn=" && self.resolver_ids.contains(id);
             }
-            b"calls=" => {
-                let (count, offset) =
-                    (fields.count("a call count")?, self.position(fields.word())?);
-                let callee = Location {
-                    space: self.callee_object.take().unwrap_or(self.object),
-                    offset,
-                };
-                // Lazy binding shows as a second call from the same site, which `restore` knows by this target.
-                let to = if self.calls_resolver {
-                    Location::OUTSIDE
-                } else {
-                    callee
-                };
-                self.pending = Some(Transfer { to, count });
-            }
-            key @ (b"jump=" | b"jcnd=") => {
-                let word = fields.word();
-                // valgrind writes `taken/executed`; its manual says `executed taken`.
-                let count = match memchr::memchr(b'/', word) {
-                    Some(slash) => Fields(&word[..slash]).count("a jump count")?,
-                    None if key == b"jcnd=" => fields.count("a jump count")?,
-                    None => Fields(word).count("a jump count")?,
-                };
-                let to = Location {
-                    space: self.object,
-                    offset: self.position(fields.word())?,
-                };
-                (self.pending, self.has_jumps) = (Some(Transfer { to, count }), true);
+            b"calls=" => self.parse_call(Fields::new(value))?,
+            b"jump=" | b"jcnd=" => {
+                let is_conditional = key == b"jcnd=";
+                self.parse_jump(Fields::new(value), is_conditional)?;
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn cost_line(&mut self, mut fields: Fields) -> Parsed<()> {
-        let at = Location {
-            space: self.object,
-            offset: self.position(fields.word())?,
+    /// Returns the space of the object that `value` names or refers to.
+    fn parse_object(&mut self, value: &'a [u8], spaces: &mut Spaces) -> Parsed<u32> {
+        let (id, name) = split_id_and_name(value);
+        if name.is_empty() {
+            let space = self.object_spaces.get(id).copied();
+            return space.ok_or_else(|| expected("an object named earlier", id));
+        }
+
+        let space = if name == UNPLACED.as_bytes() {
+            // valgrind lays out one command alike in every run, and in the children that it forks.
+            let path = format!("{UNPLACED} in {}", String::from_utf8_lossy(self.command));
+            spaces.object(&path, None, AddressSpace::Runtime)
+        } else {
+            spaces.object(&String::from_utf8_lossy(name), None, AddressSpace::Link)
         };
-        if !(self.is_from_valgrind && self.pending.is_some()) {
-            self.address = at.offset;
+        self.object_spaces.insert(id, space);
+        Ok(space)
+    }
+
+    /// Returns the id of the function's name, and remembers it if that is the lazy-binding routine.
+    fn parse_function(&mut self, value: &'a [u8]) -> &'a [u8] {
+        let (id, name) = split_id_and_name(value);
+        if name.starts_with(b"_dl_runtime_resolve") {
+            self.resolver_ids.insert(id);
         }
-        if let Some(Transfer { to, count }) = self.pending.take() {
-            // The costs here are the callee's.
-            let total = self.branches.entry((at, to)).or_default();
-            *total = total.saturating_add(count);
-            return Ok(());
+        id
+    }
+
+    fn parse_call(&mut self, mut fields: Fields) -> Parsed<()> {
+        let count = fields.count("a call count")?;
+        let offset = self.parse_position(fields.word())?;
+        let space = self.callee_object.take().unwrap_or(self.object);
+
+        // Lazy binding shows as a second call from the same site, which the resolve layer knows by its outside target.
+        let to = if self.is_callee_resolver {
+            Location::OUTSIDE
+        } else {
+            Location { space, offset }
+        };
+        self.pending_branch = Some(PendingBranch { to, count });
+        Ok(())
+    }
+
+    fn parse_jump(&mut self, mut fields: Fields, is_conditional: bool) -> Parsed<()> {
+        // For a conditional jump valgrind writes `taken/executed`, though its manual says `executed taken`.
+        let first = fields.word();
+        let count = match memchr::memchr(b'/', first) {
+            Some(slash) => Fields::new(&first[..slash]).count("a jump count")?,
+            None if is_conditional => fields.count("a jump count")?,
+            None => Fields::new(first).count("a jump count")?,
+        };
+        let to = Location {
+            space: self.object,
+            offset: self.parse_position(fields.word())?,
+        };
+
+        self.pending_branch = Some(PendingBranch { to, count });
+        self.has_jumps = true;
+        Ok(())
+    }
+
+    fn parse_cost_line(&mut self, mut fields: Fields) -> Parsed<()> {
+        let location = Location {
+            space: self.object,
+            offset: self.parse_position(fields.word())?,
+        };
+        let Some(branch) = self.pending_branch.take() else {
+            self.base_address = location.offset;
+            return self.add_instruction_costs(location, fields);
+        };
+
+        // valgrind does not count positions from the line after a call or jump, though its manual does.
+        if !self.is_from_valgrind {
+            self.base_address = location.offset;
         }
-        for _ in 0..self.other_positions {
+        // The costs on this line are the callee's, so they are not read.
+        self.costs.add_branch(location, branch.to, branch.count);
+        Ok(())
+    }
+
+    fn add_instruction_costs(&mut self, location: Location, mut fields: Fields) -> Parsed<()> {
+        for _ in 0..self.columns.positions_after_address {
             fields.word();
         }
-        let wanted = self
-            .instruction_column
-            .ok_or_else(|| Malformed("no `events:` line with Ir comes before it".into()))?;
-        let (executions, mispredicts) = self.costs.entry(at).or_default();
+        let Some(executions_column) = self.columns.executions else {
+            return Err(Malformed::NoInstructionEvent);
+        };
+
+        let totals = self.costs.instruction_mut(location);
         let mut column = 0;
-        while !fields.0.is_empty() {
+        while !fields.rest().is_empty() {
             let cost = fields.count("a cost")?;
-            if column == wanted {
-                *executions = executions.saturating_add(cost);
-            } else if self.mispredict_columns.contains(&column) {
-                *mispredicts = mispredicts.saturating_add(cost);
+            if column == executions_column {
+                totals.count = totals.count.saturating_add(cost);
+            } else if self.columns.mispredicts.contains(&column) {
+                totals.mispredicts = totals.mispredicts.saturating_add(cost);
             }
             column += 1;
         }
         Ok(())
     }
 
-    fn position(&mut self, word: &[u8]) -> Parsed<u64> {
-        if !self.has_addresses {
-            self.lacks_addresses = true;
-            return Err(Malformed(
-                "this callgrind profile has no instruction addresses".into(),
-            ));
+    /// Parses an address, which may be relative to the base address.
+    fn parse_position(&self, word: &[u8]) -> Parsed<u64> {
+        if !self.columns.has_addresses {
+            return Err(Malformed::NoAddresses);
         }
-        let number = |digits: &[u8]| match digits {
-            [b'0', b'x' | b'X', ..] => text::parse_hex(digits),
-            _ => text::parse_count(digits).map(|value| value as u64),
-        };
+        let base = self.base_address;
         let address = match word {
-            b"*" => Some(self.address),
-            [b'+', digits @ ..] => number(digits).map(|step| self.address.wrapping_add(step)),
-            [b'-', digits @ ..] => number(digits).map(|step| self.address.wrapping_sub(step)),
-            _ => number(word),
+            b"*" => Some(base),
+            [b'+', digits @ ..] => parse_number(digits).map(|step| base.wrapping_add(step)),
+            [b'-', digits @ ..] => parse_number(digits).map(|step| base.wrapping_sub(step)),
+            _ => parse_number(word),
         };
         address.ok_or_else(|| expected("an address", word))
     }
+}
 
-    fn object_named(&mut self, text: &'a [u8], recording: &mut Recording) -> Parsed<u32> {
-        let (id, name) = split_name(text);
-        if name.is_empty() {
-            return self
-                .object_names
-                .get(id)
-                .copied()
-                .ok_or_else(|| expected("an object named earlier", id));
-        }
-        let space = if name == UNPLACED.as_bytes() {
-            // valgrind lays out one command alike in every run, and in the children that it forks.
-            let name = format!("{UNPLACED} in {}", String::from_utf8_lossy(self.command));
-            recording.spaces.object(&name, None, AddressSpace::Runtime)
-        } else {
-            recording
-                .spaces
-                .object(&String::from_utf8_lossy(name), None, AddressSpace::Link)
-        };
-        self.object_names.insert(id, space);
-        Ok(space)
+/// What the fields of a cost line mean. Positions come first, and then a cost for each event.
+#[derive(Default)]
+struct CostColumns {
+    /// Whether the first position is an instruction's address.
+    has_addresses: bool,
+    positions_after_address: usize,
+    /// Which cost is instructions executed.
+    executions: Option<usize>,
+    /// Which costs are mispredictions, of conditional or of indirect branches.
+    mispredicts: Vec<usize>,
+}
+
+impl CostColumns {
+    fn set_positions(&mut self, names: &[u8]) {
+        let mut names = words(names);
+        self.has_addresses = names.next() == Some(b"instr");
+        self.positions_after_address = names.count();
     }
 
-    /// callgrind knows a site's mispredictions but not each target's, so they are shared out by count.
-    fn finish(mut self, recording: &mut Recording) {
-        let branches: Vec<_> = self
-            .branches
-            .into_iter()
-            .filter(|(_, count)| *count > 0)
+    fn set_events(&mut self, names: &[u8]) {
+        self.executions = words(names).position(|name| name == EVENT.as_bytes());
+        self.mispredicts = words(names)
+            .enumerate()
+            .filter(|(_, name)| matches!(*name, b"Bcm" | b"Bim"))
+            .map(|(column, _)| column)
             .collect();
-        for site in branches.chunk_by(|a, b| a.0.0 == b.0.0) {
-            let mispredicts = self
-                .costs
-                .get_mut(&site[0].0.0)
-                .map_or(0, |cost| std::mem::take(&mut cost.1));
-            let shares = apportion(
-                mispredicts,
-                &site.iter().map(|(_, count)| *count).collect::<Vec<_>>(),
-            );
-            let records = site
-                .iter()
-                .zip(shares)
-                .map(|(&((from, to), count), share)| Record::branch(from, to, count, share));
-            recording.records.extend(records);
-        }
-        recording.records.extend(
-            self.costs
-                .into_iter()
-                .map(|(at, (count, mispredicts))| Record {
-                    mispredicts,
-                    ..Record::at(RecordKind::Instruction, at, count)
-                }),
-        );
-        recording.set_basis(Basis::Instructions);
-        (recording.source.kind, recording.source.event) =
-            (Some(ProfileKind::Exact), Some(EVENT.to_owned()));
     }
 }
 
-/// `(7) name` defines id `(7)`, `(7)` alone refers to it, and a bare name is its own id.
-fn split_name(text: &[u8]) -> (&[u8], &[u8]) {
-    match memchr::memchr(b')', text).filter(|_| matches!(text, [b'(', b'0'..=b'9', ..])) {
-        Some(close) => (&text[..=close], text[close + 1..].trim_ascii_start()),
-        None => (text, text),
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty())
+}
+
+/// A number is hexadecimal after `0x`, and otherwise decimal.
+fn parse_number(word: &[u8]) -> Option<u64> {
+    match word {
+        [b'0', b'x' | b'X', ..] => text::parse_hex(word),
+        _ => text::parse_count(word).map(|value| value as u64),
     }
+}
+
+/// `(7) name` defines the id `(7)`, and `(7)` alone refers to it. A bare name serves as its id.
+fn split_id_and_name(text: &[u8]) -> (&[u8], &[u8]) {
+    if matches!(text, [b'(', b'0'..=b'9', ..])
+        && let Some(close) = memchr::memchr(b')', text)
+    {
+        return (&text[..=close], text[close + 1..].trim_ascii_start());
+    }
+    (text, text)
 }

@@ -1,0 +1,13 @@
+//! BOLT's YAML profile: edges and calls between numbered blocks.
+
+mod document;
+mod merge;
+mod records;
+mod write;
+
+pub use document::{Document, parse};
+pub use records::read;
+
+pub fn recognizes(text: &[u8]) -> bool {
+    text.starts_with(b"---") || text.starts_with(b"header:")
+}
