@@ -73,24 +73,21 @@ impl<'a> Fields<'a> {
     }
 
     /// Takes a hexadecimal number. `what` names it in the error.
-    #[inline]
+    #[inline(always)]
     pub fn hex(&mut self, what: &str) -> Parsed<u64> {
-        if let Some(value) = self.short_number(16) {
-            return Ok(value);
+        match self.short_number(16) {
+            Some(value) => Ok(value),
+            None => self.any_hex(what),
         }
-        let word = self.word();
-        parse_hex(word).ok_or_else(|| expected(what, word))
     }
 
     /// Takes a decimal count, which saturates. `what` names it in the error.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, what: &str) -> Parsed<i64> {
-        if let Some(value) = self.short_number(10) {
-            return Ok(value as i64);
+        match self.short_number(10) {
+            Some(value) => Ok(value as i64),
+            None => self.any_count(what),
         }
-        let word = self.word();
-        parse_count(word)
-            .ok_or_else(|| expected(&format!("{what} (a decimal number, not negative)"), word))
     }
 
     /// Fails if any field is left.
@@ -122,6 +119,17 @@ impl<'a> Fields<'a> {
         }
         self.take(length);
         Some(value)
+    }
+
+    fn any_hex(&mut self, what: &str) -> Parsed<u64> {
+        let word = self.word();
+        parse_hex(word).ok_or_else(|| expected(what, word))
+    }
+
+    fn any_count(&mut self, what: &str) -> Parsed<i64> {
+        let word = self.word();
+        parse_count(word)
+            .ok_or_else(|| expected(&format!("{what} (a decimal number, not negative)"), word))
     }
 
     /// Takes `length` bytes as a field, and skips the white space after them.

@@ -1,5 +1,7 @@
 //! Splits text into lines, whatever its line ends.
 
+use memchr::Memchr;
+
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// The text after a byte order mark and blank lines.
@@ -21,12 +23,33 @@ pub fn line_end(text: &[u8]) -> u8 {
 
 /// The lines that are not blank, trimmed.
 pub fn lines(text: &[u8], line_end: u8) -> impl Iterator<Item = &[u8]> {
-    let mut start = 0;
-    let ends = memchr::memchr_iter(line_end, text).chain([text.len()]);
-    let lines = ends.map(move |end| {
-        let line = &text[start..end];
-        start = end + 1;
-        line.trim_ascii()
-    });
-    lines.filter(|line| !line.is_empty())
+    NonBlankLines {
+        text,
+        start: 0,
+        ends: memchr::memchr_iter(line_end, text),
+    }
+}
+
+struct NonBlankLines<'a> {
+    text: &'a [u8],
+    /// The offset of the next line.
+    start: usize,
+    ends: Memchr<'a>,
+}
+
+impl<'a> Iterator for NonBlankLines<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        while self.start < self.text.len() {
+            let end = self.ends.next().unwrap_or(self.text.len());
+            let line = self.text[self.start..end].trim_ascii();
+            self.start = end + 1;
+            if !line.is_empty() {
+                return Some(line);
+            }
+        }
+        None
+    }
 }
