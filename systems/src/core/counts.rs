@@ -2,6 +2,7 @@
 
 use super::Diagnostic;
 
+/// The warning for counts that have reached the limit.
 pub(crate) fn saturated() -> Diagnostic {
     Diagnostic::warning(
         "saturated",
@@ -9,31 +10,34 @@ pub(crate) fn saturated() -> Diagnostic {
     )
 }
 
-/// Shares `total` out in proportion to `weights`, in whole numbers that add up to it unless all weights are 0.
+/// Shares `total` out in proportion to `weights`. The shares are whole numbers, and add up to
+/// `total` unless all weights are 0.
 pub(crate) fn apportion(total: i64, weights: &[i64]) -> Vec<i64> {
-    let (mut left, mut weight_left) = (
-        i128::from(total),
-        weights
-            .iter()
-            .map(|weight| i128::from(*weight))
-            .sum::<i128>(),
-    );
-    let share = |weight: &i64| {
-        let share = (left * i128::from(*weight) + weight_left / 2)
+    let mut total_left = i128::from(total);
+    let mut weight_left: i128 = weights.iter().copied().map(i128::from).sum();
+
+    // Each share is taken from what is left, so that rounding errors do not add up.
+    let mut shares = Vec::with_capacity(weights.len());
+    for &weight in weights {
+        let weight = i128::from(weight);
+        let share = (total_left * weight + weight_left / 2)
             .checked_div(weight_left)
             .unwrap_or(0);
-        (left, weight_left) = (left - share, weight_left - i128::from(*weight));
-        share as i64
-    };
-    weights.iter().map(share).collect()
+        shares.push(share as i64);
+        total_left -= share;
+        weight_left -= weight;
+    }
+    shares
 }
 
 #[cfg(test)]
 mod tests {
+    use super::apportion;
+
     #[test]
     fn apportioned_shares_add_up() {
-        assert_eq!(super::apportion(10, &[1, 1, 1]), [3, 4, 3]);
-        assert_eq!(super::apportion(i64::MAX, &[i64::MAX, 0]), [i64::MAX, 0]);
-        assert_eq!(super::apportion(5, &[0, 0]), [0, 0]);
+        assert_eq!(apportion(10, &[1, 1, 1]), [3, 4, 3]);
+        assert_eq!(apportion(i64::MAX, &[i64::MAX, 0]), [i64::MAX, 0]);
+        assert_eq!(apportion(5, &[0, 0]), [0, 0]);
     }
 }

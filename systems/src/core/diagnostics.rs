@@ -9,9 +9,9 @@ use super::Error;
 /// How much a diagnostic matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// Results may be incomplete or wrong. Printed.
+    /// Results may be incomplete or wrong. A warning is printed.
     Warning,
-    /// Expected, and recorded so that totals reconcile.
+    /// The event is expected, and is recorded only so that totals reconcile.
     Note,
 }
 
@@ -19,9 +19,12 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Diagnostic {
     pub severity: Severity,
+    /// A short name for the kind of event, for queries to match on.
     pub code: &'static str,
     pub message: String,
+    /// How many records or functions are concerned.
     pub records: Option<i64>,
+    /// The sum of their counts.
     pub weight: Option<i64>,
 }
 
@@ -88,7 +91,7 @@ impl Diagnostics {
         lock(&self.0).diagnostics.push(diagnostic);
     }
 
-    /// In an order that does not depend on which thread came first.
+    /// The distinct diagnostics, in an order that does not depend on which thread came first.
     #[doc(hidden)]
     pub fn sorted(&self) -> Vec<Diagnostic> {
         let mut diagnostics = lock(&self.0).diagnostics.clone();
@@ -97,6 +100,7 @@ impl Diagnostics {
         diagnostics
     }
 
+    /// One of the failures, chosen by its message so that the order of threads does not matter.
     pub(crate) fn failure(&self) -> Option<Error> {
         lock(&self.0)
             .failures
@@ -106,28 +110,30 @@ impl Diagnostics {
     }
 }
 
-/// A panic elsewhere already ends the run, so poisoning adds nothing.
+/// Locks a mutex even if it is poisoned, since the panic that poisoned it already ends the run.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// "a, b, c and 4 more".
+/// Lists the first few names and counts the rest: "a, b, c, d, e and 4 more".
 pub fn some_of<T: AsRef<str>>(names: impl ExactSizeIterator<Item = T>) -> String {
-    const SHOWN: usize = 5;
-    let hidden = names.len().saturating_sub(SHOWN);
-    let shown = names
-        .take(SHOWN)
+    const MAX_SHOWN: usize = 5;
+
+    let hidden_count = names.len().saturating_sub(MAX_SHOWN);
+    let shown: Vec<String> = names
+        .take(MAX_SHOWN)
         .map(|name| name.as_ref().to_owned())
-        .collect::<Vec<_>>()
-        .join(", ");
-    if hidden == 0 {
-        shown
+        .collect();
+    let list = shown.join(", ");
+    if hidden_count == 0 {
+        list
     } else {
-        format!("{shown} and {hidden} more")
+        format!("{list} and {hidden_count} more")
     }
 }
 
-/// "1 record", "2 records".
+/// Writes a count with its noun: "1 record", "2 records".
 pub fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{ending}")
 }

@@ -23,6 +23,7 @@ impl Error {
         Self(format!("{}: {cause}; {remedy}", file.as_ref().display()))
     }
 
+    /// An I/O error in `file`. `action` completes "cannot", as in "read it".
     #[doc(hidden)]
     pub fn io(file: impl AsRef<Path>, action: &str, error: &io::Error) -> Self {
         let remedy = match error.kind() {

@@ -3,12 +3,18 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Read};
 use std::ops::{Deref, Range};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use memmap2::{Mmap, UncheckedAdvice};
 
 use super::{Error, Result};
+
+/// Bytes read from a character device. One such as `/dev/zero` never ends, and its first bytes are
+/// enough to refuse it.
+const DEVICE_READ_LIMIT: u64 = 1 << 16;
+const SPOOL_BUFFER_SIZE: usize = 1 << 18;
 
 /// A file to read. With `contents`, as for the demo, the path is only its name.
 #[derive(Clone, Debug)]
@@ -33,41 +39,48 @@ pub enum Bytes {
 }
 
 impl Input {
-    /// Maps the file. `-` is standard input; it and other streams are first copied to a temporary file.
+    /// Maps the file. `-` is standard input; it and other streams are first copied to a temporary
+    /// file.
     pub fn open(&self) -> Result<Bytes> {
-        let failed = |error| Error::io(&self.path, "read it", &error);
         if let Some(bytes) = &self.contents {
             return Ok(Bytes::Held(bytes.clone()));
         }
+        let unreadable = |error| Error::io(&self.path, "read it", &error);
         if self.path == Path::new("-") {
-            return Bytes::spool(|out| io::copy(&mut io::stdin().lock(), out).map(drop))
-                .map_err(failed);
+            return Bytes::from_stream(io::stdin().lock()).map_err(unreadable);
         }
-        let file = File::open(&self.path).map_err(failed)?;
-        let kind = file.metadata().map_err(failed)?.file_type();
-        if kind.is_file() {
-            Bytes::map(&file).map_err(failed)
-        } else if kind.is_dir() {
-            Err(Error::in_file(
-                &self.path,
-                "this is a folder",
-                "name a file in it",
-            ))
-        } else if std::os::unix::fs::FileTypeExt::is_char_device(&kind) {
-            // A device such as /dev/zero never ends, and its first bytes are enough to refuse it.
-            Bytes::spool(|out| io::copy(&mut (&file).take(1 << 16), out).map(drop)).map_err(failed)
+
+        let file = File::open(&self.path).map_err(unreadable)?;
+        let file_type = file.metadata().map_err(unreadable)?.file_type();
+        if file_type.is_dir() {
+            let cause = "this is a folder";
+            return Err(Error::in_file(&self.path, cause, "name a file in it"));
+        }
+
+        let bytes = if file_type.is_file() {
+            Bytes::map(&file)
+        } else if file_type.is_char_device() {
+            Bytes::from_stream(file.take(DEVICE_READ_LIMIT))
         } else {
-            Bytes::spool(|out| io::copy(&mut &file, out).map(drop)).map_err(failed)
-        }
+            Bytes::from_stream(file)
+        };
+        bytes.map_err(unreadable)
     }
 }
 
 impl Bytes {
-    /// Whatever `write` writes, kept in an unnamed temporary file rather than in memory.
+    /// Keeps whatever `write` writes in an unnamed temporary file rather than in memory.
     pub fn spool(write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<Self> {
-        let mut out = BufWriter::with_capacity(1 << 18, tempfile::tempfile()?);
+        let mut out = BufWriter::with_capacity(SPOOL_BUFFER_SIZE, tempfile::tempfile()?);
         write(&mut out)?;
         Self::map(&out.into_inner()?)
+    }
+
+    fn from_stream(mut stream: impl Read) -> io::Result<Self> {
+        Self::spool(|out| {
+            io::copy(&mut stream, out)?;
+            Ok(())
+        })
     }
 
     #[expect(
@@ -75,7 +88,8 @@ impl Bytes {
         reason = "a binary of hundreds of megabytes is mostly never read"
     )]
     fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: the map is read-only. Like a linker, we rely on nobody truncating an input during the run.
+        // SAFETY: the map is read-only. Like a linker, we rely on nobody truncating an input during
+        // the run.
         unsafe { Mmap::map(file) }.map(Self::Mapped)
     }
 
@@ -85,16 +99,20 @@ impl Bytes {
         reason = "it keeps memory from growing with the size of a recording"
     )]
     pub fn release(&self, range: Range<usize>) {
-        if let Self::Mapped(map) = self
-            && range.start < range.end
-            && range.end <= map.len()
-        {
-            // SAFETY: the range is inside a read-only map of a file, so dropped pages come back unchanged.
-            // A refusal only costs memory.
-            let _ = unsafe {
-                map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len())
-            };
+        let Self::Mapped(map) = self else {
+            return;
+        };
+        if range.is_empty() || range.end > map.len() {
+            return;
         }
+
+        // SAFETY: the range is inside a read-only map of a file, so dropped pages come back
+        // unchanged.
+        let advised = unsafe {
+            map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len())
+        };
+        // An error is ignored, since a refusal only costs memory.
+        advised.ok();
     }
 }
 

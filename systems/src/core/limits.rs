@@ -18,7 +18,8 @@ pub const FUNCTION_SIZE: u64 = 1 << 28;
 pub const JUMP_TABLE_ENTRIES: usize = 1 << 17;
 /// Bytes in a symbol or a demangled name.
 pub const NAME_LENGTH: usize = 1 << 18;
-/// Bytes in a name for `cpp_demangle`, whose own limit on recursion leaves out the components of a nested name.
+/// Bytes in a name given to `cpp_demangle`, whose limit on recursion does not count the components
+/// of a nested name.
 pub const UNCOMMON_NAME_LENGTH: usize = 1 << 13;
 /// Nesting in a mangled name, a YAML profile, a folder of profiles or an inline chain.
 pub const NESTING: usize = 128;
@@ -27,9 +28,9 @@ pub const MAPPED_FILES: usize = 65_000;
 /// Tables that a `--plugin` may return.
 pub const PLUGIN_TABLES: usize = 1_000;
 
-/// How many bytes `compressed` bytes may expand to.
-pub fn expansion(compressed: usize) -> u64 {
-    (compressed as u64)
+/// How many bytes compressed data of this size may expand to.
+pub fn expansion(compressed_size: usize) -> u64 {
+    (compressed_size as u64)
         .saturating_mul(EXPANSION_RATIO)
         .clamp(SMALL_EXPANSION, DECOMPRESSED_SIZE)
 }
