@@ -1,87 +1,145 @@
-//! Joins `f.cold` to `f`.
+//! Links each cold part, such as `f.cold`, to the function that it was split from.
 
 use dynoscope_schemas::{Function, FunctionId, FunctionKind};
 
-use super::discover::{Layout, Name};
-use super::{Image, Symbol, Symbols};
+use super::discover::{DiscoveredFunctions, NameSource};
+use super::image::Image;
+use super::symbols::{Symbol, Symbols};
 use crate::isa;
 
-/// Marks each cold part with its parent, and returns the pairs of parent and part, sorted.
+/// How many functions of one name are considered as the parent of a cold part.
+const MAX_PARENT_CANDIDATES: usize = 256;
+
+/// Links sort by their parent, and then by the address of the part.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ColdPartLink {
+    pub parent: FunctionId,
+    pub part: FunctionId,
+}
+
+/// Marks each cold part with its parent, and returns the links, sorted.
 pub fn link(
     image: &Image,
     symbols: &Symbols,
-    layout: &mut Layout,
-) -> Vec<(FunctionId, FunctionId)> {
-    let functions = &layout.functions;
-    let parent_of = |(part, name): (&Function, &Name)| {
-        let Name::Symbol(index) = name else {
-            return None;
+    discovered: &mut DiscoveredFunctions,
+) -> Vec<ColdPartLink> {
+    let mut links = Vec::new();
+    for (part, name) in discovered.functions.iter().zip(&discovered.names) {
+        let NameSource::Symbol(index) = *name else {
+            continue;
         };
-        let own = &symbols.all()[*index as usize];
-        let function_of = |symbol: &Symbol| {
-            functions
-                .binary_search_by_key(&symbol.address, |function| function.address)
-                .ok()
-                .map(|at| &functions[at])
+        let part = FunctionWithSymbol {
+            function: part,
+            symbol: &symbols.all()[index as usize],
         };
-        let namesakes = symbols.named(parent_name(symbols.name(own))?);
-        let mut candidates: Vec<_> = namesakes
-            .filter_map(|symbol| Some((symbol, function_of(symbol)?)))
-            .collect();
-        candidates.retain(|(_, function)| function.id != part.id);
-        let is_contested = candidates.len() > 1;
-        // Files can share a name, or have no symbols, so a jump between the two is the best evidence.
-        let rank = |(symbol, function): &&(&Symbol, &Function)| {
-            let is_same_file = own.file != 0 && symbol.file == own.file;
-            let is_linked = is_contested
-                && (jumps_into(image, function, part) || jumps_into(image, part, function));
-            (!is_linked, !is_same_file, symbol.is_local)
-        };
-        candidates
-            .iter()
-            .take(256)
-            .min_by_key(rank)
-            .map(|(_, parent)| (parent.id, part.id))
-    };
-    let mut pairs: Vec<_> = functions
-        .iter()
-        .zip(&layout.names)
-        .filter_map(parent_of)
-        .collect();
-    let parts: Vec<FunctionId> = pairs.iter().map(|(_, part)| *part).collect();
-    pairs.retain(|(parent, _)| parts.binary_search(parent).is_err());
-    pairs.sort_unstable();
-    for &(parent, part) in &pairs {
-        let part = &mut layout.functions[part.index()];
-        (part.kind, part.owner) = (FunctionKind::ColdPart, parent);
+        if let Some(parent) = find_parent(image, symbols, &discovered.functions, part) {
+            links.push(ColdPartLink {
+                parent,
+                part: part.function.id,
+            });
+        }
     }
-    pairs
+
+    // A cold part cannot be the parent of another.
+    let sorted_parts: Vec<FunctionId> = links.iter().map(|link| link.part).collect();
+    links.retain(|link| sorted_parts.binary_search(&link.parent).is_err());
+    links.sort_unstable();
+
+    for link in &links {
+        let part = &mut discovered.functions[link.part.index()];
+        part.kind = FunctionKind::ColdPart;
+        part.owner = link.parent;
+    }
+    links
 }
 
-/// `f` for `f.cold`, `f.cold.1` and BOLT's `f.warm`.
+#[derive(Clone, Copy)]
+struct FunctionWithSymbol<'a> {
+    function: &'a Function,
+    symbol: &'a Symbol,
+}
+
+/// The candidate with the lowest rank is the parent. Earlier fields matter more: source files can
+/// share a name or have no symbols, so a jump between the two is the best evidence.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ParentRank {
+    lacks_jump: bool,
+    is_in_other_file: bool,
+    is_local: bool,
+}
+
+fn find_parent(
+    image: &Image,
+    symbols: &Symbols,
+    functions: &[Function],
+    part: FunctionWithSymbol,
+) -> Option<FunctionId> {
+    let name = parent_name(symbols.name(part.symbol))?;
+    let mut candidates = Vec::new();
+    for symbol in symbols.named(name) {
+        if let Some(function) = function_starting_at(functions, symbol)
+            && function.id != part.function.id
+        {
+            candidates.push(FunctionWithSymbol { function, symbol });
+        }
+    }
+
+    // A sole candidate is the parent, and no code need be decoded to rank it.
+    if let [parent] = candidates[..] {
+        return Some(parent.function.id);
+    }
+    let parent = candidates
+        .into_iter()
+        .take(MAX_PARENT_CANDIDATES)
+        .min_by_key(|candidate| rank_parent(image, *candidate, part))?;
+    Some(parent.function.id)
+}
+
+/// Returns `f` for `f.cold`, `f.cold.1` and BOLT's `f.warm`.
 fn parent_name(name: &[u8]) -> Option<&[u8]> {
-    let digits = name
+    let digit_count = name
         .iter()
         .rev()
         .take_while(|byte| byte.is_ascii_digit())
         .count();
-    let name = if digits > 0 {
-        name[..name.len() - digits].strip_suffix(b".")?
+    let unnumbered = if digit_count > 0 {
+        name[..name.len() - digit_count].strip_suffix(b".")?
     } else {
         name
     };
-    name.strip_suffix(b".cold")
-        .or_else(|| name.strip_suffix(b".warm"))
+    unnumbered
+        .strip_suffix(b".cold")
+        .or_else(|| unnumbered.strip_suffix(b".warm"))
+}
+
+fn function_starting_at<'a>(functions: &'a [Function], symbol: &Symbol) -> Option<&'a Function> {
+    let index = functions
+        .binary_search_by_key(&symbol.address, |function| function.address)
+        .ok()?;
+    Some(&functions[index])
+}
+
+fn rank_parent(
+    image: &Image,
+    candidate: FunctionWithSymbol,
+    part: FunctionWithSymbol,
+) -> ParentRank {
+    let has_jump = jumps_into(image, candidate.function, part.function)
+        || jumps_into(image, part.function, candidate.function);
+    ParentRank {
+        lacks_jump: !has_jump,
+        is_in_other_file: !part.symbol.is_in_same_file_as(candidate.symbol),
+        is_local: candidate.symbol.is_local,
+    }
 }
 
 fn jumps_into(image: &Image, from: &Function, to: &Function) -> bool {
     let mut code = Vec::new();
-    isa::of(image.architecture).sweep(
-        image.bytes_in(from.address..from.end()),
-        from.address,
-        &mut code,
-    );
-    code.iter().any(|jump| {
-        !jump.flow().is_call() && jump.target().is_some_and(|target| to.contains(target))
-    })
+    let bytes = image.bytes_in(from.address..from.end());
+    isa::of(image.architecture).sweep(bytes, from.address, &mut code);
+
+    code.iter()
+        .filter(|instruction| !instruction.flow().is_call())
+        .filter_map(|instruction| instruction.target())
+        .any(|target| to.contains(target))
 }

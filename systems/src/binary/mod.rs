@@ -1,59 +1,60 @@
-//! An ELF file: its bytes, symbols and functions.
+//! The binary under analysis: its bytes, symbols and functions, behind one handle.
 
 mod cold_parts;
 mod debug_file;
 mod demangle;
 mod discover;
+mod elf_tables;
 mod entities;
 mod identify;
 mod image;
-mod name_index;
-mod plt;
 mod relocations;
-mod starts;
+mod start_index;
 mod symbols;
 mod unwind;
 
 use std::borrow::Cow;
+use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use bevy_ecs::prelude::*;
+use cold_parts::ColdPartLink;
+pub use debug_file::DebugSearch;
 pub use demangle::demangle;
+use discover::{DiscoveredFunctions, FunctionFinder, NameSource};
 use dynoscope_schemas::{Address, Architecture, Function, FunctionId, Instruction};
 pub(crate) use entities::spawn_functions;
 pub use entities::{FunctionEntities, plugin};
 pub(crate) use identify::describe;
 pub(crate) use image::Image;
+use relocations::Relocations;
 pub(crate) use relocations::Slot;
-pub(crate) use symbols::{Symbol, SymbolKind, Symbols};
+use start_index::StartIndex;
+pub(crate) use symbols::{Symbol, SymbolKind, Symbols, name_to_str};
 pub(crate) use unwind::CallSite;
+use unwind::{UnwindEntry, UnwindTables};
 
 use crate::core::Result;
 use crate::core::file::Input;
 use crate::isa::{self, Effect, Isa, Operand};
 
-/// Where to look for a separate debug file, beyond the usual places.
-#[derive(Clone, Copy, Default)]
-pub struct DebugSearch<'a> {
-    pub file: Option<&'a Path>,
-    pub sysroot: Option<&'a Path>,
-}
-
 /// The binary under analysis: names, mnemonics and operands for its entities. Cloning is cheap.
 #[derive(Resource, Clone)]
-pub struct Binary(Arc<Contents>);
+pub struct Binary(Arc<LoadedBinary>);
 
-struct Contents {
+struct LoadedBinary {
     image: Arc<Image>,
+    /// The separate debug file, if one was found.
     debug: Option<Arc<Image>>,
     symbols: Symbols,
-    layout: discover::Layout,
-    starts: starts::Starts,
-    /// Pairs of a parent and one of its cold parts, sorted.
-    cold_parts: Vec<(FunctionId, FunctionId)>,
-    relocations: relocations::Relocations,
-    frames: unwind::Frames,
+    discovered: DiscoveredFunctions,
+    start_index: StartIndex,
+    /// These are sorted by parent.
+    cold_parts: Vec<ColdPartLink>,
+    relocations: Relocations,
+    unwind_tables: UnwindTables,
+    /// The id is computed on first use, since that may hash the whole file.
     id: OnceLock<String>,
 }
 
@@ -82,13 +83,15 @@ impl Binary {
 
     /// A function's symbol, or `sub_<address>` if it has none.
     pub fn name(&self, function: FunctionId) -> Cow<'_, str> {
-        match &self.0.layout.names[function.index()] {
-            discover::Name::Symbol(symbol) => {
-                self.symbols().text(&self.symbols().all()[*symbol as usize])
+        match self.name_source(function) {
+            NameSource::Symbol(index) => {
+                let symbols = self.symbols();
+                symbols.text(&symbols.all()[*index as usize])
             }
-            discover::Name::Made(name) => Cow::Borrowed(name),
-            discover::Name::None => {
-                Cow::Owned(format!("sub_{:x}", self.function(function).address.0))
+            NameSource::Synthetic(name) => Cow::Borrowed(name),
+            NameSource::Unnamed => {
+                let address = self.function(function).address;
+                Cow::Owned(format!("sub_{:x}", address.0))
             }
         }
     }
@@ -102,20 +105,20 @@ impl Binary {
     /// An instruction's mnemonic, in lower case and without prefixes.
     #[inline]
     pub fn mnemonic(&self, instruction: &Instruction) -> &'static str {
-        self.isa()
-            .mnemonic(self.bytes_at(instruction.address()), instruction)
+        let address = instruction.address();
+        self.isa().mnemonic(self.bytes_at(address), instruction)
     }
 
     /// An instruction's operands, destination first.
     pub fn operands(&self, instruction: &Instruction) -> Vec<Operand> {
-        self.isa()
-            .operands(self.bytes_at(instruction.address()), instruction.address())
+        let address = instruction.address();
+        self.isa().operands(self.bytes_at(address), address)
     }
 
     /// An instruction as text; Intel syntax on x86-64.
     pub fn disassemble(&self, instruction: &Instruction) -> String {
-        self.isa()
-            .text(self.bytes_at(instruction.address()), instruction.address())
+        let address = instruction.address();
+        self.isa().text(self.bytes_at(address), address)
     }
 }
 
@@ -128,7 +131,7 @@ impl Binary {
     /// Every function and cold part, in address order.
     #[inline]
     pub fn functions(&self) -> &[Function] {
-        &self.0.layout.functions
+        &self.0.discovered.functions
     }
 
     #[inline]
@@ -139,21 +142,22 @@ impl Binary {
     /// A function's symbols besides its name.
     pub fn aliases(&self, function: FunctionId) -> impl Iterator<Item = Cow<'_, str>> {
         let symbols = self.symbols_of(self.function(function));
-        let names = symbols
+        // A sole symbol is the function's name, and need not be read.
+        let candidates = if symbols.len() > 1 { symbols } else { &[] };
+        candidates
             .iter()
-            .filter(|_| symbols.len() > 1)
-            .map(|symbol| self.symbols().text(symbol));
-        names.filter(move |alias| *alias != self.name(function))
+            .map(|symbol| self.symbols().text(symbol))
+            .filter(move |alias| *alias != self.name(function))
     }
 
     /// The file that the symbol table lists a local function under.
     pub fn symbol_file(&self, function: FunctionId) -> Option<Cow<'_, str>> {
-        let discover::Name::Symbol(symbol) = self.0.layout.names[function.index()] else {
+        let NameSource::Symbol(index) = *self.name_source(function) else {
             return None;
         };
-        self.symbols()
-            .file_of(&self.symbols().all()[symbol as usize])
-            .map(String::from_utf8_lossy)
+        let symbols = self.symbols();
+        let file = symbols.file_of(&symbols.all()[index as usize])?;
+        Some(String::from_utf8_lossy(file))
     }
 
     pub fn is_stripped(&self) -> bool {
@@ -164,7 +168,7 @@ impl Binary {
         self.0.debug.as_ref().map(|debug| &debug.path)
     }
 
-    /// The last part of its path.
+    /// The last component of the binary's path.
     pub fn file_name(&self) -> Cow<'_, str> {
         self.path()
             .file_name()
@@ -178,32 +182,35 @@ impl Binary {
         image.require_code()?;
         let debug = debug_file::find(&image, search)?.map(Arc::new);
         let image = Arc::new(image);
-        let (symbols, frames) = rayon::join(
+        let (symbols, unwind_tables) = rayon::join(
             || Symbols::read(&image, debug.as_ref()),
-            || unwind::Frames::new(&image),
+            || UnwindTables::new(&image),
         );
-        let (symbols, relocations) = (symbols?, Default::default());
-        let mut layout = discover::functions(&image, &symbols, &relocations, &frames);
-        let cold_parts = cold_parts::link(&image, &symbols, &mut layout);
-        let starts = starts::Starts::new(
-            layout
-                .functions
-                .iter()
-                .map(|function| function.address)
-                .collect(),
-        );
-        let contents = Contents {
+        let symbols = symbols?;
+        let relocations = Relocations::default();
+
+        let finder = FunctionFinder {
+            image: &image,
+            symbols: &symbols,
+            relocations: &relocations,
+            unwind_tables: &unwind_tables,
+        };
+        let mut discovered = finder.discover();
+        let cold_parts = cold_parts::link(&image, &symbols, &mut discovered);
+        let starts = discovered.functions.iter().map(|function| function.address);
+        let start_index = StartIndex::new(starts.collect());
+
+        Ok(Self(Arc::new(LoadedBinary {
             image,
             debug,
             symbols,
-            layout,
-            starts,
+            discovered,
+            start_index,
             cold_parts,
             relocations,
-            frames,
+            unwind_tables,
             id: OnceLock::new(),
-        };
-        Ok(Self(Arc::new(contents)))
+        })))
     }
 
     #[inline]
@@ -250,64 +257,67 @@ impl Binary {
     }
 
     pub(crate) fn effect(&self, instruction: &Instruction) -> Effect {
-        self.isa()
-            .effect(self.bytes_at(instruction.address()), instruction.address())
+        let address = instruction.address();
+        self.isa().effect(self.bytes_at(address), address)
     }
 
     /// The last function that starts at or before an address, even if it has ended by then.
     #[inline]
     pub(crate) fn function_before(&self, address: Address) -> Option<&Function> {
-        self.functions().get(self.0.starts.last_before(address)?)
+        let index = self.0.start_index.last_before(address)?;
+        self.functions().get(index)
     }
 
     /// The symbols in a function or cold part.
     pub(crate) fn symbols_in(&self, part: &Function) -> &[Symbol] {
-        let discover::Name::Symbol(own) = self.0.layout.names[part.id.index()] else {
+        let NameSource::Symbol(index) = *self.name_source(part.id) else {
             return self.symbols().within(part.address..part.end());
         };
-        let (before, rest) = self.symbols().all().split_at(own as usize);
-        let first = before.len()
-            - before
-                .iter()
-                .rev()
-                .take_while(|alias| alias.address == part.address)
-                .count();
-        &self.symbols().all()
-            [first..before.len() + rest.iter().take_while(|it| it.address < part.end()).count()]
+
+        // The symbols lie around the one that names the part, so no search is needed.
+        let symbols = self.symbols().all();
+        let index = index as usize;
+        let count_before = symbols[..index]
+            .iter()
+            .rev()
+            .take_while(|alias| alias.address == part.address)
+            .count();
+        let count_from = symbols[index..]
+            .iter()
+            .take_while(|symbol| symbol.address < part.end())
+            .count();
+        &symbols[index - count_before..index + count_from]
     }
 
     /// The symbols at the start of a function or cold part.
     pub(crate) fn symbols_of(&self, part: &Function) -> &[Symbol] {
-        let inside = self.symbols_in(part);
-        &inside[..inside
+        let symbols = self.symbols_in(part);
+        let count = symbols
             .iter()
             .take_while(|symbol| symbol.address == part.address)
-            .count()]
+            .count();
+        &symbols[..count]
     }
 
     /// A function, then its cold parts in address order.
     #[inline]
     pub(crate) fn parts(&self, function: FunctionId) -> impl Iterator<Item = &Function> + Clone {
-        let first = self
-            .0
-            .cold_parts
-            .partition_point(|(parent, _)| *parent < function);
-        let cold = self.0.cold_parts[first..]
+        let links = &self.0.cold_parts;
+        let first = links.partition_point(|link| link.parent < function);
+        let cold_parts = links[first..]
             .iter()
-            .take_while(move |(parent, _)| *parent == function);
-        std::iter::once(function)
-            .chain(cold.map(|(_, part)| *part))
+            .take_while(move |link| link.parent == function)
+            .map(|link| link.part);
+        iter::once(function)
+            .chain(cold_parts)
             .map(|id| self.function(id))
     }
 
     /// Whether the address lies in a PLT section.
     #[inline]
     pub(crate) fn is_plt(&self, address: Address) -> bool {
-        self.0
-            .layout
-            .plt_ranges
-            .iter()
-            .any(|range| range.contains(&address))
+        let plt_ranges = &self.0.discovered.plt_ranges;
+        plt_ranges.iter().any(|range| range.contains(&address))
     }
 
     /// Whether the address is a slot of the global offset table, which only the loader writes.
@@ -324,14 +334,17 @@ impl Binary {
 
     /// The ranges of a function or cold part whose exceptions unwind to a landing pad.
     pub(crate) fn call_sites(&self, part: &Function) -> Vec<CallSite> {
-        self.0.frames.call_sites(&self.0.image, part)
+        self.0.unwind_tables.call_sites(&self.0.image, part)
     }
 
     /// The function's entry in the unwind tables.
-    pub(crate) fn frame(&self, part: &Function) -> Option<&unwind::Frame> {
-        self.0
-            .frames
-            .starting_in(&self.0.image, part.address..part.address + 1)
-            .next()
+    pub(crate) fn frame(&self, part: &Function) -> Option<&UnwindEntry> {
+        let first_byte = part.address..part.address + 1;
+        let tables = &self.0.unwind_tables;
+        tables.entries_starting_in(self.image(), first_byte).next()
+    }
+
+    fn name_source(&self, function: FunctionId) -> &NameSource {
+        &self.0.discovered.names[function.index()]
     }
 }

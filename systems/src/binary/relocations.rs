@@ -5,8 +5,11 @@ use std::sync::OnceLock;
 use dynoscope_schemas::{Address, Architecture};
 use object::{LittleEndian as LE, elf};
 
-use super::Image;
-use super::symbols::{entries, string_at};
+use super::elf_tables::{entries, string_at};
+use super::image::{Image, POINTER_SIZE, Section};
+
+/// Relocation sections read. A real file has one for data and one or two for the PLT.
+const MAX_SECTIONS: usize = 8;
 
 /// The contents of a pointer-sized slot at run time.
 #[derive(Clone, Copy)]
@@ -20,7 +23,7 @@ pub enum Slot<'a> {
 }
 
 impl Slot<'_> {
-    /// Where it points, unless another binary overrides the symbol.
+    /// Where the slot points, unless another binary overrides the symbol.
     pub fn address(self) -> Option<Address> {
         match self {
             Self::Address(address) => Some(address),
@@ -30,62 +33,94 @@ impl Slot<'_> {
     }
 }
 
-/// Each dynamic relocation as its address, its section and its position there, sorted.
+/// The dynamic relocations, sorted by address on first use.
 #[derive(Default)]
-pub struct Relocations(OnceLock<Vec<(Address, u32, u32)>>);
+pub struct Relocations {
+    by_address: OnceLock<Vec<RelocationLocation>>,
+}
+
+/// Where in the file the relocation of an address is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct RelocationLocation {
+    address: Address,
+    section_index: u32,
+    entry_index: u32,
+}
 
 impl Relocations {
     pub fn slot<'a>(&self, image: &'a Image, address: Address) -> Option<Slot<'a>> {
-        let index = self.0.get_or_init(|| index(image));
-        let Ok(found) = index.binary_search_by_key(&address, |(address, ..)| *address) else {
-            return image
-                .read(address, 8)
-                .map(|value| Slot::Address(Address(value)));
-        };
-        let section = &image.sections[index[found].1 as usize];
-        let relocation = &entries::<elf::Rela64<LE>>(image.data(section))[index[found].2 as usize];
-        let addend = relocation.r_addend.get(LE) as u64;
-        let ifunc = if image.architecture == Architecture::X86_64 {
-            elf::R_X86_64_IRELATIVE
-        } else {
-            elf::R_AARCH64_IRELATIVE
-        };
-        match relocation.r_sym(LE, false) {
-            0 if relocation.r_type(LE, false) == ifunc => Some(Slot::Resolver(Address(addend))),
-            0 => Some(Slot::Address(Address(addend))),
-            number => {
-                let table = image.sections.get(section.link)?;
-                let symbol = entries::<elf::Sym64<LE>>(image.data(table)).get(number as usize)?;
-                let name = string_at(
-                    image.data(image.sections.get(table.link)?),
-                    symbol.st_name.get(LE),
-                );
-                let is_defined = symbol.st_shndx.get(LE) != elf::SHN_UNDEF;
-                Some(Slot::Symbol(
-                    name,
-                    is_defined.then(|| Address(symbol.st_value.get(LE)) + addend),
-                ))
+        let locations = self.by_address.get_or_init(|| locate_relocations(image));
+        match locations.binary_search_by_key(&address, |location| location.address) {
+            Ok(index) => relocated_slot(image, locations[index]),
+            Err(_) => {
+                let stored = image.read(address, POINTER_SIZE)?;
+                Some(Slot::Address(Address(stored)))
             }
         }
     }
 }
 
-fn index(image: &Image) -> Vec<(Address, u32, u32)> {
-    let mut index = Vec::new();
-    let dynamic = image.sections.iter().enumerate();
-    // A real file has one table for data and one or two for the PLT.
-    for (number, section) in dynamic
-        .filter(|(_, section)| section.kind == elf::SHT_RELA && section.is_loaded())
-        .take(8)
-    {
-        let relocations = entries::<elf::Rela64<LE>>(image.data(section))
-            .iter()
-            .zip(0..);
-        index.extend(
-            relocations
-                .map(|(relocation, at)| (Address(relocation.r_offset.get(LE)), number as u32, at)),
-        );
+fn locate_relocations(image: &Image) -> Vec<RelocationLocation> {
+    let dynamic_sections = (0..)
+        .zip(&image.sections)
+        .filter(|(_, section)| section.kind == elf::SHT_RELA && section.is_loaded());
+
+    let mut locations = Vec::new();
+    for (section_index, section) in dynamic_sections.take(MAX_SECTIONS) {
+        let relocations = relocations_in(image, section);
+        locations.reserve(relocations.len());
+        for (entry_index, relocation) in (0..).zip(relocations) {
+            locations.push(RelocationLocation {
+                address: Address(relocation.r_offset.get(LE)),
+                section_index,
+                entry_index,
+            });
+        }
     }
-    index.sort();
-    index
+    locations.sort();
+    locations
+}
+
+fn relocations_in<'a>(image: &'a Image, section: &Section) -> &'a [elf::Rela64<LE>] {
+    entries(image.data(section))
+}
+
+fn relocated_slot(image: &Image, location: RelocationLocation) -> Option<Slot<'_>> {
+    const IS_MIPS64EL: bool = false;
+
+    let section = &image.sections[location.section_index as usize];
+    let relocation = &relocations_in(image, section)[location.entry_index as usize];
+    let addend = relocation.r_addend.get(LE) as u64;
+    let symbol_index = relocation.r_sym(LE, IS_MIPS64EL);
+    if symbol_index != 0 {
+        let symbol_table = image.sections.get(section.link)?;
+        return symbol_slot(image, symbol_table, symbol_index, addend);
+    }
+
+    let irelative = if image.architecture == Architecture::X86_64 {
+        elf::R_X86_64_IRELATIVE
+    } else {
+        elf::R_AARCH64_IRELATIVE
+    };
+    if relocation.r_type(LE, IS_MIPS64EL) == irelative {
+        Some(Slot::Resolver(Address(addend)))
+    } else {
+        Some(Slot::Address(Address(addend)))
+    }
+}
+
+fn symbol_slot<'a>(
+    image: &'a Image,
+    symbol_table: &Section,
+    symbol_index: u32,
+    addend: u64,
+) -> Option<Slot<'a>> {
+    let symbols: &[elf::Sym64<LE>] = entries(image.data(symbol_table));
+    let symbol = symbols.get(symbol_index as usize)?;
+    let string_table = image.sections.get(symbol_table.link)?;
+    let name = string_at(image.data(string_table), symbol.st_name.get(LE));
+
+    let is_defined = symbol.st_shndx.get(LE) != elf::SHN_UNDEF;
+    let address = Address(symbol.st_value.get(LE)) + addend;
+    Some(Slot::Symbol(name, is_defined.then_some(address)))
 }

@@ -1,6 +1,7 @@
 //! Looks addresses up in DWARF, through gimli and addr2line.
 
 use std::borrow::Cow;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,58 +11,56 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Scope, SourceFrame};
-use crate::binary::{Image, demangle};
+use crate::binary::{Image, demangle, name_to_str};
 use crate::core::limits;
 
+/// The sections that lines and inline chains need.
+const NEEDED_SECTIONS: [SectionId; 10] = [
+    SectionId::DebugInfo,
+    SectionId::DebugAbbrev,
+    SectionId::DebugAddr,
+    SectionId::DebugAranges,
+    SectionId::DebugLine,
+    SectionId::DebugLineStr,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugStr,
+    SectionId::DebugStrOffsets,
+];
+
+/// Frames read from one inline chain.
+const MAX_INLINE_DEPTH: usize = 8 * limits::NESTING;
+
+/// The DWARF sections of one file, decompressed.
 pub struct Sections<'a>(DwarfSections<Cow<'a, [u8]>>);
 
 impl<'a> Sections<'a> {
-    /// Decompresses those that lines and inline chains need.
-    pub fn load(image: &'a Image) -> std::io::Result<Self> {
-        use SectionId::*;
-        let needed = [
-            DebugInfo,
-            DebugAbbrev,
-            DebugAddr,
-            DebugAranges,
-            DebugLine,
-            DebugLineStr,
-            DebugRanges,
-            DebugRngLists,
-            DebugStr,
-            DebugStrOffsets,
-        ];
-        let mut loaded = needed
+    pub fn load(image: &'a Image) -> io::Result<Self> {
+        let mut loaded: FxHashMap<SectionId, Cow<[u8]>> = NEEDED_SECTIONS
             .par_iter()
             .map(|id| Ok((*id, image.debug_section(id.name())?)))
-            .collect::<std::io::Result<FxHashMap<_, _>>>()?;
+            .collect::<io::Result<_>>()?;
         DwarfSections::load(|id| Ok(loaded.remove(&id).unwrap_or_default())).map(Self)
     }
 }
 
-/// One core's reader, with the units that it has parsed so far.
+/// One core's reader of DWARF, with the compilation units that it has parsed so far.
 pub struct Resolver<'a> {
     context: addr2line::Context<EndianSlice<'a, LittleEndian>>,
-    scopes: Scopes,
-    /// The latest frame at each depth, and its key.
-    chain: Vec<SourceFrame>,
-    keys: Vec<Key>,
+    chain: InlineChain,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(sections: &'a Sections) -> gimli::Result<Self> {
-        let dwarf = sections
-            .0
-            .borrow(|section| EndianSlice::new(section, LittleEndian));
-        let (scopes, chain, keys) = Default::default();
+        let Sections(sections) = sections;
+        let dwarf = sections.borrow(|section| EndianSlice::new(section, LittleEndian));
         Ok(Self {
             context: addr2line::Context::from_dwarf(dwarf)?,
-            scopes,
-            chain,
-            keys,
+            chain: InlineChain::default(),
         })
     }
 
+    /// Whether the line table has a row in a range.
     pub fn covers(&self, range: Range<Address>) -> bool {
         self.context
             .find_location_range(range.start.0, range.end.0)
@@ -70,91 +69,150 @@ impl<'a> Resolver<'a> {
 
     /// The inline chain at an address, innermost first. It is empty if the address has no line.
     pub fn frames(&mut self, address: Address) -> &[SourceFrame] {
-        let Self {
-            context,
-            scopes,
-            chain,
-            keys,
-        } = self;
-        let (mut kept, mut depth) = (0, 0);
-        // Neighbouring instructions mostly share their chain, and so only what differs is looked up.
-        let mut add = |name: Option<&[u8]>, location: Option<addr2line::Location>| {
-            let (file, line) =
-                location.and_then(|it| Some((it.file?, it.line.filter(|line| *line > 0))))?;
-            let key = (name.map(place), place(file.as_bytes()));
-            if keys.get(depth) == Some(&key) {
-                chain[depth].line = line;
-            } else if depth < chain.len() {
-                (chain[depth], keys[depth]) = (
-                    SourceFrame {
-                        scope: scopes.intern(key, name, file),
-                        line,
-                    },
-                    key,
-                );
-            } else {
-                chain.push(SourceFrame {
-                    scope: scopes.intern(key, name, file),
-                    line,
-                });
-                keys.push(key);
-            }
-            depth += 1;
-            Some(depth)
-        };
-        if let Ok(mut frames) = context.find_frames(address.0).skip_all_loads() {
-            let frames =
-                std::iter::from_fn(|| frames.next().ok().flatten()).take(8 * limits::NESTING);
-            let added = frames.map_while(|it| {
-                add(
-                    it.function.map(|function| function.name.slice()),
-                    it.location,
-                )
-            });
-            kept = added.last().unwrap_or(0);
+        self.chain.restart();
+        self.read_inline_chain(address);
+        if self.chain.length == 0 {
+            // The line table can be sound where the tree of functions is not, as with a missing
+            // `dwz` file.
+            self.read_line_only(address);
         }
-        if kept == 0 {
-            // The line table can be sound where the tree of functions is not, as with a missing `dwz` file.
-            kept = add(None, context.find_location(address.0).ok().flatten()).unwrap_or(0);
-        }
-        &chain[..kept]
+        self.chain.frames()
     }
-}
 
-/// Where a text lies in memory, which is fixed for as long as the context lives.
-type Place = (usize, usize);
-
-fn place(bytes: &[u8]) -> Place {
-    (bytes.as_ptr().addr(), bytes.len())
-}
-
-/// The places of a function's name and of a file's.
-type Key = (Option<Place>, Place);
-
-#[derive(Default)]
-struct Scopes {
-    known: FxHashMap<Key, Arc<Scope>>,
-    files: FxHashMap<Place, Arc<str>>,
-}
-
-impl Scopes {
-    fn intern(&mut self, key: Key, name: Option<&[u8]>, file: &str) -> Arc<Scope> {
-        let spell = |name| {
-            let name =
-                str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name), Cow::Borrowed);
-            demangle(&name).unwrap_or_else(|| name.into_owned()).into()
+    /// Stops at the first frame that is damaged or has no file.
+    fn read_inline_chain(&mut self, address: Address) {
+        let Ok(mut frames) = self.context.find_frames(address.0).skip_all_loads() else {
+            return;
         };
-        let scope = || {
-            let file = self
-                .files
-                .entry(key.1)
-                .or_insert_with(|| file.into())
-                .clone();
-            Arc::new(Scope {
-                function: name.map(spell),
+        while self.chain.length < MAX_INLINE_DEPTH
+            && let Ok(Some(frame)) = frames.next()
+            && let Some(location) = frame.location
+            && let Some(file) = location.file
+        {
+            let function = frame.function.map(|function| function.name.slice());
+            let names = ScopeNames { function, file };
+            self.chain.push(names, location.line);
+        }
+    }
+
+    fn read_line_only(&mut self, address: Address) {
+        if let Ok(Some(location)) = self.context.find_location(address.0)
+            && let Some(file) = location.file
+        {
+            let names = ScopeNames {
+                function: None,
                 file,
-            })
-        };
-        self.known.entry(key).or_insert_with(scope).clone()
+            };
+            self.chain.push(names, location.line);
+        }
     }
+}
+
+/// The inline chain of the latest address. Neighbouring instructions mostly share their chain, so
+/// it is overwritten in place, and only the scopes that differ are looked up.
+#[derive(Default)]
+struct InlineChain {
+    /// The latest frame at each depth. Those from `length` on are left from earlier addresses.
+    frames: Vec<SourceFrame>,
+    /// The key of each frame's scope.
+    keys: Vec<ScopeKey>,
+    length: usize,
+    interner: ScopeInterner,
+}
+
+impl InlineChain {
+    fn restart(&mut self) {
+        self.length = 0;
+    }
+
+    fn frames(&self) -> &[SourceFrame] {
+        &self.frames[..self.length]
+    }
+
+    fn push(&mut self, names: ScopeNames, line: Option<u32>) {
+        let depth = self.length;
+        self.length += 1;
+
+        // DWARF gives line 0 to code that belongs to no line.
+        let line = line.filter(|line| *line > 0);
+        let key = names.key();
+        if self.keys.get(depth) == Some(&key) {
+            self.frames[depth].line = line;
+            return;
+        }
+
+        let scope = self.interner.intern(names);
+        let frame = SourceFrame { scope, line };
+        if depth < self.frames.len() {
+            self.frames[depth] = frame;
+            self.keys[depth] = key;
+        } else {
+            self.frames.push(frame);
+            self.keys.push(key);
+        }
+    }
+}
+
+/// A frame's function and file, as the context holds them.
+#[derive(Clone, Copy)]
+struct ScopeNames<'a> {
+    function: Option<&'a [u8]>,
+    file: &'a str,
+}
+
+impl ScopeNames<'_> {
+    fn key(self) -> ScopeKey {
+        ScopeKey {
+            function: self.function.map(StringIdentity::of),
+            file: StringIdentity::of(self.file.as_bytes()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ScopeKey {
+    function: Option<StringIdentity>,
+    file: StringIdentity,
+}
+
+/// Identifies a string by where it lies in memory, which is fixed for as long as the context lives.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct StringIdentity {
+    pointer: usize,
+    length: usize,
+}
+
+impl StringIdentity {
+    fn of(bytes: &[u8]) -> Self {
+        Self {
+            pointer: bytes.as_ptr().addr(),
+            length: bytes.len(),
+        }
+    }
+}
+
+/// Makes each scope, and each file name, once.
+#[derive(Default)]
+struct ScopeInterner {
+    scopes: FxHashMap<ScopeKey, Arc<Scope>>,
+    files: FxHashMap<StringIdentity, Arc<str>>,
+}
+
+impl ScopeInterner {
+    fn intern(&mut self, names: ScopeNames) -> Arc<Scope> {
+        let key = names.key();
+        let scope = self.scopes.entry(key).or_insert_with(|| {
+            let file = self.files.entry(key.file);
+            Arc::new(Scope {
+                file: file.or_insert_with(|| names.file.into()).clone(),
+                function: names.function.map(demangled_name),
+            })
+        });
+        scope.clone()
+    }
+}
+
+fn demangled_name(name: &[u8]) -> Box<str> {
+    let name = name_to_str(name);
+    demangle(&name).unwrap_or_else(|| name.into_owned()).into()
 }

@@ -1,0 +1,63 @@
+//! The DWARF sections of an image, which may be compressed in ELF's way or in GNU's older one.
+
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+use flate2::read::ZlibDecoder;
+use object::{LittleEndian as LE, elf};
+
+use super::Image;
+use crate::core::limits;
+
+const ELF_HEADER_SIZE: usize = size_of::<elf::CompressionHeader64<LE>>();
+/// A `.zdebug_` section starts with `ZLIB` and its expanded size in eight bytes.
+const GNU_HEADER_SIZE: usize = 12;
+
+impl Image {
+    pub fn has_dwarf(&self) -> bool {
+        self.section(".debug_info")
+            .or_else(|| self.section(".zdebug_info"))
+            .is_some_and(|section| !section.in_file.is_empty())
+    }
+
+    /// A debug section's contents, decompressed; empty if there is no such section.
+    pub fn debug_section(&self, name: &str) -> io::Result<Cow<'_, [u8]>> {
+        if let Some(section) = self.section(name) {
+            let data = self.data(section);
+            if section.flags.contains(elf::SHF_COMPRESSED) {
+                return decompress_elf(data).map(Cow::Owned);
+            }
+            return Ok(Cow::Borrowed(data));
+        }
+
+        let gnu_name = name.replacen('.', ".z", 1);
+        match self.section(&gnu_name) {
+            Some(section) => decompress_gnu(self.data(section)).map(Cow::Owned),
+            None => Ok(Cow::Borrowed(&[])),
+        }
+    }
+}
+
+fn decompress_elf(data: &[u8]) -> io::Result<Vec<u8>> {
+    let compressed = data.get(ELF_HEADER_SIZE..).unwrap_or_default();
+    // The header starts with the algorithm, whose number fits in its first byte.
+    let is_zstd = data.first() == Some(&(elf::ELFCOMPRESS_ZSTD.0 as u8));
+    if is_zstd {
+        read_within_limit(zstd::Decoder::new(compressed)?, compressed.len())
+    } else {
+        read_within_limit(ZlibDecoder::new(compressed), compressed.len())
+    }
+}
+
+fn decompress_gnu(data: &[u8]) -> io::Result<Vec<u8>> {
+    let compressed = data.get(GNU_HEADER_SIZE..).unwrap_or_default();
+    read_within_limit(ZlibDecoder::new(compressed), compressed.len())
+}
+
+fn read_within_limit(decoder: impl Read, compressed_size: usize) -> io::Result<Vec<u8>> {
+    let mut expanded = Vec::new();
+    decoder
+        .take(limits::expansion(compressed_size))
+        .read_to_end(&mut expanded)?;
+    Ok(expanded)
+}
