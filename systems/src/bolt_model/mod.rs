@@ -1,5 +1,7 @@
-//! A binary as BOLT sees it: its names for symbols, and its blocks.
+//! A binary as LLVM BOLT sees it: its names for functions, and its basic blocks.
+//!
+//! BOLT's profiles refer to code by these names and blocks, so reading or writing one needs the same view.
 
 pub mod graph;
-pub mod indirect;
+mod indirect;
 pub mod names;
