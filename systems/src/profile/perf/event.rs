@@ -1,8 +1,20 @@
-//! A `perf_event_attr`, and the layout that it gives to samples.
+//! A sampled event, as its `perf_event_attr` describes it, and the layout that this gives to its samples.
+
+use dynoscope_schemas::RuntimeAddress;
 
 use super::wire::Cursor;
 
-/// Bits of `sample_type`.
+/// Offsets of the fields of `perf_event_attr`.
+mod offset {
+    pub const CONFIG: usize = 8;
+    pub const SAMPLE_PERIOD: usize = 16;
+    pub const SAMPLE_TYPE: usize = 24;
+    pub const READ_FORMAT: usize = 32;
+    pub const FLAGS: usize = 40;
+    pub const BRANCH_SAMPLE_TYPE: usize = 72;
+}
+
+/// Bits of `sample_type`, which say what fields a sample has.
 mod field {
     pub const IP: u64 = 1;
     pub const TID: u64 = 1 << 1;
@@ -20,16 +32,36 @@ mod field {
     pub const IDENTIFIER: u64 = 1 << 16;
 }
 
-/// Bits of `branch_sample_type`.
-const BRANCH_ANY: u64 = 1 << 3;
-const BRANCH_CALL_STACK: u64 = 1 << 11;
-const BRANCH_HW_INDEX: u64 = 1 << 17;
+/// Bits of `read_format`, which say what a sample's `READ` field holds.
+mod read_format {
+    pub const TIME_ENABLED: u64 = 1;
+    pub const TIME_RUNNING: u64 = 1 << 1;
+    pub const ID: u64 = 1 << 2;
+    pub const GROUP: u64 = 1 << 3;
+    pub const LOST: u64 = 1 << 4;
+}
+
+/// Bits of `branch_sample_type`, which say what branches a branch stack holds.
+mod branch {
+    /// User, kernel and hypervisor.
+    pub const PRIVILEGE_LEVELS: u64 = 0b111;
+    pub const ANY: u64 = 1 << 3;
+    pub const CALL_STACK: u64 = 1 << 11;
+    pub const HW_INDEX: u64 = 1 << 17;
+}
+
 /// Bits of the attribute's flags.
-const FREQUENCY_MODE: u64 = 1 << 10;
-const SAMPLE_ID_ALL: u64 = 1 << 18;
+mod flag {
+    pub const FREQUENCY_MODE: u64 = 1 << 10;
+    /// Records other than samples end with some of a sample's fields.
+    pub const SAMPLE_ID_ALL: u64 = 1 << 18;
+}
+
+const BRANCH_ENTRY_SIZE: usize = 24;
 
 pub struct Event {
     pub name: String,
+    /// The events between two samples or, in frequency mode, the samples in a second.
     period: u64,
     sample_type: u64,
     read_format: u64,
@@ -37,111 +69,143 @@ pub struct Event {
     branch_sample_type: u64,
 }
 
-pub struct Sample<'a> {
-    pub ip: Option<u64>,
+/// The fields of a sample that are of use. Those that its event does not record are `None`, zero or empty.
+pub struct PerfSample<'a> {
+    pub ip: Option<RuntimeAddress>,
     pub pid: u32,
     pub tid: u32,
     pub time: Option<u64>,
-    pub data_address: Option<u64>,
+    pub data_address: Option<RuntimeAddress>,
     pub period: u64,
-    /// Source, target and flags of each taken branch, the newest first.
-    pub branches: &'a [[u8; 24]],
+    branch_stack: &'a [[u8; BRANCH_ENTRY_SIZE]],
+}
+
+/// One taken branch of a branch stack.
+pub struct BranchEntry {
+    pub from: RuntimeAddress,
+    pub to: RuntimeAddress,
+    pub is_mispredicted: bool,
 }
 
 impl Event {
-    /// Later kernels only append fields, so any length will do.
+    /// Later kernels only append fields, so an attribute of any length will do.
     pub fn parse(attribute: &[u8]) -> Option<Self> {
-        let at = |offset| Cursor(attribute).u64_at(offset);
+        let word_at = |offset| Cursor(attribute).u64_at(offset);
+        let event_type = Cursor(attribute).u32()?;
         Some(Self {
-            name: default_name(Cursor(attribute).u32()?, at(8)?),
-            period: at(16)?,
-            sample_type: at(24)?,
-            read_format: at(32)?,
-            flags: at(40)?,
-            branch_sample_type: at(72).unwrap_or(0),
+            name: default_name(event_type, word_at(offset::CONFIG)?),
+            period: word_at(offset::SAMPLE_PERIOD)?,
+            sample_type: word_at(offset::SAMPLE_TYPE)?,
+            read_format: word_at(offset::READ_FORMAT)?,
+            flags: word_at(offset::FLAGS)?,
+            branch_sample_type: word_at(offset::BRANCH_SAMPLE_TYPE).unwrap_or(0),
         })
     }
 
+    /// The period of every sample, unless the kernel varied it to keep to a frequency.
     pub fn fixed_period(&self) -> Option<i64> {
-        i64::try_from(self.period)
-            .ok()
-            .filter(|period| *period > 0 && self.flags & FREQUENCY_MODE == 0)
+        if self.period == 0 || self.flags & flag::FREQUENCY_MODE != 0 {
+            return None;
+        }
+        self.period.try_into().ok()
     }
 
+    /// Whether the event samples memory accesses, as those of `perf mem` do.
     pub fn is_memory(&self) -> bool {
         self.has(field::ADDR) && (self.has(field::DATA_SRC) || self.name.contains("mem-loads"))
     }
 
+    /// Whether the event has branch stacks that hold every taken branch.
     pub fn has_all_branches(&self) -> bool {
         self.has(field::BRANCH_STACK) && self.partial_branch_filter().is_none()
     }
 
-    /// Why consecutive entries of its branch stacks are not consecutive taken branches.
+    /// If consecutive entries of the event's branch stacks are not consecutive taken branches, what they are instead.
     pub fn partial_branch_filter(&self) -> Option<&'static str> {
-        match self.branch_sample_type {
-            _ if !self.has(field::BRANCH_STACK) => None,
-            filter if filter & BRANCH_CALL_STACK != 0 => {
-                Some("call stacks (LBR in call-stack mode)")
-            }
-            // Samples that `perf inject` makes from a trace have no filter.
-            filter if filter & BRANCH_ANY == 0 && filter & !(0b111 | BRANCH_HW_INDEX) != 0 => {
-                Some("of some kinds of branch only")
-            }
-            _ => None,
+        if !self.has(field::BRANCH_STACK) {
+            return None;
         }
+        let filter = self.branch_sample_type;
+        if filter & branch::CALL_STACK != 0 {
+            return Some("call stacks (LBR in call-stack mode)");
+        }
+
+        // Samples that `perf inject` makes from a trace have every branch, but name no kind, not even `ANY`.
+        let names_kinds = filter & !(branch::PRIVILEGE_LEVELS | branch::HW_INDEX) != 0;
+        if names_kinds && filter & branch::ANY == 0 {
+            return Some("of some kinds of branch only");
+        }
+        None
     }
 
-    /// Where a sample holds its event's id.
+    /// The offset at which a sample holds its event's id.
     pub fn id_offset(&self) -> Option<usize> {
-        let after_address = self.bytes_of(field::IP | field::TID | field::TIME | field::ADDR);
         if self.has(field::IDENTIFIER) {
             Some(0)
+        } else if self.has(field::ID) {
+            Some(self.size_of_fields(field::IP | field::TID | field::TIME | field::ADDR))
         } else {
-            self.has(field::ID).then_some(after_address)
+            None
         }
     }
 
+    /// Whether a record other than a sample ends with its event's id.
     pub fn has_trailing_id(&self) -> bool {
-        self.has(field::IDENTIFIER) && self.flags & SAMPLE_ID_ALL != 0
+        self.has_in_trailer(field::IDENTIFIER)
     }
 
     /// How far from its end a record other than a sample holds its time.
     pub fn time_from_end(&self) -> Option<usize> {
-        let trailer = field::TIME | field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
-        (self.has(field::TIME) && self.flags & SAMPLE_ID_ALL != 0).then(|| self.bytes_of(trailer))
+        if !self.has_in_trailer(field::TIME) {
+            return None;
+        }
+        let after_time = field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER;
+        Some(self.size_of_fields(field::TIME | after_time))
     }
 
-    /// Reads as far as the branch stack; registers and stack dumps come after it.
+    /// Reads a sample as far as its branch stack; registers and stack dumps come after that.
     #[inline]
-    pub fn sample<'a>(&self, body: &'a [u8]) -> Option<Sample<'a>> {
-        let mut cursor = Cursor(body);
-        let mut optional = |field| {
-            if self.has(field) {
-                cursor.u64().map(Some)
-            } else {
-                Some(None)
-            }
-        };
-        optional(field::IDENTIFIER)?;
-        let (ip, ids, time) = (
-            optional(field::IP)?,
-            optional(field::TID)?.unwrap_or(0),
-            optional(field::TIME)?,
-        );
-        let data_address = optional(field::ADDR)?;
-        [field::ID, field::STREAM_ID, field::CPU]
-            .into_iter()
-            .try_for_each(|unused| optional(unused).map(drop))?;
-        let period = optional(field::PERIOD)?.unwrap_or(0);
+    pub fn parse_sample<'a>(&self, body: &'a [u8]) -> Option<PerfSample<'a>> {
+        let cursor = &mut Cursor(body);
+        self.read_word(cursor, field::IDENTIFIER)?;
+        let ip = self.read_word(cursor, field::IP)?;
+        let pid_and_tid = self.read_word(cursor, field::TID)?.unwrap_or(0);
+        let time = self.read_word(cursor, field::TIME)?;
+        let data_address = self.read_word(cursor, field::ADDR)?;
+        self.read_word(cursor, field::ID)?;
+        self.read_word(cursor, field::STREAM_ID)?;
+        self.read_word(cursor, field::CPU)?;
+        let period = self.read_word(cursor, field::PERIOD)?.unwrap_or(0);
+
+        self.skip_to_branch_stack(cursor)?;
+        let branch_stack = self.read_branch_stack(cursor)?;
+
+        Some(PerfSample {
+            ip: ip.map(RuntimeAddress),
+            pid: pid_and_tid as u32,
+            tid: (pid_and_tid >> 32) as u32,
+            time,
+            data_address: data_address.map(RuntimeAddress),
+            period,
+            branch_stack,
+        })
+    }
+
+    /// Reads a one-word field. Gives `Some(None)` if the event does not record it, and `None` if the sample is cut off.
+    #[inline]
+    fn read_word(&self, cursor: &mut Cursor, field: u64) -> Option<Option<u64>> {
+        if self.has(field) {
+            cursor.u64().map(Some)
+        } else {
+            Some(None)
+        }
+    }
+
+    /// Skips the fields of varying size that lie between the period and the branch stack.
+    #[inline]
+    fn skip_to_branch_stack(&self, cursor: &mut Cursor) -> Option<()> {
         if self.has(field::READ) {
-            let count = |bits: u64| u64::from((self.read_format & bits).count_ones());
-            let (times, group, id_and_lost) = (0b11, 0b1000, 0b1_0100);
-            let values = if count(group) == 1 { cursor.u64()? } else { 1 };
-            cursor.words(
-                values
-                    .checked_mul(1 + count(id_and_lost))?
-                    .checked_add(count(times))?,
-            )?;
+            self.skip_counter_values(cursor)?;
         }
         if self.has(field::CALLCHAIN) {
             let depth = cursor.u64()?;
@@ -151,21 +215,38 @@ impl Event {
             let size = cursor.u32()?;
             cursor.bytes(size.into())?;
         }
-        let mut branches: &[u8] = &[];
-        if self.has_all_branches() {
-            let depth = cursor.u64()?;
-            cursor.words((self.branch_sample_type & BRANCH_HW_INDEX != 0).into())?;
-            branches = cursor.words(depth.checked_mul(3)?)?;
+        Some(())
+    }
+
+    #[inline]
+    fn skip_counter_values(&self, cursor: &mut Cursor) -> Option<()> {
+        let count_present = |bits: u64| u64::from((self.read_format & bits).count_ones());
+        let time_words = count_present(read_format::TIME_ENABLED | read_format::TIME_RUNNING);
+        let words_per_counter = 1 + count_present(read_format::ID | read_format::LOST);
+
+        let is_group = self.read_format & read_format::GROUP != 0;
+        let counters = if is_group { cursor.u64()? } else { 1 };
+        let counter_words = counters.checked_mul(words_per_counter)?;
+        cursor.words(counter_words.checked_add(time_words)?)?;
+        Some(())
+    }
+
+    /// A stack that lacks some taken branches is of no use, and is read as empty.
+    #[inline]
+    fn read_branch_stack<'a>(
+        &self,
+        cursor: &mut Cursor<'a>,
+    ) -> Option<&'a [[u8; BRANCH_ENTRY_SIZE]]> {
+        if !self.has_all_branches() {
+            return Some(&[]);
         }
-        Some(Sample {
-            ip,
-            pid: ids as u32,
-            tid: (ids >> 32) as u32,
-            time,
-            data_address,
-            period,
-            branches: branches.as_chunks().0,
-        })
+        let depth = cursor.u64()?;
+        if self.branch_sample_type & branch::HW_INDEX != 0 {
+            cursor.u64()?;
+        }
+        let bytes = cursor.bytes(depth.checked_mul(BRANCH_ENTRY_SIZE as u64)?)?;
+        let (entries, _) = bytes.as_chunks();
+        Some(entries)
     }
 
     #[inline]
@@ -173,24 +254,69 @@ impl Event {
         self.sample_type & field != 0
     }
 
-    fn bytes_of(&self, fields: u64) -> usize {
-        (self.sample_type & fields).count_ones() as usize * 8
+    /// Whether records other than samples end with a field.
+    fn has_in_trailer(&self, field: u64) -> bool {
+        self.has(field) && self.flags & flag::SAMPLE_ID_ALL != 0
+    }
+
+    /// The bytes taken by those of some one-word fields that the event records.
+    fn size_of_fields(&self, fields: u64) -> usize {
+        (self.sample_type & fields).count_ones() as usize * size_of::<u64>()
     }
 }
 
-/// For a recording without event descriptions. On a hybrid CPU the upper half of `config` is the core type.
-fn default_name(kind: u32, config: u64) -> String {
-    const HARDWARE: [&str; 6] = [
-        "cycles",
-        "instructions",
-        "cache-references",
-        "cache-misses",
-        "branches",
-        "branch-misses",
-    ];
-    const SOFTWARE: [&str; 3] = ["cpu-clock", "task-clock", "page-faults"];
-    let known = [&HARDWARE[..], &SOFTWARE]
-        .get(kind as usize)
-        .and_then(|names| names.get(config as u32 as usize).copied());
-    known.map_or_else(|| format!("type{kind}-{config:#x}"), str::to_owned)
+impl PerfSample<'_> {
+    /// The entries of the branch stack, the newest first.
+    #[inline]
+    pub fn branches(&self) -> impl Iterator<Item = BranchEntry> {
+        self.branch_stack.iter().map(BranchEntry::parse)
+    }
+}
+
+impl BranchEntry {
+    #[inline]
+    fn parse(bytes: &[u8; BRANCH_ENTRY_SIZE]) -> Self {
+        const MISPREDICTED: u64 = 1;
+
+        let mut cursor = Cursor(bytes);
+        let from = cursor.u64().unwrap_or(0);
+        let to = cursor.u64().unwrap_or(0);
+        let flags = cursor.u64().unwrap_or(0);
+        Self {
+            from: RuntimeAddress(from),
+            to: RuntimeAddress(to),
+            is_mispredicted: flags & MISPREDICTED != 0,
+        }
+    }
+
+    /// Whether the entry holds no branch.
+    #[inline]
+    pub fn is_blank(&self) -> bool {
+        self.from.0 == 0 && self.to.0 == 0
+    }
+}
+
+/// Names an event of a recording that has no event descriptions.
+fn default_name(event_type: u32, config: u64) -> String {
+    const TYPE_HARDWARE: u32 = 0;
+    const TYPE_SOFTWARE: u32 = 1;
+
+    let names: &[&str] = match event_type {
+        TYPE_HARDWARE => &[
+            "cycles",
+            "instructions",
+            "cache-references",
+            "cache-misses",
+            "branches",
+            "branch-misses",
+        ],
+        TYPE_SOFTWARE => &["cpu-clock", "task-clock", "page-faults"],
+        _ => &[],
+    };
+    // On a hybrid CPU the upper half of `config` is the core type.
+    let event_number = config as u32;
+    match names.get(event_number as usize) {
+        Some(name) => name.to_string(),
+        None => format!("type{event_type}-{config:#x}"),
+    }
 }

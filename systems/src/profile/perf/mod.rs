@@ -1,235 +1,153 @@
-//! perf.data, read directly. One pass collects the mappings; a second, on all cores, sums the samples.
+//! Reads a `perf.data` file directly, without running `perf`.
+//!
+//! The file is a header ([`container`]) followed by records ([`wire`]), which are read in two passes. The first,
+//! [`survey`], collects the memory mappings and counts the samples of each event. Once an event is chosen, the second
+//! pass, [`samples`], adds up its samples on all cores.
 
+mod choice;
 mod container;
+mod decompress;
 mod event;
 mod maps;
 mod samples;
+mod survey;
+mod totals;
 mod wire;
-
-use std::ops::Range;
 
 use dynoscope_schemas::{Basis, ProfileKind};
 
+use self::choice::EventChoice;
 use self::container::Container;
 use self::event::Event;
-use self::maps::MapBuilder;
-use self::wire::{Cursor, kind};
-use super::combine::event_family;
+use self::samples::SamplePass;
+use self::survey::Survey;
+use self::totals::SampleTotals;
 use super::{ReadOptions, Recording};
 use crate::core::diagnostics::some_of;
 use crate::core::file::Bytes;
 use crate::core::{Diagnostic, Error, Result};
 
-/// Each is read by one core and then given back, so memory does not grow with the file.
-const STRETCH: usize = 2 << 20;
+/// Records are read in chunks of about this many bytes. Each chunk's pages are given back once it is read, so that
+/// memory does not grow with the file.
+const CHUNK_SIZE: usize = 2 << 20;
 
 pub fn recognizes(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"PERFILE2") || bytes.starts_with(b"2ELIFREP")
+    bytes.starts_with(container::MAGIC) || bytes.starts_with(container::BIG_ENDIAN_MAGIC)
 }
 
 pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> Result<()> {
     let path = recording.source.path.clone();
     let mut container = Container::open(&path, file)?;
-    let expanded = container.expand(&path, file)?;
-    let bytes = expanded.as_ref().unwrap_or(file);
-    let survey = survey(bytes, &mut container);
-    let mut warn = |code, message: String| {
-        recording
-            .diagnostics
-            .push(Diagnostic::warning(code, format!("{path}: {message}")))
-    };
-    if container.is_cut || survey.is_cut {
-        warn(
-            "cut_short",
-            "the recording is cut off, as when perf is killed; what it holds was read".to_owned(),
-        );
-    }
-    if survey.lost > 0 {
-        warn(
-            "lost_samples",
-            format!(
-                "perf lost {} records; record with a longer period or a larger -m",
-                survey.lost
-            ),
-        );
-    }
-    let convert_trace =
-        format!("perf inject --itrace=i1000il64 --strip -i {path} -o branches.data");
-    let events = &container.events;
-    let chosen = match choose(events, &survey.samples, options) {
-        Ok(chosen) => chosen,
-        Err(_) if survey.has_trace => {
-            let cause = "it holds a hardware trace (Intel PT, Arm ETM or SPE), not samples";
-            return Err(Error::in_file(
-                &path,
-                cause,
-                format_args!("convert it with `{convert_trace}`"),
-            ));
-        }
-        Err((cause, remedy)) => return Err(Error::in_file(&path, cause, remedy)),
-    };
-    if survey.has_trace {
-        warn(
-            "hardware_trace",
-            format!("only its samples were read; `{convert_trace}` converts its hardware trace"),
-        );
-    }
-    let is_chosen = |event: &Event| event_family(&event.name) == event_family(&chosen.name);
-    let sampled = events
-        .iter()
-        .zip(&survey.samples)
-        .filter(|(_, count)| **count > 0)
-        .map(|(event, _)| event);
-    let others: Vec<&str> = sampled
-        .filter(|event| !is_chosen(event) && !event.is_memory())
-        .map(|it| &*it.name)
-        .collect();
-    if !others.is_empty() && options.event.is_none() {
-        warn(
-            "other_events",
-            format!(
-                "using event {}; --event chooses among the others: {}",
-                chosen.name,
-                some_of(others.iter())
-            ),
-        );
-    }
-    if let Some(filter) = chosen.partial_branch_filter() {
-        warn(
-            "branch_stacks_unused",
-            format!(
-                "its branch stacks are {filter}, so its plain samples were used; record with `perf record -b`"
-            ),
-        );
-    }
+    let decompressed = decompress::decompress(&path, file, &mut container)?;
+    let bytes = decompressed.as_ref().unwrap_or(file);
+
+    let survey = Survey::take(bytes, &mut container);
+    warn_of_missing_records(&container, &survey, recording);
+
+    let choice = EventChoice::make(&path, &container.events, &survey, options)?;
+    warn_of_unused_data(&choice, &survey, options, recording);
+
     let maps = survey
-        .maps
+        .mappings
         .finish(&container.build_ids, &mut recording.spaces)
         .map_err(|cause| Error::in_file(&path, cause, "record fewer processes at a time"))?;
-    let counted: Vec<bool> = events.iter().map(is_chosen).collect();
-    let job = samples::Job {
+    let pass = SamplePass {
         bytes,
         container: &container,
         maps: &maps,
         options,
-        counted: &counted,
+        is_counted: &choice.is_counted,
     };
-    let totals = job.sum(&survey.stretches);
-    if totals.malformed > 0 {
-        let message = format!(
-            "{path}: {} samples are malformed and were left out",
-            totals.malformed
-        );
-        recording
-            .diagnostics
-            .push(Diagnostic::warning("malformed_samples", message).about(totals.malformed, None));
+    let totals = pass.sum(&survey.chunks);
+
+    check_totals(&totals, options, recording)?;
+    store_totals(totals, choice.event, recording);
+    Ok(())
+}
+
+fn warn_of_missing_records(container: &Container, survey: &Survey, recording: &mut Recording) {
+    if container.is_cut || survey.is_cut {
+        let message = "the recording is cut off, as when perf is killed; what it holds was read";
+        warn(recording, "cut_short", message);
     }
-    if totals.samples == 0 && !(options.pids.is_empty() && options.tids.is_empty()) {
+    if survey.lost_records > 0 {
+        let message = format!(
+            "perf lost {} records; record with a longer period or a larger -m",
+            survey.lost_records
+        );
+        warn(recording, "lost_samples", &message);
+    }
+}
+
+fn warn_of_unused_data(
+    choice: &EventChoice,
+    survey: &Survey,
+    options: &ReadOptions,
+    recording: &mut Recording,
+) {
+    if survey.has_hardware_trace {
+        let command = choice::trace_conversion_command(&recording.source.path);
+        let message =
+            format!("only its samples were read; `{command}` converts its hardware trace");
+        warn(recording, "hardware_trace", &message);
+    }
+    if options.event.is_none() && !choice.unused_events.is_empty() {
+        let message = format!(
+            "using event {}; --event chooses among the others: {}",
+            choice.event.name,
+            some_of(choice.unused_events.iter())
+        );
+        warn(recording, "other_events", &message);
+    }
+    if let Some(filter) = choice.event.partial_branch_filter() {
+        let message = format!(
+            "its branch stacks are {filter}, so its plain samples were used; record with `perf record -b`"
+        );
+        warn(recording, "branch_stacks_unused", &message);
+    }
+}
+
+fn warn(recording: &mut Recording, code: &'static str, message: &str) {
+    let message = format!("{}: {message}", recording.source.path);
+    recording
+        .diagnostics
+        .push(Diagnostic::warning(code, message));
+}
+
+/// Warns of malformed samples, and fails if `--pid` or `--tid` left no sample.
+fn check_totals(
+    totals: &SampleTotals,
+    options: &ReadOptions,
+    recording: &mut Recording,
+) -> Result<()> {
+    let path = &recording.source.path;
+    let malformed = totals.malformed_samples;
+    if malformed > 0 {
+        let message = format!("{path}: {malformed} samples are malformed and were left out");
+        let warning = Diagnostic::warning("malformed_samples", message).about(malformed, None);
+        recording.diagnostics.push(warning);
+    }
+
+    let is_filtered = !options.pids.is_empty() || !options.tids.is_empty();
+    if is_filtered && totals.samples == 0 {
         return Err(Error::in_file(
-            &path,
+            path,
             "no sample has that --pid or --tid",
             "`perf script -F pid,tid` lists them",
         ));
     }
-    recording.source.event = Some(chosen.name.clone());
-    recording.source.period = chosen.fixed_period().or_else(|| totals.mean_period());
-    let (kind, basis) = match totals.has_branches() {
-        true => (ProfileKind::BranchSamples, Basis::Stacks),
-        false => (ProfileKind::PlainSamples, Basis::Samples),
-    };
-    (recording.source.kind, recording.records) = (Some(kind), totals.into_records(basis));
     Ok(())
 }
 
-#[derive(Default)]
-struct Survey {
-    maps: MapBuilder,
-    /// By event.
-    samples: Vec<u64>,
-    stretches: Vec<Range<usize>>,
-    lost: u64,
-    has_trace: bool,
-    is_cut: bool,
-}
+fn store_totals(totals: SampleTotals, event: &Event, recording: &mut Recording) {
+    recording.source.event = Some(event.name.clone());
+    recording.source.period = event.fixed_period().or_else(|| totals.mean_period());
 
-fn survey(bytes: &Bytes, container: &mut Container) -> Survey {
-    let mut survey = Survey::default();
-    let (mut start, mut end) = (container.data.start, container.data.start);
-    for record in wire::records(bytes, container.data.clone()) {
-        match record.kind {
-            kind::SAMPLE => {
-                survey.samples.resize(container.events.len(), 0);
-                container
-                    .event_of_sample(record.body)
-                    .into_iter()
-                    .for_each(|event| survey.samples[event] += 1);
-            }
-            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
-                survey.maps.add(&record, container.time_of(&record))
-            }
-            kind::LOST => {
-                survey.lost = survey
-                    .lost
-                    .saturating_add(Cursor(record.body).u64_at(8).unwrap_or(0))
-            }
-            kind::AUXTRACE => survey.has_trace = true,
-            _ => container.absorb(&record),
-        }
-        end = record.range.end;
-        // Each header says where the next is, so each would wait for memory. Samples are mostly of one size.
-        std::hint::black_box(
-            bytes
-                .get(end + 8 * record.range.len().min(1 << 12))
-                .copied(),
-        );
-        if end - start >= STRETCH {
-            survey.stretches.push(start..end);
-            bytes.release(std::mem::replace(&mut start, end)..end);
-        }
+    if totals.has_branches() {
+        recording.source.kind = Some(ProfileKind::BranchSamples);
+        recording.records = totals.into_records(Basis::Stacks);
+    } else {
+        recording.source.kind = Some(ProfileKind::PlainSamples);
+        recording.records = totals.into_records(Basis::Samples);
     }
-    survey.stretches.push(start..end);
-    survey.is_cut = end < container.data.end;
-    survey
-}
-
-/// The event that `--event` names; else one with branch stacks; else the one with most samples.
-fn choose<'a>(
-    events: &'a [Event],
-    samples: &[u64],
-    options: &ReadOptions,
-) -> Result<&'a Event, (String, String)> {
-    let sampled: Vec<_> = events
-        .iter()
-        .zip(samples)
-        .filter(|(_, count)| **count > 0)
-        .collect();
-    if sampled.is_empty() {
-        let remedy = "let the program run longer, or sample more often with `perf record -F`";
-        return Err((
-            "the recording holds no samples".to_owned(),
-            remedy.to_owned(),
-        ));
-    }
-    let is_wanted = |event: &Event| {
-        options
-            .event
-            .as_ref()
-            .is_none_or(|name| event_family(name) == event_family(&event.name))
-    };
-    let best = sampled.iter().rev().filter(|(event, _)| is_wanted(event));
-    let best =
-        best.max_by_key(|(event, count)| (event.has_all_branches(), !event.is_memory(), **count));
-    best.map(|(event, _)| *event).ok_or_else(|| {
-        let cause = format!(
-            "it has no samples of event {}",
-            options.event.as_deref().unwrap_or_default()
-        );
-        (
-            cause,
-            format!(
-                "choose one of {}",
-                some_of(sampled.iter().map(|(event, _)| &event.name))
-            ),
-        )
-    })
 }

@@ -20,7 +20,10 @@ pub mod kind {
     pub const COMPRESSED2: u32 = 83;
 }
 
-pub struct Record<'a> {
+/// The bytes that a record has for a build id. perf cuts a longer one.
+pub const BUILD_ID_SIZE: usize = 20;
+
+pub struct PerfRecord<'a> {
     pub kind: u32,
     pub misc: u16,
     pub body: &'a [u8],
@@ -29,12 +32,14 @@ pub struct Record<'a> {
 }
 
 /// The records in a range, up to the first that is cut off or malformed.
-pub fn records(bytes: &[u8], range: Range<usize>) -> impl Iterator<Item = Record<'_>> {
+pub fn records(bytes: &[u8], range: Range<usize>) -> impl Iterator<Item = PerfRecord<'_>> {
     let mut start = range.start;
     std::iter::from_fn(move || {
         let rest = bytes.get(start..range.end)?;
         let mut header = Cursor(rest);
-        let (kind, misc, size) = (header.u32()?, header.u16()?, usize::from(header.u16()?));
+        let kind = header.u32()?;
+        let misc = header.u16()?;
+        let size = usize::from(header.u16()?);
         let body = rest.get(8..size)?;
         let payload = match kind {
             kind::TRACING_DATA => u64::from(Cursor(body).u32()?).next_multiple_of(8),
@@ -45,7 +50,7 @@ pub fn records(bytes: &[u8], range: Range<usize>) -> impl Iterator<Item = Record
             + size
                 .checked_add(payload as usize)
                 .filter(|total| *total <= rest.len())?;
-        Some(Record {
+        Some(PerfRecord {
             kind,
             misc,
             body,

@@ -1,0 +1,105 @@
+//! Parses the records that change what a process has mapped.
+
+use dynoscope_schemas::FileOffset;
+
+use crate::core::file::hex;
+use crate::profile::perf::wire::{BUILD_ID_SIZE, Cursor, PerfRecord, kind};
+
+/// Bits of a record's `misc`, whose meaning depends on the record's type.
+mod misc {
+    pub const COMM_EXEC: u16 = 1 << 13;
+    pub const FORK_EXEC: u16 = 1 << 13;
+    pub const MMAP_DATA: u16 = 1 << 13;
+    pub const MMAP_BUILD_ID: u16 = 1 << 14;
+}
+
+/// The pid of the kernel's mappings.
+const KERNEL_PID: u32 = u32::MAX;
+
+pub struct MapsChange {
+    pub time: u64,
+    pub pid: u32,
+    pub kind: MapsChangeKind,
+}
+
+pub enum MapsChangeKind {
+    Mmap(MmapRecord),
+    Fork { parent_pid: u32 },
+    Exec,
+}
+
+pub struct MmapRecord {
+    pub start: u64,
+    pub end: u64,
+    pub offset: FileOffset,
+    pub path: String,
+    pub build_id: Option<String>,
+    pub is_code: bool,
+}
+
+impl MapsChange {
+    /// Reads a `COMM`, `FORK`, `MMAP` or `MMAP2` record. Returns `None` if it is malformed or changes no process.
+    pub fn parse(record: &PerfRecord, time: u64) -> Option<Self> {
+        let pid = Cursor(record.body).u32()?;
+        let kind = match record.kind {
+            kind::COMM => parse_comm(record)?,
+            kind::FORK => parse_fork(record)?,
+            _ => MapsChangeKind::Mmap(parse_mmap(record)?),
+        };
+        Some(Self { time, pid, kind })
+    }
+}
+
+/// A process gets a new name from an exec, but also when it merely renames itself.
+fn parse_comm(record: &PerfRecord) -> Option<MapsChangeKind> {
+    let _pid_and_tid = Cursor(record.body).u64()?;
+    let is_exec = record.misc & misc::COMM_EXEC != 0;
+    is_exec.then_some(MapsChangeKind::Exec)
+}
+
+fn parse_fork(record: &PerfRecord) -> Option<MapsChangeKind> {
+    let mut body = Cursor(record.body);
+    let pid = body.u32()?;
+    let parent_pid = body.u32()?;
+
+    // A new thread shares its process's mappings. For a process that was running already, perf lists them itself.
+    let is_thread = pid == parent_pid;
+    let was_running = record.misc & misc::FORK_EXEC != 0;
+    if is_thread || was_running {
+        return None;
+    }
+    Some(MapsChangeKind::Fork { parent_pid })
+}
+
+fn parse_mmap(record: &PerfRecord) -> Option<MmapRecord> {
+    let mut body = Cursor(record.body);
+    let pid = body.u32()?;
+    if pid == KERNEL_PID {
+        return None;
+    }
+    let _tid = body.u32()?;
+    let start = body.u64()?;
+    let size = body.u64()?;
+    let offset = FileOffset(body.u64()?);
+
+    let mut build_id = None;
+    if record.kind == kind::MMAP2 {
+        // These bytes hold either a device and an inode, or a build id.
+        let size_and_padding = body.bytes(4)?;
+        let id = body.bytes(BUILD_ID_SIZE as u64)?;
+        let _protection_and_flags = body.u64()?;
+        if record.misc & misc::MMAP_BUILD_ID != 0 {
+            let id_size = usize::from(size_and_padding[0]).min(BUILD_ID_SIZE);
+            build_id = Some(hex(&id[..id_size]));
+        }
+    }
+
+    Some(MmapRecord {
+        start,
+        end: start.saturating_add(size),
+        offset,
+        path: body.text(),
+        build_id,
+        is_code: record.misc & misc::MMAP_DATA == 0,
+    })
+}

@@ -1,0 +1,83 @@
+//! The first pass over the records, which gathers what must be known before any sample can be counted.
+
+use std::hint::black_box;
+use std::ops::Range;
+
+use super::CHUNK_SIZE;
+use super::container::Container;
+use super::maps::MapsBuilder;
+use super::wire::{self, Cursor, PerfRecord, kind};
+use crate::core::file::Bytes;
+
+/// How many records ahead the pass prefetches.
+const PREFETCH_DISTANCE: usize = 8;
+/// For prefetching, a larger record counts as having this size.
+const LARGEST_PREFETCH_STRIDE: usize = 1 << 12;
+
+#[derive(Default)]
+pub struct Survey {
+    pub mappings: MapsBuilder,
+    /// How many samples each event has. Events that are declared after the last sample have no entry.
+    pub samples_by_event: Vec<u64>,
+    /// Consecutive ranges of whole records, for the second pass to share out.
+    pub chunks: Vec<Range<usize>>,
+    pub lost_records: u64,
+    pub has_hardware_trace: bool,
+    /// Whether a cut-off or malformed record ended the pass early.
+    pub is_cut: bool,
+}
+
+impl Survey {
+    /// Reads every record. Those that stand in for the header in pipe mode go to `container`.
+    pub fn take(bytes: &Bytes, container: &mut Container) -> Self {
+        let mut survey = Self::default();
+        let mut chunk = container.data.start..container.data.start;
+
+        for record in wire::records(bytes, container.data.clone()) {
+            survey.add(&record, container);
+            prefetch_after(&record, bytes);
+
+            chunk.end = record.range.end;
+            if chunk.len() >= CHUNK_SIZE {
+                survey.chunks.push(chunk.clone());
+                bytes.release(chunk.clone());
+                chunk.start = chunk.end;
+            }
+        }
+
+        survey.is_cut = chunk.end < container.data.end;
+        survey.chunks.push(chunk);
+        survey
+    }
+
+    #[inline]
+    fn add(&mut self, record: &PerfRecord, container: &mut Container) {
+        match record.kind {
+            kind::SAMPLE => {
+                self.samples_by_event.resize(container.events.len(), 0);
+                if let Some(event) = container.event_of_sample(record.body) {
+                    self.samples_by_event[event] += 1;
+                }
+            }
+            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
+                self.mappings.add(record, container.time_of(record));
+            }
+            kind::LOST => {
+                // The count follows the event's id.
+                let count = Cursor(record.body).u64_at(8).unwrap_or(0);
+                self.lost_records = self.lost_records.saturating_add(count);
+            }
+            kind::AUXTRACE => self.has_hardware_trace = true,
+            _ => container.add_header_record(record),
+        }
+    }
+}
+
+/// Each record's header says where the next is, so each would wait for memory. Samples are mostly of one size, which
+/// makes it possible to guess where a later header lies and load it early.
+#[inline]
+fn prefetch_after(record: &PerfRecord, bytes: &[u8]) {
+    let stride = record.range.len().min(LARGEST_PREFETCH_STRIDE);
+    let guess = record.range.end + PREFETCH_DISTANCE * stride;
+    black_box(bytes.get(guess).copied());
+}
