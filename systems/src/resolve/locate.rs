@@ -1,5 +1,6 @@
 //! Finds the file behind an object that a profile names, and makes sure that it is the one that ran.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use dynoscope_schemas::{Address, AddressSpace, FileOffset, Flow, RecordKind};
@@ -7,55 +8,49 @@ use dynoscope_schemas::{Address, AddressSpace, FileOffset, Flow, RecordKind};
 use super::LEAST_FIT;
 use crate::binary::{Binary, Image};
 use crate::code::Code;
+use crate::core::file::Input;
 use crate::core::{Error, Result};
 use crate::profile::model::{Object, Record};
 use crate::profile::{Profile, ReadOptions};
 
-/// perf cuts a build id to 20 bytes, and older versions pad a shorter one with zeros.
+/// The hexadecimal digits of the longest build id that perf records.
+const PERF_BUILD_ID_DIGITS: usize = 40;
+/// The hexadecimal digits of the id that dynoscope makes from a binary's contents.
+const CONTENT_HASH_DIGITS: usize = 32;
+/// How many records are checked to tell whether a file is the build that ran.
+const MOST_RECORDS_CHECKED: usize = 300;
+
+/// Whether an id from a profile is that of an image.
 pub fn has_id(image: &Image, recorded: &str) -> bool {
-    let is_build_id = image.build_id.as_deref().is_some_and(|own| {
-        let is_padded = recorded
-            .strip_prefix(own)
-            .is_some_and(|rest| rest.bytes().all(|digit| digit == b'0'));
-        is_padded || (recorded.len() == 40 && own.starts_with(recorded))
-    });
-    is_build_id || (recorded.len() == 32 && recorded == image.id())
+    let has_build_id = image
+        .build_id
+        .as_deref()
+        .is_some_and(|build_id| is_same_build_id(build_id, recorded));
+    has_build_id || (recorded.len() == CONTENT_HASH_DIGITS && recorded == image.id())
 }
 
-/// Looks under the sysroot, at the recorded path, and in perf's build-id cache.
-pub fn find(object: &Object, options: &ReadOptions) -> Result<Image> {
-    let path = Path::new(&object.path);
-    let mut candidates: Vec<PathBuf> = Vec::new();
-    if let (Some(root), Some(name)) = (&options.sysroot, path.file_name()) {
-        candidates.extend([
-            root.join(path.strip_prefix("/").unwrap_or(path)),
-            root.join(name),
-        ]);
-    }
-    candidates.push(path.to_owned());
-    let cache = std::env::var_os("PERF_BUILDID_DIR")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".debug")));
-    let id = object
-        .id
-        .as_deref()
-        .filter(|id| id.bytes().all(|digit| digit.is_ascii_hexdigit()));
-    if let (Some(cache), Some((head, tail))) = (cache, id.and_then(|id| id.split_at_checked(2))) {
-        candidates.push(cache.join(".build-id").join(head).join(tail).join("elf"));
-    }
-    let remedy = "name the binary, or the folder that holds it with --sysroot";
-    let mut failure = Error::in_file(object.label(), "not found", remedy);
-    for candidate in candidates
-        .into_iter()
-        .filter(|candidate| candidate.is_file())
-    {
-        match (Image::open(&candidate.clone().into()), &object.id) {
+/// perf cuts a build id to 20 bytes, and older versions pad a shorter one with zeros.
+fn is_same_build_id(build_id: &str, recorded: &str) -> bool {
+    let is_equal_or_padded = recorded
+        .strip_prefix(build_id)
+        .is_some_and(|padding| padding.bytes().all(|digit| digit == b'0'));
+    let is_cut = recorded.len() == PERF_BUILD_ID_DIGITS && build_id.starts_with(recorded);
+    is_equal_or_padded || is_cut
+}
+
+/// Opens the first candidate file that has the object's id. If there is none, the error is about the last one tried.
+pub fn find_image(object: &Object, options: &ReadOptions) -> Result<Image> {
+    const REMEDY: &str = "name the binary, or the folder that holds it with --sysroot";
+
+    let mut failure = Error::in_file(object.label(), "not found", REMEDY);
+    for path in candidate_paths(object, options) {
+        if !path.is_file() {
+            continue;
+        }
+        match (Image::open(&Input::from(&path)), &object.id) {
             (Ok(image), Some(id)) if !has_id(&image, id) => {
-                failure = Error::in_file(
-                    candidate,
-                    format_args!("this is build {}, but build {id} was recorded", image.id()),
-                    remedy,
-                );
+                let cause = format!("this is build {}, but build {id} was recorded", image.id());
+                failure = Error::in_file(path, cause, REMEDY);
             }
             (Ok(image), _) => return Ok(image),
             (Err(error), _) => failure = error,
@@ -64,42 +59,90 @@ pub fn find(object: &Object, options: &ReadOptions) -> Result<Image> {
     Err(failure)
 }
 
-/// Without a build id, a file at the recorded path may be another build. A few hundred records tell.
+/// Where an object's file may be: under the sysroot, at the recorded path, or in perf's build-id cache.
+fn candidate_paths(object: &Object, options: &ReadOptions) -> Vec<PathBuf> {
+    let path = Path::new(&object.path);
+    let mut candidates = Vec::new();
+    if let Some(sysroot) = &options.sysroot
+        && let Some(file_name) = path.file_name()
+    {
+        candidates.push(sysroot.join(path.strip_prefix("/").unwrap_or(path)));
+        candidates.push(sysroot.join(file_name));
+    }
+    candidates.push(path.to_owned());
+    if let Some(cached) = object.id.as_deref().and_then(path_in_build_id_cache) {
+        candidates.push(cached);
+    }
+    candidates
+}
+
+fn path_in_build_id_cache(id: &str) -> Option<PathBuf> {
+    // The id comes from the profile, and becomes part of a path.
+    if !id.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return None;
+    }
+    let (first_byte, rest) = id.split_at_checked(2)?;
+
+    let cache = match env::var_os("PERF_BUILDID_DIR") {
+        Some(folder) => PathBuf::from(folder),
+        None => env::home_dir()?.join(".debug"),
+    };
+    let folder = cache.join(".build-id").join(first_byte).join(rest);
+    Some(folder.join("elf"))
+}
+
+/// Fails unless enough of an object's records fit the code of the binary that was found for it.
+///
+/// Without a build id, a file at the recorded path may be another build. A few hundred records are enough to tell.
 pub fn require_fit(binary: &Binary, profile: &Profile, space: u32, object: &Object) -> Result<()> {
-    const TRIED: usize = 300;
-    let mut own: Vec<&Record> = profile
+    if object.id.is_some() {
+        return Ok(());
+    }
+    let mut records: Vec<&Record> = profile
         .records
         .iter()
-        .filter(|it| it.from.space == space && object.id.is_none())
+        .filter(|record| record.from.space == space)
         .collect();
-    own.sort_unstable_by_key(|record| (record.from, record.kind));
-    let fits = |record: &Record| {
-        let address = match object.addresses {
-            AddressSpace::FileOffset => binary
-                .image()
-                .link_address(FileOffset(record.from.offset))?,
-            _ => Address(record.from.offset),
-        };
-        let code = Code::decode(binary, binary.function_at(address)?.owner);
-        (code[code.index_of(address)?].flow() != Flow::Next || record.kind != RecordKind::Branch)
-            .then_some(())
-    };
-    let tried: Vec<bool> = own
+    if records.is_empty() {
+        return Ok(());
+    }
+
+    records.sort_unstable_by_key(|record| (record.from, record.kind));
+    let checked = records
         .iter()
-        .step_by(own.len() / TRIED + 1)
-        .map(|record| fits(record).is_some())
-        .collect();
-    let share = tried.iter().filter(|fits| **fits).count() as f64 / tried.len() as f64;
+        .step_by(records.len() / MOST_RECORDS_CHECKED + 1);
+    let checked_count = checked.len();
+    let fitting_count = checked
+        .filter(|record| fits(binary, object, record))
+        .count();
+
+    let share = fitting_count as f64 / checked_count as f64;
     if share < LEAST_FIT {
-        let cause = format!(
-            "only {:.0}% of its records fit, so it is not the build that ran",
-            100.0 * share
-        );
+        let percent = 100.0 * share;
         return Err(Error::in_file(
             binary.path(),
-            cause,
+            format_args!("only {percent:.0}% of its records fit, so it is not the build that ran"),
             "put that build under --sysroot",
         ));
     }
     Ok(())
+}
+
+/// A record must start at an instruction, and a branch at one that can transfer control.
+fn fits(binary: &Binary, object: &Object, record: &Record) -> bool {
+    let offset = record.from.offset;
+    let address = match object.addresses {
+        AddressSpace::FileOffset => binary.image().link_address(FileOffset(offset)),
+        _ => Some(Address(offset)),
+    };
+    address
+        .and_then(|address| flow_at(binary, address))
+        .is_some_and(|flow| record.kind != RecordKind::Branch || flow != Flow::Next)
+}
+
+/// The flow of the instruction at an address. Its whole function is decoded, to be sure that one starts there.
+fn flow_at(binary: &Binary, address: Address) -> Option<Flow> {
+    let code = Code::decode(binary, binary.function_at(address)?.owner);
+    let index = code.index_of(address)?;
+    Some(code[index].flow())
 }
