@@ -3,15 +3,14 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use bevy_ecs::world::World;
-use criterion::{Criterion, criterion_group, criterion_main};
-use dynoscope_systems::analysis::export::{self, Settings};
-use dynoscope_systems::analysis::{dyno, promotion};
+use bevy_ecs::prelude::{Component, World};
+use criterion::{Bencher, Criterion, criterion_group, criterion_main};
+use dynoscope::{Hits, Instructions, Totals};
+use dynoscope_systems::analysis::promotion::{self, Plan};
 use dynoscope_systems::binary::{Binary, DebugSearch};
-use dynoscope_systems::core::Engine;
-use dynoscope_systems::count;
+use dynoscope_systems::core::file::Input;
 use dynoscope_systems::profile::Profile;
-use dynoscope_systems::run::{Request, Run};
+use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
 
 #[path = "../src/allocator.rs"]
 mod allocator;
@@ -19,93 +18,122 @@ mod allocator;
 #[global_allocator]
 static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
-/// How long one stage takes within a whole run.
-fn time_stage(request: &Request, stage: &str, work: impl Fn(&Run) -> Option<World>) -> Duration {
-    let starts = Mutex::new(Vec::new());
-    let progress = |name| starts.lock().unwrap().push((name, Instant::now()));
-    let _world = work(&Run::open(request, &progress).unwrap());
-    progress("end");
-    let starts = starts.lock().unwrap();
-    starts
-        .windows(2)
-        .filter(|pair| pair[0].0 == stage)
-        .map(|pair| pair[1].1 - pair[0].1)
-        .sum()
+/// One stage of a run.
+struct StageCase {
+    name: &'static str,
+    stage: &'static str,
+    work: fn(Run) -> World,
 }
 
+const CASES: [StageCase; 8] = [
+    StageCase {
+        name: "spawn functions and records",
+        stage: "load",
+        work: analyze_for::<Hits>,
+    },
+    StageCase {
+        name: "decode and spawn blocks",
+        stage: "decode",
+        work: analyze_for::<Hits>,
+    },
+    StageCase {
+        name: "attach",
+        stage: "attach",
+        work: analyze_for::<Hits>,
+    },
+    StageCase {
+        name: "infer",
+        stage: "infer",
+        work: analyze_for::<Hits>,
+    },
+    StageCase {
+        name: "infer and spawn instructions",
+        stage: "infer",
+        work: analyze_for::<Instructions>,
+    },
+    StageCase {
+        name: "dyno stats",
+        stage: "analyze",
+        work: analyze_for::<Totals>,
+    },
+    StageCase {
+        name: "dyno stats and promotion",
+        stage: "analyze",
+        work: analyze_for::<Plan>,
+    },
+    StageCase {
+        name: "export",
+        stage: "export",
+        work: export_every_table,
+    },
+];
+
 fn stages(criterion: &mut Criterion) {
-    let input =
-        |variable, default: &str| std::env::var(variable).unwrap_or(default.to_owned()).into();
-    let (binary, profile) = (
-        input("BINARY", "tests/fixtures/flow"),
-        input("PROFILE", "tests/fixtures/flow.fdata"),
-    );
+    let binary = input("BINARY", "tests/fixtures/flow");
     let request = Request {
-        binary: Some(binary),
-        profiles: vec![profile],
+        binary: Some(binary.clone()),
+        profiles: vec![input("PROFILE", "tests/fixtures/flow.fdata")],
         ..Request::default()
     };
+
     let mut group = criterion.benchmark_group("stage");
     group.sample_size(10);
     group.bench_function("parse", |bencher| {
         bencher.iter_with_large_drop(|| Profile::read(&request.profiles, &request.options).unwrap())
     });
     group.bench_function("symbols", |bencher| {
-        bencher.iter_with_large_drop(|| {
-            request
-                .binary
-                .as_ref()
-                .map(|it| Binary::open(it, DebugSearch::default()))
-        })
+        bencher.iter_with_large_drop(|| Binary::open(&binary, DebugSearch::default()).unwrap())
     });
-    let cases: [(&str, &str, fn(&mut Engine)); 7] = [
-        ("spawn functions and records", "load", count::plugin),
-        ("decode and spawn blocks", "decode", count::plugin),
-        ("attach", "attach", count::plugin),
-        ("infer", "infer", count::plugin),
-        (
-            "infer and spawn instructions",
-            "infer",
-            count::instructions::plugin,
-        ),
-        ("dyno stats", "analyze", dyno::plugin),
-        ("dyno stats and promotion", "analyze", promotion::plugin),
-    ];
-    for (name, stage, plugin) in cases {
-        let work = |run: &Run| {
-            Some(
-                run.clone()
-                    .analyze(0, |engine| {
-                        plugin(engine.insert_resource(promotion::Options::DEFAULT))
-                    })
-                    .unwrap(),
-            )
-        };
-        group.bench_function(name, |bencher| {
-            bencher.iter_custom(|times| (0..times).map(|_| time_stage(&request, stage, work)).sum())
+    for case in &CASES {
+        group.bench_function(case.name, |bencher: &mut Bencher| {
+            bencher.iter_custom(|times| (0..times).map(|_| time_stage(&request, case)).sum())
         });
     }
-    let export = |run: &Run| {
-        let folder = std::env::temp_dir();
-        let (settings, mut kept) = (
-            Settings {
-                parquet: Some(&folder),
-                keeps_batches: false,
-                icp: &promotion::Options::DEFAULT,
-                plugins: &[],
-            },
-            None,
-        );
-        export::tables(run, &settings, |world| kept = Some(world)).unwrap();
-        kept
-    };
-    group.bench_function("export", |bencher| {
-        bencher.iter_custom(|times| {
-            (0..times)
-                .map(|_| time_stage(&request, "export", export))
-                .sum()
-        })
+}
+
+fn input(variable: &str, default: &str) -> Input {
+    std::env::var(variable).unwrap_or(default.to_owned()).into()
+}
+
+/// How long one stage takes within a whole run.
+fn time_stage(request: &Request, case: &StageCase) -> Duration {
+    let starts = Mutex::new(Vec::new());
+    let progress = |phase| starts.lock().unwrap().push((phase, Instant::now()));
+    let world = (case.work)(Run::open(request, &progress).unwrap());
+    progress("end");
+    drop(world);
+
+    let starts = starts.into_inner().unwrap();
+    let position = starts
+        .iter()
+        .position(|(phase, _)| *phase == case.stage)
+        .unwrap();
+    let (_, start) = starts[position];
+    let (_, end) = starts[position + 1];
+    end - start
+}
+
+fn analyze_for<Needed: Component>(run: Run) -> World {
+    let world = run.analyze(0, |engine| {
+        engine.needs::<Needed>();
+        Ok(())
     });
+    world.unwrap()
+}
+
+fn export_every_table(run: Run) -> World {
+    let settings = ExportSettings {
+        tables: &TableSelection::All,
+        parquet: Some(&std::env::temp_dir()),
+        keeps_batches: false,
+        icp: &promotion::Options::DEFAULT,
+        plugins: &[],
+        configure: |_| {},
+    };
+    let mut finished = None;
+    run.export(&settings, |world| finished = Some(world))
+        .unwrap();
+    finished.unwrap()
 }
 
 criterion_group!(benches, stages);

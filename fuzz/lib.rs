@@ -2,16 +2,45 @@
 
 use std::sync::Once;
 
-use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::analysis::{loops, promotion};
+use dynoscope_systems::bolt;
 use dynoscope_systems::core::file::Input;
+use dynoscope_systems::core::{Engine, Result};
+use dynoscope_systems::emit::perf2bolt;
 use dynoscope_systems::run::{Request, Run};
-use dynoscope_systems::{bolt, cfg};
 
 pub const BINARY: &[u8] = include_bytes!("../tests/fixtures/flow");
 pub const PROFILE: &[u8] = include_bytes!("../tests/fixtures/flow.fdata");
 
 /// `start` goes before the profile, so that it reaches one parser.
 pub fn analyze(binary: &[u8], start: &[u8], profile: &[u8]) {
+    use_one_thread();
+    let request = Request {
+        binary: Some(in_memory("flow", binary.to_vec())),
+        profiles: vec![in_memory("profile", [start, profile].concat())],
+        all: true,
+        force: true,
+        ..Request::default()
+    };
+
+    // An error is a fine outcome. A panic, a hang or running out of memory is a finding.
+    let world = Run::open(&request, &|_| {}).and_then(|run| run.analyze(0, require_analyses));
+    if let Ok(world) = world {
+        let write_fdata = perf2bolt::contents(&world);
+        write_fdata(&mut std::io::sink()).unwrap();
+    }
+}
+
+fn require_analyses(engine: &mut Engine) -> Result<()> {
+    engine
+        .require(promotion::plugin)
+        .require(loops::plugin)
+        .require(bolt::icp::plugin)
+        .require(perf2bolt::plugin);
+    Ok(())
+}
+
+fn use_one_thread() {
     static POOL: Once = Once::new();
     POOL.call_once(|| {
         rayon::ThreadPoolBuilder::new()
@@ -20,34 +49,11 @@ pub fn analyze(binary: &[u8], start: &[u8], profile: &[u8]) {
             .build_global()
             .unwrap()
     });
-    let input = |name: &str, bytes: Vec<u8>| Input {
+}
+
+fn in_memory(name: &str, bytes: Vec<u8>) -> Input {
+    Input {
         path: name.into(),
         contents: Some(bytes.into()),
-    };
-    let (binary, profiles) = (
-        Some(input("flow", binary.to_vec())),
-        vec![input("profile", [start, profile].concat())],
-    );
-    let request = Request {
-        binary,
-        profiles,
-        all: true,
-        force: true,
-        ..Request::default()
-    };
-    // An error is a fine outcome. A panic, a hang or running out of memory is a finding.
-    let world = Run::open(&request, &|_| {}).and_then(|run| {
-        run.analyze(0, |engine| {
-            engine
-                .insert_resource(promotion::Options::DEFAULT)
-                .require(promotion::plugin)
-                .require(dynoscope_systems::analysis::loops::plugin);
-            engine
-                .require(bolt::icp::plugin)
-                .require(dynoscope_systems::emit::perf2bolt::plugin);
-        })
-    });
-    if let Ok(world) = world {
-        dynoscope_systems::emit::perf2bolt::contents(&world)(&mut std::io::sink()).unwrap();
     }
 }

@@ -6,11 +6,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use dynoscope_systems::analysis::export::{self, Settings};
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::{Error, Plugin};
 use dynoscope_systems::profile::ProfileFormat;
-use dynoscope_systems::run::{Request, Run};
+use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
 
 /// dynoscope, with any plugins and profile formats of your own.
 #[derive(Clone, Default)]
@@ -50,13 +49,17 @@ impl Dynoscope {
         Analysis(mut request): Analysis,
     ) -> Result<BTreeMap<String, Vec<RecordBatch>>, Error> {
         request.options.formats.clone_from(&self.formats);
-        let settings = Settings {
+        let settings = ExportSettings {
+            tables: &TableSelection::All,
+            configure: |_| {},
             parquet: None,
             keeps_batches: true,
             icp: &promotion::Options::DEFAULT,
             plugins: &self.plugins,
         };
-        let (output, _) = export::tables(&Run::open(&request, &|_| {})?, &settings, drop)?;
+        let output = Run::open(&request, &|_| {})?
+            .export(&settings, drop)?
+            .output;
         let table = |name: String| {
             let (schema, batches) = output.batches(&name)?;
             Some((

@@ -21,6 +21,14 @@ labels! {
     }
 }
 
+impl Evidence {
+    /// A count with this evidence, or `None` if it means nothing.
+    #[inline]
+    pub fn if_known(self, count: i64) -> Option<i64> {
+        (self != Self::Unknown).then_some(count)
+    }
+}
+
 /// A basic block. Calls do not end one, unless they never return.
 #[derive(Component, Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -185,7 +193,7 @@ impl BlockCounts {
     /// [`Self::executions`], or `None` if unknown.
     #[inline]
     pub fn known_executions(&self) -> Option<i64> {
-        (self.evidence != Evidence::Unknown).then_some(self.executions)
+        self.evidence.if_known(self.executions)
     }
 }
 

@@ -147,6 +147,12 @@ pub struct DynoStats {
 
 impl DynoStats {
     #[doc(hidden)]
+    pub const UNKNOWN: Self = Self {
+        is_known: false,
+        counters: None,
+    };
+
+    #[doc(hidden)]
     pub fn known(counters: Counters) -> Self {
         Self {
             is_known: true,

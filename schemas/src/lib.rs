@@ -14,7 +14,6 @@ mod instruction;
 mod members;
 mod record;
 pub mod row;
-pub mod tables;
 pub mod values;
 mod view;
 

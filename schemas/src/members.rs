@@ -1,5 +1,7 @@
 //! The children of an entity.
 
+use std::ops::Range;
+
 use bevy_ecs::entity::Entity;
 
 /// An ordered list of entities. One spawned batch is held as a range, which costs nothing per member.
@@ -31,6 +33,12 @@ impl Members {
             None => Entity::from_raw_u32(self.first + index as u32),
             Some(rest) => self.scattered.get(rest).copied(),
         }
+    }
+
+    /// The members at these positions, such as the instructions of one block.
+    #[inline]
+    pub fn range(&self, positions: Range<usize>) -> impl Iterator<Item = Entity> + Clone + '_ {
+        positions.map_while(|position| self.get(position))
     }
 
     /// The members, in order.
@@ -74,9 +82,9 @@ mod tests {
         let picked = [all[1], all[2], all[5], all[0]];
         let members: Members = picked.into_iter().collect();
         assert_eq!(members.iter().collect::<Vec<_>>(), picked);
-        assert_eq!(
-            (members.get(1), members.get(3), members.get(4)),
-            (Some(all[2]), Some(all[0]), None)
-        );
+        assert_eq!(members.get(1), Some(all[2]));
+        assert_eq!(members.get(3), Some(all[0]));
+        assert_eq!(members.get(4), None);
+        assert_eq!(members.range(1..3).collect::<Vec<_>>(), picked[1..3]);
     }
 }

@@ -69,10 +69,11 @@ impl Console {
         configure: impl FnOnce(&mut Engine, &crate::Binary) -> Result<()>,
     ) -> Result<&'static mut World> {
         let progress = |name| self.phase(name);
-        let (run, mut configured) = (Run::open(request, &progress)?, Ok(()));
+        let run = Run::open(request, &progress)?;
         let binary = run.bound.binaries[0].clone();
-        let world = run.analyze(0, |engine| configured = configure(engine, &binary))?;
-        configured?;
+        let world = run.analyze(0, |engine| {
+            configure(engine, &binary).map_err(crate::Error::new)
+        })?;
         self.phase("write");
         self.warn_of(&world.resource::<Inputs>().bound.profile.diagnostics);
         self.warn_of(&world.resource::<Diagnostics>().sorted());

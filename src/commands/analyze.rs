@@ -4,9 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use dynoscope_systems::analysis::export::{self, Settings};
 use dynoscope_systems::analysis::promotion;
-use dynoscope_systems::run::{Request, Run};
+use dynoscope_systems::run::{ExportSettings, Exported, Request, Run, TableSelection};
 use dynoscope_systems::tables::{Format, external, folder};
 use serde_json::json;
 
@@ -63,7 +62,9 @@ pub fn analyze(
     destination
         .map(|it| folder::check(&it.output, it.format(), &table_names()))
         .transpose()?;
-    let settings = Settings {
+    let settings = ExportSettings {
+        tables: &TableSelection::All,
+        configure: |_| {},
         parquet: destination
             .filter(|it| it.format() == Format::Parquet)
             .map(|it| &*it.output),
@@ -75,7 +76,10 @@ pub fn analyze(
     let progress = |name| console.phase(name);
     let (run, mut summaries) = (Run::open(request, &progress)?, Vec::new());
     let binaries = &run.bound.binaries;
-    let (output, diagnostics) = export::tables(&run, &settings, |mut world| {
+    let Exported {
+        output,
+        diagnostics,
+    } = run.export(&settings, |mut world| {
         summaries.push(Summary::of(&mut world));
         // After the last one the process ends, and freeing millions of entities would only delay that.
         if summaries.len() == binaries.len() {
@@ -121,8 +125,5 @@ pub fn analyze(
 }
 
 pub fn table_names() -> Vec<&'static str> {
-    dynoscope_schemas::tables::declarations()
-        .iter()
-        .map(|table| table.name)
-        .collect()
+    TableSelection::All.built_in_names()
 }

@@ -7,12 +7,11 @@ use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::promotion::{
     self, Decision, Options, Plan, PlannedSite, Site, SiteKind,
 };
-use dynoscope_systems::analysis::source::Sources;
+use dynoscope_systems::analysis::source;
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::bolt;
 use dynoscope_systems::bolt::icp::{Advice, BoltSites};
 use dynoscope_systems::bolt::view::BoltView;
-use dynoscope_systems::core::Diagnostics;
 use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::resolve::records::Inputs;
 use serde_json::{Value, json};
@@ -30,7 +29,7 @@ const OTHER_TARGETS: usize = 3;
 
 pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
     let options = args.icp.options();
-    let world = &*console.analyze(&args.inputs.request(console), |engine, _| {
+    let world = console.analyze(&args.inputs.request(console), |engine, _| {
         engine
             .insert_resource(options.clone())
             .require(bolt::icp::plugin);
@@ -39,6 +38,20 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
         }
         Ok(())
     })?;
+    let sources = if args.bolt || console.json {
+        Default::default()
+    } else {
+        let mut functions: Vec<_> = world
+            .resource::<Plan>()
+            .sites
+            .iter()
+            .map(|it| it.site.function)
+            .collect();
+        functions.sort_unstable();
+        functions.dedup();
+        world.run_system_cached_with(source::lines_of, functions)?
+    };
+    let world = &*world;
     let (binary, profile, bolt_sites) = (
         world.resource::<Binary>(),
         &world.resource::<Inputs>().bound.profile,
@@ -80,7 +93,7 @@ pub fn run(args: &IcpArgs, console: &Console) -> Result<()> {
     );
     if !console.json {
         return console.print(
-            &(sites_text(world, &options, args.top)
+            &(sites_text(world, &options, args.top, &sources)
                 + &summary_text(world)
                 + &advice_text(world, &advice)),
         );
@@ -142,7 +155,12 @@ fn site_json(binary: &Binary, site: &Site, decision: &Decision, options: &Option
     })
 }
 
-fn sites_text(world: &World, options: &Options, top: usize) -> String {
+fn sites_text(
+    world: &World,
+    options: &Options,
+    top: usize,
+    sources: &std::collections::BTreeMap<dynoscope_schemas::FunctionId, source::SourceLines>,
+) -> String {
     let (binary, sites) = (world.resource::<Binary>(), &world.resource::<Plan>().sites);
     let (promoted, rejected) =
         sites.split_at(sites.partition_point(|it| it.decision.is_promoted()));
@@ -152,13 +170,7 @@ fn sites_text(world: &World, options: &Options, top: usize) -> String {
         .take(top)
         .chain(rejected.iter().take(top))
         .collect();
-    let mut functions: Vec<_> = shown.iter().map(|it| (it.site.function, true)).collect();
-    functions.sort_unstable();
-    functions.dedup();
-    let (sources, mut out) = (
-        Sources::resolve(binary, &functions, &Diagnostics::default()),
-        ProfileQuality::of(world).describe(),
-    );
+    let mut out = ProfileQuality::of(world).describe();
     for PlannedSite {
         site,
         decision,
@@ -171,10 +183,10 @@ fn sites_text(world: &World, options: &Options, top: usize) -> String {
             paint(WARNING, "reject ")
         };
         let frame = sources
-            .of(site.function)
+            .get(&site.function)
             .and_then(|lines| lines.site(site.address));
         let line = frame
-            .map(|frame| format!(" at {}:{}", clean(&frame.file), frame.line.unwrap_or(0)))
+            .map(|frame| format!(" at {}:{}", clean(frame.file()), frame.line().unwrap_or(0)))
             .unwrap_or_default();
         let (kind, name) = (
             site.kind.label().replace('_', " "),

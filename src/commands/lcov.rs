@@ -10,7 +10,7 @@ use bevy_ecs::world::World;
 use dynoscope_schemas::{
     Block, BlockCounts, BlockShape, Blocks, CountSteps, Function, FunctionState, Hits, Terminator,
 };
-use dynoscope_systems::analysis::source::{Lines, Sources};
+use dynoscope_systems::analysis::source::{SourceLines, SourceOrigin};
 use dynoscope_systems::binary::{Binary, FunctionEntities};
 use dynoscope_systems::code::Code;
 use dynoscope_systems::core::diagnostics::some_of;
@@ -36,13 +36,15 @@ pub fn write(
     console: &Console,
 ) -> Result<()> {
     let (binary, mut files) = (world.resource::<Binary>(), BTreeMap::new());
-    for (id, lines) in world
-        .resource::<Sources>()
-        .all()
+    for function in binary
+        .functions()
         .iter()
-        .filter(|(id, _)| is_wanted(binary.function(*id)))
+        .filter(|function| is_wanted(function))
     {
-        add_function(world, binary.function(*id), lines, &mut files);
+        let entity = world.entity(world.resource::<FunctionEntities>().get(function.id));
+        if let Some(lines) = entity.get::<SourceLines>() {
+            add_function(world, function, lines, &mut files);
+        }
     }
     if files.is_empty() {
         bail!(
@@ -75,9 +77,9 @@ pub fn write(
 
 /// A line counts as its most executed instruction in each function, summed over functions.
 fn add_function<'a>(
-    world: &World,
+    world: &'a World,
     function: &Function,
-    lines: &'a Lines,
+    lines: &'a SourceLines,
     files: &mut BTreeMap<&'a str, FileCoverage>,
 ) -> Option<()> {
     let (binary, entity) = (
@@ -93,14 +95,13 @@ fn add_function<'a>(
         Code::decode(binary, function.id),
     );
     let mut own: BTreeMap<(&str, u32), i64> = BTreeMap::new();
-    if let Some((origin, line)) = lines
-        .origin
-        .as_ref()
-        .and_then(|origin| Some((origin, origin.line?)))
+    if let Some((origin, line)) = entity
+        .get::<SourceOrigin>()
+        .and_then(|origin| Some((origin, origin.line()?)))
     {
         let name = clean(&binary.name(function.id)).replace(',', ";");
         let total = files
-            .entry(&origin.file)
+            .entry(origin.file())
             .or_default()
             .functions
             .entry(name)
@@ -119,8 +120,11 @@ fn add_function<'a>(
                     .map_or(&[][..], |range| &range.frames),
                 steps.executions_at(number, counts, at),
             );
-            for (frame, line) in frames.iter().filter_map(|frame| Some((frame, frame.line?))) {
-                own.entry((&frame.file, line))
+            for (frame, line) in frames
+                .iter()
+                .filter_map(|frame| Some((frame, frame.line()?)))
+            {
+                own.entry((frame.file(), line))
                     .and_modify(|most| *most = executions.unwrap_or(0).max(*most))
                     .or_insert(executions.unwrap_or(0));
             }
@@ -133,10 +137,10 @@ fn add_function<'a>(
             if let Some((frame, line)) = frames
                 .first()
                 .filter(|_| is_branch)
-                .and_then(|frame| Some((frame, frame.line?)))
+                .and_then(|frame| Some((frame, frame.line()?)))
             {
                 files
-                    .entry(&frame.file)
+                    .entry(frame.file())
                     .or_default()
                     .branches
                     .entry(line)

@@ -1,8 +1,8 @@
 //! `dynoscope schema`.
 
 use anyhow::{Result, bail};
+use dynoscope_schemas::SCHEMA_VERSION;
 use dynoscope_schemas::row::{Column, Declaration, id_columns};
-use dynoscope_schemas::{SCHEMA_VERSION, tables};
 use serde_json::{Value, json};
 
 use crate::cli::Console;
@@ -10,9 +10,10 @@ use crate::cli::args::SchemaArgs;
 use crate::render::{HEADING, Table, paint};
 
 pub fn run(args: &SchemaArgs, console: &Console) -> Result<()> {
-    let (mut chosen, others): (Vec<_>, Vec<_>) = tables::declarations()
-        .into_iter()
-        .partition(|it| args.table.as_ref().is_none_or(|name| name == it.name));
+    let (mut chosen, others): (Vec<_>, Vec<_>) =
+        dynoscope_systems::run::declared_tables(&console.extensions.plugins)
+            .into_iter()
+            .partition(|it| args.table.as_ref().is_none_or(|name| name == it.name));
     if let (Some(name), []) = (&args.table, &chosen[..]) {
         bail!(
             "there is no table `{name}`; the tables are {}",

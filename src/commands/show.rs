@@ -4,19 +4,17 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
-use bevy_ecs::prelude::{Res, World};
+use bevy_ecs::prelude::World;
 use dynoscope_schemas::{
-    Address, Block, BlockCounts, Blocks, Counter, DynoStats, Edge, EdgeKind, Edges, Endpoint,
-    Evidence, Executions, Flow, Function, FunctionId, FunctionKind, Hits, Instruction,
-    Instructions,
+    Address, Block, BlockCounts, Blocks, Counter, DynoStats, Edge, EdgeKind, Edges, Evidence,
+    Executions, Flow, Function, FunctionId, FunctionKind, Hits, Instruction, Instructions,
 };
-use dynoscope_systems::analysis::calls::{Call, Calls};
+use dynoscope_systems::analysis::calls::{self, Call, Calls};
 use dynoscope_systems::analysis::dyno::{self, Totals};
 use dynoscope_systems::analysis::loops;
-use dynoscope_systems::analysis::source::{SourceFrame, Sources};
+use dynoscope_systems::analysis::source::{self, SourceFrame, SourceLines};
 use dynoscope_systems::binary::{Binary, FunctionEntities};
-use dynoscope_systems::cfg::DecodeAlso;
-use dynoscope_systems::core::Diagnostics;
+use dynoscope_systems::cfg::DecodeOptions;
 use dynoscope_systems::count::instructions;
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -33,7 +31,8 @@ pub fn run(args: &ShowArgs, console: &Console) -> Result<()> {
     let world = console.analyze(&args.inputs.request(console), |engine, binary| {
         let function = find(binary, &args.function)?;
         engine
-            .insert_resource(DecodeAlso(function))
+            .insert_resource(DecodeOptions::Also(function))
+            .needs::<Calls>()
             .require(dyno::plugin)
             .require(instructions::plugin)
             .require(loops::plugin);
@@ -118,33 +117,26 @@ struct View<'a> {
     loops: &'a loops::Loops,
     /// Count and site, the most frequent first.
     callers: Vec<(Reverse<i64>, Address)>,
-    sources: Sources,
-}
-
-fn calls_and_callers(
-    binary: Res<Binary>,
-    shown: Res<DecodeAlso>,
-    calls: Calls,
-) -> (Vec<Call>, Vec<(Reverse<i64>, Address)>) {
-    let entry = Endpoint::Here(binary.function(shown.0).address);
-    let all = binary
-        .functions()
-        .par_iter()
-        .flat_map_iter(|function| calls.of(function.id));
-    let entering = all.filter(|call| call.callee == entry && call.executions > 0);
-    let mut callers: Vec<_> = entering
-        .map(|call| (Reverse(call.executions), call.address))
-        .collect();
-    callers.sort_unstable();
-    (calls.of(shown.0), callers)
+    sources: Option<SourceLines>,
 }
 
 impl<'a> View<'a> {
     fn new(world: &'a mut World) -> Self {
-        let (calls, callers) = world
-            .run_system_cached(calls_and_callers)
-            .unwrap_or_default();
-        let (world, id) = (&*world, world.resource::<DecodeAlso>().0);
+        let DecodeOptions::Also(id) = *world.resource::<DecodeOptions>() else {
+            unreachable!()
+        };
+        let address = world.resource::<Binary>().function(id).address;
+        let callers = world
+            .run_system_cached_with(calls::calls_to, address)
+            .unwrap_or_default()
+            .iter()
+            .map(|call| (Reverse(call.executions), call.address))
+            .collect();
+        let sources = world
+            .run_system_cached_with(source::lines_of, vec![id])
+            .unwrap_or_default()
+            .remove(&id);
+        let world = &*world;
         let (binary, entity) = (
             world.resource::<Binary>(),
             world.entity(world.resource::<FunctionEntities>().get(id)),
@@ -173,12 +165,12 @@ impl<'a> View<'a> {
                         .components::<(&Instruction, &Executions)>()
                 })
                 .collect(),
-            sources: Sources::resolve(binary, &[(id, true)], &Diagnostics::default()),
+            sources: sources,
             world,
             binary,
             function,
             edges,
-            calls,
+            calls: entity.components::<&Calls>().to_vec(),
             loops,
             callers,
         }
@@ -186,11 +178,11 @@ impl<'a> View<'a> {
 
     fn frame(&self, address: Address) -> Option<&SourceFrame> {
         self.sources
-            .of(self.function.id)?
+            .as_ref()?
             .at(address)?
             .frames
             .first()
-            .filter(|frame| frame.line.is_some())
+            .filter(|frame| frame.line().is_some())
     }
 
     fn name_at(&self, address: Option<Address>) -> String {
@@ -350,12 +342,12 @@ impl<'a> View<'a> {
                     .filter(|frame| shown.replace(*frame) != Some(*frame))
                 {
                     let (line, name) = (
-                        frame.line.unwrap_or(1),
-                        frame.file.rsplit('/').next().unwrap_or_default(),
+                        frame.line().unwrap_or(1),
+                        frame.file().rsplit('/').next().unwrap_or_default(),
                     );
                     let text = files
-                        .entry(&frame.file)
-                        .or_insert_with(|| read_lines(&frame.file))
+                        .entry(frame.file())
+                        .or_insert_with(|| read_lines(frame.file()))
                         .get(line as usize - 1)
                         .map_or("", String::as_str);
                     out += &format!(
@@ -452,8 +444,8 @@ impl<'a> View<'a> {
         let instruction = |(instruction, executions): &(&Instruction, &Executions)| {
             let (address, frame) = (instruction.address(), self.frame(instruction.address()));
             let (file, line) = (
-                frame.map(|frame| &*frame.file),
-                frame.and_then(|frame| frame.line),
+                frame.map(|frame| frame.file()),
+                frame.and_then(|frame| frame.line()),
             );
             json!({"address": address.0, "text": self.binary.disassemble(instruction), "executions": executions.get(), "file": file, "line": line})
         };

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use bevy_ecs::world::World;
 use dynoscope_schemas::{Counter, Counters, DynoStats, Function, FunctionId};
 use dynoscope_systems::analysis::dyno::{self, Totals};
-use dynoscope_systems::analysis::opcodes::{Histogram, OpcodesPlugin};
+use dynoscope_systems::analysis::opcodes::{Histogram, OpcodeOptions};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::bolt::text;
 use dynoscope_systems::bolt::view::{self, BoltFunction, BoltView, WantOpcodes};
@@ -27,7 +27,10 @@ pub fn run(args: &StatsArgs, console: &Console) -> Result<()> {
             (true, None) => engine,
             (true, Some(places)) => engine.insert_resource(WantOpcodes(places)),
             (false, None) => engine.require(dyno::plugin),
-            (false, Some(places)) => engine.require(dyno::plugin).require(OpcodesPlugin(places)),
+            (false, Some(places)) => engine
+                .require(dyno::plugin)
+                .insert_resource(OpcodeOptions { places })
+                .needs::<Histogram>(),
         };
         Ok(())
     })?;
@@ -43,7 +46,7 @@ fn print_true_view(args: &StatsArgs, world: &mut World, console: &Console) -> Re
     let (binary, quality, histogram) = (
         world.resource::<Binary>(),
         ProfileQuality::of(world),
-        world.get_resource::<Histogram>(),
+        args.opcodes.map(|_| world.resource::<Histogram>()),
     );
     let functions: Vec<_> = query
         .iter(world)
@@ -101,14 +104,16 @@ fn print_true_view(args: &StatsArgs, world: &mut World, console: &Console) -> Re
     }
     if let Some(histogram) = histogram {
         let mut table = Table::new(&["<opcode", "executions", "share", "of which", "<at"]);
-        for (mnemonic, opcode) in histogram.ranked() {
+        for opcode in histogram.ranked() {
+            let mnemonic = opcode.mnemonic;
             let executions = scaled(opcode.executions);
             let mut lead = [
                 mnemonic.to_owned(),
                 number(executions),
                 percent(executions, totals[Counter::Instructions]),
             ];
-            for (Reverse(count), address) in &opcode.places {
+            for place in &opcode.places {
+                let (count, address) = (&place.executions, &place.address);
                 let place = binary
                     .function_at(*address)
                     .map(|it| format!("{}+{:#x}", binary.demangled(it.id), *address - it.address));
@@ -264,11 +269,12 @@ fn add_details(
         all["functions"] = ranked.iter().map(function).collect();
     }
     if let Some(histogram) = histogram {
-        let opcodes = histogram.ranked().into_iter().map(|(mnemonic, opcode)| {
+        let opcodes = histogram.ranked().into_iter().map(|opcode| {
+let mnemonic = opcode.mnemonic;
             let places = opcode
                 .places
                 .iter()
-                .map(|(count, address)| json!({"address": address.0, "executions": scaled(count.0)}));
+                .map(|place| json!({"address": place.address.0, "executions": scaled(place.executions)}));
             json!({"mnemonic": mnemonic, "executions": scaled(opcode.executions), "places": places.collect::<Value>()})
         });
         all["opcodes"] = opcodes.collect();

@@ -1,19 +1,49 @@
 //! A run: reads the inputs once, then gives each binary a world of its own.
 
+mod export;
+mod selection;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bevy_ecs::world::World;
 
+pub use self::export::{ExportSettings, Exported};
+pub use self::selection::{TableSelection, declared_tables};
 use crate::binary::{Binary, DebugSearch};
-use crate::cfg::DecodeAll;
+use crate::cfg::DecodeOptions;
 use crate::core::file::Input;
 use crate::core::{Engine, Error, Result};
 use crate::count::Force;
 use crate::profile::{Profile, ReadOptions};
 use crate::resolve::BoundProfile;
 use crate::resolve::records::Inputs;
+use crate::{analysis, binary, cfg, count, resolve};
 
+/// An engine with the built-in plugins. Each runs only if something needs it, and their order is that of `schema`.
+fn default_engine() -> Engine {
+    let mut engine = Engine::new();
+    engine.offer(binary::plugin);
+    engine.offer(resolve::records::plugin);
+    engine.offer(cfg::plugin);
+    engine.offer(count::attach_plugin);
+    engine.offer(count::plugin);
+    engine.offer(count::instructions::plugin);
+    engine.offer(analysis::inputs::plugin);
+    engine.offer(analysis::functions::plugin);
+    engine.offer(analysis::graph::plugin);
+    engine.offer(analysis::records::plugin);
+    engine.offer(analysis::calls::plugin);
+    engine.offer(analysis::dyno::plugin);
+    engine.offer(analysis::loops::plugin);
+    engine.offer(analysis::opcodes::plugin);
+    engine.offer(analysis::promotion::plugin);
+    engine.offer(analysis::source::plugin);
+    engine.offer(analysis::disassembly::plugin);
+    engine
+}
+
+/// The inputs of a run, and how to read them.
 #[derive(Clone, Default)]
 pub struct Request {
     /// With none, every binary that the profile names.
@@ -27,6 +57,19 @@ pub struct Request {
     pub force: bool,
 }
 
+impl Request {
+    fn open_binary(&self) -> Result<Option<Binary>> {
+        let Some(input) = &self.binary else {
+            return Ok(None);
+        };
+        let search = DebugSearch {
+            file: self.debug_file.as_deref(),
+            sysroot: self.options.sysroot.as_deref(),
+        };
+        Binary::open(input, search).map(Some)
+    }
+}
+
 /// Told the name of each phase as it starts.
 pub type Progress<'a> = &'a (dyn Fn(&'static str) + Sync);
 
@@ -34,37 +77,31 @@ pub type Progress<'a> = &'a (dyn Fn(&'static str) + Sync);
 #[derive(Clone)]
 pub struct Run<'a> {
     pub bound: Arc<BoundProfile>,
-    pub(crate) request: &'a Request,
-    pub(crate) progress: Progress<'a>,
+    request: &'a Request,
+    progress: Progress<'a>,
 }
 
 impl<'a> Run<'a> {
+    /// Reads the binary and the profiles, side by side.
     pub fn open(request: &'a Request, progress: Progress<'a>) -> Result<Self> {
         progress("read");
-        let search = DebugSearch {
-            file: request.debug_file.as_deref(),
-            sysroot: request.options.sysroot.as_deref(),
-        };
-        let open_binary = || {
-            request
-                .binary
-                .as_ref()
-                .map(|input| Binary::open(input, search))
-                .transpose()
-        };
-        let (binary, profile) = rayon::join(open_binary, || {
-            Profile::read(&request.profiles, &request.options)
-        });
-        let bound = match (binary?, profile?) {
-            (Some(binary), profile) => {
+        let (binary, profile) = rayon::join(
+            || request.open_binary(),
+            || Profile::read(&request.profiles, &request.options),
+        );
+        let binary = binary?;
+        let profile = profile?;
+
+        let bound = match binary {
+            Some(binary) => {
                 BoundProfile::to_binary(profile, binary, &request.options, request.force)?
             }
-            (None, profile) if profile.sources.is_empty() => {
+            None if profile.sources.is_empty() => {
                 return Err(Error::new(
                     "nothing to analyse; name a binary, a profile, or both",
                 ));
             }
-            (None, profile) => BoundProfile::to_all(profile, &request.options)?,
+            None => BoundProfile::to_all(profile, &request.options)?,
         };
         Ok(Self {
             bound: Arc::new(bound),
@@ -73,9 +110,13 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Runs the plugins that `configure` adds over one of the binaries.
-    pub fn analyze(self, binary: usize, configure: impl FnOnce(&mut Engine)) -> Result<World> {
-        let mut engine = Engine::new();
+    /// Analyses one of the binaries, as far as `configure` says that it needs.
+    pub fn analyze(
+        self,
+        binary: usize,
+        configure: impl FnOnce(&mut Engine) -> Result<()>,
+    ) -> Result<World> {
+        let mut engine = default_engine();
         engine
             .insert_resource(self.bound.binaries[binary].clone())
             .insert_resource(Inputs {
@@ -83,12 +124,27 @@ impl<'a> Run<'a> {
                 binary,
             });
         if self.request.all {
-            engine.insert_resource(DecodeAll);
+            engine.insert_resource(DecodeOptions::All);
         }
         if self.request.force {
             engine.insert_resource(Force);
         }
-        configure(&mut engine);
+        configure(&mut engine)?;
         engine.run(|stage| (self.progress)(stage.label()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{bolt, emit};
+
+    #[test]
+    fn no_two_built_in_systems_are_ambiguously_ordered() {
+        let mut engine = default_engine();
+        engine
+            .require(bolt::icp::plugin)
+            .require(emit::perf2bolt::plugin);
+        assert_eq!(engine.count_ambiguous_pairs(), 0);
     }
 }

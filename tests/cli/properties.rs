@@ -52,9 +52,10 @@ fn assert_promotion_conserves_flow(
     let run = Run::open(&request, &|_| {}).unwrap();
     let mut world = run
         .analyze(0, |engine| {
-            _ = engine
+            engine
                 .insert_resource(options.clone())
-                .require(promotion::plugin)
+                .require(promotion::plugin);
+            Ok(())
         })
         .unwrap();
     for (members, edges) in world

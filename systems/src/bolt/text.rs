@@ -201,12 +201,13 @@ pub fn opcodes(binary: &Binary, view: &BoltView, scale: i64) -> Vec<String> {
         "Program-wide opcode histogram:".to_owned(),
         heading.to_owned(),
     ];
-    for (mnemonic, opcode) in histogram.ranked() {
-        let place = |(count, address): &(std::cmp::Reverse<i64>, _)| {
-            let (function, offset) = names::locate(binary, *address)?;
+    for opcode in histogram.ranked() {
+        let mnemonic = opcode.mnemonic;
+        let place = |place: &crate::analysis::opcodes::OpcodePlace| {
+            let (function, offset) = names::locate(binary, place.address)?;
             Some(format!(
                 ", {:>18}, {}:{offset}",
-                count.0.saturating_mul(scale),
+                place.executions.saturating_mul(scale),
                 names::plain(binary, function)
             ))
         };

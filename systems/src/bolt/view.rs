@@ -16,15 +16,20 @@ use crate::binary::Binary;
 use crate::bolt_model::graph::{BoltGraph, Exit};
 use crate::code::{Code, Structure};
 use crate::core::{Engine, Stage};
-use crate::count;
+use crate::count::instructions::InstructionSystems;
 use crate::resolve::records::{FunctionRecords, Inputs};
 
 pub fn plugin(engine: &mut Engine) {
-    engine
-        .require(count::attach_plugin)
-        .insert_resource(BoltView::default())
-        .add_systems(Stage::Analyze, count_as_bolt);
+    engine.insert_resource(BoltView::default()).add_pass(
+        Stage::Infer,
+        BoltSystems,
+        count_as_bolt.before(InstructionSystems),
+    );
 }
+
+/// Works out BOLT's view, in [`Stage::Infer`], before instruction entities replace the functions' `Code`.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BoltSystems;
 
 /// Asks for BOLT's opcode histogram, with this many places for each opcode.
 #[derive(Resource)]

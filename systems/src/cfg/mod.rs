@@ -1,160 +1,167 @@
 //! Control-flow graphs: decodes functions in parallel, and spawns their blocks.
 
 mod blocks;
-
-use std::ops::Range;
+mod select;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{
-    BlockCounts, Blocks, BranchRecord, Evidence, Function, FunctionKind, RecordKind,
-};
-use rayon::prelude::*;
+use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Evidence, FunctionId};
 
-use self::blocks::{Graph, Seen};
+use self::blocks::Graph;
+pub use self::select::DecodeOptions;
+use self::select::{SelectedFunction, select_functions};
 use crate::binary::{Binary, FunctionEntities};
-use crate::code::Code;
 use crate::code::no_return::NoReturn;
+use crate::code::{Code, Structure};
 use crate::core::diagnostics::{plural, some_of};
-use crate::core::{Diagnostic, Diagnostics, Engine, Stage, parallel};
-use crate::resolve::records::{self, FunctionRecords, Inputs};
+use crate::core::{Diagnostic, Diagnostics, Engine, Scheduled, Stage, parallel};
 
 /// This much code is decoded and spawned at a time, so that it stays in the cache in between.
 pub(crate) const BATCH_BYTES: usize = 64 << 10;
 
 pub fn plugin(engine: &mut Engine) {
     engine
-        .require(records::plugin)
-        .add_systems(Stage::Decode, decode);
+        .provides::<Code>()
+        .provides::<Structure>()
+        .insert_resource(DecodeOptions::default())
+        .add_pass(Stage::Decode, DecodeSystems, select_functions.pipe(decode))
+        .offer(blocks_plugin);
 }
 
-/// Asks for every function to be decoded, not only those with records.
-#[derive(Resource)]
-pub struct DecodeAll;
+/// Has the decoder cut blocks too. BOLT's view cuts its own, and saves that time.
+fn blocks_plugin(engine: &mut Engine) {
+    engine
+        .require(plugin)
+        .provides::<Blocks>()
+        .provides::<Block>()
+        .provides::<BlockShape>();
+}
 
-/// Asks for blocks and edges. BOLT's view cuts its own, and needs only the instructions.
-#[derive(Resource)]
-pub(crate) struct WantBlocks;
+/// Decodes functions and spawns their block entities, in [`Stage::Decode`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DecodeSystems;
 
-/// Asks for one function to be decoded even if it has no records.
-#[derive(Resource)]
-pub struct DecodeAlso(pub dynoscope_schemas::FunctionId);
-
-fn decode(world: &mut World) {
-    let binary = world.resource::<Binary>().clone();
-    let work = select(world, &binary);
-    let (no_return, wants_blocks) = (
-        NoReturn::new(&binary),
-        world.contains_resource::<WantBlocks>(),
-    );
-    let build = |(function, seen): &(Function, Option<Vec<Seen>>)| {
-        if !wants_blocks {
-            return blocks::without_blocks(&binary, function);
-        }
-        let mut graph = blocks::build(
-            &binary,
-            function,
-            seen.as_deref().unwrap_or_default(),
-            &no_return,
-        );
-        // Most of a binary never runs. Decoding that again when it is needed costs less than keeping it.
-        graph.code = if seen.is_some() {
-            graph.code
-        } else {
-            Code::default()
-        };
-        graph
+fn decode(
+    In(functions): In<Vec<SelectedFunction>>,
+    binary: Res<Binary>,
+    entities: Res<FunctionEntities>,
+    scheduled: Res<Scheduled>,
+    diagnostics: Res<Diagnostics>,
+    mut commands: Commands,
+) {
+    let spawner = GraphSpawner {
+        binary: binary.clone(),
+        entities: entities.clone(),
+        wants_blocks: scheduled.provides::<Blocks>(),
     };
-    let prepare = |batch: &Range<usize>| {
-        let mut graphs: Vec<Graph> = work[batch.clone()].iter().map(build).collect();
-        let sizes: Vec<usize> = graphs.iter().map(|graph| graph.blocks.len()).collect();
-        let blocks: Vec<_> = graphs
-            .iter_mut()
-            .map(|graph| std::mem::take(&mut graph.blocks))
-            .collect();
-        (batch.start, graphs, sizes, blocks)
-    };
-    let (mut odd, mut pages) = (Vec::new(), binary.image().pages());
-    let batches = parallel::batches(
-        work.iter().map(|(function, _)| function.size as usize),
-        BATCH_BYTES,
-    );
-    parallel::pipeline(&batches, prepare, |(first, graphs, sizes, blocks)| {
-        let uncounted = |(block, shape)| (block, shape, BlockCounts::whole(0, Evidence::Unknown));
-        let families =
-            parallel::spawn_families(world, &sizes, blocks.into_iter().flatten().map(uncounted));
-        let (entities, functions) = (
-            world.resource::<FunctionEntities>(),
-            &work[first..first + graphs.len()],
-        );
-        let components = |((graph, members), (function, _)): ((Graph, _), &(Function, _))| {
-            odd.extend(graph.has_data.then_some(function.id));
-            (
-                entities.get(function.id),
-                (graph.code, graph.structure, graph.edges, Blocks(members)),
-            )
-        };
-        let decoded: Vec<_> = graphs
-            .into_iter()
-            .zip(families)
-            .zip(functions)
-            .map(components)
-            .collect();
-        world.insert_batch(decoded);
-        pages.have_read(BATCH_BYTES);
+    let diagnostics = diagnostics.clone();
+    // Spawning is serial, so the other cores decode later batches in the meantime.
+    commands.queue(move |world: &mut World| {
+        let with_data = spawner.decode_and_spawn(world, functions);
+        note_undecoded_bytes(&spawner.binary, &with_data, &diagnostics);
     });
-    binary.image().release_all();
-    if !odd.is_empty() {
-        let (count, names) = (
-            plural(odd.len(), "function"),
-            some_of(odd.iter().map(|id| binary.name(*id))),
-        );
-        let message =
-            format!("data, or instructions unknown to the decoder, lie in {count}: {names}");
-        world
-            .resource::<Diagnostics>()
-            .add(Diagnostic::note("undecoded_bytes", message).about(odd.len(), None));
+}
+
+struct GraphSpawner {
+    binary: Binary,
+    entities: FunctionEntities,
+    wants_blocks: bool,
+}
+
+struct DecodedFunction {
+    id: FunctionId,
+    has_records: bool,
+    graph: Graph,
+}
+
+impl GraphSpawner {
+    /// Returns the functions that hold bytes which are no instructions.
+    fn decode_and_spawn(
+        &self,
+        world: &mut World,
+        functions: Vec<SelectedFunction>,
+    ) -> Vec<FunctionId> {
+        let no_return = NoReturn::new(&self.binary);
+        let size_of = |selected: &SelectedFunction| selected.function.size as usize;
+        let batches = parallel::into_batches(functions, size_of, BATCH_BYTES);
+        let decode_batch = |batch: Vec<SelectedFunction>| -> Vec<DecodedFunction> {
+            batch
+                .iter()
+                .map(|selected| self.decode_function(selected, &no_return))
+                .collect()
+        };
+
+        let mut with_data = Vec::new();
+        let mut pages = self.binary.image().pages();
+        parallel::pipeline(batches, decode_batch, |mut batch| {
+            let holding_data = batch.iter().filter(|decoded| decoded.graph.has_data);
+            with_data.extend(holding_data.map(|decoded| decoded.id));
+            if self.wants_blocks {
+                self.spawn_blocks(world, &mut batch);
+            }
+            self.insert_code(world, batch);
+            pages.have_read(BATCH_BYTES);
+        });
+        self.binary.image().release_all();
+        with_data
+    }
+
+    fn decode_function(
+        &self,
+        selected: &SelectedFunction,
+        no_return: &NoReturn,
+    ) -> DecodedFunction {
+        let function = &selected.function;
+        let mut graph = if self.wants_blocks {
+            blocks::build(&self.binary, function, &selected.seen_branches, no_return)
+        } else {
+            blocks::without_blocks(&self.binary, function)
+        };
+        if !selected.has_records {
+            // Most of a binary never runs. Decoding that again when it is needed costs less than keeping it.
+            graph.code = Code::default();
+        }
+        DecodedFunction {
+            id: function.id,
+            has_records: selected.has_records,
+            graph,
+        }
+    }
+
+    fn spawn_blocks(&self, world: &mut World, batch: &mut [DecodedFunction]) {
+        let sizes: Vec<usize> = batch
+            .iter()
+            .map(|decoded| decoded.graph.blocks.len())
+            .collect();
+        let uncounted = BlockCounts::whole(0, Evidence::Unknown);
+        let bundles = batch
+            .iter()
+            .flat_map(|decoded| &decoded.graph.blocks)
+            .map(|(block, shape)| (*block, *shape, uncounted));
+        let families = parallel::spawn_families(world, &sizes, bundles);
+
+        let graphs = batch.iter_mut().zip(families).map(|(decoded, members)| {
+            let edges = std::mem::take(&mut decoded.graph.edges);
+            (self.entities.get(decoded.id), (Blocks(members), edges))
+        });
+        world.insert_batch(graphs);
+    }
+
+    fn insert_code(&self, world: &mut World, batch: Vec<DecodedFunction>) {
+        let with_records = batch.into_iter().filter(|decoded| decoded.has_records);
+        world.insert_batch(with_records.map(|DecodedFunction { id, graph, .. }| {
+            (self.entities.get(id), (graph.code, graph.structure))
+        }));
     }
 }
 
-/// The functions to decode, in address order. Those with records come with the branches that end in them.
-fn select(world: &mut World, binary: &Binary) -> Vec<(Function, Option<Vec<Seen>>)> {
-    let wants_all =
-        world.contains_resource::<DecodeAll>() || !world.resource::<Inputs>().has_profile();
-    let wants_seen = world.contains_resource::<WantBlocks>();
-    let also = world.get_resource::<DecodeAlso>().map(|also| also.0);
-    let (mut functions, mut records) = (
-        world.query::<&FunctionRecords>(),
-        world.query::<&BranchRecord>(),
+fn note_undecoded_bytes(binary: &Binary, functions: &[FunctionId], diagnostics: &Diagnostics) {
+    if functions.is_empty() {
+        return;
+    }
+    let message = format!(
+        "data, or instructions unknown to the decoder, lie in {}: {}",
+        plural(functions.len(), "function"),
+        some_of(functions.iter().map(|id| binary.name(*id)))
     );
-    functions.update_archetypes(world);
-    records.update_archetypes(world);
-    let (functions, records) = (functions.query_manual(world), records.query_manual(world));
-    let (entities, bound) = (
-        world.resource::<FunctionEntities>(),
-        &world.resource::<Inputs>().bound,
-    );
-    let select = |function: &Function| {
-        let seen = functions.get(entities.get(function.id)).ok().map(|own| {
-            let all = own
-                .leaving
-                .iter()
-                .chain(&own.arriving)
-                .filter_map(|entity| records.get(*entity).ok());
-            let branches = all.take_while(|_| wants_seen).filter(|record| {
-                record.kind == RecordKind::Branch && !bound.is_kernel(record.from)
-            });
-            let is_own = |to: &_| binary.parts(function.id).any(|part| part.contains(*to));
-            branches
-                .filter_map(|it| {
-                    Some(Seen {
-                        from: it.from.here(),
-                        to: it.to.here().filter(is_own)?,
-                    })
-                })
-                .collect()
-        });
-        let is_wanted = seen.is_some() || also.map_or(wants_all, |id| id == function.id);
-        (is_wanted && function.kind != FunctionKind::ColdPart).then_some((*function, seen))
-    };
-    binary.functions().par_iter().filter_map(select).collect()
+    diagnostics.add(Diagnostic::note("undecoded_bytes", message).about(functions.len(), None));
 }

@@ -4,47 +4,18 @@ use std::any::TypeId;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::{MultiThreadedExecutor, SingleThreadedExecutor};
-use bevy_ecs::system::ScheduleSystem;
+use bevy_ecs::system::{ScheduleSystem, SystemAccess};
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
+use rustc_hash::FxHashMap;
 
-use super::{Diagnostics, Error, Result};
-
-/// The stages of a run, in order. Each starts when the one before has finished.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
-    /// Function and branch record entities are spawned.
-    Load,
-    /// Functions are decoded; block entities and edges appear.
-    Decode,
-    /// Each record is checked against the code.
-    Attach,
-    /// Blocks, edges and functions get their counts; instruction entities are spawned with theirs.
-    Infer,
-    /// Dyno stats, loops and promotion are worked out.
-    Analyze,
-    /// Tables are written.
-    Export,
-}
-
-impl Stage {
-    const ALL: [Self; 6] = [
-        Self::Load,
-        Self::Decode,
-        Self::Attach,
-        Self::Infer,
-        Self::Analyze,
-        Self::Export,
-    ];
-
-    #[doc(hidden)]
-    pub const fn label(self) -> &'static str {
-        ["load", "decode", "attach", "infer", "analyze", "export"][self as usize]
-    }
-}
+use super::diagnostics::Diagnostics;
+use super::error::{Error, Result};
+use super::plugin_graph::{PluginGraph, PluginId, Scheduled};
+use super::stage::Stage;
 
 /// Adds systems and resources to an engine. Any `fn(&mut Engine)` is one.
 ///
-/// It is built once for each binary of a run.
+/// It is built once for each binary of a run. `schema` and `--tables` build it once more, to learn its tables.
 pub trait Plugin: Send + Sync + 'static {
     /// Registers the plugin's systems and resources.
     fn build(&self, engine: &mut Engine);
@@ -59,21 +30,42 @@ impl<F: Fn(&mut Engine) + Send + Sync + 'static> Plugin for F {
 /// The world of one binary, and the systems that run over it.
 pub struct Engine {
     world: World,
-    /// A schedule per stage. Within a stage the layers run in turn: built-in, late built-in, the user's.
-    layers: [[Schedule; Stage::ALL.len()]; 3],
-    current_layer: usize,
-    required: Vec<TypeId>,
+    schedules: [Schedule; Stage::ALL.len()],
+    graph: PluginGraph,
+    /// The plugin that is being built, to which new systems belong.
+    current: PluginId,
+    built: FxHashMap<TypeId, PluginId>,
+}
+
+/// The two halves of a stage.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum StagePart {
+    Passes,
+    AfterPasses,
 }
 
 impl Engine {
-    /// Adds systems to a stage. They run after the stage's built-in systems; order your own with `.chain()`.
+    /// Adds systems that run after all of the stage's passes, which the built-in analyses are.
+    ///
+    /// Order your own with `.chain()`.
     pub fn add_systems<M>(
         &mut self,
         stage: Stage,
         systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
     ) -> &mut Self {
-        self.layers[self.current_layer][stage as usize].add_systems(systems);
-        self
+        self.add_to_schedule(stage, systems.in_set(StagePart::AfterPasses))
+    }
+
+    /// Adds systems that run beside the stage's other passes, as a set that others can order against.
+    ///
+    /// A pass that reads the result of another in the same stage must say so, as in `.after(LoopSystems)`.
+    pub fn add_pass<M>(
+        &mut self,
+        stage: Stage,
+        set: impl SystemSet,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self {
+        self.add_to_schedule(stage, systems.in_set(set).in_set(StagePart::Passes))
     }
 
     /// Adds a resource, or replaces the one of its type.
@@ -82,58 +74,79 @@ impl Engine {
         self
     }
 
+    /// Says that this plugin fills in a component or resource. It then runs whenever a system that reads it does.
+    pub fn provides<T: Component>(&mut self) -> &mut Self {
+        let component = self.world.register_component::<T>();
+        self.graph.add_product::<T>(self.current, component);
+        self
+    }
+
     /// Builds a plugin that this one depends on, unless one of its type has been built already.
     pub fn require<P: Plugin>(&mut self, plugin: P) -> &mut Self {
-        if !self.required.contains(&TypeId::of::<P>()) {
-            self.required.push(TypeId::of::<P>());
-            plugin.build(self);
-        }
+        let dependency = self.offer(plugin);
+        self.depend_on(dependency);
+        self
+    }
+
+    /// Schedules whatever provides a component or resource, for a caller that reads it from the finished world.
+    #[doc(hidden)]
+    pub fn needs<T: Component>(&mut self) -> &mut Self {
+        self.graph.add_need::<T>(self.current);
         self
     }
 
     pub(crate) fn new() -> Self {
-        let schedule = |_| {
-            let mut schedule = Schedule::default();
-            if rayon::current_num_threads() > 1 {
-                schedule.set_executor(MultiThreadedExecutor::new());
-            } else {
-                schedule.set_executor(SingleThreadedExecutor::new());
-            }
-            schedule
-        };
-        let layers = [(); 3].map(|()| Stage::ALL.map(schedule));
-        let mut engine = Self {
-            world: World::new(),
-            layers,
-            current_layer: 0,
-            required: Vec::new(),
-        };
-        engine.insert_resource(Diagnostics::default());
-        engine
+        let mut world = World::new();
+        world.insert_resource(Diagnostics::default());
+        Self {
+            world,
+            schedules: Stage::ALL.map(|_| new_schedule()),
+            graph: PluginGraph::new(),
+            current: PluginId::ROOT,
+            built: FxHashMap::default(),
+        }
     }
 
-    /// Gives every entity that gets a `Base` a default `Extra` too, so that a system can fill it in without commands.
-    pub(crate) fn accompany<Base: Component, Extra: Component + Default>(&mut self) -> &mut Self {
-        self.world.register_required_components::<Base, Extra>();
-        self
+    /// Builds a plugin, unless one of its type has been built already. It runs only if something depends on it.
+    pub(crate) fn offer<P: Plugin>(&mut self, plugin: P) -> PluginId {
+        if let Some(id) = self.built.get(&TypeId::of::<P>()) {
+            return *id;
+        }
+        self.build_plugin(|engine| {
+            engine.built.insert(TypeId::of::<P>(), engine.current);
+            plugin.build(engine);
+        })
     }
 
-    /// Adds systems that run when the stage's other built-in systems have finished.
-    pub(crate) fn add_late_systems<M>(
-        &mut self,
-        stage: Stage,
-        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
-    ) {
-        self.layers[1][stage as usize].add_systems(systems);
+    /// Makes what `build` adds a plugin of its own, which runs only if something depends on it.
+    pub(crate) fn build_plugin(&mut self, build: impl FnOnce(&mut Self)) -> PluginId {
+        let id = self.graph.add_plugin();
+        let outer = std::mem::replace(&mut self.current, id);
+        build(self);
+        self.current = outer;
+        id
     }
 
-    /// From here on, systems are the user's.
-    pub(crate) fn finish_built_ins(&mut self) {
-        self.current_layer = 2;
+    pub(crate) fn current_plugin(&self) -> PluginId {
+        self.current
     }
 
-    /// Runs every stage, calling `starting` before each, and hands over the finished world.
-    pub(crate) fn run(mut self, starting: impl Fn(Stage)) -> Result<World> {
+    pub(crate) fn depend_on(&mut self, dependency: PluginId) {
+        self.graph.add_dependency(self.current, dependency);
+    }
+
+    /// Schedules the provider of every component and resource so far.
+    pub(crate) fn depend_on_all_providers(&mut self) {
+        self.graph
+            .add_access(self.current, &SystemAccess::Exclusive);
+    }
+
+    pub(crate) fn world_mut(&mut self) -> &mut World {
+        &mut self.world
+    }
+
+    /// Runs every stage, calling `on_start` before each, and hands over the finished world.
+    pub(crate) fn run(mut self, on_start: impl Fn(Stage)) -> Result<World> {
         // Systems spend most of their time waiting for rayon, so this pool adds little to the load.
         ComputeTaskPool::get_or_init(|| {
             TaskPoolBuilder::new()
@@ -141,65 +154,160 @@ impl Engine {
                 .build()
         });
         self.initialize()?;
-        for stage in Stage::ALL {
-            starting(stage);
-            for layer in &mut self.layers {
-                layer[stage as usize].run(&mut self.world);
-                if let Some(error) = self.world.resource::<Diagnostics>().failure() {
-                    return Err(error);
-                }
+
+        for (stage, schedule) in Stage::ALL.into_iter().zip(&mut self.schedules) {
+            on_start(stage);
+            schedule.run(&mut self.world);
+            if let Some(error) = self.world.resource::<Diagnostics>().failure() {
+                return Err(error);
             }
         }
         Ok(self.world)
     }
 
+    /// The pairs of systems that touch the same data, and could run in either order.
+    #[cfg(test)]
+    pub(crate) fn count_ambiguous_pairs(mut self) -> usize {
+        self.initialize().unwrap();
+        self.schedules
+            .iter()
+            .map(|schedule| schedule.graph().conflicting_systems().len())
+            .sum()
+    }
+
+    fn add_to_schedule<M>(
+        &mut self,
+        stage: Stage,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self {
+        let plugin = self.current;
+        let is_scheduled = move |scheduled: Res<Scheduled>| scheduled.includes(plugin);
+        self.schedules[stage as usize].add_systems(systems.in_set(plugin).run_if(is_scheduled));
+        self
+    }
+
+    /// Orders the systems, which also tells what each reads, and from that decides which plugins run.
     fn initialize(&mut self) -> Result<()> {
-        for schedule in self.layers.iter_mut().flatten() {
-            let cause = |error| {
-                Error::new(format_args!(
-                    "a plugin's systems cannot be ordered: {error}"
-                ))
-            };
-            schedule.initialize(&mut self.world).map_err(cause)?;
+        for schedule in &mut self.schedules {
+            schedule
+                .initialize(&mut self.world)
+                .map_err(unordered_systems)?;
+            for (key, system) in schedule.systems_with_access().map_err(unordered_systems)? {
+                for plugin in self.graph.plugins() {
+                    let members = schedule.graph().systems_in_set(plugin.intern());
+                    if members.is_ok_and(|members| members.contains(&key)) {
+                        self.graph.add_access(plugin, system.access());
+                    }
+                }
+            }
         }
+        self.world.insert_resource(self.graph.scheduled());
         Ok(())
     }
+}
+
+fn new_schedule() -> Schedule {
+    let mut schedule = Schedule::default();
+    if rayon::current_num_threads() > 1 {
+        schedule.set_executor(MultiThreadedExecutor::new());
+    } else {
+        schedule.set_executor(SingleThreadedExecutor::new());
+    }
+    let has_not_failed = |diagnostics: Res<Diagnostics>| diagnostics.failure().is_none();
+    schedule.configure_sets(
+        StagePart::AfterPasses
+            .after(StagePart::Passes)
+            .run_if(has_not_failed),
+    );
+    schedule
+}
+
+fn unordered_systems(cause: impl std::fmt::Display) -> Error {
+    Error::new(format_args!(
+        "a plugin's systems cannot be ordered: {cause}"
+    ))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn ambiguous_pairs(mut engine: Engine) -> usize {
-        engine.initialize().unwrap();
+    #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+    struct MarkSystems;
+
+    #[derive(Component)]
+    struct Mark;
+
+    #[derive(Resource, Default)]
+    struct MarksSeen(usize);
+
+    fn mark_plugin(engine: &mut Engine) {
+        let spawn = |mut commands: Commands| {
+            commands.spawn(Mark);
+        };
         engine
-            .layers
-            .iter()
-            .flatten()
-            .map(|schedule| schedule.graph().conflicting_systems().len())
-            .sum()
+            .provides::<Mark>()
+            .add_pass(Stage::Analyze, MarkSystems, spawn);
+    }
+
+    /// Runs `system` in an engine that offers the marks, and says how many were spawned.
+    fn marks_spawned_for<M>(system: impl IntoScheduleConfigs<ScheduleSystem, M>) -> usize {
+        let mut engine = Engine::new();
+        engine.offer(mark_plugin);
+        engine.add_systems(Stage::Export, system);
+        let mut world = engine.run(|_| {}).unwrap();
+        world.query::<&Mark>().iter(&world).count()
     }
 
     #[test]
-    fn no_two_built_in_systems_are_ambiguously_ordered() {
+    fn a_provider_runs_only_for_a_system_that_can_see_its_product() {
+        assert_eq!(marks_spawned_for(|_: Res<Diagnostics>| {}), 0);
+        assert_eq!(marks_spawned_for(|_: Commands| {}), 0);
+        assert_eq!(marks_spawned_for(|_: Query<&Mark>| {}), 1);
+        assert_eq!(marks_spawned_for(|_: Query<Option<&Mark>>| {}), 1);
+        assert_eq!(marks_spawned_for(|_: Query<Has<Mark>>| {}), 1);
+        assert_eq!(marks_spawned_for(|_: Query<Entity, With<Mark>>| {}), 1);
+        assert_eq!(marks_spawned_for(|_: Query<Entity, Without<Mark>>| {}), 1);
+        assert_eq!(marks_spawned_for(|_: &World| {}), 1);
+        assert_eq!(marks_spawned_for(|_: &mut World| {}), 1);
+    }
+
+    #[test]
+    fn plain_systems_see_what_the_passes_of_their_stage_spawned() {
+        let count = |marks: Query<&Mark>, mut seen: ResMut<MarksSeen>| seen.0 = marks.count();
         let mut engine = Engine::new();
         engine
-            .require(crate::analysis::export::plugin)
-            .require(crate::bolt::icp::plugin)
-            .require(crate::analysis::source::plugin);
-        assert!(engine.layers[0].iter().all(|stage| stage.systems_len() > 0));
-        assert_eq!(ambiguous_pairs(engine), 0);
+            .insert_resource(MarksSeen::default())
+            .add_systems(Stage::Analyze, count)
+            .offer(mark_plugin);
+
+        let world = engine.run(|_| {}).unwrap();
+
+        assert_eq!(world.resource::<MarksSeen>().0, 1);
     }
 
     #[test]
-    fn an_ambiguous_order_would_be_seen() {
-        #[derive(Resource)]
-        struct Shared;
+    fn plain_systems_do_not_run_after_a_pass_has_failed() {
+        let fail = |diagnostics: Res<Diagnostics>| diagnostics.fail(Error::new("second"));
+        // Of two failures, the run reports the first in alphabetical order.
+        let fail_again = |diagnostics: Res<Diagnostics>| diagnostics.fail(Error::new("first"));
+        let mut engine = Engine::new();
+        engine
+            .add_pass(Stage::Load, MarkSystems, fail)
+            .add_systems(Stage::Load, fail_again);
+
+        let error = engine.run(|_| {}).unwrap_err();
+
+        assert_eq!(error.to_string(), "second");
+    }
+
+    #[test]
+    fn an_ambiguous_order_is_seen() {
         let mut engine = Engine::new();
         engine.add_systems(
             Stage::Analyze,
-            (|_: ResMut<Shared>| {}, |_: Res<Shared>| {}),
+            (|_: ResMut<MarksSeen>| {}, |_: Res<MarksSeen>| {}),
         );
-        assert_eq!(ambiguous_pairs(engine), 1);
+        assert_eq!(engine.count_ambiguous_pairs(), 1);
     }
 }

@@ -7,7 +7,12 @@ mod error;
 pub mod file;
 pub(crate) mod limits;
 pub(crate) mod parallel;
+mod plugin_graph;
+mod stage;
 
 pub use diagnostics::{Diagnostic, Diagnostics};
-pub use engine::{Engine, Plugin, Stage};
+pub use engine::{Engine, Plugin};
 pub use error::{Error, Result};
+pub(crate) use plugin_graph::PluginId;
+pub use plugin_graph::Scheduled;
+pub use stage::Stage;

@@ -1,13 +1,11 @@
-//! Spawning is serial in bevy_ecs. These helpers keep the other cores busy meanwhile.
+//! Keeps every core busy around work that must be done in order, such as spawning entities or appending to a file.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bevy_ecs::bundle::NoBundleEffect;
 use bevy_ecs::prelude::*;
-use bevy_ecs::world::CommandQueue;
 use dynoscope_schemas::Members;
 use rayon::prelude::*;
 
@@ -16,66 +14,83 @@ use super::diagnostics::lock;
 /// Prepares batches on every core, and consumes them in order on whichever is free. A slow batch holds up no other.
 ///
 /// `consume` runs under a lock, so it must not use rayon.
-pub fn pipeline<Batch: Sync, Prepared: Send>(
-    batches: &[Batch],
-    prepare: impl Fn(&Batch) -> Prepared + Sync,
+pub fn pipeline<Batch, Prepared: Send>(
+    batches: impl IntoIterator<Item = Batch, IntoIter: Send>,
+    prepare: impl Fn(Batch) -> Prepared + Sync,
     consume: impl FnMut(Prepared) + Send,
 ) {
-    let (threads, next) = (rayon::current_num_threads(), AtomicUsize::new(0));
-    let (ready, consumer) = (Mutex::new(BTreeMap::new()), Mutex::new((0, consume)));
-    let take = |position: usize| lock(&ready).remove(&position);
-    let drain = |(position, consume): &mut (usize, _)| {
-        while take(*position).map(&mut *consume).is_some() {
-            *position += 1;
-        }
-    };
+    let threads = rayon::current_num_threads();
+    let unprepared = Mutex::new(batches.into_iter().enumerate());
+    let take_next = || lock(&unprepared).next();
+    let prepared = Mutex::new(BTreeMap::new());
+    let consumer = Mutex::new(OrderedConsumer { next: 0, consume });
+
     (0..threads).into_par_iter().for_each(|_| {
-        let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for (position, batch) in
-            positions.map_while(|position| Some((position, batches.get(position)?)))
-        {
-            let prepared = prepare(batch);
-            lock(&ready).insert(position, prepared);
-            // Many cores outrun the consumer, and wait for it here. Behind a slow batch they carry on.
-            let is_ahead = lock(&ready).len() > 2 * threads;
-            if let Some(mut consumer) = if is_ahead {
-                Some(lock(&consumer))
-            } else {
-                consumer.try_lock().ok()
-            } {
-                drain(&mut consumer);
+        while let Some((position, batch)) = take_next() {
+            let result = prepare(batch);
+            lock(&prepared).insert(position, result);
+            // Cores that outrun the consumer wait for it, which bounds memory. Behind a slow batch they carry on.
+            let is_far_ahead = lock(&prepared).len() > 2 * threads;
+            if is_far_ahead {
+                lock(&consumer).drain(&prepared);
+            } else if let Ok(mut consumer) = consumer.try_lock() {
+                consumer.drain(&prepared);
             }
         }
     });
-    drain(&mut lock(&consumer));
+    lock(&consumer).drain(&prepared);
 }
 
-/// Work that needs no world, for the cores that spawning leaves idle. It returns what to do to the world.
-#[derive(Resource, Default)]
-pub struct Meanwhile(pub Option<Box<dyn FnOnce() -> CommandQueue + Send + Sync>>);
+struct OrderedConsumer<Consume> {
+    /// The position of the batch whose turn it is.
+    next: usize,
+    consume: Consume,
+}
 
-/// Runs `work`, and beside it the [`Meanwhile`] if one is waiting.
-pub fn with_meanwhile(world: &mut World, work: impl FnOnce(&mut World) + Send) {
-    let waiting = world
-        .get_resource_mut::<Meanwhile>()
-        .and_then(|mut meanwhile| meanwhile.0.take());
-    if let ((), Some(mut changes)) = rayon::join(|| work(world), || waiting.map(|job| job())) {
-        changes.apply(world);
+impl<Consume> OrderedConsumer<Consume> {
+    /// Consumes batches until it meets one that is not ready.
+    fn drain<Prepared>(&mut self, prepared: &Mutex<BTreeMap<usize, Prepared>>)
+    where
+        Consume: FnMut(Prepared),
+    {
+        loop {
+            let Some(batch) = lock(prepared).remove(&self.next) else {
+                return;
+            };
+            (self.consume)(batch);
+            self.next += 1;
+        }
     }
 }
 
 /// Cuts a list into consecutive ranges that each weigh about `target`.
 pub fn batches(weights: impl IntoIterator<Item = usize>, target: usize) -> Vec<Range<usize>> {
-    let (mut ranges, mut start, mut end, mut total) = (Vec::new(), 0, 0, 0);
+    let mut ranges = Vec::new();
+    let mut open = 0..0;
+    let mut open_weight = 0;
     for weight in weights {
-        (end, total) = (end + 1, total + weight);
-        if total >= target {
-            ranges.push(std::mem::replace(&mut start, end)..end);
-            total = 0;
+        open.end += 1;
+        open_weight += weight;
+        if open_weight >= target {
+            ranges.push(open.clone());
+            open.start = open.end;
+            open_weight = 0;
         }
     }
-    ranges.extend((start < end).then_some(start..end));
+    if !open.is_empty() {
+        ranges.push(open);
+    }
     ranges
+}
+
+/// As [`batches`], but each batch owns its items, so that they are freed as the work proceeds.
+pub fn into_batches<T>(items: Vec<T>, weight: impl Fn(&T) -> usize, target: usize) -> Vec<Vec<T>> {
+    let ranges = batches(items.iter().map(weight), target);
+    let mut items = items.into_iter();
+    ranges
+        .into_iter()
+        .map(|range| items.by_ref().take(range.len()).collect())
+        .collect()
 }
 
 /// Spawns the children of several parents as one batch. `sizes` says how many each parent has.
@@ -84,9 +99,9 @@ pub fn spawn_families<B: Bundle<Effect: NoBundleEffect>>(
     sizes: &[usize],
     mut children: impl Iterator<Item = B>,
 ) -> Vec<Members> {
-    // A range tells bevy how much room to make.
-    let mut spawned =
-        world.spawn_batch((0..sizes.iter().sum::<usize>()).filter_map(|_| children.next()));
+    // Counting through a range tells bevy how much room to make.
+    let total: usize = sizes.iter().sum();
+    let mut spawned = world.spawn_batch((0..total).filter_map(|_| children.next()));
     sizes
         .iter()
         .map(|size| spawned.by_ref().take(*size).collect())
@@ -95,25 +110,30 @@ pub fn spawn_families<B: Bundle<Effect: NoBundleEffect>>(
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
     use super::*;
 
     /// The first batch is ready only once the last has been started, which a barrier between batches would prevent.
     #[test]
     fn batches_are_consumed_in_order_however_they_finish() {
-        let (batches, mut consumed, started) =
-            (Vec::from_iter(0..500), Vec::new(), AtomicUsize::new(0));
-        let prepare = |batch: &usize| {
+        const BATCHES: usize = 500;
+        let started = AtomicUsize::new(0);
+        let prepare = |batch: usize| {
             started.fetch_add(1, Ordering::Relaxed);
-            while *batch == 0 && started.load(Ordering::Relaxed) < batches.len() {
+            while batch == 0 && started.load(Ordering::Relaxed) < BATCHES {
                 std::thread::yield_now();
             }
-            *batch
+            batch
         };
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(4)
             .build()
             .unwrap();
-        pool.install(|| pipeline(&batches, prepare, |batch| consumed.push(batch)));
-        assert_eq!(consumed, batches);
+
+        let mut consumed = Vec::new();
+        pool.install(|| pipeline(0..BATCHES, prepare, |batch| consumed.push(batch)));
+
+        assert_eq!(consumed, Vec::from_iter(0..BATCHES));
     }
 }

@@ -5,7 +5,7 @@ use dynoscope_schemas::{Basis, BranchRecord, Flow, FunctionId, RecordKind};
 use super::fit::RecordedKinds;
 use crate::binary::Binary;
 use crate::code::{Code, Structure};
-use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
+use crate::resolve::attachment::{Attachment, BranchRole};
 
 /// What is known of one instruction.
 #[derive(Clone, Copy, Default)]
@@ -102,8 +102,8 @@ impl Counter<'_> {
             .filter(|(record, _)| record.basis == basis)
         {
             let (from, to) = (
-                InstructionRef::index_in(attachment.from, self.function),
-                InstructionRef::index_in(attachment.to, self.function),
+                attachment.source_in(self.function),
+                attachment.target_in(self.function),
             );
             match (record.kind, from) {
                 (RecordKind::Instruction, Some(at)) => {

@@ -9,7 +9,7 @@ use super::cells::{Balance, Cell, Counter, increase};
 use super::samples;
 use super::unwinding::Unfinished;
 use crate::code::mix_of;
-use crate::resolve::attachment::{BranchRole, InstructionRef};
+use crate::resolve::attachment::BranchRole;
 
 /// What inference makes of one function. Its edges and steps are written in place.
 pub struct Counted {
@@ -52,11 +52,8 @@ impl Counter<'_> {
             &dynoscope_schemas::BranchRecord,
             &crate::resolve::attachment::Attachment,
         )| {
-            let is_own = InstructionRef::index_in(attachment.from, self.function).is_some();
-            match (
-                record.kind,
-                InstructionRef::index_in(attachment.to, self.function),
-            ) {
+            let is_own = attachment.source_in(self.function).is_some();
+            match (record.kind, attachment.target_in(self.function)) {
                 (RecordKind::Branch, Some(0)) => attachment.role != BranchRole::Jump,
                 (RecordKind::Run, Some(_)) => !is_own,
                 _ => false,
@@ -261,7 +258,7 @@ impl Counter<'_> {
             .iter()
             .filter(|(it, _)| matches!(it.kind, RecordKind::Branch | RecordKind::Instruction))
         {
-            let Some(from) = InstructionRef::index_in(attachment.from, self.function) else {
+            let Some(from) = attachment.source_in(self.function) else {
                 continue;
             };
             let (block, is_indirect) =
@@ -271,7 +268,8 @@ impl Counter<'_> {
                 increase(&mut counts[block].taken, record.count);
             }
             let first = edges.partition_point(|edge| (edge.from as usize) < block);
-            let target = InstructionRef::index_in(attachment.to, self.function)
+            let target = attachment
+                .target_in(self.function)
                 .filter(|_| is_indirect)
                 .map(block_of);
             let mut leaving = edges.0[first..]

@@ -15,7 +15,7 @@ use crate::binary::{Binary, FunctionEntities};
 use crate::code::{Code, Structure};
 use crate::core::diagnostics::{plural, some_of};
 use crate::core::{Diagnostic, Diagnostics, Error};
-use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
+use crate::resolve::attachment::{Attachment, BranchRole};
 use crate::resolve::records::{FunctionRecords, Inputs};
 
 /// Signals, exits and BOLT's own slips disturb an exact profile less than this; sampling disturbs it far more.
@@ -41,11 +41,13 @@ impl Quality {
 
 type Decoded<'a> = (
     &'a Function,
-    &'a Code,
-    &'a Structure,
     &'a Blocks,
-    &'a FunctionFit,
-    Option<&'a FunctionRecords>,
+    Option<(
+        &'a Code,
+        &'a Structure,
+        &'a FunctionFit,
+        &'a FunctionRecords,
+    )>,
     &'a mut Edges,
     &'a mut CountSteps,
 );
@@ -85,14 +87,14 @@ pub fn infer(
             .filter(|(function, ..)| is_wanted(function.id));
         let results = wanted.map_init(
             Scratch::default,
-            |scratch, (function, code, structure, blocks, own_fit, own, edges, steps)| {
-                let Some(records) = own.map(attached) else {
+            |scratch, (function, blocks, recorded, edges, steps)| {
+                let Some((code, structure, own_fit, own)) = *recorded else {
                     let (hits, evidence) = unrecorded(is_sampled);
                     return (function.id, Counted::flat(hits, evidence, edges));
                 };
+                let records = attached(own);
                 let starts_here = |(record, it): &(&BranchRecord, &Attachment)| {
-                    record.kind != RecordKind::Memory
-                        && InstructionRef::index_in(it.from, function.id).is_some()
+                    record.kind != RecordKind::Memory && it.source_in(function.id).is_some()
                 };
                 let counter = Counter {
                     binary: &binary,
@@ -159,7 +161,7 @@ pub fn infer(
         let entries = own.filter(|(record, it)| {
             record.basis == Basis::Flow
                 && it.role != BranchRole::Jump
-                && InstructionRef::index_in(it.to, id) == Some(0)
+                && it.target_in(id) == Some(0)
         });
         entries
             .map(|(record, it)| Entry {

@@ -1,129 +1,148 @@
 //! Spawns an entity for each instruction of each decoded function, whole and with its count.
-
-use std::ops::Range;
+//!
+//! The entities take the place of the functions' [`Code`], which is freed batch by batch as they are spawned.
 
 use bevy_ecs::prelude::*;
-use bevy_ecs::system::RunSystemOnce;
 use dynoscope_schemas::{
     Block, BlockCounts, Blocks, CountSteps, Executions, Function, Instruction, Instructions,
 };
 use rayon::prelude::*;
 
-use crate::binary::{Binary, FunctionEntities};
+use super::CountSystems;
+use crate::binary::Binary;
 use crate::cfg::BATCH_BYTES;
 use crate::code::Code;
 use crate::core::{Engine, Stage, parallel};
-use crate::count;
+
+/// Sizes a batch's buffer. Instructions average about four bytes, so it rarely grows.
+const INSTRUCTIONS_PER_BATCH: usize = BATCH_BYTES / 3;
 
 pub fn plugin(engine: &mut Engine) {
     engine
-        .require(count::plugin)
-        .accompany::<Blocks, Instructions>();
-    engine.add_systems(Stage::Infer, spawn_instructions.after(count::infer));
+        .provides::<Instructions>()
+        .provides::<Instruction>()
+        .provides::<Executions>()
+        .add_pass(
+            Stage::Infer,
+            InstructionSystems,
+            spawn_instructions.after(CountSystems),
+        );
 }
 
-/// One function's share of the work.
-struct Job {
+/// Spawns the instruction entities, in [`Stage::Infer`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct InstructionSystems;
+
+/// A function whose instructions are about to be spawned.
+struct PendingFunction {
+    entity: Entity,
     function: Function,
-    /// Empty if it has no records.
-    code: Code,
-    /// Each count with the position from which it holds.
-    counts: Vec<(usize, Executions)>,
+    counts: Vec<CountFrom>,
+    /// `None` for a function without records, which is decoded again.
+    code: Option<Code>,
 }
 
-fn spawn_instructions(world: &mut World) {
-    let binary = world.resource::<Binary>().clone();
-    let jobs = world.run_system_once(take_jobs).unwrap_or_default();
-    let prepare = |batch: &Range<usize>| {
-        let (mut sizes, mut bundles) = (
-            Vec::with_capacity(batch.len()),
-            Vec::with_capacity(BATCH_BYTES / 3),
-        );
-        for job in &jobs[batch.clone()] {
-            let decoded = job
-                .code
-                .is_empty()
-                .then(|| Code::decode(&binary, job.function.id));
-            let code = decoded.as_ref().unwrap_or(&job.code);
-            sizes.push(code.len());
-            add_bundles(code, &job.counts, &mut bundles);
-        }
-        (sizes, bundles)
-    };
-    let (mut families, mut pages) = (Vec::with_capacity(jobs.len()), binary.image().pages());
-    let batches = parallel::batches(
-        jobs.iter().map(|job| job.function.size as usize),
-        BATCH_BYTES,
-    );
-    parallel::with_meanwhile(world, |world| {
-        parallel::pipeline(&batches, prepare, |(sizes, bundles)| {
-            families.extend(parallel::spawn_families(world, &sizes, bundles.into_iter()));
-            pages.have_read(BATCH_BYTES);
-        });
-    });
-    let mut functions = world.query::<(&mut Code, &mut Instructions)>();
-    for (job, members) in jobs.into_iter().zip(families) {
-        let entity = world.resource::<FunctionEntities>().get(job.function.id);
-        if let Ok((mut code, mut instructions)) = functions.get_mut(world, entity) {
-            (*code, instructions.0) = (job.code, members);
-        }
-    }
+/// A count that holds from one instruction up to the next count's.
+struct CountFrom {
+    instruction: usize,
+    executions: Executions,
 }
 
-/// Takes each function's code out of the world, which spawning needs to itself.
-fn take_jobs(
-    mut functions: Query<(&Function, &mut Code, &Blocks, &CountSteps)>,
+/// The instructions of consecutive functions, ready to spawn.
+struct InstructionBatch {
+    functions: Vec<Entity>,
+    /// How many of the bundles belong to each function.
+    sizes: Vec<usize>,
+    bundles: Vec<(Instruction, Executions)>,
+}
+
+fn spawn_instructions(
+    binary: Res<Binary>,
+    functions: Query<(Entity, &Function, &Blocks, &CountSteps)>,
     blocks: Query<(&Block, &BlockCounts)>,
-) -> Vec<Job> {
-    let mut functions: Vec<_> = functions.iter_mut().collect();
-    functions.sort_unstable_by_key(|(function, ..)| function.id);
-    let job =
-        |(function, mut code, members, steps): (&Function, Mut<Code>, &Blocks, &CountSteps)| {
-            let (mut counts, mut steps) = (Vec::new(), steps.0.iter().peekable());
-            for (index, (block, own)) in members
-                .iter()
-                .filter_map(|entity| blocks.get(entity).ok())
-                .enumerate()
-            {
-                counts.push((
-                    block.instructions().start,
-                    Executions::new(own.known_executions()),
-                ));
-                let inside =
-                    std::iter::from_fn(|| steps.next_if(|step| step.block as usize == index));
-                counts.extend(inside.map(|step| {
-                    (
-                        step.instruction as usize,
-                        Executions::new(Some(step.executions)),
-                    )
-                }));
-            }
-            counts.dedup_by_key(|(_, count)| *count);
-            counts.shrink_to_fit();
-            Job {
-                function: *function,
-                code: std::mem::take(&mut code),
-                counts,
-            }
-        };
-    functions.into_par_iter().map(job).collect()
+    mut commands: Commands,
+) {
+    let mut decoded: Vec<_> = functions.iter().collect();
+    decoded.sort_unstable_by_key(|(_, function, ..)| function.id);
+    let pending = decoded
+        .into_par_iter()
+        .map(|(entity, function, members, steps)| PendingFunction {
+            entity,
+            function: *function,
+            counts: count_changes(blocks.iter_many(members.iter()).matched(), steps),
+            code: None,
+        })
+        .collect();
+
+    let binary = binary.clone();
+    commands.queue(move |world: &mut World| replace_code_with_entities(world, &binary, pending));
 }
 
-fn add_bundles(
-    code: &Code,
-    counts: &[(usize, Executions)],
-    bundles: &mut Vec<(Instruction, Executions)>,
-) {
-    let ends = counts
-        .iter()
-        .skip(1)
-        .map(|(from, _)| *from)
-        .chain([code.len()]);
-    for (&(start, count), end) in counts.iter().zip(ends) {
-        bundles.extend(
-            code[start..end]
-                .iter()
-                .map(|instruction| (*instruction, count)),
-        );
+/// The places in a function where the count differs from that of the instruction before.
+fn count_changes<'a>(
+    blocks: impl Iterator<Item = (&'a Block, &'a BlockCounts)>,
+    steps: &CountSteps,
+) -> Vec<CountFrom> {
+    let mut changes = Vec::new();
+    for (index, (block, counts)) in blocks.enumerate() {
+        changes.push(CountFrom {
+            instruction: block.instructions().start,
+            executions: Executions::new(counts.known_executions()),
+        });
+        for step in steps.of_block(index) {
+            changes.push(CountFrom {
+                instruction: step.instruction as usize,
+                executions: Executions::new(Some(step.executions)),
+            });
+        }
     }
+    changes.dedup_by_key(|change| change.executions);
+    changes.shrink_to_fit();
+    changes
+}
+
+fn replace_code_with_entities(
+    world: &mut World,
+    binary: &Binary,
+    mut functions: Vec<PendingFunction>,
+) {
+    for pending in &mut functions {
+        pending.code = world.entity_mut(pending.entity).take::<Code>();
+    }
+    let size_of = |pending: &PendingFunction| pending.function.size as usize;
+    let batches = parallel::into_batches(functions, size_of, BATCH_BYTES);
+
+    let mut pages = binary.image().pages();
+    let prepare = |batch| prepare_batch(binary, batch);
+    parallel::pipeline(batches, prepare, |batch| {
+        let families = parallel::spawn_families(world, &batch.sizes, batch.bundles.into_iter());
+        let components = families.into_iter().map(Instructions);
+        world.insert_batch(batch.functions.into_iter().zip(components));
+        pages.have_read(BATCH_BYTES);
+    });
+    binary.image().release_all();
+}
+
+fn prepare_batch(binary: &Binary, functions: Vec<PendingFunction>) -> InstructionBatch {
+    let mut batch = InstructionBatch {
+        functions: Vec::with_capacity(functions.len()),
+        sizes: Vec::with_capacity(functions.len()),
+        bundles: Vec::with_capacity(INSTRUCTIONS_PER_BATCH),
+    };
+    for pending in functions {
+        let code = pending
+            .code
+            .unwrap_or_else(|| Code::decode(binary, pending.function.id));
+        batch.functions.push(pending.entity);
+        batch.sizes.push(code.len());
+        for (index, count) in pending.counts.iter().enumerate() {
+            let next = pending.counts.get(index + 1);
+            let end = next.map_or(code.len(), |next| next.instruction);
+            let stretch = code[count.instruction..end].iter();
+            batch
+                .bundles
+                .extend(stretch.map(|instruction| (*instruction, count.executions)));
+        }
+    }
+    batch
 }

@@ -11,29 +11,50 @@ mod samples;
 mod unwinding;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Blocks, CountSteps};
+use dynoscope_schemas::{BlockCounts, Blocks, CountSteps, Edges, Hits, RecordStatus};
 pub use fit::{Fit, Force, FunctionFit, Tally};
 pub use infer::Quality;
-pub(crate) use infer::infer;
 pub use samples::SAMPLE_SCALE;
 
-use crate::cfg;
 use crate::core::{Engine, Stage};
+use crate::resolve::attachment::Attachment;
 
 pub fn plugin(engine: &mut Engine) {
     engine
-        .require(attach_plugin)
-        .accompany::<Blocks, CountSteps>()
+        .world_mut()
+        .register_required_components::<Blocks, CountSteps>();
+    engine
+        .provides::<Hits>()
+        .provides::<BlockCounts>()
+        .provides::<Edges>()
+        .provides::<CountSteps>()
+        .provides::<Quality>()
         .insert_resource(Quality::default())
-        .insert_resource(cfg::WantBlocks);
-    engine.add_systems(Stage::Infer, infer);
+        .add_pass(Stage::Infer, CountSystems, infer::infer);
 }
 
 /// Checks the records against the code, and no more.
 pub fn attach_plugin(engine: &mut Engine) {
     engine
-        .require(cfg::plugin)
-        .accompany::<Blocks, FunctionFit>()
-        .insert_resource(Fit::default());
-    engine.add_systems(Stage::Attach, (attach::attach, fit::judge).chain());
+        .world_mut()
+        .register_required_components::<crate::code::Structure, FunctionFit>();
+    engine
+        .provides::<RecordStatus>()
+        .provides::<Attachment>()
+        .provides::<FunctionFit>()
+        .provides::<Fit>()
+        .insert_resource(Fit::default())
+        .add_pass(
+            Stage::Attach,
+            AttachSystems,
+            (attach::attach, fit::judge).chain(),
+        );
 }
+
+/// Checks each record against the code and judges the fit, in [`Stage::Attach`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AttachSystems;
+
+/// Gives functions, blocks and edges their counts, in [`Stage::Infer`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CountSystems;

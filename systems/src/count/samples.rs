@@ -12,7 +12,6 @@ use dynoscope_schemas::{
 use super::cells::Counter;
 use super::circulation::Network;
 use super::function::Counted;
-use crate::resolve::attachment::InstructionRef;
 
 /// One plain sample counts as this many executed instructions, so that fractions of a sample survive in whole numbers.
 pub const SAMPLE_SCALE: i64 = 1000;
@@ -28,7 +27,7 @@ pub fn estimate(counter: &Counter, blocks: &[(&Block, &BlockShape)], edges: &mut
         .iter()
         .filter(|(record, _)| record.kind == RecordKind::Sample)
     {
-        if let Some(at) = InstructionRef::index_in(attachment.from, counter.function) {
+        if let Some(at) = attachment.source_in(counter.function) {
             samples[blocks.partition_point(|(block, _)| block.instructions().end <= at)] +=
                 record.count as f64;
         }

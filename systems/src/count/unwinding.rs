@@ -51,10 +51,10 @@ impl Counter<'_> {
             // A loop back to the first instruction ends one pass, and is counted as the start of the next.
             let ends_pass = attachment.role == BranchRole::TailCall
                 || (attachment.role == BranchRole::Jump
-                    && InstructionRef::index_in(attachment.to, self.function) == Some(0));
+                    && attachment.target_in(self.function) == Some(0));
             increase(
                 &mut exits,
-                if ends_pass && InstructionRef::index_in(attachment.from, self.function).is_some() {
+                if ends_pass && attachment.source_in(self.function).is_some() {
                     record.count
                 } else {
                     0

@@ -9,12 +9,10 @@ use rayon::prelude::*;
 use super::fdata::{FdataLine, Side};
 use super::{PendingFile, verbatim};
 use super::{fdata, preagg};
-use crate::analysis::export;
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
 use crate::profile::model::{Location, Record, Space, sum};
 use crate::profile::{Profile, ReadOptions, open, text, yaml};
-use crate::resolve::BoundProfile;
 use crate::tables::Format;
 
 pub struct Merged {
@@ -114,7 +112,7 @@ pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<M
             } else {
                 Format::Parquet
             };
-            export::branch_records_file(&BoundProfile::without_binaries(profile), format)?
+            super::branch_records::encode(profile, format)?
         }
     };
     Ok(Merged {

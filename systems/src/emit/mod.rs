@@ -1,5 +1,6 @@
 //! Profiles out, in every format.
 
+mod branch_records;
 mod fdata;
 pub mod merge;
 pub mod perf2bolt;

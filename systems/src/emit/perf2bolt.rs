@@ -16,15 +16,20 @@ use crate::bolt_model::graph::BoltGraph;
 use crate::bolt_model::names;
 use crate::code::{Code, Structure};
 use crate::core::{Engine, Stage};
-use crate::count;
+use crate::count::instructions::InstructionSystems;
 use crate::resolve::records::{FunctionRecords, Inputs};
 
 pub fn plugin(engine: &mut Engine) {
-    engine
-        .require(count::attach_plugin)
-        .insert_resource(Fdata::default())
-        .add_systems(Stage::Export, convert);
+    engine.insert_resource(Fdata::default()).add_pass(
+        Stage::Infer,
+        FdataSystems,
+        convert.before(InstructionSystems),
+    );
 }
+
+/// Fills in the [`Fdata`], in [`Stage::Infer`], before instruction entities replace the functions' `Code`.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FdataSystems;
 
 /// Each function or cold part with its name and its lines, in the order of the file.
 #[derive(Resource, Default)]

@@ -54,8 +54,8 @@ pub fn convert(world: &mut World, event: Option<&str>) -> PendingFile<'static> {
         .any(|(record, ..)| matches!(record.basis, Basis::Flow | Basis::Instructions));
     let mut records = Vec::new();
     for (record, status, attachment) in query.iter(world) {
-        let is_replaced =
-            attachment.is_fall_through() || (lacks_runs && record.kind == RecordKind::Run);
+        let is_replaced = attachment.role == crate::resolve::attachment::BranchRole::FallThrough
+            || (lacks_runs && record.kind == RecordKind::Run);
         if *status == RecordStatus::Attached && !is_replaced {
             let plain = Record::new(
                 record.kind,

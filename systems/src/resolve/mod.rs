@@ -3,6 +3,7 @@
 pub mod attachment;
 mod bind;
 mod callgrind;
+mod endpoints;
 mod locate;
 pub mod records;
 

@@ -7,6 +7,7 @@ mod ipc;
 mod output;
 mod paths;
 mod pending;
+mod registry;
 mod row_groups;
 mod schema;
 mod sink;
@@ -16,6 +17,7 @@ mod tests;
 mod text_arrays;
 
 pub use output::Output;
+pub use registry::TableSystems;
 pub(crate) use sink::BATCH_ROWS;
 pub use sink::Tables;
 

@@ -1,149 +1,181 @@
 //! Dominators, by the semi-NCA algorithm of Georgiadis, without recursion: a function can have a million blocks.
+//!
+//! One node dominates another if every path from the root to the other passes through it. The steps below name nodes
+//! by their depth-first number, in which the root is 0 and a node comes after all of its dominators.
 
-const NONE: u32 = u32::MAX;
+use std::ops::Range;
 
-/// For each node, the nodes that its edges lead to.
-pub struct Adjacency {
-    starts: Vec<u32>,
-    targets: Vec<u32>,
-}
+use super::adjacency::Adjacency;
 
-impl Adjacency {
-    pub fn new(nodes: usize, edges: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
-        let mut starts = vec![0; nodes + 2];
-        edges
-            .clone()
-            .for_each(|(from, _)| starts[from as usize + 2] += 1);
-        (2..starts.len()).for_each(|node| starts[node] += starts[node - 1]);
-        let mut targets = vec![0; starts[nodes + 1] as usize];
-        for (from, to) in edges {
-            targets[starts[from as usize + 1] as usize] = to;
-            starts[from as usize + 1] += 1;
-        }
-        Self { starts, targets }
-    }
-
-    #[inline]
-    pub fn of(&self, node: u32) -> &[u32] {
-        &self.targets[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
-    }
-
-    fn len(&self) -> usize {
-        self.starts.len() - 2
-    }
-}
+const UNREACHABLE: u32 = u32::MAX;
 
 pub struct Dominators {
-    /// The reachable nodes in depth-first order, so that a node comes after its dominators.
+    /// The reachable nodes in depth-first order.
     pub order: Vec<u32>,
-    /// By node: the range that its subtree takes in a walk of the dominator tree. Empty if unreachable.
-    spans: Vec<(u32, u32)>,
+    /// For each node, the range that its subtree takes in a walk of the dominator tree. Empty if it is unreachable.
+    subtrees: Vec<Range<u32>>,
 }
 
 impl Dominators {
     pub fn new(root: u32, successors: &Adjacency, predecessors: &Adjacency) -> Self {
-        let (mut number, mut order, mut parent) =
-            (vec![NONE; successors.len()], Vec::new(), Vec::new());
-        let mut pending = vec![(root, 0)];
-        while let Some((node, from)) = pending.pop() {
-            if number[node as usize] == NONE {
-                number[node as usize] = order.len() as u32;
-                pending.extend(successors.of(node).iter().map(|next| (*next, order.len())));
-                order.push(node);
-                parent.push(from);
-            }
+        let tree = DepthFirstTree::new(root, successors);
+        let semidominators = semidominators(&tree, predecessors);
+        let immediate = immediate_dominators(tree.parents, &semidominators);
+
+        let mut subtrees = vec![UNREACHABLE..UNREACHABLE; successors.node_count()];
+        for (node, range) in tree.order.iter().zip(subtree_ranges(&immediate)) {
+            subtrees[*node as usize] = range;
         }
-        // From here on nodes go by their depth-first number. `least` is the least semidominator on the way to `ancestor`.
-        let (mut ancestor, mut semi): (_, Vec<usize>) =
-            (parent.clone(), (0..order.len()).collect());
-        let (mut least, mut path) = (semi.clone(), Vec::new());
-        for node in (1..order.len()).rev() {
-            let reachable = predecessors
-                .of(order[node])
-                .iter()
-                .map(|it| number[*it as usize])
-                .filter(|it| *it != NONE);
-            for source in reachable.map(|source| source as usize) {
-                path.extend(
-                    std::iter::successors(Some(source), |at| Some(ancestor[*at]))
-                        .take_while(|at| ancestor[*at] > node),
-                );
-                for at in path.drain(..).rev() {
-                    (least[at], ancestor[at]) =
-                        (least[at].min(least[ancestor[at]]), ancestor[ancestor[at]]);
-                }
-                semi[node] = semi[node].min(least[source]);
-            }
-            least[node] = semi[node];
+        Self {
+            order: tree.order,
+            subtrees,
         }
-        let mut immediate = parent;
-        for node in 1..order.len() {
-            while immediate[node] > semi[node] {
-                immediate[node] = immediate[immediate[node]];
-            }
-        }
-        let mut sizes = vec![1; order.len()];
-        (1..order.len())
-            .rev()
-            .for_each(|node| sizes[immediate[node]] += sizes[node]);
-        let (mut spans, mut next_free) =
-            (vec![(NONE, NONE); successors.len()], vec![1; order.len()]);
-        spans[root as usize] = (0, sizes[0]);
-        for node in 1..order.len() {
-            let start = next_free[immediate[node]];
-            next_free[immediate[node]] += sizes[node];
-            (spans[order[node] as usize], next_free[node]) =
-                ((start, start + sizes[node]), start + 1);
-        }
-        Self { order, spans }
     }
 
     #[inline]
     pub fn dominates(&self, above: u32, below: u32) -> bool {
-        let (start, end) = self.spans[above as usize];
-        (start..end).contains(&self.spans[below as usize].0)
+        self.subtrees[above as usize].contains(&self.subtrees[below as usize].start)
     }
+}
+
+struct DepthFirstTree {
+    /// For each node, its depth-first number.
+    numbers: Vec<u32>,
+    /// For each number, its node.
+    order: Vec<u32>,
+    /// For each number, its parent's.
+    parents: Vec<usize>,
+}
+
+impl DepthFirstTree {
+    fn new(root: u32, successors: &Adjacency) -> Self {
+        let mut tree = Self {
+            numbers: vec![UNREACHABLE; successors.node_count()],
+            order: Vec::new(),
+            parents: Vec::new(),
+        };
+        let mut pending = vec![(root, 0)];
+        while let Some((node, parent)) = pending.pop() {
+            if tree.numbers[node as usize] != UNREACHABLE {
+                continue;
+            }
+            let number = tree.order.len();
+            tree.numbers[node as usize] = number as u32;
+            tree.order.push(node);
+            tree.parents.push(parent);
+            pending.extend(successors.of(node).iter().map(|next| (*next, number)));
+        }
+        tree
+    }
+}
+
+/// For each node, the earliest node from which a path leads to it through later nodes alone.
+fn semidominators(tree: &DepthFirstTree, predecessors: &Adjacency) -> Vec<usize> {
+    let mut semidominators: Vec<usize> = (0..tree.order.len()).collect();
+    // Paths up the tree are compressed as they are walked. `least` is the least semidominator on the way to `ancestors`.
+    let mut ancestors = tree.parents.clone();
+    let mut least = semidominators.clone();
+    let mut path = Vec::new();
+
+    for node in (1..tree.order.len()).rev() {
+        for predecessor in predecessors.of(tree.order[node]) {
+            let source = tree.numbers[*predecessor as usize];
+            if source == UNREACHABLE {
+                continue;
+            }
+            let mut step = source as usize;
+            while ancestors[step] > node {
+                path.push(step);
+                step = ancestors[step];
+            }
+            while let Some(step) = path.pop() {
+                least[step] = least[step].min(least[ancestors[step]]);
+                ancestors[step] = ancestors[ancestors[step]];
+            }
+            semidominators[node] = semidominators[node].min(least[source as usize]);
+        }
+        least[node] = semidominators[node];
+    }
+    semidominators
+}
+
+/// A node's immediate dominator is the nearest common ancestor of its parent and its semidominator.
+fn immediate_dominators(parents: Vec<usize>, semidominators: &[usize]) -> Vec<usize> {
+    let mut immediate = parents;
+    for node in 1..immediate.len() {
+        while immediate[node] > semidominators[node] {
+            immediate[node] = immediate[immediate[node]];
+        }
+    }
+    immediate
+}
+
+/// Numbers the dominator tree in preorder, so that dominance is a test of two ranges.
+fn subtree_ranges(immediate: &[usize]) -> Vec<Range<u32>> {
+    let mut sizes = vec![1; immediate.len()];
+    for node in (1..immediate.len()).rev() {
+        sizes[immediate[node]] += sizes[node];
+    }
+
+    let mut ranges = Vec::with_capacity(immediate.len());
+    ranges.push(0..sizes[0]);
+    let mut next_child_start = vec![1; immediate.len()];
+    for node in 1..immediate.len() {
+        let start = next_child_start[immediate[node]];
+        next_child_start[immediate[node]] += sizes[node];
+        next_child_start[node] = start + 1;
+        ranges.push(start..start + sizes[node]);
+    }
+    ranges
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// By definition: `above` dominates a reachable node that cannot be reached without it.
+    const NODES: u32 = 9;
+    const EDGES: usize = 15;
+
+    /// Which nodes a path from node 0 reaches, perhaps with one node taken out.
+    fn reachable(edges: &[(u32, u32)], removed: Option<u32>) -> Vec<bool> {
+        let mut is_reached = vec![false; NODES as usize];
+        is_reached[0] = removed != Some(0);
+        for _ in 0..NODES {
+            for &(from, to) in edges {
+                if is_reached[from as usize] && removed != Some(to) {
+                    is_reached[to as usize] = true;
+                }
+            }
+        }
+        is_reached
+    }
+
+    /// By definition, `above` dominates a reachable node that cannot be reached without it.
     #[test]
     fn agrees_with_the_definition_on_random_graphs() {
-        const NODES: u32 = 9;
         let mut seed = 1_u64;
-        let mut random = || {
+        let mut random_node = || {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             (seed >> 33) as u32 % NODES
         };
         for _ in 0..500 {
-            let edges: Vec<(u32, u32)> = (0..15).map(|_| (random(), random())).collect();
-            let reachable_without = |removed: u32| {
-                let mut reached = vec![false; NODES as usize];
-                reached[0] = removed != 0;
-                for (from, to) in edges.iter().cycle().take(edges.len() * NODES as usize) {
-                    reached[*to as usize] |= reached[*from as usize] && *to != removed;
-                }
-                reached
-            };
+            let edges: Vec<_> = (0..EDGES).map(|_| (random_node(), random_node())).collect();
             let successors = Adjacency::new(NODES as usize, edges.iter().copied());
-            let predecessors =
-                Adjacency::new(NODES as usize, edges.iter().map(|(from, to)| (*to, *from)));
-            let (dominators, reachable) = (
-                Dominators::new(0, &successors, &predecessors),
-                reachable_without(NODES),
-            );
-            for (above, below) in
-                (0..NODES).flat_map(|above| (0..NODES as usize).map(move |below| (above, below)))
-            {
-                let expected = reachable[below] && !reachable_without(above)[below];
-                assert_eq!(
-                    dominators.dominates(above, below as u32),
-                    expected,
-                    "{above} over {below} in {edges:?}"
-                );
+            let reversed = edges.iter().map(|&(from, to)| (to, from));
+            let predecessors = Adjacency::new(NODES as usize, reversed);
+
+            let dominators = Dominators::new(0, &successors, &predecessors);
+
+            let with_all = reachable(&edges, None);
+            for above in 0..NODES {
+                let without_above = reachable(&edges, Some(above));
+                for below in 0..NODES {
+                    assert_eq!(
+                        dominators.dominates(above, below),
+                        with_all[below as usize] && !without_above[below as usize],
+                        "{above} over {below} in {edges:?}"
+                    );
+                }
             }
         }
     }

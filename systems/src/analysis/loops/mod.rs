@@ -1,161 +1,166 @@
 //! Natural loops, their nesting, and how often they turned.
 
+mod adjacency;
 mod dominators;
+mod nesting;
+mod table;
+
+use std::ops::Deref;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{BlockCounts, BlockShape, Blocks, CountSteps, Edges};
+use dynoscope_schemas::{Address, Block, BlockCounts, BlockShape, Blocks, CountSteps, Edges, View};
 use rayon::prelude::*;
 
-use self::dominators::{Adjacency, Dominators};
+use self::nesting::{NaturalLoop, Nesting};
+use self::table::{LoopRow, write_loops};
 use crate::analysis::dyno;
 use crate::core::{Engine, Stage};
-use crate::count;
 
 pub fn plugin(engine: &mut Engine) {
     engine
-        .require(count::plugin)
-        .accompany::<Blocks, Loops>()
-        .add_systems(Stage::Analyze, find_loops);
+        .provides::<Loops>()
+        .add_pass(Stage::Analyze, LoopSystems, find_loops)
+        .add_table::<LoopRow>(write_loops)
+        .add_view(View::new(
+            "hot_loops",
+            &["loops", "functions"],
+            include_str!("hot_loops.sql"),
+        ));
 }
 
-#[derive(Component, Default)]
+/// Gives each decoded function its [`Loops`], in [`Stage::Analyze`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LoopSystems;
+
+/// A decoded function's natural loops. An inner loop comes before the loops around it.
+#[derive(Component, Debug, Default)]
 pub struct Loops {
-    /// Inner loops come before the loops around them.
-    pub all: Box<[Loop]>,
-    /// By block; empty if there are no loops.
-    depths: Box<[u32]>,
+    loops: Box<[Loop]>,
+    /// For each block, the position of the innermost loop that holds it. Empty if there are no loops.
+    innermost: Box<[Option<u32>]>,
 }
 
+/// A natural loop: a header, and the blocks that it dominates and that lead back to it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Loop {
-    /// The header's position among the function's blocks.
-    pub header: usize,
-    /// An index into [`Loops::all`].
+    /// Its header block.
+    pub address: Address,
+    /// The position in [`Loops`] of the loop around it.
     pub parent: Option<usize>,
+    /// 1 for an outermost loop.
     pub depth: u32,
-    /// Passes along its back edges.
-    pub repeats: i64,
-    pub instructions: i64,
+    /// How often it was entered from outside; `None` if the profile does not tell.
+    pub entries: Option<i64>,
+    /// Executions of its header.
+    pub iterations: Option<i64>,
+    /// Instructions executed in it, inner loops included and callees not.
+    pub instructions: Option<i64>,
 }
 
 impl Loops {
+    /// The innermost loop that holds the block at this position in the function's `Blocks`.
+    pub fn around(&self, block: usize) -> Option<&Loop> {
+        let position = (*self.innermost.get(block)?)?;
+        Some(&self.loops[position as usize])
+    }
+
+    /// How many loops hold the block at this position.
     pub fn depth_of(&self, block: usize) -> u32 {
-        self.depths.get(block).copied().unwrap_or(0)
+        self.around(block).map_or(0, |innermost| innermost.depth)
     }
 }
+
+impl Deref for Loops {
+    type Target = [Loop];
+
+    fn deref(&self) -> &[Loop] {
+        &self.loops
+    }
+}
+
+type CountedBlock<'a> = (&'a Block, &'a BlockShape, &'a BlockCounts);
 
 fn find_loops(
-    mut functions: Query<(&Blocks, &Edges, &CountSteps, &mut Loops)>,
-    counts: Query<(&BlockShape, &BlockCounts)>,
+    functions: Query<(Entity, &Blocks, &Edges, &CountSteps)>,
+    blocks: Query<CountedBlock>,
+    mut commands: Commands,
 ) {
-    let functions: Vec<_> = functions
-        .iter_mut()
-        .filter(|(_, edges, ..)| edges.iter().any(|edge| edge.to <= edge.from))
-        .collect();
-    functions
+    let functions: Vec<_> = functions.iter().collect();
+    let loops: Vec<(Entity, Loops)> = functions
         .into_par_iter()
-        .for_each(|(blocks, edges, steps, mut loops)| {
-            let (mut all, innermost) = nest(blocks.len(), edges);
-            if all.is_empty() {
-                return;
-            }
-            for (index, entity) in blocks.iter().enumerate() {
-                if let Some(inner) = innermost[index]
-                    && let Ok((shape, counts)) = counts.get(entity)
-                {
-                    let total = &mut all[inner as usize].instructions;
-                    *total = total.saturating_add(dyno::executed(
-                        shape,
-                        counts,
-                        steps.of_block(index),
-                        |mix| mix.instructions,
-                    ));
-                }
-            }
-            for inner in 0..all.len() {
-                if let Some(outer) = all[inner].parent {
-                    all[outer].instructions = all[outer]
-                        .instructions
-                        .saturating_add(all[inner].instructions);
-                }
-            }
-            let depths = innermost
-                .iter()
-                .map(|inner| inner.map_or(0, |inner| all[inner as usize].depth))
-                .collect();
-            *loops = Loops {
-                all: all.into(),
-                depths,
-            };
-        });
+        .map(|(entity, members, edges, steps)| (entity, loops_of(members, edges, steps, &blocks)))
+        .collect();
+    commands.insert_batch(loops);
 }
 
-/// The loops, and for each block the innermost that holds it.
-fn nest(blocks: usize, edges: &Edges) -> (Vec<Loop>, Vec<Option<u32>>) {
-    // One more node stands for the outside, which enters at the first block and at any that has no predecessor.
-    let (outside, pairs) = (blocks as u32, edges.iter().map(|edge| (edge.from, edge.to)));
-    let predecessors = Adjacency::new(blocks + 1, pairs.clone().map(|(from, to)| (to, from)));
-    let roots = (0..outside)
-        .filter(|block| *block == 0 || predecessors.of(*block).is_empty())
-        .map(|block| (outside, block));
-    let all = pairs.chain(roots);
-    let entered_from = Adjacency::new(blocks + 1, all.clone().map(|(from, to)| (to, from)));
-    let dominators = Dominators::new(outside, &Adjacency::new(blocks + 1, all), &entered_from);
-    let (mut loops, mut innermost) = (Vec::<Loop>::new(), vec![None; blocks]);
-    // Each finished loop collapses into its header, so that every block is visited once.
-    let mut collapsed_into: Vec<u32> = (0..outside).collect();
-    for &header in dominators
-        .order
+fn loops_of(
+    members: &Blocks,
+    edges: &Edges,
+    steps: &CountSteps,
+    blocks: &Query<CountedBlock>,
+) -> Loops {
+    // Every cycle has an edge that goes backwards, and most functions have none.
+    if edges.iter().all(|edge| edge.to > edge.from) {
+        return Loops::default();
+    }
+    let nesting = Nesting::new(members.len(), edges);
+    if nesting.loops.is_empty() {
+        return Loops::default();
+    }
+
+    let blocks: Vec<CountedBlock> = blocks.iter_many(members.iter()).matched().collect();
+    let instructions = instructions_by_loop(&nesting, &blocks, steps);
+    let loops = nesting
+        .loops
         .iter()
-        .rev()
-        .filter(|block| **block != outside)
-    {
-        let is_inside = |block: &&u32| dominators.dominates(header, **block);
-        let mut pending: Vec<u32> = predecessors
-            .of(header)
-            .iter()
-            .filter(is_inside)
-            .copied()
-            .collect();
-        if pending.is_empty() {
-            continue;
-        }
-        let index = loops.len();
-        loops.push(Loop {
-            header: header as usize,
-            parent: None,
-            depth: 1,
-            repeats: 0,
-            instructions: 0,
+        .zip(instructions)
+        .map(|(natural, instructions)| {
+            let (header, _, counts) = blocks[natural.header];
+            count_loop(natural, header, counts, instructions)
         });
-        innermost[header as usize] = Some(index as u32);
-        while let Some(mut block) = pending.pop() {
-            while collapsed_into[block as usize] != block {
-                collapsed_into[block as usize] =
-                    collapsed_into[collapsed_into[block as usize] as usize];
-                block = collapsed_into[block as usize];
-            }
-            if block != header {
-                match innermost[block as usize] {
-                    Some(inner) => loops[inner as usize].parent = Some(index),
-                    None => innermost[block as usize] = Some(index as u32),
-                }
-                collapsed_into[block as usize] = header;
-                pending.extend(predecessors.of(block).iter().filter(is_inside));
-            }
+    Loops {
+        loops: loops.collect(),
+        innermost: nesting.innermost.into(),
+    }
+}
+
+fn instructions_by_loop(
+    nesting: &Nesting,
+    blocks: &[CountedBlock],
+    steps: &CountSteps,
+) -> Vec<i64> {
+    let mut totals = vec![0_i64; nesting.loops.len()];
+    for (position, (_, shape, counts)) in blocks.iter().enumerate() {
+        if let Some(innermost) = nesting.innermost[position] {
+            let executed = dyno::executed(shape, counts, steps.of_block(position), |mix| {
+                mix.instructions
+            });
+            totals[innermost as usize] = totals[innermost as usize].saturating_add(executed);
         }
     }
-    for edge in edges
-        .iter()
-        .filter(|edge| dominators.dominates(edge.to, edge.from))
-    {
-        if let Some(own) = innermost[edge.to as usize].map(|index| &mut loops[index as usize]) {
-            own.repeats = own.repeats.saturating_add(edge.executions);
+    // Inner loops come first, so each is complete by the time that it is added to its parent.
+    for (inner, natural) in nesting.loops.iter().enumerate() {
+        if let Some(outer) = natural.parent {
+            totals[outer] = totals[outer].saturating_add(totals[inner]);
         }
     }
-    for index in (0..loops.len()).rev() {
-        loops[index].depth = loops[index]
-            .parent
-            .map_or(1, |outer| loops[outer].depth + 1);
+    totals
+}
+
+fn count_loop(
+    natural: &NaturalLoop,
+    header: &Block,
+    counts: &BlockCounts,
+    instructions: i64,
+) -> Loop {
+    let iterations = counts.known_executions();
+    Loop {
+        address: header.address,
+        parent: natural.parent,
+        depth: natural.depth,
+        entries: iterations.map(|iterations| (iterations - natural.repeats).max(0)),
+        iterations,
+        instructions: counts.evidence.if_known(instructions),
     }
-    (loops, innermost)
 }

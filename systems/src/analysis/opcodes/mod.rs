@@ -1,116 +1,97 @@
-//! The opcode histogram, with each opcode's hottest places.
+//! How often each opcode ran, and where most.
 
-use std::cmp::Reverse;
+mod histogram;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Executions, Instruction};
+use dynoscope_schemas::{Address, Executions, Instruction, table};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
+pub use self::histogram::{Histogram, Opcode, OpcodePlace};
 use crate::binary::Binary;
-use crate::core::{Engine, Plugin, Stage};
-use crate::count::instructions;
+use crate::core::{Engine, Stage};
+use crate::tables::Tables;
 
-/// Keeps this many places for each opcode.
-pub struct OpcodesPlugin(pub usize);
+const INSTRUCTIONS_PER_CHUNK: usize = 1 << 16;
 
-impl Plugin for OpcodesPlugin {
-    fn build(&self, engine: &mut Engine) {
-        engine
-            .require(instructions::plugin)
-            .insert_resource(Histogram::new(self.0))
-            .add_systems(Stage::Analyze, count_opcodes);
-    }
+pub fn plugin(engine: &mut Engine) {
+    engine
+        .provides::<Histogram>()
+        .insert_resource(OpcodeOptions { places: 1 })
+        .insert_resource(Histogram::new(0))
+        .add_pass(Stage::Analyze, OpcodeSystems, count_opcodes)
+        .add_table::<OpcodeRow>(write_opcodes);
 }
+
+/// Fills in the [`Histogram`], in [`Stage::Analyze`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OpcodeSystems;
 
 #[derive(Resource)]
-pub struct Histogram {
-    places: usize,
-    opcodes: FxHashMap<&'static str, Opcode>,
+pub struct OpcodeOptions {
+    /// How many of its hottest places to keep for each opcode.
+    pub places: usize,
 }
 
-#[derive(Default)]
-pub struct Opcode {
-    pub executions: i64,
-    /// The hottest first, and among equals the lowest address.
-    pub places: Vec<(Reverse<i64>, Address)>,
-}
-
-impl Histogram {
-    pub(crate) fn new(places: usize) -> Self {
-        Self {
-            places,
-            opcodes: FxHashMap::default(),
-        }
-    }
-
-    pub(crate) fn add(&mut self, mnemonic: &'static str, place: Address, executions: i64) {
-        let opcode = self.opcodes.entry(mnemonic).or_default();
-        opcode.executions = opcode.executions.saturating_add(executions);
-        let entry = (Reverse(executions), place);
-        let rank = opcode.places.partition_point(|known| *known <= entry);
-        if rank < self.places {
-            opcode.places.insert(rank, entry);
-            opcode.places.truncate(self.places);
-        }
-    }
-
-    fn merge(mut self, other: Self) -> Self {
-        for (mnemonic, more) in other.opcodes {
-            let opcode = self.opcodes.entry(mnemonic).or_default();
-            opcode.executions = opcode.executions.saturating_add(more.executions);
-            opcode.places.extend(more.places);
-            opcode.places.sort_unstable();
-            opcode.places.truncate(self.places);
-        }
-        self
-    }
-
-    /// The most executed first.
-    pub fn ranked(&self) -> Vec<(&'static str, &Opcode)> {
-        let mut ranked: Vec<_> = self
-            .opcodes
-            .iter()
-            .map(|(mnemonic, opcode)| (*mnemonic, opcode))
-            .collect();
-        ranked.sort_unstable_by_key(|(mnemonic, opcode)| (Reverse(opcode.executions), *mnemonic));
-        ranked
+table! {
+    /// A mnemonic that ran.
+    pub struct OpcodeRow as "opcodes" {
+        /// As in `instructions`.
+        mnemonic: &'static str,
+        /// Executions of all instructions with it.
+        executions: i64,
+        /// The instruction with it that ran most.
+        hottest_address: Address,
+        /// How often that one ran.
+        hottest_executions: i64,
     }
 }
 
 fn count_opcodes(
     binary: Res<Binary>,
+    options: Res<OpcodeOptions>,
     instructions: Query<(&Instruction, &Executions)>,
     mut histogram: ResMut<Histogram>,
 ) {
-    const CHUNK: usize = 1 << 16;
-    let places = histogram.places;
-    let count = |(instructions, counts): (&[Instruction], &[Executions])| {
-        let mut part = Histogram::new(places);
-        for (instruction, executions) in instructions
-            .iter()
-            .zip(counts)
-            .filter_map(|(it, count)| Some((it, count.get()?)))
-        {
-            if executions > 0 {
-                part.add(
+    let count_chunk = |(instructions, counts): (&[Instruction], &[Executions])| {
+        let mut partial = Histogram::new(options.places);
+        for (instruction, executions) in instructions.iter().zip(counts) {
+            if let Some(executions) = executions.get()
+                && executions > 0
+            {
+                partial.add(
                     binary.mnemonic(instruction),
                     instruction.address(),
                     executions,
                 );
             }
         }
-        part
+        partial
     };
-    let tables: Vec<_> = instructions
+    // Order does not matter here, so the components are read as they lie in memory.
+    let columns: Vec<_> = instructions
         .contiguous_iter()
         .into_iter()
         .flatten()
         .collect();
-    let chunks = tables.into_par_iter().flat_map(|(instructions, counts)| {
-        instructions.par_chunks(CHUNK).zip(counts.par_chunks(CHUNK))
+    *histogram = columns
+        .into_par_iter()
+        .flat_map(|(instructions, counts)| {
+            let instructions = instructions.par_chunks(INSTRUCTIONS_PER_CHUNK);
+            instructions.zip(counts.par_chunks(INSTRUCTIONS_PER_CHUNK))
+        })
+        .map(count_chunk)
+        .reduce(|| Histogram::new(options.places), Histogram::merge);
+}
+
+fn write_opcodes(histogram: Res<Histogram>, tables: Res<Tables>) {
+    let rows = histogram.ranked().into_iter().filter_map(|opcode| {
+        let hottest = opcode.places.first()?;
+        Some(OpcodeRow {
+            mnemonic: opcode.mnemonic,
+            executions: opcode.executions,
+            hottest_address: hottest.address,
+            hottest_executions: hottest.executions,
+        })
     });
-    *histogram = chunks
-        .map(count)
-        .reduce(|| Histogram::new(places), Histogram::merge);
+    tables.write(rows);
 }

@@ -6,6 +6,7 @@ pub(crate) mod inspect;
 mod options;
 mod rewrite;
 mod sites;
+mod tables;
 
 use bevy_ecs::prelude::*;
 pub use decide::{Decision, Reason};
@@ -16,28 +17,32 @@ use dynoscope_schemas::{
 };
 pub(crate) use guards::pieces;
 pub use options::{Options, Scope};
-pub(crate) use rewrite::spawn_twins;
 pub use rewrite::{Promoted, PromotedBlock};
 
-use crate::analysis::dyno;
+use self::tables::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};
+use crate::analysis::dyno::{self, DynoSystems};
 use crate::core::{Engine, Stage};
 
-/// Needs an [`Options`] resource.
 pub fn plugin(engine: &mut Engine) {
-    engine
-        .require(dyno::plugin)
-        .insert_resource(Plan::default());
-    let promotion = (
-        rewrite::spawn_twins,
-        dyno::count_functions::<Promoted>,
+    let systems = (
+        sites::plan,
+        rewrite::build_twins.pipe(rewrite::spawn_twins),
+        dyno::count_functions::<Promoted>.after(DynoSystems),
         rewrite::add_up,
-    )
-        .chain();
-    // Spawning needs the world to itself, so the other analyses of the stage come first.
+    );
     engine
-        .add_systems(Stage::Analyze, sites::plan)
-        .add_late_systems(Stage::Analyze, promotion);
+        .provides::<Plan>()
+        .insert_resource(Options::DEFAULT)
+        .insert_resource(Plan::default())
+        .add_pass(Stage::Analyze, PromotionSystems, systems.chain())
+        .add_table::<IcpSiteRow>(tables::write_sites)
+        .add_table::<IcpTargetRow>(tables::write_targets)
+        .add_table::<IcpDynoStatRow>(tables::write_dyno_stats);
 }
+
+/// Fills in the [`Plan`], in [`Stage::Analyze`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PromotionSystems;
 
 /// Every site that ran, with its verdict, the greatest saving first.
 #[derive(Resource, Default)]

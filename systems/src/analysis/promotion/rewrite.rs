@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
-use bevy_ecs::system::RunSystemOnce;
 use dynoscope_schemas::{
     Block, BlockCounts, BlockShape, Blocks, CountSteps, DynoStats, Edge, EdgeKind, Edges, Evidence,
-    FunctionId, InstructionMix, Terminator,
+    FunctionId, Instruction, InstructionMix, Instructions, Terminator,
 };
 use rayon::prelude::*;
 
@@ -37,21 +36,24 @@ pub enum PromotedBlock {
     Merge,
 }
 
-pub fn spawn_twins(world: &mut World) {
-    for (original, twin) in world.run_system_once(build_twins).unwrap_or_default() {
-        let sizes = [twin.blocks.len()];
-        let blocks = twin
-            .blocks
-            .into_iter()
-            .map(|(role, shape, counts)| (role, shape, counts, Disabled));
-        let members = parallel::spawn_families(world, &sizes, blocks).remove(0);
-        world.spawn((
-            Promoted { original },
-            Blocks(members),
-            Edges(twin.edges),
-            Disabled,
-        ));
-    }
+pub fn spawn_twins(In(twins): In<Vec<(FunctionId, Twin)>>, mut commands: Commands) {
+    commands.queue(|world: &mut World| {
+        for (original, twin) in twins {
+            let sizes = [twin.blocks.len()];
+            let blocks = twin
+                .blocks
+                .into_iter()
+                .map(|(role, shape, counts)| (role, shape, counts, Disabled));
+            let members = parallel::spawn_families(world, &sizes, blocks).remove(0);
+            world.spawn((
+                Promoted { original },
+                Blocks(members),
+                Edges(twin.edges),
+                CountSteps::default(),
+                Disabled,
+            ));
+        }
+    });
 }
 
 pub fn add_up(
@@ -77,12 +79,13 @@ pub fn add_up(
     }
 }
 
-fn build_twins(
+pub fn build_twins(
     binary: Res<Binary>,
     options: Res<Options>,
     plan: Res<Plan>,
     entities: Res<FunctionEntities>,
-    functions: Query<(&Code, &Blocks, &Edges, &CountSteps)>,
+    functions: Query<(&Instructions, &Blocks, &Edges, &CountSteps)>,
+    instructions: Query<&Instruction>,
     blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
 ) -> Vec<(FunctionId, Twin)> {
     let mut by_function: BTreeMap<FunctionId, Vec<&PlannedSite>> = BTreeMap::new();
@@ -98,6 +101,12 @@ fn build_twins(
     }
     let build = |(id, sites): (FunctionId, Vec<&PlannedSite>)| {
         let (code, members, edges, steps) = functions.get(entities.get(id)).ok()?;
+        let code = instructions
+            .iter_many(code.iter())
+            .matched()
+            .copied()
+            .collect();
+        let code = &Code::from_instructions(&binary, id, code);
         let sites = sites
             .into_iter()
             .filter_map(|planned| Some((code.index_of(planned.site.address)?, planned)))
@@ -123,7 +132,7 @@ fn build_twins(
 }
 
 #[derive(Default)]
-struct Twin {
+pub struct Twin {
     blocks: Vec<(PromotedBlock, BlockShape, BlockCounts)>,
     edges: Vec<Edge>,
 }

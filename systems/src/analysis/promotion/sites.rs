@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
     Block, BlockCounts, BlockShape, Blocks, BranchRecord, CountSteps, EdgeKind, Edges, Flow,
-    Function, FunctionKind, RecordKind, Terminator,
+    Function, FunctionKind, Instruction, Instructions, RecordKind, Terminator,
 };
 use rayon::prelude::*;
 
@@ -18,7 +18,7 @@ use crate::resolve::records::FunctionRecords;
 
 type Profiled<'a> = (
     &'a Function,
-    &'a Code,
+    &'a Instructions,
     &'a Structure,
     &'a Blocks,
     &'a Edges,
@@ -33,6 +33,7 @@ pub fn plan(
     functions: Query<Profiled>,
     blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
     records: Query<(&BranchRecord, &Attachment)>,
+    instructions: Query<&Instruction>,
     mut plan: ResMut<Plan>,
 ) {
     let sites_of = |function: &Function| {
@@ -46,10 +47,9 @@ pub fn plan(
             .iter()
             .filter_map(|entity| records.get(*entity).ok());
         let is_indirect = |at: u32| {
-            matches!(
-                code[at as usize].flow(),
-                Flow::IndirectCall | Flow::IndirectJump
-            )
+            code.get(at as usize)
+                .and_then(|entity| instructions.get(entity).ok())
+                .is_some_and(|it| matches!(it.flow(), Flow::IndirectCall | Flow::IndirectJump))
         };
         let transfers = own.clone().filter(|(_, it)| {
             matches!(
@@ -64,6 +64,12 @@ pub fn plan(
         if transfers.is_empty() || function.kind != FunctionKind::Function {
             return Vec::new();
         }
+        let code = instructions
+            .iter_many(code.iter())
+            .matched()
+            .copied()
+            .collect();
+        let code = &Code::from_instructions(&binary, function.id, code);
         transfers.sort_by_key(|(site, record, _)| (*site, record.to.here()));
         let memory: Vec<&BranchRecord> = own
             .map(|(record, _)| record)
@@ -106,6 +112,7 @@ pub fn plan(
         .par_iter()
         .flat_map_iter(sites_of)
         .unzip();
+    binary.image().release_all();
     let decisions = decide(&binary, &sites, &options, false);
     let planned = sites.into_iter().zip(decisions).zip(obstacles);
     plan.sites = planned

@@ -1,238 +1,116 @@
 //! Source lines and inline chains, from DWARF.
 
 mod dwarf;
+mod lines;
+mod look_up;
+mod table;
 
-use std::ops::Deref;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
-use bevy_ecs::world::CommandQueue;
-use dynoscope_schemas::{Address, Blocks, Function, FunctionId};
-use rayon::prelude::*;
+use dynoscope_schemas::{FunctionId, Instruction, Instructions, View};
 
-use self::dwarf::{Resolver, Sections};
+use self::lines::Scope;
+pub use self::lines::{LineRange, SourceFrame, SourceLines, SourceOrigin};
+use self::look_up::{FunctionSource, look_up};
+use self::table::{LineRow, write_lines};
 use crate::binary::{Binary, FunctionEntities};
-use crate::cfg;
-use crate::code::Code;
-use crate::core::parallel::{self, Meanwhile};
-use crate::core::{Diagnostic, Diagnostics, Engine, Stage};
+use crate::core::{Diagnostics, Engine, Scheduled, Stage};
 
-/// Resolves every decoded function, and the first line of all others.
 pub fn plugin(engine: &mut Engine) {
     engine
-        .require(cfg::plugin)
-        .insert_resource(Sources::default())
-        .insert_resource(Meanwhile::default());
-    engine.add_systems(Stage::Attach, resolve_meanwhile);
-    // Unless spawning instructions has taken it along.
-    engine.add_late_systems(Stage::Infer, |world: &mut World| {
-        parallel::with_meanwhile(world, |_| ())
-    });
+        .provides::<SourceLines>()
+        .add_pass(Stage::Analyze, SourceSystems, find_lines_and_origins)
+        .add_table::<LineRow>(write_lines)
+        .add_view(View::new(
+            "hot_lines",
+            &["instructions", "lines"],
+            include_str!("hot_lines.sql"),
+        ))
+        .offer(origins_plugin);
 }
 
-/// One level of an inline chain.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SourceFrame {
-    scope: Arc<Scope>,
-    pub line: Option<u32>,
+/// Origins alone need no instruction entities. If lines are wanted too, one pass over the DWARF finds both.
+fn origins_plugin(engine: &mut Engine) {
+    let lines_are_not_wanted = |scheduled: Res<Scheduled>| !scheduled.provides::<SourceLines>();
+    engine.provides::<SourceOrigin>().add_pass(
+        Stage::Analyze,
+        SourceSystems,
+        find_origins.run_if(lines_are_not_wanted),
+    );
 }
 
-/// What the frames of one function in one file share.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Scope {
-    pub function: Option<Box<str>>,
-    pub file: Arc<str>,
-}
+/// Gives functions their [`SourceOrigin`] and [`SourceLines`], in [`Stage::Analyze`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SourceSystems;
 
-impl Deref for SourceFrame {
-    type Target = Scope;
-
-    fn deref(&self) -> &Scope {
-        &self.scope
-    }
-}
-
-pub struct LineRange {
-    pub address: Address,
-    pub size: u64,
-    /// The innermost first; never empty.
-    pub frames: Box<[SourceFrame]>,
-}
-
-/// The source of one function.
-#[derive(Default)]
-pub struct Lines {
-    /// Where it begins.
-    pub origin: Option<SourceFrame>,
-    /// In address order; empty unless the function was asked for in full.
-    pub ranges: Vec<LineRange>,
-}
-
-impl Lines {
-    pub fn at(&self, address: Address) -> Option<&LineRange> {
-        let range = &self.ranges[self
-            .ranges
-            .partition_point(|range| range.address <= address)
-            .checked_sub(1)?];
-        (address - range.address < range.size).then_some(range)
-    }
-
-    /// The line that a person would look at: the innermost, unless that is in a library's header or a one-line wrapper.
-    pub fn site(&self, address: Address) -> Option<&SourceFrame> {
-        const LIBRARIES: [&str; 5] = [
-            "/usr/include/",
-            "/usr/lib/",
-            "/rustc/",
-            "/include/c++/",
-            "/rustlib/",
-        ];
-        let frames = &self.at(address)?.frames;
-        let is_wrapper = |depth: usize| {
-            let (own, callers) = (&frames[depth], &frames[depth + 1..]);
-            let same_call = self.ranges.iter().filter(|range| {
-                range.frames.len() > callers.len() && range.frames.ends_with(callers)
-            });
-            let mut lines =
-                same_call.map(|range| &range.frames[range.frames.len() - callers.len() - 1]);
-            own.line.is_none()
-                || LIBRARIES.iter().any(|path| own.file.contains(path))
-                || lines.all(|it| it.line.is_none() || it.line == own.line)
-        };
-        frames.get(
-            (0..frames.len() - 1)
-                .find(|depth| !is_wrapper(*depth))
-                .unwrap_or(frames.len() - 1),
-        )
-    }
-}
-
-/// The source of the functions that were resolved. Empty without debug information.
-#[derive(Resource, Default)]
-pub struct Sources(Vec<(FunctionId, Lines)>);
-
-impl Sources {
-    pub fn of(&self, function: FunctionId) -> Option<&Lines> {
-        self.0
-            .binary_search_by_key(&function, |(id, _)| *id)
-            .ok()
-            .map(|at| &self.0[at].1)
-    }
-
-    pub fn all(&self) -> &[(FunctionId, Lines)] {
-        &self.0
-    }
-
-    /// Resolves the given functions in parallel: in full where the flag is set, else only where they begin.
-    pub fn resolve(
-        binary: &Binary,
-        wanted: &[(FunctionId, bool)],
-        diagnostics: &Diagnostics,
-    ) -> Self {
-        if !binary.debug_image().has_dwarf() || wanted.is_empty() {
-            return Self::default();
-        }
-        let complain = |cause: &dyn std::fmt::Display| {
-            let message = format!(
-                "{}: its debug information cannot be read ({cause}), so there are no source lines",
-                binary.debug_image().path.display()
-            );
-            diagnostics.add(Diagnostic::warning("bad_debug_info", message));
-            Self::default()
-        };
-        let sections = match Sections::load(binary.debug_image()) {
-            Ok(sections) => sections,
-            Err(error) => return complain(&error),
-        };
-        // Neighbouring functions share a compilation unit, which each core parses for itself.
-        let (chunks, next): (Vec<_>, _) = (wanted.chunks(256).collect(), AtomicUsize::new(0));
-        let work = |_| {
-            let (mut resolver, mut found) = (Resolver::new(&sections)?, Vec::new());
-            while let Some(chunk) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
-                found.extend(chunk.iter().filter_map(|(id, in_full)| {
-                    Some((
-                        *id,
-                        lines_of(binary, binary.function(*id), *in_full, &mut resolver)?,
-                    ))
-                }));
-            }
-            Ok(found)
-        };
-        match (0..rayon::current_num_threads().min(chunks.len()))
-            .into_par_iter()
-            .map(work)
-            .collect::<gimli::Result<Vec<_>>>()
-        {
-            Ok(parts) => {
-                let mut all: Vec<_> = parts.into_iter().flatten().collect();
-                all.sort_by_key(|(id, _)| *id);
-                Self(all)
-            }
-            Err(error) => complain(&error),
-        }
-    }
-}
-
-fn resolve_meanwhile(
+fn find_origins(
     binary: Res<Binary>,
     entities: Res<FunctionEntities>,
-    decoded: Query<(), With<Blocks>>,
     diagnostics: Res<Diagnostics>,
-    mut meanwhile: ResMut<Meanwhile>,
+    commands: Commands,
 ) {
-    let wanted: Vec<_> = binary
-        .functions()
-        .iter()
-        .map(|function| (function.id, decoded.contains(entities.get(function.id))))
-        .collect();
-    let (binary, diagnostics) = (binary.clone(), diagnostics.clone());
-    meanwhile.0 = Some(Box::new(move || {
-        let (sources, mut changes) = (
-            Sources::resolve(&binary, &wanted, &diagnostics),
-            CommandQueue::default(),
-        );
-        binary.debug_image().release_all();
-        changes.push(|world: &mut World| world.insert_resource(sources));
-        changes
-    }));
+    let found = look_up(&binary, &every_function(&binary), |_| None, &diagnostics);
+    insert_sources(found, &entities, commands);
 }
 
-fn lines_of(
-    binary: &Binary,
-    function: &Function,
-    in_full: bool,
-    resolver: &mut Resolver,
-) -> Option<Lines> {
-    if !resolver.covers(function.address..function.end()) {
-        return None;
-    }
-    let mut lines = Lines {
-        origin: resolver.frames(function.address).last().cloned(),
-        ranges: Vec::new(),
-    };
-    let code = if in_full {
-        Code::decode(binary, function.id)
-    } else {
-        Code::default()
-    };
-    for instruction in code.iter() {
-        let frames = resolver.frames(instruction.address());
-        let size = u64::from(instruction.size());
-        match lines.ranges.last_mut() {
-            Some(last)
-                if last.address + last.size == instruction.address() && *last.frames == *frames =>
-            {
-                last.size += size
-            }
-            _ if frames.is_empty() => {}
-            _ => lines.ranges.push(LineRange {
-                address: instruction.address(),
-                size,
-                frames: frames.into(),
-            }),
+fn find_lines_and_origins(
+    binary: Res<Binary>,
+    entities: Res<FunctionEntities>,
+    functions: Query<&Instructions>,
+    instructions: Query<&Instruction>,
+    diagnostics: Res<Diagnostics>,
+    commands: Commands,
+) {
+    let code_of = |id| instructions_of(entities.get(id), &functions, &instructions);
+    let found = look_up(&binary, &every_function(&binary), code_of, &diagnostics);
+    insert_sources(found, &entities, commands);
+}
+
+/// The lines of a few decoded functions, for a command that shows no others. Unreadable DWARF gives none.
+pub fn lines_of(
+    In(wanted): In<Vec<FunctionId>>,
+    binary: Res<Binary>,
+    entities: Res<FunctionEntities>,
+    functions: Query<&Instructions>,
+    instructions: Query<&Instruction>,
+) -> BTreeMap<FunctionId, SourceLines> {
+    let code_of = |id| instructions_of(entities.get(id), &functions, &instructions);
+    look_up(&binary, &wanted, code_of, &Diagnostics::default())
+        .into_iter()
+        .filter_map(|source| Some((source.function, source.lines?)))
+        .collect()
+}
+
+fn every_function(binary: &Binary) -> Vec<FunctionId> {
+    binary
+        .functions()
+        .iter()
+        .map(|function| function.id)
+        .collect()
+}
+
+fn instructions_of<'a>(
+    function: Entity,
+    functions: &Query<&Instructions>,
+    instructions: &'a Query<&Instruction>,
+) -> Option<Vec<&'a Instruction>> {
+    let members = functions.get(function).ok()?;
+    Some(instructions.iter_many(members.iter()).matched().collect())
+}
+
+fn insert_sources(found: Vec<FunctionSource>, entities: &FunctionEntities, mut commands: Commands) {
+    let mut origins = Vec::new();
+    let mut lines = Vec::new();
+    for source in found {
+        let entity = entities.get(source.function);
+        if let Some(origin) = source.origin {
+            origins.push((entity, origin));
+        }
+        if let Some(function_lines) = source.lines {
+            lines.push((entity, function_lines));
         }
     }
-    lines.ranges.sort_by_key(|range| range.address);
-    lines.ranges.shrink_to_fit();
-    Some(lines)
+    commands.insert_batch(origins);
+    commands.insert_batch(lines);
 }

@@ -18,7 +18,11 @@ pub fn plugin(engine: &mut Engine) {
     engine
         .require(view::plugin)
         .insert_resource(BoltSites::default())
-        .add_systems(Stage::Analyze, sites::find_sites);
+        .add_pass(
+            Stage::Infer,
+            view::BoltSystems,
+            sites::find_sites.before(crate::count::instructions::InstructionSystems),
+        );
 }
 
 /// The sites that BOLT sees.

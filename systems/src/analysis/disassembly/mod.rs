@@ -1,0 +1,82 @@
+//! The `disassembly` table: the hottest functions as text.
+
+use std::cmp::Reverse;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{
+    Address, Counter, DynoStats, Executions, Function, Instruction, Instructions, table,
+};
+
+use crate::binary::Binary;
+use crate::core::Engine;
+use crate::tables::Tables;
+
+/// The table covers the hottest functions, within both limits.
+const MOST_FUNCTIONS: usize = 60;
+const MOST_INSTRUCTIONS: usize = 60_000;
+
+pub fn plugin(engine: &mut Engine) {
+    engine.add_table::<DisassemblyRow>(write_disassembly);
+}
+
+table! {
+    /// An instruction of one of the hottest functions, as text, so that a report needs no binary.
+    pub struct DisassemblyRow as "disassembly" {
+        /// Its first byte.
+        address: Address,
+        /// Its function.
+        function_address: Address,
+        /// Its mnemonic and operands.
+        text: String,
+        /// As in `instructions`.
+        executions: Option<i64>,
+    }
+}
+
+fn write_disassembly(
+    binary: Res<Binary>,
+    functions: Query<(&Function, &DynoStats, &Instructions)>,
+    instructions: Query<(&Instruction, &Executions)>,
+    tables: Res<Tables>,
+) {
+    tables.write_by_function(
+        hottest(&functions),
+        |code| code.len(),
+        |function, code, rows| {
+            for (instruction, executions) in instructions.iter_many(code.iter()).matched() {
+                rows.push(&DisassemblyRow {
+                    address: instruction.address(),
+                    function_address: function.address,
+                    text: binary.disassemble(instruction),
+                    executions: executions.get(),
+                });
+            }
+        },
+    );
+}
+
+/// A function that is too long for the room that is left is passed over.
+fn hottest<'a>(
+    functions: &'a Query<(&Function, &DynoStats, &Instructions)>,
+) -> Vec<(&'a Function, &'a Instructions)> {
+    let executed = |stats: &DynoStats| {
+        stats
+            .get()
+            .map_or(0, |counters| counters[Counter::Instructions])
+    };
+    let mut ran: Vec<_> = functions
+        .iter()
+        .filter(|(_, stats, _)| executed(stats) > 0)
+        .collect();
+    ran.sort_unstable_by_key(|(function, stats, _)| (Reverse(executed(stats)), function.id));
+
+    let mut chosen = Vec::new();
+    let mut room = MOST_INSTRUCTIONS;
+    for (function, _, code) in ran.into_iter().take(MOST_FUNCTIONS) {
+        if code.len() <= room {
+            room -= code.len();
+            chosen.push((function, code));
+        }
+    }
+    chosen
+}

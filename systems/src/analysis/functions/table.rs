@@ -1,0 +1,118 @@
+//! The `functions` table.
+
+use std::borrow::Cow;
+
+use bevy_ecs::prelude::*;
+use bevy_ecs::query::QueryData;
+use dynoscope_schemas::{
+    Address, Counters, DynoStats, Function, FunctionKind, FunctionState, Hits, ProfileKind, table,
+};
+
+use crate::analysis::source::SourceOrigin;
+use crate::binary::{Binary, FunctionEntities, demangle};
+use crate::count::{FunctionFit, Quality};
+use crate::tables::{BATCH_ROWS, Tables};
+
+/// Names make these rows long, so smaller batches spread better over the cores.
+const FUNCTIONS_PER_BATCH: usize = BATCH_ROWS / 8;
+
+table! {
+    /// A function, whether it ran or not. A cold part has a row of its own, with null counts.
+    pub struct FunctionRow<'a> as "functions" {
+        /// Its first byte.
+        address: Address,
+        /// Its length in bytes, without its cold parts.
+        size: i64,
+        /// Its symbol; `sub_<address>` if it has none.
+        name: Cow<'a, str>,
+        /// Its symbol, demangled.
+        demangled: Cow<'a, str>,
+        /// Its other symbols, separated by spaces.
+        aliases: Option<String>,
+        /// `function`, `cold_part`, `plt_stub` or `veneer`.
+        kind: &'static str,
+        /// For a cold part, the function that it belongs to.
+        parent_address: Option<Address>,
+        /// For a local symbol, the file that the symbol table lists it under.
+        symbol_file: Option<Cow<'a, str>>,
+        /// The source file of its first instruction.
+        file: Option<&'a str>,
+        /// The source line of its first instruction.
+        line: Option<i64>,
+        /// `ran`, `never_ran`, `not_seen` (no sample hit it), `unknown` or `stale`.
+        state: &'static str,
+        /// Whether its counts come from samples.
+        estimated: bool,
+        /// Entries by call, by tail call or from outside; a loop back to the first instruction is none.
+        hit_count: Option<i64>,
+        /// Plain samples in it and its cold parts, as observed.
+        samples: Option<i64>,
+        /// The share, 0 to 1, of its records' weight that fits its code.
+        profile_fit: Option<f64>,
+        /// A column per counter, cold parts included.
+        counters: Option<&'a Counters>,
+    }
+}
+
+#[derive(QueryData)]
+pub struct FunctionFacts {
+    function: &'static Function,
+    hits: &'static Hits,
+    stats: Option<&'static DynoStats>,
+    fit: Option<&'static FunctionFit>,
+    origin: Option<&'static SourceOrigin>,
+}
+
+pub fn write_functions(
+    binary: Res<Binary>,
+    quality: Res<Quality>,
+    entities: Res<FunctionEntities>,
+    functions: Query<FunctionFacts>,
+    tables: Res<Tables>,
+) {
+    let batches: Vec<&[Function]> = binary.functions().chunks(FUNCTIONS_PER_BATCH).collect();
+    tables.write_batches(&batches, |batch, rows| {
+        rows.reserve(batch.len());
+        let in_batch = batch.iter().map(|function| entities.get(function.id));
+        for facts in functions.iter_many(in_batch).matched() {
+            rows.push(&function_row(&binary, &quality, facts));
+        }
+    });
+}
+
+fn function_row<'a>(
+    binary: &'a Binary,
+    quality: &Quality,
+    facts: FunctionFactsItem<'a, '_>,
+) -> FunctionRow<'a> {
+    let FunctionFactsItem { function, hits, .. } = facts;
+    let is_cold_part = function.kind == FunctionKind::ColdPart;
+    let name = binary.name(function.id);
+    let aliases = binary.aliases(function.id).collect::<Vec<_>>().join(" ");
+    let has_samples = quality.kind == Some(ProfileKind::PlainSamples) && !is_cold_part;
+
+    // A function that never ran is not decoded, and its counters are known all the same.
+    let mut counters = facts.stats.and_then(DynoStats::get);
+    if counters.is_none() && hits.state == FunctionState::NeverRan && !is_cold_part {
+        counters = Some(&Counters::ZERO);
+    }
+
+    FunctionRow {
+        address: function.address,
+        size: function.size.into(),
+        demangled: demangle(&name).map_or_else(|| name.clone(), Into::into),
+        name,
+        aliases: (!aliases.is_empty()).then_some(aliases),
+        kind: function.kind.label(),
+        parent_address: is_cold_part.then(|| binary.function(function.owner).address),
+        symbol_file: binary.symbol_file(function.id),
+        file: facts.origin.map(|origin| origin.file()),
+        line: facts.origin.and_then(|origin| origin.line()).map(i64::from),
+        state: hits.state.label(),
+        estimated: quality.is_estimated(),
+        hit_count: hits.count,
+        samples: has_samples.then(|| facts.fit.map_or(0, |fit| fit.samples)),
+        profile_fit: facts.fit.and_then(FunctionFit::share),
+        counters,
+    }
+}

@@ -1,0 +1,55 @@
+//! The `instructions` table.
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{
+    Address, Block, Blocks, Executions, Function, Instruction, Instructions, table,
+};
+
+use crate::binary::Binary;
+use crate::tables::Tables;
+
+table! {
+    /// An instruction of a decoded function.
+    pub struct InstructionRow as "instructions" {
+        /// Its first byte.
+        address: Address,
+        /// Its block.
+        block_address: Address,
+        /// Its function; in a cold part, the parent.
+        function_address: Address,
+        /// Its length in bytes.
+        size: i64,
+        /// Its mnemonic in lower case, without prefixes; Intel's spelling on x86-64.
+        mnemonic: &'static str,
+        /// How often it ran.
+        executions: Option<i64>,
+    }
+}
+
+pub fn write_instructions(
+    binary: Res<Binary>,
+    functions: Query<(&Function, (&Blocks, &Instructions))>,
+    blocks: Query<&Block>,
+    instructions: Query<(&Instruction, &Executions)>,
+    tables: Res<Tables>,
+) {
+    tables.write_by_function(
+        functions,
+        |(_, code)| code.len(),
+        |function, (members, code), rows| {
+            for block in blocks.iter_many(members.iter()).matched() {
+                let in_block = instructions.iter_many(code.range(block.instructions()));
+                for (instruction, executions) in in_block.matched() {
+                    rows.push(&InstructionRow {
+                        address: instruction.address(),
+                        block_address: block.address,
+                        function_address: function.address,
+                        size: instruction.size().into(),
+                        mnemonic: binary.mnemonic(instruction),
+                        executions: executions.get(),
+                    });
+                }
+            }
+        },
+    );
+}

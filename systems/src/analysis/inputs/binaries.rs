@@ -1,0 +1,71 @@
+//! The `binaries` table.
+
+use std::collections::BTreeMap;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::table;
+
+use crate::binary::Binary;
+use crate::core::Diagnostics;
+use crate::resolve::BoundProfile;
+use crate::tables::{Output, Tables};
+
+table! {
+    /// A binary that was analysed, or that the profile names and was not.
+    pub struct BinaryRow<'a> as "binaries" {
+        /// The file that was read, else the path in the profile.
+        path: &'a str,
+        /// `x86_64` or `aarch64`; null if it was not analysed.
+        architecture: Option<&'static str>,
+        /// Whether it was analysed.
+        analyzed: bool,
+        /// The build id in its notes.
+        build_id: Option<&'a str>,
+        /// Whether it has no symbol table, even in a debug file.
+        stripped: Option<bool>,
+        /// The separate debug file that was read.
+        debug_file: Option<String>,
+    }
+}
+
+pub fn write_binary(binary: Res<Binary>, tables: Res<Tables>) {
+    tables.write([BinaryRow {
+        path: &binary.path().to_string_lossy(),
+        architecture: Some(binary.architecture().label()),
+        analyzed: true,
+        build_id: binary.image().build_id.as_deref(),
+        stripped: Some(binary.is_stripped()),
+        debug_file: binary.debug_file().map(|path| path.display().to_string()),
+    }]);
+}
+
+/// Adds a row for each object that a record names and that was not analysed.
+pub fn write_unanalyzed_binaries(bound: &BoundProfile, output: &Output, diagnostics: &Diagnostics) {
+    let spaces = &bound.profile.spaces;
+    let mut has_records = vec![false; spaces.all().len()];
+    for record in &bound.profile.records {
+        has_records[record.from.space as usize] = true;
+        has_records[record.to.space as usize] = true;
+    }
+
+    let mut by_binary_id = BTreeMap::new();
+    for (space, has_records) in (0..).zip(has_records) {
+        if has_records
+            && bound.owner(space).is_none()
+            && let Some(object) = spaces.as_object(space)
+        {
+            by_binary_id.insert(object.binary_id(), object);
+        }
+    }
+
+    for (binary_id, object) in by_binary_id {
+        output.tables(&binary_id, diagnostics).write([BinaryRow {
+            path: &object.path,
+            architecture: None,
+            analyzed: false,
+            build_id: object.id.as_deref(),
+            stripped: None,
+            debug_file: None,
+        }]);
+    }
+}

@@ -1,0 +1,82 @@
+//! The `loops` table.
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, Function, table};
+
+use super::{Loop, Loops};
+use crate::analysis::source::SourceLines;
+use crate::tables::Tables;
+
+table! {
+    /// A natural loop.
+    pub struct LoopRow<'a> as "loops" {
+        /// Its header block.
+        address: Address,
+        /// Its function.
+        function_address: Address,
+        /// The header of the loop around it.
+        parent_address: Option<Address>,
+        /// 1 for an outermost loop.
+        depth: i64,
+        /// How often it was entered from outside.
+        entries: Option<i64>,
+        /// Executions of its header.
+        iterations: Option<i64>,
+        /// Iterations per entry.
+        mean_trip_count: Option<f64>,
+        /// Instructions executed in it, inner loops included and callees not.
+        instructions: Option<i64>,
+        /// The source file of a loop that ran.
+        file: Option<&'a str>,
+        /// The source line of a loop that ran.
+        line: Option<i64>,
+    }
+}
+
+pub fn write_loops(
+    functions: Query<(&Function, (&Loops, Option<&SourceLines>))>,
+    tables: Res<Tables>,
+) {
+    tables.write_by_function(
+        functions,
+        |(loops, _)| loops.len(),
+        |function, (loops, lines), rows| {
+            let mut by_address: Vec<&Loop> = loops.iter().collect();
+            by_address.sort_by_key(|found| found.address);
+            for found in by_address {
+                rows.push(&loop_row(function, loops, found, *lines));
+            }
+        },
+    );
+}
+
+fn loop_row<'a>(
+    function: &Function,
+    loops: &Loops,
+    found: &Loop,
+    lines: Option<&'a SourceLines>,
+) -> LoopRow<'a> {
+    // Choosing the line takes a walk over the function's ranges, which only a loop that ran is worth.
+    let site = match lines {
+        Some(lines) if found.iterations > Some(0) => lines.site(found.address),
+        _ => None,
+    };
+    let mean_trip_count = match (found.iterations, found.entries) {
+        (Some(iterations), Some(entries)) if entries > 0 => {
+            Some(iterations as f64 / entries as f64)
+        }
+        _ => None,
+    };
+    LoopRow {
+        address: found.address,
+        function_address: function.address,
+        parent_address: found.parent.map(|parent| loops[parent].address),
+        depth: found.depth.into(),
+        entries: found.entries,
+        iterations: found.iterations,
+        mean_trip_count,
+        instructions: found.instructions,
+        file: site.map(|frame| frame.file()),
+        line: site.and_then(|frame| frame.line()).map(i64::from),
+    }
+}

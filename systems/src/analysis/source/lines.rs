@@ -1,0 +1,115 @@
+//! The components that tie code to its source.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::Address;
+
+/// Parts of a path that mark a system header or a toolchain's library.
+const LIBRARY_PATHS: [&str; 5] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/rustc/",
+    "/include/c++/",
+    "/rustlib/",
+];
+
+/// One level of an inline chain: a line of one source function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFrame {
+    pub(super) scope: Arc<Scope>,
+    pub(super) line: Option<u32>,
+}
+
+/// What the frames of one function in one file share.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Scope {
+    pub function: Option<Box<str>>,
+    pub file: Arc<str>,
+}
+
+impl SourceFrame {
+    /// The source function, demangled.
+    pub fn function(&self) -> Option<&str> {
+        self.scope.function.as_deref()
+    }
+
+    /// The source file, as the compiler saw it.
+    pub fn file(&self) -> &str {
+        &self.scope.file
+    }
+
+    /// The line in it; `None` for code that the compiler ties to no line.
+    pub fn line(&self) -> Option<u32> {
+        self.line
+    }
+
+    fn is_in_library(&self) -> bool {
+        LIBRARY_PATHS.iter().any(|path| self.file().contains(path))
+    }
+}
+
+/// Where a function begins in its source. A function without debug information lacks this component.
+#[derive(Component, Clone, Debug)]
+pub struct SourceOrigin(pub(super) SourceFrame);
+
+impl Deref for SourceOrigin {
+    type Target = SourceFrame;
+
+    fn deref(&self) -> &SourceFrame {
+        &self.0
+    }
+}
+
+/// Consecutive instructions with the same inline chain.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LineRange {
+    /// Its first byte.
+    pub address: Address,
+    /// Its length in bytes.
+    pub size: u64,
+    /// The innermost frame first, and last that of the function itself. Never empty.
+    pub frames: Box<[SourceFrame]>,
+}
+
+/// A decoded function's ranges, in address order. A function without debug information lacks this component.
+#[derive(Component, Debug)]
+pub struct SourceLines(pub(super) Box<[LineRange]>);
+
+impl SourceLines {
+    /// The range that holds an address.
+    pub fn at(&self, address: Address) -> Option<&LineRange> {
+        let following = self.partition_point(|range| range.address <= address);
+        let range = self[..following].last()?;
+        (address - range.address < range.size).then_some(range)
+    }
+
+    /// The line that a person would look at: the innermost, unless that is in a library's header or a one-line wrapper.
+    pub fn site(&self, address: Address) -> Option<&SourceFrame> {
+        let mut frames = &self.at(address)?.frames[..];
+        while let [frame, callers @ ..] = frames
+            && !callers.is_empty()
+            && (frame.line.is_none() || frame.is_in_library() || self.is_one_line(frame, callers))
+        {
+            frames = callers;
+        }
+        frames.first()
+    }
+
+    /// Whether all the code of the inlined call that `callers` lead to is on the line of `frame`.
+    fn is_one_line(&self, frame: &SourceFrame, callers: &[SourceFrame]) -> bool {
+        self.iter()
+            .filter_map(|range| range.frames.strip_suffix(callers)?.last())
+            .all(|other| other.line.is_none() || other.line == frame.line)
+    }
+}
+
+impl Deref for SourceLines {
+    type Target = [LineRange];
+
+    fn deref(&self) -> &[LineRange] {
+        &self.0
+    }
+}

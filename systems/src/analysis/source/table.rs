@@ -1,0 +1,72 @@
+//! The `lines` table.
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, Function, table};
+
+use super::lines::{SourceFrame, SourceLines};
+use crate::tables::Tables;
+
+/// Room for one frame of a chain, whose function may be a long template.
+const FRAME_BYTES: usize = 512;
+
+table! {
+    /// A range of a decoded function and its source line. Empty without debug information.
+    pub struct LineRow<'a> as "lines" {
+        /// The range's first byte.
+        address: Address,
+        /// Its length in bytes.
+        size: i64,
+        /// Its function.
+        function_address: Address,
+        /// The innermost source file.
+        file: &'a str,
+        /// The line in it; null for code that the compiler ties to no line.
+        line: Option<i64>,
+        /// How many inlined calls lead here.
+        inline_depth: i64,
+        /// `function at file:line` for each frame, innermost first, a line each. Null if nothing is inlined.
+        inline_chain: Option<String>,
+    }
+}
+
+pub fn write_lines(functions: Query<(&Function, &SourceLines)>, tables: Res<Tables>) {
+    tables.write_by_function(
+        functions,
+        |lines| weight_in_rows(lines),
+        |function, lines, rows| {
+            for range in lines.iter() {
+                let innermost = &range.frames[0];
+                let inline_depth = range.frames.len() as i64 - 1;
+                rows.push(&LineRow {
+                    address: range.address,
+                    size: range.size as i64,
+                    function_address: function.address,
+                    file: innermost.file(),
+                    line: innermost.line().map(i64::from),
+                    inline_depth,
+                    inline_chain: (inline_depth > 0).then(|| describe_chain(&range.frames)),
+                });
+            }
+        },
+    );
+}
+
+/// An inline chain makes a row long, so each inlined frame weighs as two more rows when batches are cut.
+fn weight_in_rows(lines: &SourceLines) -> usize {
+    lines.iter().map(|range| 2 * range.frames.len() - 1).sum()
+}
+
+fn describe_chain(frames: &[SourceFrame]) -> String {
+    let mut chain = String::with_capacity(FRAME_BYTES * frames.len());
+    for frame in frames {
+        if !chain.is_empty() {
+            chain.push('\n');
+        }
+        chain.push_str(frame.function().unwrap_or("??"));
+        chain.push_str(" at ");
+        chain.push_str(frame.file());
+        chain.push(':');
+        chain.push_str(itoa::Buffer::new().format(frame.line().unwrap_or(0)));
+    }
+    chain
+}

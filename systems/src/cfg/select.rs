@@ -1,0 +1,89 @@
+//! Chooses the functions to decode.
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Blocks, BranchRecord, Function, FunctionId, FunctionKind, RecordKind};
+use rayon::prelude::*;
+
+use super::blocks::Seen;
+use crate::binary::{Binary, FunctionEntities};
+use crate::core::Scheduled;
+use crate::resolve::records::{FunctionRecords, Inputs};
+
+/// What to decode besides the functions that have records.
+#[derive(Resource, Clone, Copy, Default)]
+pub enum DecodeOptions {
+    /// Nothing, unless there is no profile. Then every function.
+    #[default]
+    Profiled,
+    All,
+    Also(FunctionId),
+}
+
+pub struct SelectedFunction {
+    pub function: Function,
+    pub has_records: bool,
+    /// The profile's branches into it, each of which starts a block.
+    pub seen_branches: Vec<Seen>,
+}
+
+/// The functions to decode, in address order. A cold part is decoded with its parent.
+pub fn select_functions(
+    binary: Res<Binary>,
+    inputs: Res<Inputs>,
+    options: Res<DecodeOptions>,
+    scheduled: Res<Scheduled>,
+    entities: Res<FunctionEntities>,
+    function_records: Query<&FunctionRecords>,
+    records: Query<&BranchRecord>,
+) -> Vec<SelectedFunction> {
+    let wants_blocks = scheduled.provides::<Blocks>();
+    let is_asked_for = |function: &Function| match *options {
+        DecodeOptions::Profiled => !inputs.has_profile(),
+        DecodeOptions::All => true,
+        DecodeOptions::Also(id) => id == function.id,
+    };
+    let select = |function: &Function| {
+        let own_records = function_records.get(entities.get(function.id)).ok();
+        if own_records.is_none() && !is_asked_for(function) {
+            return None;
+        }
+        let seen_branches = match own_records {
+            Some(FunctionRecords { leaving, arriving }) if wants_blocks => {
+                let own_records = records.iter_many(leaving.iter().chain(arriving)).matched();
+                branches_into(&binary, &inputs, function, own_records)
+            }
+            _ => Vec::new(),
+        };
+        Some(SelectedFunction {
+            function: *function,
+            has_records: own_records.is_some(),
+            seen_branches,
+        })
+    };
+    binary
+        .functions()
+        .par_iter()
+        .filter(|function| function.kind != FunctionKind::ColdPart)
+        .filter_map(select)
+        .collect()
+}
+
+fn branches_into<'a>(
+    binary: &Binary,
+    inputs: &Inputs,
+    function: &Function,
+    records: impl Iterator<Item = &'a BranchRecord>,
+) -> Vec<Seen> {
+    let mut branches = Vec::new();
+    for record in records {
+        if record.kind == RecordKind::Branch
+            && !inputs.bound.is_kernel(record.from)
+            && let Some(to) = record.to.here()
+            && binary.parts(function.id).any(|part| part.contains(to))
+        {
+            let from = record.from.here();
+            branches.push(Seen { from, to });
+        }
+    }
+    branches
+}

@@ -1,0 +1,131 @@
+//! Works out which plugins a run needs.
+//!
+//! A plugin depends on those that it requires, and on those that provide a component or resource which one of its
+//! systems reads. The run is the root of that graph, and only the plugins that it reaches are scheduled.
+
+use std::any::TypeId;
+
+use bevy_ecs::component::ComponentId;
+use bevy_ecs::prelude::*;
+use bevy_ecs::query::FilteredAccess;
+use bevy_ecs::system::SystemAccess;
+use rustc_hash::FxHashSet;
+
+/// A plugin of one engine. As a system set, it holds all of that plugin's systems.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PluginId(usize);
+
+impl PluginId {
+    /// Stands for the command or library call that set the engine up.
+    pub const ROOT: Self = Self(0);
+}
+
+/// A component or resource that a plugin fills in for others to read.
+struct Product {
+    provider: PluginId,
+    component: ComponentId,
+    type_id: TypeId,
+}
+
+pub struct PluginGraph {
+    /// For each plugin, those that it depends on.
+    dependencies: Vec<Vec<PluginId>>,
+    products: Vec<Product>,
+}
+
+impl PluginGraph {
+    /// A graph of the root alone.
+    pub fn new() -> Self {
+        Self {
+            dependencies: vec![Vec::new()],
+            products: Vec::new(),
+        }
+    }
+
+    pub fn add_plugin(&mut self) -> PluginId {
+        self.dependencies.push(Vec::new());
+        PluginId(self.dependencies.len() - 1)
+    }
+
+    pub fn plugins(&self) -> impl Iterator<Item = PluginId> + use<> {
+        (0..self.dependencies.len()).map(PluginId)
+    }
+
+    pub fn add_product<T: Component>(&mut self, provider: PluginId, component: ComponentId) {
+        self.products.push(Product {
+            provider,
+            component,
+            type_id: TypeId::of::<T>(),
+        });
+    }
+
+    pub fn add_dependency(&mut self, plugin: PluginId, dependency: PluginId) {
+        self.dependencies[plugin.0].push(dependency);
+    }
+
+    /// Makes a plugin depend on the providers of a component or resource.
+    pub fn add_need<T: Component>(&mut self, plugin: PluginId) {
+        for product in &self.products {
+            if product.type_id == TypeId::of::<T>() {
+                self.dependencies[plugin.0].push(product.provider);
+            }
+        }
+    }
+
+    /// Makes a plugin depend on the providers of all that one of its systems can see.
+    pub fn add_access(&mut self, plugin: PluginId, access: &SystemAccess) {
+        let queries = access.to_filtered_access_set();
+        for query in queries.filtered_accesses() {
+            for product in &self.products {
+                if can_see(query, product.component) {
+                    self.dependencies[plugin.0].push(product.provider);
+                }
+            }
+        }
+    }
+
+    /// The plugins that the root depends on, however indirectly.
+    pub fn scheduled(&self) -> Scheduled {
+        let mut plugins = FxHashSet::default();
+        let mut pending = vec![PluginId::ROOT];
+        while let Some(plugin) = pending.pop() {
+            if plugins.insert(plugin) {
+                pending.extend(&self.dependencies[plugin.0]);
+            }
+        }
+
+        let products = self
+            .products
+            .iter()
+            .filter(|product| plugins.contains(&product.provider))
+            .map(|product| product.type_id)
+            .collect();
+        Scheduled { plugins, products }
+    }
+}
+
+/// Whether a query reads a component, or asks whether an entity has it.
+fn can_see(query: &FilteredAccess, component: ComponentId) -> bool {
+    query.access().has_read(component)
+        || query.access().has_archetypal(component)
+        || query.with_filters().any(|id| id == component)
+        || query.without_filters().any(|id| id == component)
+}
+
+/// The plugins that this run needs. The systems of the others are skipped.
+#[derive(Resource)]
+pub struct Scheduled {
+    plugins: FxHashSet<PluginId>,
+    products: FxHashSet<TypeId>,
+}
+
+impl Scheduled {
+    /// Whether a plugin that [provides](super::Engine::provides) this component or resource runs.
+    pub fn provides<T: Component>(&self) -> bool {
+        self.products.contains(&TypeId::of::<T>())
+    }
+
+    pub(super) fn includes(&self, plugin: PluginId) -> bool {
+        self.plugins.contains(&plugin)
+    }
+}

@@ -1,0 +1,35 @@
+//! Writes a profile as a `branch_records` table, with no binary at hand.
+
+use dynoscope_schemas::ProfileKind;
+use dynoscope_schemas::row::Row;
+
+use super::PendingFile;
+use crate::analysis::inputs::run_id;
+use crate::analysis::records::{BranchRecordRow, UnanalyzedRecords};
+use crate::core::{Diagnostics, Result};
+use crate::profile::Profile;
+use crate::resolve::BoundProfile;
+use crate::tables::{Format, Output};
+
+pub fn encode(profile: Profile, format: Format) -> Result<PendingFile<'static>> {
+    let kind = profile
+        .declared_kind()
+        .unwrap_or(ProfileKind::BranchSamples);
+    let bound = BoundProfile::without_binaries(profile);
+    let run_id = run_id(&bound, "");
+    let output = match format {
+        Format::Parquet => Output::new(run_id, Some(&std::env::temp_dir()), false),
+        Format::Arrow => Output::new(run_id, None, true),
+    };
+
+    let diagnostics = Diagnostics::default();
+    UnanalyzedRecords::collect(&bound, &diagnostics).write(&output, kind, &diagnostics);
+    if let Some(error) = diagnostics.failure() {
+        return Err(error);
+    }
+    let table = output.take(BranchRecordRow::declaration().name);
+    Ok(Box::new(|out| match table {
+        Some(table) => table.write(out),
+        None => Ok(()),
+    }))
+}

@@ -1,0 +1,86 @@
+//! Which tables there are, and which of them a run is to write.
+
+use std::sync::Arc;
+
+use dynoscope_schemas::row::{Declaration, Row};
+
+use super::default_engine;
+use crate::analysis::inputs::DiagnosticRow;
+use crate::core::{Error, Plugin, Result};
+
+/// Every output folder has these, since they say what the others rest on.
+const ALWAYS_WRITTEN: [&str; 3] = ["binaries", "profiles", "diagnostics"];
+
+/// The built-in tables, and then those that the given plugins declare.
+pub fn declared_tables(plugins: &[Arc<dyn Plugin>]) -> Vec<Declaration> {
+    let mut engine = default_engine();
+    let built_in = engine.registry().tables.len();
+    for plugin in plugins {
+        plugin.build(&mut engine);
+    }
+    let registered = engine.registry().tables.drain(..);
+    let mut tables: Vec<Declaration> = registered.map(|table| table.declaration).collect();
+    tables.insert(built_in, DiagnosticRow::declaration());
+    tables
+}
+
+/// The tables that a run writes.
+#[derive(Clone, Debug, Default)]
+pub enum TableSelection {
+    #[default]
+    All,
+    /// These, and the ones that are always written.
+    Only(Vec<String>),
+}
+
+impl TableSelection {
+    /// What `--tables` means by these names. An empty list selects every table.
+    pub fn new(names: &[String], plugins: &[Arc<dyn Plugin>]) -> Result<Self> {
+        if names.is_empty() {
+            return Ok(Self::All);
+        }
+        let declared = declared_tables(plugins);
+        let known: Vec<&str> = declared.iter().map(|table| table.name).collect();
+        // People type a space after a comma, or leave a comma at the end.
+        let names: Vec<&str> = names
+            .iter()
+            .map(|name| name.trim())
+            .filter(|name| !name.is_empty())
+            .collect();
+        if names.is_empty() {
+            return Err(unknown_table("", &known));
+        }
+        if let Some(name) = names
+            .iter()
+            .find(|name| **name != "all" && !known.contains(name))
+        {
+            return Err(unknown_table(name, &known));
+        }
+        if names.contains(&"all") {
+            return Ok(Self::All);
+        }
+        Ok(Self::Only(names.into_iter().map(str::to_owned).collect()))
+    }
+
+    pub fn includes(&self, table: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(names) => {
+                ALWAYS_WRITTEN.contains(&table) || names.iter().any(|name| name == table)
+            }
+        }
+    }
+
+    /// The built-in tables among them.
+    pub fn built_in_names(&self) -> Vec<&'static str> {
+        let names = declared_tables(&[]).into_iter().map(|table| table.name);
+        names.filter(|name| self.includes(name)).collect()
+    }
+}
+
+fn unknown_table(name: &str, known: &[&str]) -> Error {
+    Error::new(format_args!(
+        "there is no table `{name}`; give `all`, or some of {}",
+        known.join(", ")
+    ))
+}

@@ -1,0 +1,77 @@
+//! The tables and views that plugins declare, each table with the system that writes it.
+
+use bevy_ecs::prelude::*;
+use bevy_ecs::system::ScheduleSystem;
+use dynoscope_schemas::View;
+use dynoscope_schemas::row::{Declaration, Row};
+
+use crate::core::{Engine, PluginId, Stage};
+
+/// The systems that write declared tables, in [`Stage::Export`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TableSystems;
+
+/// What the plugins of an engine have declared, in order.
+#[derive(Resource, Clone, Default)]
+pub(crate) struct Registry {
+    pub tables: Vec<RegisteredTable>,
+    pub views: Vec<View>,
+}
+
+#[derive(Clone)]
+pub(crate) struct RegisteredTable {
+    pub declaration: Declaration,
+    pub declared_by: PluginId,
+    /// Holds the table's system alone, so that one table of a plugin can be written without the others.
+    pub writer: PluginId,
+}
+
+impl Engine {
+    /// Declares a table, with the system that writes its rows through [`Tables`](super::Tables).
+    ///
+    /// `schema` then lists the table and `--tables` can name it. If it is wanted, its system runs in
+    /// [`Stage::Export`], and so do this plugin and all that provide what the system reads.
+    pub fn add_table<R: Row>(
+        &mut self,
+        system: impl Itself<Type: IntoScheduleConfigs<ScheduleSystem, impl Sized>>,
+    ) -> &mut Self {
+        let declared_by = self.current_plugin();
+        let writer = self.build_plugin(|engine| {
+            engine.depend_on(declared_by);
+            engine.add_pass(Stage::Export, TableSystems, system.itself());
+        });
+        self.registry().tables.push(RegisteredTable {
+            declaration: R::declaration(),
+            declared_by,
+            writer,
+        });
+        self
+    }
+
+    /// Adds a view to the `views.sql` of every output folder that holds its tables.
+    pub fn add_view(&mut self, view: View) -> &mut Self {
+        self.registry().views.push(view);
+        self
+    }
+
+    pub(crate) fn registry(&mut self) -> &mut Registry {
+        self.world_mut()
+            .get_resource_or_init::<Registry>()
+            .into_inner()
+    }
+}
+
+/// Any type. Through it, `add_table` infers the marker type of a system, and callers name only the row.
+pub trait Itself {
+    type Type;
+
+    fn itself(self) -> Self::Type;
+}
+
+impl<T> Itself for T {
+    type Type = T;
+
+    fn itself(self) -> T {
+        self
+    }
+}
