@@ -75,15 +75,18 @@ bitflags::bitflags! {
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instruction {
     address: Address,
+    /// The distance from the instruction's end to its branch target or referenced address.
     displacement: i32,
     opcode: u16,
-    // Two nibbles, to keep millions of these at 16 bytes each.
+    /// The size is the high nibble and the flow the low one, which keeps each of millions of
+    /// instructions at 16 bytes.
     size_and_flow: u8,
     traits: Traits,
 }
 
 impl Instruction {
-    /// `named` is the branch target, or the address that [`Traits::REFERENCE`] speaks of.
+    /// `operand_address` is the branch target, or the fixed address of an instruction with
+    /// [`Traits::REFERENCE`].
     #[doc(hidden)]
     #[inline]
     pub fn new(
@@ -92,13 +95,14 @@ impl Instruction {
         flow: Flow,
         traits: Traits,
         opcode: u16,
-        named: Address,
+        operand_address: Address,
     ) -> Self {
-        // x86 counts 32 bits from the instruction's end, so only from there does every target fit.
-        let displacement = (named - (address + u64::from(size))) as i32;
+        // An x86 offset has 32 bits and counts from the instruction's end. Counted from the start,
+        // some targets would not fit.
+        let end = address + u64::from(size);
         Self {
             address,
-            displacement,
+            displacement: (operand_address - end) as i32,
             opcode,
             size_and_flow: size << 4 | flow as u8,
             traits,
@@ -142,7 +146,10 @@ impl Instruction {
     /// The target of a direct call, jump or conditional branch.
     #[inline]
     pub fn target(&self) -> Option<Address> {
-        matches!(self.flow(), Flow::Call | Flow::Jump | Flow::Conditional).then(|| self.named())
+        match self.flow() {
+            Flow::Call | Flow::Jump | Flow::Conditional => Some(self.operand_address()),
+            _ => None,
+        }
     }
 
     /// Whether it reads data from memory, the stack included.
@@ -157,10 +164,11 @@ impl Instruction {
         self.traits.contains(Traits::STORE)
     }
 
+    /// The fixed address of an instruction with [`Traits::REFERENCE`].
     #[doc(hidden)]
     #[inline]
     pub fn reference(&self) -> Option<Address> {
-        self.has(Traits::REFERENCE).then(|| self.named())
+        self.has(Traits::REFERENCE).then(|| self.operand_address())
     }
 
     #[doc(hidden)]
@@ -169,6 +177,7 @@ impl Instruction {
         self.traits.contains(traits)
     }
 
+    /// The decoder's number for the mnemonic on x86-64, and 0 on AArch64.
     #[doc(hidden)]
     #[inline]
     pub const fn opcode(&self) -> u16 {
@@ -176,7 +185,7 @@ impl Instruction {
     }
 
     #[inline]
-    fn named(&self) -> Address {
+    fn operand_address(&self) -> Address {
         self.end() + i64::from(self.displacement) as u64
     }
 }
@@ -186,10 +195,12 @@ impl Instruction {
 pub struct Executions(i64);
 
 impl Executions {
+    const UNKNOWN: i64 = -1;
+
     #[doc(hidden)]
     #[inline]
     pub fn new(count: Option<i64>) -> Self {
-        Self(count.unwrap_or(-1))
+        Self(count.unwrap_or(Self::UNKNOWN))
     }
 
     /// The count, or `None` if the profile does not tell.

@@ -1,13 +1,13 @@
 //! Decoding, behind one interface for both instruction sets. No other module names a decoder.
 
 mod arm;
-mod arm_effect;
 mod effect;
 mod x86;
-mod x86_effect;
 
 use dynoscope_schemas::{Address, Architecture, Instruction};
 pub use effect::{Condition, Effect, Memory, Operation, Place, Register, Width};
+
+const UNKNOWN_MNEMONIC: &str = "(unknown)";
 
 /// An operand of an instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,25 +35,29 @@ pub enum Operand {
     Other(String),
 }
 
-/// One instruction set. Every method takes the bytes that start at `address`, and accepts any bytes at all.
+/// One instruction set. Every method takes the bytes that start at the instruction, and accepts any
+/// bytes at all.
 pub trait Isa: Sync {
-    /// Decodes all of `bytes`, in order. What cannot be decoded becomes an instruction marked so.
+    /// Decodes all of `bytes` in order. Bytes that do not decode become an instruction marked so.
     fn sweep(&self, bytes: &[u8], address: Address, out: &mut Vec<Instruction>);
 
-    /// Decodes one instruction; `None` only at the end of the bytes.
+    /// Decodes one instruction. The result is `None` only at the end of the bytes.
     fn decode(&self, bytes: &[u8], address: Address) -> Option<Instruction>;
 
-    /// The same as asking the decoded instruction, but quick enough to ask of every record.
+    /// Whether the instruction is a return. This skips decoding, so it is quick enough to ask of
+    /// every record.
     fn is_return(&self, bytes: &[u8]) -> bool;
 
-    /// What an instruction does to the general registers and the flags.
+    /// What the instruction does to the general registers and the flags.
     fn effect(&self, bytes: &[u8], address: Address) -> Effect;
 
+    /// The instruction's mnemonic, in lower case and without prefixes.
     fn mnemonic(&self, bytes: &[u8], instruction: &Instruction) -> &'static str;
 
     /// The instruction as an assembler would read it.
     fn text(&self, bytes: &[u8], address: Address) -> String;
 
+    /// The instruction's operands, in the order of its text.
     fn operands(&self, bytes: &[u8], address: Address) -> Vec<Operand>;
 
     /// The stack pointer and the frame pointer.
@@ -68,5 +72,3 @@ pub fn of(architecture: Architecture) -> &'static dyn Isa {
         &arm::Arm
     }
 }
-
-const UNKNOWN_MNEMONIC: &str = "(unknown)";
