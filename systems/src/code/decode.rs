@@ -1,202 +1,122 @@
-//! A function's instructions.
+//! Decodes a function or cold part, avoiding the data that may lie among its instructions.
+//!
+//! A linear sweep skips the data that symbols mark. On x86-64, unmarked data can also throw the
+//! sweep off the instruction boundaries. Such a part is decoded again by following control flow.
 
 use std::collections::BTreeMap;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 
-use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Function, FunctionId, Instruction, Traits};
+use dynoscope_schemas::{Address, Flow, Function, Instruction, Traits};
 
 use super::positions::Positions;
-use crate::binary::Binary;
+use crate::binary::{Binary, SymbolKind};
 
-/// The instructions of a function and then of each cold part, each part in address order.
-///
-/// The passes up to `Infer` need every instruction of the functions that ran, and `stats` needs no entity for them.
-#[derive(Component, Default)]
-pub struct Code {
-    instructions: Vec<Instruction>,
-    positions: Positions,
-    /// Each with the position at which it starts.
-    cold_parts: Vec<(usize, Positions)>,
-}
+/// Appends the part's instructions to `code`, and returns their positions.
+pub fn decode_part(binary: &Binary, part: &Function, code: &mut Vec<Instruction>) -> Positions {
+    let first_position = code.len();
+    sweep_around_data(binary, part.address..part.end(), code);
+    let positions = Positions::new(part, code, first_position);
 
-impl Code {
-    pub fn decode(binary: &Binary, function: FunctionId) -> Self {
-        let mut code = Self::default();
-        code.instructions
-            .reserve(binary.function(function).size as usize * 2 / 7 + 2);
-        for part in binary.parts(function) {
-            let (first, positions) = (
-                code.instructions.len(),
-                decode_part(binary, part, &mut code.instructions),
-            );
-            if part.id == function {
-                code.positions = positions
-            } else {
-                code.cold_parts.push((first, positions))
-            }
-        }
-        code.instructions.shrink_to_fit();
-        code
-    }
-
-    /// The code that [`Self::decode`] would give, from the same instructions held elsewhere.
-    pub fn from_instructions(
-        binary: &Binary,
-        function: FunctionId,
-        instructions: Vec<Instruction>,
-    ) -> Self {
-        let mut code = Self::default();
-        let mut first = 0;
-        for part in binary.parts(function) {
-            let in_part = instructions[first..]
-                .iter()
-                .take_while(|instruction| part.contains(instruction.address()));
-            let end = first + in_part.count();
-            let positions = Positions::new(part, &instructions[..end], first);
-            if part.id == function {
-                code.positions = positions;
-            } else {
-                code.cold_parts.push((first, positions));
-            }
-            first = end;
-        }
-        code.instructions = instructions;
-        code
-    }
-
-    /// The positions of each part's instructions.
-    pub fn parts(&self) -> impl Iterator<Item = Range<usize>> {
-        let ends = self
-            .cold_parts
+    let has_swept_data = binary.is_x86()
+        && code[first_position..]
             .iter()
-            .map(|(first, _)| *first)
-            .chain([self.len()]);
-        ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end))
+            .any(|instruction| suggests_data(instruction, part, &positions, code));
+    if !has_swept_data {
+        return positions;
     }
 
-    /// The position of the instruction that starts at an address.
-    #[inline]
-    pub fn index_of(&self, address: Address) -> Option<usize> {
-        let find = |positions| find_instruction(&self.instructions, positions, address);
-        find(&self.positions).or_else(|| {
-            self.cold_parts
-                .iter()
-                .find_map(|(_, positions)| find(positions))
-        })
-    }
-
-    /// Whether the instruction after this one in the list is the next in memory.
-    #[inline]
-    pub fn is_followed(&self, index: usize) -> bool {
-        self.get(index + 1)
-            .is_some_and(|next| next.address() == self[index].end())
-    }
+    code.truncate(first_position);
+    decode_by_control_flow(binary, part, code);
+    Positions::new(part, code, first_position)
 }
 
-impl Deref for Code {
-    type Target = [Instruction];
-
-    #[inline]
-    fn deref(&self) -> &[Instruction] {
-        &self.instructions
-    }
-}
-
-/// glibc jumps over a `lock` prefix when there is one thread; that still runs the same instruction.
-#[inline]
-fn find_instruction(
-    code: &[Instruction],
-    positions: &Positions,
-    address: Address,
-) -> Option<usize> {
-    let before = || positions.of(Address(address.0.wrapping_sub(1)));
-    positions.of(address).or_else(|| {
-        before().filter(|at| code[*at].has(Traits::LOCK_PREFIX) && code[*at].size() > 1)
-    })
-}
-
-fn decode_part(binary: &Binary, part: &Function, out: &mut Vec<Instruction>) -> Positions {
-    let (first, range) = (out.len(), part.address..part.end());
-    sweep_around_data(binary, range.clone(), out);
-    let (swept, mut positions) = (&out[first..], Positions::new(part, out, first));
-    // Every real instruction decodes, and a sweep through data soon meets bytes that do not.
-    let is_misaligned = |it: &Instruction| {
-        it.target()
-            .is_some_and(|to| part.contains(to) && find_instruction(out, &positions, to).is_none())
-    };
-    if binary.is_x86()
-        && swept
-            .iter()
-            .any(|it| it.has(Traits::UNDECODED) || (is_forward_jump(it) && is_misaligned(it)))
-    {
-        out.truncate(first);
-        let mut covered = range.start;
-        for instruction in reachable(binary, part).into_values() {
-            if instruction.address() >= covered {
-                sweep_around_data(binary, covered..instruction.address(), out);
-                out.push(instruction);
-                covered = instruction.end();
-            }
-        }
-        sweep_around_data(binary, covered..range.end, out);
-        positions = Positions::new(part, out, first);
-    }
-    positions
-}
-
-/// The usual way past data that decodes by chance.
-fn is_forward_jump(instruction: &Instruction) -> bool {
-    instruction.flow() != dynoscope_schemas::Flow::Conditional
-        && instruction.target() > Some(instruction.end())
-}
-
-fn sweep_around_data(binary: &Binary, range: Range<Address>, out: &mut Vec<Instruction>) {
+fn sweep_around_data(binary: &Binary, range: Range<Address>, code: &mut Vec<Instruction>) {
     let mut start = range.start;
-    for data in binary
-        .symbols()
-        .data_in(range.clone())
-        .iter()
-        .chain([&(range.end..range.end)])
-    {
-        binary
-            .isa()
-            .sweep(binary.image().bytes_in(start..data.start), start, out);
+    for data in binary.symbols().data_in(range.clone()).iter() {
+        sweep(binary, start..data.start, code);
         start = data.end;
     }
+    sweep(binary, start..range.end, code);
 }
 
-/// The instructions that direct control flow reaches from the part's symbols and landing pads.
-fn reachable(binary: &Binary, part: &Function) -> BTreeMap<Address, Instruction> {
-    let symbols = binary.symbols_in(part).iter();
-    let entries = symbols
-        .filter(|symbol| symbol.kind == crate::binary::SymbolKind::Function)
+fn sweep(binary: &Binary, range: Range<Address>, code: &mut Vec<Instruction>) {
+    let start = range.start;
+    let bytes = binary.image().bytes_in(range);
+    binary.isa().sweep(bytes, start, code);
+}
+
+/// Whether this instruction is a sign that the sweep ran through data.
+#[inline]
+fn suggests_data(
+    instruction: &Instruction,
+    part: &Function,
+    positions: &Positions,
+    code: &[Instruction],
+) -> bool {
+    // Every real instruction decodes, and a sweep through data soon meets bytes that do not.
+    if instruction.has(Traits::UNDECODED) {
+        return true;
+    }
+
+    // Data may decode by chance. The usual way past it is a forward jump or call, whose target then
+    // lies inside what the sweep took for an instruction.
+    let Some(target) = instruction.target() else {
+        return false;
+    };
+    let skips_forward = instruction.flow() != Flow::Conditional && target > instruction.end();
+    skips_forward && part.contains(target) && positions.find(code, target).is_none()
+}
+
+/// Takes the reachable instructions as they are, and sweeps only the gaps between them.
+fn decode_by_control_flow(binary: &Binary, part: &Function, code: &mut Vec<Instruction>) {
+    let mut decoded_end = part.address;
+    for instruction in reachable_instructions(binary, part).into_values() {
+        if instruction.address() >= decoded_end {
+            sweep_around_data(binary, decoded_end..instruction.address(), code);
+            code.push(instruction);
+            decoded_end = instruction.end();
+        }
+    }
+    sweep_around_data(binary, decoded_end..part.end(), code);
+}
+
+/// The instructions that direct control flow reaches from the part's entry points.
+fn reachable_instructions(binary: &Binary, part: &Function) -> BTreeMap<Address, Instruction> {
+    let mut pending = entry_points(binary, part);
+    let mut reached = BTreeMap::new();
+    while let Some(address) = pending.pop() {
+        if !part.contains(address) || reached.contains_key(&address) {
+            continue;
+        }
+        let bytes = binary.image().bytes_in(address..part.end());
+        let Some(instruction) = binary.isa().decode(bytes, address) else {
+            continue;
+        };
+        if instruction.has(Traits::UNDECODED) {
+            continue;
+        }
+
+        if let Some(target) = instruction.target() {
+            pending.push(target);
+        }
+        if instruction.flow().continues() {
+            pending.push(instruction.end());
+        }
+        reached.insert(address, instruction);
+    }
+    reached
+}
+
+/// The part's function symbols, its landing pads and its start.
+fn entry_points(binary: &Binary, part: &Function) -> Vec<Address> {
+    let symbols = binary
+        .symbols_in(part)
+        .iter()
+        .filter(|symbol| symbol.kind == SymbolKind::Function)
         .map(|symbol| symbol.address);
-    let pads = binary
+    let landing_pads = binary
         .call_sites(part)
         .into_iter()
         .map(|site| site.landing_pad);
-    let (mut pending, mut found): (Vec<Address>, _) = (
-        entries.chain(pads).chain([part.address]).collect(),
-        BTreeMap::new(),
-    );
-    while let Some(address) = pending.pop() {
-        if !part.contains(address) || found.contains_key(&address) {
-            continue;
-        }
-        let decoded = binary
-            .isa()
-            .decode(binary.image().bytes_in(address..part.end()), address);
-        if let Some(instruction) = decoded.filter(|instruction| !instruction.has(Traits::UNDECODED))
-        {
-            pending.extend(
-                instruction
-                    .target()
-                    .into_iter()
-                    .chain(instruction.flow().continues().then(|| instruction.end())),
-            );
-            found.insert(address, instruction);
-        }
-    }
-    found
+    symbols.chain(landing_pads).chain([part.address]).collect()
 }

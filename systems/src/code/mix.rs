@@ -1,4 +1,4 @@
-//! What a stretch of instructions counts as.
+//! Counts the loads, stores and calls in a sequence of instructions.
 
 use dynoscope_schemas::{Flow, Instruction, InstructionMix};
 
@@ -13,14 +13,12 @@ pub fn mix_of(binary: &Binary, instructions: &[Instruction]) -> InstructionMix {
     for instruction in instructions {
         mix.loads += u32::from(instruction.is_load());
         mix.stores += u32::from(instruction.is_store());
+
         if instruction.flow().is_call() {
+            let callee = instruction.target();
             mix.calls += 1;
             mix.indirect_calls += u32::from(instruction.flow() == Flow::IndirectCall);
-            mix.plt_calls += u32::from(
-                instruction
-                    .target()
-                    .is_some_and(|callee| binary.is_plt(callee)),
-            );
+            mix.plt_calls += u32::from(callee.is_some_and(|callee| binary.is_plt(callee)));
         }
     }
     mix

@@ -1,14 +1,19 @@
 //! One function's instructions, its jump tables, and which of its calls never return.
+//!
+//! A *position* is the index of an instruction in its function's [`Code`].
 
 mod decode;
+mod instructions;
 pub(crate) mod jump_tables;
 mod mix;
 pub(crate) mod no_return;
 mod positions;
+mod predecessors;
 mod slice;
 mod structure;
 
-pub use decode::Code;
+pub use instructions::Code;
 pub use jump_tables::JumpTable;
 pub(crate) use mix::mix_of;
+pub(crate) use predecessors::InstructionEdge;
 pub use structure::Structure;

@@ -1,4 +1,8 @@
-//! Which calls never return.
+//! Tells which calls never return.
+//!
+//! A callee never returns if it is a library function known not to, or if its code has no way out.
+//! The compiler has already removed the `ret` of a function that always ends in such a call, so
+//! looking for a way out is enough, and the callee's own calls need not be followed.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -7,7 +11,7 @@ use dynoscope_schemas::{Address, Flow, Function, FunctionKind, Instruction, Trai
 use crate::binary::{Binary, Slot};
 
 /// Library functions that their standards or ABIs declare not to return.
-const NAMES: &[&str] = &[
+const NO_RETURN_NAMES: &[&str] = &[
     "abort",
     "exit",
     "_exit",
@@ -42,100 +46,133 @@ const NAMES: &[&str] = &[
     "_ZSt9terminatev",
     "_ZSt21__glibcxx_assert_failPKciS0_S0_",
 ];
-const JUMP_DEPTH: u8 = 2;
 
-/// Remembers the answer for each function. The compiler has already removed the `ret` of a function that
-/// always ends in such a call, so looking for one is enough.
+/// How many tail calls in a row are followed.
+const TAIL_CALL_DEPTH: u8 = 2;
+
+// The states of an entry in `NoReturn::verdicts`.
+const UNKNOWN: u8 = 0;
+const MAY_RETURN: u8 = 1;
+const NEVER_RETURNS: u8 = 2;
+
+/// Answers for one binary, and remembers the answer for each callee.
 pub struct NoReturn<'a> {
     binary: &'a Binary,
-    /// 0 until known, then 1 plus the answer.
-    known: Vec<AtomicU8>,
+    /// One entry for each function.
+    verdicts: Vec<AtomicU8>,
 }
 
 impl<'a> NoReturn<'a> {
     pub fn new(binary: &'a Binary) -> Self {
+        let verdicts = binary.functions().iter().map(|_| AtomicU8::new(UNKNOWN));
         Self {
             binary,
-            known: binary
-                .functions()
-                .iter()
-                .map(|_| AtomicU8::new(0))
-                .collect(),
+            verdicts: verdicts.collect(),
         }
     }
 
+    /// Whether this call never returns.
     pub fn holds_for(&self, call: &Instruction) -> bool {
-        let callee = match call.reference().and_then(|slot| self.binary.slot(slot)) {
-            Some(Slot::Symbol(name, _)) => return is_listed(&String::from_utf8_lossy(name)),
-            Some(Slot::Address(address))
-                if call
-                    .reference()
-                    .is_some_and(|slot| self.binary.is_got(slot)) =>
-            {
-                Some(address)
+        let mut target = call.target();
+        if let Some(slot) = call.reference() {
+            match self.binary.slot(slot) {
+                Some(Slot::Symbol(name, _)) => {
+                    return is_no_return_name(&String::from_utf8_lossy(name));
+                }
+                // The program may change a pointer that lies outside the GOT.
+                Some(Slot::Address(address)) if self.binary.is_got(slot) => target = Some(address),
+                _ => {}
             }
-            _ => call.target(),
-        };
-        let Some(callee) = callee.and_then(|address| self.starting_at(address)) else {
-            return false;
-        };
-        let known = &self.known[callee.id.index()];
-        if known.load(Ordering::Relaxed) == 0 {
-            known.store(
-                1 + u8::from(self.never_returns(callee, JUMP_DEPTH)),
-                Ordering::Relaxed,
-            );
         }
-        known.load(Ordering::Relaxed) == 2
+
+        let callee = target.and_then(|address| self.function_starting_at(address));
+        callee.is_some_and(|callee| self.cached_never_returns(callee))
     }
 
-    fn starting_at(&self, address: Address) -> Option<&'a Function> {
+    fn cached_never_returns(&self, function: &Function) -> bool {
+        let entry = &self.verdicts[function.id.index()];
+        let mut verdict = entry.load(Ordering::Relaxed);
+        if verdict == UNKNOWN {
+            verdict = if self.never_returns(function, TAIL_CALL_DEPTH) {
+                NEVER_RETURNS
+            } else {
+                MAY_RETURN
+            };
+            entry.store(verdict, Ordering::Relaxed);
+        }
+        verdict == NEVER_RETURNS
+    }
+
+    /// `depth` is how many more tail calls may be followed.
+    fn never_returns(&self, function: &Function, depth: u8) -> bool {
+        let name = self.binary.name(function.id);
+        if is_no_return_name(name.strip_suffix("@PLT").unwrap_or(&name)) {
+            return true;
+        }
+        if function.kind == FunctionKind::PltStub {
+            return false;
+        }
+
+        let parts = self.binary.parts(function.owner);
+        let is_way_out = |target| {
+            let is_inside = parts.clone().any(|part| part.contains(target));
+            !is_inside && self.tail_call_may_return(target, depth)
+        };
+        !parts.clone().any(|part| self.has_way_out(part, is_way_out))
+    }
+
+    /// Whether a part returns, jumps to a target that is a way out, or runs off its end.
+    fn has_way_out(&self, part: &Function, is_way_out: impl Fn(Address) -> bool) -> bool {
+        let mut address = part.address;
+        let mut runs_off_end = true;
+        while part.contains(address)
+            && let Some(instruction) = self.binary.decode_at(address)
+        {
+            let flow = instruction.flow();
+            let leaves = match flow {
+                Flow::Return | Flow::IndirectJump => true,
+                Flow::Jump | Flow::Conditional => instruction.target().is_none_or(&is_way_out),
+                _ => false,
+            };
+            if leaves {
+                return true;
+            }
+
+            // A part that ends in a call, with or without padding, expects no return from it.
+            if !instruction.has(Traits::NOP) {
+                runs_off_end = flow.continues() && !flow.is_call();
+            }
+            address = instruction.end();
+        }
+        runs_off_end
+    }
+
+    fn tail_call_may_return(&self, target: Address, depth: u8) -> bool {
+        if depth == 0 {
+            return true;
+        }
+        self.function_starting_at(target)
+            .is_none_or(|callee| !self.never_returns(callee, depth - 1))
+    }
+
+    fn function_starting_at(&self, address: Address) -> Option<&'a Function> {
         self.binary
             .function_at(address)
             .filter(|function| function.address == address)
     }
-
-    fn never_returns(&self, function: &Function, depth: u8) -> bool {
-        let name = self.binary.name(function.id);
-        if is_listed(name.strip_suffix("@PLT").unwrap_or(&name)) {
-            return true;
-        }
-        let parts = self.binary.parts(function.owner);
-        let stays = |target: Address| {
-            parts.clone().any(|part| part.contains(target))
-                || (depth > 0
-                    && self
-                        .starting_at(target)
-                        .is_some_and(|next| self.never_returns(next, depth - 1)))
-        };
-        let has_no_way_out = |part: &Function| {
-            let (mut at, mut runs_off) = (part.address, true);
-            while let Some(instruction) = part
-                .contains(at)
-                .then(|| self.binary.decode_at(at))
-                .flatten()
-            {
-                match instruction.flow() {
-                    Flow::Return | Flow::IndirectJump => return false,
-                    Flow::Jump | Flow::Conditional if !instruction.target().is_some_and(stays) => {
-                        return false;
-                    }
-                    _ if instruction.has(Traits::NOP) => {}
-                    flow => runs_off = flow.continues() && !flow.is_call(),
-                }
-                at = instruction.end();
-            }
-            !runs_off
-        };
-        function.kind != FunctionKind::PltStub && parts.clone().all(has_no_way_out)
-    }
 }
 
-fn is_listed(name: &str) -> bool {
+fn is_no_return_name(name: &str) -> bool {
     let unversioned = name.split('@').next().unwrap_or(name);
-    let throws = |rest: &str| {
-        rest.trim_start_matches(|digit: char| digit.is_ascii_digit())
-            .starts_with("__throw_")
+    NO_RETURN_NAMES.contains(&unversioned) || is_std_throw(name)
+}
+
+/// Whether this is the mangled name of one of libstdc++'s `std::__throw_*` functions.
+fn is_std_throw(name: &str) -> bool {
+    let Some(length_and_name) = name.strip_prefix("_ZSt") else {
+        return false;
     };
-    NAMES.contains(&unversioned) || name.strip_prefix("_ZSt").is_some_and(throws)
+    length_and_name
+        .trim_start_matches(|character: char| character.is_ascii_digit())
+        .starts_with("__throw_")
 }

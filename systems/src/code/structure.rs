@@ -2,22 +2,26 @@
 
 use bevy_ecs::prelude::*;
 
-use super::JumpTable;
+use super::jump_tables::JumpTable;
 
-/// What a function's blocks and edges do not show. Numbers are positions in its [`Code`].
+/// A function's jump tables, landing pads and calls that never return. All numbers are positions
+/// in the function's [`Code`](super::Code).
 #[derive(Component, Default)]
 pub struct Structure {
-    /// In the order of their jumps.
+    /// The jump tables, sorted by the position of their jump.
     pub tables: Vec<JumpTable>,
-    /// Each call that can throw to a landing pad of this function, with the pad.
+    /// Sorted pairs of a call and the landing pad in this function to which it can throw.
     pub landing_pads: Vec<(u32, u32)>,
-    /// Calls that never return, sorted.
+    /// The calls that never return, sorted.
     pub dead_ends: Vec<u32>,
 }
 
 impl Structure {
+    /// The tables through which the indirect jump at a position can go.
     pub fn tables_of(&self, jump: usize) -> &[JumpTable] {
-        let rest = &self.tables[self.tables.partition_point(|table| table.jump < jump)..];
-        &rest[..rest.iter().take_while(|table| table.jump == jump).count()]
+        let first = self.tables.partition_point(|table| table.jump < jump);
+        let rest = &self.tables[first..];
+        let count = rest.iter().take_while(|table| table.jump == jump).count();
+        &rest[..count]
     }
 }

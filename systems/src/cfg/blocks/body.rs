@@ -1,0 +1,226 @@
+//! Finds how control enters and leaves each instruction of a function, and so where blocks start.
+
+use std::ops::Range;
+
+use dynoscope_schemas::{Address, Flow, Function, FunctionKind, Instruction, Traits};
+
+use super::Seen;
+use crate::binary::{Binary, SymbolKind};
+use crate::code::no_return::NoReturn;
+use crate::code::{Code, InstructionEdge, Structure, jump_tables};
+
+/// A function's instructions and the control flow between them. Numbers are positions in `code`.
+pub struct FunctionBody<'a> {
+    pub binary: &'a Binary,
+    pub function: &'a Function,
+    pub code: &'a Code,
+    pub structure: Structure,
+    /// The direct jumps and conditional branches inside the function, sorted by source.
+    pub direct_jumps: Vec<InstructionEdge>,
+    /// The indirect jumps inside the function that the profile recorded, sorted by source.
+    pub observed_jumps: Vec<InstructionEdge>,
+    /// For each instruction, whether control can come from somewhere other than the one before.
+    is_target: Vec<bool>,
+}
+
+impl<'a> FunctionBody<'a> {
+    /// Finds the targets that the binary alone shows.
+    pub fn analyze(binary: &'a Binary, function: &'a Function, code: &'a Code) -> Self {
+        let mut body = Self {
+            binary,
+            function,
+            code,
+            structure: Structure::default(),
+            direct_jumps: Vec::new(),
+            observed_jumps: Vec::new(),
+            is_target: vec![false; code.len()],
+        };
+
+        body.find_direct_targets();
+        for (part, positions) in binary.parts(function.id).zip(code.parts()) {
+            body.find_entry_points(part);
+            body.find_landing_pads(part, positions);
+        }
+        body.structure.landing_pads.sort_unstable();
+        body.find_jump_tables();
+        body
+    }
+
+    fn find_direct_targets(&mut self) {
+        let code = self.code;
+        for (source, instruction) in code.iter().enumerate() {
+            let Some(address) = instruction.target() else {
+                continue;
+            };
+            let is_call = instruction.flow().is_call();
+            if is_call && !self.function.contains(address) {
+                continue;
+            }
+            let Some(target) = code.index_of(address) else {
+                continue;
+            };
+
+            self.is_target[target] = true;
+            if !is_call {
+                self.direct_jumps.push(InstructionEdge::new(source, target));
+            }
+        }
+    }
+
+    /// Other functions can enter a part at its start, at a function symbol or at a global symbol.
+    fn find_entry_points(&mut self, part: &Function) {
+        for symbol in self.binary.symbols_in(part) {
+            if symbol.kind == SymbolKind::Function || !symbol.is_local {
+                self.mark_target(symbol.address);
+            }
+        }
+        self.mark_target(part.address);
+    }
+
+    fn mark_target(&mut self, address: Address) {
+        if let Some(position) = self.code.index_of(address) {
+            self.is_target[position] = true;
+        }
+    }
+
+    /// Pairs each call in a part with the landing pad of the call-site range that covers it.
+    fn find_landing_pads(&mut self, part: &Function, positions: Range<usize>) {
+        let code = self.code;
+        for site in self.binary.call_sites(part) {
+            let Some(pad) = code.index_of(site.landing_pad) else {
+                continue;
+            };
+            self.is_target[pad] = true;
+
+            let before_site = code[positions.clone()]
+                .partition_point(|instruction| instruction.address() < site.range.start);
+            let calls = (positions.start + before_site..positions.end)
+                .take_while(|&position| code[position].address() < site.range.end)
+                .filter(|&position| code[position].flow().is_call());
+            let pairs = calls.map(|call| (call as u32, pad as u32));
+            self.structure.landing_pads.extend(pairs);
+        }
+    }
+
+    fn find_jump_tables(&mut self) {
+        let may_have_tables = self.function.kind == FunctionKind::Function
+            && self
+                .code
+                .iter()
+                .any(|instruction| instruction.flow() == Flow::IndirectJump);
+        if !may_have_tables {
+            return;
+        }
+
+        let throws = self.structure.landing_pads.iter();
+        let throws = throws.map(|&(source, target)| InstructionEdge { source, target });
+        let edges: Vec<_> = self.direct_jumps.iter().copied().chain(throws).collect();
+        self.structure.tables = jump_tables::recover(self.binary, self.function, self.code, &edges);
+
+        for table in &self.structure.tables {
+            for &target in table.targets.iter().flatten() {
+                self.is_target[target as usize] = true;
+            }
+        }
+    }
+
+    /// A target that the profile recorded starts a block, even if static analysis did not find it.
+    pub fn add_recorded_branches(&mut self, branches: &[Seen]) {
+        for branch in branches {
+            if let Some(target) = self.code.index_of(branch.to) {
+                let source = branch.from.and_then(|from| self.code.index_of(from));
+                self.add_recorded_branch(source, target);
+            }
+        }
+        self.observed_jumps.sort_unstable();
+    }
+
+    /// `source` is `None` for a branch from outside the function.
+    fn add_recorded_branch(&mut self, source: Option<usize>, target: usize) {
+        if let Some(source) = source {
+            match self.code[source].flow() {
+                Flow::IndirectJump => {
+                    self.observed_jumps
+                        .push(InstructionEdge::new(source, target));
+                    self.is_target[target] = true;
+                    return;
+                }
+                // The binary already shows where these instructions go.
+                Flow::Next | Flow::Jump | Flow::Conditional => return,
+                _ => {}
+            }
+        }
+
+        // A return from a call continues the block that holds the call.
+        let follows_call = target > 0 && self.code[target - 1].flow().is_call();
+        if !follows_call {
+            self.is_target[target] = true;
+        }
+    }
+
+    /// Finds the calls that never return. All targets must be known by now.
+    pub fn find_dead_ends(&mut self, no_return: &NoReturn) {
+        self.structure.dead_ends = (0..self.code.len())
+            .filter(|&position| self.code[position].flow().is_call())
+            .filter(|&call| self.is_dead_end(call, no_return))
+            .map(|call| call as u32)
+            .collect();
+    }
+
+    /// After a call that never returns, the compiler puts a label, padding or nothing. The callees
+    /// of other calls need not be examined.
+    fn is_dead_end(&self, call: usize, no_return: &NoReturn) -> bool {
+        if !self.code.is_followed(call) {
+            return true;
+        }
+        let next = call + 1;
+        (self.is_target[next] || is_padding(&self.code[next]))
+            && no_return.holds_for(&self.code[call])
+    }
+
+    /// The positions of each block's instructions.
+    pub fn block_ranges(&self) -> Vec<Range<usize>> {
+        let mut ranges = Vec::new();
+        let mut start = 0;
+        let mut dead_ends = self.structure.dead_ends.iter().peekable();
+        for (position, instruction) in self.code.iter().enumerate() {
+            let next = position + 1;
+            let is_dead_end = dead_ends.next_if_eq(&&(position as u32)).is_some();
+            let ends_block = is_dead_end
+                || instruction.flow().ends_block()
+                || !self.code.is_followed(position)
+                || self.is_target[next];
+            if ends_block {
+                ranges.push(start..next);
+                start = next;
+            }
+        }
+        ranges
+    }
+
+    /// Whether control can pass from this instruction to the one at the next position.
+    #[inline]
+    pub fn falls_through(&self, position: usize) -> bool {
+        let flow = self.code[position].flow();
+        let dead_ends = &self.structure.dead_ends;
+        let is_dead_end = flow.is_call() && dead_ends.binary_search(&(position as u32)).is_ok();
+        flow.continues() && !is_dead_end && self.code.is_followed(position)
+    }
+
+    /// Whether nothing that is known leads to a block.
+    #[inline]
+    pub fn is_unreachable(&self, block: &Range<usize>) -> bool {
+        let first = block.start;
+        first > 0 && !self.is_target[first] && !self.falls_through(first - 1)
+    }
+
+    #[inline]
+    pub fn is_all_padding(&self, block: &Range<usize>) -> bool {
+        self.code[block.clone()].iter().all(is_padding)
+    }
+}
+
+#[inline]
+fn is_padding(instruction: &Instruction) -> bool {
+    instruction.has(Traits::NOP) || instruction.flow() == Flow::Trap
+}

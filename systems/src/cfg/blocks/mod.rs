@@ -1,0 +1,95 @@
+//! Cuts one function into basic blocks and joins them with edges.
+
+mod body;
+mod edges;
+mod terminator;
+
+use std::ops::Range;
+
+use dynoscope_schemas::{Address, Block, BlockShape, Edges, Flow, Function, Traits};
+
+use self::body::FunctionBody;
+use self::terminator::TerminatorClassifier;
+use crate::binary::Binary;
+use crate::code::no_return::NoReturn;
+use crate::code::{Code, Structure, mix_of};
+
+/// A branch into the function that the profile recorded.
+pub struct Seen {
+    /// The branch's address, if that is in this binary.
+    pub from: Option<Address>,
+    pub to: Address,
+}
+
+/// One function's instructions and control-flow graph.
+pub struct Graph {
+    pub code: Code,
+    pub structure: Structure,
+    pub blocks: Vec<(Block, BlockShape)>,
+    pub edges: Edges,
+    /// The function holds marked data, or bytes that did not decode.
+    pub has_data: bool,
+}
+
+/// Decodes a function and builds its graph.
+pub fn build(binary: &Binary, function: &Function, seen: &[Seen], no_return: &NoReturn) -> Graph {
+    let code = Code::decode(binary, function.id);
+    let mut body = FunctionBody::analyze(binary, function, &code);
+    body.add_recorded_branches(seen);
+    body.find_dead_ends(no_return);
+
+    let ranges = body.block_ranges();
+    let edges = edges::connect(&body, &ranges);
+    let blocks = describe_blocks(&body, &ranges);
+
+    Graph {
+        structure: body.structure,
+        has_data: has_data(binary, function, &code),
+        code,
+        blocks,
+        edges,
+    }
+}
+
+/// Finds only the instructions and the jump tables.
+pub fn without_blocks(binary: &Binary, function: &Function) -> Graph {
+    let code = Code::decode(binary, function.id);
+    let has_indirect_jump = code
+        .iter()
+        .any(|instruction| instruction.flow() == Flow::IndirectJump);
+    let structure = if has_indirect_jump {
+        FunctionBody::analyze(binary, function, &code).structure
+    } else {
+        Structure::default()
+    };
+
+    Graph {
+        code,
+        structure,
+        blocks: Vec::new(),
+        edges: Edges::default(),
+        has_data: false,
+    }
+}
+
+fn describe_blocks(body: &FunctionBody, ranges: &[Range<usize>]) -> Vec<(Block, BlockShape)> {
+    let terminators = TerminatorClassifier::new(body, ranges);
+    let mut blocks = Vec::with_capacity(ranges.len());
+    for range in ranges {
+        let block = Block::new(body.function.id, body.code, range.clone());
+        let shape = BlockShape {
+            mix: mix_of(body.binary, &body.code[range.clone()]),
+            terminator: terminators.classify(range),
+        };
+        blocks.push((block, shape));
+    }
+    blocks
+}
+
+fn has_data(binary: &Binary, function: &Function, code: &Code) -> bool {
+    let has_undecoded_bytes = code
+        .iter()
+        .any(|instruction| instruction.has(Traits::UNDECODED));
+    let addresses = function.address..function.end();
+    has_undecoded_bytes || !binary.symbols().data_in(addresses).is_empty()
+}

@@ -1,0 +1,69 @@
+//! The instructions from which control can reach each instruction of a function.
+
+use super::instructions::Code;
+
+/// A transfer of control between two positions of one function that is no fall-through.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InstructionEdge {
+    pub source: u32,
+    pub target: u32,
+}
+
+impl InstructionEdge {
+    #[inline]
+    pub fn new(source: usize, target: usize) -> Self {
+        Self {
+            source: source as u32,
+            target: target as u32,
+        }
+    }
+}
+
+/// A function's control flow, reversed. It knows the fall-throughs and the edges added so far.
+pub struct Predecessors<'a> {
+    code: &'a Code,
+    /// The edges, sorted by target and then by source.
+    edges: Vec<InstructionEdge>,
+}
+
+impl<'a> Predecessors<'a> {
+    pub fn new(code: &'a Code, edges: &[InstructionEdge]) -> Self {
+        let mut predecessors = Self {
+            code,
+            edges: Vec::new(),
+        };
+        predecessors.add(edges);
+        predecessors
+    }
+
+    pub fn add(&mut self, edges: &[InstructionEdge]) {
+        self.edges.extend_from_slice(edges);
+        self.edges
+            .sort_unstable_by_key(|edge| (edge.target, edge.source));
+        self.edges.dedup();
+    }
+
+    /// Whether an edge leads to this position.
+    pub fn is_target(&self, position: usize) -> bool {
+        self.edges
+            .binary_search_by_key(&(position as u32), |edge| edge.target)
+            .is_ok()
+    }
+
+    /// The instruction that falls through to this position, if any, and then the sources of the
+    /// edges that lead to it.
+    #[inline]
+    pub fn of(&self, position: usize) -> impl Iterator<Item = usize> {
+        let fall_through = position.checked_sub(1).filter(|&previous| {
+            self.code[previous].flow().continues() && self.code.is_followed(previous)
+        });
+
+        let target = position as u32;
+        let first = self.edges.partition_point(|edge| edge.target < target);
+        let sources = self.edges[first..]
+            .iter()
+            .take_while(move |edge| edge.target == target)
+            .map(|edge| edge.source as usize);
+        fall_through.into_iter().chain(sources)
+    }
+}
