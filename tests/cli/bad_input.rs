@@ -1,192 +1,209 @@
 //! Profiles that are wrong, stale or damaged.
 
-use crate::support::*;
+use serde_json::Value;
+
+use crate::support::{Scratch, Tables, assert_mentions, bytes, json, read, refused, run, succeed};
+
+const MIB: usize = 1 << 20;
+const GOOD_LINE: &str = "1 main 0 1 leaf 0 0 1\n";
+
+/// Asserts that `stats` refuses a profile, with an error that has its path and every phrase.
+#[track_caller]
+fn assert_profile_refused(contents: impl AsRef<[u8]>, phrases: &[&str]) {
+    let scratch = Scratch::new();
+    let profile = scratch.write("profile", contents);
+
+    let mut expected = vec![profile.as_str()];
+    expected.extend(phrases);
+    refused(&format!("stats flow -p {profile}"), &expected);
+}
 
 #[test]
-fn a_wrong_profile_is_refused_with_its_cause() {
-    let (scratch, clean) = (Scratch::new(), read("flow.fdata"));
-    let utf16: Vec<u8> = format!("\u{feff}{clean}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    let cases: [(Vec<u8>, &[&str]); 9] = [
-        ("".into(), &["empty"]),
-        ("no_lbr\n".into(), &["empty"]),
-        (
-            format!("1 main 0 1 leaf 0 0 1\n1 main zz 1 leaf 0 0 1\n{clean}").into(),
-            &["line 2", "hexadecimal offset", "zz"],
-        ),
-        (
-            "1 main 0 1 leaf 0 0 1\n1 main 0 1 leaf 0 0 -5".into(),
-            &["line 2", "not negative"],
-        ),
-        (
-            format!("1 {} 0 1 leaf 0 0 1\n", "x".repeat(2 << 20)).into(),
-            &["line 1", "limit"],
-        ),
-        (
-            format!("---\nheader: {}", "[".repeat(100_000)).into(),
-            &["YAML"],
-        ),
-        (
-            zstd::encode_all(&vec![b' '; 65 << 20][..], 1).unwrap(),
-            &["limit"],
-        ),
-        (utf16, &["UTF-16", "iconv"]),
-        (
-            bytes("throws.fdata"),
-            &["% of its weight", "another program", "--force"],
-        ),
-    ];
-    for (contents, phrases) in cases {
-        let path = scratch.write("profile", contents);
-        refused(
-            &format!("stats flow -p {path}"),
-            &[&[&*path], phrases].concat(),
-        );
-    }
+fn a_profile_without_records_is_refused() {
+    assert_profile_refused("", &["empty"]);
+    assert_profile_refused("no_lbr\n", &["empty"]);
+}
+
+#[test]
+fn a_bad_offset_is_refused_with_its_line() {
+    let clean = read("flow.fdata");
+    let profile = format!("{GOOD_LINE}1 main zz 1 leaf 0 0 1\n{clean}");
+
+    assert_profile_refused(profile, &["line 2", "hexadecimal offset", "zz"]);
+}
+
+#[test]
+fn a_negative_count_is_refused_with_its_line() {
+    let profile = format!("{GOOD_LINE}1 main 0 1 leaf 0 0 -5");
+
+    assert_profile_refused(profile, &["line 2", "not negative"]);
+}
+
+/// `docs/inputs.md` limits a line to 1 MiB.
+#[test]
+fn an_overlong_line_is_refused() {
+    let name = "x".repeat(2 * MIB);
+
+    assert_profile_refused(format!("1 {name} 0 1 leaf 0 0 1\n"), &["line 1", "limit"]);
+}
+
+#[test]
+fn deeply_nested_yaml_is_refused() {
+    let brackets = "[".repeat(100_000);
+
+    assert_profile_refused(format!("---\nheader: {brackets}"), &["YAML"]);
+}
+
+/// `docs/inputs.md` lets a small file expand to 64 MiB.
+#[test]
+fn a_file_that_expands_too_far_is_refused() {
+    let spaces = vec![b' '; 65 * MIB];
+    let compressed = zstd::encode_all(spaces.as_slice(), 1).unwrap();
+
+    assert_profile_refused(compressed, &["limit"]);
+}
+
+#[test]
+fn utf16_is_refused_with_a_way_to_convert_it() {
+    let marked = format!("\u{feff}{}", read("flow.fdata"));
+    let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+
+    assert_profile_refused(utf16, &["UTF-16", "iconv"]);
+}
+
+#[test]
+fn a_profile_of_another_program_is_refused() {
+    assert_profile_refused(
+        bytes("throws.fdata"),
+        &["% of its weight", "another program", "--force"],
+    );
     refused("stats flow -p throws.preagg", &["another program"]);
+}
+
+#[test]
+fn force_reads_a_profile_of_another_program_with_a_warning() {
+    let finished = succeed("stats flow -p throws.fdata --force");
+
+    assert_mentions(&finished.err, &["unknown_function"]);
+}
+
+#[test]
+fn swapped_or_missing_arguments_are_refused() {
+    const USAGE_ERROR: i32 = 2;
+
     refused(
         "stats flow.fdata -p flow",
         &["flow.fdata", "binary comes first"],
     );
     refused("analyze -p flow.fdata", &["name the binary"]);
-    assert_mentions(
-        &succeed("stats flow -p throws.fdata --force").err,
-        &["unknown_function"],
-    );
-    assert_eq!(run("stats flow").status, Some(2));
+    assert_eq!(run("stats flow").status, Some(USAGE_ERROR));
 }
 
 #[test]
 fn a_last_line_cut_short_is_left_out() {
-    let (scratch, clean) = (Scratch::new(), read("flow.fdata"));
-    let ran = succeed(&format!(
-        "stats flow -p {}",
-        scratch.write("p", format!("{clean}1 main 4"))
-    ));
-    assert_mentions(&ran.err, &[&format!("line {}", clean.lines().count() + 1)]);
-    assert_eq!(ran.out, succeed("stats flow -p flow.fdata").out);
+    let scratch = Scratch::new();
+    let clean = read("flow.fdata");
+    let profile = scratch.write("profile", format!("{clean}1 main 4"));
+    let last_line = clean.lines().count() + 1;
+
+    let finished = succeed(&format!("stats flow -p {profile}"));
+
+    assert_mentions(&finished.err, &[&format!("line {last_line}")]);
+    assert_eq!(finished.out, succeed("stats flow -p flow.fdata").out);
 }
 
 #[test]
 fn a_stale_function_is_named_and_left_unknown() {
     let scratch = Scratch::new();
-    let profile = scratch.write(
-        "p",
-        read("flow.fdata") + "1 recurse 1 1 recurse 3 0 500\n1 gone 0 1 leaf 0 0 3\n",
-    );
-    assert_mentions(
-        &succeed(&format!("stats flow -p {profile}")).err,
-        &["stale function", "recurse", "gone"],
-    );
-    let tables = Tables::of("flow", &[&profile]);
-    assert!(
-        tables.function("recurse")["state"] == "stale"
-            && tables.function("recurse")["instructions"].is_null()
-    );
+    // `recurse` has no branch at offset 1, and the binary has no function `gone`.
+    let stale_lines = "1 recurse 1 1 recurse 3 0 500\n1 gone 0 1 leaf 0 0 3\n";
+    let profile = scratch.write("profile", read("flow.fdata") + stale_lines);
+
+    let finished = succeed(&format!("stats flow -p {profile}"));
+    let stale = Tables::of("flow", &[&profile]);
+    let clean = Tables::of("flow", &["flow.fdata"]);
+
+    assert_mentions(&finished.err, &["stale function", "recurse", "gone"]);
+    assert_eq!(stale.function("recurse")["state"], "stale");
+    assert_eq!(stale.function("recurse")["instructions"], Value::Null);
     assert_eq!(
-        tables.function("main")["instructions"],
-        Tables::of("flow", &["flow.fdata"]).function("main")["instructions"]
+        stale.function("main")["instructions"],
+        clean.function("main")["instructions"]
     );
 }
 
 #[test]
 fn huge_counts_saturate() {
     let scratch = Scratch::new();
-    let huge: String = read("flow.fdata")
-        .lines()
-        .map(|line| format!("{} {}\n", line.rsplit_once(' ').unwrap().0, i64::MAX - 1))
-        .collect();
-    let profile = scratch.write("p", huge.repeat(2));
+    let mut huge_lines = String::new();
+    for line in read("flow.fdata").lines() {
+        let (branch, _count) = line.rsplit_once(' ').unwrap();
+        huge_lines += &format!("{branch} {}\n", i64::MAX - 1);
+    }
+    let profile = scratch.write("profile", huge_lines.repeat(2));
+    let analyze = format!("analyze -o {}", scratch.path("out"));
+
     for command in [
         "stats",
         "stats --bolt",
         "icp",
         "icp --bolt",
         "functions",
-        &format!("analyze -o {}", scratch.path("out")),
+        &analyze,
     ] {
-        let ran = succeed(&format!("{command} flow -p {profile}"));
-        assert_mentions(&ran.err, &["saturated"]);
+        let finished = succeed(&format!("{command} flow -p {profile}"));
+        assert_mentions(&finished.err, &["saturated"]);
     }
-    assert_eq!(
-        json(&format!("stats flow -p {profile}"))["counters"]["instructions"],
-        i64::MAX
+
+    let stats = json(&format!("stats flow -p {profile}"));
+    assert_eq!(stats["counters"]["instructions"], i64::MAX);
+}
+
+/// Writes a profile of plain samples of one event, and returns its path.
+fn plain_samples(scratch: &Scratch, event: &str) -> String {
+    scratch.write(event, format!("no_lbr {event}\n1 leaf 0 5\n"))
+}
+
+#[test]
+fn branch_records_and_plain_samples_are_not_added() {
+    let scratch = Scratch::new();
+    let samples = plain_samples(&scratch, "cycles");
+
+    refused(&format!("stats flow -p flow.fdata -p {samples}"), &["kind"]);
+}
+
+#[test]
+fn samples_of_unlike_events_are_not_added() {
+    let scratch = Scratch::new();
+    let cycles = plain_samples(&scratch, "cycles");
+    let clock = plain_samples(&scratch, "cpu-clock");
+    let sum = scratch.path("sum");
+
+    refused(
+        &format!("merge {cycles} {clock} -o {sum}"),
+        &["cycles", "cpu-clock"],
     );
 }
 
 #[test]
-fn unlike_profiles_are_not_added() {
+fn exact_and_sampled_branches_are_not_added() {
     let scratch = Scratch::new();
-    let [cycles, clock] = ["cycles", "cpu-clock"]
-        .map(|event| scratch.write(event, format!("no_lbr {event}\n1 leaf 0 5\n")));
-    refused(&format!("stats flow -p flow.fdata -p {cycles}"), &["kind"]);
-    refused(
-        &format!("merge {cycles} {clock} -o {}", scratch.path("sum")),
-        &["cycles", "cpu-clock"],
-    );
-    refused(&format!("icp flow -p {cycles}"), &["perf record -b"]);
-    let thinned: String = read("flow.preagg")
+    let every_other_line: String = read("flow.preagg")
         .split_inclusive('\n')
         .step_by(2)
         .collect();
+    let thinned = scratch.write("thinned", every_other_line);
+
     refused(
-        &format!(
-            "stats flow -p flow.fdata -p {}",
-            scratch.write("thinned", thinned)
-        ),
+        &format!("stats flow -p flow.fdata -p {thinned}"),
         &["exact", "sampled"],
     );
 }
 
 #[test]
-fn record_says_what_is_missing() {
-    let out = Scratch::new().path("out");
-    refused(
-        &format!("record -o {out} -- no-such-program"),
-        &["no such program"],
-    );
-    for (flag, package) in [("", "linux-perf"), ("--exact", "valgrind")] {
-        let output = command(&format!("record {flag} -o {out} -- /bin/sh"))
-            .env("PATH", "/nowhere")
-            .output()
-            .unwrap();
-        assert_eq!(output.status.code(), Some(1));
-        assert_mentions(
-            &String::from_utf8_lossy(&output.stderr),
-            &["apt install", package],
-        );
-    }
-}
-
-#[test]
-fn record_says_how_to_allow_perf() {
+fn promotion_refuses_plain_samples() {
     let scratch = Scratch::new();
-    let perf = scratch.write(
-        "bin/perf",
-        "#!/bin/sh\necho 'Consider adjusting /proc/sys/kernel/perf_event_paranoid' >&2\nexit 255\n",
-    );
-    assert!(
-        std::process::Command::new("cp")
-            .args([&perf, &scratch.path("perf")])
-            .status()
-            .unwrap()
-            .success()
-    );
-    assert!(
-        std::process::Command::new("chmod")
-            .args(["+x", &scratch.path("perf")])
-            .status()
-            .unwrap()
-            .success()
-    );
-    let output = command(&format!("record -o {} -- /bin/sh", scratch.path("out")))
-        .env("PATH", scratch.path(""))
-        .output()
-        .unwrap();
-    assert_mentions(
-        &String::from_utf8_lossy(&output.stderr),
-        &["sysctl kernel.perf_event_paranoid=2"],
-    );
+    let samples = plain_samples(&scratch, "cycles");
+
+    refused(&format!("icp flow -p {samples}"), &["perf record -b"]);
 }

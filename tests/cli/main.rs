@@ -10,5 +10,6 @@ mod perf;
 mod plugins;
 mod promotion;
 mod properties;
+mod record;
 mod releases;
 mod support;

@@ -1,0 +1,6 @@
+//! Profile formats other than perf.data: reading, converting and merging them.
+
+mod callgrind;
+mod convert;
+mod merge;
+mod text;

@@ -1,0 +1,6 @@
+//! The commands whose output people read: `functions`, `show`, `diff` and `report`.
+
+mod diff;
+mod functions;
+mod show;
+mod terminal;

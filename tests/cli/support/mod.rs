@@ -1,0 +1,19 @@
+//! Helpers that the tests share: running the command, and reading its results and the fixtures.
+
+mod fixtures;
+mod program;
+mod scratch;
+mod tables;
+mod values;
+
+pub use fixtures::{
+    DEMO, ROUNDS, TRACED_BINARIES, bytes, fixture, gcov_calls, lines_where, read, renamed,
+    taken_branches, truth,
+};
+pub use program::{assert_mentions, command, json, refused, run, run_command, run_tool, succeed};
+pub use scratch::Scratch;
+pub use tables::Tables;
+pub use values::{address, int, items, names, sum_of, text};
+
+/// `docs/counts.md` says that a plain sample counts as this many instructions.
+pub const SAMPLE_SCALE: i64 = 1000;
