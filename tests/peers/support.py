@@ -1,7 +1,12 @@
-"""Shared by the tests that need other programs. A missing one is a failure, never a skip; `.ci/run` installs them."""
+"""Helpers for the tests that need other programs.
+
+A missing program is a failure, never a skip. `.ci/run` installs them all.
+"""
 
 import json
 import os
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,13 +14,28 @@ import duckdb
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests/fixtures"
+FLOW = FIXTURES / "flow"
+FLOW_INPUTS = (FLOW, "-p", FIXTURES / "flow.preagg")
 DEMO = ROOT / "src/demo/shapes"
-PROGRAM = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "release/dynoscope"
+DEMO_INPUTS = (DEMO, "-p", f"{DEMO}.preagg")
+
+TARGET_FOLDER = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+PROGRAM = TARGET_FOLDER / "release/dynoscope"
+
+# How often the main loop of flow.c ran when it was traced.
+ROUNDS = 40
+
+ANY_STATUS = None
 
 
 def run(*command, status=0, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace", **options)
-    assert status is None or done.returncode == status, f"{command}: {done.stderr[-2000:]}"
+    """Runs a command, checks its exit status, and returns its output as text."""
+    arguments = [str(word) for word in command]
+    done = subprocess.run(
+        arguments, capture_output=True, text=True, errors="replace", **options
+    )
+    if status is not ANY_STATUS:
+        assert done.returncode == status, f"{command}: {done.stderr[-2000:]}"
     return done
 
 
@@ -27,8 +47,13 @@ def as_json(*arguments):
     return json.loads(dynoscope(*arguments, "--json").stdout)
 
 
+def convert_to_fdata(binary, profile, output):
+    dynoscope("convert", binary, "-p", profile, "--to", "fdata", "-o", output)
+    return output
+
+
 def open_folder(folder):
-    """As `cd folder && duckdb -init views.sql` does."""
+    """Opens an output folder as `cd folder && duckdb -init views.sql` does."""
     database = duckdb.connect()
     database.execute(f"SET file_search_path = '{folder}'")
     database.execute((folder / "views.sql").read_text())
@@ -36,6 +61,7 @@ def open_folder(folder):
 
 
 def analyze(folder, *arguments):
+    """Runs `analyze` into a folder, and opens it in DuckDB."""
     dynoscope("analyze", *arguments, "-o", folder)
     return open_folder(folder)
 
@@ -44,12 +70,51 @@ def rows(database, query):
     return database.sql(query).fetchall()
 
 
+def single_value(database, query):
+    """The answer to a query, which must be one row of one column."""
+    [(value,)] = rows(database, query)
+    return value
+
+
+def executed(database):
+    """Executions by address, of the instructions that ran."""
+    query = "SELECT address, executions FROM instructions WHERE executions > 0"
+    return dict(rows(database, query))
+
+
 def callgrind(binary, output, *options):
-    flags = ["--tool=callgrind", "--dump-instr=yes", "--collect-jumps=yes", "--branch-sim=yes", *options]
-    run("valgrind", *flags, f"--callgrind-out-file={output}", binary)
+    """Records a program with callgrind, and returns the profile's path."""
+    run(
+        "valgrind",
+        "--tool=callgrind",
+        "--dump-instr=yes",
+        "--collect-jumps=yes",
+        "--branch-sim=yes",
+        *options,
+        f"--callgrind-out-file={output}",
+        binary,
+    )
     return output
 
 
-def truth(name):
-    lines = map(str.split, (FIXTURES / f"{name}.truth").read_text().splitlines())
-    return {int(address, 16): int(count) for address, count, _ in lines}
+def trace(binary, emulator="qemu-x86_64"):
+    """Traces a program under qemu. Writes a .truth and a .preagg file beside it."""
+    tracer = FIXTURES / "trace.py"
+    run("python3", tracer, binary.name, shutil.which(emulator), cwd=binary.parent)
+
+
+def truth(binary):
+    """How often qemu saw each instruction of a traced program execute, by address."""
+    executions = {}
+    for line in Path(f"{binary}.truth").read_text().splitlines():
+        address, count, _taken = line.split()
+        executions[int(address, 16)] = int(count)
+    return executions
+
+
+def doc_page(name):
+    return (ROOT / f"docs/{name}.md").read_text()
+
+
+def code_blocks(markdown, language):
+    return re.findall(rf"```{language}\n(.*?)```", markdown, re.S)

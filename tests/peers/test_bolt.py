@@ -1,13 +1,31 @@
-"""Promotion and BOLT's view against llvm-bolt itself."""
+"""Promotion, BOLT's view and merging, against llvm-bolt and merge-fdata themselves."""
 
 import re
 import shlex
 import shutil
 
 import pytest
-from support import DEMO, FIXTURES, analyze, as_json, callgrind, dynoscope, rows, run
+from support import (
+    ANY_STATUS,
+    DEMO,
+    FIXTURES,
+    FLOW,
+    analyze,
+    as_json,
+    callgrind,
+    convert_to_fdata,
+    dynoscope,
+    run,
+    single_value,
+    trace,
+    truth,
+)
 
-LOW = [
+# In shapes.cpp, these are the counts of the virtual call's and the switch's top target.
+CALLS_TO_CIRCLE = 18_000
+JUMPS_TO_FIRST_CASE = 3_800
+
+LOW_THRESHOLDS = [
     "--icp-calls-total-percent-threshold=1",
     "--icp-jt-total-percent-threshold=1",
     "--icp-jt-remaining-percent-threshold=9",
@@ -16,38 +34,49 @@ LOW = [
 
 @pytest.fixture(scope="module")
 def shapes(tmp_path_factory):
-    """The demo at a fixed address, so that its jump table holds addresses; with an exact profile."""
-    folder = tmp_path_factory.mktemp("shapes")
-    binary = folder / "shapes"
-    run("g++", "-O2", "-fno-pie", "-no-pie", "-fno-rtti", "-Wl,--emit-relocs", f"{DEMO}.cpp", "-o", binary)
-    dynoscope(
-        "convert", binary, "-p", callgrind(binary, folder / "callgrind.out"), "--to", "fdata", "-o", f"{binary}.fdata"
-    )
+    """The demo, linked at a fixed address so that its jump table holds addresses."""
+    binary = tmp_path_factory.mktemp("shapes") / "shapes"
+    flags = ["-O2", "-fno-pie", "-no-pie", "-fno-rtti", "-Wl,--emit-relocs"]
+    run("g++", *flags, f"{DEMO}.cpp", "-o", binary)
     return binary
 
 
-def llvm_bolt(binary, profile, *options):
-    return run(
-        "llvm-bolt-22", binary, "-o", "/dev/null", "-data", profile, "--dyno-stats", *options, status=None
-    ).stdout
+@pytest.fixture(scope="module")
+def shapes_profile(shapes):
+    """An exact profile of `shapes`, as an .fdata file."""
+    recording = callgrind(shapes, shapes.parent / "callgrind.out")
+    return convert_to_fdata(shapes, recording, shapes.with_suffix(".fdata"))
 
 
-def decisions(text):
+def llvm_bolt_report(binary, profile, *options):
+    """What llvm-bolt prints with --dyno-stats, whether or not it then succeeds."""
+    arguments = [binary, "-o", "/dev/null", "-data", profile, "--dyno-stats", *options]
+    return run("llvm-bolt-22", *arguments, status=ANY_STATUS).stdout
+
+
+def decisions(report):
     """The lines about promotion, without BOLT's internal labels and positions."""
-    lines = re.findall(r"^BOLT-INFO: (ICP .*|  \S+, calls = .*)$", text, re.M)
+    lines = re.findall(r"^BOLT-INFO: (ICP .*|  \S+, calls = .*)$", report, re.M)
     return [re.sub(r" @ \d+ in [\w.]+|\.L\w+(?=, calls)", "", line) for line in lines]
 
 
-def indirect_transfers(text):
-    return re.findall(r"(\d+) : (indirect calls|taken jump table branches)", text)
+def indirect_transfers(report):
+    """The counts of indirect calls and table jumps, before and then after promotion."""
+    counts = re.findall(r"(\d+) : (indirect calls|taken jump table branches)", report)
+    before = counts[:2]
+    # A report with only one table of counters says that nothing changed.
+    after = counts[2:4] or before
+    return before + after
 
 
 def assert_same_promotion(binary, profile, *options):
-    theirs = llvm_bolt(binary, profile, "-v=1", "--no-threads", *options)
+    """Compares `icp --bolt` with llvm-bolt, and returns our report."""
+    theirs = llvm_bolt_report(binary, profile, "-v=1", "--no-threads", *options)
     ours = dynoscope("icp", binary, "-p", profile, "--bolt", *options).stdout
-    assert decisions(ours) == decisions(theirs) != []
-    before_and_after = indirect_transfers(ours)
-    assert (before_and_after * 2)[:4] == (indirect_transfers(theirs) * 2)[:4]
+
+    assert decisions(theirs) != []
+    assert decisions(ours) == decisions(theirs)
+    assert indirect_transfers(ours) == indirect_transfers(theirs)
     return ours
 
 
@@ -55,7 +84,7 @@ def assert_same_promotion(binary, profile, *options):
     "options",
     [
         ["--icp=all"],
-        ["--icp=calls", "--icp-topn=2", *LOW],
+        ["--icp=calls", "--icp-topn=2", *LOW_THRESHOLDS],
         ["--icp=jump-tables"],
         ["--icp=jump-tables", "--icp-jt-targets"],
         ["--icp=all", "--icp-use-mp", "--icp-mp-threshold=2", "--icp-jt-targets"],
@@ -67,76 +96,137 @@ def assert_same_promotion(binary, profile, *options):
     ],
     ids=" ".join,
 )
-def test_each_mode_decides_as_llvm_bolt(shapes, options):
-    assert_same_promotion(shapes, f"{shapes}.fdata", *options)
+def test_each_mode_decides_as_llvm_bolt(shapes, shapes_profile, options):
+    assert_same_promotion(shapes, shapes_profile, *options)
 
 
-def test_memory_records_eliminate_loads_and_choose_indices(shapes, tmp_path):
-    branches = shapes.with_suffix(".fdata").read_text()
-    call = re.search(r"^1 (_Z10total\S+ \w+) 1 _ZNK6Circle", branches, re.M)[1]
-    jump = re.search(r"^1 (_Z9transformil \w+) 1 _Z9transformil \w+ \d+ 3800", branches, re.M)[1]
+def test_memory_records_eliminate_loads_and_choose_indices(
+    shapes, shapes_profile, tmp_path
+):
+    branches = shapes_profile.read_text()
+    call_pattern = r"^1 (_Z10total\S+ \w+) 1 _ZNK6Circle"
+    jump_pattern = (
+        rf"^1 (_Z9transformil \w+) 1 _Z9transformil \w+ \d+ {JUMPS_TO_FIRST_CASE}"
+    )
+    call_site = re.search(call_pattern, branches, re.M)[1]
+    jump_site = re.search(jump_pattern, branches, re.M)[1]
     table = "JUMP_TABLE/_Z9transformil.0"
+    memory_records = (
+        f"4 {jump_site} 4 {table} 10 90\n"
+        f"4 {jump_site} 4 {table} 0 10\n"
+        f"4 {call_site} 4 _ZTV6Circle 10 900\n"
+    )
     profile = tmp_path / "memory.fdata"
-    profile.write_text(f"{branches}4 {jump} 4 {table} 10 90\n4 {jump} 4 {table} 0 10\n4 {call} 4 _ZTV6Circle 10 900\n")
+    profile.write_text(branches + memory_records)
+
     report = assert_same_promotion(shapes, profile, "--icp=all")
-    assert "loads eliminated = 100.0%" in report and "use hot indices = 100.0%" in report
+
+    assert "loads eliminated = 100.0%" in report
+    assert "use hot indices = 100.0%" in report
 
 
-def test_the_predicted_drop_is_what_callgrind_measures_after_llvm_bolt(shapes, tmp_path):
-    arguments = ("icp", shapes, "-p", f"{shapes}.fdata")
-    plan = as_json(*arguments)
-    command = shlex.split(re.search(r"^  llvm-bolt (.*)$", dynoscope(*arguments).stdout, re.M)[1])
-    run("llvm-bolt-22", *command)
-
-    def indirect_branches(binary):
-        """callgrind's own count, for the whole process."""
-        totals = re.search(r"^totals: (.*)$", callgrind(binary, tmp_path / "out").read_text(), re.M)[1]
-        return int(totals.split()[3])
-
-    run("llvm-bolt-22", shapes, "-o", tmp_path / "plain", "-data", f"{shapes}.fdata")
-    shutil.copy(f"{shapes}.bolt", tmp_path / "fancy")
-    predicted = sum(plan["before"][name] - plan["after"][name] for name in ("indirect_calls", "jump_table_branches"))
-    assert indirect_branches(tmp_path / "plain") - indirect_branches(tmp_path / "fancy") == predicted == 18_000 + 3_800
+def measure_indirect_branches(binary):
+    """Callgrind's count of the indirect branches of the whole process."""
+    profile = callgrind(binary, binary.with_suffix(".callgrind")).read_text()
+    events = re.search(r"^events: (.*)$", profile, re.M)[1].split()
+    totals = re.search(r"^totals: (.*)$", profile, re.M)[1].split()
+    return int(totals[events.index("Bi")])
 
 
-def test_a_rewritten_binary_is_analysed_like_any_other(shapes, tmp_path):
+def test_the_predicted_drop_is_what_callgrind_measures_after_llvm_bolt(
+    shapes, shapes_profile, tmp_path
+):
+    plan = as_json("icp", shapes, "-p", shapes_profile)
+    predicted = sum(
+        plan["before"][counter] - plan["after"][counter]
+        for counter in ("indirect_calls", "jump_table_branches")
+    )
+
+    # The two names are equally long, so that both processes start up alike.
+    plain = tmp_path / "plain"
+    promoted = tmp_path / "fancy"
+    report = dynoscope("icp", shapes, "-p", shapes_profile).stdout
+    suggested_arguments = re.search(r"^  llvm-bolt (.*)$", report, re.M)[1]
+    run("llvm-bolt-22", *shlex.split(suggested_arguments))
+    shutil.copy(f"{shapes}.bolt", promoted)
+    run("llvm-bolt-22", shapes, "-o", plain, "-data", shapes_profile)
+    measured = measure_indirect_branches(plain) - measure_indirect_branches(promoted)
+
+    assert predicted == measured
+    assert predicted == CALLS_TO_CIRCLE + JUMPS_TO_FIRST_CASE
+
+
+def test_a_rewritten_binary_is_analysed_like_any_other(
+    shapes, shapes_profile, tmp_path
+):
     rewritten = tmp_path / "shapes"
-    options = ["--icp=calls", "--reorder-blocks=ext-tsp", "--split-functions", "--split-all-cold"]
-    run("llvm-bolt-22", shapes, "-o", rewritten, "-data", f"{shapes}.fdata", *options)
-    run("python3", FIXTURES / "trace.py", "shapes", shutil.which("qemu-x86_64"), cwd=tmp_path)
-    new = analyze(tmp_path / "new", rewritten, "-p", tmp_path / "shapes.preagg")
-    executed = sum(int(line.split()[1]) for line in (tmp_path / "shapes.truth").read_text().splitlines())
-    assert rows(new, "SELECT sum(executions) FROM instructions") == [(executed,)]
-    assert rows(new, "SELECT count(*) > 0 FROM functions WHERE kind = 'cold_part'") == [(True,)]
-    assert rows(new, "SELECT binary_id != build_id FROM binaries") == [(True,)]
-    analyze(tmp_path / "old", shapes, "-p", f"{shapes}.fdata")
-    diff = as_json("diff", tmp_path / "old", tmp_path / "new", "--sort-by=indirect_calls")
-    assert [(it["name"], it["change"]) for it in diff["functions"]] == [("total_area(Shape* const*, int)", -18_000)]
+    options = [
+        "--icp=calls",
+        "--reorder-blocks=ext-tsp",
+        "--split-functions",
+        "--split-all-cold",
+    ]
+    run("llvm-bolt-22", shapes, "-o", rewritten, "-data", shapes_profile, *options)
+    trace(rewritten)
+
+    analyze(tmp_path / "old", shapes, "-p", shapes_profile)
+    new = analyze(tmp_path / "new", rewritten, "-p", f"{rewritten}.preagg")
+    diff = as_json(
+        "diff", tmp_path / "old", tmp_path / "new", "--sort-by=indirect_calls"
+    )
+
+    executions = single_value(new, "SELECT sum(executions) FROM instructions")
+    cold_parts = "SELECT count(*) FROM functions WHERE kind = 'cold_part'"
+    assert executions == sum(truth(rewritten).values())
+    assert single_value(new, cold_parts) > 0
+    assert single_value(new, "SELECT binary_id != build_id FROM binaries") is True
+
+    [changed] = diff["functions"]
+    assert changed["name"] == "total_area(Shape* const*, int)"
+    assert changed["change"] == -CALLS_TO_CIRCLE
+
+
+def counter_lines(report):
+    """The lines of the first table of counters. Later tables add a change in ()."""
+    return re.findall(r"^ +\d+ : [^(\n]*$", report, re.M)
 
 
 @pytest.mark.parametrize("event", ["cycles", "branches", "cpu-clock"])
 def test_plain_samples_are_normalised_as_llvm_bolt_does(event, tmp_path):
-    lines = map(str.split, (FIXTURES / "flow.truth").read_text().splitlines())
-    (tmp_path / "samples").write_text(f"E {event}\n" + "".join(f"S {at} {count}\n" for at, count, _ in lines))
-    dynoscope("convert", FIXTURES / "flow", "-p", tmp_path / "samples", "--to", "fdata", "-o", tmp_path / "p.fdata")
-    ours = dynoscope("stats", FIXTURES / "flow", "-p", tmp_path / "p.fdata", "--bolt").stdout
-    tables = [
-        re.findall(r"^ +\d+ : [^(\n]*$", text, re.M)
-        for text in (ours, llvm_bolt(FIXTURES / "flow", tmp_path / "p.fdata"))
-    ]
-    assert tables[0] == tables[1] != []
+    lines = [f"S {address:x} {count}\n" for address, count in truth(FLOW).items()]
+    samples = tmp_path / "samples"
+    samples.write_text(f"E {event}\n" + "".join(lines))
+    profile = convert_to_fdata(FLOW, samples, tmp_path / "samples.fdata")
+
+    ours = dynoscope("stats", FLOW, "-p", profile, "--bolt").stdout
+    theirs = llvm_bolt_report(FLOW, profile)
+
+    assert counter_lines(theirs) != []
+    assert counter_lines(ours) == counter_lines(theirs)
 
 
 def test_merge_equals_merge_fdata(tmp_path):
-    inputs = [FIXTURES / "flow.fdata", FIXTURES / "flow-arm64.fdata", FIXTURES / "flow.fdata"]
+    names = ["flow.fdata", "flow-arm64.fdata", "flow.fdata"]
+    inputs = [FIXTURES / name for name in names]
+
     dynoscope("merge", *inputs, "-o", tmp_path / "sum")
-    assert sorted((tmp_path / "sum").read_text().splitlines()) == sorted(
-        run("merge-fdata-22", *inputs).stdout.splitlines()
-    )
+    ours = (tmp_path / "sum").read_text()
+    theirs = run("merge-fdata-22", *inputs).stdout
+
+    assert sorted(ours.splitlines()) == sorted(theirs.splitlines())
+
+
+def instructions_by_llvm_bolt(profile):
+    report = llvm_bolt_report(FLOW, profile)
+    return int(re.search(r"(\d+) : executed instructions", report)[1])
 
 
 def test_llvm_bolt_reads_merged_yaml(tmp_path):
-    dynoscope("merge", FIXTURES / "flow.yaml", FIXTURES / "flow.yaml", "-o", tmp_path / "sum.yaml")
-    once, twice = (llvm_bolt(FIXTURES / "flow", profile) for profile in (FIXTURES / "flow.yaml", tmp_path / "sum.yaml"))
-    counts = [int(re.search(r"(\d+) : executed instructions", text)[1]) for text in (once, twice)]
-    assert counts[1] == 2 * counts[0] > 0
+    profile = FIXTURES / "flow.yaml"
+    merged = tmp_path / "sum.yaml"
+
+    dynoscope("merge", profile, profile, "-o", merged)
+
+    once = instructions_by_llvm_bolt(profile)
+    assert once > 0
+    assert instructions_by_llvm_bolt(merged) == 2 * once

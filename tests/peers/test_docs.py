@@ -4,15 +4,23 @@ import os
 import re
 import shutil
 
-from support import FIXTURES, PROGRAM, ROOT, run
+from support import FIXTURES, PROGRAM, ROOT, code_blocks, doc_page, run
+
+
+def documented_commands():
+    """Each line of a shell block, and each inline command that is run on `flow`."""
+    manual = "".join(doc_page(name) for name in ("commands", "bolt", "promotion"))
+    block_lines = "".join(code_blocks(manual, "sh")).splitlines()
+    inline_commands = re.findall(r"`(dynoscope \w+ flow[^`]*)`", manual)
+    return block_lines + inline_commands
 
 
 def test_the_manuals_commands_run(tmp_path):
     shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "src/demo", tmp_path / "src/demo")
-    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("commands", "bolt", "promotion"))
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", pages, re.S)).splitlines()
-    commands = blocks + re.findall(r"`(dynoscope \w+ flow[^`]*)`", pages)
-    for command in commands:
-        run("sh", "-c", command, cwd=tmp_path, env={**os.environ, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"})
+    environment = {**os.environ, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
+    commands = documented_commands()
     assert len(commands) >= 19
+
+    for command in commands:
+        run("sh", "-c", command, cwd=tmp_path, env=environment)

@@ -1,0 +1,88 @@
+"""The example plugins, and a plugin crate that is built as the manual says."""
+
+import os
+import re
+import shutil
+import sys
+
+from support import (
+    FLOW,
+    FLOW_INPUTS,
+    ROOT,
+    ROUNDS,
+    analyze,
+    code_blocks,
+    doc_page,
+    open_folder,
+    rows,
+    run,
+    truth,
+)
+
+
+def test_the_python_example(tmp_path):
+    plugin = f"{sys.executable} {ROOT}/examples/mispredicted_branches.py"
+
+    database = analyze(tmp_path, *FLOW_INPUTS, "--plugin", plugin)
+
+    query = """
+        SELECT executions, mispredicts FROM mispredicted_branches
+        WHERE name = 'nested_loops' LIMIT 1
+    """
+    [(executions, mispredicts)] = rows(database, query)
+    # Each round calls nested_loops(3, 7). The tracer mispredicts the inner loop's
+    # branch each time that loop starts again.
+    assert executions == ROUNDS * 3 * 7
+    assert mispredicts == ROUNDS * 3
+
+
+def split_jump_addresses(binary):
+    """By llvm-objdump, the jumps that cross or end on a 32-byte boundary."""
+    listing = run("llvm-objdump-22", "-d", binary).stdout
+    jumps = re.findall(r"^ *(\w+): ([0-9a-f ]+?) *\t(?:j|call|ret)", listing, re.M)
+    addresses = set()
+    for digits, encoding in jumps:
+        address = int(digits, 16)
+        size = len(encoding.split())
+        if address % 32 + size >= 32:
+            addresses.add(address)
+    return addresses
+
+
+def test_the_rust_example(tmp_path):
+    traced = truth(FLOW)
+    split_and_executed = split_jump_addresses(FLOW) & traced.keys()
+    expected = {address: traced[address] for address in split_and_executed}
+    assert expected != {}
+
+    example = ["cargo", "run", "--example", "split_jumps", "--"]
+    run(*example, "analyze", *FLOW_INPUTS, "-o", tmp_path, cwd=ROOT)
+
+    query = "SELECT address, executions FROM split_jumps"
+    assert dict(rows(open_folder(tmp_path), query)) == expected
+
+
+def create_documented_crate(folder):
+    """Follows the steps of docs/plugins.md in an empty folder. Returns the crate."""
+    page = doc_page("plugins")
+    steps = code_blocks(page, "sh")[0].replace("../dynoscope", str(ROOT))
+    run("sh", "-ec", steps, cwd=folder)
+
+    crate = next(folder.iterdir())
+    (crate / "src/main.rs").write_text(code_blocks(page, "rust")[0])
+    return crate
+
+
+def test_a_plugin_crate_from_the_documented_steps(tmp_path):
+    crate = create_documented_crate(tmp_path)
+    # With the workspace's versions and settings, cargo reuses what it has built.
+    shutil.copy(ROOT / "Cargo.lock", crate)
+    environment = {**os.environ, "CARGO_PROFILE_DEV_DEBUG": "false"}
+    environment.setdefault("CARGO_TARGET_DIR", str(ROOT / "target"))
+
+    arguments = ["analyze", *FLOW_INPUTS, "-o", "out"]
+    run("cargo", "run", "--", *arguments, cwd=crate, env=environment)
+
+    query = "SELECT function, taken FROM back_edges WHERE function = 'count_down'"
+    # Each round counts down from 5, which takes the back edge 4 times.
+    assert rows(open_folder(crate / "out"), query) == [("count_down", ROUNDS * 4)]

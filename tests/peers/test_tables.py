@@ -1,0 +1,206 @@
+"""The tables in DuckDB, pandas and Spark."""
+
+import os
+import re
+import sys
+from typing import NamedTuple
+
+import pandas
+import pytest
+from support import (
+    DEMO_INPUTS,
+    FIXTURES,
+    FLOW,
+    FLOW_INPUTS,
+    ROOT,
+    analyze,
+    as_json,
+    code_blocks,
+    doc_page,
+    dynoscope,
+    executed,
+    open_folder,
+    rows,
+    run,
+    truth,
+)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The output folder of the demo, with its tables as Parquet."""
+    folder = tmp_path_factory.mktemp("demo")
+    dynoscope("demo", "-o", folder)
+    return folder
+
+
+def test_duckdb_and_pandas_load_every_table(demo, tmp_path):
+    dynoscope("analyze", *DEMO_INPUTS, "--format=arrow", "-o", tmp_path)
+    database = open_folder(demo)
+
+    for table in as_json("schema")["tables"]:
+        name = table["name"]
+        columns = [column["name"] for column in table["columns"]]
+
+        from_parquet = pandas.read_parquet(demo / f"{name}.parquet")
+        from_arrow = pandas.read_feather(tmp_path / f"{name}.arrow")
+        from_duckdb = rows(database, f"FROM {name}")
+
+        assert list(from_parquet.columns) == columns, name
+        assert list(from_arrow.columns) == columns, name
+        assert len(from_duckdb) == len(from_parquet), name
+        if name != "diagnostics":
+            assert len(from_parquet) > 0, name
+
+
+class ViewCase(NamedTuple):
+    view: str
+    # The one row that the query gives, by the column or expression to select.
+    expected: dict
+    clause: str = "LIMIT 1"
+
+
+# The expected values follow from shapes.cpp, which makes 200 rounds over 90 circles,
+# 8 squares and 2 triangles. Line 10 is the body of `Circle::area`.
+VIEW_CASES = [
+    ViewCase(
+        view="hot_functions",
+        expected={"demangled": "Circle::area() const", "hit_count": 18_000},
+    ),
+    ViewCase(
+        view="hot_loops",
+        expected={"entries": 200, "iterations": 20_000, "mean_trip_count": 100.0},
+    ),
+    ViewCase(
+        view="conditional_branches",
+        clause="ORDER BY executions DESC LIMIT 1",
+        expected={"executions": 20_000, "taken": 19_800},
+    ),
+    ViewCase(
+        view="biased_branches",
+        expected={"executions": 20_000, "taken_share": 0.99},
+    ),
+    ViewCase(
+        view="most_mispredicted_branches",
+        clause="WHERE executions = 20000",
+        expected={"mispredicts": 200},
+    ),
+    ViewCase(
+        view="polymorphic_call_sites",
+        clause="",
+        expected={"targets": 3, "executions": 20_000, "top_share": 0.9},
+    ),
+    ViewCase(
+        view="cold_bytes_in_hot_functions",
+        expected={
+            "demangled": "total_area(Shape* const*, int)",
+            "cold_bytes < size": True,
+        },
+    ),
+    ViewCase(view="hot_lines", expected={"line": 10}),
+]
+
+
+def test_every_view_has_a_case(demo):
+    views = re.findall(r"VIEW (\w+) AS", (demo / "views.sql").read_text())
+
+    assert views == [case.view for case in VIEW_CASES]
+
+
+@pytest.mark.parametrize("case", VIEW_CASES, ids=lambda case: case.view)
+def test_a_view_answers_its_question(case, demo):
+    columns = ", ".join(case.expected)
+
+    answer = rows(open_folder(demo), f"SELECT {columns} FROM {case.view} {case.clause}")
+
+    assert answer == [tuple(case.expected.values())]
+
+
+class Recipe(NamedTuple):
+    title: str
+    sql: str
+    python: str
+
+
+COOKBOOK = doc_page("cookbook")
+RECIPE_PATTERN = re.compile(
+    r"^## ([^\n]*)\n.*?```sql\n(.*?)```.*?```python\n(.*?)```", re.M | re.S
+)
+RECIPES = [Recipe(*parts) for parts in RECIPE_PATTERN.findall(COOKBOOK)]
+
+
+def test_every_cookbook_recipe_is_found():
+    assert len(RECIPES) == 10
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.title)
+def test_cookbook_answers_agree(recipe, demo, monkeypatch):
+    monkeypatch.chdir(demo)
+    preamble = code_blocks(COOKBOOK, "python")[0]
+
+    variables = {}
+    exec(preamble + recipe.python, variables)
+    from_pandas = list(variables["answer"].itertuples(index=False, name=None))
+    from_sql = rows(open_folder(demo), recipe.sql)
+
+    assert from_sql != []
+    assert from_sql == from_pandas
+
+
+def test_records_rewritten_by_duckdb_are_a_profile(tmp_path):
+    profile = tmp_path / "sum.parquet"
+    # The query counts each record twice, drops most columns and changes three types.
+    analyze(tmp_path / "out", *FLOW_INPUTS).execute(f"""
+        COPY (
+            SELECT binary_id, to_binary_id, kind,
+                from_address::INTEGER AS from_address,
+                to_address::DECIMAL(20) AS to_address,
+                sum(executions) AS executions
+            FROM (FROM branch_records UNION ALL FROM branch_records)
+            GROUP BY ALL
+        ) TO '{profile}'
+    """)
+
+    database = analyze(tmp_path / "again", FLOW, "-p", profile)
+
+    doubled = {address: 2 * count for address, count in truth(FLOW).items()}
+    assert executed(database) == doubled
+
+
+def scaled_profile(factor):
+    """The text of flow.preagg with each count multiplied."""
+    lines = []
+    for line in (FIXTURES / "flow.preagg").read_text().splitlines():
+        kind, start, end, count, *mispredicts = line.split()
+        fields = [kind, start, end, str(int(count) * factor), *mispredicts]
+        lines.append(" ".join(fields) + "\n")
+    return "".join(lines)
+
+
+def run_with_local_spark(script, *arguments, cwd):
+    options = "--master local[2] --conf spark.ui.enabled=false"
+    environment = {
+        **os.environ,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_SUBMIT_ARGS": f"{options} pyspark-shell",
+    }
+    run(sys.executable, script, *arguments, cwd=cwd, env=environment)
+
+
+def test_spark_sums_a_hundred_hosts_as_merge_does(tmp_path):
+    hosts = range(1, 101)
+    (tmp_path / "profiles").mkdir()
+    for host in hosts:
+        profile = tmp_path / f"profiles/{host}"
+        profile.write_text(scaled_profile(factor=host))
+        dynoscope("analyze", FLOW, "-p", profile, "-o", tmp_path / f"hosts/{host}")
+
+    script = ROOT / "examples/fleet_sum.py"
+    tables = "hosts/*/branch_records.parquet"
+    run_with_local_spark(script, tables, "fleet", cwd=tmp_path)
+    dynoscope("merge", tmp_path / "profiles", "-o", tmp_path / "merged")
+
+    by_spark = as_json("stats", FLOW, "-p", tmp_path / "fleet")["counters"]
+    by_merge = as_json("stats", FLOW, "-p", tmp_path / "merged")["counters"]
+    assert by_spark == by_merge
+    assert by_spark["instructions"] == sum(hosts) * sum(truth(FLOW).values())
