@@ -21,8 +21,8 @@
 const TREEMAP_HEIGHT = 340;
 const MIN_TREEMAP_WIDTH = 320;
 const MAX_TILES = 1500;
-/** A function gets a tile if it has more than one of this many equal shares. */
-const TREEMAP_SHARES = 20000;
+/** A function gets a tile if it has more than the total divided by this. */
+const MIN_SHARE_DIVISOR = 20000;
 const MIN_LABELLED_TILE = { width: 44, height: 30 };
 const OTHERS_COLOR = "#e4e7ec";
 
@@ -41,11 +41,9 @@ function showTreemap(data, onOpen) {
     const label = `${formatPercent(weight, total)} ${listed?.name ?? "all others"}`;
     const heat = Math.sqrt(weight / items[0].weight);
     const color = listed ? heatColor(heat) : OTHERS_COLOR;
-    const element = drawTile(
-      tile,
-      label,
-      `${tilePosition(tile, width)};background:${color}`,
-    );
+    const style = `${tilePosition(tile, width)};background:${color}`;
+
+    const element = drawTile(tile, label, style);
     if (listed) {
       element.addEventListener("click", () => onOpen(listed));
     }
@@ -62,7 +60,7 @@ function treemapItems(functions, total) {
   /** @type {TreemapItem[]} */
   const items = functions
     .map((listed) => ({ weight: listed.instructions ?? 0, function: listed }))
-    .filter((item) => item.weight > total / TREEMAP_SHARES)
+    .filter((item) => item.weight > total / MIN_SHARE_DIVISOR)
     .slice(0, MAX_TILES);
 
   const othersWeight = total - totalWeight(items);
