@@ -73,7 +73,7 @@ impl ElfSymbolTable {
         }
     }
 
-    /// Reads the defined functions, labels and data, sorted by address, kind and order in the table.
+    /// Reads the defined functions, labels and data, sorted by address, kind and table index.
     pub fn read_sorted(&self) -> Result<Vec<Symbol>> {
         let entries = self.entries();
         if entries.len() > limits::SYMBOLS {
