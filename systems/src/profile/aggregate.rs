@@ -108,9 +108,7 @@ fn files_of(input: &Input) -> Result<Vec<Input>> {
         return Ok(vec![input.clone()]);
     }
 
-    let depth = 0;
-    let mut paths = Vec::new();
-    open::files_in(&input.path, depth, &mut paths)?;
+    let paths = open::list_profiles(&input.path)?;
     if paths.is_empty() {
         return Err(Error::in_file(
             &input.path,

@@ -1,4 +1,4 @@
-//! Gets at the bytes of profiles: finds the files in a folder, and decompresses them.
+//! Turns the path of an input into the bytes of its profiles, through folders and compression.
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -48,9 +48,16 @@ fn copy_up_to(limit: u64, decoder: impl Read, out: &mut impl Write) -> io::Resul
     Ok(())
 }
 
-/// Appends the profiles in a folder and below to `files`, in name order.
+/// The profiles in a folder and below, in name order.
 ///
 /// The only profile in one of dynoscope's output folders is its `branch_records` table.
+pub fn list_profiles(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    files_in(folder, 0, &mut files)?;
+    Ok(files)
+}
+
+/// Appends the profiles of a folder that lies `depth` levels below the one that was named.
 pub fn files_in(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
     if depth > limits::NESTING {
         return Err(Error::in_file(

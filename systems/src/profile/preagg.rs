@@ -7,7 +7,9 @@ use super::text::{self, Fields, Parsed, ParsedLines, RecentName, expected};
 use crate::core::file::Bytes;
 use crate::core::{Error, Result};
 
-/// How to write an address outside the binary. perf2bolt ignores the `X:` prefix, so the number is one that no binary has.
+/// How to write an address outside the binary.
+///
+/// perf2bolt ignores the `X:` prefix, so the number must also be an address that no binary has.
 pub const OUTSIDE: &str = "X:7fffffffffff";
 
 /// Stands where a line has no address, as for the end of a trace with no run. It is also written `-1`.

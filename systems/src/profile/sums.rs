@@ -73,6 +73,7 @@ impl<K: Copy + Eq + Hash> Sums<K> {
     }
 
     /// Returns the index of the key's entry, and makes that the successor of the latest entry.
+    #[inline]
     fn find_or_insert(&mut self, key: K) -> usize {
         let short_hash = FxBuildHasher.hash_one(key) as u32;
         let new_index = self.entries.len() as u32;
