@@ -13,7 +13,8 @@ use crate::{Address, Counter, Counters};
 
 /// Declares a table: its name, its row type, and a description of each column.
 ///
-/// A column is an `Address`, `i64`, `u64`, `i32`, `u32`, `f64`, `bool`, `String` or `&str`, or an `Option` of one.
+/// A column is an `Address`, `i64`, `u64`, `i32`, `u32`, `f64`, `bool`, `String` or `&str`, or an
+/// `Option` of one.
 /// `run_id` and `binary_id` are added on export.
 #[macro_export]
 macro_rules! table {
@@ -163,7 +164,8 @@ pub trait Cell {
     /// The columns of a field with this name and description.
     fn columns(name: &'static str, description: &'static str) -> Vec<Column>;
 
-    /// Takes the field's columns off the front of `columns`, and adds a cell to each. `None` is null.
+    /// Takes the field's columns off the front of `columns`, and adds a cell to each. `None` is
+    /// null.
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>);
 }
 

@@ -66,7 +66,8 @@ pub struct TextBuilder {
     borrowed: Vec<BorrowedText>,
 }
 
-/// A borrowed text that is in the dictionary. The default matches no text, since none has address 0.
+/// A borrowed text that is in the dictionary. The default matches no text, since none has address
+/// 0.
 #[derive(Clone, Copy, Default)]
 struct BorrowedText {
     address: usize,

@@ -43,7 +43,8 @@ pub(super) struct ExternalTable {
 }
 
 impl Output {
-    /// Rows are encoded as Parquet if there is a `parquet_folder`, and kept as Arrow if `keeps_batches`.
+    /// Rows are encoded as Parquet if there is a `parquet_folder`, and kept as Arrow if
+    /// `keeps_batches`.
     pub(crate) fn new(run_id: String, parquet_folder: Option<&Path>, keeps_batches: bool) -> Self {
         let state = OutputState {
             run_id,

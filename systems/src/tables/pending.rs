@@ -34,7 +34,8 @@ pub struct EncodedBatch {
 }
 
 impl PendingTable {
-    /// The table is written as Parquet if it gets a `spool_folder` for its unnamed file, and else as Arrow.
+    /// The table is written as Parquet if it gets a `spool_folder` for its unnamed file, and else
+    /// as Arrow.
     pub fn new(schema: SchemaRef, spool_folder: Option<&Path>) -> io::Result<Self> {
         let mut parquet = None;
         if let Some(folder) = spool_folder {

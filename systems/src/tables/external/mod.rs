@@ -1,6 +1,7 @@
 //! Runs plugins that are other programs. `docs/plugin-protocol.md` defines what they speak.
 //!
-//! Errors in this module are causes that speak of the plugin as "it". [`run`] puts its command first.
+//! Errors in this module are causes that speak of the plugin as "it". [`run`] puts its command
+//! first.
 
 mod process;
 mod reply;

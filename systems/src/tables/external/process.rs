@@ -111,7 +111,8 @@ impl PluginProcess {
         Ok(reply)
     }
 
-    /// Stops the plugin and whatever it started. Errors are ignored, since it may have gone already.
+    /// Stops the plugin and whatever it started. Errors are ignored, since it may have gone
+    /// already.
     pub fn kill(&mut self) {
         kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
         self.child.wait().ok();

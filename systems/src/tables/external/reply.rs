@@ -53,7 +53,8 @@ fn take_table(reply: &mut &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>), String
     Ok((schema, batches.map_err(|error| error.to_string())?))
 }
 
-/// Gives a returned table dynoscope's metadata, and those of `ids` that it lacks as its first columns.
+/// Gives a returned table dynoscope's metadata, and those of `ids` that it lacks as its first
+/// columns.
 fn complete_table(
     returned: &SchemaRef,
     batches: &[RecordBatch],

@@ -12,7 +12,8 @@ use crate::tables::paths::parent_of;
 
 const STAGING_PREFIX: &str = ".dynoscope-staging-";
 
-/// The mode of an ordinary new folder, before the umask. The staging folder becomes the output folder.
+/// The mode of an ordinary new folder, before the umask. The staging folder becomes the output
+/// folder.
 const FOLDER_MODE: u32 = 0o777;
 
 /// A hidden folder that is removed when dropped.
@@ -50,7 +51,8 @@ impl StagingFolder {
     }
 
     fn create_in(parent: &Path) -> io::Result<Self> {
-        // Without this lock, another run could take the new folder for abandoned before it is locked.
+        // Without this lock, another run could take the new folder for abandoned before it is
+        // locked.
         let _parent_lock = lock_folder(parent);
         remove_abandoned(parent)?;
 

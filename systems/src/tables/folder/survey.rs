@@ -68,7 +68,8 @@ fn unusable_folder(folder: &Path, error: &io::Error) -> Error {
     Error::io(folder, "use it as the output folder", error)
 }
 
-/// A table counts as output while it has the name that its metadata gives. A renamed copy is the user's.
+/// A table counts as output while it has the name that its metadata gives. A renamed copy is the
+/// user's.
 fn is_output_file(path: &Path) -> bool {
     let is_regular_file = path
         .symlink_metadata()

@@ -66,7 +66,8 @@ impl StoredTable {
             .map(|values| Texts { values })
     }
 
-    /// Joins a column's batches. `convert` returns `None` for one that does not hold what is `expected`.
+    /// Joins a column's batches. `convert` returns `None` for one that does not hold what is
+    /// `expected`.
     fn convert_column<'a, T>(
         &'a self,
         name: &str,
