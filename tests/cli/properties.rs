@@ -1,17 +1,88 @@
 //! What must hold for any input. Seeds are fixed, so that a failure repeats.
+//!
+//! The `proptest!` blocks only make the inputs, since rustfmt does not reach into them.
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
-use dynoscope::{Analysis, BlockCounts, Blocks, Dynoscope, Edges};
+use dynoscope::{Analysis, BlockCounts, Blocks, Dynoscope, Edge, Edges};
 use dynoscope_systems::analysis::promotion::{self, Promoted, PromotedBlock};
 use dynoscope_systems::run::{Request, Run};
 use proptest::collection::vec;
+use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use crate::promotion::{DEMO, call_profile};
-use crate::support::*;
+use crate::promotion::call_profile;
+use crate::support::{DEMO, Scratch, Tables, bytes, fixture, read, succeed, sum_of};
+
+/// Positions among the space-separated fields of a profile's line.
+const FDATA_MISPREDICTS_FIELD: usize = 6;
+const FDATA_COUNT_FIELD: usize = 7;
+const PREAGG_COUNT_FIELD: usize = 3;
+
+/// How many counts each of the profiles to merge repeats.
+const COUNTS_PER_PART: usize = 11;
+
+/// The binaries and profiles to damage.
+const INPUT_PAIRS: [[&str; 2]; 4] = [
+    ["flow", "flow.fdata"],
+    ["flow-arm64", "flow-arm64.preagg"],
+    ["throws", "throws.preagg"],
+    ["flow", "flow.yaml"],
+];
+
+proptest! {
+    #![proptest_config(config(24))]
+
+    #[test]
+    fn promotion_conserves_flow(
+        targets in vec((1..1000_i64, 0..50_i64), 1..=5),
+        calls_outside in 0..500_i64,
+        top_n in 0..4_u32,
+        jump_tables_by_target: bool,
+    ) {
+        let options = promotion::Options { top_n, jump_tables_by_target, ..NO_THRESHOLDS };
+        check_promotion(&targets, calls_outside, &options);
+    }
+
+    #[test]
+    fn converting_and_reading_back_keeps_the_counts(counts in vec(1..9999_u32, 7..40)) {
+        check_round_trip("fdata", &counts);
+        check_round_trip("preagg", &counts);
+    }
+
+    #[test]
+    fn merging_in_any_order_gives_the_sum(
+        counts_by_part in vec(vec(0..9999_u32, COUNTS_PER_PART), 3),
+        order in Just(vec![0, 1, 2]).prop_shuffle(),
+    ) {
+        check_merge(&counts_by_part, &order);
+    }
+
+    #[test]
+    fn every_record_is_attached_or_in_a_bucket(strays in vec(stray_record(), 0..30)) {
+        check_totals_reconcile(&strays);
+    }
+}
+
+proptest! {
+    #![proptest_config(config(300))]
+
+    /// Overflow checks are on in tests, so this also finds arithmetic that would wrap.
+    #[test]
+    fn damage_gives_a_result_or_an_error_that_names_a_file(
+        file: Index,
+        changed_bytes in vec(any::<(Index, u8)>(), 1..12),
+        cut in option::weighted(0.2, any::<Index>()),
+    ) {
+        let file = file.index(2 * INPUT_PAIRS.len());
+        let mut pair = INPUT_PAIRS[file / 2].map(bytes);
+        damage(&mut pair[file % 2], &changed_bytes, cut);
+        let [binary, profile] = pair;
+        check_result_or_named_error(&binary, &profile);
+    }
+}
 
 fn config(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -23,155 +94,221 @@ fn config(cases: u32) -> ProptestConfig {
     }
 }
 
-/// A fixture's profile with each line's count replaced; lines with 0 drop out.
-fn recounted(name: &str, counts: &[u32]) -> String {
-    let line = |(line, count): (&str, &u32)| {
-        let mut fields: Vec<String> = line.split(' ').map(str::to_owned).collect();
-        let at = if name.ends_with("fdata") { 7 } else { 3 };
-        fields[at] = count.to_string();
-        fields.join(" ") + "\n"
+const NO_THRESHOLDS: promotion::Options = promotion::Options {
+    calls_total_threshold: 0,
+    calls_remaining_threshold: 0,
+    jump_tables_total_threshold: 0,
+    jump_tables_remaining_threshold: 0,
+    top_callsites: 0,
+    ..promotion::Options::DEFAULT
+};
+
+/// Promotes a made-up call site with these targets, and then the fixtures' own sites.
+fn check_promotion(targets: &[(i64, i64)], calls_outside: i64, options: &promotion::Options) {
+    let scratch = Scratch::new();
+    let profile = call_profile(&scratch, targets, calls_outside);
+    let expected_guards = match options.top_n {
+        0 => targets.len(),
+        top_n => targets.len().min(top_n as usize),
     };
-    read(name)
-        .lines()
-        .zip(counts.iter().cycle())
-        .map(line)
-        .collect()
+    let mut world = promote("flow", &profile, options);
+    assert_flow_is_conserved(&mut world);
+    assert_eq!(count_guards(&mut world), expected_guards);
+
+    for binary in ["flow", "flow-arm64", DEMO] {
+        let mut world = promote(binary, &format!("{binary}.preagg"), options);
+        assert_flow_is_conserved(&mut world);
+        assert!(count_guards(&mut world) > 1, "{binary}");
+    }
 }
 
-/// Each promoted function's blocks must be entered and left as often as they run. Returns how many guards there are.
-fn assert_promotion_conserves_flow(
-    binary: &str,
-    profile: &str,
-    options: &promotion::Options,
-) -> usize {
+fn promote(binary: &str, profile: &str, options: &promotion::Options) -> World {
     let request = Request {
         binary: Some(fixture(binary).into()),
         profiles: vec![fixture(profile).into()],
         ..Request::default()
     };
     let run = Run::open(&request, &|_| {}).unwrap();
-    let mut world = run
-        .analyze(0, |engine| {
-            engine
-                .insert_resource(options.clone())
-                .require(promotion::plugin);
-            Ok(())
-        })
-        .unwrap();
-    for (members, edges) in world
-        .query_filtered::<(&Blocks, &Edges), (With<Promoted>, Allow<Disabled>)>()
-        .iter(&world)
-    {
-        for (counts, index) in members
-            .iter()
-            .map(|block| world.get::<BlockCounts>(block).unwrap())
-            .zip(0..)
-        {
-            let entering: i64 = edges
-                .iter()
-                .filter(|edge| edge.to == index)
-                .map(|edge| edge.executions)
-                .sum();
-            let leaving = edges.leaving(index as usize);
-            assert!(
-                index == 0 || entering == counts.executions,
-                "block {index} of {edges:?}"
-            );
-            assert!(
-                leaving.is_empty()
-                    || leaving.iter().map(|edge| edge.executions).sum::<i64>()
-                        == counts.completions,
-                "block {index} of {edges:?}"
-            );
+    let world = run.analyze(0, |engine| {
+        engine
+            .insert_resource(options.clone())
+            .require(promotion::plugin);
+        Ok(())
+    });
+    world.unwrap()
+}
+
+/// Each promoted function's blocks must be entered and left as often as they run.
+fn assert_flow_is_conserved(world: &mut World) {
+    let mut promoted =
+        world.query_filtered::<(&Blocks, &Edges), (With<Promoted>, Allow<Disabled>)>();
+    for (blocks, edges) in promoted.iter(world) {
+        for (index, block) in blocks.iter().enumerate() {
+            let counts = world.get::<BlockCounts>(block).unwrap();
+            if index > 0 {
+                let inflow = total_flow(edges.iter().filter(|edge| edge.to as usize == index));
+                assert_eq!(inflow, counts.executions, "block {index} of {edges:?}");
+            }
+
+            let leaving = edges.leaving(index);
+            if !leaving.is_empty() {
+                let outflow = total_flow(leaving);
+                assert_eq!(outflow, counts.completions, "block {index} of {edges:?}");
+            }
         }
     }
+}
+
+fn total_flow<'a>(edges: impl IntoIterator<Item = &'a Edge>) -> i64 {
+    edges.into_iter().map(|edge| edge.executions).sum()
+}
+
+fn count_guards(world: &mut World) -> usize {
     world
         .query_filtered::<&PromotedBlock, Allow<Disabled>>()
-        .iter(&world)
+        .iter(world)
         .filter(|role| **role == PromotedBlock::Guard)
         .count()
 }
 
-proptest! {
-    #![proptest_config(config(24))]
+fn check_round_trip(format: &str, counts: &[u32]) {
+    let scratch = Scratch::new();
+    let original = scratch.write("original", with_counts(&format!("flow.{format}"), counts));
+    let copy = scratch.path("copy");
 
-    #[test]
-    fn promotion_conserves_flow(targets in vec((1..1000_i64, 0..50_i64), 1..=5), outside in 0..500_i64, top_n in 0..4_u32, by_target: bool) {
-        let options = promotion::Options {
-            top_n,
-            jump_tables_by_target: by_target,
-            calls_total_threshold: 0,
-            calls_remaining_threshold: 0,
-            jump_tables_total_threshold: 0,
-            jump_tables_remaining_threshold: 0,
-            top_callsites: 0,
-            ..promotion::Options::DEFAULT
-        };
-        let scratch = Scratch::new();
-        let expected = if top_n == 0 { targets.len() } else { targets.len().min(top_n as usize) };
-        prop_assert_eq!(assert_promotion_conserves_flow("flow", &call_profile(&scratch, &targets, outside), &options), expected);
-        for binary in ["flow", "flow-arm64", DEMO] {
-            let guards = assert_promotion_conserves_flow(binary, &format!("{binary}.preagg"), &options);
-            prop_assert!(guards > 1);
-        }
+    succeed(&format!(
+        "convert flow -p {original} --to {format} -o {copy}"
+    ));
+
+    assert_eq!(
+        Tables::of("flow", &[&copy]).executed(),
+        Tables::of("flow", &[&original]).executed()
+    );
+}
+
+/// A fixture's profile, with `counts` in turn in place of its lines' own.
+fn with_counts(profile: &str, counts: &[u32]) -> String {
+    let count_field = if profile.ends_with("fdata") {
+        FDATA_COUNT_FIELD
+    } else {
+        PREAGG_COUNT_FIELD
+    };
+    let mut text = String::new();
+    for (line, count) in read(profile).lines().zip(counts.iter().cycle()) {
+        let count = count.to_string();
+        let mut fields: Vec<&str> = line.split(' ').collect();
+        fields[count_field] = &count;
+        text += &fields.join(" ");
+        text.push('\n');
     }
+    text
+}
 
-    #[test]
-    fn converting_and_reading_back_keeps_the_counts(counts in vec(1..9999_u32, 7..40)) {
-        let scratch = Scratch::new();
-        for format in ["fdata", "preagg"] {
-            let original = scratch.write("original", recounted(&format!("flow.{format}"), &counts));
-            succeed(&format!("convert flow -p {original} --to {format} -o {}", scratch.path("copy")));
-            prop_assert_eq!(Tables::of("flow", &[&scratch.path("copy")]).executed(), Tables::of("flow", &[&original]).executed());
-        }
+fn check_merge(counts_by_part: &[Vec<u32>], order: &[usize]) {
+    let scratch = Scratch::new();
+    let mut parts = Vec::new();
+    for (index, counts) in counts_by_part.iter().enumerate() {
+        parts.push(scratch.write(&index.to_string(), with_counts("flow.fdata", counts)));
     }
+    let shuffled: Vec<String> = order.iter().map(|&index| parts[index].clone()).collect();
+    let sums: Vec<u32> = (0..COUNTS_PER_PART)
+        .map(|line| counts_by_part.iter().map(|counts| counts[line]).sum())
+        .collect();
 
-    #[test]
-    fn merging_in_any_order_gives_the_sum(counts in vec(vec(0..9999_u32, 11), 3), order in Just(vec![0, 1, 2]).prop_shuffle()) {
-        let scratch = Scratch::new();
-        let parts: Vec<String> = order.iter().map(|at| scratch.write(&at.to_string(), recounted("flow.fdata", &counts[*at]))).collect();
-        let total: Vec<u32> = (0..11).map(|line| counts.iter().map(|part| part[line]).sum()).collect();
-        succeed(&format!("merge {} -o {}", parts.join(" "), scratch.path("merged")));
-        let without_mispredicts = |text: String| {
-            let mut lines: Vec<_> = text.lines().map(|line| line.split(' ').enumerate().filter(|(at, _)| *at != 6).map(|it| it.1).collect::<Vec<_>>().join(" ")).collect();
-            lines.sort();
-            lines
-        };
-        prop_assert_eq!(without_mispredicts(read(&scratch.path("merged"))), without_mispredicts(recounted("flow.fdata", &total)));
-        succeed(&format!("merge {} -o {}", ["0", "1", "2"].map(|name| scratch.path(name)).join(" "), scratch.path("ordered")));
-        prop_assert_eq!(read(&scratch.path("merged")), read(&scratch.path("ordered")));
+    let merged = merge(&shuffled, &scratch.path("shuffled"));
+
+    assert_eq!(
+        sorted_lines_without_mispredicts(&merged),
+        sorted_lines_without_mispredicts(&with_counts("flow.fdata", &sums))
+    );
+    assert_eq!(merged, merge(&parts, &scratch.path("ordered")));
+}
+
+/// Merges profiles into the file `output`, and returns its text.
+fn merge(profiles: &[String], output: &str) -> String {
+    succeed(&format!("merge {} -o {output}", profiles.join(" ")));
+    read(output)
+}
+
+fn sorted_lines_without_mispredicts(fdata: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    for line in fdata.lines() {
+        let mut fields: Vec<&str> = line.split(' ').collect();
+        fields.remove(FDATA_MISPREDICTS_FIELD);
+        lines.push(fields.join(" "));
     }
+    lines.sort();
+    lines
+}
 
-    #[test]
-    fn every_record_is_attached_or_in_a_bucket(strays in vec((0x1000..0x1800_u32, 0x1000..0x1800_u32, 1..99_i64), 0..30)) {
-        let lines: String = strays.iter().map(|(from, to, count)| format!("B {from:x} {to:x} {count} 0\nF {from:x} {to:x} {count}\nB X:1 X:2 1 0\n")).collect();
-        let text = read("flow.preagg") + &lines;
-        let weight: i64 = text.lines().map(|line| line.split(' ').nth(3).unwrap().parse::<i64>().unwrap()).sum();
-        let tables = Tables::of("flow", &[&Scratch::new().write("p", text)]);
-        let sum = |table, column: &str| tables.rows(table).iter().map(|row| int(&row[column])).sum::<i64>();
-        prop_assert_eq!([sum("profiles", "weight_read"), sum("branch_records", "executions")], [weight, weight]);
-        prop_assert_eq!(sum("profiles", "weight_attached") + sum("diagnostics", "weight"), weight);
-        prop_assert_eq!(sum("functions", "instructions"), sum("instructions", "executions"));
-        prop_assert_eq!(&tables.rows("dyno_stats")[0]["value"], sum("opcodes", "executions"));
+/// A record between two arbitrary addresses in or near the code of `flow`.
+#[derive(Debug)]
+struct StrayRecord {
+    from: u32,
+    to: u32,
+    count: i64,
+}
+
+fn stray_record() -> impl Strategy<Value = StrayRecord> {
+    let fields = (0x1000..0x1800_u32, 0x1000..0x1800_u32, 1..99_i64);
+    fields.prop_map(|(from, to, count)| StrayRecord { from, to, count })
+}
+
+/// Adds each stray as a branch and as a run, with a branch in another binary, and checks that the
+/// tables account for all of the weight.
+fn check_totals_reconcile(strays: &[StrayRecord]) {
+    let mut profile = read("flow.preagg");
+    for StrayRecord { from, to, count } in strays {
+        profile += &format!("B {from:x} {to:x} {count} 0\n");
+        profile += &format!("F {from:x} {to:x} {count}\n");
+        profile += "B X:1 X:2 1 0\n";
+    }
+    let weight: i64 = profile.lines().map(preagg_count).sum();
+
+    let scratch = Scratch::new();
+    let tables = Tables::of("flow", &[&scratch.write("profile", profile)]);
+
+    let sum = |table, column| sum_of(column, &tables.rows(table));
+    assert_eq!(sum("profiles", "weight_read"), weight);
+    assert_eq!(sum("branch_records", "executions"), weight);
+    let weight_in_buckets = sum("diagnostics", "weight");
+    assert_eq!(
+        sum("profiles", "weight_attached") + weight_in_buckets,
+        weight
+    );
+    assert_eq!(
+        sum("functions", "instructions"),
+        sum("instructions", "executions")
+    );
+    assert_eq!(
+        tables.rows("dyno_stats")[0]["value"],
+        sum("opcodes", "executions")
+    );
+}
+
+fn preagg_count(line: &str) -> i64 {
+    let field = line.split(' ').nth(PREAGG_COUNT_FIELD).unwrap();
+    field.parse().unwrap()
+}
+
+fn damage(contents: &mut Vec<u8>, changed_bytes: &[(Index, u8)], cut: Option<Index>) {
+    for (position, byte) in changed_bytes {
+        *position.get_mut(contents) = *byte;
+    }
+    if let Some(cut) = cut {
+        contents.truncate(cut.index(contents.len()));
     }
 }
 
-proptest! {
-    #![proptest_config(config(300))]
+fn check_result_or_named_error(binary: &[u8], profile: &[u8]) {
+    let scratch = Scratch::new();
+    let analysis = Analysis::new()
+        .binary(scratch.write("binary", binary))
+        .profile(scratch.write("profile", profile))
+        .all_functions();
 
-    /// Overflow checks are on in tests, so this also finds arithmetic that would wrap.
-    #[test]
-    fn damage_gives_a_result_or_an_error_that_names_a_file(case: Index, changes in vec(any::<(Index, u8)>(), 1..12), cut in prop::option::weighted(0.2, any::<Index>())) {
-        let pairs = [["flow", "flow.fdata"], ["flow-arm64", "flow-arm64.preagg"], ["throws", "throws.preagg"], ["flow", "flow.yaml"]];
-        let (scratch, case) = (Scratch::new(), case.index(2 * pairs.len()));
-        let mut contents = pairs[case / 2].map(bytes);
-        let damaged = &mut contents[case % 2];
-        changes.iter().for_each(|(at, byte)| *at.get_mut(damaged) = *byte);
-        damaged.truncate(cut.map_or(usize::MAX, |cut| cut.index(damaged.len())));
-        let analysis = Analysis::new().binary(scratch.write("binary", &contents[0])).profile(scratch.write("profile", &contents[1]));
-        match Dynoscope::new().analyze(analysis.all_functions()) {
-            Ok(tables) => prop_assert!(tables["functions"][0].num_rows() > 0),
-            Err(error) => prop_assert!(error.to_string().starts_with(&scratch.path("")), "{}", error),
-        }
+    match Dynoscope::new().analyze(analysis) {
+        Ok(tables) => assert!(tables["functions"][0].num_rows() > 0),
+        Err(error) => assert!(error.to_string().starts_with(&scratch.path("")), "{error}"),
     }
 }

@@ -1,8 +1,14 @@
 //! Checks each record against the instructions that it names.
+//!
+//! A record that the code could have produced gets its [`Attachment`] filled in. Any other gets a
+//! [`RecordStatus`] that says why not, which is its bucket.
+
+use std::ops::Range;
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemParam;
 use dynoscope_schemas::{
-    Address, BranchRecord, Endpoint, Flow, Function, RecordKind, RecordStatus, Traits,
+    Address, BranchRecord, Endpoint, Flow, Function, Instruction, RecordKind, RecordStatus, Traits,
 };
 
 use crate::binary::{Binary, FunctionEntities};
@@ -10,207 +16,281 @@ use crate::code::Code;
 use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
 use crate::resolve::records::Inputs;
 
-pub fn attach(
-    binary: Res<Binary>,
+pub fn attach_records(
     inputs: Res<Inputs>,
-    entities: Res<FunctionEntities>,
-    code: Query<&Code>,
+    locator: InstructionLocator,
     mut records: Query<(&BranchRecord, &mut RecordStatus, &mut Attachment)>,
 ) {
-    let is_bolted = inputs.bound.profile.is_bolted();
-    let locate = |end: Endpoint| {
-        let missing = if matches!(end, Endpoint::Unresolved { .. }) {
-            RecordStatus::UnknownFunction
-        } else {
-            RecordStatus::OtherBinary
-        };
-        let address = end.here().ok_or(missing)?;
-        let part = binary
-            .function_at(address)
-            .ok_or(RecordStatus::OutsideCode)?;
-        let code = code
-            .get(entities.get(part.owner))
-            .map_err(|_| RecordStatus::OutsideCode)?;
-        Ok(Found {
-            part,
-            code,
-            index: code
-                .index_of(address)
-                .ok_or(RecordStatus::NotAnInstruction)?,
-        })
+    let attacher = RecordAttacher {
+        inputs: &inputs,
+        locator: &locator,
+        is_bolted: inputs.bound.profile.is_bolted(),
     };
     records
         .par_iter_mut()
-        .for_each(|(record, mut status, mut attachment)| {
-            let from = locate(record.from);
-            let outcome = match record.kind {
-                _ if inputs.bound.is_kernel(record.from) || inputs.bound.is_kernel(record.to) => {
-                    Err(RecordStatus::Kernel)
-                }
-                RecordKind::Branch => {
-                    let to = locate(record.to);
-                    let outcome = branch(record, from, to, is_bolted);
-                    // A function was entered even if its caller is stale or unknown.
-                    let is_certain = |to: &Found| {
-                        to.index == 0 || matches!(record.from, Endpoint::Unresolved { .. })
-                    };
-                    attachment.to = to.ok().filter(is_certain).map(Found::spot);
-                    outcome
-                }
-                RecordKind::Run => from.and_then(|first| {
-                    run(
-                        first,
-                        locate(record.to).map_err(|status| match status {
-                            RecordStatus::OtherBinary => RecordStatus::ImpossibleRun,
-                            _ => status,
-                        })?,
-                    )
-                }),
-                _ => from.map(|at| Attachment {
-                    from: Some(at.spot()),
-                    ..Attachment::default()
-                }),
-            };
-            match outcome {
+        .for_each(
+            |(record, mut status, mut attachment)| match attacher.attach(record) {
                 Ok(attached) => *attachment = attached,
-                Err(bucket) => *status = bucket,
+                Err(rejected) => {
+                    *status = rejected.bucket;
+                    attachment.to = rejected.certain_target;
+                }
+            },
+        );
+}
+
+/// Why a record does not attach, and what it tells all the same.
+struct RejectedRecord {
+    bucket: RecordStatus,
+    /// A function was entered even if its caller is stale or unknown.
+    certain_target: Option<InstructionRef>,
+}
+
+impl From<RecordStatus> for RejectedRecord {
+    fn from(bucket: RecordStatus) -> Self {
+        Self {
+            bucket,
+            certain_target: None,
+        }
+    }
+}
+
+struct RecordAttacher<'a, 'w, 's> {
+    inputs: &'a Inputs,
+    locator: &'a InstructionLocator<'w, 's>,
+    /// The profile is of a binary that BOLT rewrote, and was translated back to this one.
+    is_bolted: bool,
+}
+
+impl RecordAttacher<'_, '_, '_> {
+    fn attach(&self, record: &BranchRecord) -> Result<Attachment, RejectedRecord> {
+        let bound = &self.inputs.bound;
+        if bound.is_kernel(record.from) || bound.is_kernel(record.to) {
+            return Err(RecordStatus::Kernel.into());
+        }
+        match record.kind {
+            RecordKind::Branch => {
+                let target = self.locator.locate(record.to);
+                self.attach_branch(record, target)
+                    .map_err(|bucket| RejectedRecord {
+                        bucket,
+                        certain_target: certain_target(record, target),
+                    })
             }
-        });
+            RecordKind::Run => Ok(self.attach_run(record)?),
+            _ => Ok(Attachment {
+                from: Some(self.locator.locate(record.from)?.reference()),
+                ..Attachment::default()
+            }),
+        }
+    }
+
+    fn attach_branch(
+        &self,
+        record: &BranchRecord,
+        target: LocatedOrBucket,
+    ) -> Result<Attachment, RecordStatus> {
+        let mut source = match self.locator.locate(record.from) {
+            Err(RecordStatus::OtherBinary) => {
+                return Ok(Attachment {
+                    to: Some(target?.reference()),
+                    ..Attachment::default()
+                });
+            }
+            source => source?,
+        };
+
+        loop {
+            if let Some(role) = branch_role(source, record.to, target) {
+                return Ok(Attachment {
+                    role,
+                    from: Some(source.reference()),
+                    to: target.ok().map(LocatedInstruction::reference),
+                });
+            }
+            if !self.may_mean_next_instruction(source) {
+                return Err(RecordStatus::ImpossibleBranch);
+            }
+            source.position += 1;
+        }
+    }
+
+    /// BOLT files the edges of a `jcc` and of the `jmp` after it under either instruction. For a
+    /// binary that it rewrote, it files them under the start of the block.
+    fn may_mean_next_instruction(&self, source: LocatedInstruction) -> bool {
+        if !source.code.is_followed(source.position) {
+            return false;
+        }
+        let flow = source.instruction().flow();
+        if self.is_bolted {
+            flow.continues()
+        } else {
+            flow == Flow::Conditional && source.code[source.position + 1].flow() == Flow::Jump
+        }
+    }
+
+    fn attach_run(&self, record: &BranchRecord) -> Result<Attachment, RecordStatus> {
+        let first = self.locator.locate(record.from)?;
+        let last = match self.locator.locate(record.to) {
+            Err(RecordStatus::OtherBinary) => return Err(RecordStatus::ImpossibleRun),
+            last => last?,
+        };
+        if !is_possible_run(first, last) {
+            return Err(RecordStatus::ImpossibleRun);
+        }
+        Ok(Attachment {
+            role: BranchRole::None,
+            from: Some(first.reference()),
+            to: Some(last.reference()),
+        })
+    }
+}
+
+/// Finds the instruction at one end of a record.
+#[derive(SystemParam)]
+pub struct InstructionLocator<'w, 's> {
+    binary: Res<'w, Binary>,
+    entities: Res<'w, FunctionEntities>,
+    code: Query<'w, 's, &'static Code>,
+}
+
+impl InstructionLocator<'_, '_> {
+    fn locate(&self, endpoint: Endpoint) -> LocatedOrBucket<'_> {
+        let address = match endpoint {
+            Endpoint::Here(address) => address,
+            Endpoint::Unresolved { .. } => return Err(RecordStatus::UnknownFunction),
+            _ => return Err(RecordStatus::OtherBinary),
+        };
+        let Some(part) = self.binary.function_at(address) else {
+            return Err(RecordStatus::OutsideCode);
+        };
+        let Ok(code) = self.code.get(self.entities.get(part.owner)) else {
+            return Err(RecordStatus::OutsideCode);
+        };
+        let Some(position) = code.index_of(address) else {
+            return Err(RecordStatus::NotAnInstruction);
+        };
+        Ok(LocatedInstruction {
+            part,
+            code,
+            position,
+        })
+    }
 }
 
 #[derive(Clone, Copy)]
-struct Found<'a> {
+struct LocatedInstruction<'a> {
+    /// The function or cold part that holds the record's address.
     part: &'a Function,
+    /// The code of the whole function, cold parts included.
     code: &'a Code,
-    index: usize,
+    position: usize,
 }
 
-type Lookup<'a> = Result<Found<'a>, RecordStatus>;
+type LocatedOrBucket<'a> = Result<LocatedInstruction<'a>, RecordStatus>;
 
-impl Found<'_> {
-    fn spot(self) -> InstructionRef {
+impl<'a> LocatedInstruction<'a> {
+    fn instruction(self) -> &'a Instruction {
+        &self.code[self.position]
+    }
+
+    fn reference(self) -> InstructionRef {
         InstructionRef {
             function: self.part.owner,
-            instruction: self.index as u32,
+            instruction: self.position as u32,
         }
+    }
+
+    /// Whether nothing but nops lies between this instruction and an address.
+    fn falls_to(self, address: Address) -> bool {
+        let nops = self.code[self.position + 1..]
+            .iter()
+            .take_while(|next| next.has(Traits::NOP) && next.address() < address);
+        nops.last().unwrap_or(self.instruction()).end() == address
     }
 }
 
-fn branch(
-    record: &BranchRecord,
-    from: Lookup,
-    to: Lookup,
-    is_bolted: bool,
-) -> Result<Attachment, RecordStatus> {
-    let target = to.ok().map(Found::spot);
-    let mut from = match from {
-        Err(RecordStatus::OtherBinary) => {
-            return to.map(|_| Attachment {
-                to: target,
-                ..Attachment::default()
-            });
-        }
-        from => from?,
-    };
-    loop {
-        let instruction = &from.code[from.index];
-        if let Some(role) = role(from, record.to, to) {
-            return Ok(Attachment {
-                role,
-                from: Some(from.spot()),
-                to: target,
-            });
-        }
-        // BOLT files the edges of a `jcc` and the `jmp` after it under either, and after rewriting under the block's start.
-        let next_is_jump = from
-            .code
-            .get(from.index + 1)
-            .is_some_and(|next| next.flow() == Flow::Jump);
-        let may_be_later = if is_bolted {
-            instruction.flow().continues()
-        } else {
-            instruction.flow() == Flow::Conditional && next_is_jump
-        };
-        if !may_be_later || !from.code.is_followed(from.index) {
-            return Err(RecordStatus::ImpossibleBranch);
-        }
-        from.index += 1;
-    }
+/// The target of a branch that does not attach, if it can be believed without its source.
+fn certain_target(record: &BranchRecord, target: LocatedOrBucket) -> Option<InstructionRef> {
+    let target = target.ok()?;
+    let is_entry = target.position == 0;
+    let has_unknown_source = matches!(record.from, Endpoint::Unresolved { .. });
+    (is_entry || has_unknown_source).then(|| target.reference())
 }
 
-fn role(from: Found, end: Endpoint, to: Lookup) -> Option<BranchRole> {
-    let instruction = &from.code[from.index];
-    let stays = to.is_ok_and(|to| to.part.owner == from.part.owner);
-    let jump = if stays {
+/// How `source` can pass control to the endpoint `to`, where `target` is. `None` if it cannot.
+fn branch_role(
+    source: LocatedInstruction,
+    to: Endpoint,
+    target: LocatedOrBucket,
+) -> Option<BranchRole> {
+    let stays_in_function = target.is_ok_and(|target| target.part.owner == source.part.owner);
+    let jump_role = if stays_in_function {
         BranchRole::Jump
     } else {
         BranchRole::TailCall
     };
-    let reaches_target = match end {
-        Endpoint::Here(address) => instruction.target() == Some(address),
-        // A renamed callee, or one that BOLT has no symbol for.
-        _ => instruction
-            .target()
-            .is_some_and(|target| !from.part.contains(target)),
-    };
-    let lands = !matches!(to, Err(RecordStatus::NotAnInstruction));
-    match instruction.flow() {
-        Flow::Call if reaches_target => Some(BranchRole::Call),
-        Flow::Jump | Flow::Conditional if reaches_target => Some(jump),
-        Flow::Return => lands.then_some(BranchRole::Return),
-        Flow::IndirectJump => lands.then_some(jump),
-        flow if flow.continues() && end.here().is_some_and(|address| falls_to(from, address)) => {
+    let is_direct_target = is_direct_target(source, to);
+    let can_land = !matches!(target, Err(RecordStatus::NotAnInstruction));
+
+    match source.instruction().flow() {
+        Flow::Call if is_direct_target => Some(BranchRole::Call),
+        Flow::Jump | Flow::Conditional if is_direct_target => Some(jump_role),
+        Flow::Return => can_land.then_some(BranchRole::Return),
+        Flow::IndirectJump => can_land.then_some(jump_role),
+        flow if flow.continues() && to.here().is_some_and(|address| source.falls_to(address)) => {
             Some(BranchRole::FallThrough)
         }
-        Flow::IndirectCall => lands.then_some(BranchRole::Call),
-        // BOLT removes the nops at a jump's target before it instruments.
-        Flow::Jump | Flow::Conditional => {
-            let target = Found {
-                index: from.code.index_of(instruction.target()?)?,
-                ..from
-            };
-            (from.code[target.index].has(Traits::NOP) && falls_to(target, end.here()?))
-                .then_some(jump)
-        }
+        Flow::IndirectCall => can_land.then_some(BranchRole::Call),
+        Flow::Jump | Flow::Conditional if jumps_to_nops_before(source, to) => Some(jump_role),
         _ => None,
     }
 }
 
-/// Whether nothing but nops lies between an instruction and an address.
-fn falls_to(from: Found, address: Address) -> bool {
-    let nops = from.code[from.index + 1..]
-        .iter()
-        .take_while(|it| it.has(Traits::NOP) && it.address() < address);
-    nops.last().unwrap_or(&from.code[from.index]).end() == address
+fn is_direct_target(source: LocatedInstruction, to: Endpoint) -> bool {
+    let Some(encoded_target) = source.instruction().target() else {
+        return false;
+    };
+    match to {
+        Endpoint::Here(address) => encoded_target == address,
+        // The callee was renamed, or BOLT has no symbol for it.
+        _ => !source.part.contains(encoded_target),
+    }
 }
 
-/// Hand-written code may run off one function's end into the next.
-fn run(first: Found, last: Found) -> Result<Attachment, RecordStatus> {
-    let runs_through = |code: &Code, range: std::ops::Range<usize>| {
-        range
-            .into_iter()
-            .all(|at| code[at].flow().continues() && code.is_followed(at))
-    };
-    let is_possible = if first.part.owner == last.part.owner {
-        first.index <= last.index && runs_through(first.code, first.index..last.index)
+/// BOLT removes the nops at a jump's target before it instruments, so its record skips them.
+fn jumps_to_nops_before(jump: LocatedInstruction, to: Endpoint) -> bool {
+    if let Some(encoded_target) = jump.instruction().target()
+        && let Some(position) = jump.code.index_of(encoded_target)
+        && let Some(address) = to.here()
+    {
+        let landing = LocatedInstruction { position, ..jump };
+        landing.instruction().has(Traits::NOP) && landing.falls_to(address)
     } else {
-        let end = first.code.len() - 1;
-        last.part.id.0 == first.part.id.0 + 1
-            && runs_through(first.code, first.index..end)
-            && matches!(
-                first.code[end].flow(),
-                Flow::Next | Flow::Conditional | Flow::SystemCall
-            )
-            && runs_through(last.code, 0..last.index)
-    };
-    let attachment = Attachment {
-        role: BranchRole::None,
-        from: Some(first.spot()),
-        to: Some(last.spot()),
-    };
-    if is_possible {
-        Ok(attachment)
-    } else {
-        Err(RecordStatus::ImpossibleRun)
+        false
     }
+}
+
+/// Whether control can pass from `first` to `last` without taking a branch.
+fn is_possible_run(first: LocatedInstruction, last: LocatedInstruction) -> bool {
+    if first.part.owner == last.part.owner {
+        return first.position <= last.position
+            && runs_through(first.code, first.position..last.position);
+    }
+
+    // Hand-written code may run off the end of one function into the next.
+    let is_next_function = last.part.id.index() == first.part.id.index() + 1;
+    let final_position = first.code.len() - 1;
+    let can_run_off_end = matches!(
+        first.code[final_position].flow(),
+        Flow::Next | Flow::Conditional | Flow::SystemCall
+    );
+    is_next_function
+        && can_run_off_end
+        && runs_through(first.code, first.position..final_position)
+        && runs_through(last.code, 0..last.position)
+}
+
+fn runs_through(code: &Code, mut positions: Range<usize>) -> bool {
+    positions.all(|position| code[position].flow().continues() && code.is_followed(position))
 }

@@ -1,28 +1,38 @@
-//! From records to counts: attaches each record to instructions, then works out what the records leave unsaid.
+//! From records to counts, in two passes.
+//!
+//! The first attaches each record to the instructions that it names (`attach`), and judges how well
+//! the profile fits the binary (`judge`). The second works out the counts that the records leave
+//! unsaid (`infer`).
 
 mod attach;
-mod cells;
+mod buckets;
 mod circulation;
+mod counter;
 mod fit;
 mod function;
 mod infer;
 pub mod instructions;
+mod judge;
+mod quality;
+mod recorded_kinds;
 mod samples;
+mod silent;
 mod unwinding;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{BlockCounts, Blocks, CountSteps, Edges, Hits, RecordStatus};
-pub use fit::{Fit, Force, FunctionFit, Tally};
-pub use infer::Quality;
-pub use samples::SAMPLE_SCALE;
+use dynoscope_schemas::{BlockCounts, CountSteps, Edges, Hits, RecordStatus};
 
+pub use self::fit::{Fit, FunctionFit, RecordFit, Tally};
+pub(crate) use self::judge::Force;
+pub use self::quality::Quality;
+#[doc(hidden)]
+pub use self::samples::SAMPLE_SCALE;
 use crate::core::{Engine, Stage};
 use crate::resolve::attachment::Attachment;
 
+/// Gives functions, blocks and edges their counts.
+#[doc(hidden)]
 pub fn plugin(engine: &mut Engine) {
-    engine
-        .world_mut()
-        .register_required_components::<Blocks, CountSteps>();
     engine
         .provides::<Hits>()
         .provides::<BlockCounts>()
@@ -30,14 +40,16 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<CountSteps>()
         .provides::<Quality>()
         .insert_resource(Quality::default())
-        .add_pass(Stage::Infer, CountSystems, infer::infer);
+        .add_pass(
+            Stage::Infer,
+            CountSystems,
+            infer::infer_counts.pipe(infer::store_counts),
+        );
 }
 
-/// Checks the records against the code, and no more.
-pub fn attach_plugin(engine: &mut Engine) {
-    engine
-        .world_mut()
-        .register_required_components::<crate::code::Structure, FunctionFit>();
+/// Checks the records against the code, and counts nothing.
+pub(crate) fn attach_plugin(engine: &mut Engine) {
+    let judge_fit = (judge::judge_functions, judge::judge_profile);
     engine
         .provides::<RecordStatus>()
         .provides::<Attachment>()
@@ -47,7 +59,7 @@ pub fn attach_plugin(engine: &mut Engine) {
         .add_pass(
             Stage::Attach,
             AttachSystems,
-            (attach::attach, fit::judge).chain(),
+            (attach::attach_records, judge_fit).chain(),
         );
 }
 

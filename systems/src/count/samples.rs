@@ -1,127 +1,180 @@
 //! Block and edge counts from plain samples: the flow that makes the samples most likely.
 //!
-//! A block of `n` instructions that runs `x` times draws a Poisson number of samples with mean `n x`. Seeing `s`
-//! costs `n x - s ln x`, which is convex. So the best counts that conserve flow are a minimum-cost circulation.
-//! It pools the samples of blocks that must run equally often, and fills in those that no sample hit.
+//! A block of `n` instructions that runs `x` times draws a Poisson number of samples with mean
+//! `n x`. Seeing `s` costs `n x - s ln x`, which is convex. So the best counts that conserve flow
+//! are a minimum-cost circulation. It pools the samples of blocks that must run equally often, and
+//! fills in those that no sample hit.
+//!
+//! In the network, each block is an arc from its start node to its end node. One more node stands
+//! for all that is outside the function, and closes the circulation.
 
 use dynoscope_schemas::{
-    Block, BlockCounts, BlockShape, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind,
-    Terminator,
+    BlockCounts, Edge, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind, Terminator,
 };
 
-use super::cells::Counter;
-use super::circulation::Network;
-use super::function::Counted;
+use super::circulation::{ArcCost, Network};
+use super::function::{FunctionCounts, FunctionProfile, ShapedBlock};
 
-/// One plain sample counts as this many executed instructions, so that fractions of a sample survive in whole numbers.
+/// One plain sample counts as this many executed instructions, so that fractions of a sample
+/// survive in whole numbers.
 pub const SAMPLE_SCALE: i64 = 1000;
-/// In instructions: what it costs to enter or leave other than by the function's entry, a return or a tail call.
-const UNUSUAL: f64 = 40.0;
-/// Keeps sums of flows from overflowing.
+/// The cost, in instructions, of an exception, and of entering or leaving a function other than by
+/// its entry, a return or a tail call.
+const UNUSUAL: ArcCost = ArcCost::linear(40.0);
+const FREE: ArcCost = ArcCost::linear(0.0);
+/// More samples than this are scaled down for the solver, so that sums of flows cannot overflow.
 const MOST_SAMPLES: f64 = 1e11;
 
-pub fn estimate(counter: &Counter, blocks: &[(&Block, &BlockShape)], edges: &mut Edges) -> Counted {
-    let mut samples = vec![0.0; blocks.len()];
-    for (record, attachment) in counter
-        .records
-        .iter()
-        .filter(|(record, _)| record.kind == RecordKind::Sample)
-    {
-        if let Some(at) = attachment.source_in(counter.function) {
-            samples[blocks.partition_point(|(block, _)| block.instructions().end <= at)] +=
-                record.count as f64;
-        }
+pub fn estimate(profile: &FunctionProfile, edges: &mut Edges) -> FunctionCounts {
+    let samples = samples_by_block(profile);
+    let total_samples: f64 = samples.iter().sum();
+    if total_samples == 0.0 {
+        let hits = Hits::new(None, FunctionState::NotSeen);
+        return FunctionCounts::zero(hits, Evidence::Unknown, edges);
     }
-    let total: f64 = samples.iter().sum();
-    if total == 0.0 {
-        return Counted::flat(
-            Hits::new(None, FunctionState::NotSeen),
-            Evidence::Unknown,
-            edges,
-        );
-    }
-    let shrink = (total / MOST_SAMPLES).max(1.0);
-    let (entrance, exit, outside) = (
-        |block: usize| 2 * block,
-        |block: usize| 2 * block + 1,
-        2 * blocks.len(),
-    );
-    let mut network = Network::new(outside + 1);
-    for (index, (_, shape)) in blocks.iter().enumerate() {
-        network.add(
-            entrance(index),
-            exit(index),
-            shape.mix.instructions.into(),
-            samples[index] / shrink * SAMPLE_SCALE as f64,
-        );
-    }
-    let (mut is_entered, mut is_left) = (vec![false; blocks.len()], vec![false; blocks.len()]);
-    for edge in edges.iter() {
-        network.add(
-            exit(edge.from as usize),
-            entrance(edge.to as usize),
-            if edge.kind == EdgeKind::Exception {
-                UNUSUAL
-            } else {
-                0.0
-            },
-            0.0,
-        );
-        (is_left[edge.from as usize], is_entered[edge.to as usize]) = (true, true);
-    }
-    let entry = network.add(outside, entrance(0), 0.0, 0.0);
-    let mut exits = Vec::with_capacity(blocks.len());
-    for (index, (_, shape)) in blocks.iter().enumerate() {
-        use Terminator::*;
-        let cost = match shape.terminator {
-            Return | TailCall | ForwardTailCall | BackwardTailCall | IndirectTailCall
-            | UnresolvedJump | StubJump | VeneerJump => Some(0.0),
-            _ => (!is_left[index]).then_some(UNUSUAL),
-        };
-        exits.push(cost.map(|cost| network.add(exit(index), outside, cost, 0.0)));
-        if index > 0 && !is_entered[index] {
-            network.add(outside, entrance(index), UNUSUAL, 0.0);
-        }
-    }
-    let flows: Vec<i64> = network
-        .solve()
-        .into_iter()
-        .map(|flow| (flow as f64 * shrink) as i64)
-        .collect();
 
-    // It ran, so it was entered, however seldom beside the turns of its loops.
-    let mut counted = Counted::flat(
-        Hits::new(Some(flows[entry].max(1)), FunctionState::Ran),
-        Evidence::Estimated,
-        edges,
-    );
-    edges
-        .0
-        .iter_mut()
-        .zip(&flows[blocks.len()..])
-        .for_each(|(edge, flow)| edge.executions = *flow);
-    for (index, (block, _)) in blocks
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| flows[*index] > 0)
-    {
-        let mut counts = BlockCounts::whole(flows[index], Evidence::Estimated);
-        counts.taken = match (
-            blocks[index].1.terminator,
-            edges
-                .leaving(index)
-                .iter()
-                .find(|edge| edge.kind == EdgeKind::Taken),
-        ) {
-            (_, Some(taken)) => taken.executions,
-            (Terminator::ForwardTailCall | Terminator::BackwardTailCall, _) => {
-                exits[index].map_or(0, |arc| flows[arc])
-            }
-            _ => 0,
-        };
-        counted
-            .blocks
-            .push((block.instructions().start as u32, counts));
+    let divisor = (total_samples / MOST_SAMPLES).max(1.0);
+    let mut network = Network::new(outside_node(profile.blocks) + 1);
+    add_block_arcs(&mut network, profile.blocks, &samples, divisor);
+    add_edge_arcs(&mut network, edges);
+    let boundary = add_boundary_arcs(&mut network, profile.blocks, edges);
+
+    let mut flows = network.solve();
+    for flow in &mut flows {
+        *flow = (*flow as f64 * divisor) as i64;
     }
-    counted
+    counts_from_flows(profile.blocks, &flows, &boundary, edges)
+}
+
+fn samples_by_block(profile: &FunctionProfile) -> Vec<f64> {
+    let mut samples = vec![0.0; profile.blocks.len()];
+    for (record, attachment) in profile.records {
+        if record.kind == RecordKind::Sample
+            && let Some(position) = attachment.source_in(profile.function)
+        {
+            samples[profile.block_containing(position)] += record.count as f64;
+        }
+    }
+    samples
+}
+
+fn start_node(block: usize) -> usize {
+    2 * block
+}
+
+fn end_node(block: usize) -> usize {
+    2 * block + 1
+}
+
+fn outside_node(blocks: &[ShapedBlock]) -> usize {
+    2 * blocks.len()
+}
+
+fn add_block_arcs(network: &mut Network, blocks: &[ShapedBlock], samples: &[f64], divisor: f64) {
+    for (index, block) in blocks.iter().enumerate() {
+        let cost = ArcCost {
+            linear: block.shape.mix.instructions.into(),
+            logarithmic: samples[index] / divisor * SAMPLE_SCALE as f64,
+        };
+        network.add_arc(start_node(index), end_node(index), cost);
+    }
+}
+
+fn add_edge_arcs(network: &mut Network, edges: &Edges) {
+    for edge in edges.iter() {
+        let cost = match edge.kind {
+            EdgeKind::Exception => UNUSUAL,
+            _ => FREE,
+        };
+        let from = end_node(edge.from as usize);
+        let to = start_node(edge.to as usize);
+        network.add_arc(from, to, cost);
+    }
+}
+
+/// The arcs by which flow enters and leaves the function.
+struct BoundaryArcs {
+    entry: usize,
+    /// By block; `None` if it cannot leave the function.
+    exits: Vec<Option<usize>>,
+}
+
+/// Besides the entry and the exits, this joins each block that lacks a predecessor or a successor
+/// to the outside, so that its samples can be explained.
+fn add_boundary_arcs(network: &mut Network, blocks: &[ShapedBlock], edges: &Edges) -> BoundaryArcs {
+    let mut has_predecessor = vec![false; blocks.len()];
+    let mut has_successor = vec![false; blocks.len()];
+    for edge in edges.iter() {
+        has_successor[edge.from as usize] = true;
+        has_predecessor[edge.to as usize] = true;
+    }
+
+    let outside = outside_node(blocks);
+    let entry = network.add_arc(outside, start_node(0), FREE);
+    let mut exits = Vec::with_capacity(blocks.len());
+    for (index, block) in blocks.iter().enumerate() {
+        let exit = if can_leave_function(block.shape.terminator) {
+            Some(network.add_arc(end_node(index), outside, FREE))
+        } else if !has_successor[index] {
+            Some(network.add_arc(end_node(index), outside, UNUSUAL))
+        } else {
+            None
+        };
+        exits.push(exit);
+
+        if index > 0 && !has_predecessor[index] {
+            network.add_arc(outside, start_node(index), UNUSUAL);
+        }
+    }
+    BoundaryArcs { entry, exits }
+}
+
+fn can_leave_function(terminator: Terminator) -> bool {
+    matches!(
+        terminator,
+        Terminator::Return
+            | Terminator::TailCall
+            | Terminator::ForwardTailCall
+            | Terminator::BackwardTailCall
+            | Terminator::IndirectTailCall
+            | Terminator::UnresolvedJump
+            | Terminator::StubJump
+            | Terminator::VeneerJump
+    )
+}
+
+/// `flows` is by arc: first the blocks, then the edges, then the boundary.
+fn counts_from_flows(
+    blocks: &[ShapedBlock],
+    flows: &[i64],
+    boundary: &BoundaryArcs,
+    edges: &mut Edges,
+) -> FunctionCounts {
+    // A function that ran was entered, even if that rounds to 0 beside the counts of its loops.
+    let hits = Hits::new(Some(flows[boundary.entry].max(1)), FunctionState::Ran);
+    let mut function_counts = FunctionCounts::zero(hits, Evidence::Estimated, edges);
+    for (edge, flow) in edges.0.iter_mut().zip(&flows[blocks.len()..]) {
+        edge.executions = *flow;
+    }
+
+    for (index, block) in blocks.iter().enumerate() {
+        if flows[index] > 0 {
+            let exit_flow = boundary.exits[index].map_or(0, |arc| flows[arc]);
+            let mut counts = BlockCounts::whole(flows[index], Evidence::Estimated);
+            counts.taken = times_taken(block, edges.leaving(index), exit_flow);
+            function_counts.push_block(block.block, counts);
+        }
+    }
+    function_counts
+}
+
+/// How often a block's conditional branch was taken. A conditional tail call has no edge for that.
+fn times_taken(block: &ShapedBlock, leaving: &[Edge], exit_flow: i64) -> i64 {
+    if let Some(taken) = leaving.iter().find(|edge| edge.kind == EdgeKind::Taken) {
+        return taken.executions;
+    }
+    match block.shape.terminator {
+        Terminator::ForwardTailCall | Terminator::BackwardTailCall => exit_flow,
+        _ => 0,
+    }
 }

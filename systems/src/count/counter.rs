@@ -1,0 +1,195 @@
+//! Counts functions in parallel: gathers each one's code and records from the world, and chooses
+//! the method that its records call for.
+
+use bevy_ecs::prelude::*;
+use bevy_ecs::query::QueryData;
+use bevy_ecs::system::SystemParam;
+use dynoscope_schemas::{
+    Basis, Block, BlockShape, Blocks, BranchRecord, CountSteps, Edges, Evidence, Function,
+    FunctionId, FunctionState, Hits, ProfileKind,
+};
+use rayon::prelude::*;
+
+use super::fit::{Fit, FunctionFit};
+use super::function::{
+    self, AttachedRecord, BasisSet, CountBuffers, FunctionCounts, FunctionProfile, ShapedBlock,
+    untouched_function,
+};
+use super::recorded_kinds::RecordedKinds;
+use super::samples;
+use super::unwinding::{RecordedEntry, UnwindingLosses};
+use crate::binary::{Binary, FunctionEntities};
+use crate::code::{Code, Structure};
+use crate::resolve::attachment::{Attachment, BranchRole};
+use crate::resolve::records::FunctionRecords;
+
+/// A decoded function. Counting it writes its edges and steps in place.
+pub struct FunctionToCount<'a> {
+    pub entity: Entity,
+    pub id: FunctionId,
+    blocks: &'a Blocks,
+    pub edges: &'a mut Edges,
+    pub steps: CountSteps,
+}
+
+/// The components of a [`FunctionToCount`].
+#[derive(QueryData)]
+#[query_data(mutable)]
+pub struct FunctionToCountData {
+    entity: Entity,
+    function: &'static Function,
+    blocks: &'static Blocks,
+    edges: &'static mut Edges,
+}
+
+impl<'a> FunctionToCount<'a> {
+    pub fn new(data: FunctionToCountDataItem<'a, '_>) -> Self {
+        Self {
+            entity: data.entity,
+            id: data.function.id,
+            blocks: data.blocks,
+            edges: data.edges.into_inner(),
+            steps: CountSteps::default(),
+        }
+    }
+}
+
+/// The components that only a function with records has.
+#[derive(QueryData)]
+pub struct RecordedFunction {
+    code: &'static Code,
+    structure: &'static Structure,
+    fit: &'static FunctionFit,
+    records: &'static FunctionRecords,
+}
+
+/// All that counting reads.
+#[derive(SystemParam)]
+pub struct FunctionCounter<'w, 's> {
+    binary: Res<'w, Binary>,
+    fit: Res<'w, Fit>,
+    entities: Res<'w, FunctionEntities>,
+    recorded_functions: Query<'w, 's, RecordedFunction>,
+    records: Query<'w, 's, (&'static BranchRecord, &'static Attachment)>,
+    blocks: Query<'w, 's, (&'static Block, &'static BlockShape)>,
+}
+
+impl FunctionCounter<'_, '_> {
+    /// Counts every function, taking it that calls return unless the function's records say not.
+    pub fn count_all(
+        &self,
+        functions: &mut [FunctionToCount],
+        kind: ProfileKind,
+    ) -> Vec<(FunctionId, Box<FunctionCounts>)> {
+        self.count_each(functions.par_iter_mut(), kind, &UnwindingLosses::default())
+    }
+
+    /// Counts the functions of an exact profile again if their lost calls have changed.
+    pub fn count_changed(
+        &self,
+        functions: &mut [FunctionToCount],
+        old_losses: &UnwindingLosses,
+        losses: &UnwindingLosses,
+    ) -> Vec<(FunctionId, Box<FunctionCounts>)> {
+        let changed = functions
+            .par_iter_mut()
+            .filter(|function| losses.calls_in(function.id) != old_losses.calls_in(function.id));
+        self.count_each(changed, ProfileKind::Exact, losses)
+    }
+
+    pub fn recorded_kinds(&self) -> RecordedKinds {
+        self.fit.recorded_kinds
+    }
+
+    /// The ways into a function that the profiles without runs record.
+    pub fn entries_of(&self, function: FunctionId) -> Vec<RecordedEntry> {
+        let Ok(recorded) = self.recorded_functions.get(self.entities.get(function)) else {
+            return Vec::new();
+        };
+        self.records_of(recorded.records)
+            .filter(|(record, attachment)| {
+                record.basis == Basis::Flow
+                    && attachment.role != BranchRole::Jump
+                    && attachment.target_in(function) == Some(0)
+            })
+            .map(|(record, attachment)| RecordedEntry {
+                role: attachment.role,
+                source: attachment.from,
+                count: record.count,
+            })
+            .collect()
+    }
+
+    fn count_each<'a, 'b: 'a>(
+        &self,
+        functions: impl ParallelIterator<Item = &'a mut FunctionToCount<'b>>,
+        kind: ProfileKind,
+        losses: &UnwindingLosses,
+    ) -> Vec<(FunctionId, Box<FunctionCounts>)> {
+        functions
+            .map_init(CountBuffers::default, |buffers, function| {
+                let counts = self.count_one(function, kind, losses, buffers);
+                (function.id, Box::new(counts))
+            })
+            .collect()
+    }
+
+    fn count_one(
+        &self,
+        function: &mut FunctionToCount,
+        kind: ProfileKind,
+        losses: &UnwindingLosses,
+        buffers: &mut CountBuffers,
+    ) -> FunctionCounts {
+        let Ok(recorded) = self.recorded_functions.get(function.entity) else {
+            let (hits, evidence) = untouched_function(kind);
+            return FunctionCounts::zero(hits, evidence, function.edges);
+        };
+        let records: Vec<_> = self.records_of(recorded.records).collect();
+        let profile = FunctionProfile {
+            binary: &self.binary,
+            function: function.id,
+            code: recorded.code,
+            structure: recorded.structure,
+            blocks: &self.blocks_of(function.blocks),
+            records: &records,
+            bases: BasisSet::of(&records),
+            kind,
+            recorded_kinds: self.recorded_kinds(),
+            is_silent: function::is_silent(function.id, &records),
+            lost_calls: losses.calls_in(function.id),
+        };
+
+        function.steps.0.clear();
+        if recorded.fit.is_stale() || recorded.code.is_empty() {
+            stale_counts(&profile, function.edges)
+        } else if profile.bases.contains(Basis::Samples) {
+            samples::estimate(&profile, function.edges)
+        } else {
+            function::count(&profile, function.edges, &mut function.steps, buffers)
+        }
+    }
+
+    fn records_of<'a>(
+        &'a self,
+        records: &'a FunctionRecords,
+    ) -> impl Iterator<Item = AttachedRecord<'a>> {
+        let entities = records.leaving.iter().chain(&records.arriving);
+        entities.filter_map(|entity| self.records.get(*entity).ok())
+    }
+
+    fn blocks_of(&self, blocks: &Blocks) -> Vec<ShapedBlock<'_>> {
+        blocks
+            .iter()
+            .filter_map(|entity| self.blocks.get(entity).ok())
+            .map(|(block, shape)| ShapedBlock { block, shape })
+            .collect()
+    }
+}
+
+/// Of a function whose records do not fit its code, only the entries can be believed.
+fn stale_counts(profile: &FunctionProfile, edges: &mut Edges) -> FunctionCounts {
+    let entries = profile.recorded_hits();
+    let hits = Hits::new((entries > 0).then_some(entries), FunctionState::Stale);
+    FunctionCounts::zero(hits, Evidence::Unknown, edges)
+}

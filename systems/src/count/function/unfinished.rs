@@ -1,0 +1,87 @@
+//! What one function's counts tell of unwinding: the entries that it never finished, and the calls
+//! that it knows did not return.
+
+use dynoscope_schemas::{Basis, Flow};
+
+use super::instruction::{InstructionCounts, increase};
+use super::profile::FunctionProfile;
+use crate::resolve::attachment::{Attachment, BranchRole};
+
+#[derive(Default)]
+pub struct Unfinished {
+    /// The entries that ended in neither a return nor a tail call.
+    pub entries: i64,
+    /// Each call that ran, sorted by position.
+    calls: Vec<ExecutedCall>,
+}
+
+struct ExecutedCall {
+    position: u32,
+    /// How often it did not return, if the function's own records tell.
+    lost: Option<i64>,
+}
+
+impl Unfinished {
+    /// `instructions` are the counts of the basis [`Basis::Flow`] alone.
+    pub(super) fn measure(profile: &FunctionProfile, instructions: &[InstructionCounts]) -> Self {
+        let mut exits = 0;
+        let mut calls = Vec::new();
+        let code = instructions.iter().zip(profile.code.iter());
+        for (position, (counts, instruction)) in code.enumerate() {
+            if counts.executions <= 0 {
+                continue;
+            }
+            match instruction.flow() {
+                Flow::Return => increase(&mut exits, counts.executions),
+                // A stub's jump has no record.
+                Flow::IndirectJump if profile.is_silent => increase(&mut exits, counts.executions),
+                flow if flow.is_call() => calls.push(ExecutedCall::new(position, counts)),
+                _ if !profile.code.is_followed(position) => increase(&mut exits, counts.onward),
+                _ => {}
+            }
+        }
+
+        for (record, attachment) in profile.records {
+            if record.basis == Basis::Flow && is_exit_by_jump(profile, attachment) {
+                increase(&mut exits, record.count);
+            }
+        }
+
+        let entries = (instructions[0].executions - exits).max(0);
+        Self { entries, calls }
+    }
+
+    /// How often the call at a position did not return, if the function's own records tell.
+    pub fn known_loss(&self, call: u32) -> Option<i64> {
+        let index = self
+            .calls
+            .binary_search_by_key(&call, |executed| executed.position)
+            .ok()?;
+        self.calls[index].lost
+    }
+}
+
+impl ExecutedCall {
+    fn new(position: usize, counts: &InstructionCounts) -> Self {
+        let lost = counts
+            .knows_onward
+            .then(|| (counts.executions - counts.onward).max(0));
+        Self {
+            position: position as u32,
+            lost,
+        }
+    }
+}
+
+/// Whether a record is a tail call, or a loop back to the first instruction. Such a loop counts as
+/// an exit because that instruction's executions count it as an entry.
+fn is_exit_by_jump(profile: &FunctionProfile, attachment: &Attachment) -> bool {
+    if attachment.source_in(profile.function).is_none() {
+        return false;
+    }
+    match attachment.role {
+        BranchRole::TailCall => true,
+        BranchRole::Jump => attachment.target_in(profile.function) == Some(0),
+        _ => false,
+    }
+}

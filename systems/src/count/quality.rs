@@ -1,0 +1,131 @@
+//! What the counts are worth: whether they are exact, how well they conserve flow, and how many
+//! samples stand behind them.
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Basis, Block, BlockCounts, ProfileKind};
+
+use super::function::{BalanceByBasis, FlowBalance};
+use super::samples::SAMPLE_SCALE;
+use crate::core::diagnostics::some_of;
+use crate::core::{Error, Result};
+use crate::profile::Profile;
+
+/// Signals, exits and BOLT's own slips disturb an exact profile less than this. Sampling disturbs
+/// it far more.
+const MOST_EXACT_IMBALANCE: f64 = 0.001;
+/// Density is measured in the hottest blocks that make up this share of the executed instructions.
+const DENSITY_WORK_SHARE: f64 = 0.99;
+
+/// What this binary's counts are worth.
+#[derive(Resource, Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Quality {
+    /// Whether the profile is exact, or how it was sampled; `None` without a profile.
+    pub kind: Option<ProfileKind>,
+    /// The flow that appears or vanishes inside functions, as a share of all taken branches, 0 to
+    /// 1; `None` if no taken branch was counted, as with plain samples.
+    pub flow_imbalance: Option<f64>,
+    /// Observations per instruction, in the hottest blocks that make up 99% of the work; `None` if
+    /// the profile is exact or no block ran.
+    pub sample_density: Option<f64>,
+    /// How many functions ran, but have unknown or stale counts. Totals leave them out.
+    pub unknown_functions: usize,
+}
+
+impl Quality {
+    /// Whether the counts come from samples. False for an exact profile, and without a profile.
+    pub fn is_estimated(&self) -> bool {
+        self.kind.is_some_and(|kind| kind != ProfileKind::Exact)
+    }
+}
+
+/// The one kind that all of the profile's sources are of.
+///
+/// BOLT's formats look the same whether they are exact or sampled, but only an exact profile
+/// conserves flow.
+pub fn judge_kind(profile: &Profile, balances: &BalanceByBasis) -> Result<ProfileKind> {
+    let mut kinds = Vec::new();
+    kinds.extend(profile.declared_kind());
+    if profile.sources.iter().any(|source| source.kind.is_none()) {
+        kinds.extend(measured_kind(balances[Basis::Flow as usize]));
+        kinds.extend(measured_kind(balances[Basis::Runs as usize]));
+    }
+
+    let kind = kinds.first().copied().unwrap_or(ProfileKind::Exact);
+    if kinds.iter().any(|other| *other != kind) {
+        let paths = some_of(profile.sources.iter().map(|source| &source.path));
+        return Err(Error::new(format_args!(
+            "of {paths}, some are exact and some are sampled; \
+             unlike profiles cannot be added up, so analyse them separately"
+        )));
+    }
+    Ok(kind)
+}
+
+fn measured_kind(balance: FlowBalance) -> Option<ProfileKind> {
+    if balance.taken_branches <= 0.0 {
+        None
+    } else if balance.imbalance <= MOST_EXACT_IMBALANCE * balance.taken_branches {
+        Some(ProfileKind::Exact)
+    } else {
+        Some(ProfileKind::BranchSamples)
+    }
+}
+
+pub fn flow_imbalance(balances: &BalanceByBasis) -> Option<f64> {
+    let mut total = FlowBalance::default();
+    for balance in balances {
+        total.add(balance);
+    }
+    (total.taken_branches > 0.0).then(|| (total.imbalance / total.taken_branches).min(1.0))
+}
+
+/// A block that ran. The order is by executions first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct BlockWork {
+    executions: i64,
+    instructions: usize,
+}
+
+impl BlockWork {
+    fn executed_instructions(&self) -> f64 {
+        self.executions as f64 * self.instructions as f64
+    }
+}
+
+pub fn sample_density<'a>(
+    blocks: impl Iterator<Item = (&'a Block, &'a BlockCounts)>,
+    kind: ProfileKind,
+) -> Option<f64> {
+    if kind == ProfileKind::Exact {
+        return None;
+    }
+    let mut hottest_first: Vec<BlockWork> = blocks
+        .filter(|(_, counts)| counts.executions > 0)
+        .map(|(block, counts)| BlockWork {
+            executions: counts.executions,
+            instructions: block.instructions().len(),
+        })
+        .collect();
+    hottest_first.sort_unstable_by(|left, right| right.cmp(left));
+
+    let total_work: f64 = hottest_first
+        .iter()
+        .map(BlockWork::executed_instructions)
+        .sum();
+    let mut hot_work = 0.0;
+    let mut hot_instructions = 0;
+    for block in &hottest_first {
+        if hot_work >= DENSITY_WORK_SHARE * total_work {
+            break;
+        }
+        hot_work += block.executed_instructions();
+        hot_instructions += block.instructions;
+    }
+
+    let observations = match kind {
+        ProfileKind::PlainSamples => hot_work / SAMPLE_SCALE as f64,
+        _ => hot_work,
+    };
+    (hot_instructions > 0).then(|| observations / hot_instructions as f64)
+}

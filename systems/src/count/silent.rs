@@ -1,0 +1,86 @@
+//! Silent functions: those that were entered, but have no records from inside.
+//!
+//! BOLT's instrumentation skips the functions that it cannot follow. Their counts are unknown, and
+//! so is whether the functions that they call ever ran.
+
+use std::cmp::Reverse;
+
+use dynoscope_schemas::{Evidence, FunctionId, FunctionState, Hits, ProfileKind};
+
+use super::counter::FunctionToCount;
+use super::function::{CountsByFunction, FunctionCounts};
+use crate::binary::Binary;
+use crate::code::Code;
+use crate::core::diagnostics::{plural, some_of};
+use crate::core::{Diagnostic, Diagnostics};
+
+/// The hits of a function that a silent one may have called.
+const DOUBTED: Hits = Hits::new(None, FunctionState::Unknown);
+
+pub fn find_silent_functions(hits: &[Hits]) -> Vec<FunctionId> {
+    let ids = (0..).map(FunctionId);
+    ids.zip(hits)
+        .filter(|(_, hits)| hits.state == FunctionState::Unknown)
+        .map(|(id, _)| id)
+        .collect()
+}
+
+/// A function that only silent ones call has no records either, so it must not pass for one that
+/// never ran.
+pub fn doubt_callees(binary: &Binary, silent: &[FunctionId], hits: &mut [Hits]) {
+    let mut pending = silent.to_vec();
+    while let Some(caller) = pending.pop() {
+        let code = Code::decode(binary, caller);
+        let callees = code
+            .iter()
+            .filter_map(|instruction| binary.function_at(instruction.target()?));
+        for callee in callees {
+            let callee_hits = &mut hits[callee.owner.index()];
+            if callee_hits.state == FunctionState::NeverRan {
+                *callee_hits = DOUBTED;
+                pending.push(callee.owner);
+            }
+        }
+    }
+}
+
+/// Turns the zeros of the doubted functions' blocks and edges into unknowns.
+pub fn forget_doubted_counts(
+    functions: &mut [FunctionToCount],
+    hits: &[Hits],
+    counts: &mut CountsByFunction,
+) {
+    for function in functions {
+        if hits[function.id.index()] == DOUBTED {
+            let unknown = FunctionCounts::zero(DOUBTED, Evidence::Unknown, function.edges);
+            counts.insert(function.id, Box::new(unknown));
+        }
+    }
+}
+
+pub fn report(
+    binary: &Binary,
+    mut silent: Vec<FunctionId>,
+    hits: &[Hits],
+    kind: ProfileKind,
+    diagnostics: &Diagnostics,
+) {
+    if silent.is_empty() {
+        return;
+    }
+    silent.sort_by_key(|id| Reverse(hits[id.index()].count));
+    let message = format!(
+        "{}: {} ran with no records from inside, \
+         so their counts are unknown and the totals leave them out: {}",
+        binary.file_name(),
+        plural(silent.len(), "function"),
+        some_of(silent.iter().map(|id| binary.name(*id)))
+    );
+
+    // In a sampled profile it only means that the newest entry of a branch stack led there.
+    let diagnostic = match kind {
+        ProfileKind::Exact => Diagnostic::warning("unknown_counts", message),
+        _ => Diagnostic::note("unknown_counts", message),
+    };
+    diagnostics.add(diagnostic.about(silent.len(), None));
+}
