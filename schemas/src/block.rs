@@ -40,39 +40,53 @@ pub struct Block {
     /// The function that holds it; for a block of a cold part, the parent.
     pub function: FunctionId,
     first_instruction: u32,
-    /// The instructions before the last, above four bits for the size of that one.
+    /// Two numbers in one, to keep blocks small: the low [`SIZE_BITS`] hold the last instruction's
+    /// size, and the bits above them how many instructions come before it.
     extent: u32,
 }
 
+/// Enough for the longest instruction, which has 15 bytes.
+const SIZE_BITS: u32 = 4;
+const SIZE_MASK: u32 = (1 << SIZE_BITS) - 1;
+
 impl Block {
+    /// The block of the instructions at `range` in the function's `code`.
     #[doc(hidden)]
     pub fn new(function: FunctionId, code: &[Instruction], range: Range<usize>) -> Self {
-        let (address, last) = (code[range.start].address(), &code[range.end - 1]);
-        let extent = (range.len() as u32 - 1) << 4 | u32::from(last.size());
+        let address = code[range.start].address();
+        let last = &code[range.end - 1];
+        let before_last = range.len() as u32 - 1;
         Self {
             address,
             size: (last.end() - address) as u32,
             function,
             first_instruction: range.start as u32,
-            extent,
+            extent: (before_last << SIZE_BITS) | u32::from(last.size()),
         }
     }
 
+    /// The address of its last instruction.
     #[doc(hidden)]
     #[inline]
     pub fn last_address(&self) -> Address {
-        self.address + u64::from(self.size - (self.extent & 0xf))
+        let last_size = self.extent & SIZE_MASK;
+        self.address + u64::from(self.size - last_size)
     }
 
     /// Its positions in its function's [`Instructions`](crate::Instructions). Never empty.
     #[inline]
     pub fn instructions(&self) -> Range<usize> {
-        self.first_instruction as usize..(self.first_instruction + (self.extent >> 4) + 1) as usize
+        let before_last = self.extent >> SIZE_BITS;
+        let end = self.first_instruction + before_last + 1;
+        self.first_instruction as usize..end as usize
     }
 }
 
 labels! {
     /// How a block ends.
+    ///
+    /// It settles which branch counters the block's [`BlockCounts`] add to. A cold part counts as
+    /// inside its parent, so a jump between the two is no tail call.
     pub enum Terminator {
         /// It runs on into the next block.
         FallThrough = "fall_through",
@@ -107,16 +121,18 @@ labels! {
 
 /// How many instructions of each counted kind a stretch of code holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[expect(
-    missing_docs,
-    reason = "each field is named for the counter that it feeds"
-)]
 pub struct InstructionMix {
+    /// All instructions.
     pub instructions: u32,
+    /// Those that read data from memory, the stack included.
     pub loads: u32,
+    /// Those that write data to memory, the stack included.
     pub stores: u32,
+    /// Call instructions.
     pub calls: u32,
+    /// Calls whose target is in a register or in memory.
     pub indirect_calls: u32,
+    /// Calls whose fixed target is a PLT stub.
     pub plt_calls: u32,
 }
 
@@ -134,6 +150,7 @@ impl InstructionMix {
     }
 }
 
+/// Adds field by field.
 impl Add for InstructionMix {
     type Output = Self;
 
@@ -143,6 +160,7 @@ impl Add for InstructionMix {
     }
 }
 
+/// Subtracts field by field, and stops at 0.
 impl Sub for InstructionMix {
     type Output = Self;
 
@@ -152,10 +170,12 @@ impl Sub for InstructionMix {
     }
 }
 
-/// All that dyno stats need to know of a block's code.
+/// What a block's code consists of, whether or not it ran. Every [`Block`] entity has one.
+///
+/// It is all that dyno stats need to know of the code; [`BlockCounts`] tells how often it ran.
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BlockShape {
-    /// Its instructions, the last one included.
+    /// How many instructions of each kind it holds, the last one included.
     pub mix: InstructionMix,
     /// How it ends.
     pub terminator: Terminator,
@@ -222,18 +242,21 @@ impl CountSteps {
         &self.0[start..start + length]
     }
 
-    /// The count of the instruction at `instruction` in the function, which lies in the given block.
+    /// The count of the instruction at position `instruction` in the function, or `None` if it is
+    /// unknown. `block` and `counts` are those of the block that holds it.
     pub fn executions_at(
         &self,
         block: usize,
         counts: &BlockCounts,
         instruction: usize,
     ) -> Option<i64> {
+        let first_executions = counts.known_executions()?;
         let steps = self.of_block(block);
         let passed = steps.partition_point(|step| step.instruction as usize <= instruction);
-        counts
-            .known_executions()
-            .map(|first| steps[..passed].last().map_or(first, |step| step.executions))
+        match steps[..passed].last() {
+            Some(step) => Some(step.executions),
+            None => Some(first_executions),
+        }
     }
 }
 
@@ -275,6 +298,7 @@ pub struct Edge {
 }
 
 impl Edge {
+    /// An edge whose counts are unknown.
     #[doc(hidden)]
     pub const fn new(from: u32, to: u32, kind: EdgeKind) -> Self {
         Self {

@@ -75,6 +75,7 @@ impl Counters {
         self.0[counter as usize] = self[counter].saturating_add(amount);
     }
 
+    /// The counters with each value replaced by what `change` makes of it.
     #[doc(hidden)]
     pub fn map(&self, change: impl Fn(Counter, i64) -> i64) -> Self {
         Self(std::array::from_fn(|index| {
@@ -94,16 +95,18 @@ impl Index<Counter> for Counters {
 
 impl AddAssign<&Self> for Counters {
     fn add_assign(&mut self, other: &Self) {
-        other
-            .iter()
-            .for_each(|(counter, value)| self.add(counter, value));
+        for (counter, value) in other.iter() {
+            self.add(counter, value);
+        }
     }
 }
 
 impl<'a> Sum<&'a Self> for Counters {
     fn sum<I: Iterator<Item = &'a Self>>(parts: I) -> Self {
         let mut total = Self::default();
-        parts.for_each(|part| total += part);
+        for part in parts {
+            total += part;
+        }
         total
     }
 }

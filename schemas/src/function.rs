@@ -50,6 +50,7 @@ pub struct Function {
 }
 
 impl Function {
+    /// A function that is its own owner.
     #[doc(hidden)]
     pub const fn new(id: FunctionId, address: Address, size: u32, kind: FunctionKind) -> Self {
         Self {
@@ -113,7 +114,8 @@ impl Hits {
     }
 }
 
-/// A decoded function's block entities, cold parts included. The entry block is first; the rest follow by part and address.
+/// A decoded function's block entities, cold parts included. The entry block is first; the rest
+/// follow by part and address.
 #[derive(Component, Clone, Debug, Default)]
 pub struct Blocks(#[doc(hidden)] pub Members);
 
@@ -154,15 +156,22 @@ impl DynoStats {
 
     #[doc(hidden)]
     pub fn known(counters: Counters) -> Self {
+        let counters = if counters == Counters::ZERO {
+            None
+        } else {
+            Some(Box::new(counters))
+        };
         Self {
             is_known: true,
-            counters: (counters != Counters::ZERO).then(|| Box::new(counters)),
+            counters,
         }
     }
 
     /// The counters, or `None` if the function's counts are unknown.
     pub fn get(&self) -> Option<&Counters> {
-        self.is_known
-            .then(|| self.counters.as_deref().unwrap_or(&Counters::ZERO))
+        if !self.is_known {
+            return None;
+        }
+        Some(self.counters.as_deref().unwrap_or(&Counters::ZERO))
     }
 }

@@ -1,6 +1,15 @@
+//! The `labels!` macro, for enums that appear as text.
+
 /// Declares an enum whose variants appear as text in tables, with the conversions both ways.
+///
+/// A variant's doc comment is also its `description()`, which schemas and diagnostics print.
 macro_rules! labels {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[doc = $doc:literal])+ $variant:ident = $label:literal,)+ }) => {
+    (
+        $(#[$meta:meta])*
+        pub enum $name:ident {
+            $($(#[doc = $doc:literal])+ $variant:ident = $label:literal,)+
+        }
+    ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum $name {

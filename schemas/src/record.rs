@@ -23,6 +23,9 @@ labels! {
 
 labels! {
     /// What a profile's counts mean.
+    ///
+    /// Only an exact profile can show that code never ran. Counts from samples are estimates, and
+    /// plain samples show no branches.
     pub enum ProfileKind {
         /// Every execution was counted.
         Exact = "exact",
@@ -50,7 +53,10 @@ labels! {
 }
 
 labels! {
-    /// What became of a record.
+    /// What became of a record. Every [`BranchRecord`] entity has one.
+    ///
+    /// A record that does not fit the binary keeps its entity, and its status tells why. Statuses
+    /// are final once the `Attach` stage has run.
     #[derive(Component)]
     pub enum RecordStatus {
         /// It fits the binary's code and was counted.
@@ -83,14 +89,17 @@ pub enum Endpoint {
     /// In another mapped object.
     #[non_exhaustive]
     Other {
+        /// The object's position among the profile's spaces.
         #[doc(hidden)]
         space: u32,
+        /// The place in that space.
         #[doc(hidden)]
         offset: u64,
     },
     /// At a name that the binary does not have.
     #[non_exhaustive]
     Unresolved {
+        /// The name's position among the profile's spaces.
         #[doc(hidden)]
         space: u32,
     },
@@ -142,8 +151,10 @@ pub struct BranchRecord {
     pub count: i64,
     /// How often it was mispredicted.
     pub mispredicts: i64,
+    /// Which other records came with it.
     #[doc(hidden)]
     pub basis: Basis,
+    /// For a run, how control reached its start.
     #[doc(hidden)]
     pub entry: RunEntry,
 }

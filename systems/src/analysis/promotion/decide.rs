@@ -1,440 +1,317 @@
-//! The rules that choose sites and targets. Both views share them, and differ in the sites that they feed in.
+//! BOLT's rules for choosing sites and targets. The true view and BOLT's view share them, and
+//! differ in the sites that they feed in.
+//!
+//! A guard costs every transfer that reaches it a compare and a branch, and helps only those that
+//! match. So it pays at a hot site, for a target that takes much of what gets that far.
+//!
+//! 1. A site must be *hot*: among the busiest, which together make up `--icp-top-callsites`
+//!    percent of all indirect transfers.
+//! 2. Its targets are tried by falling count, until one fails. Each must take enough of the site's
+//!    *total*, and enough of what *remains* after the targets before it, and its guards must fit
+//!    under the top-N limit. Equality passes. With `--icp-use-mp`, targets are instead taken until
+//!    their mispredictions reach `--icp-mp-threshold`.
+//! 3. The accepted targets must be mispredicted as often as `--icp-mp-threshold` asks.
+//! 4. `--icp-inline` and `--icp-funcs` take promotions back.
+//! 5. Where memory records show which entries of a jump table were read, step 2 is run again on
+//!    those, and its choice replaces the earlier one.
+//!
+//! For example, a call's target needs 30% of the total and 50% of the remainder by default. Of a
+//! site with 100 transfers:
+//!
+//! | Target | Count | Of the total | Of the remainder | Verdict |
+//! |---|---|---|---|---|
+//! | A | 50 | 50% | 50 of 100 | promoted |
+//! | B | 30 | 30% | 30 of 50 | promoted |
+//! | C | 20 | 20% | 20 of 20 | under the total threshold |
+//!
+//! With counts of 49, 30 and 21, A falls short of half the remainder, and nothing is promoted.
 
 use std::cmp::Reverse;
 
+use dynoscope_schemas::FunctionId;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::{Options, Site, SiteKind, Target};
+use super::decision::{Decision, Reason};
+use super::inspect::IndexAccesses;
+use super::options::{Options, TargetLimits};
+use super::select::{percent_of, select_by_frequency, select_by_mispredicts};
+use super::site::{Site, SiteKind, Target, total_count, total_mispredicts};
 use crate::binary::Binary;
+use crate::bolt_model::graph::is_inlinable;
 use crate::bolt_model::names;
 
-/// The rule that settled a site or a target, with its numbers.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reason {
-    Promoted,
-    FlagsLive,
-    ExecutionThreshold {
-        threshold: i64,
-    },
-    NoTargets,
-    /// The least total among the sites that make the cut.
-    Cold {
-        cut: i64,
-        percent: u32,
-    },
-    TotalThreshold {
-        percent: f64,
-        threshold: u32,
-    },
-    RemainingThreshold {
-        percent: f64,
-        threshold: u32,
-    },
-    TopN {
-        guards: usize,
-        limit: usize,
-    },
-    MispredictThreshold {
-        percent: f64,
-    },
-    /// Mispredict mode had already covered its threshold.
-    EnoughMispredicts,
-    OutsideBinary,
-    NotInlinable,
-    NotListed,
-}
-
-impl Reason {
-    pub const fn label(self) -> &'static str {
-        match self {
-            Self::Promoted => "promoted",
-            Self::FlagsLive => "flags_live",
-            Self::ExecutionThreshold { .. } => "execution_threshold",
-            Self::NoTargets => "no_targets",
-            Self::Cold { .. } => "top_callsites",
-            Self::TotalThreshold { .. } => "total_threshold",
-            Self::RemainingThreshold { .. } => "remaining_threshold",
-            Self::TopN { .. } => "top_n",
-            Self::MispredictThreshold { .. } | Self::EnoughMispredicts => "mispredict_threshold",
-            Self::OutsideBinary => "outside_binary",
-            Self::NotInlinable => "not_inlinable",
-            Self::NotListed => "not_listed",
-        }
-    }
-}
-
-pub struct Decision {
-    /// The site's targets, those to promote first.
-    pub targets: Vec<Target>,
-    pub promoted: usize,
-    pub reason: Reason,
-    /// Why the next target was left out.
-    pub next_reason: Reason,
-    pub eliminates_load: bool,
-    pub(crate) uses_hot_indices: bool,
-    pub(crate) is_hot: bool,
-    /// Transfers that passed the share tests, even if a later rule rejected the site.
-    pub(crate) frequent: i64,
-}
-
-impl Decision {
-    pub fn is_promoted(&self) -> bool {
-        self.promoted > 0
-    }
-
-    /// Transfers to the promoted targets.
-    pub fn saved(&self) -> i64 {
-        self.targets[..self.promoted]
-            .iter()
-            .fold(0, |sum, target| sum.saturating_add(target.count))
-    }
-
-    pub fn guards(&self) -> usize {
-        self.targets[..self.promoted].iter().map(guards_for).sum()
-    }
-
-    pub fn reason_of(&self, rank: usize) -> Reason {
-        match self.targets[rank].address {
-            _ if rank < self.promoted => Reason::Promoted,
-            None => Reason::OutsideBinary,
-            Some(_) if self.is_promoted() => self.next_reason,
-            Some(_) => self.reason,
-        }
-    }
-
-    /// The verdict in words.
-    pub fn explain(&self, site: &Site, options: &Options) -> String {
-        let family = if site.kind == SiteKind::JumpTable {
-            "jt"
-        } else {
-            "calls"
-        };
-        match self.reason {
-            Reason::Promoted => {
-                let share = 100.0 * self.saved() as f64 / site.total() as f64;
-                format!(
-                    "{} of {} targets take {share:.1}%",
-                    self.promoted,
-                    self.targets.len()
-                )
-            }
-            Reason::FlagsLive => {
-                "a target reads the flags, which a guard would overwrite".to_owned()
-            }
-            Reason::ExecutionThreshold { threshold } => {
-                format!(
-                    "ran {} times, under --execution-count-threshold={threshold}",
-                    site.executions
-                )
-            }
-            Reason::NoTargets => "the profile shows no target".to_owned(),
-            Reason::Cold { cut, percent } => {
-                format!(
-                    "ran {} times; --icp-top-callsites={percent} stops at {cut}",
-                    site.total()
-                )
-            }
-            Reason::TotalThreshold { percent, threshold } => {
-                format!(
-                    "the top target takes {percent:.1}%, under --icp-{family}-total-percent-threshold={threshold}"
-                )
-            }
-            Reason::RemainingThreshold { percent, threshold } => {
-                format!(
-                    "the top target takes {percent:.1}%, under --icp-{family}-remaining-percent-threshold={threshold}"
-                )
-            }
-            Reason::TopN { guards, limit } => {
-                format!("the top target needs {guards} guards, over the top-N limit of {limit}")
-            }
-            Reason::MispredictThreshold { percent } if options.mispredict_threshold > 0 => {
-                format!(
-                    "the top targets mispredict {percent:.1}%, under --icp-mp-threshold={}",
-                    options.mispredict_threshold
-                )
-            }
-            Reason::MispredictThreshold { .. } | Reason::EnoughMispredicts => {
-                "--icp-use-mp promotes nothing with --icp-mp-threshold=0".to_owned()
-            }
-            Reason::OutsideBinary => format!("all {} transfers leave the binary", site.total()),
-            Reason::NotInlinable => {
-                "the top target cannot be inlined, which --icp-inline asks for".to_owned()
-            }
-            Reason::NotListed => "its function is not in --icp-funcs".to_owned(),
-        }
-    }
-}
-
-fn guards_for(target: &Target) -> usize {
-    target.indices.len().max(1)
-}
-
-/// The least total that `--icp-top-callsites` selects. The budget is worked out in `f32`, as BOLT's is.
-pub fn hot_cut(sites: &[Site], percent: u32) -> i64 {
-    let mut totals: Vec<i64> = sites
-        .iter()
-        .map(Site::total)
-        .filter(|_| percent > 0)
-        .collect();
-    totals.sort_unstable_by_key(|total| Reverse(*total));
-    let mut budget = (totals.iter().copied().fold(0, i64::saturating_add) as f32
-        * (percent as f32 / 100.0)) as i64;
-    let selected = totals.into_iter().take_while(|total| {
-        let has_budget = budget > 0;
-        budget = budget.saturating_sub(*total);
-        has_budget
-    });
-    selected
-        .last()
-        .unwrap_or(if percent == 0 { 0 } else { i64::MAX })
-}
-
-/// `as_bolt` lets memory records overrule the user's filters too, as they do in BOLT.
+/// A decision for each site. `as_bolt` lets memory records overrule the user's filters too.
 pub fn decide(binary: &Binary, sites: &[Site], options: &Options, as_bolt: bool) -> Vec<Decision> {
-    binary.symbols().index_names();
-    let cut = hot_cut(sites, options.top_callsites);
-    let holders: FxHashSet<_> = sites
-        .iter()
-        .map(|site| site.function)
-        .filter(|_| !options.functions.is_empty())
-        .collect();
-    let is_named = |id: &_| {
-        options
-            .functions
-            .iter()
-            .any(|name| names::is_called(binary, binary.function(*id), name))
+    let rules = PromotionRules {
+        hot_indices_overrule_filters: as_bolt,
+        ..PromotionRules::new(binary, sites, options)
     };
-    let listed: FxHashSet<_> = holders.into_par_iter().filter(is_named).collect();
-    let decide_site = |site: &Site| {
-        let mut decision = decide_shares(site, options, cut);
-        let is_listed = options.functions.is_empty() || listed.contains(&site.function);
-        if options.only_inlinable && site.kind != SiteKind::JumpTable {
-            let is_inlinable = |target: &&Target| {
-                target
-                    .address
-                    .is_some_and(|callee| crate::bolt_model::graph::is_inlinable(binary, callee))
-            };
-            let kept = decision.targets[..decision.promoted]
-                .iter()
-                .take_while(is_inlinable)
-                .count();
-            decision.cut_to(kept, Reason::NotInlinable);
+    rules.decide_all(sites)
+}
+
+/// The least total among the hottest sites that make up `percent` of all transfers. With a
+/// `percent` of 0, every site is hot.
+pub fn hot_cut(sites: &[Site], percent: u32) -> i64 {
+    if percent == 0 {
+        return 0;
+    }
+    let mut totals: Vec<i64> = sites.iter().map(Site::total).collect();
+    totals.sort_unstable_by_key(|total| Reverse(*total));
+
+    // BOLT works out the budget in `f32`, and the rounding can move the cut.
+    let transfers = totals.iter().copied().fold(0, i64::saturating_add);
+    let mut budget = (transfers as f32 * (percent as f32 / 100.0)) as i64;
+
+    let mut cut = i64::MAX;
+    for total in totals {
+        if budget <= 0 {
+            break;
         }
-        if !is_listed {
-            decision.cut_to(0, Reason::NotListed);
+        budget = budget.saturating_sub(total);
+        cut = total;
+    }
+    cut
+}
+
+/// The options, with what follows from them for one binary's sites.
+struct PromotionRules<'a> {
+    binary: &'a Binary,
+    options: &'a Options,
+    hot_cut: i64,
+    /// The functions that `--icp-funcs` names, or `None` without that flag.
+    listed: Option<FxHashSet<FunctionId>>,
+    /// Memory records can promote a jump table that is cold or not listed.
+    hot_indices_overrule_filters: bool,
+}
+
+impl<'a> PromotionRules<'a> {
+    fn new(binary: &'a Binary, sites: &[Site], options: &'a Options) -> Self {
+        binary.symbols().index_names();
+        Self {
+            binary,
+            options,
+            hot_cut: hot_cut(sites, options.top_callsites),
+            listed: listed_functions(binary, sites, &options.functions),
+            hot_indices_overrule_filters: false,
         }
-        let passes_filters =
-            is_listed && decision.is_hot && site.executions >= options.execution_threshold;
-        if options.eliminates_loads && !site.are_flags_live && (as_bolt || passes_filters) {
-            choose_hot_indices(site, options, &mut decision);
+    }
+
+    fn decide_all(&self, sites: &[Site]) -> Vec<Decision> {
+        sites.par_iter().map(|site| self.decide(site)).collect()
+    }
+
+    fn decide(&self, site: &Site) -> Decision {
+        let mut decision = self.undecided(site);
+        match self.site_rejection(site) {
+            Some(reason) => decision.reason = reason,
+            None => self.choose_targets(site, &mut decision),
         }
-        let has_vtable = |target: &Target| {
-            site.method
-                .as_ref()
-                .is_some_and(|method| method.has_vtable_for(target))
-        };
-        decision.eliminates_load = options.eliminates_loads
-            && decision.is_promoted()
-            && decision.targets[..decision.promoted].iter().all(has_vtable);
+
+        if self.options.only_inlinable && site.kind != SiteKind::JumpTable {
+            let inlinable = self.leading_inlinable(decision.promoted_targets());
+            decision.keep_first(inlinable, Reason::NotInlinable);
+        }
+        if !self.is_listed(site) {
+            decision.keep_first(0, Reason::NotListed);
+        }
+
+        if self.options.eliminates_loads {
+            if self.may_use_hot_indices(site) {
+                choose_hot_indices(site, self.options.limits(site.kind), &mut decision);
+            }
+            decision.eliminates_load = can_guard_on_vtables(site, &decision);
+        }
         decision
-    };
-    sites.par_iter().map(decide_site).collect()
-}
+    }
 
-impl Decision {
-    fn cut_to(&mut self, kept: usize, reason: Reason) {
-        if kept < self.promoted {
-            (self.promoted, self.next_reason) = (kept, reason);
-            self.reason = if kept == 0 { reason } else { self.reason };
+    /// The site's targets in the order in which they are tried, with none promoted.
+    fn undecided(&self, site: &Site) -> Decision {
+        let mut targets = site.targets.clone();
+        targets.sort_by_key(|target| {
+            (
+                target.address.is_none(),
+                Reverse(target.count),
+                target.indices.len(),
+                Reverse(target.mispredicts),
+            )
+        });
+        Decision {
+            targets,
+            promoted: 0,
+            reason: Reason::NoTargets,
+            eliminates_load: false,
+            next_reason: Reason::NoTargets,
+            uses_hot_indices: false,
+            is_hot: self.is_hot(site),
+            frequent: 0,
         }
     }
-}
 
-fn decide_shares(site: &Site, options: &Options, cut: i64) -> Decision {
-    let (total, mut targets) = (site.total(), site.targets.clone());
-    targets.sort_by_key(|it| {
-        (
-            it.address.is_none(),
-            Reverse(it.count),
-            it.indices.len(),
-            Reverse(it.mispredicts),
-        )
-    });
-    let is_hot = total >= cut;
-    let early_rejection = match () {
-        () if site.are_flags_live => Some(Reason::FlagsLive),
-        () if site.executions < options.execution_threshold => Some(Reason::ExecutionThreshold {
-            threshold: options.execution_threshold,
-        }),
-        () if total == 0 => Some(Reason::NoTargets),
-        () if !is_hot => Some(Reason::Cold {
-            cut,
-            percent: options.top_callsites,
-        }),
-        () => None,
-    };
-    let (top_n, ..) = options.limits(site.kind);
-    let limit = top_n.min(targets.len());
-    let by_mispredicts = options.uses_mispredicts && !site.compares_index;
-    let (accepted, next_reason) = match early_rejection {
-        Some(reason) => (0, reason),
-        None if by_mispredicts => accept_by_mispredicts(&targets, total, limit, options),
-        None => accept_by_frequency(&targets, total, limit, site.kind, options),
-    };
-    let sum = |field: fn(&Target) -> i64| {
-        targets[..accepted]
-            .iter()
-            .map(field)
-            .fold(0, i64::saturating_add)
-    };
-    let (frequent, percent) = (
-        sum(|it| it.count),
-        100.0 * sum(|it| it.mispredicts) as f64 / total as f64,
-    );
-    let too_predictable =
-        percent < options.mispredict_threshold.into() || (by_mispredicts && percent == 0.0);
-    let (promoted, reason) = match early_rejection {
-        None if too_predictable && !site.compares_index => {
-            (0, Reason::MispredictThreshold { percent })
+    /// The rule that rejects the site before any target is tried.
+    fn site_rejection(&self, site: &Site) -> Option<Reason> {
+        let threshold = self.options.execution_threshold;
+        if site.are_flags_live {
+            Some(Reason::FlagsLive)
+        } else if site.executions < threshold {
+            Some(Reason::ExecutionThreshold { threshold })
+        } else if site.total() == 0 {
+            Some(Reason::NoTargets)
+        } else if !self.is_hot(site) {
+            Some(Reason::Cold {
+                cut: self.hot_cut,
+                percent: self.options.top_callsites,
+            })
+        } else {
+            None
         }
-        _ if accepted == 0 => (0, next_reason),
-        // BOLT stops adding guards once it has as many as it accepted targets.
-        _ if by_mispredicts => (
-            (1..=accepted)
-                .find(|n| targets[..*n].iter().map(guards_for).sum::<usize>() >= accepted)
-                .unwrap_or(accepted),
-            Reason::Promoted,
-        ),
-        _ => (accepted, Reason::Promoted),
-    };
-    Decision {
-        targets,
-        promoted,
-        reason,
-        next_reason,
-        eliminates_load: false,
-        uses_hot_indices: false,
-        is_hot,
-        frequent,
     }
-}
 
-/// How many targets pass, and why the next does not.
-fn accept_by_frequency(
-    targets: &[Target],
-    total: i64,
-    limit: usize,
-    kind: SiteKind,
-    options: &Options,
-) -> (usize, Reason) {
-    let (_, total_threshold, remaining_threshold) = options.limits(kind);
-    let (mut remaining, mut guards) = (total, 0);
-    for (rank, target) in targets.iter().enumerate() {
-        let is_under = |threshold: u32, whole: i64| {
-            100 * i128::from(target.count) < i128::from(threshold) * i128::from(whole)
+    /// Steps 2 and 3. Mispredictions play no part where guards compare a table's index.
+    fn choose_targets(&self, site: &Site, decision: &mut Decision) {
+        let total = site.total();
+        let threshold = f64::from(self.options.mispredict_threshold);
+        let by_mispredicts = self.options.uses_mispredicts && !site.compares_index;
+        let mut limits = self.options.limits(site.kind);
+        limits.top_n = limits.top_n.min(decision.targets.len());
+
+        let selection = if by_mispredicts {
+            select_by_mispredicts(&decision.targets, total, limits.top_n, threshold)
+        } else {
+            select_by_frequency(&decision.targets, total, limits)
         };
-        let percent_of = |whole: i64| 100.0 * target.count as f64 / whole as f64;
-        guards += guards_for(target);
-        if target.address.is_none() {
-            return (rank, Reason::OutsideBinary);
-        } else if is_under(total_threshold, total) {
-            return (
-                rank,
-                Reason::TotalThreshold {
-                    percent: percent_of(total),
-                    threshold: total_threshold,
-                },
-            );
-        } else if is_under(remaining_threshold, remaining) {
-            return (
-                rank,
-                Reason::RemainingThreshold {
-                    percent: percent_of(remaining),
-                    threshold: remaining_threshold,
-                },
-            );
-        } else if guards > limit {
-            return (rank, Reason::TopN { guards, limit });
-        }
-        remaining = remaining.saturating_sub(target.count);
-    }
-    (targets.len(), Reason::NoTargets)
-}
+        let accepted = &decision.targets[..selection.accepted];
+        decision.frequent = total_count(accepted);
+        decision.next_reason = selection.next_reason;
 
-fn accept_by_mispredicts(
-    targets: &[Target],
-    total: i64,
-    limit: usize,
-    options: &Options,
-) -> (usize, Reason) {
-    let mut wanted = f64::from(options.mispredict_threshold);
-    for (rank, target) in targets.iter().enumerate() {
-        if target.address.is_none() {
-            return (rank, Reason::OutsideBinary);
-        } else if wanted <= 0.0 {
-            return (rank, Reason::EnoughMispredicts);
-        } else if rank == limit {
-            return (
-                rank,
-                Reason::TopN {
-                    guards: rank + 1,
-                    limit,
-                },
-            );
+        let percent = percent_of(total_mispredicts(accepted), total);
+        let is_too_predictable = percent < threshold || (by_mispredicts && percent == 0.0);
+        if is_too_predictable && !site.compares_index {
+            decision.reason = Reason::MispredictThreshold { percent };
+            return;
         }
-        wanted -= 100.0 * target.mispredicts as f64 / total as f64;
-    }
-    (targets.len(), Reason::NoTargets)
-}
 
-/// Memory records tell which of a target's indices is hot, so one guard does for it.
-fn choose_hot_indices(site: &Site, options: &Options, decision: &mut Decision) {
-    let accesses_of = |target: &Target| {
-        let own = site
-            .hot_indices
+        decision.reason = selection.site_reason();
+        decision.promoted = if by_mispredicts {
+            // BOLT stops adding guards once it has as many as it accepted targets.
+            targets_to_reach(accepted.len(), accepted)
+        } else {
+            accepted.len()
+        };
+    }
+
+    /// How many targets come before the first that BOLT could not inline.
+    fn leading_inlinable(&self, targets: &[Target]) -> usize {
+        targets
             .iter()
-            .filter(|(index, _)| target.indices.contains(index));
-        let (hottest, _) = own.clone().max_by_key(|(_, count)| *count)?;
-        Some(Target {
-            count: own.map(|(_, count)| *count).fold(0, i64::saturating_add),
-            indices: vec![*hottest],
-            ..target.clone()
-        })
-    };
-    let mut accessed: Vec<Target> = decision.targets.iter().filter_map(accesses_of).collect();
+            .map_while(|target| target.address)
+            .take_while(|callee| is_inlinable(self.binary, *callee))
+            .count()
+    }
+
+    fn may_use_hot_indices(&self, site: &Site) -> bool {
+        let passes_filters = self.is_listed(site)
+            && self.is_hot(site)
+            && site.executions >= self.options.execution_threshold;
+        !site.are_flags_live && (passes_filters || self.hot_indices_overrule_filters)
+    }
+
+    fn is_hot(&self, site: &Site) -> bool {
+        site.total() >= self.hot_cut
+    }
+
+    fn is_listed(&self, site: &Site) -> bool {
+        match &self.listed {
+            Some(functions) => functions.contains(&site.function),
+            None => true,
+        }
+    }
+}
+
+/// The functions that hold a site and go by one of the `wanted` names. `None` if no name is given.
+fn listed_functions(
+    binary: &Binary,
+    sites: &[Site],
+    wanted: &[String],
+) -> Option<FxHashSet<FunctionId>> {
+    if wanted.is_empty() {
+        return None;
+    }
+    let functions: FxHashSet<FunctionId> = sites.iter().map(|site| site.function).collect();
+    let listed = functions.into_par_iter().filter(|id| {
+        let function = binary.function(*id);
+        wanted
+            .iter()
+            .any(|name| names::is_called(binary, function, name))
+    });
+    Some(listed.collect())
+}
+
+/// How many of the first targets it takes to reach this number of guards.
+fn targets_to_reach(wanted_guards: usize, targets: &[Target]) -> usize {
+    let mut guards = 0;
+    for (rank, target) in targets.iter().enumerate() {
+        guards += target.guards();
+        if guards >= wanted_guards {
+            return rank + 1;
+        }
+    }
+    targets.len()
+}
+
+/// Step 5. Memory records tell which of a target's indices is hot, so one guard does for it.
+fn choose_hot_indices(site: &Site, limits: TargetLimits, decision: &mut Decision) {
+    let mut accessed: Vec<Target> = decision
+        .targets
+        .iter()
+        .filter_map(|target| as_accessed(target, &site.hot_indices))
+        .collect();
     if accessed.is_empty() {
         return;
     }
     accessed.sort_by_key(|target| Reverse((target.count, target.indices[0])));
-    let total = accessed
-        .iter()
-        .fold(0_i64, |sum, target| sum.saturating_add(target.count));
-    let (accepted, next_reason) = accept_by_frequency(
-        &accessed,
-        total,
-        options.limits(site.kind).0,
-        site.kind,
-        options,
-    );
-    for (rank, winner) in accessed.into_iter().take(accepted).enumerate() {
-        if let Some(at) = decision
-            .targets
+    let selection = select_by_frequency(&accessed, total_count(&accessed), limits);
+
+    // The winners move to the front, and keep the counts of their branch records.
+    let targets = &mut decision.targets;
+    for (rank, winner) in accessed.into_iter().take(selection.accepted).enumerate() {
+        let old_rank = targets
             .iter()
-            .position(|target| target.address == winner.address)
-        {
-            decision.targets[rank..=at].rotate_right(1);
-            decision.targets[rank].indices = winner.indices;
+            .position(|target| target.address == winner.address);
+        if let Some(old_rank) = old_rank {
+            targets[rank..=old_rank].rotate_right(1);
+            targets[rank].indices = winner.indices;
         }
     }
-    (
-        decision.promoted,
-        decision.next_reason,
-        decision.uses_hot_indices,
-    ) = (accepted, next_reason, accepted > 0);
-    decision.reason = if accepted > 0 {
-        Reason::Promoted
-    } else {
-        next_reason
+
+    decision.promoted = selection.accepted;
+    decision.reason = selection.site_reason();
+    decision.next_reason = selection.next_reason;
+    decision.uses_hot_indices = selection.accepted > 0;
+}
+
+/// The target with the reads of all its entries as its count, and only its hottest index.
+fn as_accessed(target: &Target, accesses: &[IndexAccesses]) -> Option<Target> {
+    let reads = accesses
+        .iter()
+        .filter(|read| target.indices.contains(&read.index));
+    let hottest = reads.clone().max_by_key(|read| read.count)?;
+    Some(Target {
+        count: reads.map(|read| read.count).fold(0, i64::saturating_add),
+        indices: vec![hottest.index],
+        ..*target
+    })
+}
+
+/// Whether the site is promoted, and memory records showed a vtable for each promoted target.
+fn can_guard_on_vtables(site: &Site, decision: &Decision) -> bool {
+    let Some(call) = &site.method else {
+        return false;
     };
+    let mut callees = decision
+        .promoted_targets()
+        .iter()
+        .map(|target| target.address);
+    decision.is_promoted()
+        && callees.all(|callee| callee.is_some_and(|callee| call.has_vtable_for(callee)))
 }

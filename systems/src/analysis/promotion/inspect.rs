@@ -1,112 +1,195 @@
 //! What the code around a site, and memory records, say about how it can be guarded.
+//!
+//! Throughout, `block` is the site's block up to and including the site.
 
 use dynoscope_schemas::{Address, BranchRecord, Instruction};
 use rustc_hash::FxHashSet;
 
-use super::Target;
 use crate::binary::{Binary, Slot};
-use crate::isa::{Operation, Place};
+use crate::isa::{Memory, Operation, Place, Register};
 
 /// A call through a slot of a vtable.
-pub struct Method {
-    /// The slot is loaded by an instruction of its own, which can then move to the fallback.
-    pub has_own_load: bool,
+#[derive(Debug)]
+pub struct VirtualCall {
+    /// An instruction before the call loads the slot, and can move to the fallback.
+    pub has_separate_load: bool,
     /// The callees whose vtable a memory record showed.
     callees: Vec<Address>,
 }
 
-impl Method {
-    pub fn has_vtable_for(&self, target: &Target) -> bool {
-        target
-            .address
-            .is_some_and(|callee| self.callees.contains(&callee))
+impl VirtualCall {
+    pub fn has_vtable_for(&self, callee: Address) -> bool {
+        self.callees.contains(&callee)
     }
 }
 
-/// `block` runs up to and including the call.
+/// The site as a virtual call, if it has that shape and its function has `memory` records.
 pub fn virtual_call(
     binary: &Binary,
     block: &[Instruction],
     memory: &[&BranchRecord],
-) -> Option<Method> {
-    let (call, before) = block.split_last().filter(|_| !memory.is_empty())?;
-    let (load, slot) = match binary.effect(call).operation {
-        Operation::Transfer(Place::Memory(slot)) => (before.len(), slot),
-        Operation::Transfer(Place::Register(callee)) => {
-            let load = before
-                .iter()
-                .rposition(|instruction| binary.effect(instruction).writes(callee))?;
-            let Operation::Copy {
-                from: Place::Memory(slot),
-                ..
-            } = binary.effect(&before[load]).operation
-            else {
-                return None;
-            };
-            (load, slot)
-        }
-        _ => return None,
+) -> Option<VirtualCall> {
+    if memory.is_empty() {
+        return None;
+    }
+    let CalleeLoad { position, slot } = callee_load(binary, block)?;
+    let vtable_register = slot.base?;
+    if slot.index.is_some() || binary.isa().stack_registers().contains(&vtable_register) {
+        return None;
+    }
+
+    // The guards take the call's place, so the vtable must still be in its register there.
+    let before_call = &block[position..block.len() - 1];
+    let is_overwritten = before_call.iter().any(|instruction| {
+        binary.effect(instruction).writes(vtable_register) || instruction.flow().is_call()
+    });
+    let callees = if is_overwritten {
+        Vec::new()
+    } else {
+        callees_in_vtables(binary, memory, block[position].address(), slot.displacement)
     };
-    let vtable = slot
-        .base
-        .filter(|base| slot.index.is_none() && !binary.isa().stack_registers().contains(base))?;
-    let survives = before.iter().skip(load).all(|instruction| {
-        !binary.effect(instruction).writes(vtable) && !instruction.flow().is_call()
-    });
-    let slots = memory
-        .iter()
-        .filter(|record| survives && record.from.here() == Some(block[load].address()))
-        .filter_map(|record| record.to.here());
-    let in_vtable = slots.filter(|address| {
-        binary
-            .symbols()
-            .data_at(*address + slot.displacement.wrapping_neg() as u64)
-            .is_some()
-    });
-    Some(Method {
-        has_own_load: load < before.len(),
-        callees: in_vtable
-            .filter_map(|it| binary.slot(it).and_then(Slot::address))
-            .collect(),
+
+    Some(VirtualCall {
+        has_separate_load: !before_call.is_empty(),
+        callees,
     })
 }
 
-/// Each index that the instruction at `load` was seen to read, with how often.
+/// The callees in the slots that the instruction at `load` was seen to read, where a data symbol
+/// lies `slot_offset` bytes before the slot.
+fn callees_in_vtables(
+    binary: &Binary,
+    memory: &[&BranchRecord],
+    load: Address,
+    slot_offset: i64,
+) -> Vec<Address> {
+    memory
+        .iter()
+        .filter(|record| record.from.here() == Some(load))
+        .filter_map(|record| record.to.here())
+        .filter(|slot| {
+            let vtable = *slot + slot_offset.wrapping_neg() as u64;
+            binary.symbols().data_at(vtable).is_some()
+        })
+        .filter_map(|slot| binary.slot(slot).and_then(Slot::address))
+        .collect()
+}
+
+/// Whether the site takes its callee from a GOT slot, which only the loader fills in.
+pub fn goes_through_got(binary: &Binary, block: &[Instruction]) -> bool {
+    let named_slot = block.last().and_then(Instruction::reference);
+    named_slot.is_some_and(|slot| binary.is_got(slot))
+        || fixed_slot_loaded_first(binary, block).is_some_and(|slot| binary.is_got(slot))
+}
+
+/// The fixed address that an instruction before the site loads the callee from. AArch64 has no
+/// other way, and builds the page's address before that.
+fn fixed_slot_loaded_first(binary: &Binary, block: &[Instruction]) -> Option<Address> {
+    let CalleeLoad { position, slot } = callee_load(binary, block)?;
+    if position == block.len() - 1 {
+        return None;
+    }
+    let page = match slot.base {
+        Some(base) => constant_in(binary, &block[..position], base)?,
+        None => 0,
+    };
+    Some(Address(page.wrapping_add(slot.displacement) as u64))
+}
+
+/// The instruction that reads a site's callee from memory.
+struct CalleeLoad {
+    /// Its position in the block. It may be the site itself.
+    position: usize,
+    slot: Memory,
+}
+
+fn callee_load(binary: &Binary, block: &[Instruction]) -> Option<CalleeLoad> {
+    let (site, before) = block.split_last()?;
+    let (position, source) = match binary.effect(site).operation {
+        Operation::Transfer(Place::Register(callee)) => match last_write(binary, before, callee)? {
+            (position, Operation::Copy { from, .. }) => (position, from),
+            _ => return None,
+        },
+        Operation::Transfer(operand) => (before.len(), operand),
+        _ => return None,
+    };
+    match source {
+        Place::Memory(slot) => Some(CalleeLoad { position, slot }),
+        Place::Register(_) => None,
+    }
+}
+
+/// The constant that `code` leaves in the register.
+fn constant_in(binary: &Binary, code: &[Instruction], register: Register) -> Option<i64> {
+    let (_, Operation::Sum { terms, .. }) = last_write(binary, code, register)? else {
+        return None;
+    };
+    let is_constant = terms.base.is_none() && terms.index.is_none();
+    is_constant.then_some(terms.displacement)
+}
+
+/// The position and the operation of the last instruction that writes the register.
+fn last_write(
+    binary: &Binary,
+    code: &[Instruction],
+    register: Register,
+) -> Option<(usize, Operation)> {
+    for (position, instruction) in code.iter().enumerate().rev() {
+        let effect = binary.effect(instruction);
+        if effect.writes(register) {
+            return Some((position, effect.operation));
+        }
+    }
+    None
+}
+
+/// How often one entry of a jump table was read.
+#[derive(Debug)]
+pub struct IndexAccesses {
+    pub index: u32,
+    pub count: i64,
+}
+
+/// The entries of `table` that the instruction at `load` was seen to read.
 pub fn table_accesses(
     memory: &[&BranchRecord],
     load: Address,
     table: Address,
     entry_bytes: u8,
-) -> Vec<(u32, i64)> {
-    let index_of = |record: &BranchRecord| {
-        u32::try_from((record.to.here()? - table) / u64::from(entry_bytes)).ok()
-    };
+) -> Vec<IndexAccesses> {
     memory
         .iter()
         .filter(|record| record.from.here() == Some(load))
-        .filter_map(|record| Some((index_of(record)?, record.count)))
+        .filter_map(|record| {
+            let offset = record.to.here()? - table;
+            Some(IndexAccesses {
+                index: u32::try_from(offset / u64::from(entry_bytes)).ok()?,
+                count: record.count,
+            })
+        })
         .collect()
 }
 
-/// Whether some path from these blocks reads the flags before it sets them. `block` gives code and successors.
+/// Whether some path from the `pending` blocks reads the flags before it sets them.
 pub fn are_flags_live<'a>(
     binary: &Binary,
     mut pending: Vec<usize>,
-    block: impl Fn(usize) -> (&'a [Instruction], Vec<usize>),
+    code_and_successors: impl Fn(usize) -> (&'a [Instruction], Vec<usize>),
 ) -> bool {
     let mut visited = FxHashSet::default();
-    while let Some(index) = pending.pop() {
-        if visited.insert(index) {
-            let (code, successors) = block(index);
-            match code
-                .iter()
-                .map(|instruction| binary.effect(instruction))
-                .find(|effect| effect.reads_flags || effect.writes_flags)
-            {
-                Some(effect) if effect.reads_flags => return true,
-                Some(_) => {}
-                None => pending.extend(successors),
-            }
+    while let Some(position) = pending.pop() {
+        if !visited.insert(position) {
+            continue;
+        }
+        let (code, successors) = code_and_successors(position);
+        let first_use = code
+            .iter()
+            .map(|instruction| binary.effect(instruction))
+            .find(|effect| effect.reads_flags || effect.writes_flags);
+        match first_use {
+            Some(effect) if effect.reads_flags => return true,
+            Some(_) => {}
+            None => pending.extend(successors),
         }
     }
     false

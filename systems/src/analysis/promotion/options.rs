@@ -2,40 +2,81 @@
 
 use bevy_ecs::resource::Resource;
 
-use super::SiteKind;
+use super::site::SiteKind;
 
+/// The kinds of site to consider.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     None,
+    /// Indirect calls and indirect tail calls.
     Calls,
     JumpTables,
     All,
 }
 
-/// Thresholds are percentages; a top-N or top-callsites of 0 means no limit.
+impl Scope {
+    /// Its value of `--icp`.
+    const fn label(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Calls => "calls",
+            Self::JumpTables => "jump-tables",
+            Self::All => "all",
+        }
+    }
+}
+
+/// The settings of promotion.
+///
+/// Their `Debug` text is hashed into `run_id`, so renaming or moving a field changes every id.
 #[derive(Resource, Clone, Debug)]
 pub struct Options {
     pub scope: Scope,
+    /// The most guards at one site; 0 for no limit.
     pub top_n: u32,
-    /// If not 0, these replace `top_n` for their kind.
+    /// If not 0, it replaces `top_n` for calls.
     pub calls_top_n: u32,
+    /// If not 0, it replaces `top_n` for jump tables.
     pub jump_tables_top_n: u32,
+    /// Choose targets by their mispredictions, and not by their shares.
     pub uses_mispredicts: bool,
+    /// The mispredictions that the chosen targets need, as a percentage of the site's transfers.
     pub mispredict_threshold: u32,
+    /// The percentage of a call's transfers that a target needs.
     pub calls_total_threshold: u32,
+    /// The percentage that it needs of the transfers that earlier targets left.
     pub calls_remaining_threshold: u32,
+    /// As `calls_total_threshold`, for jump tables.
     pub jump_tables_total_threshold: u32,
+    /// As `calls_remaining_threshold`, for jump tables.
     pub jump_tables_remaining_threshold: u32,
+    /// Promote only the hottest sites that make up this percentage of all transfers; 0 for all.
     pub top_callsites: u32,
+    /// Use memory records to guard on vtables and on a jump table's hottest indices.
     pub eliminates_loads: bool,
+    /// A jump table's guards compare the target's address, and not the index.
     pub jump_tables_by_target: bool,
+    /// Promote only the callees that BOLT could inline.
     pub only_inlinable: bool,
+    /// Load each promoted callee into a scratch register, and call through that.
     pub old_code_sequence: bool,
+    /// If not empty, promote only in the functions with these names.
     pub functions: Vec<String>,
+    /// Skip the sites that ran less often.
     pub execution_threshold: i64,
 }
 
+/// The limits on the targets of one kind of site.
+#[derive(Clone, Copy)]
+pub(super) struct TargetLimits {
+    /// The most guards at one site.
+    pub top_n: usize,
+    pub total_threshold: u32,
+    pub remaining_threshold: u32,
+}
+
 impl Options {
+    /// BOLT's defaults, except that every kind of site is considered.
     pub const DEFAULT: Self = Self {
         scope: Scope::All,
         top_n: 3,
@@ -57,53 +98,52 @@ impl Options {
     };
 
     pub(crate) fn considers(&self, kind: SiteKind) -> bool {
-        self.scope == Scope::All
-            || self.scope
-                == if kind == SiteKind::JumpTable {
-                    Scope::JumpTables
-                } else {
-                    Scope::Calls
-                }
+        match self.scope {
+            Scope::None => false,
+            Scope::Calls => kind != SiteKind::JumpTable,
+            Scope::JumpTables => kind == SiteKind::JumpTable,
+            Scope::All => true,
+        }
     }
 
-    /// The top-N, total threshold and remaining threshold for a kind of site.
-    pub(super) fn limits(&self, kind: SiteKind) -> (usize, u32, u32) {
-        let (own_top_n, total, remaining) = match kind {
-            SiteKind::JumpTable => (
-                self.jump_tables_top_n,
-                self.jump_tables_total_threshold,
-                self.jump_tables_remaining_threshold,
-            ),
-            _ => (
-                self.calls_top_n,
-                self.calls_total_threshold,
-                self.calls_remaining_threshold,
-            ),
-        };
-        (
-            [own_top_n, self.top_n]
-                .into_iter()
-                .find(|limit| *limit > 0)
-                .map_or(usize::MAX, |limit| limit as usize),
-            total,
-            remaining,
-        )
+    pub(super) fn limits(&self, kind: SiteKind) -> TargetLimits {
+        match kind {
+            SiteKind::JumpTable => TargetLimits {
+                top_n: self.most_guards(self.jump_tables_top_n),
+                total_threshold: self.jump_tables_total_threshold,
+                remaining_threshold: self.jump_tables_remaining_threshold,
+            },
+            SiteKind::Call | SiteKind::TailCall => TargetLimits {
+                top_n: self.most_guards(self.calls_top_n),
+                total_threshold: self.calls_total_threshold,
+                remaining_threshold: self.calls_remaining_threshold,
+            },
+        }
     }
 
-    /// The llvm-bolt arguments for these settings.
+    fn most_guards(&self, top_n_of_kind: u32) -> usize {
+        if top_n_of_kind > 0 {
+            top_n_of_kind as usize
+        } else if self.top_n > 0 {
+            self.top_n as usize
+        } else {
+            usize::MAX
+        }
+    }
+
+    /// The llvm-bolt arguments for these settings: `--icp`, and each that is not the default.
     pub(crate) fn arguments(&self) -> Vec<String> {
+        let mut arguments = vec![format!("--icp={}", self.scope.label())];
         let defaults = Self::DEFAULT.settings();
-        let changed = self
-            .settings()
-            .into_iter()
-            .zip(defaults)
-            .filter(|(own, default)| own != default);
-        let scope = ["none", "calls", "jump-tables", "all"][self.scope as usize];
-        std::iter::once(format!("--icp={scope}"))
-            .chain(changed.map(|((name, value), _)| format!("--{name}={value}")))
-            .collect()
+        for ((flag, value), (_, default)) in self.settings().into_iter().zip(defaults) {
+            if value != default {
+                arguments.push(format!("--{flag}={value}"));
+            }
+        }
+        arguments
     }
 
+    /// Each flag of llvm-bolt but `--icp`, with its value.
     fn settings(&self) -> [(&'static str, String); 16] {
         [
             ("icp-topn", self.top_n.to_string()),

@@ -1,319 +1,310 @@
-//! Applies the plan to a twin of each function concerned. The twins are disabled entities, so that the binary
-//! as it is stays all that other systems see.
+//! Builds the blocks and edges that a function would have with its promoted sites replaced.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use bevy_ecs::entity_disabling::Disabled;
-use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
-    Block, BlockCounts, BlockShape, Blocks, CountSteps, DynoStats, Edge, EdgeKind, Edges, Evidence,
-    FunctionId, Instruction, InstructionMix, Instructions, Terminator,
+    Address, BlockCounts, BlockShape, Edge, EdgeKind, Evidence, InstructionMix, Terminator,
 };
-use rayon::prelude::*;
 
-use super::{Options, Plan, PlannedSite, SiteKind, pieces};
-use crate::analysis::dyno::Totals;
-use crate::binary::{Binary, FunctionEntities};
-use crate::code::{Code, mix_of};
-use crate::core::parallel;
+use super::guards::{PromotedBlock, pieces};
+use super::options::Options;
+use super::original::{OriginalBlock, OriginalFunction};
+use super::plan::PlannedSite;
+use super::site::{Site, SiteKind};
+use crate::binary::Binary;
+use crate::code::mix_of;
 
-/// A function as it would be after promotion, less the blocks that never ran.
-#[derive(Component)]
-pub struct Promoted {
-    pub original: FunctionId,
-}
-
-/// A block of a [`Promoted`] function.
-#[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PromotedBlock {
-    /// Code of the original.
-    Kept,
-    Guard,
-    DirectCall,
-    /// The original indirect transfer, for the targets that no guard catches.
-    Fallback,
-    /// The code after a promoted call.
-    Merge,
-}
-
-pub fn spawn_twins(In(twins): In<Vec<(FunctionId, Twin)>>, mut commands: Commands) {
-    commands.queue(|world: &mut World| {
-        for (original, twin) in twins {
-            let sizes = [twin.blocks.len()];
-            let blocks = twin
-                .blocks
-                .into_iter()
-                .map(|(role, shape, counts)| (role, shape, counts, Disabled));
-            let members = parallel::spawn_families(world, &sizes, blocks).remove(0);
-            world.spawn((
-                Promoted { original },
-                Blocks(members),
-                Edges(twin.edges),
-                CountSteps::default(),
-                Disabled,
-            ));
-        }
-    });
-}
-
-pub fn add_up(
-    twins: Query<(&Promoted, &DynoStats), Allow<Disabled>>,
-    originals: Query<&DynoStats>,
-    entities: Res<FunctionEntities>,
-    totals: Res<Totals>,
-    mut plan: ResMut<Plan>,
-) {
-    plan.after = totals.0.clone();
-    for (twin, stats) in &twins {
-        if let (Some(new), Some(old)) = (
-            stats.get(),
-            originals
-                .get(entities.get(twin.original))
-                .ok()
-                .and_then(DynoStats::get),
-        ) {
-            plan.after = plan.after.map(|counter, value| {
-                value.saturating_add(new[counter].saturating_sub(old[counter]))
-            });
-        }
-    }
-}
-
-pub fn build_twins(
-    binary: Res<Binary>,
-    options: Res<Options>,
-    plan: Res<Plan>,
-    entities: Res<FunctionEntities>,
-    functions: Query<(&Instructions, &Blocks, &Edges, &CountSteps)>,
-    instructions: Query<&Instruction>,
-    blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
-) -> Vec<(FunctionId, Twin)> {
-    let mut by_function: BTreeMap<FunctionId, Vec<&PlannedSite>> = BTreeMap::new();
-    for planned in plan
-        .sites
+/// A copy of `original` in which the promoted `sites` are replaced.
+pub fn rewrite(
+    binary: &Binary,
+    options: &Options,
+    original: &OriginalFunction,
+    sites: &[&PlannedSite],
+) -> RewrittenFunction {
+    let sites = sites
         .iter()
-        .filter(|planned| planned.decision.is_promoted())
-    {
-        by_function
-            .entry(planned.site.function)
-            .or_default()
-            .push(planned);
-    }
-    let build = |(id, sites): (FunctionId, Vec<&PlannedSite>)| {
-        let (code, members, edges, steps) = functions.get(entities.get(id)).ok()?;
-        let code = instructions
-            .iter_many(code.iter())
-            .matched()
-            .copied()
-            .collect();
-        let code = &Code::from_instructions(&binary, id, code);
-        let sites = sites
-            .into_iter()
-            .filter_map(|planned| Some((code.index_of(planned.site.address)?, planned)))
-            .collect();
-        let originals: Vec<_> = members
-            .iter()
-            .filter_map(|entity| blocks.get(entity).ok())
-            .collect();
-        Some((
-            id,
-            Builder {
-                binary: &binary,
-                options: &options,
-                code,
-                steps,
-                sites,
-                twin: Twin::default(),
-            }
-            .build(&originals, edges),
-        ))
+        .filter_map(|planned| Some((original.code.index_of(planned.site.address)?, *planned)))
+        .collect();
+    let mut rewriter = FunctionRewriter {
+        binary,
+        options,
+        original,
+        sites,
+        copy: RewrittenFunction::default(),
     };
-    by_function.into_par_iter().filter_map(build).collect()
+
+    let mut expansions = Vec::with_capacity(original.blocks.len());
+    for block in 0..original.blocks.len() {
+        expansions.push(rewriter.add_block(block));
+    }
+    for edge in original.edges.iter() {
+        rewriter.add_edge(edge, &expansions);
+    }
+
+    let mut copy = rewriter.copy;
+    copy.edges.sort_by_key(|edge| edge.from);
+    copy
 }
 
 #[derive(Default)]
-pub struct Twin {
-    blocks: Vec<(PromotedBlock, BlockShape, BlockCounts)>,
-    edges: Vec<Edge>,
+pub struct RewrittenFunction {
+    pub blocks: Vec<RewrittenBlock>,
+    pub edges: Vec<Edge>,
 }
 
-impl Twin {
+pub struct RewrittenBlock {
+    pub role: PromotedBlock,
+    pub shape: BlockShape,
+    pub counts: BlockCounts,
+}
+
+impl RewrittenFunction {
+    /// Returns the new block's position.
     fn push(&mut self, role: PromotedBlock, shape: BlockShape, counts: BlockCounts) -> usize {
-        self.blocks.push((role, shape, counts));
+        self.blocks.push(RewrittenBlock {
+            role,
+            shape,
+            counts,
+        });
         self.blocks.len() - 1
     }
 
     fn link(&mut self, from: usize, to: usize, kind: EdgeKind, executions: i64) {
         let mut edge = Edge::new(from as u32, to as u32, kind);
-        (edge.executions, edge.evidence) = (executions, Evidence::Inferred);
+        edge.executions = executions;
+        edge.evidence = Evidence::Inferred;
         self.edges.push(edge);
     }
 }
 
-struct Builder<'a> {
-    binary: &'a Binary,
-    options: &'a Options,
-    code: &'a Code,
-    steps: &'a CountSteps,
-    /// By position in the code.
-    sites: BTreeMap<usize, &'a PlannedSite>,
-    twin: Twin,
+/// What became of one block of the original.
+struct BlockExpansion {
+    /// Its blocks in the copy: control enters the first and leaves the last. Empty if it is left
+    /// out.
+    blocks: Range<usize>,
+    /// The guards of the jump table that ends it, through which control leaves too.
+    table_guards: Vec<TableGuard>,
 }
 
-/// A guard of a jump table: its block in the twin, and the first instruction of its target.
-type TableGuard = (usize, usize);
+struct TableGuard {
+    /// Its position among the copy's blocks.
+    block: usize,
+    /// The position in the function of the instruction that it branches to.
+    target: usize,
+}
 
-impl Builder<'_> {
-    fn build(mut self, originals: &[(&Block, &BlockShape, &BlockCounts)], edges: &Edges) -> Twin {
-        let mut spans = Vec::new();
-        for (number, original) in originals.iter().enumerate() {
-            let first = self.twin.blocks.len();
-            let guards = self.add_block(number, *original);
-            spans.push(
-                (self.twin.blocks.len() > first)
-                    .then(|| (first, self.twin.blocks.len() - 1, guards)),
-            );
+/// The end of an original block that is still to be copied.
+struct BlockRemainder {
+    /// The block's position in the original.
+    block: usize,
+    instructions: Range<usize>,
+    role: PromotedBlock,
+    /// The block's mispredictions, less those of the sites that are replaced so far.
+    mispredicts: i64,
+}
+
+struct FunctionRewriter<'a> {
+    binary: &'a Binary,
+    options: &'a Options,
+    original: &'a OriginalFunction<'a>,
+    /// The promoted sites, by the position of their instruction.
+    sites: BTreeMap<usize, &'a PlannedSite>,
+    copy: RewrittenFunction,
+}
+
+impl FunctionRewriter<'_> {
+    fn add_block(&mut self, block: usize) -> BlockExpansion {
+        let original = self.original.blocks[block];
+        let OriginalBlock { shape, counts, .. } = original;
+        let instructions = original.block.instructions();
+        let has_site = self.sites.range(instructions).next().is_some();
+        let has_step = !self.original.steps.of_block(block).is_empty();
+        let is_entry = block == 0;
+
+        let first = self.copy.blocks.len();
+        let mut table_guards = Vec::new();
+        if has_site || has_step {
+            table_guards = self.add_in_parts(block);
+        } else if is_entry || counts.executions > 0 || counts.mispredicts > 0 {
+            self.copy.push(PromotedBlock::Kept, *shape, *counts);
         }
-        for edge in edges.iter() {
-            let (Some((_, last, guards)), Some((first, ..))) =
-                (&spans[edge.from as usize], &spans[edge.to as usize])
-            else {
-                continue;
-            };
-            let (start, mut rest) = (
-                originals[edge.to as usize].0.instructions().start,
-                edge.executions,
-            );
-            for (guard, _) in guards
-                .iter()
-                .filter(|(_, target)| *target == start && edge.kind != EdgeKind::Exception)
-            {
-                let taken = self.twin.blocks[*guard].2.taken;
-                self.twin.link(*guard, *first, EdgeKind::Taken, taken);
-                rest = (rest - taken).max(0);
-            }
-            self.twin.link(*last, *first, edge.kind, rest);
+        BlockExpansion {
+            blocks: first..self.copy.blocks.len(),
+            table_guards,
         }
-        self.twin.edges.sort_by_key(|edge| edge.from);
-        self.twin
     }
 
-    /// Copies one block, cut at its promoted sites and wherever its count changes.
-    fn add_block(
-        &mut self,
-        number: usize,
-        (block, shape, counts): (&Block, &BlockShape, &BlockCounts),
-    ) -> Vec<TableGuard> {
-        let range = block.instructions();
-        if self.sites.range(range.clone()).next().is_none()
-            && self.steps.of_block(number).is_empty()
-        {
-            if number == 0 || counts.executions > 0 || counts.mispredicts > 0 {
-                self.twin.push(PromotedBlock::Kept, *shape, *counts);
-            }
-            return Vec::new();
-        }
-        let count_at = |at: usize| {
-            self.steps
-                .executions_at(number, counts, at.min(range.end - 1))
-                .unwrap_or(0)
+    /// Copies a block, cut at its promoted sites and wherever its count changes.
+    fn add_in_parts(&mut self, block: usize) -> Vec<TableGuard> {
+        let original = self.original.blocks[block];
+        let mut remainder = BlockRemainder {
+            block,
+            instructions: original.block.instructions(),
+            role: PromotedBlock::Kept,
+            mispredicts: original.counts.mispredicts,
         };
-        let (mut start, mut role, mut mispredicts) =
-            (range.start, PromotedBlock::Kept, counts.mispredicts);
-        for at in range.clone() {
-            let planned = self.sites.get(&at).copied();
-            let is_step = at > start && count_at(at) != count_at(at - 1);
-            for is_site in [false, true]
-                .into_iter()
-                .filter(|is_site| if *is_site { planned.is_some() } else { is_step })
-            {
-                let mut mix = mix_of(self.binary, &self.code[start..at]);
-                if let Some(planned) = planned.filter(|_| is_site) {
-                    mix = mix + planned.site.mix - planned.site.replaced(&planned.decision).0.mix;
-                }
-                let head = BlockShape {
-                    mix,
-                    terminator: Terminator::FallThrough,
-                };
-                let head = self.twin.push(
-                    role,
-                    head,
-                    BlockCounts::whole(count_at(start), counts.evidence),
-                );
-                self.twin
-                    .link(head, head + 1, EdgeKind::FallThrough, count_at(at));
-                (start, role) = (at, PromotedBlock::Kept);
+
+        for position in original.block.instructions() {
+            let count_changes = position > remainder.instructions.start
+                && self.executions_at(block, position) != self.executions_at(block, position - 1);
+            if count_changes {
+                self.cut_before(position, &mut remainder);
             }
-            let Some(planned) = planned else { continue };
-            let guards = self.add_site(planned);
-            mispredicts = (mispredicts - planned.site.mispredicts()).max(0);
+
+            let Some(&planned) = self.sites.get(&position) else {
+                continue;
+            };
+            let before_site = self.cut_before(position, &mut remainder);
+            self.remove_method_load(before_site, planned);
+            let table_guards = self.add_site(planned);
+            remainder.mispredicts = (remainder.mispredicts - planned.site.mispredicts()).max(0);
+
             if planned.site.kind != SiteKind::Call {
-                let fallback = self.twin.blocks.len() - 1;
-                let own = &mut self.twin.blocks[fallback].2;
-                (own.taken, own.mispredicts) = (
-                    counts.taken.min(own.executions),
-                    own.mispredicts.saturating_add(mispredicts),
-                );
-                return guards;
+                self.end_in_fallback(&remainder);
+                return table_guards;
             }
-            (start, role) = (at + 1, PromotedBlock::Merge);
+            remainder.instructions.start = position + 1;
+            remainder.role = PromotedBlock::Merge;
         }
-        let mut rest = *counts;
-        (rest.executions, rest.mispredicts) = (count_at(start), mispredicts);
-        self.twin.push(
-            role,
-            BlockShape {
-                mix: mix_of(self.binary, &self.code[start..range.end]),
-                ..*shape
-            },
-            rest,
-        );
+
+        self.end_as_original(&remainder);
         Vec::new()
     }
 
-    fn add_site(&mut self, PlannedSite { site, decision, .. }: &PlannedSite) -> Vec<TableGuard> {
-        let direct_call = |callee| match site.kind {
-            SiteKind::Call => InstructionMix {
-                instructions: 1,
-                stores: site.mix.stores,
-                calls: 1,
-                plt_calls: self.binary.is_plt(callee).into(),
-                ..InstructionMix::default()
-            },
-            _ => InstructionMix {
-                instructions: 1,
-                ..InstructionMix::default()
-            },
+    /// Makes the remainder's instructions before `position` a block that falls through to the
+    /// next. Returns that block's position.
+    fn cut_before(&mut self, position: usize, remainder: &mut BlockRemainder) -> usize {
+        let start = remainder.instructions.start;
+        let shape = BlockShape {
+            mix: mix_of(self.binary, &self.original.code[start..position]),
+            terminator: Terminator::FallThrough,
         };
-        let pieces = pieces(self.binary, site, decision, self.options, &direct_call);
-        let (merge, mut guards) = (self.twin.blocks.len() + pieces.len(), Vec::new());
-        for piece in pieces {
-            let (own, counts) = (
-                self.twin.push(piece.role, piece.shape, piece.counts),
-                piece.counts,
-            );
-            if piece.role == PromotedBlock::Guard {
-                self.twin.link(
-                    own,
-                    own + 1,
-                    EdgeKind::FallThrough,
-                    counts.executions - counts.taken,
-                );
-                match piece.target {
-                    Some(target) => {
-                        guards.extend(self.code.index_of(target).map(|target| (own, target)))
-                    }
-                    None => self.twin.link(own, own + 2, EdgeKind::Taken, counts.taken),
+        let evidence = self.original.blocks[remainder.block].counts.evidence;
+        let counts = BlockCounts::whole(self.executions_at(remainder.block, start), evidence);
+        let part = self.copy.push(remainder.role, shape, counts);
+
+        let continued = self.executions_at(remainder.block, position);
+        self.copy
+            .link(part, part + 1, EdgeKind::FallThrough, continued);
+
+        remainder.instructions.start = position;
+        remainder.role = PromotedBlock::Kept;
+        part
+    }
+
+    /// Takes out of the block before a site whatever moves to the fallback along with the site.
+    fn remove_method_load(&mut self, before_site: usize, planned: &PlannedSite) {
+        let (replaced, _) = planned.site.replaced(&planned.decision);
+        let shape = &mut self.copy.blocks[before_site].shape;
+        shape.mix = shape.mix + planned.site.mix - replaced.mix;
+    }
+
+    /// A jump ends its block, so its fallback, the block added last, takes over what is left of
+    /// the block's counts.
+    fn end_in_fallback(&mut self, remainder: &BlockRemainder) {
+        let original_counts = self.original.blocks[remainder.block].counts;
+        let fallback = self.copy.blocks.len() - 1;
+        let counts = &mut self.copy.blocks[fallback].counts;
+        counts.taken = original_counts.taken.min(counts.executions);
+        counts.mispredicts = counts.mispredicts.saturating_add(remainder.mispredicts);
+    }
+
+    /// Makes the remainder a block with the original's terminator.
+    fn end_as_original(&mut self, remainder: &BlockRemainder) {
+        let original = self.original.blocks[remainder.block];
+        let instructions = &self.original.code[remainder.instructions.clone()];
+        let shape = BlockShape {
+            mix: mix_of(self.binary, instructions),
+            terminator: original.shape.terminator,
+        };
+
+        let mut counts = *original.counts;
+        counts.executions = self.executions_at(remainder.block, remainder.instructions.start);
+        counts.mispredicts = remainder.mispredicts;
+        self.copy.push(remainder.role, shape, counts);
+    }
+
+    /// Adds the blocks that replace a site, with the edges among them and to the merge block. A
+    /// jump table's guards are returned, since their targets may not be in the copy yet.
+    fn add_site(&mut self, planned: &PlannedSite) -> Vec<TableGuard> {
+        let PlannedSite { site, decision, .. } = planned;
+        let direct_call = |callee| direct_call_mix(self.binary, site, callee);
+        let replacements = pieces(self.binary, site, decision, self.options, &direct_call);
+        let merge = self.copy.blocks.len() + replacements.len();
+
+        let mut table_guards = Vec::new();
+        for replacement in replacements {
+            let counts = replacement.counts;
+            let block = self.copy.push(replacement.role, replacement.shape, counts);
+
+            if replacement.role == PromotedBlock::Guard {
+                let not_taken = counts.executions - counts.taken;
+                self.copy
+                    .link(block, block + 1, EdgeKind::FallThrough, not_taken);
+                if site.kind != SiteKind::JumpTable {
+                    // A call's guard skips its direct call.
+                    self.copy
+                        .link(block, block + 2, EdgeKind::Taken, counts.taken);
+                } else if let Some(address) = replacement.target
+                    && let Some(target) = self.original.code.index_of(address)
+                {
+                    table_guards.push(TableGuard { block, target });
                 }
             } else if site.kind == SiteKind::Call {
-                let kind = if piece.shape.terminator == Terminator::Jump {
-                    EdgeKind::Jump
-                } else {
-                    EdgeKind::FallThrough
+                let kind = match replacement.shape.terminator {
+                    Terminator::Jump => EdgeKind::Jump,
+                    _ => EdgeKind::FallThrough,
                 };
-                self.twin.link(own, merge, kind, counts.executions);
+                self.copy.link(block, merge, kind, counts.executions);
             }
         }
-        guards
+        table_guards
     }
+
+    /// Copies an edge. Guards that branch to its target get edges too, and take their counts from
+    /// it.
+    fn add_edge(&mut self, edge: &Edge, expansions: &[BlockExpansion]) {
+        let source = &expansions[edge.from as usize];
+        let target = &expansions[edge.to as usize];
+        if source.blocks.is_empty() || target.blocks.is_empty() {
+            return;
+        }
+        let from = source.blocks.end - 1;
+        let to = target.blocks.start;
+        let target_instructions = self.original.blocks[edge.to as usize].block.instructions();
+
+        let mut uncaught = edge.executions;
+        for guard in &source.table_guards {
+            if guard.target == target_instructions.start && edge.kind != EdgeKind::Exception {
+                let caught = self.copy.blocks[guard.block].counts.taken;
+                self.copy.link(guard.block, to, EdgeKind::Taken, caught);
+                uncaught = (uncaught - caught).max(0);
+            }
+        }
+        self.copy.link(from, to, edge.kind, uncaught);
+    }
+
+    /// The count of an instruction of the block, or 0 if it is unknown. The position just past the
+    /// block, where an empty merge block starts, counts as its last instruction.
+    fn executions_at(&self, block: usize, position: usize) -> i64 {
+        let last = self.original.blocks[block].block.instructions().end - 1;
+        let executions = self.original.executions_at(block, position.min(last));
+        executions.unwrap_or(0)
+    }
+}
+
+/// What the direct call or jump that replaces the site counts as.
+fn direct_call_mix(binary: &Binary, site: &Site, callee: Address) -> InstructionMix {
+    let mut mix = InstructionMix {
+        instructions: 1,
+        ..InstructionMix::default()
+    };
+    if site.kind == SiteKind::Call {
+        // On x86, a call stores its return address.
+        mix.stores = site.mix.stores;
+        mix.calls = 1;
+        mix.plt_calls = u32::from(binary.is_plt(callee));
+    }
+    mix
 }
