@@ -6,7 +6,7 @@ use dynoscope_systems::analysis::{loops, promotion};
 use dynoscope_systems::bolt;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::core::{Engine, Result};
-use dynoscope_systems::emit::perf2bolt;
+use dynoscope_systems::emit::perf2bolt::{self, Fdata};
 use dynoscope_systems::run::{Request, Run};
 
 pub const BINARY: &[u8] = include_bytes!("../tests/fixtures/flow");
@@ -26,7 +26,7 @@ pub fn analyze(binary: &[u8], start: &[u8], profile: &[u8]) {
     // An error is a fine outcome. A panic, a hang or running out of memory is a finding.
     let world = Run::open(&request, &|_| {}).and_then(|run| run.analyze(0, require_analyses));
     if let Ok(world) = world {
-        let write_fdata = perf2bolt::contents(&world);
+        let write_fdata = world.resource::<Fdata>().contents();
         write_fdata(&mut std::io::sink()).unwrap();
     }
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use dynoscope_systems::core::file::Input;
-use dynoscope_systems::count;
-use dynoscope_systems::emit::{PendingFile, perf2bolt};
-use dynoscope_systems::resolve::records::Inputs;
+use dynoscope_systems::emit::PendingFile;
+use dynoscope_systems::emit::perf2bolt::{self, Fdata};
+use dynoscope_systems::emit::preagg::{self, Preagg};
 use dynoscope_systems::tables::folder::write_file;
 use serde_json::json;
 
@@ -22,20 +22,15 @@ pub fn run(args: &ConvertArgs, console: &Console) -> Result<()> {
     let world = console.analyze(&request, |engine, _| {
         match args.to {
             BoltFormat::Fdata => engine.require(perf2bolt::plugin),
-            BoltFormat::Preagg => engine.require(count::plugin),
+            BoltFormat::Preagg => engine.require(preagg::plugin),
         };
         Ok(())
     })?;
-    let bound = world.resource::<Inputs>().bound.clone();
-    match args.to {
-        BoltFormat::Fdata => write(&args.output, "fdata", perf2bolt::contents(world), console),
-        BoltFormat::Preagg => write(
-            &args.output,
-            "preagg",
-            dynoscope_systems::emit::preagg::convert(world, bound.profile.event()),
-            console,
-        ),
-    }
+    let (format, contents) = match args.to {
+        BoltFormat::Fdata => ("fdata", world.resource::<Fdata>().contents()),
+        BoltFormat::Preagg => ("preagg", world.resource::<Preagg>().contents()),
+    };
+    write(&args.output, format, contents, console)
 }
 
 pub fn merge(args: &MergeArgs, console: &Console) -> Result<()> {

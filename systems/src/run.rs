@@ -144,7 +144,8 @@ mod tests {
         let mut engine = default_engine();
         engine
             .require(bolt::icp::plugin)
-            .require(emit::perf2bolt::plugin);
+            .require(emit::perf2bolt::plugin)
+            .require(emit::preagg::plugin);
         assert_eq!(engine.count_ambiguous_pairs(), 0);
     }
 }

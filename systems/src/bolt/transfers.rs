@@ -1,185 +1,118 @@
-//! The branch lines that perf2bolt would write for one function: taken branches without returns, and fall-throughs.
+//! The branch lines that perf2bolt would write for one function or cold part.
+//!
+//! There is a line for each taken branch but a return, and one for each fall-through from a block
+//! into the next.
 
-use crate::resolve::records::FunctionRecords;
-use bevy_ecs::prelude::Query;
-use dynoscope_schemas::{
-    Address, Basis, BranchRecord, Endpoint, Flow, RecordKind, RecordStatus, RunEntry,
-};
+use dynoscope_schemas::{Address, BranchRecord, Endpoint, Flow, RecordKind};
 
+use super::fall_throughs::FallThroughs;
 use crate::bolt_model::graph::BoltGraph;
 use crate::bolt_model::names;
 
+/// An address this far past a part's end is not looked up as its padding.
+const MAX_PADDING: u64 = 4096;
+
+/// One branch line. An end of `None` is in no function, which BOLT writes as `[unknown]`.
 #[derive(Clone, Copy)]
 pub struct Transfer {
-    /// `None` is `[unknown]`.
     pub from: Option<Address>,
     pub to: Option<Address>,
     pub count: i64,
     pub mispredicts: i64,
 }
 
-/// The summed transfers that start in the layout's function, then those that only end in it, each kind in order.
-pub fn of_part(layout: &BoltGraph, records: &[&BranchRecord]) -> Vec<Transfer> {
+/// The summed transfers that start in the graph's part, then those that only end in it. Each group
+/// is in address order.
+pub fn of_part(graph: &BoltGraph, records: &[&BranchRecord]) -> Vec<Transfer> {
     let mut transfers = Vec::with_capacity(records.len());
-    let is_here = |address: Option<Address>| address.is_some_and(|it| belongs(layout, it));
-    // By block: runs that crossed into it, as differences, so that a long run costs no more than a short one.
-    let mut crossings = vec![0_i128; layout.blocks.len() + 1];
-    let breaks = broken_boundaries(layout);
-    for record in records.iter().filter(|it| {
-        is_here(it.from.here()) || (it.kind == RecordKind::Branch && is_here(it.to.here()))
-    }) {
-        match record.kind {
-            RecordKind::Branch
-                if !record
-                    .from
-                    .here()
-                    .is_some_and(|from| is_return(layout, from)) =>
-            {
-                let (from, to) = (known(layout, record.from), known(layout, record.to));
-                transfers.push(Transfer {
-                    from,
-                    to,
-                    count: record.count,
-                    mispredicts: record.mispredicts,
-                });
-            }
-            RecordKind::Run if layout.has_graph => {
-                if let Some((first, last)) =
-                    span(layout, record).filter(|(first, last)| breaks[*first] == breaks[*last])
-                {
-                    crossings[first + 1] += i128::from(record.count);
-                    crossings[last + 1] -= i128::from(record.count);
-                }
-            }
-            _ => {}
+    add_taken_branches(&mut transfers, graph, records);
+    add_fall_throughs(&mut transfers, graph, records);
+
+    transfers.sort_by_key(|transfer| {
+        let starts_elsewhere = !is_in_part(graph, transfer.from);
+        (starts_elsewhere, transfer.from, transfer.to)
+    });
+    sum_equal_neighbours(&mut transfers);
+    transfers
+}
+
+/// Whether BOLT files an address under the graph's part, which includes the padding after it.
+pub fn belongs(graph: &BoltGraph, address: Address) -> bool {
+    if graph.part.contains(address) {
+        return true;
+    }
+    let may_be_padding = address - graph.part.end() < MAX_PADDING;
+    may_be_padding
+        && names::locate(graph.binary, address).is_some_and(|(part, _)| part.id == graph.part.id)
+}
+
+fn is_in_part(graph: &BoltGraph, address: Option<Address>) -> bool {
+    address.is_some_and(|address| belongs(graph, address))
+}
+
+fn add_taken_branches(transfers: &mut Vec<Transfer>, graph: &BoltGraph, records: &[&BranchRecord]) {
+    for record in records {
+        if record.kind != RecordKind::Branch {
+            continue;
+        }
+        let from = record.from.here();
+        let touches_part = is_in_part(graph, from) || is_in_part(graph, record.to.here());
+        if touches_part && !from.is_some_and(|from| is_return(graph, from)) {
+            transfers.push(Transfer {
+                from: address_in_function(graph, record.from),
+                to: address_in_function(graph, record.to),
+                count: record.count,
+                mispredicts: record.mispredicts,
+            });
         }
     }
-    let (mut crossing, counted) = (0, fall_throughs_from_counts(layout, records));
-    // callgrind records no call to a signal handler or to a thread's first function.
-    if let Some(unexplained) = counted
-        .first()
-        .and_then(|count| i64::try_from(*count).ok())
-        .filter(|count| *count > 0)
-    {
+}
+
+fn is_return(graph: &BoltGraph, address: Address) -> bool {
+    // A decoded instruction is likely to be in the cache, and the file's bytes are not.
+    match graph.index_of(address) {
+        Some(index) => graph.code[index].flow() == Flow::Return,
+        None => graph.binary.is_return(address),
+    }
+}
+
+/// An endpoint's address, if BOLT files that under some function.
+fn address_in_function(graph: &BoltGraph, endpoint: Endpoint) -> Option<Address> {
+    endpoint.here().filter(|address| {
+        graph.part.contains(*address) || names::locate(graph.binary, *address).is_some()
+    })
+}
+
+fn add_fall_throughs(transfers: &mut Vec<Transfer>, graph: &BoltGraph, records: &[&BranchRecord]) {
+    let fall_throughs = FallThroughs::count(graph, records);
+    if fall_throughs.unexplained_entries > 0 {
         transfers.push(Transfer {
             from: None,
-            to: Some(layout.part.address),
-            count: unexplained,
+            to: Some(graph.part.address),
+            count: fall_throughs.unexplained_entries,
             mispredicts: 0,
         });
     }
-    for block in (1..layout.blocks.len()).filter(|_| layout.has_graph) {
-        crossing += crossings[block];
-        let count = (crossing + counted.get(block).copied().unwrap_or(0).max(0))
-            .try_into()
-            .unwrap_or(i64::MAX);
-        if count > 0 && breaks[block] == breaks[block - 1] {
+
+    for (block, &count) in fall_throughs.into_next_block.iter().enumerate() {
+        if count > 0 {
             transfers.push(Transfer {
-                from: Some(layout.last_address_of(block - 1)),
-                to: Some(layout.start_of(block)),
+                from: Some(graph.last_address_of(block)),
+                to: Some(graph.start_of(block + 1)),
                 count,
                 mispredicts: 0,
             });
         }
     }
-    transfers.sort_by_key(|transfer| (!is_here(transfer.from), transfer.from, transfer.to));
+}
+
+fn sum_equal_neighbours(transfers: &mut Vec<Transfer>) {
     transfers.dedup_by(|later, earlier| {
-        let is_same = (later.from, later.to) == (earlier.from, earlier.to);
+        let is_same = later.from == earlier.from && later.to == earlier.to;
         if is_same {
             earlier.count = earlier.count.saturating_add(later.count);
             earlier.mispredicts = earlier.mispredicts.saturating_add(later.mispredicts);
         }
         is_same
     });
-    transfers
-}
-
-/// Whether BOLT files an address under the layout's function, its padding included.
-pub fn belongs(layout: &BoltGraph, address: Address) -> bool {
-    let may_be_padding = address - layout.part.end() < 4096;
-    layout.part.contains(address)
-        || (may_be_padding
-            && names::locate(layout.binary, address).is_some_and(|(it, _)| it.id == layout.part.id))
-}
-
-fn known(layout: &BoltGraph, end: Endpoint) -> Option<Address> {
-    end.here().filter(|address| {
-        layout.part.contains(*address) || names::locate(layout.binary, *address).is_some()
-    })
-}
-
-/// The decoded instruction is in the cache, and the file's bytes are not.
-fn is_return(layout: &BoltGraph, address: Address) -> bool {
-    layout.index_of(address).map_or_else(
-        || layout.binary.is_return(address),
-        |at| layout.code[at].flow() == Flow::Return,
-    )
-}
-
-/// By block: how many boundaries before it have no edge across.
-fn broken_boundaries(layout: &BoltGraph) -> Vec<usize> {
-    let is_broken =
-        |block: usize| block > 0 && !layout.blocks[block - 1].successors.contains(&block);
-    (0..layout.blocks.len())
-        .scan(0, |total, block| {
-            Some(*total + usize::from(is_broken(block))).inspect(|sum| *total = *sum)
-        })
-        .collect()
-}
-
-/// A run's first and last block. One that resumes after a call also covers the edge from that call.
-fn span(layout: &BoltGraph, run: &BranchRecord) -> Option<(usize, usize)> {
-    let (start, end) = (run.from.here()?, run.to.here()?);
-    let (first, last) = (
-        layout.block_at(start)?,
-        layout.block_at(end).filter(|_| start <= end)?,
-    );
-    let block = &layout.blocks[first];
-    let is_return = match run.entry {
-        RunEntry::Inside => false,
-        RunEntry::Outside => !block.is_entry && !block.is_landing_pad,
-        RunEntry::Return => true,
-    };
-    let follows_call =
-        first > 0 && start == layout.start_of(first) && layout.last_of(first - 1).flow().is_call();
-    Some((first - usize::from(is_return && follows_call), last))
-}
-
-/// With a count for each instruction, what did not branch into a block fell into it. Empty for other profiles.
-fn fall_throughs_from_counts(layout: &BoltGraph, records: &[&BranchRecord]) -> Vec<i128> {
-    let mut counts = Vec::new();
-    for record in records
-        .iter()
-        .filter(|record| record.basis == Basis::Instructions)
-    {
-        counts.resize(layout.blocks.len(), 0);
-        let block = record.to.here().and_then(|to| {
-            layout
-                .block_at(to)
-                .filter(|block| layout.start_of(*block) == to)
-        });
-        if let Some(block) = block.filter(|block| !layout.blocks[*block].is_landing_pad) {
-            counts[block] += i128::from(if record.kind == RecordKind::Instruction {
-                record.count
-            } else {
-                -record.count
-            });
-        }
-    }
-    counts
-}
-
-/// A function's records that BOLT would get to see.
-pub fn usable<'a>(
-    own: &FunctionRecords,
-    records: &'a Query<(&BranchRecord, &RecordStatus)>,
-) -> Vec<&'a BranchRecord> {
-    let all = own
-        .leaving
-        .iter()
-        .chain(&own.arriving)
-        .filter_map(|entity| records.get(*entity).ok());
-    all.filter(|(_, status)| **status != RecordStatus::Kernel)
-        .map(|(record, _)| record)
-        .collect()
 }

@@ -1,33 +1,38 @@
-//! BOLT's dyno stats, function by function.
+//! BOLT's dyno stats, for each function and for the whole binary.
+//!
+//! Even from an exact profile, these differ from what the CPU did, in three ways.
+//!
+//! **BOLT leaves functions out.** It counts nothing in a *non-simple* function, whose control flow
+//! it cannot follow, as with a computed goto or any AArch64 jump table. Nor does it in a *stale*
+//! one, where some line of the profile does not fit its graph. This is usually most of the gap.
+//!
+//! **It counts whole blocks, by the edges that the profile lists.** A block counts to its end even
+//! if a call in it throws or never returns. A fall-through that the profile omits counts 0. A `jmp`
+//! shares a block with the conditional branch before it, and so is an instruction on both paths.
+//!
+//! **It classes instructions in its own way.** A PLT call is two calls, one more instruction and a
+//! load, whatever the stub holds. Tail calls, and jumps to and from cold parts, are calls. A `lock`
+//! prefix is an instruction. `call`, `ret` and string instructions neither load nor store, and a
+//! prefetch does both.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{
-    Address, BlockCounts, BlockShape, BranchRecord, Counter, Counters, Evidence, Function,
-    FunctionId, FunctionKind, InstructionMix, ProfileKind, RecordStatus, Terminator,
-};
-use rayon::prelude::*;
+use dynoscope_schemas::{Address, Counters, FunctionId};
 
-use super::counts::Counts;
-use super::transfers::{self, Transfer};
-use super::{mix, samples};
-use crate::analysis::dyno;
+use super::counters;
+use super::profiled::{ProfiledPart, ProfiledParts};
 use crate::analysis::opcodes::Histogram;
-use crate::binary::Binary;
-use crate::bolt_model::graph::{BoltGraph, Exit};
-use crate::code::{Code, Structure};
 use crate::core::{Engine, Stage};
 use crate::count::instructions::InstructionSystems;
-use crate::resolve::records::{FunctionRecords, Inputs};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.insert_resource(BoltView::default()).add_pass(
+    engine.provides::<BoltView>().add_pass(
         Stage::Infer,
         BoltSystems,
         count_as_bolt.before(InstructionSystems),
     );
 }
 
-/// Works out BOLT's view, in [`Stage::Infer`], before instruction entities replace the functions' `Code`.
+/// Works out BOLT's view, in [`Stage::Infer`], while the functions still have their `Code`.
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BoltSystems;
 
@@ -35,235 +40,109 @@ pub struct BoltSystems;
 #[derive(Resource)]
 pub struct WantOpcodes(pub usize);
 
-#[derive(Resource, Default)]
+/// The counts that `llvm-bolt --dyno-stats` would give before it optimizes anything.
+#[derive(Resource)]
 pub struct BoltView {
     /// The functions and cold parts with a profile, in address order.
     pub functions: Vec<BoltFunction>,
     pub totals: Counters,
+    /// Present if [`WantOpcodes`] is. Its places are the starts of blocks, as BOLT's are.
     pub opcodes: Option<Histogram>,
 }
 
+/// A function, or a cold part, which BOLT takes for a function in itself.
 pub struct BoltFunction {
     pub id: FunctionId,
+    /// All that goes to its first instruction, loops included.
     pub executions: i64,
-    /// Why it is non-simple.
+    /// Why it is non-simple, if it is.
     pub obstacle: Option<&'static str>,
+    /// Whether BOLT rejects its profile.
     pub is_stale: bool,
-    /// The sum of the lines that start in it.
+    /// The sum of the branch lines that start in it.
     pub weight: i64,
+    /// All 0 if it is non-simple or stale.
     pub counters: Counters,
 }
 
-/// One function as BOLT has it after reading the profile.
-pub(super) struct Profiled<'a> {
-    pub layout: BoltGraph<'a>,
-    pub transfers: Vec<Transfer>,
-    pub counts: Counts,
-}
-
-pub(super) type Functions<'w, 's> = Query<
-    'w,
-    's,
-    (
-        &'static Function,
-        &'static Code,
-        &'static Structure,
-        &'static FunctionRecords,
-    ),
->;
-
-/// Applies `inspect` to each function and cold part that has a profile. Results are in address order.
-pub(super) fn each_profiled<T: Send>(
-    binary: &Binary,
-    inputs: &Inputs,
-    functions: &Functions,
-    records: &Query<(&BranchRecord, &RecordStatus)>,
-    inspect: impl Fn(Profiled, &[&BranchRecord]) -> T + Sync,
-) -> Vec<T> {
-    let profile = &inputs.bound.profile;
-    let (is_plain, is_bolted) = (
-        profile.declared_kind() == Some(ProfileKind::PlainSamples),
-        profile.is_bolted(),
-    );
-    let of_function =
-        |(function, code, _, own): (&Function, &Code, &Structure, &FunctionRecords)| {
-            let own = transfers::usable(own, records);
-            let of_part = |layout: BoltGraph| {
-                let (id, transfers) = (layout.part.id, transfers::of_part(&layout, &own));
-                let is_sampled = is_plain
-                    && own.iter().any(|record| {
-                        record
-                            .from
-                            .here()
-                            .is_some_and(|it| layout.part.contains(it))
-                    });
-                let counts = match is_plain {
-                    true => samples::counts(&layout, &own, profile.event().unwrap_or_default()),
-                    false => Counts::from_transfers(&layout, &transfers, is_bolted),
-                };
-                let is_entry = |to: Address| {
-                    to == layout.part.address
-                        || layout
-                            .block_at(to)
-                            .is_some_and(|block| layout.start_of(block) == to)
-                };
-                let is_own = |it: &Transfer| {
-                    it.from.is_some_and(|from| layout.part.contains(from))
-                        || it.to.is_some_and(is_entry)
-                };
-                (is_sampled || transfers.iter().any(is_own)).then(|| {
-                    (
-                        id,
-                        inspect(
-                            Profiled {
-                                layout,
-                                transfers,
-                                counts,
-                            },
-                            &own,
-                        ),
-                    )
-                })
-            };
-            BoltGraph::of_parts(binary, function, code, None, &own)
-                .into_iter()
-                .filter_map(of_part)
-                .collect::<Vec<_>>()
-        };
-    let mut results: Vec<_> = functions
-        .iter()
-        .collect::<Vec<_>>()
-        .into_par_iter()
-        .flat_map_iter(of_function)
-        .collect();
-    results.sort_by_key(|(id, _)| *id);
-    results.into_iter().map(|(_, result)| result).collect()
-}
-
 fn count_as_bolt(
-    binary: Res<Binary>,
-    inputs: Res<Inputs>,
-    wanted: Option<Res<WantOpcodes>>,
-    functions: Functions,
-    records: Query<(&BranchRecord, &RecordStatus)>,
-    mut view: ResMut<BoltView>,
+    parts: ProfiledParts,
+    want_opcodes: Option<Res<WantOpcodes>>,
+    mut commands: Commands,
 ) {
-    let results = each_profiled(
-        &binary,
-        &inputs,
-        &functions,
-        &records,
-        |Profiled {
-             layout,
-             transfers,
-             counts,
-         },
-         _| {
-            let (mut counters, mut opcodes) = (Counters::default(), Vec::new());
-            for block in (0..layout.blocks.len())
-                .filter(|block| layout.obstacle.is_none() && counts.blocks[*block] > 0)
-            {
-                add_block(&mut counters, &layout, &counts, block);
-                let instructions = layout.code[layout.blocks[block].range.clone()]
-                    .iter()
-                    .filter(|_| wanted.is_some());
-                opcodes.extend(instructions.map(|it| {
-                    (
-                        binary.mnemonic(it),
-                        layout.start_of(block),
-                        counts.blocks[block],
-                    )
-                }));
-            }
-            if layout.part.kind == FunctionKind::Veneer
-                && layout.obstacle.is_none()
-                && layout.code.len() == 3
-            {
-                counters.add(Counter::VeneerCalls, counts.executions);
-            }
-            let own = transfers
-                .iter()
-                .filter(|transfer| transfer.from.is_some_and(|from| layout.part.contains(from)));
-            let function = BoltFunction {
-                id: layout.part.id,
-                executions: counts.executions,
-                obstacle: layout.obstacle,
-                is_stale: counts.is_stale,
-                weight: own.fold(0, |sum, transfer| sum.saturating_add(transfer.count)),
-                counters: dyno::with_totals(counters),
-            };
-            (function, opcodes)
-        },
-    );
-    view.opcodes = wanted.map(|places| {
-        let mut histogram = Histogram::new(places.0);
-        results
-            .iter()
-            .flat_map(|(_, opcodes)| opcodes)
-            .for_each(|(mnemonic, place, count)| histogram.add(mnemonic, *place, *count));
-        histogram
+    let results = parts.par_map(|profiled| {
+        let executed = match want_opcodes {
+            Some(_) => executed_opcodes(profiled),
+            None => Vec::new(),
+        };
+        (summarize(profiled), executed)
     });
-    view.functions = results.into_iter().map(|(function, _)| function).collect();
-    view.totals = view
-        .functions
-        .iter()
-        .map(|function| &function.counters)
-        .sum();
+
+    let opcodes = want_opcodes.map(|wanted| {
+        let WantOpcodes(places) = *wanted;
+        histogram_of(results.iter().flat_map(|(_, executed)| executed), places)
+    });
+    let functions: Vec<_> = results.into_iter().map(|(function, _)| function).collect();
+    let totals = functions.iter().map(|function| &function.counters).sum();
+    commands.insert_resource(BoltView {
+        functions,
+        totals,
+        opcodes,
+    });
 }
 
-fn add_block(counters: &mut Counters, layout: &BoltGraph, counts: &Counts, index: usize) {
-    let (block, edges, last) = (
-        &layout.blocks[index],
-        &counts.edges[index],
-        layout.last_of(index),
-    );
-    let one = InstructionMix {
-        instructions: 1,
-        ..InstructionMix::default()
-    };
-    let (mut mix, mut own) = (
-        mix::of_range(layout, block.range.clone()),
-        BlockCounts::whole(counts.blocks[index], Evidence::Recorded),
-    );
-    let terminator = match (layout.branch_of(index), &block.successors[..]) {
-        (Exit::Conditional(_), [taken, _]) => {
-            own.taken = edges[0].count;
-            if layout.exits[block.range.end - 1] != layout.branch_of(index) {
-                counters.add(Counter::UnconditionalBranches, edges[1].count);
-            }
-            if *taken > index {
-                Terminator::ForwardBranch
-            } else {
-                Terminator::BackwardBranch
-            }
+fn summarize(profiled: &ProfiledPart) -> BoltFunction {
+    let ProfiledPart { graph, counts, .. } = profiled;
+    let weight = profiled
+        .transfers
+        .iter()
+        .filter(|transfer| transfer.from.is_some_and(|from| graph.part.contains(from)))
+        .map(|transfer| transfer.count)
+        .fold(0, i64::saturating_add);
+    BoltFunction {
+        id: graph.part.id,
+        executions: counts.executions,
+        obstacle: graph.obstacle,
+        is_stale: counts.is_stale,
+        weight,
+        counters: counters::of_part(graph, counts),
+    }
+}
+
+/// An instruction that ran.
+struct ExecutedOpcode {
+    mnemonic: &'static str,
+    block_start: Address,
+    executions: i64,
+}
+
+fn executed_opcodes(profiled: &ProfiledPart) -> Vec<ExecutedOpcode> {
+    let ProfiledPart { graph, counts, .. } = profiled;
+    let mut executed = Vec::new();
+    if graph.obstacle.is_some() {
+        return executed;
+    }
+
+    for (block, &executions) in counts.blocks.iter().enumerate() {
+        if executions > 0 {
+            let instructions = &graph.code[graph.blocks[block].range.clone()];
+            executed.extend(instructions.iter().map(|instruction| ExecutedOpcode {
+                mnemonic: graph.binary.mnemonic(instruction),
+                block_start: graph.start_of(block),
+                executions,
+            }));
         }
-        // It falls off the function's end, so BOLT deletes it.
-        (Exit::Conditional(_), _) => {
-            mix = mix - one;
-            Terminator::FallThrough
-        }
-        (Exit::ConditionalTailCall, _) => {
-            own.taken = counts.tail_calls[index];
-            let added = BlockShape {
-                mix: mix::of_instruction(layout.binary, last, true),
-                terminator: Terminator::DeadEnd,
-            };
-            dyno::add_block(
-                counters,
-                &added,
-                &BlockCounts::whole(own.taken, Evidence::Recorded),
-                &[],
-            );
-            Terminator::ForwardBranch
-        }
-        (Exit::Jump(_), _) => Terminator::Jump,
-        (Exit::Table(_), _) => Terminator::JumpTable,
-        // It runs off the function's end, so BOLT adds a `ret`.
-        (Exit::None | Exit::Erased, []) if !last.flow().is_call() => {
-            mix = mix + one;
-            Terminator::DeadEnd
-        }
-        _ => Terminator::FallThrough,
-    };
-    dyno::add_block(counters, &BlockShape { mix, terminator }, &own, &[]);
+    }
+    executed
+}
+
+fn histogram_of<'a>(
+    executed: impl Iterator<Item = &'a ExecutedOpcode>,
+    places: usize,
+) -> Histogram {
+    let mut histogram = Histogram::new(places);
+    for opcode in executed {
+        histogram.add(opcode.mnemonic, opcode.block_start, opcode.executions);
+    }
+    histogram
 }

@@ -1,175 +1,232 @@
 //! Adds profiles up into one file, with no binary at hand.
 
 use std::borrow::Cow;
-use std::path::Path;
+use std::mem;
+use std::path::{Path, PathBuf};
 
 use dynoscope_schemas::RecordKind;
 use rayon::prelude::*;
 
-use super::fdata::{FdataLine, Side};
-use super::{PendingFile, verbatim};
-use super::{fdata, preagg};
+use super::fdata::{self, FdataLine, Side};
+use super::{PendingFile, branch_records, preagg, summed_source, verbatim};
+use crate::core::counts::saturated;
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
-use crate::profile::model::{Location, Record, Space, sum};
-use crate::profile::{Profile, ReadOptions, open, text, yaml};
+use crate::profile::model::{Location, Record, Space, Spaces, sum};
+use crate::profile::{Profile, ReadOptions, Source, callgrind, open, text, yaml};
 use crate::tables::Format;
 
 pub struct Merged {
     pub contents: PendingFile<'static>,
+    /// The name of the format that `contents` writes.
     pub format: &'static str,
     pub diagnostics: Vec<Diagnostic>,
 }
 
-/// Text formats merge to themselves. The others name whole processes, and merge to a `branch_records` table.
+/// Adds up the inputs. `output` is the file that the sum is meant for, and is not written here.
 pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<Merged> {
-    let mut profile = Profile::read_grouped(inputs, options, true)?;
-    let mut diagnostics = std::mem::take(&mut profile.diagnostics);
-    let mut source = profile.sources.first().cloned().unwrap_or_default();
-    source.event = profile.event().map(str::to_owned);
-    let is_text = |format: &str| matches!(format, "fdata" | "preagg" | "yaml");
-    if let Some(other) = profile
-        .sources
-        .iter()
-        .find(|it| it.format != source.format && (is_text(&it.format) || is_text(&source.format)))
-    {
-        let cause = format!(
-            "cannot merge {} with {} without the binary",
-            source.format, other.format
-        );
-        return Err(Error::in_file(
-            output,
-            cause,
-            "use `dynoscope convert BINARY -p A -p B`, which adds them up",
-        ));
+    let sums_across_inputs = true;
+    let mut profile = Profile::read_grouped(inputs, options, sums_across_inputs)?;
+    let source = summed_source(&profile);
+    let format = MergedFormat::of(&source.format);
+    check_same_format(&source, &profile.sources, output)?;
+    check_file_name(&source, output)?;
+    check_needs_no_binary(&source, output)?;
+
+    if format == MergedFormat::Fdata {
+        number_spaces_by_name(&mut profile);
     }
-    let extension = output
-        .extension()
-        .and_then(|extension| extension.to_str())
-        .unwrap_or_default();
-    let format = ["fdata", "preagg", "yaml"]
-        .into_iter()
-        .find(|it| *it == source.format)
-        .unwrap_or("branch_records");
-    let is_table_name = matches!(extension, "parquet" | "arrow");
-    if extension != format && (is_text(extension) || (is_table_name && is_text(format))) {
-        let cause = format!(
-            "{} profiles merge to {format}, not to what this name suggests",
-            source.format
-        );
-        let remedy = "name it to match (.parquet for branch_records), or use `dynoscope convert BINARY -p ... --to ...`";
-        return Err(Error::in_file(output, cause, remedy));
+    sum_across_sources(&mut profile.records);
+    let mut diagnostics = mem::take(&mut profile.diagnostics);
+    if profile.records.iter().any(is_saturated) {
+        diagnostics.push(saturated());
     }
-    profile
-        .records
-        .iter_mut()
-        .for_each(|record| record.source = 0);
-    if format == "fdata" {
-        number_by_name(&mut profile);
-    }
-    sum(&mut profile.records);
-    if profile
-        .records
-        .iter()
-        .any(|record| record.count == i64::MAX)
-    {
-        diagnostics.push(crate::core::counts::saturated());
-    }
-    let contents: PendingFile = match format {
-        "fdata" => {
-            let memory: Vec<Record> = profile
-                .records
-                .extract_if(.., |it| it.kind == RecordKind::Memory)
-                .collect();
-            profile.records.extend(memory);
-            Box::new(move |out| {
-                fdata::write(
-                    &source,
-                    &profile.records,
-                    |record| fdata_line(&profile, record),
-                    out,
-                )
-            })
+
+    let contents = match format {
+        MergedFormat::Fdata => to_fdata(source, profile),
+        MergedFormat::Preagg => {
+            let event = source.event.as_deref();
+            verbatim(preagg::to_text(event, &profile.spaces, &profile.records))
         }
-        "preagg" => verbatim(preagg::write(
-            source.event.as_deref(),
-            &profile.spaces,
-            &profile.records,
-        )),
-        "yaml" => verbatim(merge_yaml(inputs)?),
-        _ if source.format == crate::profile::callgrind::FORMAT => {
-            let remedy =
-                "use `dynoscope analyze -p ... -o DIR`, whose branch_records table is the sum";
-            return Err(Error::in_file(
-                output,
-                "callgrind profiles can only be added up with their binaries",
-                remedy,
-            ));
-        }
-        _ => {
-            let format = if extension == "arrow" {
-                Format::Arrow
-            } else {
-                Format::Parquet
-            };
-            super::branch_records::encode(profile, format)?
-        }
+        MergedFormat::Yaml => verbatim(merge_yaml(inputs)?),
+        MergedFormat::BranchRecords => branch_records::encode(profile, table_format(output))?,
     };
     Ok(Merged {
         contents,
-        format,
+        format: format.name(),
         diagnostics,
     })
 }
 
-/// The same output whatever the order of the inputs.
-fn number_by_name(profile: &mut Profile) {
-    let (mut sorted, spaces) = (
-        profile.spaces.all().to_vec(),
-        std::mem::take(&mut profile.spaces),
-    );
-    sorted.par_sort_unstable();
-    sorted
-        .into_iter()
-        .for_each(|space| _ = profile.spaces.intern(space));
-    profile.spaces.adopt(spaces, &mut profile.records);
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum MergedFormat {
+    Fdata,
+    Preagg,
+    Yaml,
+    BranchRecords,
 }
 
-fn fdata_line<'a>(profile: &'a Profile, record: &Record) -> FdataLine<'a> {
-    let side = |location: Location| Side {
-        symbol: if let Space::Symbol(name) = profile.spaces.get(location.space) {
-            Some(Cow::Borrowed(name))
-        } else {
-            None
-        },
-        offset: location.offset,
+impl MergedFormat {
+    /// BOLT's text formats merge to themselves. The others describe whole processes, which only a
+    /// table can hold.
+    fn of(input_format: &str) -> Self {
+        Self::text_format_named(input_format).unwrap_or(Self::BranchRecords)
+    }
+
+    /// The format that a file's name suggests, if any.
+    fn suggested_by(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()? {
+            "parquet" | "arrow" => Some(Self::BranchRecords),
+            extension => Self::text_format_named(extension),
+        }
+    }
+
+    fn text_format_named(name: &str) -> Option<Self> {
+        [Self::Fdata, Self::Preagg, Self::Yaml]
+            .into_iter()
+            .find(|format| format.name() == name)
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Fdata => "fdata",
+            Self::Preagg => "preagg",
+            Self::Yaml => "yaml",
+            Self::BranchRecords => "branch_records",
+        }
+    }
+}
+
+fn check_same_format(first: &Source, sources: &[Source], output: &Path) -> Result<()> {
+    let format = MergedFormat::of(&first.format);
+    let Some(other) = sources
+        .iter()
+        .find(|source| MergedFormat::of(&source.format) != format)
+    else {
+        return Ok(());
     };
+    let cause = format!(
+        "cannot merge {} with {} without the binary",
+        first.format, other.format
+    );
+    let remedy = "use `dynoscope convert BINARY -p A -p B`, which adds them up";
+    Err(Error::in_file(output, cause, remedy))
+}
+
+fn check_file_name(source: &Source, output: &Path) -> Result<()> {
+    let format = MergedFormat::of(&source.format);
+    if MergedFormat::suggested_by(output).is_none_or(|suggested| suggested == format) {
+        return Ok(());
+    }
+    let cause = format!(
+        "{} profiles merge to {}, not to what this name suggests",
+        source.format,
+        format.name()
+    );
+    let remedy = "name it to match (.parquet for branch_records), \
+                  or use `dynoscope convert BINARY -p ... --to ...`";
+    Err(Error::in_file(output, cause, remedy))
+}
+
+fn check_needs_no_binary(source: &Source, output: &Path) -> Result<()> {
+    if source.format != callgrind::FORMAT {
+        return Ok(());
+    }
+    let cause = "callgrind profiles can only be added up with their binaries";
+    let remedy = "use `dynoscope analyze -p ... -o DIR`, whose branch_records table is the sum";
+    Err(Error::in_file(output, cause, remedy))
+}
+
+/// Records sort by the numbers of their spaces, so this makes the output the same whatever the
+/// order of the inputs.
+fn number_spaces_by_name(profile: &mut Profile) {
+    let unsorted = mem::take(&mut profile.spaces);
+    let mut sorted = unsorted.all().to_vec();
+    sorted.par_sort_unstable();
+    for space in sorted {
+        profile.spaces.intern(space);
+    }
+    profile.spaces.adopt(unsorted, &mut profile.records);
+}
+
+fn sum_across_sources(records: &mut Vec<Record>) {
+    for record in records.iter_mut() {
+        record.source = 0;
+    }
+    sum(records);
+}
+
+fn is_saturated(record: &Record) -> bool {
+    record.count == i64::MAX
+}
+
+fn table_format(output: &Path) -> Format {
+    match output.extension() {
+        Some(extension) if extension == "arrow" => Format::Arrow,
+        _ => Format::Parquet,
+    }
+}
+
+fn to_fdata(source: Source, mut profile: Profile) -> PendingFile<'static> {
+    // Memory lines must come last.
+    let memory: Vec<Record> = profile
+        .records
+        .extract_if(.., |record| record.kind == RecordKind::Memory)
+        .collect();
+    profile.records.extend(memory);
+
+    Box::new(move |out| {
+        let line_of = |record| fdata_line(&profile.spaces, record);
+        fdata::write(&source, &profile.records, line_of, out)
+    })
+}
+
+fn fdata_line<'a>(spaces: &'a Spaces, record: &Record) -> FdataLine<'a> {
     FdataLine {
         kind: record.kind,
-        from: side(record.from),
-        to: side(record.to),
+        from: fdata_side(spaces, record.from),
+        to: fdata_side(spaces, record.to),
         count: record.count,
         mispredicts: record.mispredicts,
     }
 }
 
-/// YAML carries hashes and instruction counts that the neutral form drops, so it is merged as it stands.
+fn fdata_side(spaces: &Spaces, location: Location) -> Side<'_> {
+    let symbol = match spaces.get(location.space) {
+        Space::Symbol(name) => Some(Cow::Borrowed(&**name)),
+        _ => None,
+    };
+    Side {
+        symbol,
+        offset: location.offset,
+    }
+}
+
+/// Reads the files again, because YAML has hashes and instruction counts that records do not keep.
 fn merge_yaml(inputs: &[Input]) -> Result<String> {
+    let mut total: Option<yaml::Document> = None;
+    for path in list_files(inputs)? {
+        let bytes = open::open(&Input::from(&path))?;
+        let document = yaml::parse(&path, text::trim_start(&bytes))?;
+        match &mut total {
+            Some(total) => total.add(document, &path)?,
+            None => total = Some(document),
+        }
+    }
+    match total {
+        Some(total) => total.to_text().map_err(Error::new),
+        None => Ok(String::new()),
+    }
+}
+
+fn list_files(inputs: &[Input]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for input in inputs {
         if input.path.is_dir() {
-            open::files_in(&input.path, 0, &mut files)?
+            files.extend(open::list_profiles(&input.path)?);
         } else {
-            files.push(input.path.clone())
+            files.push(input.path.clone());
         }
     }
-    let mut sum: Option<yaml::Document> = None;
-    for path in files {
-        let document = yaml::parse(&path, text::trim_start(&open::open(&Input::from(&path))?))?;
-        match &mut sum {
-            Some(sum) => sum.add(document, &path)?,
-            None => sum = Some(document),
-        }
-    }
-    sum.map_or(Ok(String::new()), |sum| sum.to_text().map_err(Error::new))
+    Ok(files)
 }

@@ -1,4 +1,7 @@
-//! Profiles out, in every format.
+//! Writes profiles out.
+//!
+//! [`perf2bolt`] and [`preagg`] are plugins that restate a profile in one of BOLT's formats, with
+//! the binary's help. [`merge`] adds profiles up, and needs no binary.
 
 mod branch_records;
 mod fdata;
@@ -9,9 +12,18 @@ mod runs;
 
 use std::io::{self, Write};
 
+use crate::profile::{Profile, Source};
+
 /// A profile that is ready to be written, and does so when called.
 pub type PendingFile<'a> = Box<dyn FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + 'a>;
 
 fn verbatim(bytes: impl AsRef<[u8]> + 'static) -> PendingFile<'static> {
     Box::new(move |out| out.write_all(bytes.as_ref()))
+}
+
+/// Describes the sum of a profile's sources. They are alike, so the first can stand for all.
+fn summed_source(profile: &Profile) -> Source {
+    let mut source = profile.sources.first().cloned().unwrap_or_default();
+    source.event = profile.event().map(str::to_owned);
+    source
 }

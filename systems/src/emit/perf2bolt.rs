@@ -1,43 +1,54 @@
-//! A profile as the `.fdata` that perf2bolt would write.
+//! Restates a profile as the `.fdata` that BOLT's converter, perf2bolt, would write.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, BranchRecord, Function, FunctionId, RecordKind, RecordStatus};
+use dynoscope_schemas::{Address, BranchRecord, FunctionId, RecordKind};
 use rayon::prelude::*;
 
-use super::PendingFile;
-use super::fdata::write as write_fdata;
-use super::fdata::{FdataLine, Side};
+use super::fdata::{self, FdataLine, Side};
+use super::{PendingFile, summed_source};
 use crate::binary::Binary;
+use crate::bolt::recorded::{RecordedFunction, RecordedFunctions};
 use crate::bolt::transfers;
 use crate::bolt_model::graph::BoltGraph;
 use crate::bolt_model::names;
-use crate::code::{Code, Structure};
 use crate::core::{Engine, Stage};
 use crate::count::instructions::InstructionSystems;
-use crate::resolve::records::{FunctionRecords, Inputs};
+use crate::profile::Source;
+use crate::resolve::records::Inputs;
 
 pub fn plugin(engine: &mut Engine) {
-    engine.insert_resource(Fdata::default()).add_pass(
+    engine.provides::<Fdata>().add_pass(
         Stage::Infer,
         FdataSystems,
         convert.before(InstructionSystems),
     );
 }
 
-/// Fills in the [`Fdata`], in [`Stage::Infer`], before instruction entities replace the functions' `Code`.
+/// Inserts the [`Fdata`], in [`Stage::Infer`], while the functions still have their `Code`.
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FdataSystems;
 
-/// Each function or cold part with its name and its lines, in the order of the file.
-#[derive(Resource, Default)]
-pub struct Fdata(Vec<Part>);
+/// The lines of the file. Their addresses get names only as they are written, which saves memory.
+#[derive(Resource)]
+pub struct Fdata {
+    binary: Binary,
+    source: Source,
+    /// In name order, as perf2bolt writes them.
+    parts: Vec<PartLines>,
+}
 
-type Part = (FunctionId, Box<[u8]>, Box<[Line]>);
+/// The lines that are filed under one function or cold part.
+struct PartLines {
+    id: FunctionId,
+    name: Box<[u8]>,
+    lines: Box<[AddressLine]>,
+}
 
-struct Line {
+/// A line whose ends are still addresses. `None` is `[unknown]`.
+struct AddressLine {
     kind: RecordKind,
     from: Option<Address>,
     to: Option<Address>,
@@ -47,118 +58,143 @@ struct Line {
 
 fn convert(
     binary: Res<Binary>,
-    functions: Query<(&Function, &Code, &Structure, &FunctionRecords)>,
-    records: Query<(&BranchRecord, &RecordStatus)>,
-    mut fdata: ResMut<Fdata>,
+    inputs: Res<Inputs>,
+    functions: RecordedFunctions,
+    mut commands: Commands,
 ) {
     binary.symbols().index_names();
-    let lines_of =
-        |(function, code, structure, own): (&Function, &Code, &Structure, &FunctionRecords)| {
-            let own = transfers::usable(own, &records);
-            let layouts = BoltGraph::of_parts(&binary, function, code, Some(structure), &own);
-            let part_lines = |layout: &BoltGraph| {
-                let is_own = |from: &Option<Address>| {
-                    from.is_none_or(|from| transfers::belongs(layout, from))
-                };
-                let branches = transfers::of_part(layout, &own)
-                    .into_iter()
-                    .filter(|it| is_own(&it.from));
-                let branches = branches.map(|it| Line {
-                    kind: RecordKind::Branch,
-                    from: it.from,
-                    to: it.to,
-                    count: it.count,
-                    mispredicts: it.mispredicts,
-                });
-                let others = own.iter().filter(|it| {
-                    matches!(it.kind, RecordKind::Sample | RecordKind::Memory)
-                        && is_own(&it.from.here())
-                });
-                let others = others.map(|it| Line {
-                    kind: it.kind,
-                    from: it.from.here(),
-                    to: it.to.here(),
-                    count: it.count,
-                    mispredicts: 0,
-                });
-                (
-                    layout.part.id,
-                    Box::from(names::first_name(&binary, layout.part)),
-                    branches.chain(others).collect::<Box<[_]>>(),
-                )
-            };
-            layouts.iter().map(part_lines).collect::<Vec<_>>()
+    let mut parts = functions.par_flat_map(|function| lines_of_function(&binary, function));
+    parts.par_sort_unstable_by(|left, right| (&left.name, left.id).cmp(&(&right.name, right.id)));
+
+    commands.insert_resource(Fdata {
+        binary: binary.clone(),
+        source: summed_source(&inputs.bound.profile),
+        parts,
+    });
+}
+
+fn lines_of_function(binary: &Binary, recorded: &RecordedFunction) -> Vec<PartLines> {
+    let records = &recorded.records;
+    let strict = Some(recorded.structure);
+    BoltGraph::of_parts(binary, recorded.function, recorded.code, strict, records)
+        .iter()
+        .map(|graph| PartLines {
+            id: graph.part.id,
+            name: names::first_name(binary, graph.part).into(),
+            lines: lines_of_part(graph, records),
+        })
+        .collect()
+}
+
+fn lines_of_part(graph: &BoltGraph, records: &[&BranchRecord]) -> Box<[AddressLine]> {
+    // A line is filed under its source or, if that is unknown, under its target.
+    let is_filed_here =
+        |from: Option<Address>| from.is_none_or(|from| transfers::belongs(graph, from));
+
+    let branches = transfers::of_part(graph, records)
+        .into_iter()
+        .filter(|transfer| is_filed_here(transfer.from))
+        .map(|transfer| AddressLine {
+            kind: RecordKind::Branch,
+            from: transfer.from,
+            to: transfer.to,
+            count: transfer.count,
+            mispredicts: transfer.mispredicts,
+        });
+    let samples_and_accesses = records
+        .iter()
+        .filter(|record| matches!(record.kind, RecordKind::Sample | RecordKind::Memory))
+        .filter(|record| is_filed_here(record.from.here()))
+        .map(|record| AddressLine {
+            kind: record.kind,
+            from: record.from.here(),
+            to: record.to.here(),
+            count: record.count,
+            mispredicts: 0,
+        });
+    branches.chain(samples_and_accesses).collect()
+}
+
+impl Fdata {
+    pub fn contents(&self) -> PendingFile<'_> {
+        Box::new(|out| self.write(out))
+    }
+
+    fn write(&self, out: &mut (dyn Write + Send)) -> io::Result<()> {
+        let namer = SideNamer::new(&self.binary, &self.parts);
+        let lines = self.lines_in_order();
+        let with_names = |line: &&AddressLine| FdataLine {
+            kind: line.kind,
+            from: namer.side(line.from),
+            to: namer.side(line.to),
+            count: line.count,
+            mispredicts: line.mispredicts,
         };
-    let mut parts: Vec<Part> = functions
-        .iter()
-        .collect::<Vec<_>>()
-        .into_par_iter()
-        .flat_map_iter(lines_of)
-        .collect();
-    parts.par_sort_unstable_by(|a, b| (&a.1, a.0).cmp(&(&b.1, b.0)));
-    fdata.0 = parts;
+        fdata::write(&self.source, &lines, with_names, out)
+    }
+
+    /// Memory lines go last, and only those whose data lies in the binary.
+    fn lines_in_order(&self) -> Vec<&AddressLine> {
+        let (memory, mut lines): (Vec<_>, Vec<_>) = self
+            .parts
+            .iter()
+            .flat_map(|part| &part.lines)
+            .partition(|line| line.kind == RecordKind::Memory);
+        lines.extend(memory.into_iter().filter(|line| line.to.is_some()));
+        lines
+    }
 }
 
-/// The `.fdata` of a world that [`plugin`] has run in.
-pub fn contents(world: &World) -> PendingFile<'_> {
-    let (binary, inputs, Fdata(parts)) = (
-        world.resource::<Binary>(),
-        world.resource::<Inputs>(),
-        world.resource(),
-    );
-    Box::new(move |out| write(binary, inputs, parts, out))
+/// Turns addresses into names and offsets.
+struct SideNamer<'a> {
+    binary: &'a Binary,
+    /// By function: its name, if that has been spelled already.
+    known_names: Vec<Option<&'a [u8]>>,
 }
 
-fn write(
-    binary: &Binary,
-    inputs: &Inputs,
-    parts: &[Part],
-    out: &mut (dyn Write + Send),
-) -> io::Result<()> {
-    let mut name_of: Vec<Option<&[u8]>> = vec![None; binary.functions().len()];
-    parts
-        .iter()
-        .for_each(|(id, name, _)| name_of[id.index()] = Some(name));
-    let side = |address: Option<Address>| match (
-        address.and_then(|address| names::locate(binary, address)),
-        address,
-    ) {
-        (Some((function, offset)), _) => {
-            let name = name_of[function.id.index()]
-                .map_or_else(|| names::first_name(binary, function), Cow::Borrowed);
-            Side {
-                symbol: Some(name),
-                offset,
-            }
+impl<'a> SideNamer<'a> {
+    fn new(binary: &'a Binary, parts: &'a [PartLines]) -> Self {
+        let mut known_names = vec![None; binary.functions().len()];
+        for part in parts {
+            known_names[part.id.index()] = Some(&*part.name);
         }
-        (None, Some(data)) => match binary.symbols().data_at(data) {
+        Self {
+            binary,
+            known_names,
+        }
+    }
+
+    fn side(&self, address: Option<Address>) -> Side<'a> {
+        let Some(address) = address else {
+            return Side {
+                symbol: None,
+                offset: 0,
+            };
+        };
+        let Some((function, offset)) = names::locate(self.binary, address) else {
+            return self.data_side(address);
+        };
+
+        let name = match self.known_names[function.id.index()] {
+            Some(name) => Cow::Borrowed(name),
+            None => names::first_name(self.binary, function),
+        };
+        Side {
+            symbol: Some(name),
+            offset,
+        }
+    }
+
+    fn data_side(&self, address: Address) -> Side<'a> {
+        match self.binary.symbols().data_at(address) {
             Some(symbol) => Side {
-                symbol: Some(names::of_symbol(binary, symbol)),
-                offset: data - symbol.address,
+                symbol: Some(names::of_symbol(self.binary, symbol)),
+                offset: address - symbol.address,
             },
             None => Side {
                 symbol: None,
-                offset: data.0,
+                offset: address.0,
             },
-        },
-        (None, None) => Side {
-            symbol: None,
-            offset: 0,
-        },
-    };
-    let (memory, mut lines): (Vec<&Line>, Vec<&Line>) = parts
-        .iter()
-        .flat_map(|(.., lines)| lines)
-        .partition(|line| line.kind == RecordKind::Memory);
-    lines.extend(memory.into_iter().filter(|line| line.to.is_some()));
-    let mut source = inputs.bound.profile.sources[0].clone();
-    source.event = inputs.bound.profile.event().map(str::to_owned);
-    let line_of = |line: &&Line| FdataLine {
-        kind: line.kind,
-        from: side(line.from),
-        to: side(line.to),
-        count: line.count,
-        mispredicts: line.mispredicts,
-    };
-    write_fdata(&source, &lines, line_of, out)
+        }
+    }
 }

@@ -1,4 +1,7 @@
-//! The options that make llvm-bolt follow our plan.
+//! Finds the options that make llvm-bolt follow our plan.
+//!
+//! BOLT takes no list of sites. It can only be held to its hottest ones, by `--icp-top-callsites`,
+//! and to some functions, by `--icp-funcs`. So it may promote more than the plan, or less.
 
 use std::collections::BTreeSet;
 
@@ -9,94 +12,138 @@ use crate::analysis::promotion::{self, Options, Site};
 use crate::binary::Binary;
 use crate::bolt_model::names;
 
-const NEVER_MATCHES: &str = "BOLT 22's guards compare link-time addresses, so in this position-independent binary \
-                             they never match and only cost time. Link with -no-pie, and profile again.";
+const GUARDS_NEVER_MATCH: &str = "BOLT 22's guards compare link-time addresses, so in this \
+    position-independent binary they never match and only cost time. Link with -no-pie, and \
+    profile again.";
+
+/// How to have llvm-bolt apply a plan.
+#[derive(Default)]
+pub struct Advice {
+    /// Empty if it can apply none of it.
+    pub arguments: Vec<String>,
+    /// The sites of the plan that it will not promote.
+    pub missed: Vec<Address>,
+    /// The sites outside the plan that it will promote.
+    pub extra: Vec<Address>,
+    /// Why the promotions would not pay.
+    pub caveat: Option<&'static str>,
+    /// By BOLT's own count, tail calls included.
+    pub fewer_indirect_calls: i64,
+}
 
 impl BoltSites {
     /// The options under which BOLT comes closest to promoting exactly the `planned` sites.
     pub fn advise(&self, binary: &Binary, planned: &[Address], options: &Options) -> Advice {
         let wanted: BTreeSet<Address> = planned.iter().copied().collect();
-        let mut closest = Options {
+        let search = OptionSearch::new(&self.sites, self.promotable(binary, options), &wanted);
+        let closest = search.closest_options(binary, options);
+        let applied = search.applied_sites(closest.top_callsites);
+
+        let mut missed = planned.to_vec();
+        missed.retain(|address| !applied.contains(address));
+        if applied.is_empty() {
+            return Advice {
+                missed,
+                ..Advice::default()
+            };
+        }
+
+        let decisions = self.decide(binary, &closest);
+        let change = self.counters_after(binary, &Counters::default(), &decisions, &closest);
+        let is_position_independent = binary.image().is_position_independent;
+        Advice {
+            arguments: closest.arguments(),
+            missed,
+            extra: applied.difference(&wanted).copied().collect(),
+            caveat: is_position_independent.then_some(GUARDS_NEVER_MATCH),
+            fewer_indirect_calls: -change[Counter::IndirectCalls],
+        }
+    }
+
+    /// The sites that BOLT promotes when neither option holds it back.
+    fn promotable(&self, binary: &Binary, options: &Options) -> Vec<&Site> {
+        let unrestricted = Options {
             top_callsites: 0,
             functions: Vec::new(),
             ..options.clone()
         };
-        let unrestricted = self.decide(binary, &closest);
-        let possible = || {
-            self.sites
-                .iter()
-                .zip(&unrestricted)
-                .filter(|(_, decision)| decision.is_promoted())
-                .map(|(site, _)| site)
-        };
-        let functions: BTreeSet<FunctionId> = possible()
-            .filter(|site| wanted.contains(&site.address))
-            .map(|site| site.function)
-            .collect();
-        // BOLT's totals lack the functions that it cannot follow, so its cut falls elsewhere than ours.
-        let coldest = possible()
-            .filter(|site| wanted.contains(&site.address))
-            .map(Site::total)
-            .min()
-            .unwrap_or(0);
-        let is_wanted_cut = |percent: &u32| promotion::hot_cut(&self.sites, *percent) <= coldest;
-        let tightest = (1..=100).find(is_wanted_cut).unwrap_or(0);
-        let reaches = |percent: u32| {
-            let cut = promotion::hot_cut(&self.sites, percent);
-            possible()
-                .filter(|site| site.total() >= cut && functions.contains(&site.function))
-                .count()
-        };
-        closest.top_callsites = if reaches(options.top_callsites) == reaches(tightest) {
-            options.top_callsites
-        } else {
-            tightest
-        };
-        let cut = promotion::hot_cut(&self.sites, closest.top_callsites);
-        if possible().any(|site| site.total() >= cut && !functions.contains(&site.function)) {
-            closest.functions = functions
-                .iter()
-                .map(|function| names::plain(binary, binary.function(*function)))
-                .collect();
-        }
-        let is_applied = |site: &&Site| site.total() >= cut && functions.contains(&site.function);
-        let applied: BTreeSet<Address> = possible()
-            .filter(is_applied)
-            .map(|site| site.address)
-            .collect();
-        let decisions = self.decide(binary, &closest);
-        let after = self.counters_after(binary, &Counters::default(), &decisions, &closest);
-        Advice {
-            arguments: if applied.is_empty() {
-                Vec::new()
-            } else {
-                closest.arguments()
-            },
-            missed: planned
-                .iter()
-                .copied()
-                .filter(|address| !applied.contains(address))
-                .collect(),
-            caveat: (binary.image().is_position_independent && !applied.is_empty())
-                .then_some(NEVER_MATCHES),
-            extra: applied.difference(&wanted).copied().collect(),
-            fewer_indirect_calls: if applied.is_empty() {
-                0
-            } else {
-                -after[Counter::IndirectCalls]
-            },
-        }
+        self.sites
+            .iter()
+            .zip(self.decide(binary, &unrestricted))
+            .filter(|(_, decision)| decision.is_promoted())
+            .map(|(site, _)| site)
+            .collect()
     }
 }
 
-/// How to have llvm-bolt apply a plan.
-pub struct Advice {
-    /// Empty if it can apply none of it.
-    pub arguments: Vec<String>,
-    /// Sites of the plan that it will not promote, and sites outside the plan that it will.
-    pub missed: Vec<Address>,
-    pub extra: Vec<Address>,
-    pub caveat: Option<&'static str>,
-    /// By BOLT's own count, tail calls included.
-    pub fewer_indirect_calls: i64,
+struct OptionSearch<'a> {
+    all_sites: &'a [Site],
+    promotable: Vec<&'a Site>,
+    /// The functions that hold a site which is both planned and promotable.
+    wanted_functions: BTreeSet<FunctionId>,
+    /// The least total of such a site.
+    coldest_wanted: i64,
+}
+
+impl<'a> OptionSearch<'a> {
+    fn new(all_sites: &'a [Site], promotable: Vec<&'a Site>, wanted: &BTreeSet<Address>) -> Self {
+        let mut wanted_sites = promotable.clone();
+        wanted_sites.retain(|site| wanted.contains(&site.address));
+        let totals = wanted_sites.iter().map(|site| site.total());
+        Self {
+            all_sites,
+            promotable,
+            wanted_functions: wanted_sites.iter().map(|site| site.function).collect(),
+            coldest_wanted: totals.min().unwrap_or(0),
+        }
+    }
+
+    fn closest_options(&self, binary: &Binary, options: &Options) -> Options {
+        let top_callsites = self.choose_top_callsites(options.top_callsites);
+        let reaches_other_functions = self
+            .hot_sites(top_callsites)
+            .any(|site| !self.wanted_functions.contains(&site.function));
+
+        let mut functions = Vec::new();
+        if reaches_other_functions {
+            for id in &self.wanted_functions {
+                functions.push(names::plain(binary, binary.function(*id)));
+            }
+        }
+        Options {
+            top_callsites,
+            functions,
+            ..options.clone()
+        }
+    }
+
+    /// The least percentage that takes in every wanted site, unless the user's does just as well.
+    ///
+    /// BOLT's totals lack the functions that it cannot follow, so the same percentage can cut at
+    /// another site than it did for our plan.
+    fn choose_top_callsites(&self, requested: u32) -> u32 {
+        let least = (1..=100)
+            .find(|percent| promotion::hot_cut(self.all_sites, *percent) <= self.coldest_wanted)
+            .unwrap_or(0);
+        if self.applied_sites(requested) == self.applied_sites(least) {
+            requested
+        } else {
+            least
+        }
+    }
+
+    /// The sites that BOLT promotes with this `--icp-top-callsites`, in the wanted functions.
+    fn applied_sites(&self, percent: u32) -> BTreeSet<Address> {
+        self.hot_sites(percent)
+            .filter(|site| self.wanted_functions.contains(&site.function))
+            .map(|site| site.address)
+            .collect()
+    }
+
+    /// The sites that BOLT promotes with this `--icp-top-callsites`, in any function.
+    fn hot_sites(&self, percent: u32) -> impl Iterator<Item = &Site> {
+        let cut = promotion::hot_cut(self.all_sites, percent);
+        let promotable = self.promotable.iter().copied();
+        promotable.filter(move |site| site.total() >= cut)
+    }
 }

@@ -1,101 +1,60 @@
-//! Indirect call promotion as BOLT sees it.
+//! Indirect call promotion (ICP) as BOLT would do it.
+//!
+//! Promotion puts a test for a hot target, and a direct call or jump to it, before an indirect one.
+//! The rules that choose targets are those of [`promotion`](crate::analysis::promotion). Here they
+//! are fed BOLT's sites and counts, to reproduce BOLT's log and to tell which of its options would
+//! apply our own plan.
 
 mod advice;
+mod find;
+mod outcome;
 mod report;
-mod sites;
+mod site_log;
+mod summary;
 
-pub use advice::Advice;
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Counters, FunctionId, InstructionMix};
+use dynoscope_schemas::FunctionId;
 
-use super::view::{self, BoltView};
-use crate::analysis::dyno;
-use crate::analysis::promotion::{self, Decision, Options, Site};
-use crate::binary::Binary;
+pub use self::advice::Advice;
+use super::view::{self, BoltSystems};
+use crate::analysis::promotion::Site;
 use crate::core::{Engine, Stage};
+use crate::count::instructions::InstructionSystems;
 
 pub fn plugin(engine: &mut Engine) {
     engine
         .require(view::plugin)
-        .insert_resource(BoltSites::default())
+        .provides::<BoltSites>()
         .add_pass(
             Stage::Infer,
-            view::BoltSystems,
-            sites::find_sites.before(crate::count::instructions::InstructionSystems),
+            BoltSystems,
+            find::find_sites.before(InstructionSystems),
         );
 }
 
-/// The sites that BOLT sees.
+/// The indirect calls, indirect tail calls and jump tables that BOLT considers.
 #[derive(Resource, Default)]
 pub struct BoltSites {
+    /// By function in address order, and within one in the order that BOLT visits them.
     sites: Vec<Site>,
-    /// For each site, what only BOLT's report needs.
-    details: Vec<Details>,
-    /// Each simple function with a profile, and the block counts of its calls.
-    calls: Vec<(FunctionId, i64)>,
+    /// One for each of `sites`.
+    details: Vec<SiteDetails>,
+    /// Each simple function with a profile, in address order.
+    functions: Vec<FunctionCalls>,
 }
 
-struct Details {
-    /// Where in its block, and the block's offset.
-    position: usize,
+/// What only BOLT's log needs to know of a site.
+struct SiteDetails {
+    /// The offset of its block in its function.
     block_offset: u64,
-    has_memory_lines: bool,
+    /// How many instructions of its block come before it. BOLT has removed the nops by then.
+    position: usize,
+    /// Whether its function has any memory records.
+    has_memory_records: bool,
 }
 
-impl BoltSites {
-    fn decide(&self, binary: &Binary, options: &Options) -> Vec<Decision> {
-        promotion::decide(binary, &self.sites, options, true)
-    }
-
-    /// BOLT's counters with nothing changed but the promoted sites.
-    fn counters_after(
-        &self,
-        binary: &Binary,
-        before: &Counters,
-        decisions: &[Decision],
-        options: &Options,
-    ) -> Counters {
-        let (mut added, mut removed) = (Counters::default(), Counters::default());
-        for (site, decision) in self
-            .sites
-            .iter()
-            .zip(decisions)
-            .filter(|(_, decision)| decision.is_promoted())
-        {
-            let direct_call = |callee: Address| {
-                let through_plt = u32::from(super::mix::is_plt_stub(binary, callee));
-                let calls = 1 + through_plt;
-                InstructionMix {
-                    instructions: calls,
-                    loads: through_plt,
-                    stores: 0,
-                    calls,
-                    indirect_calls: through_plt,
-                    plt_calls: through_plt,
-                }
-            };
-            for piece in promotion::pieces(binary, site, decision, options, &direct_call) {
-                dyno::add_block(&mut added, &piece.shape, &piece.counts, &[]);
-            }
-            let (shape, counts) = site.replaced(decision);
-            dyno::add_block(&mut removed, &shape, &counts, &[]);
-        }
-        dyno::with_totals(before.map(|counter, value| {
-            value
-                .saturating_add(added[counter])
-                .saturating_sub(removed[counter])
-        }))
-    }
-
-    /// The counters before and after, for `--json`.
-    pub fn outcome(
-        &self,
-        binary: &Binary,
-        view: &BoltView,
-        options: &Options,
-    ) -> (Vec<(&Site, Decision)>, Counters) {
-        let decisions = self.decide(binary, options);
-        let after = self.counters_after(binary, &view.totals, &decisions, options);
-        (self.sites.iter().zip(decisions).collect(), after)
-    }
+struct FunctionCalls {
+    function: FunctionId,
+    /// How many calls and tail calls it made, direct ones included.
+    calls: i64,
 }

@@ -1,0 +1,67 @@
+//! Gathers each function's code and the records that BOLT would get to see.
+
+use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemParam;
+use dynoscope_schemas::{BranchRecord, Function, RecordStatus};
+use rayon::prelude::*;
+
+use crate::code::{Code, Structure};
+use crate::resolve::records::FunctionRecords;
+
+/// The functions that have records.
+#[derive(SystemParam)]
+pub struct RecordedFunctions<'w, 's> {
+    functions: Query<
+        'w,
+        's,
+        (
+            &'static Function,
+            &'static Code,
+            &'static Structure,
+            &'static FunctionRecords,
+        ),
+    >,
+    records: Query<'w, 's, (&'static BranchRecord, &'static RecordStatus)>,
+}
+
+/// A function, its cold parts included.
+pub struct RecordedFunction<'a> {
+    pub function: &'a Function,
+    pub code: &'a Code,
+    pub structure: &'a Structure,
+    /// The records that start in it, then those that only end in it.
+    pub records: Vec<&'a BranchRecord>,
+}
+
+impl RecordedFunctions<'_, '_> {
+    /// Calls `visit` for each function, on every core, and joins the results.
+    pub fn par_flat_map<T: Send>(
+        &self,
+        visit: impl Fn(&RecordedFunction) -> Vec<T> + Sync,
+    ) -> Vec<T> {
+        let functions: Vec<_> = self.functions.iter().collect();
+        functions
+            .into_par_iter()
+            .flat_map_iter(|(function, code, structure, entities)| {
+                visit(&RecordedFunction {
+                    function,
+                    code,
+                    structure,
+                    records: self.user_space_records(entities),
+                })
+            })
+            .collect()
+    }
+
+    /// perf2bolt drops the branches into and out of the kernel.
+    fn user_space_records(&self, entities: &FunctionRecords) -> Vec<&BranchRecord> {
+        entities
+            .leaving
+            .iter()
+            .chain(&entities.arriving)
+            .filter_map(|entity| self.records.get(*entity).ok())
+            .filter(|(_, status)| **status != RecordStatus::Kernel)
+            .map(|(record, _)| record)
+            .collect()
+    }
+}
