@@ -6,6 +6,9 @@
 //! cargo run --example split_jumps -- analyze ./app -p app.fdata
 //! ```
 
+use std::cmp::Reverse;
+use std::process::ExitCode;
+
 use dynoscope::prelude::*;
 
 const BOUNDARY: u64 = 32;
@@ -27,45 +30,48 @@ table! {
 #[derive(Component)]
 struct IsSplit;
 
-fn mark(mut commands: Commands, instructions: Query<(Entity, &Instruction, &Executions)>) {
+fn main() -> ExitCode {
+    Dynoscope::new().plugin(plugin).main()
+}
+
+fn plugin(engine: &mut Engine) {
+    engine
+        .add_systems(Stage::Analyze, mark_split_jumps)
+        .add_table::<SplitJump>(write_split_jumps);
+}
+
+fn mark_split_jumps(
+    instructions: Query<(Entity, &Instruction, &Executions)>,
+    mut commands: Commands,
+) {
     for (entity, instruction, executions) in &instructions {
         let is_jump = !matches!(
             instruction.flow(),
             Flow::Next | Flow::Trap | Flow::SystemCall
         );
-        if is_jump
-            && executions.get() > Some(0)
-            && instruction.address().0 / BOUNDARY != instruction.end().0 / BOUNDARY
-        {
+        let has_run = executions.get() > Some(0);
+        let is_split = instruction.address().0 / BOUNDARY != instruction.end().0 / BOUNDARY;
+        if is_jump && has_run && is_split {
             commands.entity(entity).insert(IsSplit);
         }
     }
 }
 
-fn export(
+fn write_split_jumps(
     binary: Res<Binary>,
     jumps: Query<(&Instruction, &Executions), With<IsSplit>>,
     tables: Res<Tables>,
 ) {
-    let row = |(jump, executions): (&Instruction, &Executions)| SplitJump {
-        address: jump.address(),
-        function: binary
-            .function_at(jump.address())
-            .map(|function| binary.demangled(function.id).into_owned()),
-        text: binary.disassemble(jump),
-        executions: executions.get().unwrap_or(0),
-    };
-    let mut rows: Vec<SplitJump> = jumps.iter().map(row).collect();
-    rows.sort_by_key(|row| (-row.executions, row.address));
+    let mut rows = Vec::new();
+    for (jump, executions) in &jumps {
+        let function = binary.function_at(jump.address());
+        rows.push(SplitJump {
+            address: jump.address(),
+            function: function.map(|function| binary.demangled(function.id).into_owned()),
+            text: binary.disassemble(jump),
+            executions: executions.get().unwrap_or(0),
+        });
+    }
+    rows.sort_by_key(|row| (Reverse(row.executions), row.address));
     tables.write(rows);
-}
-
-fn plugin(engine: &mut Engine) {
-    engine
-        .add_systems(Stage::Analyze, mark)
-        .add_systems(Stage::Export, export);
-}
-
-fn main() -> std::process::ExitCode {
-    Dynoscope::new().plugin(plugin).main()
 }

@@ -57,12 +57,13 @@
 
 #![warn(missing_docs)]
 
-mod cli;
+mod args;
 mod commands;
+mod console;
+mod dispatch;
+mod extensions;
 mod library;
-mod record;
 mod render;
-mod report;
 
 pub use dynoscope_schemas::row::Row;
 pub use dynoscope_schemas::{Address, Architecture, Counter, Counters, Members, table};

@@ -10,12 +10,15 @@ use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::{Error, Plugin};
 use dynoscope_systems::profile::ProfileFormat;
 use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
+use dynoscope_systems::tables::Output;
+
+use crate::dispatch;
+use crate::extensions::Extensions;
 
 /// dynoscope, with any plugins and profile formats of your own.
 #[derive(Clone, Default)]
 pub struct Dynoscope {
-    pub(crate) plugins: Vec<Arc<dyn Plugin>>,
-    pub(crate) formats: Vec<Arc<dyn ProfileFormat>>,
+    extensions: Extensions,
 }
 
 impl Dynoscope {
@@ -24,60 +27,66 @@ impl Dynoscope {
         Self::default()
     }
 
-    /// Adds a plugin. It runs wherever tables are made: in `analyze`, `record`, `demo` and [`Self::analyze`].
+    /// Adds a plugin. It runs wherever tables are made: in `analyze`, `record`, `demo` and
+    /// [`Self::analyze`].
     pub fn plugin(mut self, plugin: impl Plugin) -> Self {
-        self.plugins.push(Arc::new(plugin));
+        self.extensions.plugins.push(Arc::new(plugin));
         self
     }
 
     /// Adds a profile format, for every command that reads profiles.
     pub fn profile_format(mut self, format: impl ProfileFormat) -> Self {
-        self.formats.push(Arc::new(format));
+        self.extensions.formats.push(Arc::new(format));
         self
     }
 
     /// Runs the command line on this process's arguments.
     pub fn main(self) -> ExitCode {
-        crate::cli::main(self)
+        dispatch::main(&self.extensions)
     }
 
-    /// Makes the tables that `dynoscope analyze` writes, by name, in memory. Each has at least one batch.
+    /// Makes the tables that `dynoscope analyze` writes, by name, in memory. Each has at least one
+    /// batch.
     ///
     /// It prints nothing; warnings are rows of `diagnostics`. Work runs on rayon's global pool.
-    pub fn analyze(
-        &self,
-        Analysis(mut request): Analysis,
-    ) -> Result<BTreeMap<String, Vec<RecordBatch>>, Error> {
-        request.options.formats.clone_from(&self.formats);
+    pub fn analyze(&self, analysis: Analysis) -> Result<BTreeMap<String, Vec<RecordBatch>>, Error> {
+        let plugins = &self.extensions.plugins;
         let settings = ExportSettings {
-            tables: &TableSelection::All,
-            configure: |_| {},
+            tables: &TableSelection::new(&analysis.tables, plugins)?,
             parquet: None,
             keeps_batches: true,
             icp: &promotion::Options::DEFAULT,
-            plugins: &self.plugins,
+            plugins,
+            configure: |_| {},
         };
-        let output = Run::open(&request, &|_| {})?
-            .export(&settings, drop)?
-            .output;
-        let table = |name: String| {
-            let (schema, batches) = output.batches(&name)?;
-            Some((
-                name,
-                if batches.is_empty() {
-                    vec![RecordBatch::new_empty(schema)]
-                } else {
-                    batches
-                },
-            ))
-        };
-        Ok(output.names().into_iter().filter_map(table).collect())
+        let mut request = analysis.request;
+        request.options.formats = self.extensions.formats.clone();
+
+        let run = Run::open(&request, &|_phase| {})?;
+        let exported = run.export(&settings, drop)?;
+        Ok(batches_by_table(&exported.output))
     }
+}
+
+fn batches_by_table(output: &Output) -> BTreeMap<String, Vec<RecordBatch>> {
+    let mut tables = BTreeMap::new();
+    for name in output.names() {
+        if let Some((schema, mut batches)) = output.batches(&name) {
+            if batches.is_empty() {
+                batches.push(RecordBatch::new_empty(schema));
+            }
+            tables.insert(name, batches);
+        }
+    }
+    tables
 }
 
 /// What [`Dynoscope::analyze`] works on.
 #[derive(Clone, Default)]
-pub struct Analysis(Request);
+pub struct Analysis {
+    request: Request,
+    tables: Vec<String>,
+}
 
 impl Analysis {
     /// With no inputs yet.
@@ -87,19 +96,25 @@ impl Analysis {
 
     /// The binary. Without one, every binary that the profiles name is analysed.
     pub fn binary(mut self, path: impl Into<PathBuf>) -> Self {
-        self.0.binary = Some(path.into().into());
+        self.request.binary = Some(path.into().into());
         self
     }
 
     /// Adds a profile, or a folder of them.
     pub fn profile(mut self, path: impl Into<PathBuf>) -> Self {
-        self.0.profiles.push(path.into().into());
+        self.request.profiles.push(path.into().into());
         self
     }
 
     /// Decodes every function, not only those with a profile, as `--all` does.
     pub fn all_functions(mut self) -> Self {
-        self.0.all = true;
+        self.request.all = true;
+        self
+    }
+
+    /// Makes only these tables and those that are always made, as `--tables` does.
+    pub fn tables(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.tables = names.into_iter().map(Into::into).collect();
         self
     }
 }

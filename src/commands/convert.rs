@@ -12,8 +12,8 @@ use dynoscope_systems::emit::preagg::{self, Preagg};
 use dynoscope_systems::tables::folder::write_file;
 use serde_json::json;
 
-use crate::cli::Console;
-use crate::cli::args::{BoltFormat, ConvertArgs, MergeArgs};
+use crate::console::Console;
+use crate::args::{BoltFormat, ConvertArgs, MergeArgs};
 use crate::render::{clean, number};
 
 pub fn run(args: &ConvertArgs, console: &Console) -> Result<()> {

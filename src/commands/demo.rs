@@ -1,32 +1,35 @@
-//! `dynoscope demo`. `tests/fixtures/build` makes its files from `src/demo/shapes.cpp`.
+//! `dynoscope demo`: analyses a program and a profile that are built in.
+//!
+//! `tests/fixtures/build` makes both from `src/demo/shapes.cpp`.
 
 use anyhow::Result;
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::run::Request;
 
-use super::analyze::analyze;
-use crate::cli::Console;
-use crate::cli::args::{DemoArgs, Destination};
+use super::analyze::make_tables;
+use super::invocation::Invocation;
+use crate::args::{DemoArgs, Destination};
 
-pub fn run(args: &DemoArgs, console: &Console) -> Result<()> {
+const BINARY: &[u8] = include_bytes!("../demo/shapes");
+const PROFILE: &[u8] = include_bytes!("../demo/shapes.preagg");
+
+pub fn run(args: &DemoArgs, invocation: &Invocation) -> Result<()> {
     let request = Request {
-        binary: Some(Input {
-            path: "shapes".into(),
-            contents: Some(include_bytes!("../demo/shapes")[..].into()),
-        }),
-        profiles: vec![Input {
-            path: "shapes.preagg".into(),
-            contents: Some(include_bytes!("../demo/shapes.preagg")[..].into()),
-        }],
+        binary: Some(built_in("shapes", BINARY)),
+        profiles: vec![built_in("shapes.preagg", PROFILE)],
         ..Request::default()
     };
     let destination = args.output.clone().map(Destination::folder);
-    analyze(
-        &request,
-        destination.as_ref(),
-        &promotion::Options::DEFAULT,
-        console,
-    )?
-    .print(console)
+    let options = promotion::Options::DEFAULT;
+
+    let outcome = make_tables(request, destination.as_ref(), &options, invocation)?;
+    outcome.print(invocation.console)
+}
+
+fn built_in(name: &str, contents: &[u8]) -> Input {
+    Input {
+        path: name.into(),
+        contents: Some(contents.into()),
+    }
 }

@@ -7,9 +7,9 @@ use dynoscope_schemas::Counter;
 use dynoscope_systems::matching::{Comparison, CountChange, FunctionChanges, FunctionPair};
 use serde_json::{Value, json};
 
-use crate::cli::Console;
-use crate::cli::args::DiffArgs;
-use crate::render::{HEADING, HOT, Table, change, markdown, number, paint, signed};
+use crate::console::Console;
+use crate::args::{DiffArgs, Gate};
+use crate::render::{HEADING, HOT, TextTable, percent_change, escape_markdown, number, paint, signed};
 
 /// The exit status when a `--fail-above` limit was exceeded.
 const GATE_TRIPPED: u8 = 3;
@@ -24,15 +24,14 @@ struct DiffFindings<'a> {
 
 /// A counter that grew by more than `--fail-above` allows.
 struct TrippedGate {
-    counter: Counter,
+    gate: Gate,
     total: CountChange,
-    limit_percent: f64,
 }
 
 /// A table with a title, in the text or the Markdown.
 struct DiffSection {
     title: String,
-    table: Table,
+    table: TextTable,
 }
 
 pub fn run(args: &DiffArgs, console: &Console) -> Result<ExitCode> {
@@ -43,7 +42,7 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<ExitCode> {
     }
 
     let tripped_gates = check_gates(args, &comparison);
-    let first_tripped = tripped_gates.first().map(|gate| gate.counter);
+    let first_tripped = tripped_gates.first().map(|tripped| tripped.gate.counter);
     let sort_by = args
         .sort_by
         .or(first_tripped)
@@ -65,14 +64,10 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<ExitCode> {
 
 fn check_gates(args: &DiffArgs, comparison: &Comparison) -> Vec<TrippedGate> {
     let mut tripped = Vec::new();
-    for &(counter, limit_percent) in &args.fail_above {
-        let total = comparison.total(counter);
-        if total.grew_by_more_than(limit_percent) {
-            tripped.push(TrippedGate {
-                counter,
-                total,
-                limit_percent,
-            });
+    for &gate in &args.fail_above {
+        let total = comparison.total(gate.counter);
+        if total.grew_by_more_than(gate.limit_percent) {
+            tripped.push(TrippedGate { gate, total });
         }
     }
     tripped
@@ -115,7 +110,7 @@ impl DiffFindings<'_> {
         let tripped: Value = self
             .tripped_gates
             .iter()
-            .map(|gate| gate.counter.label())
+            .map(|tripped| tripped.gate.counter.label())
             .collect();
 
         json!({
@@ -144,10 +139,10 @@ impl DiffFindings<'_> {
     fn to_markdown(&self, max_functions: usize) -> String {
         let mut paragraphs = Vec::new();
         for gate in &self.tripped_gates {
-            paragraphs.push(format!("**{}**\n", markdown(&gate.message())));
+            paragraphs.push(format!("**{}**\n", escape_markdown(&gate.message())));
         }
         for warning in &self.warnings {
-            paragraphs.push(format!("> Warning: {}\n", markdown(warning)));
+            paragraphs.push(format!("> Warning: {}\n", escape_markdown(warning)));
         }
         for DiffSection { title, table } in self.sections(max_functions) {
             paragraphs.push(format!("### {title}\n\n{}", table.to_markdown()));
@@ -178,9 +173,9 @@ impl TrippedGate {
     fn message(&self) -> String {
         format!(
             "Gate tripped: {} {}, over the limit of {}%",
-            self.counter.label(),
-            change(self.total.old, self.total.new),
-            self.limit_percent
+            self.gate.counter.label(),
+            percent_change(self.total.old, self.total.new),
+            self.gate.limit_percent
         )
     }
 }
@@ -211,8 +206,8 @@ fn functions_section(title: &str, pairs: &[&FunctionPair], max_functions: usize)
     }
 }
 
-fn change_table(name_heading: &str) -> Table {
-    Table::new(&["old", "new", "change", "", name_heading])
+fn change_table(name_heading: &str) -> TextTable {
+    TextTable::new(&["old", "new", "change", "", name_heading])
 }
 
 fn change_row(count: CountChange, name: &str) -> [String; 5] {
@@ -220,7 +215,7 @@ fn change_row(count: CountChange, name: &str) -> [String; 5] {
         number(count.old),
         number(count.new),
         signed(count.difference()),
-        change(count.old, count.new),
+        percent_change(count.old, count.new),
         name.to_owned(),
     ]
 }

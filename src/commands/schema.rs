@@ -1,84 +1,94 @@
-//! `dynoscope schema`.
+//! `dynoscope schema`: describes the tables, those of plugins included.
 
 use anyhow::{Result, bail};
 use dynoscope_schemas::SCHEMA_VERSION;
 use dynoscope_schemas::row::{Column, Declaration, id_columns};
+use dynoscope_systems::run::declared_tables;
 use serde_json::{Value, json};
 
-use crate::cli::Console;
-use crate::cli::args::SchemaArgs;
-use crate::render::{HEADING, Table, paint};
+use super::invocation::Invocation;
+use crate::args::SchemaArgs;
+use crate::render::{HEADING, TextTable, paint};
 
-pub fn run(args: &SchemaArgs, console: &Console) -> Result<()> {
-    let (mut chosen, others): (Vec<_>, Vec<_>) =
-        dynoscope_systems::run::declared_tables(&console.extensions.plugins)
-            .into_iter()
-            .partition(|it| args.table.as_ref().is_none_or(|name| name == it.name));
-    if let (Some(name), []) = (&args.table, &chosen[..]) {
-        bail!(
-            "there is no table `{name}`; the tables are {}",
-            others
-                .iter()
-                .map(|it| it.name)
-                .collect::<Vec<_>>()
-                .join(", ")
-        );
+pub fn run(args: &SchemaArgs, invocation: &Invocation) -> Result<()> {
+    let mut tables = declared_tables(&invocation.extensions.plugins);
+    if let Some(name) = &args.table {
+        let known: Vec<&str> = tables.iter().map(|table| table.name).collect();
+        if !known.contains(&name.as_str()) {
+            let known = known.join(", ");
+            bail!("there is no table `{name}`; the tables are {known}");
+        }
+        tables.retain(|table| table.name == name);
     }
+
+    let console = invocation.console;
     if args.markdown {
-        let ids = format!(
-            "Every table starts with these two columns. A `?` marks a column that can be null.\n\n{}",
-            markdown(&id_columns())
-        );
-        let section = |it: &Declaration| {
-            format!(
-                "\n## {}\n\n{}\n\n{}",
-                it.name,
-                it.description,
-                markdown(&it.columns)
-            )
-        };
-        let heading = format!(
-            "# Tables\n\nSchema version {SCHEMA_VERSION}. `dynoscope schema --markdown` prints this page.\n\n"
-        );
-        return console.print(&(heading + &ids + &chosen.iter().map(section).collect::<String>()));
+        console.print(&markdown_page(&tables))
+    } else if console.json {
+        let tables: Value = tables.iter().map(table_json).collect();
+        console.print_json(&json!({"schema_version": SCHEMA_VERSION, "tables": tables}))
+    } else {
+        let sections: Vec<String> = tables.iter().map(table_text).collect();
+        console.print(&sections.join("\n"))
     }
-    chosen
-        .iter_mut()
-        .for_each(|table| drop(table.columns.splice(..0, id_columns())));
-    if console.json {
-        let column = |it: &Column| json!({"name": it.name, "type": it.data_type.to_string(), "nullable": it.nullable, "description": it.description});
-        let table = |it: &Declaration| json!({"name": it.name, "description": it.description, "columns": it.columns.iter().map(column).collect::<Value>()});
-        return console.print_json(
-            &json!({"schema_version": SCHEMA_VERSION, "tables": chosen.iter().map(table).collect::<Value>()}),
-        );
-    }
-    let section = |table: &Declaration| {
-        let rows = table
-            .columns
-            .iter()
-            .map(|it| [it.name.to_owned(), type_of(it), it.description.to_owned()]);
-        format!(
-            "{}: {}\n{}",
-            paint(HEADING, table.name),
-            table.description,
-            Table::new(&["<", "<", "<"]).with_rows(rows)
-        )
-    };
-    console.print(&chosen.iter().map(section).collect::<Vec<_>>().join("\n"))
 }
 
-fn type_of(column: &Column) -> String {
-    format!(
-        "{}{}",
-        column.data_type,
-        if column.nullable { "?" } else { "" }
-    )
+fn table_text(table: &Declaration) -> String {
+    let mut columns = TextTable::new(&["<", "<", "<"]);
+    for column in id_columns().iter().chain(&table.columns) {
+        columns.row([
+            column.name.to_owned(),
+            type_name(column),
+            column.description.to_owned(),
+        ]);
+    }
+    let name = paint(HEADING, table.name);
+    format!("{name}: {}\n{columns}", table.description)
 }
 
-fn markdown(columns: &[Column]) -> String {
-    let rows: String = columns
-        .iter()
-        .map(|it| format!("| `{}` | {} | {} |\n", it.name, type_of(it), it.description))
-        .collect();
-    format!("| Column | Type | Meaning |\n|---|---|---|\n{rows}")
+fn table_json(table: &Declaration) -> Value {
+    let ids = id_columns();
+    let columns: Value = ids.iter().chain(&table.columns).map(column_json).collect();
+    json!({"name": table.name, "description": table.description, "columns": columns})
+}
+
+fn column_json(column: &Column) -> Value {
+    json!({
+        "name": column.name,
+        "type": column.data_type.to_string(),
+        "nullable": column.nullable,
+        "description": column.description,
+    })
+}
+
+/// The text of `docs/tables.md`.
+fn markdown_page(tables: &[Declaration]) -> String {
+    let mut page = format!(
+        "# Tables\n\n\
+         Schema version {SCHEMA_VERSION}. `dynoscope schema --markdown` prints this page.\n\n\
+         Every table starts with these two columns. A `?` marks a column that can be null.\n\n"
+    );
+    page += &markdown_columns(&id_columns());
+    for table in tables {
+        page += &format!("\n## {}\n\n{}\n\n", table.name, table.description);
+        page += &markdown_columns(&table.columns);
+    }
+    page
+}
+
+fn markdown_columns(columns: &[Column]) -> String {
+    let mut text = "| Column | Type | Meaning |\n|---|---|---|\n".to_owned();
+    for column in columns {
+        let type_name = type_name(column);
+        text += &format!(
+            "| `{}` | {type_name} | {} |\n",
+            column.name, column.description
+        );
+    }
+    text
+}
+
+fn type_name(column: &Column) -> String {
+    let null_mark = if column.nullable { "?" } else { "" };
+    format!("{}{null_mark}", column.data_type)
 }

@@ -29,6 +29,19 @@ fn can_command_terminal(character: char) -> bool {
     character.is_control() || sets_direction || separates_lines
 }
 
+/// Escapes DEL and the C1 controls, which JSON allows raw but a terminal would act on.
+pub fn escape_json_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character.is_control() && character > '~' {
+            escaped += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
 /// Quotes text, if it needs that to be one word for a shell.
 pub fn shell_word(word: &str) -> String {
     let is_plain = word
@@ -42,7 +55,7 @@ pub fn shell_word(word: &str) -> String {
 }
 
 /// Text for a cell of a Markdown table, with nothing left that could format, link or mention.
-pub fn markdown(text: &str) -> String {
+pub fn escape_markdown(text: &str) -> String {
     let mut escaped = String::new();
     for character in clean(text).chars() {
         match character {
@@ -61,7 +74,7 @@ pub fn markdown(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{clean, markdown, shell_word};
+    use super::{clean, escape_markdown, shell_word};
 
     #[test]
     fn control_characters_are_spelled_out() {
@@ -76,6 +89,6 @@ mod tests {
 
     #[test]
     fn markdown_punctuation_is_escaped() {
-        assert_eq!(markdown("a|<b>*"), r"a\|\<b\>\*");
+        assert_eq!(escape_markdown("a|<b>*"), r"a\|\<b\>\*");
     }
 }

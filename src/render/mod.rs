@@ -1,13 +1,14 @@
 //! Text for people: numbers, colours, aligned tables, and names made safe to print.
 
 mod escape;
+mod names;
 mod numbers;
 pub mod quality;
 mod style;
-pub mod summary;
 mod table;
 
-pub use escape::{clean, markdown, shell_word};
-pub use numbers::{change, counters_json, known, number, percent, signed};
+pub use escape::{clean, escape_json_controls, escape_markdown, shell_word};
+pub use names::{function_name, place_name, words};
+pub use numbers::{counters_json, number, number_or_unknown, percent, percent_change, signed};
 pub use style::{FAINT, GOOD, HEADING, HOT, WARNING, paint, shortened};
-pub use table::Table;
+pub use table::TextTable;

@@ -18,7 +18,7 @@ pub fn number(value: impl TryInto<i64>) -> String {
 }
 
 /// A [`number`], or a question mark if it is unknown.
-pub fn known(value: Option<i64>) -> String {
+pub fn number_or_unknown(value: Option<i64>) -> String {
     match value {
         Some(value) => number(value),
         None => "?".to_owned(),
@@ -41,7 +41,7 @@ pub fn percent(part: i64, whole: i64) -> String {
 }
 
 /// The change from one value to another, in percent.
-pub fn change(old: i64, new: i64) -> String {
+pub fn percent_change(old: i64, new: i64) -> String {
     if old == new {
         "=".to_owned()
     } else if old == 0 {

@@ -7,7 +7,10 @@ use dynoscope_systems::count::{Fit, Quality, SAMPLE_SCALE};
 use dynoscope_systems::resolve::records::Inputs;
 use serde::Serialize;
 
-use super::{WARNING, clean, number, paint};
+use super::escape::clean;
+use super::names::words;
+use super::numbers::number;
+use super::style::{WARNING, paint};
 
 /// Limits past which advice is given.
 const POOR_FIT: f64 = 0.95;
@@ -15,6 +18,18 @@ const POOR_BALANCE: f64 = 0.15;
 const POOR_BRANCH_DENSITY: f64 = 30.0;
 const POOR_SAMPLE_DENSITY: f64 = 2.0;
 
+const NO_PROFILE: &str =
+    "No profile: the tables hold the code and its control flow, with null counts.\n";
+const NOT_MULTIPLIED: &str =
+    "Counts are estimates, as sampled: they are not multiplied by the period.";
+const DOES_NOT_FIT: &str =
+    "Much of the profile does not fit: check that it was recorded on this very build.";
+const OUT_OF_BALANCE: &str =
+    "Flow is badly out of balance: record for longer, or with `record --exact`.";
+const SPARSE: &str =
+    "Samples are sparse: record for longer, sample more often, or use `record --exact`.";
+
+/// The `profile` object of every command's JSON.
 #[derive(Serialize)]
 pub struct ProfileQuality {
     /// `None` without a profile.
@@ -25,16 +40,14 @@ pub struct ProfileQuality {
     attached_share: Option<f64>,
     flow_imbalance: Option<f64>,
     sample_density: Option<f64>,
-    pub unknown_functions: usize,
+    unknown_functions: usize,
     simulated_mispredicts: bool,
 }
 
 impl ProfileQuality {
     pub fn of(world: &World) -> Self {
-        let (quality, profile) = (
-            world.resource::<Quality>(),
-            &world.resource::<Inputs>().bound.profile,
-        );
+        let quality = world.resource::<Quality>();
+        let profile = &world.resource::<Inputs>().bound.profile;
         Self {
             kind: quality.kind.map(ProfileKind::label),
             estimated: quality.is_estimated(),
@@ -52,10 +65,6 @@ impl ProfileQuality {
         self.kind.is_some()
     }
 
-    pub fn is_plain(&self) -> bool {
-        self.kind == Some(ProfileKind::PlainSamples.label())
-    }
-
     /// A heading for counts.
     pub fn label(&self, what: &str) -> String {
         if self.estimated {
@@ -68,78 +77,95 @@ impl ProfileQuality {
     /// One line of facts, then a line for each caveat.
     pub fn describe(&self) -> String {
         let Some(kind) = self.kind else {
-            return "No profile: the tables hold the code and its control flow, with null counts.\n".to_owned();
+            return NO_PROFILE.to_owned();
         };
-        let event = self
-            .event
-            .as_ref()
-            .filter(|_| self.estimated)
-            .map(|event| format!(" of {}", clean(event)));
-        let facts = [
-            Some(format!(
-                "Profile: {}{}",
-                kind.replace('_', " "),
-                event.unwrap_or_default()
-            )),
-            self.period
-                .map(|period| format!("one in {}", number(period))),
-            self.attached_share
-                .map(|share| format!("{:.1}% attached", 100.0 * share)),
-            self.flow_imbalance
-                .map(|share| format!("flow imbalance {:.2}%", 100.0 * share)),
-            self.sample_density
-                .map(|density| format!("density {density:.1}")),
-        ];
-        let is_time = self
-            .event
-            .as_ref()
-            .is_some_and(|event| event.contains("clock") || event.contains("cycles"));
-        let unit = format!(
-            "Counts are estimates: one sample stands for {} instructions.",
-            number(SAMPLE_SCALE)
-        );
-        let left_out = format!(
-            "Totals leave out {} whose counts are unknown.",
-            plural(self.unknown_functions, "function")
-        );
-        let least_density = if self.is_plain() {
+        let mut text = self.facts(kind).join(", ") + "\n";
+        for caveat in self.limits().iter().chain(&self.advice()) {
+            text += &format!("{}\n", paint(WARNING, caveat));
+        }
+        text
+    }
+
+    fn facts(&self, kind: &str) -> Vec<String> {
+        let mut source = format!("Profile: {}", words(kind));
+        if let Some(event) = &self.event
+            && self.estimated
+        {
+            source += &format!(" of {}", clean(event));
+        }
+
+        let mut facts = vec![source];
+        if let Some(period) = self.period {
+            facts.push(format!("one in {}", number(period)));
+        }
+        if let Some(share) = self.attached_share {
+            facts.push(format!("{:.1}% attached", 100.0 * share));
+        }
+        if let Some(share) = self.flow_imbalance {
+            facts.push(format!("flow imbalance {:.2}%", 100.0 * share));
+        }
+        if let Some(density) = self.sample_density {
+            facts.push(format!("density {density:.1}"));
+        }
+        facts
+    }
+
+    /// What the counts do not mean.
+    fn limits(&self) -> Vec<String> {
+        let mut limits = Vec::new();
+        if self.is_plain() {
+            limits.push(format!(
+                "Counts are estimates: one sample stands for {} instructions.",
+                number(SAMPLE_SCALE)
+            ));
+        } else if self.estimated {
+            limits.push(NOT_MULTIPLIED.to_owned());
+        }
+        if self.estimated && self.measures_time() {
+            limits.push("These samples measure time, not executions.".to_owned());
+        }
+        if self.simulated_mispredicts {
+            limits.push("Mispredicts are simulated, not the CPU's.".to_owned());
+        }
+        if self.unknown_functions > 0 {
+            limits.push(format!(
+                "Totals leave out {} whose counts are unknown.",
+                plural(self.unknown_functions, "function")
+            ));
+        }
+        limits
+    }
+
+    /// What to do about a poor profile.
+    fn advice(&self) -> Vec<String> {
+        let poor_density = if self.is_plain() {
             POOR_SAMPLE_DENSITY
         } else {
             POOR_BRANCH_DENSITY
         };
-        let caveats = [
-            (self.is_plain(), &*unit),
-            (
-                self.estimated && !self.is_plain(),
-                "Counts are estimates, as sampled: they are not multiplied by the period.",
-            ),
-            (
-                self.estimated && is_time,
-                "These samples measure time, not executions.",
-            ),
-            (
-                self.simulated_mispredicts,
-                "Mispredicts are simulated, not the CPU's.",
-            ),
-            (self.unknown_functions > 0, &left_out),
-            (
-                self.attached_share.is_some_and(|it| it < POOR_FIT),
-                "Much of the profile does not fit: check that it was recorded on this very build.",
-            ),
-            (
-                self.flow_imbalance.is_some_and(|it| it > POOR_BALANCE),
-                "Flow is badly out of balance: record for longer, or with `record --exact`.",
-            ),
-            (
-                self.sample_density.is_some_and(|it| it < least_density),
-                "Samples are sparse: record for longer, sample more often, or use `record --exact`.",
-            ),
-        ];
-        let caveats: String = caveats
-            .iter()
-            .filter(|(holds, _)| *holds)
-            .map(|(_, text)| paint(WARNING, text) + "\n")
-            .collect();
-        facts.into_iter().flatten().collect::<Vec<_>>().join(", ") + "\n" + &caveats
+
+        let mut advice = Vec::new();
+        if self.attached_share.is_some_and(|share| share < POOR_FIT) {
+            advice.push(DOES_NOT_FIT.to_owned());
+        }
+        if self.flow_imbalance > Some(POOR_BALANCE) {
+            advice.push(OUT_OF_BALANCE.to_owned());
+        }
+        if self
+            .sample_density
+            .is_some_and(|density| density < poor_density)
+        {
+            advice.push(SPARSE.to_owned());
+        }
+        advice
+    }
+
+    fn is_plain(&self) -> bool {
+        self.kind == Some(ProfileKind::PlainSamples.label())
+    }
+
+    fn measures_time(&self) -> bool {
+        let event = self.event.as_deref().unwrap_or_default();
+        event.contains("clock") || event.contains("cycles")
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use terminal_size::{Width, terminal_size_of};
 
-use super::escape::{clean, markdown};
+use super::escape::{clean, escape_markdown};
 use super::style::{HEADING, paint, shortened};
 
 /// A text column is not narrowed below this, since a shorter name is of no use.
@@ -12,7 +12,7 @@ const MIN_TEXT_WIDTH: usize = 24;
 /// What is printed before every cell.
 const GUTTER: &str = "  ";
 
-pub struct Table {
+pub struct TextTable {
     headings: Vec<String>,
     column_kinds: Vec<TableColumnKind>,
     /// A row may have fewer cells than there are columns.
@@ -27,7 +27,7 @@ enum TableColumnKind {
     Number,
 }
 
-impl Table {
+impl TextTable {
     /// A heading that starts with `<` makes a text column, which is aligned left and may be
     /// shortened. If all headings are empty, the table is printed without a line for them.
     pub fn new(headings: &[&str]) -> Self {
@@ -139,7 +139,7 @@ impl Table {
     }
 }
 
-impl fmt::Display for Table {
+impl fmt::Display for TextTable {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut widths = self.full_widths();
         // Nothing is shortened for a pipe or a file.
@@ -159,16 +159,16 @@ impl fmt::Display for Table {
 }
 
 fn markdown_row(cells: &[String]) -> String {
-    let escaped: Vec<_> = cells.iter().map(|cell| markdown(cell)).collect();
+    let escaped: Vec<_> = cells.iter().map(|cell| escape_markdown(cell)).collect();
     format!("| {} |\n", escaped.join(" | "))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{MIN_TEXT_WIDTH, Table};
+    use super::{MIN_TEXT_WIDTH, TextTable};
 
     fn line_on_screen(screen_width: usize) -> String {
-        let table = Table::new(&["count", "<name"]).with_rows([["7".to_owned(), "x".repeat(100)]]);
+        let table = TextTable::new(&["count", "<name"]).with_rows([["7".to_owned(), "x".repeat(100)]]);
         let mut widths = table.full_widths();
         table.narrow_to_fit(&mut widths, screen_width);
         table.aligned_line(&table.rows[0], &widths)

@@ -40,6 +40,7 @@ fn default_engine() -> Engine {
     engine.offer(analysis::promotion::plugin);
     engine.offer(analysis::source::plugin);
     engine.offer(analysis::disassembly::plugin);
+    engine.offer(analysis::coverage::plugin);
     engine
 }
 
@@ -111,11 +112,11 @@ impl<'a> Run<'a> {
     }
 
     /// Analyses one of the binaries, as far as `configure` says that it needs.
-    pub fn analyze(
+    pub fn analyze<E: From<Error>>(
         self,
         binary: usize,
-        configure: impl FnOnce(&mut Engine) -> Result<()>,
-    ) -> Result<World> {
+        configure: impl FnOnce(&mut Engine) -> std::result::Result<(), E>,
+    ) -> std::result::Result<World, E> {
         let mut engine = default_engine();
         engine
             .insert_resource(self.bound.binaries[binary].clone())
@@ -130,7 +131,7 @@ impl<'a> Run<'a> {
             engine.insert_resource(Force);
         }
         configure(&mut engine)?;
-        engine.run(|stage| (self.progress)(stage.label()))
+        Ok(engine.run(|stage| (self.progress)(stage.label()))?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The built-in analyses. Each is a folder with its components, its options and its tables, and a line in `run.rs`.
 
 pub mod calls;
+pub mod coverage;
 pub mod disassembly;
 pub mod dyno;
 pub mod functions;

@@ -1,6 +1,7 @@
 //! Dyno stats: how many instructions of each kind ran, by function and for the whole binary.
 
 mod counting;
+mod ranking;
 mod table;
 
 use std::ops::Deref;
@@ -13,6 +14,7 @@ use dynoscope_schemas::{
 use rayon::prelude::*;
 
 pub(crate) use self::counting::{add_block, executed, with_totals};
+pub use self::ranking::{FunctionCounters, Ranking, by_function};
 use self::table::{DynoStatRow, write_dyno_stats};
 use crate::core::counts::saturated;
 use crate::core::{Diagnostics, Engine, Stage};

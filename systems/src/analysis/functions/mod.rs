@@ -1,9 +1,13 @@
-//! Functions as a whole: the `functions` table.
+//! Functions as a whole: the `functions` table, lists of them, and finding one by name.
 
+mod lists;
+mod search;
 mod table;
 
 use dynoscope_schemas::View;
 
+pub use self::lists::{FunctionCounts, FunctionTally, executed, hottest, unexecuted};
+pub use self::search::{NameFilter, find};
 use self::table::{FunctionRow, write_functions};
 use crate::core::Engine;
 

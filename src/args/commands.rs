@@ -1,0 +1,193 @@
+//! The arguments of each command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum, value_parser};
+use dynoscope_schemas::Counter;
+use regex::Regex;
+
+use super::destination::Destination;
+use super::inputs::{InputArgs, MatchingArgs, PROFILE_HELP, ReadingArgs};
+use super::promotion::PromotionArgs;
+use super::values::{Gate, SortKey, parse_counter};
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// Also write the tables to this folder
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct AnalyzeArgs {
+    /// An ELF program or library [default: every binary that the profile names]
+    #[arg(required_unless_present = "profile")]
+    pub binary: Option<PathBuf>,
+    #[arg(short, long, help = PROFILE_HELP)]
+    pub profile: Vec<PathBuf>,
+    /// Decode every function, not only those with a profile
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub destination: Destination,
+    #[command(flatten)]
+    pub matching: MatchingArgs,
+    #[command(flatten)]
+    pub promotion: PromotionArgs,
+}
+
+#[derive(Args)]
+pub struct StatsArgs {
+    /// Count as llvm-bolt does, and print its text
+    #[arg(long)]
+    pub bolt: bool,
+    /// Show how much BOLT's view leaves out, where and why
+    #[arg(long, conflicts_with = "bolt")]
+    pub bolt_gap: bool,
+    /// Add the opcode histogram, with each opcode's N hottest places
+    #[arg(long, value_name = "N")]
+    pub opcodes: Option<u16>,
+    /// Rank functions by these counters, or by all of them
+    #[arg(long, value_name = "COUNTER,...", value_delimiter = ',')]
+    pub sort_by: Vec<SortKey>,
+    /// Rank the smallest first
+    #[arg(long, requires = "sort_by")]
+    pub ascending: bool,
+    /// How many functions to list [default: 20; with --bolt, 100]
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    /// Multiply every count by K
+    #[arg(long, alias = "dyno-stats-scale", value_name = "K", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(i64).range(1..))]
+    pub scale: i64,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+}
+
+#[derive(Args)]
+pub struct FunctionsArgs {
+    /// List only functions whose mangled or demangled name matches
+    #[arg(long, value_name = "REGEX")]
+    pub filter: Option<Regex>,
+    /// List the functions that did not run, or that no sample hit
+    #[arg(long)]
+    pub unexecuted: bool,
+    /// List at most N
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    /// Write function, line and branch coverage for genhtml
+    #[arg(long, value_name = "FILE")]
+    pub lcov: Option<PathBuf>,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+}
+
+#[derive(Args)]
+pub struct IcpArgs {
+    /// Decide as llvm-bolt does, and print its text
+    #[arg(long)]
+    pub bolt: bool,
+    /// How many promoted sites, and how many rejected ones, to list; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 25)]
+    pub top: usize,
+    #[command(flatten)]
+    pub promotion: PromotionArgs,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+}
+
+#[derive(Args)]
+pub struct ShowArgs {
+    /// Print the weighted control-flow graph for Graphviz
+    #[arg(long)]
+    pub dot: bool,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    /// A mangled or demangled name, a unique part of one, or an address such as 0x4011a0
+    #[arg(help_heading = None)]
+    pub function: String,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum BoltFormat {
+    Fdata,
+    Preagg,
+}
+
+#[derive(Args)]
+pub struct ConvertArgs {
+    /// The format to write
+    #[arg(long, value_enum)]
+    pub to: BoltFormat,
+    /// The file to write
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+}
+
+#[derive(Args)]
+pub struct MergeArgs {
+    /// Profiles of one format, or folders of them
+    #[arg(required = true, value_name = "PROFILE")]
+    pub profiles: Vec<PathBuf>,
+    /// The file to write, in the inputs' format; perf recordings merge to a branch_records table
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(Args)]
+pub struct RecordArgs {
+    /// Count every instruction with callgrind, at about a fiftieth of the speed
+    #[arg(long)]
+    pub exact: bool,
+    /// Keep the raw recording in this new folder
+    #[arg(long, value_name = "DIR")]
+    pub keep: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub destination: Destination,
+}
+
+#[derive(Args)]
+pub struct DiffArgs {
+    /// The output folder to compare with
+    pub old_dir: PathBuf,
+    /// The output folder to judge
+    pub new_dir: PathBuf,
+    /// Exit 3 if the counter grew by more than this
+    #[arg(long, value_name = "COUNTER=PERCENT")]
+    pub fail_above: Vec<Gate>,
+    /// Rank functions by this counter's change [default: that of a tripped gate, else instructions]
+    #[arg(long, value_name = "COUNTER", value_parser = parse_counter)]
+    pub sort_by: Option<Counter>,
+    /// How many functions to list
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    pub top: usize,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
+}
+
+#[derive(Args)]
+pub struct ReportArgs {
+    /// An output folder
+    pub dir: PathBuf,
+    /// The file to write [default: DIR/report.html]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct SchemaArgs {
+    /// The table to describe [default: all]
+    pub table: Option<String>,
+    /// Print Markdown
+    #[arg(long, conflicts_with = "json")]
+    pub markdown: bool,
+}

@@ -1,0 +1,61 @@
+//! The flags that say which tables to write, and where.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, value_parser};
+use dynoscope_systems::tables::Format;
+
+const DEFAULT_PLUGIN_SECONDS: u32 = 60;
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Destination {
+    /// The folder for the tables
+    #[arg(short, long, value_name = "DIR", default_value = "dynoscope-out")]
+    pub output: PathBuf,
+    /// The tables' file format
+    #[arg(long, value_enum, default_value_t)]
+    format: TableFormat,
+    /// Make only these tables, and binaries, profiles and diagnostics [default: all]
+    #[arg(long, value_name = "NAME,...|all", value_delimiter = ',')]
+    pub tables: Vec<String>,
+    /// A program that gets tables and returns more; it is split into words, but no shell runs
+    #[arg(long, value_name = "COMMAND")]
+    pub plugin: Vec<String>,
+    /// How long each plugin may take
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_PLUGIN_SECONDS)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    plugin_timeout: u32,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum TableFormat {
+    #[default]
+    Parquet,
+    Arrow,
+}
+
+impl Destination {
+    /// A folder, with the default for every other flag.
+    pub fn folder(output: PathBuf) -> Self {
+        Self {
+            output,
+            format: TableFormat::default(),
+            tables: Vec::new(),
+            plugin: Vec::new(),
+            plugin_timeout: DEFAULT_PLUGIN_SECONDS,
+        }
+    }
+
+    pub fn format(&self) -> Format {
+        match self.format {
+            TableFormat::Parquet => Format::Parquet,
+            TableFormat::Arrow => Format::Arrow,
+        }
+    }
+
+    pub fn plugin_timeout(&self) -> Duration {
+        Duration::from_secs(self.plugin_timeout.into())
+    }
+}

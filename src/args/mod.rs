@@ -1,0 +1,160 @@
+//! The commands and their flags. Help and completions derive from this.
+
+mod commands;
+mod destination;
+mod inputs;
+mod promotion;
+mod values;
+
+use clap::{Parser, Subcommand, value_parser};
+
+pub use self::commands::*;
+pub use self::destination::Destination;
+pub use self::values::{Gate, SortKey};
+
+/// What the CPU executed, from an ELF binary and a profile.
+#[derive(Parser)]
+#[command(
+    name = "dynoscope",
+    version,
+    after_help = "\
+Examples:
+  dynoscope demo
+  dynoscope record --exact -- ./app input.txt
+  dynoscope analyze ./app -p perf.data -o out
+
+Exit status: 0 done, 1 bad input or failure, 2 usage, 3 a --fail-above gate tripped."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print results as JSON
+    #[arg(long, global = true, help_heading = "General")]
+    pub json: bool,
+    /// Cores to use [default: all]
+    #[arg(short, long, global = true, help_heading = "General")]
+    #[arg(value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub jobs: Option<u16>,
+    /// Print the time of each stage to standard error
+    #[arg(long, global = true, help_heading = "General")]
+    pub timings: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Analyse a small built-in C++ program
+    #[command(after_help = "Example:
+  dynoscope demo -o out")]
+    Demo(DemoArgs),
+    /// Write every table, and print a summary
+    #[command(after_help = "Examples:
+  dynoscope analyze ./app -p app.fdata -o out
+  dynoscope analyze -p perf.data -o out
+  dynoscope analyze ./app")]
+    Analyze(AnalyzeArgs),
+    /// Print the dyno stats
+    #[command(after_help = "Examples:
+  dynoscope stats ./app -p app.fdata --sort-by loads --opcodes 2
+  dynoscope stats ./app -p app.fdata --bolt")]
+    Stats(StatsArgs),
+    /// List functions with their hit counts
+    #[command(after_help = "Examples:
+  dynoscope functions ./app -p app.fdata --filter 'Parser::'
+  dynoscope functions ./app -p callgrind.out --lcov app.info")]
+    Functions(FunctionsArgs),
+    /// Decide which indirect calls and jump tables to promote
+    #[command(after_help = "Examples:
+  dynoscope icp ./app -p app.fdata
+  dynoscope icp ./app -p app.fdata --bolt --icp=calls --icp-topn=1")]
+    Icp(IcpArgs),
+    /// Print one function's code with its counts
+    #[command(after_help = "Examples:
+  dynoscope show ./app -p app.fdata Parser::next
+  dynoscope show ./app -p app.fdata 0x4011a0 --dot | dot -Tsvg > cfg.svg")]
+    Show(ShowArgs),
+    /// Write any profile in one of BOLT's formats
+    #[command(after_help = "Example:
+  dynoscope convert ./app -p perf.data --to fdata -o app.fdata")]
+    Convert(ConvertArgs),
+    /// Add profiles up into one file
+    #[command(after_help = "Examples:
+  dynoscope merge a.fdata b.fdata -o all.fdata
+  dynoscope merge recordings/ -o all.parquet")]
+    Merge(MergeArgs),
+    /// Run a command, profile it, and analyse every binary that ran
+    #[command(after_help = "Examples:
+  dynoscope record -- gzip -k big.log
+  dynoscope record --exact -o out -- ./app input.txt")]
+    Record(RecordArgs),
+    /// Compare two output folders
+    #[command(after_help = "Example:
+  dynoscope diff before after --fail-above instructions=2 --markdown")]
+    Diff(DiffArgs),
+    /// Turn an output folder into one HTML file
+    #[command(after_help = "Example:
+  dynoscope report out -o report.html")]
+    Report(ReportArgs),
+    /// Describe the tables and their columns
+    #[command(after_help = "Example:
+  dynoscope schema edges")]
+    Schema(SchemaArgs),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:
+  source <(dynoscope completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use clap::CommandFactory;
+
+    use super::Cli;
+
+    /// Every spelling of every flag, each after its command, as in `stats --bolt`.
+    fn present_flags() -> BTreeSet<String> {
+        let mut cli = Cli::command();
+        cli.build();
+
+        let mut flags = BTreeSet::new();
+        for command in cli.get_subcommands() {
+            let name = command.get_name();
+            for argument in command.get_arguments() {
+                if let Some(long) = argument.get_long() {
+                    flags.insert(format!("{name} --{long}"));
+                }
+                for alias in argument.get_all_aliases().unwrap_or_default() {
+                    flags.insert(format!("{name} --{alias}"));
+                }
+                if let Some(letter) = argument.get_short() {
+                    flags.insert(format!("{name} -{letter}"));
+                }
+            }
+        }
+        flags
+    }
+
+    /// Each line of the list is a command and its flags. Add to it; never take from it.
+    fn released_flags() -> BTreeSet<String> {
+        let mut flags = BTreeSet::new();
+        for line in include_str!("released.txt").lines() {
+            let (name, spellings) = line.split_once(' ').unwrap();
+            for flag in spellings.split(' ') {
+                flags.insert(format!("{name} {flag}"));
+            }
+        }
+        flags
+    }
+
+    #[test]
+    fn no_command_or_flag_is_removed() {
+        let present = present_flags();
+        let released = released_flags();
+
+        let removed: Vec<_> = released.difference(&present).collect();
+        assert!(removed.is_empty(), "removed: {removed:?}");
+        let added: Vec<_> = present.difference(&released).collect();
+        assert!(added.is_empty(), "add to released.txt: {added:?}");
+    }
+}

@@ -1,0 +1,59 @@
+//! The values of flags that name a counter.
+
+use std::str::FromStr;
+
+use dynoscope_schemas::Counter;
+use dynoscope_systems::bolt::text::counter_for_key;
+
+/// A value of `stats --sort-by`.
+#[derive(Clone, Copy)]
+pub enum SortKey {
+    Counter(Counter),
+    EveryCounter,
+}
+
+/// A value of `diff --fail-above`: how much a counter may grow.
+#[derive(Clone, Copy)]
+pub struct Gate {
+    pub counter: Counter,
+    pub limit_percent: f64,
+}
+
+/// Takes our name for a counter, or BOLT's.
+pub fn parse_counter(name: &str) -> Result<Counter, String> {
+    let counter = Counter::from_label(&name.replace('-', "_")).or_else(|| counter_for_key(name));
+    counter.ok_or_else(|| {
+        let labels: Vec<_> = Counter::ALL.iter().map(|known| known.label()).collect();
+        format!("the counters are {}", labels.join(", "))
+    })
+}
+
+impl FromStr for SortKey {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        if name == "all" {
+            Ok(Self::EveryCounter)
+        } else {
+            parse_counter(name).map(Self::Counter)
+        }
+    }
+}
+
+impl FromStr for Gate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, percent) = text
+            .split_once('=')
+            .ok_or("expected COUNTER=PERCENT, such as instructions=2")?;
+        let counter = parse_counter(name)?;
+        match percent.trim_end_matches('%').parse::<f64>() {
+            Ok(limit_percent) if limit_percent.is_finite() => Ok(Self {
+                counter,
+                limit_percent,
+            }),
+            _ => Err("the part after = must be a number".to_owned()),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! `dynoscope analyze`: makes the tables, writes them to a folder, and prints a summary.
+//!
+//! `record` and `demo` end in the same way.
+
+mod screen;
+mod summary;
+
+use std::mem;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::binary::Binary;
+use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
+use dynoscope_systems::tables::{Format, Output, external, folder};
+use serde_json::{Value, json};
+
+use self::summary::BinarySummary;
+use super::invocation::Invocation;
+use crate::args::{AnalyzeArgs, Destination};
+use crate::console::Console;
+use crate::render::{clean, shell_word};
+
+pub fn run(args: &AnalyzeArgs, invocation: &Invocation) -> Result<ExitCode> {
+    let mut request = args.matching.request(args.binary.as_ref(), &args.profile);
+    request.all = args.all;
+    let options = args.promotion.options();
+
+    let outcome = make_tables(request, Some(&args.destination), &options, invocation)?;
+    outcome.print(invocation.console)?;
+
+    if outcome.has_failed_plugin {
+        Ok(ExitCode::FAILURE)
+    } else {
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// What there is to say once the tables are made.
+pub struct AnalyzeOutcome {
+    pub text: String,
+    pub json: Value,
+    /// Its error has been printed, and the other tables have been written.
+    pub has_failed_plugin: bool,
+}
+
+impl AnalyzeOutcome {
+    pub fn print(&self, console: &Console) -> Result<()> {
+        if console.json {
+            console.print_json(&self.json)
+        } else {
+            console.print(&self.text)
+        }
+    }
+
+    fn new(output: &Output, mut summaries: Vec<BinarySummary>) -> Self {
+        let binaries: Value = summaries.iter().map(BinarySummary::to_json).collect();
+        Self {
+            json: json!({"run_id": output.run_id(), "binaries": binaries}),
+            text: screen::text(&mut summaries),
+            has_failed_plugin: false,
+        }
+    }
+
+    fn add_folder(&mut self, path: &str, tables: &[String], selection: &TableSelection) {
+        self.text += &format!("\nWrote {} tables to {}.", tables.len(), clean(path));
+        if matches!(selection, TableSelection::All) {
+            self.text += &format!(" Next: dynoscope report {}", shell_word(path));
+        }
+        self.text += "\n";
+        self.json["output"] = json!(path);
+        self.json["tables"] = json!(tables);
+    }
+}
+
+/// The tables that a destination asks for. It fails now if they could not be written later.
+pub fn check_destination(
+    destination: &Destination,
+    invocation: &Invocation,
+) -> Result<TableSelection> {
+    let selection = TableSelection::new(&destination.tables, &invocation.extensions.plugins)?;
+    let names = selection.built_in_names();
+    folder::check(&destination.output, destination.format(), &names)?;
+    Ok(selection)
+}
+
+/// Makes the tables, and writes them if there is a destination.
+pub fn make_tables(
+    mut request: Request,
+    destination: Option<&Destination>,
+    options: &promotion::Options,
+    invocation: &Invocation,
+) -> Result<AnalyzeOutcome> {
+    let console = invocation.console;
+    let selection = match destination {
+        Some(destination) => check_destination(destination, invocation)?,
+        None => TableSelection::All,
+    };
+    let settings = export_settings(&selection, destination, options, invocation);
+
+    request.options.formats = invocation.extensions.formats.clone();
+    let progress = |phase| console.phase(phase);
+    let run = Run::open(&request, &progress)?;
+    let (output, summaries) = export_and_summarize(&run, &settings, console)?;
+
+    let mut outcome = AnalyzeOutcome::new(&output, summaries);
+    if let Some(destination) = destination {
+        let failures = run_external_plugins(destination, &output, &run.bound.binaries, console);
+        outcome.has_failed_plugin = failures > 0;
+
+        let tables = output.names();
+        folder::publish(&output, &destination.output, destination.format())?;
+        outcome.add_folder(&destination.output.to_string_lossy(), &tables, &selection);
+    }
+    Ok(outcome)
+}
+
+fn export_settings<'a>(
+    tables: &'a TableSelection,
+    destination: Option<&'a Destination>,
+    options: &'a promotion::Options,
+    invocation: &'a Invocation,
+) -> ExportSettings<'a> {
+    let mut settings = ExportSettings {
+        tables,
+        parquet: None,
+        keeps_batches: false,
+        icp: options,
+        plugins: &invocation.extensions.plugins,
+        configure: BinarySummary::request_inputs,
+    };
+    if let Some(destination) = destination {
+        match destination.format() {
+            Format::Parquet => settings.parquet = Some(&destination.output),
+            Format::Arrow => settings.keeps_batches = true,
+        }
+        // External plugins are sent Arrow batches.
+        settings.keeps_batches |= !destination.plugin.is_empty();
+    }
+    settings
+}
+
+fn export_and_summarize(
+    run: &Run,
+    settings: &ExportSettings,
+    console: &Console,
+) -> Result<(Output, Vec<BinarySummary>)> {
+    let mut summaries = Vec::new();
+    let exported = run.export(settings, |mut world| {
+        summaries.push(BinarySummary::of(&mut world));
+        // After the last binary the process ends. Freeing millions of entities would delay that.
+        if summaries.len() == run.bound.binaries.len() {
+            mem::forget(world);
+        }
+    })?;
+
+    console.phase("write");
+    console.warn_of(&exported.diagnostics);
+    Ok((exported.output, summaries))
+}
+
+/// Runs each `--plugin`, prints the errors of those that fail, and says how many did.
+fn run_external_plugins(
+    destination: &Destination,
+    output: &Output,
+    binaries: &[Binary],
+    console: &Console,
+) -> usize {
+    let only_binary = match binaries {
+        [binary] => Some(binary.id()),
+        _ => None,
+    };
+    let timeout = destination.plugin_timeout();
+
+    let mut failures = 0;
+    for command in &destination.plugin {
+        if let Err(error) = external::run(command, timeout, output, only_binary) {
+            console.error(&error.to_string());
+            failures += 1;
+        }
+    }
+    failures
+}

@@ -1,0 +1,126 @@
+//! Writes coverage in lcov's tracefile format.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use bevy_ecs::world::World;
+use dynoscope_systems::analysis::coverage::{Coverage, FileCoverage};
+use dynoscope_systems::binary::Binary;
+use dynoscope_systems::core::diagnostics::some_of;
+use dynoscope_systems::count::Quality;
+use dynoscope_systems::tables::folder::write_file;
+
+use crate::console::Console;
+use crate::render::clean;
+
+/// The functions of one name, which a tracefile cannot tell apart.
+struct NamedFunction {
+    line: u32,
+    hits: i64,
+}
+
+pub fn write(path: &Path, world: &World, console: &Console) -> Result<()> {
+    let binary = world.resource::<Binary>();
+    let coverage = world.resource::<Coverage>();
+    if coverage.files.is_empty() {
+        bail!(
+            "{}: no function has source lines, which coverage needs; \
+             build it with -g, or give --debug-file",
+            binary.path().display()
+        );
+    }
+    let sources = sources_to_list(coverage, console);
+    if world.resource::<Quality>().is_estimated() {
+        console.warn(
+            "the profile is sampled, so coverage counts are estimates and 0 means only not seen; \
+             `record --exact` counts everything",
+        );
+    }
+
+    write_file(path, |file| {
+        let mut out = BufWriter::new(file);
+        for source in sources {
+            let file = &coverage.files[source];
+            writeln!(out, "TN:\nSF:{}", clean(source))?;
+            write_functions(file, binary, &mut out)?;
+            write_branches(file, &mut out)?;
+            write_lines(file, &mut out)?;
+            writeln!(out, "end_of_record")?;
+        }
+        out.flush()
+    })?;
+    Ok(())
+}
+
+/// genhtml stops at a source that it cannot open, so those are left out. But if none is here,
+/// the tracefile is meant for another machine, and all are listed.
+fn sources_to_list<'a>(coverage: &'a Coverage, console: &Console) -> Vec<&'a str> {
+    let sources = coverage.files.keys().map(String::as_str);
+    let (present, absent): (Vec<&str>, Vec<&str>) =
+        sources.partition(|source| Path::new(source).is_file());
+    if present.is_empty() {
+        return absent;
+    }
+    if !absent.is_empty() {
+        console.warn(&format!(
+            "coverage leaves out sources that are not on this machine: {}",
+            some_of(absent.iter())
+        ));
+    }
+    present
+}
+
+fn write_functions(file: &FileCoverage, binary: &Binary, out: &mut impl Write) -> io::Result<()> {
+    let mut functions = BTreeMap::new();
+    for function in &file.functions {
+        // A comma would end the name.
+        let name = clean(&binary.name(function.id)).replace(',', ";");
+        let named = functions.entry(name).or_insert(NamedFunction {
+            line: function.line,
+            hits: 0,
+        });
+        named.hits = named.hits.saturating_add(function.hits);
+    }
+
+    for (name, function) in &functions {
+        writeln!(out, "FN:{},{name}", function.line)?;
+    }
+    for (name, function) in &functions {
+        writeln!(out, "FNDA:{},{name}", function.hits)?;
+    }
+    let hit = functions.values().filter(|function| function.hits > 0);
+    writeln!(out, "FNF:{}\nFNH:{}", functions.len(), hit.count())
+}
+
+/// Each branch has two ways: taken, and not taken. A dash says that the branch never ran.
+fn write_branches(file: &FileCoverage, out: &mut impl Write) -> io::Result<()> {
+    let mut ways_found = 0;
+    let mut ways_hit = 0;
+    for (line, branches) in &file.branches {
+        let mut way = 0;
+        for branch in branches {
+            let has_run = branch.taken != 0 || branch.not_taken != 0;
+            for count in [branch.taken, branch.not_taken] {
+                if has_run {
+                    writeln!(out, "BRDA:{line},0,{way},{count}")?;
+                } else {
+                    writeln!(out, "BRDA:{line},0,{way},-")?;
+                }
+                way += 1;
+                ways_found += 1;
+                ways_hit += usize::from(count > 0);
+            }
+        }
+    }
+    writeln!(out, "BRF:{ways_found}\nBRH:{ways_hit}")
+}
+
+fn write_lines(file: &FileCoverage, out: &mut impl Write) -> io::Result<()> {
+    for (line, count) in &file.lines {
+        writeln!(out, "DA:{line},{count}")?;
+    }
+    let hit = file.lines.values().filter(|count| **count > 0);
+    writeln!(out, "LF:{}\nLH:{}", file.lines.len(), hit.count())
+}

@@ -1,0 +1,165 @@
+//! `dynoscope functions`: lists the functions that ran, or those that did not.
+
+mod lcov;
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use dynoscope_systems::analysis::coverage::{Coverage, CoverageOptions};
+use dynoscope_systems::analysis::dyno::Totals;
+use dynoscope_systems::analysis::functions::{self, FunctionCounts, FunctionTally, NameFilter};
+use dynoscope_systems::binary::Binary;
+use dynoscope_systems::core::diagnostics::plural;
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::invocation::Invocation;
+use super::output_file::refuse_overwriting_input;
+use crate::args::FunctionsArgs;
+use crate::render::quality::ProfileQuality;
+use crate::render::{TextTable, number, number_or_unknown, percent};
+
+struct FunctionList<'a> {
+    binary: &'a Binary,
+    quality: ProfileQuality,
+    tally: FunctionTally,
+    /// How many functions there were to list, before `--top`.
+    matches: usize,
+    listed: Vec<ListedFunction<'a>>,
+}
+
+struct ListedFunction<'a> {
+    counts: FunctionCounts,
+    demangled: Cow<'a, str>,
+}
+
+pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
+    let console = invocation.console;
+    let filter = NameFilter(args.filter.clone());
+    let mut request = args.inputs.request();
+    if let Some(path) = &args.lcov {
+        refuse_overwriting_input(path, &request)?;
+        // Coverage is also about the lines that never ran.
+        request.all = true;
+    }
+
+    let world = invocation.analyze(request, |engine, _| {
+        engine.needs::<Totals>();
+        if args.lcov.is_some() {
+            let filter = filter.clone();
+            engine.insert_resource(CoverageOptions { filter });
+            engine.needs::<Coverage>();
+        }
+        Ok(())
+    })?;
+    if let Some(path) = &args.lcov {
+        lcov::write(path, world, console)?;
+    }
+
+    let binary = world.resource::<Binary>().clone();
+    let found = if args.unexecuted {
+        functions::unexecuted(world, &filter)
+    } else {
+        functions::executed(world, &filter)
+    };
+    let list = FunctionList {
+        binary: &binary,
+        quality: ProfileQuality::of(world),
+        tally: FunctionTally::of(world),
+        matches: found.len(),
+        listed: demangle_first(found, args.top, &binary),
+    };
+
+    if console.json {
+        console.print_json(&list.to_json())
+    } else {
+        console.print(&list.to_text(args))
+    }
+}
+
+fn demangle_first(
+    functions: Vec<FunctionCounts>,
+    top: Option<usize>,
+    binary: &Binary,
+) -> Vec<ListedFunction<'_>> {
+    functions
+        .into_par_iter()
+        .take(top.unwrap_or(usize::MAX))
+        .map(|counts| ListedFunction {
+            demangled: binary.demangled(counts.function.id),
+            counts,
+        })
+        .collect()
+}
+
+impl FunctionList<'_> {
+    fn to_json(&self) -> Value {
+        let mut functions = Vec::new();
+        for ListedFunction { counts, demangled } in &self.listed {
+            functions.push(json!({
+                "name": self.binary.name(counts.function.id),
+                "demangled": demangled,
+                "address": counts.function.address.0,
+                "size": counts.function.size,
+                "state": counts.hits.state.label(),
+                "hit_count": counts.hits.count,
+                "instructions": counts.instructions,
+            }));
+        }
+        json!({
+            "functions": functions,
+            "functions_run": self.tally.run,
+            "functions_total": self.tally.total,
+            "profile": self.quality,
+        })
+    }
+
+    fn to_text(&self, args: &FunctionsArgs) -> String {
+        let table = if args.unexecuted {
+            self.sizes_table()
+        } else {
+            self.hits_table()
+        };
+        let mut footer = self.tally_sentence();
+        if args.filter.is_some() {
+            footer += &format!("; the filter matches {}", plural(self.matches, "function"));
+        }
+        format!("{table}\n{footer}.\n{}", self.quality.describe())
+    }
+
+    fn hits_table(&self) -> TextTable {
+        let mut table = TextTable::new(&[&self.quality.label("hits"), "<function"]);
+        for ListedFunction { counts, demangled } in &self.listed {
+            table.row([number_or_unknown(counts.hits.count), demangled.to_string()]);
+        }
+        table
+    }
+
+    fn sizes_table(&self) -> TextTable {
+        let heading = if self.quality.estimated {
+            "<function (not seen)"
+        } else {
+            "<function (never ran)"
+        };
+        let mut table = TextTable::new(&["bytes", heading]);
+        for ListedFunction { counts, demangled } in &self.listed {
+            table.row([number(counts.function.size), demangled.to_string()]);
+        }
+        table
+    }
+
+    fn tally_sentence(&self) -> String {
+        let FunctionTally { run, total } = self.tally;
+        let verb = if self.quality.estimated {
+            "were seen"
+        } else {
+            "ran"
+        };
+        let share = percent(run as i64, total as i64);
+        format!(
+            "{} of {} functions {verb} ({share})",
+            number(run),
+            number(total)
+        )
+    }
+}

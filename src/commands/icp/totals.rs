@@ -1,0 +1,55 @@
+//! What the whole plan buys: by kind of site, and in the binary's counters.
+
+use dynoscope_systems::analysis::dyno::Totals;
+use dynoscope_systems::analysis::promotion::{Plan, SiteKind};
+
+use crate::render::{TextTable, number, percent, percent_change, words};
+
+pub fn text(plan: &Plan, before: &Totals) -> String {
+    let mut kinds = TextTable::new(&[
+        "<kind",
+        "sites",
+        "promoted",
+        "transfers",
+        "made direct",
+        "share",
+    ]);
+    for kind in [SiteKind::Call, SiteKind::TailCall, SiteKind::JumpTable] {
+        kinds.row(kind_row(plan, kind));
+    }
+
+    let mut counters = TextTable::new(&["<counter", "before", "after", "change"]);
+    for (counter, old) in before.iter() {
+        let new = plan.after[counter];
+        counters.row([
+            counter.label().to_owned(),
+            number(old),
+            number(new),
+            percent_change(old, new),
+        ]);
+    }
+    format!("\n{kinds}\n{counters}")
+}
+
+fn kind_row(plan: &Plan, kind: SiteKind) -> [String; 6] {
+    let mut sites = 0_usize;
+    let mut promoted = 0_usize;
+    let mut transfers = 0_i64;
+    let mut made_direct = 0_i64;
+    for planned in &plan.sites {
+        if planned.site.kind == kind {
+            sites += 1;
+            promoted += usize::from(planned.decision.is_promoted());
+            transfers = transfers.saturating_add(planned.site.total());
+            made_direct = made_direct.saturating_add(planned.decision.saved());
+        }
+    }
+    [
+        words(kind.label()),
+        number(sites),
+        number(promoted),
+        number(transfers),
+        number(made_direct),
+        percent(made_direct, transfers),
+    ]
+}

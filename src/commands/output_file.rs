@@ -1,0 +1,75 @@
+//! The single file that `convert`, `merge` and `functions --lcov` write.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use dynoscope_systems::emit::PendingFile;
+use dynoscope_systems::run::Request;
+use dynoscope_systems::tables::folder::write_file;
+use serde_json::json;
+
+use crate::console::Console;
+use crate::render::{clean, number};
+
+/// Fails if `output` is the request's binary or one of its profiles, under any name.
+pub fn refuse_overwriting_input(output: &Path, request: &Request) -> Result<()> {
+    let Ok(target) = output.canonicalize() else {
+        return Ok(());
+    };
+    let mut inputs = request.binary.iter().chain(&request.profiles);
+    let is_input = inputs.any(|input| input.path.canonicalize().is_ok_and(|path| path == target));
+    if is_input && target.is_file() {
+        bail!(
+            "{}: this is one of the inputs; choose another file to write",
+            output.display()
+        );
+    }
+    Ok(())
+}
+
+/// Writes a profile, and says how large it is.
+pub fn write_profile(
+    path: &Path,
+    format: &str,
+    contents: PendingFile,
+    console: &Console,
+) -> Result<()> {
+    let mut bytes = 0;
+    write_file(path, |file| {
+        let mut writer = CountingWriter { file, bytes: 0 };
+        let outcome = contents(&mut writer);
+        bytes = writer.bytes;
+        outcome
+    })?;
+
+    let path = path.to_string_lossy();
+    if console.json {
+        return console.print_json(&json!({"output": path, "format": format, "bytes": bytes}));
+    }
+    console.say(&format!(
+        "Wrote {} bytes of {format} to {}\n",
+        number(bytes),
+        clean(&path)
+    ));
+    Ok(())
+}
+
+/// Counts what is written, since a pipe has no length to ask for afterwards.
+struct CountingWriter<'a> {
+    file: &'a mut File,
+    bytes: usize,
+}
+
+impl Write for CountingWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.bytes += written;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}

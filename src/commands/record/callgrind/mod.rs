@@ -1,0 +1,193 @@
+//! Records with callgrind, through forks and execs.
+//!
+//! A forked child starts with a copy of its parent's counts, and an exec throws them away. So
+//! callgrind is told to dump the counts, which also zeroes them, just before either.
+
+mod dumps;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use anyhow::{Context, Result, bail};
+
+use self::dumps::DumpCollector;
+use super::program::find_program;
+use crate::console::Console;
+
+/// The C library's functions that fork or exec.
+const DUMP_BEFORE: [&str; 7] = [
+    "_Fork",
+    "fork",
+    "vfork",
+    "posix_spawn*",
+    "execve",
+    "execveat",
+    "fexecve",
+];
+/// The folder, inside the scratch folder, where callgrind writes its dumps.
+const DUMP_FOLDER: &str = "dumps";
+/// Each process opens a log in the scratch folder when it starts, named by this and its id.
+const LOG_PREFIX: &str = "log.";
+const POLL_INTERVAL: Duration = Duration::from_millis(3);
+/// How long to wait for children that outlive the program.
+const CHILDREN_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Runs `command`, and leaves the dumps of all its processes in the folder `recording`.
+pub fn record(
+    command: &[OsString],
+    recording: &Path,
+    scratch: &Path,
+    console: &Console,
+) -> Result<ExitStatus> {
+    let Some(valgrind) = find_program("valgrind".as_ref()) else {
+        bail!(
+            "valgrind is not installed; run `sudo apt install valgrind` \
+             (Fedora: `sudo dnf install valgrind`)"
+        );
+    };
+    let dump_folder = scratch.join(DUMP_FOLDER);
+    fs::create_dir(&dump_folder)?;
+    let mut collector = DumpCollector::new(&dump_folder, recording);
+
+    console.say("Recording exact counts with callgrind.\n");
+    let mut program = start_callgrind(&valgrind, command, scratch)?;
+    let status = wait_for_program(&mut program, &mut collector)?;
+    wait_for_children(scratch, &mut collector)?;
+
+    check_main_process(&program.id().to_string(), status, scratch, &collector)?;
+    warn_of_miscounted_work(scratch, &collector, console);
+    Ok(status)
+}
+
+fn start_callgrind(valgrind: &Path, command: &[OsString], scratch: &Path) -> Result<Child> {
+    // In a file name, valgrind reads `%p` as the process id and `%%` as a percent sign.
+    let scratch = scratch.to_string_lossy().replace('%', "%%");
+    Command::new(valgrind)
+        .args([
+            "--tool=callgrind",
+            "--quiet",
+            "--dump-instr=yes",
+            "--dump-line=no",
+            "--collect-jumps=yes",
+            "--branch-sim=yes",
+            "--trace-children=yes",
+            "--skip-plt=yes",
+            "--vgdb=no",
+        ])
+        .arg(format!("--callgrind-out-file={scratch}/{DUMP_FOLDER}/%p"))
+        .arg(format!("--log-file={scratch}/{LOG_PREFIX}%p"))
+        .args(DUMP_BEFORE.map(|function| format!("--dump-before={function}")))
+        .arg("--")
+        .args(command)
+        .spawn()
+        .context("cannot run valgrind")
+}
+
+/// Collects dumps until the program ends.
+fn wait_for_program(program: &mut Child, collector: &mut DumpCollector) -> io::Result<ExitStatus> {
+    loop {
+        let status = program.try_wait()?;
+        collector.collect()?;
+        if let Some(status) = status {
+            return Ok(status);
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// Collects dumps until the children that outlive the program end too, or time runs out.
+fn wait_for_children(scratch: &Path, collector: &mut DumpCollector) -> io::Result<()> {
+    let deadline = Instant::now() + CHILDREN_TIMEOUT;
+    while awaits_final_dump(scratch, collector) && Instant::now() < deadline {
+        thread::sleep(POLL_INTERVAL);
+        collector.collect()?;
+    }
+    collector.collect()
+}
+
+fn awaits_final_dump(scratch: &Path, collector: &DumpCollector) -> bool {
+    started_pids(scratch)
+        .iter()
+        .any(|pid| !collector.has_final_dump(pid) && is_running(pid))
+}
+
+/// The ids of all processes that have opened a log.
+fn started_pids(scratch: &Path) -> Vec<String> {
+    let Ok(entries) = scratch.read_dir() else {
+        return Vec::new();
+    };
+    entries
+        .flatten()
+        .filter_map(|entry| {
+            Some(
+                entry
+                    .file_name()
+                    .to_str()?
+                    .strip_prefix(LOG_PREFIX)?
+                    .to_owned(),
+            )
+        })
+        .collect()
+}
+
+/// A zombie still has its folder in `/proc`, but no executable.
+fn is_running(pid: &str) -> bool {
+    Path::new("/proc").join(pid).join("exe").exists()
+}
+
+/// Fails if the main process wrote no final dump, and either valgrind crashed or there are no other
+/// dumps to analyse.
+fn check_main_process(
+    pid: &str,
+    status: ExitStatus,
+    scratch: &Path,
+    collector: &DumpCollector,
+) -> Result<()> {
+    if collector.has_final_dump(pid) {
+        return Ok(());
+    }
+    let log = fs::read_to_string(scratch.join(format!("{LOG_PREFIX}{pid}"))).unwrap_or_default();
+    let has_valgrind_crashed = log.contains("Assertion");
+    if collector.dump_count > 0 && !has_valgrind_crashed {
+        return Ok(());
+    }
+
+    let valgrind_error = log
+        .lines()
+        .find(|line| line.contains("Assertion") || line.contains("valgrind:"));
+    let cause = match valgrind_error {
+        Some(line) => format!(
+            "valgrind itself failed ({line}); \
+             for Go, set GODEBUG=asyncpreemptoff=1, else record without --exact"
+        ),
+        None => {
+            format!("the program ended with {status}; one that is killed outright leaves no counts")
+        }
+    };
+    bail!("callgrind wrote no whole profile: {cause}")
+}
+
+fn warn_of_miscounted_work(scratch: &Path, collector: &DumpCollector, console: &Console) {
+    let pids = started_pids(scratch);
+
+    let unfinished = pids
+        .iter()
+        .filter(|pid| !collector.has_final_dump(pid))
+        .count();
+    if unfinished > 0 {
+        console.warn(&format!(
+            "the work of {unfinished} of the processes is missing, \
+             because they were killed or are still running"
+        ));
+    }
+
+    if pids.len() > collector.fork_count + 1 {
+        console.warn(
+            "a process forked without going through a named `fork`, as in a stripped static \
+             program, so its work until then may be counted twice",
+        );
+    }
+}

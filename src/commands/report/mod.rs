@@ -1,0 +1,43 @@
+//! `dynoscope report`: writes one HTML file that needs nothing else.
+
+mod data;
+mod page;
+
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use dynoscope_systems::matching::folder::OutputFolder;
+use dynoscope_systems::tables::folder::write_file;
+use serde_json::json;
+
+use self::data::PageData;
+use crate::console::Console;
+use crate::args::ReportArgs;
+use crate::render::clean;
+
+pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
+    console.phase("read");
+    let path = match &args.output {
+        Some(path) => path.clone(),
+        None => args.dir.join("report.html"),
+    };
+    if args.output.is_none() && page::is_foreign_file(&path) {
+        bail!(
+            "{}: dynoscope did not write this file and will not overwrite it; \
+             name the report with -o",
+            path.display()
+        );
+    }
+    let folder = OutputFolder::open(&args.dir)?;
+    let html = page::assemble(&PageData::read(&folder)?)?;
+
+    console.phase("write");
+    write_file(&path, |file| file.write_all(html.as_bytes()))?;
+
+    let path = path.to_string_lossy();
+    if console.json {
+        console.print_json(&json!({"output": path}))
+    } else {
+        console.print(&format!("Wrote {}\n", clean(&path)))
+    }
+}

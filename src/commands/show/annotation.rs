@@ -1,0 +1,116 @@
+//! What the listing says about an instruction: where it goes, how often, and how predictably.
+
+use std::cmp::Reverse;
+
+use dynoscope_schemas::{Address, Edge, EdgeKind, Flow, Instruction};
+
+use super::function::{ShownBlock, ShownFunction};
+use crate::render::{function_name, number, percent};
+
+const LISTED_TARGETS: usize = 20;
+
+pub struct Annotation {
+    /// Comments for the instruction's own line.
+    pub beside: Vec<String>,
+    /// A line for each target of an indirect call or jump.
+    pub below: Vec<String>,
+}
+
+/// A callee, or a block that an indirect jump went to.
+struct ReachedTarget {
+    name: String,
+    executions: i64,
+    mispredicts: i64,
+}
+
+/// Annotates the instruction at `position` in a block.
+pub fn annotate(function: &ShownFunction, block: &ShownBlock, position: usize) -> Annotation {
+    let instruction = block.instructions[position].instruction;
+    let executions = block.instructions[position].executions.unwrap_or(0);
+    let is_last = position + 1 == block.instructions.len();
+    let edges = if is_last { block.edges } else { &[] };
+    let targets = reached_targets(function, instruction, edges);
+
+    let mut beside = Vec::new();
+    if let Some(callee) = direct_callee(function, instruction) {
+        beside.push(function_name(function.binary, Some(callee)));
+    }
+    if instruction.flow() == Flow::Conditional && executions > 0 {
+        let of_edges = edges.iter().map(|edge| edge.mispredicts);
+        let of_tail_call = targets.iter().map(|target| target.mispredicts);
+        let mispredicts = of_edges.chain(of_tail_call).fold(0, i64::saturating_add);
+        let taken = percent(block.counts.taken, executions);
+        let mispredicted = mispredicted_share(mispredicts, executions);
+        beside.push(format!("{taken} taken{mispredicted}"));
+    }
+
+    let mut below = Vec::new();
+    if instruction.target().is_none() {
+        for target in targets.iter().take(LISTED_TARGETS) {
+            below.push(target.describe(executions));
+        }
+    }
+    Annotation { beside, below }
+}
+
+/// The target of a direct call, or of a direct jump that leaves the function.
+fn direct_callee(function: &ShownFunction, instruction: &Instruction) -> Option<Address> {
+    let target = instruction.target()?;
+    let holder = function.binary.function_at(target);
+    let stays_inside = holder.is_some_and(|holder| holder.owner == function.function.id);
+    (instruction.flow().is_call() || !stays_inside).then_some(target)
+}
+
+/// The most frequent first.
+fn reached_targets(
+    function: &ShownFunction,
+    instruction: &Instruction,
+    edges: &[Edge],
+) -> Vec<ReachedTarget> {
+    let mut targets = Vec::new();
+    for call in function.calls.iter() {
+        if call.address == instruction.address() && call.executions > 0 {
+            targets.push(ReachedTarget {
+                name: function_name(function.binary, call.callee.here()),
+                executions: call.executions,
+                mispredicts: call.mispredicts,
+            });
+        }
+    }
+    for edge in edges {
+        let is_indirect = matches!(edge.kind, EdgeKind::JumpTable | EdgeKind::Observed);
+        if is_indirect && edge.executions > 0 {
+            targets.push(ReachedTarget {
+                name: function.target_of(edge).to_string(),
+                executions: edge.executions,
+                mispredicts: edge.mispredicts,
+            });
+        }
+    }
+    targets.sort_by(|left, right| left.rank().cmp(&right.rank()));
+    targets
+}
+
+impl ReachedTarget {
+    fn rank(&self) -> impl Ord {
+        (Reverse(self.executions), self.mispredicts, &self.name)
+    }
+
+    fn describe(&self, site_executions: i64) -> String {
+        format!(
+            "-> {}: {} ({}{})",
+            self.name,
+            number(self.executions),
+            percent(self.executions, site_executions),
+            mispredicted_share(self.mispredicts, site_executions)
+        )
+    }
+}
+
+fn mispredicted_share(mispredicts: i64, executions: i64) -> String {
+    if mispredicts > 0 {
+        format!(", {} mispredicted", percent(mispredicts, executions))
+    } else {
+        String::new()
+    }
+}

@@ -1,0 +1,64 @@
+//! A function's control-flow graph in Graphviz's DOT language, weighted by its counts.
+
+use dynoscope_schemas::Edge;
+use dynoscope_systems::binary::Binary;
+
+use super::function::{ShownBlock, ShownFunction};
+use crate::render::{clean, number_or_unknown};
+
+/// Graphviz refuses a string of over 16 KB.
+const INSTRUCTIONS_PER_NODE: usize = 100;
+
+/// The saturation of the hottest block's colour, at which its text is still legible.
+const FULL_SATURATION: f64 = 0.7;
+
+/// How much wider than a cold edge the hottest one is, in points.
+const EXTRA_PEN_WIDTH: f64 = 4.0;
+
+pub fn graph(function: &ShownFunction) -> String {
+    let title = escape(&function.quality.label(&function.demangled()));
+    let full_heat = function.full_heat() as f64;
+
+    let mut text = format!("digraph cfg {{\n  label=\"{title}\";\n  labelloc=t;\n");
+    text += "  node [shape=box, style=filled, fontname=monospace, fontsize=10];\n";
+    for (position, block) in function.blocks.iter().enumerate() {
+        let attributes = node_attributes(block, function.binary, full_heat);
+        text += &format!("  b{position} [{attributes}];\n");
+    }
+    for edge in function.blocks.iter().flat_map(|block| block.edges) {
+        let attributes = edge_attributes(edge, full_heat);
+        text += &format!("  b{} -> b{} [{attributes}];\n", edge.from, edge.to);
+    }
+    text + "}\n"
+}
+
+fn node_attributes(block: &ShownBlock, binary: &Binary, full_heat: f64) -> String {
+    // `\l` ends a line that is aligned left.
+    let count = number_or_unknown(block.counts.known_executions());
+    let mut label = format!("{}: {count}\\l", block.address);
+    for shown in block.instructions.iter().take(INSTRUCTIONS_PER_NODE) {
+        label += &escape(&binary.disassemble(shown.instruction));
+        label += "\\l";
+    }
+    let saturation = FULL_SATURATION * block.counts.executions as f64 / full_heat;
+    format!("label=\"{label}\", fillcolor=\"0.05 {saturation:.3} 1.0\"")
+}
+
+fn edge_attributes(edge: &Edge, full_heat: f64) -> String {
+    let count = number_or_unknown(edge.evidence.if_known(edge.executions));
+    let width = 1.0 + EXTRA_PEN_WIDTH * (edge.executions as f64 / full_heat).min(1.0);
+    let style = if edge.executions > 0 {
+        "solid"
+    } else {
+        "dotted"
+    };
+    format!("label=\"{count}\", penwidth={width:.2}, style={style}")
+}
+
+/// Text for inside a quoted DOT string, in which Graphviz also reads HTML entities.
+fn escape(text: &str) -> String {
+    clean(text)
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('&', "&amp;")
+}

@@ -1,0 +1,139 @@
+//! A function as annotated code: its callers, then each block with its source, counts and heat.
+
+use dynoscope_systems::analysis::source::SourceFrame;
+
+use super::annotation::{Annotation, annotate};
+use super::function::{ShownBlock, ShownFunction, ShownInstruction};
+use super::source_text::SourceText;
+use crate::render::{
+    FAINT, HEADING, HOT, TextTable, WARNING, clean, function_name, number, number_or_unknown,
+    paint, percent, words,
+};
+
+const LISTED_CALLERS: usize = 20;
+
+/// The length of the hottest instruction's bar.
+const HEAT_WIDTH: usize = 8;
+
+/// How far a target's line is indented, beyond the columns of the count and the heat.
+const TARGET_INDENT: usize = 16;
+
+/// Writes blocks one after another, and a source line wherever the code moves on to another.
+struct CodeWriter<'a> {
+    function: &'a ShownFunction<'a>,
+    full_heat: i64,
+    count_width: usize,
+    source_text: SourceText,
+    current_frame: Option<&'a SourceFrame>,
+    text: String,
+}
+
+pub fn listing(function: &ShownFunction) -> String {
+    let mut text = heading(function);
+    if !function.callers.is_empty() {
+        text += &format!("\n{}", callers_table(function));
+    }
+
+    let full_heat = function.full_heat();
+    let mut writer = CodeWriter {
+        function,
+        full_heat,
+        count_width: number(full_heat).len(),
+        source_text: SourceText::default(),
+        current_frame: None,
+        text,
+    };
+    for block in &function.blocks {
+        writer.write_block(block);
+    }
+    writer.text
+}
+
+fn heading(shown: &ShownFunction) -> String {
+    let mut text = format!(
+        "{} at {}, {} bytes: {}\n",
+        paint(HEADING, &clean(&shown.demangled())),
+        shown.function.address,
+        number(shown.function.size),
+        words(shown.hits.state.label())
+    );
+    text += &format!(
+        "{} hits, {} instructions",
+        number_or_unknown(shown.hits.count),
+        number_or_unknown(shown.executed)
+    );
+    if let Some(executed) = shown.executed {
+        let share = percent(executed, shown.executed_in_binary);
+        text += &format!(" ({share} of the binary's)");
+    }
+    text + "\n" + &shown.quality.describe()
+}
+
+fn callers_table(function: &ShownFunction) -> TextTable {
+    let mut table = TextTable::new(&["calls", "site", "<caller"]);
+    for call in function.callers.iter().take(LISTED_CALLERS) {
+        table.row([
+            number(call.executions),
+            call.address.to_string(),
+            function_name(function.binary, Some(call.address)),
+        ]);
+    }
+    table
+}
+
+impl<'a> CodeWriter<'a> {
+    fn write_block(&mut self, block: &ShownBlock) {
+        let mut title = format!("block {}, {}", block.address, block.counts.evidence.label());
+        if block.loop_depth > 0 {
+            title += &format!(", loop depth {}", block.loop_depth);
+        }
+        self.text += &format!("\n{}\n", paint(HEADING, &title));
+
+        for (position, shown) in block.instructions.iter().enumerate() {
+            if let Some(frame) = self.function.frame_at(shown.instruction.address())
+                && self.current_frame != Some(frame)
+            {
+                self.write_source_line(frame);
+            }
+            self.write_instruction(shown, &annotate(self.function, block, position));
+        }
+    }
+
+    fn write_source_line(&mut self, frame: &'a SourceFrame) {
+        self.current_frame = Some(frame);
+        let line = frame.line().unwrap_or(1);
+        let file_name = frame.file().rsplit('/').next().unwrap_or_default();
+        let source = self.source_text.line(frame.file(), line);
+
+        let located = format!("{file_name}:{line}  {source}");
+        self.text += &format!("  {}\n", paint(FAINT, &clean(located.trim_end())));
+    }
+
+    fn write_instruction(&mut self, shown: &ShownInstruction, annotation: &Annotation) {
+        let mut code = self.function.binary.disassemble(shown.instruction);
+        if !annotation.beside.is_empty() {
+            code = format!("{code:<32} ; {}", clean(&annotation.beside.join("; ")));
+        }
+        let count = number_or_unknown(shown.executions);
+        let width = self.count_width;
+        let bar = self.heat_bar(shown.executions.unwrap_or(0));
+        let address = shown.instruction.address().0;
+        self.text += &format!("  {count:>width$} {bar} {address:>8x}  {code}\n");
+
+        let indent = " ".repeat(width + HEAT_WIDTH + TARGET_INDENT);
+        for line in &annotation.below {
+            self.text += &format!("{indent}{}\n", clean(line));
+        }
+    }
+
+    fn heat_bar(&self, executions: i64) -> String {
+        let share = executions as f64 / self.full_heat as f64;
+        let length = ((share * HEAT_WIDTH as f64).ceil() as usize).min(HEAT_WIDTH);
+        let style = if length > HEAT_WIDTH / 2 {
+            HOT
+        } else {
+            WARNING
+        };
+        paint(style, &format!("{:<HEAT_WIDTH$}", "#".repeat(length)))
+    }
+}

@@ -1,0 +1,51 @@
+//! `dynoscope stats`: prints the dyno stats, as they are or as BOLT would count them.
+
+mod bolt_view;
+mod json;
+mod selection;
+mod true_view;
+
+use anyhow::Result;
+use dynoscope_systems::analysis::dyno::Totals;
+use dynoscope_systems::analysis::opcodes::{Histogram, OpcodeOptions};
+use dynoscope_systems::bolt::view::{self, WantOpcodes};
+use dynoscope_systems::core::Engine;
+
+use super::invocation::Invocation;
+use crate::args::StatsArgs;
+
+pub fn run(args: &StatsArgs, invocation: &Invocation) -> Result<()> {
+    let world = invocation.analyze(args.inputs.request(), |engine, _| {
+        if args.bolt {
+            request_bolt_view(engine, args);
+        } else {
+            request_true_view(engine, args);
+        }
+        Ok(())
+    })?;
+
+    if args.bolt {
+        bolt_view::print(args, world, invocation.console)
+    } else {
+        true_view::print(args, world, invocation.console)
+    }
+}
+
+fn request_true_view(engine: &mut Engine, args: &StatsArgs) {
+    engine.needs::<Totals>();
+    if let Some(places) = args.opcodes {
+        let places = places.into();
+        engine.insert_resource(OpcodeOptions { places });
+        engine.needs::<Histogram>();
+    }
+    if args.bolt_gap {
+        engine.require(view::plugin);
+    }
+}
+
+fn request_bolt_view(engine: &mut Engine, args: &StatsArgs) {
+    engine.require(view::plugin);
+    if let Some(places) = args.opcodes {
+        engine.insert_resource(WantOpcodes(places.into()));
+    }
+}

@@ -1,0 +1,93 @@
+//! All that a command says: results on standard output; progress, warnings and timings on
+//! standard error.
+
+mod progress;
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use dynoscope_systems::core::Diagnostic;
+use dynoscope_systems::core::diagnostics::Severity;
+use serde::Serialize;
+
+use self::progress::PhaseProgress;
+use crate::render::{HOT, WARNING, clean, escape_json_controls, paint};
+
+pub struct Console {
+    /// Whether results are wanted as JSON.
+    pub json: bool,
+    progress: PhaseProgress,
+}
+
+impl Console {
+    pub fn new(json: bool) -> Self {
+        Self {
+            json,
+            progress: PhaseProgress::new(),
+        }
+    }
+
+    /// Marks the start of a phase, for the progress bar and `--timings`.
+    pub fn phase(&self, name: &'static str) {
+        self.progress.start(name);
+    }
+
+    /// Writes a result to standard output.
+    pub fn print(&self, text: &str) -> Result<()> {
+        self.progress.finish();
+        let mut stdout = anstream::stdout().lock();
+        stdout
+            .write_all(text.as_bytes())
+            .and_then(|()| stdout.flush())
+            .context("cannot write to standard output")
+    }
+
+    /// Writes lines that may hold names from the inputs, made safe to print.
+    pub fn print_lines(&self, lines: &[String]) -> Result<()> {
+        let text: String = lines.iter().map(|line| clean(line) + "\n").collect();
+        self.print(&text)
+    }
+
+    pub fn print_json(&self, value: &impl Serialize) -> Result<()> {
+        let text = serde_json::to_string_pretty(value)? + "\n";
+        self.print(&escape_json_controls(&text))
+    }
+
+    /// Writes to standard error. If even that is closed, there is nobody left to tell.
+    pub fn say(&self, text: &str) {
+        self.progress
+            .hidden_during(|| _ = anstream::stderr().write_all(text.as_bytes()));
+    }
+
+    pub fn warn(&self, message: &str) {
+        let label = paint(WARNING, "warning:");
+        self.say(&format!("{label} {}\n", clean(message)));
+    }
+
+    /// Prints those of the diagnostics that are warnings.
+    pub fn warn_of(&self, diagnostics: &[Diagnostic]) {
+        for diagnostic in diagnostics {
+            if diagnostic.severity == Severity::Warning {
+                self.warn(&diagnostic.message);
+            }
+        }
+    }
+
+    pub fn error(&self, message: &str) {
+        let label = paint(HOT, "error:");
+        let lines: Vec<_> = message.lines().map(clean).collect();
+        self.say(&format!("{label} {}\n", lines.join("\n  ")));
+    }
+
+    /// Takes the progress bar off the screen.
+    pub fn finish(&self) {
+        self.progress.finish();
+    }
+
+    pub fn say_timings(&self) {
+        for (phase, duration) in self.progress.durations() {
+            let milliseconds = duration.as_secs_f64() * 1e3;
+            self.say(&format!("{phase:<8} {milliseconds:>8.1} ms\n"));
+        }
+    }
+}

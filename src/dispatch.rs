@@ -1,0 +1,73 @@
+//! Parses the command line, runs a command, and turns its outcome into an exit status.
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::{Context, Error, Result};
+use clap::Parser;
+use rayon::ThreadPoolBuilder;
+
+use crate::args::{Cli, Command};
+use crate::commands::{self, Invocation};
+use crate::console::Console;
+use crate::extensions::Extensions;
+
+pub fn main(extensions: &Extensions) -> ExitCode {
+    let cli = Cli::parse();
+    let console = Console::new(cli.json);
+    let invocation = Invocation {
+        console: &console,
+        extensions,
+    };
+
+    let outcome = run(&cli, &invocation);
+    console.finish();
+    if cli.timings {
+        console.say_timings();
+    }
+
+    match outcome {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            console.error(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: &Cli, invocation: &Invocation) -> Result<ExitCode> {
+    if let Some(jobs) = cli.jobs {
+        ThreadPoolBuilder::new()
+            .num_threads(jobs.into())
+            .build_global()
+            .context("cannot start the threads; lower --jobs")?;
+    }
+
+    let console = invocation.console;
+    match &cli.command {
+        // These three have an exit status of their own.
+        Command::Analyze(args) => return commands::analyze::run(args, invocation),
+        Command::Record(args) => return commands::record::run(args, invocation),
+        Command::Diff(args) => return commands::diff::run(args, console),
+
+        Command::Demo(args) => commands::demo::run(args, invocation)?,
+        Command::Stats(args) => commands::stats::run(args, invocation)?,
+        Command::Functions(args) => commands::functions::run(args, invocation)?,
+        Command::Icp(args) => commands::icp::run(args, invocation)?,
+        Command::Show(args) => commands::show::run(args, invocation)?,
+        Command::Convert(args) => commands::convert::run(args, invocation)?,
+        Command::Merge(args) => commands::merge::run(args, invocation)?,
+        Command::Report(args) => commands::report::run(args, console)?,
+        Command::Schema(args) => commands::schema::run(args, invocation)?,
+        Command::Completions { shell } => commands::completions::run(*shell, console)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A reader such as `head` has seen enough, which is no failure.
+fn is_closed_pipe(error: &Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}

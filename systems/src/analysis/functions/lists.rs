@@ -1,0 +1,96 @@
+//! Lists of functions from a finished world: those that ran, those that did not, and the hottest.
+
+use std::cmp::Reverse;
+
+use bevy_ecs::world::World;
+use dynoscope_schemas::{Counter, DynoStats, Function, FunctionKind, FunctionState, Hits};
+use rayon::prelude::*;
+
+use super::search::NameFilter;
+use crate::binary::Binary;
+
+/// A function, how often it was entered, and how much ran in it.
+#[derive(Clone, Copy)]
+pub struct FunctionCounts {
+    pub function: Function,
+    pub hits: Hits,
+    /// `None` if it was not decoded, or its counts are unknown.
+    pub instructions: Option<i64>,
+}
+
+/// How many functions ran, and how many there are. Cold parts and stubs are not counted.
+#[derive(Clone, Copy, Default)]
+pub struct FunctionTally {
+    pub run: usize,
+    pub total: usize,
+}
+
+impl FunctionTally {
+    pub fn of(world: &mut World) -> Self {
+        let mut tally = Self::default();
+        for (function, hits) in world.query::<(&Function, &Hits)>().iter(world) {
+            if function.kind == FunctionKind::Function {
+                tally.total += 1;
+                tally.run += usize::from(hits.has_run());
+            }
+        }
+        tally
+    }
+}
+
+/// The functions and stubs that ran, the most entered first.
+pub fn executed(world: &mut World, filter: &NameFilter) -> Vec<FunctionCounts> {
+    let candidates = counts_where(world, |counts| {
+        counts.function.kind != FunctionKind::ColdPart && counts.hits.has_run()
+    });
+    filter_and_rank(candidates, filter, world.resource())
+}
+
+/// The functions that did not run, or that no sample hit.
+pub fn unexecuted(world: &mut World, filter: &NameFilter) -> Vec<FunctionCounts> {
+    let candidates = counts_where(world, |counts| {
+        let is_absent = matches!(
+            counts.hits.state,
+            FunctionState::NeverRan | FunctionState::NotSeen
+        );
+        counts.function.kind == FunctionKind::Function && is_absent
+    });
+    filter_and_rank(candidates, filter, world.resource())
+}
+
+/// The `top` functions that executed the most instructions.
+pub fn hottest(world: &mut World, top: usize) -> Vec<FunctionCounts> {
+    let mut functions = counts_where(world, |counts| counts.instructions > Some(0));
+    functions.sort_unstable_by_key(|counts| (Reverse(counts.instructions), counts.function.id));
+    functions.truncate(top);
+    functions
+}
+
+fn counts_where(world: &mut World, keep: impl Fn(&FunctionCounts) -> bool) -> Vec<FunctionCounts> {
+    let mut functions = world.query::<(&Function, &Hits, Option<&DynoStats>)>();
+    functions
+        .iter(world)
+        .map(|(function, hits, stats)| FunctionCounts {
+            function: *function,
+            hits: *hits,
+            instructions: stats
+                .and_then(DynoStats::get)
+                .map(|counters| counters[Counter::Instructions]),
+        })
+        .filter(keep)
+        .collect()
+}
+
+/// Filters in parallel, since a filter may have to demangle every name.
+fn filter_and_rank(
+    candidates: Vec<FunctionCounts>,
+    filter: &NameFilter,
+    binary: &Binary,
+) -> Vec<FunctionCounts> {
+    let mut functions: Vec<FunctionCounts> = candidates
+        .into_par_iter()
+        .filter(|counts| filter.matches(binary, &counts.function))
+        .collect();
+    functions.sort_by_key(|counts| (Reverse(counts.hits.count), counts.function.id));
+    functions
+}
