@@ -26,8 +26,13 @@
 //!     }
 //! }
 //!
-//! fn export(binary: Res<Binary>, functions: Query<(&Function, &Hits)>, tables: Res<Tables>) {
-//!     let mut entered: Vec<_> = functions.iter().filter(|(_, hits)| hits.count > Some(0)).collect();
+//! fn write_entered(
+//!     binary: Res<Binary>,
+//!     functions: Query<(&Function, &Hits)>,
+//!     tables: Res<Tables>,
+//! ) {
+//!     let mut entered: Vec<_> = functions.iter().collect();
+//!     entered.retain(|(_, hits)| hits.count > Some(0));
 //!     entered.sort_by_key(|(function, _)| function.address);
 //!     tables.write(entered.into_iter().map(|(function, hits)| Entered {
 //!         name: binary.demangled(function.id).into_owned(),
@@ -36,7 +41,7 @@
 //! }
 //!
 //! fn plugin(engine: &mut Engine) {
-//!     engine.add_systems(Stage::Export, export);
+//!     engine.add_table::<Entered>(write_entered);
 //! }
 //!
 //! fn main() -> std::process::ExitCode {
@@ -44,19 +49,38 @@
 //! }
 //! ```
 //!
-//! | Entity | Components | Complete after |
+//! An analysis runs when a system reads what it makes. Within a stage, systems added with
+//! [`Engine::add_systems`] come after the built-in ones.
+//!
+//! | Entity | Component | Complete after |
 //! |---|---|---|
-//! | function | [`Function`], [`Hits`] | `Load`, `Infer` |
-//! | decoded function, also | [`Blocks`], [`Edges`], [`Instructions`], [`DynoStats`] | `Decode`, `Infer`, `Infer`, `Analyze` |
-//! | block | [`Block`], [`BlockCounts`] | `Decode`, `Infer` |
+//! | function | [`Function`] | `Load` |
+//! | | [`Hits`] | `Infer` |
+//! | | [`source::SourceOrigin`] | `Analyze` |
+//! | function with records, also | [`records::FunctionRecords`] | `Load` |
+//! | | [`records::FunctionFit`] | `Attach` |
+//! | decoded function, also | [`Blocks`] | `Decode` |
+//! | | [`Edges`], [`Instructions`], [`counts::CountSteps`] | `Infer` |
+//! | | [`DynoStats`], [`calls::Calls`], [`loops::Loops`], [`source::SourceLines`] | `Analyze` |
+//! | block | [`Block`], [`counts::BlockShape`] | `Decode` |
+//! | | [`BlockCounts`] | `Infer` |
 //! | instruction | [`Instruction`], [`Executions`] | `Infer` |
 //! | branch record | [`BranchRecord`] | `Load` |
+//! | | [`records::RecordStatus`], [`records::Attachment`] | `Attach` |
 //!
-//! The resources are [`Binary`], [`FunctionEntities`], [`Totals`], [`Tables`] and [`Diagnostics`].
+//! | Resource | Complete after |
+//! |---|---|
+//! | [`Binary`], [`Tables`], [`Diagnostics`] | the start |
+//! | [`FunctionEntities`] | `Load` |
+//! | [`records::Fit`] | `Attach` |
+//! | [`counts::Quality`] | `Infer` |
+//! | [`Totals`], [`opcodes::Histogram`], [`promotion::Plan`] | `Analyze` |
+//!
 //! Items that these pages do not show are internal, and may change in any release.
 
 #![warn(missing_docs)]
 
+mod api;
 mod args;
 mod commands;
 mod console;
@@ -65,8 +89,9 @@ mod extensions;
 mod library;
 mod render;
 
+pub use api::*;
 pub use dynoscope_schemas::row::Row;
-pub use dynoscope_schemas::{Address, Architecture, Counter, Counters, Members, table};
+pub use dynoscope_schemas::{Address, Architecture, Counter, Counters, Members, View, table};
 pub use dynoscope_schemas::{
     Block, BlockCounts, Edge, EdgeKind, Edges, Evidence, Executions, Flow, Instruction,
 };
@@ -83,7 +108,8 @@ pub use dynoscope_systems::tables::Tables;
 pub use library::{Analysis, Dynoscope};
 pub use {arrow_array, arrow_schema, bevy_ecs};
 
-/// All that a plugin needs, `bevy_ecs` included, so that its derives work without a dependency of your own.
+/// What most plugins need. It includes `bevy_ecs`, so that its derives work without a dependency
+/// of your own.
 pub mod prelude {
     pub use bevy_ecs;
     pub use bevy_ecs::prelude::{

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use bevy_ecs::entity::Entity;
 
-/// An ordered list of entities. One spawned batch is held as a range, which costs nothing per member.
+/// An ordered list of entities. One spawned batch is held as a range, which costs nothing per
+/// member.
 #[derive(Clone, Debug, Default)]
 pub struct Members {
     first: u32,

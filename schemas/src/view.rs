@@ -6,7 +6,8 @@
 pub struct View {
     /// The name that its statement gives it.
     pub name: &'static str,
-    /// The tables that it reads, also through other views. A folder that lacks one gets no such view.
+    /// The tables that it reads, also through other views. A folder that lacks one gets no such
+    /// view.
     pub tables: &'static [&'static str],
     /// Its `CREATE OR REPLACE VIEW` statement, in DuckDB's SQL.
     pub sql: &'static str,

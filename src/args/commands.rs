@@ -58,7 +58,12 @@ pub struct StatsArgs {
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
     /// Multiply every count by K
-    #[arg(long, alias = "dyno-stats-scale", value_name = "K", default_value_t = 1)]
+    #[arg(
+        long,
+        alias = "dyno-stats-scale",
+        value_name = "K",
+        default_value_t = 1
+    )]
     #[arg(value_parser = value_parser!(i64).range(1..))]
     pub scale: i64,
     #[command(flatten)]

@@ -7,9 +7,11 @@ use dynoscope_schemas::Counter;
 use dynoscope_systems::matching::{Comparison, CountChange, FunctionChanges, FunctionPair};
 use serde_json::{Value, json};
 
-use crate::console::Console;
 use crate::args::{DiffArgs, Gate};
-use crate::render::{HEADING, HOT, TextTable, percent_change, escape_markdown, number, paint, signed};
+use crate::console::Console;
+use crate::render::{
+    HEADING, HOT, TextTable, escape_markdown, number, paint, percent_change, signed,
+};
 
 /// The exit status when a `--fail-above` limit was exceeded.
 const GATE_TRIPPED: u8 = 3;

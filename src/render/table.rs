@@ -168,7 +168,8 @@ mod tests {
     use super::{MIN_TEXT_WIDTH, TextTable};
 
     fn line_on_screen(screen_width: usize) -> String {
-        let table = TextTable::new(&["count", "<name"]).with_rows([["7".to_owned(), "x".repeat(100)]]);
+        let table =
+            TextTable::new(&["count", "<name"]).with_rows([["7".to_owned(), "x".repeat(100)]]);
         let mut widths = table.full_widths();
         table.narrow_to_fit(&mut widths, screen_width);
         table.aligned_line(&table.rows[0], &widths)

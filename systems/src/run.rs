@@ -20,7 +20,8 @@ use crate::resolve::BoundProfile;
 use crate::resolve::records::Inputs;
 use crate::{analysis, binary, cfg, count, resolve};
 
-/// An engine with the built-in plugins. Each runs only if something needs it, and their order is that of `schema`.
+/// An engine with the built-in plugins. Each runs only if something needs it, and their order is
+/// that of `schema`.
 fn default_engine() -> Engine {
     let mut engine = Engine::new();
     engine.offer(binary::plugin);
@@ -74,7 +75,8 @@ impl Request {
 /// Told the name of each phase as it starts.
 pub type Progress<'a> = &'a (dyn Fn(&'static str) + Sync);
 
-/// Clones share the inputs. With no other clone left, analysing frees the profile's records once they are entities.
+/// Clones share the inputs. With no other clone left, analysing frees the profile's records once
+/// they are entities.
 #[derive(Clone)]
 pub struct Run<'a> {
     pub bound: Arc<BoundProfile>,
@@ -102,7 +104,7 @@ impl<'a> Run<'a> {
                     "nothing to analyse; name a binary, a profile, or both",
                 ));
             }
-            None => BoundProfile::to_all(profile, &request.options)?,
+            None => BoundProfile::to_mapped_binaries(profile, &request.options)?,
         };
         Ok(Self {
             bound: Arc::new(bound),

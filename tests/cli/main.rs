@@ -1,9 +1,11 @@
-//! Tests of the whole command and the library, on the files in `tests/fixtures`. One binary, so one link.
+//! Tests of the whole command and the library, on the files in `tests/fixtures`. One binary, so one
+//! link.
 
 mod bad_input;
 mod binaries;
 mod counts;
 mod formats;
+mod layers;
 mod output;
 mod people;
 mod perf;
@@ -12,4 +14,5 @@ mod promotion;
 mod properties;
 mod record;
 mod releases;
+mod selection;
 mod support;

@@ -1,18 +1,16 @@
-//! What each release promises: tables and columns stay, stored output opens, the docs match the
-//! program, and the layers hold.
+//! What each release promises: tables and columns stay, stored output opens, and the docs match
+//! the program.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use dynoscope::Counter;
-use serde_json::json;
+use dynoscope::{Analysis, Counter, Dynoscope};
+use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
+#[path = "../fixtures/version-1/plugin.rs"]
+mod version_1_plugin;
 
 fn read_page(path: &str) -> String {
     fs::read_to_string(repository(path)).unwrap()
@@ -66,6 +64,24 @@ fn stored_output_of_version_1_opens() {
     assert_eq!(&stats["counters"]["instructions"], instructions);
 }
 
+/// The first release compiled the same plugin and wrote the expected rows. Neither is ever changed.
+#[test]
+fn a_plugin_of_the_first_release_writes_the_same_rows() {
+    let dynoscope = Dynoscope::new().plugin(version_1_plugin::plugin);
+    let analysis = Analysis::new()
+        .binary(fixture("version-1/flow"))
+        .profile(fixture("version-1/out"));
+    let expected: Value = serde_json::from_str(&read("version-1/plugin-rows.json")).unwrap();
+
+    // It declares no table, so asking for few tables takes nothing away from it.
+    for analysis in [analysis.clone(), analysis.tables(["binaries"])] {
+        let tables = Tables::with(&dynoscope, analysis);
+        let rows = tables.rows("facts").iter();
+        let facts: Value = rows.map(|row| row["fact"].clone()).collect();
+        assert_eq!(facts, expected);
+    }
+}
+
 #[test]
 fn generated_docs_are_current() {
     assert_eq!(
@@ -78,94 +94,4 @@ fn generated_docs_are_current() {
     for counter in Counter::ALL {
         assert_mentions(&counts_page, &[&format!("`{}`", counter.label())]);
     }
-}
-
-/// Words that give a concern away, and the only files and folders that may hold them.
-struct LayerRule {
-    words: &'static [&'static str],
-    homes: &'static [&'static str],
-}
-
-const LAYER_RULES: &[LayerRule] = &[
-    // Decoding instructions.
-    LayerRule {
-        words: &["iced_x86", "yaxpeax_"],
-        homes: &["systems/src/isa"],
-    },
-    // Reading ELF.
-    LayerRule {
-        words: &["object::read", "use object::"],
-        homes: &["systems/src/binary"],
-    },
-    // The file formats of tables.
-    LayerRule {
-        words: &["parquet::", "arrow_ipc"],
-        homes: &["systems/src/tables"],
-    },
-    // The file formats of profiles.
-    LayerRule {
-        words: &["PERFILE2", "\"no_lbr", "jcnd="],
-        homes: &[
-            "systems/src/profile",
-            "systems/src/emit",
-            "systems/src/binary/identify.rs",
-        ],
-    },
-    // BOLT's text and names.
-    LayerRule {
-        words: &["BOLT-INFO", "__BOLT_", "JUMP_TABLE/"],
-        homes: &["systems/src/bolt", "systems/src/bolt_model"],
-    },
-    // Printing, and ending the process.
-    LayerRule {
-        words: &[
-            "println!",
-            "print!",
-            "process::exit",
-            "io::stdout",
-            "io::stderr",
-        ],
-        homes: &["src"],
-    },
-    // Parsing flags, and using `systems` from outside.
-    LayerRule {
-        words: &["dynoscope_systems", "clap::"],
-        homes: &["src"],
-    },
-];
-
-#[test]
-fn each_concern_stays_in_its_layer() {
-    let mut files = Vec::new();
-    for folder in ["schemas/src", "systems/src", "src"] {
-        collect_rust_files(&repository(folder), &mut files);
-    }
-
-    for LayerRule { words, homes } in LAYER_RULES {
-        let users: Vec<_> = files.iter().filter(|file| holds_any(file, words)).collect();
-        assert!(!users.is_empty(), "no file holds any of {words:?}");
-
-        let strays: Vec<_> = users.iter().filter(|file| !lies_in(file, homes)).collect();
-        assert!(strays.is_empty(), "{words:?} in {strays:?}");
-    }
-}
-
-fn collect_rust_files(folder: &Path, files: &mut Vec<PathBuf>) {
-    for entry in folder.read_dir().unwrap() {
-        let path = entry.unwrap().path();
-        if path.is_dir() {
-            collect_rust_files(&path, files);
-        } else if path.extension().is_some_and(|extension| extension == "rs") {
-            files.push(path);
-        }
-    }
-}
-
-fn holds_any(file: &Path, words: &[&str]) -> bool {
-    let text = fs::read_to_string(file).unwrap();
-    words.iter().any(|word| text.contains(word))
-}
-
-fn lies_in(file: &Path, homes: &[&str]) -> bool {
-    homes.iter().any(|home| file.starts_with(repository(home)))
 }

@@ -1,11 +1,13 @@
 """The example plugins, and a plugin crate that is built as the manual says."""
 
+import json
 import os
 import re
 import shutil
 import sys
 
 from support import (
+    DEMO_INPUTS,
     FLOW,
     FLOW_INPUTS,
     ROOT,
@@ -60,6 +62,38 @@ def test_the_rust_example(tmp_path):
 
     query = "SELECT address, executions FROM split_jumps"
     assert dict(rows(open_folder(tmp_path), query)) == expected
+
+
+def run_calls_in_loops(*arguments):
+    return run("cargo", "run", "--example", "calls_in_loops", "--", *arguments, cwd=ROOT)
+
+
+def demo_line(text):
+    """The number of the one line of the demo's source that holds a text."""
+    lines = (ROOT / "src/demo/shapes.cpp").read_text().splitlines()
+    [number] = [number for number, line in enumerate(lines, 1) if text in line]
+    return number
+
+
+def test_a_plugin_joins_calls_loops_and_lines(tmp_path):
+    run_calls_in_loops("analyze", *DEMO_INPUTS, "--tables=calls_in_loops", "-o", tmp_path)
+
+    query = "SELECT callee, line, loop_iterations, executions FROM calls_in_loops"
+    # 200 rounds of 100 shapes (90 circles, 8 squares, 2 triangles) and 24 steps.
+    area = demo_line("->area()")
+    assert rows(open_folder(tmp_path), query) == [
+        ("Circle::area() const", area, 200 * 100, 200 * 90),
+        ("transform(int, long)", demo_line("= transform("), 200 * 24, 200 * 24),
+        ("Square::area() const", area, 200 * 100, 200 * 8),
+        ("Triangle::area() const", area, 200 * 100, 200 * 2),
+        ("total_area(Shape* const*, int)", demo_line("+= total_area("), 200, 200),
+    ]
+
+
+def test_a_plugins_table_is_in_the_schema():
+    schema = json.loads(run_calls_in_loops("schema", "--json").stdout)
+
+    assert schema["tables"][-1]["name"] == "calls_in_loops"
 
 
 def create_documented_crate(folder):

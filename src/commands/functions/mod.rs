@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use anyhow::Result;
 use dynoscope_systems::analysis::coverage::{Coverage, CoverageOptions};
 use dynoscope_systems::analysis::dyno::Totals;
-use dynoscope_systems::analysis::functions::{self, FunctionCounts, FunctionTally, NameFilter};
+use dynoscope_systems::analysis::functions::{self, FunctionActivity, FunctionTally, NameFilter};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::plural;
 use rayon::prelude::*;
@@ -29,7 +29,7 @@ struct FunctionList<'a> {
 }
 
 struct ListedFunction<'a> {
-    counts: FunctionCounts,
+    counts: FunctionActivity,
     demangled: Cow<'a, str>,
 }
 
@@ -78,7 +78,7 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
 }
 
 fn demangle_first(
-    functions: Vec<FunctionCounts>,
+    functions: Vec<FunctionActivity>,
     top: Option<usize>,
     binary: &Binary,
 ) -> Vec<ListedFunction<'_>> {

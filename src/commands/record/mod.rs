@@ -63,7 +63,8 @@ pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<ExitCode> {
     }
 }
 
-/// An empty folder for the raw recording. Its path is absolute, as the program may change directory.
+/// An empty folder for the raw recording. Its path is absolute, as the program may change
+/// directory.
 fn make_recording_folder(args: &RecordArgs, scratch: &Path) -> Result<PathBuf> {
     let folder = match &args.keep {
         Some(kept) => path::absolute(kept)?,

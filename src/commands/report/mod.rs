@@ -11,8 +11,8 @@ use dynoscope_systems::tables::folder::write_file;
 use serde_json::json;
 
 use self::data::PageData;
-use crate::console::Console;
 use crate::args::ReportArgs;
+use crate::console::Console;
 use crate::render::clean;
 
 pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {

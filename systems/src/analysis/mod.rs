@@ -1,4 +1,5 @@
-//! The built-in analyses. Each is a folder with its components, its options and its tables, and a line in `run.rs`.
+//! The built-in analyses. Each is a folder with its components, its options and its tables, and a
+//! line in `run.rs`.
 
 pub mod calls;
 pub mod coverage;

@@ -53,7 +53,7 @@ fn add_block(counters: &mut Counters, graph: &BoltGraph, counts: &BoltCounts, bl
 /// BOLT turns a conditional tail call into a branch to a new last block, which holds the jump.
 fn add_tail_call_block(counters: &mut Counters, graph: &BoltGraph, block: usize, taken: i64) {
     let shape = BlockShape {
-        mix: mix::as_call(graph.binary, graph.last_of(block)),
+        mix: mix::as_call(graph.binary, graph.last_instruction(block)),
         terminator: Terminator::DeadEnd,
     };
     let counts = BlockCounts::whole(taken, Evidence::Recorded);
@@ -73,7 +73,7 @@ fn shape_of(graph: &BoltGraph, block: usize) -> BlockShape {
         (Exit::ConditionalTailCall, _) => Terminator::ForwardBranch,
         (Exit::Jump(_), _) => Terminator::Jump,
         (Exit::Table(_), _) => Terminator::JumpTable,
-        (Exit::None | Exit::Erased, []) if !graph.last_of(block).flow().is_call() => {
+        (Exit::None | Exit::Erased, []) if !graph.last_instruction(block).flow().is_call() => {
             // The block runs off the function's end, so BOLT adds a `ret`.
             mix = mix + PLAIN_INSTRUCTION;
             Terminator::DeadEnd

@@ -117,8 +117,9 @@ fn first_and_last_block(graph: &BoltGraph, run: &BranchRecord) -> Option<(usize,
     let last = graph.block_at(end)?;
 
     // A run that resumes after a call also covers the edge from that call's block.
-    let follows_call =
-        first > 0 && start == graph.start_of(first) && graph.last_of(first - 1).flow().is_call();
+    let follows_call = first > 0
+        && start == graph.start_of(first)
+        && graph.last_instruction(first - 1).flow().is_call();
     if follows_call && is_entered_by_return(graph, first, run.entry) {
         Some((first - 1, last))
     } else {

@@ -22,12 +22,14 @@
 //! | `profiled` | All of the above, for each part that has a profile |
 //! | `mix`, `counters` | What each instruction and block adds to the dyno stats |
 //! | [`view`] | The dyno stats of each part and of the binary, as a resource |
+//! | [`gap`] | The functions that ran, and that BOLT counts nothing of |
 //! | [`icp`] | The indirect calls and jumps that BOLT would promote to direct ones |
 //! | [`text`] | The lines of BOLT's log |
 
 mod counters;
 mod counts;
 mod fall_throughs;
+pub mod gap;
 pub mod icp;
 mod mix;
 mod profiled;

@@ -25,7 +25,7 @@ pub struct RecordedFunctions<'w, 's> {
 }
 
 /// A function, its cold parts included.
-pub struct RecordedFunction<'a> {
+pub struct PartRecords<'a> {
     pub function: &'a Function,
     pub code: &'a Code,
     pub structure: &'a Structure,
@@ -35,15 +35,12 @@ pub struct RecordedFunction<'a> {
 
 impl RecordedFunctions<'_, '_> {
     /// Calls `visit` for each function, on every core, and joins the results.
-    pub fn par_flat_map<T: Send>(
-        &self,
-        visit: impl Fn(&RecordedFunction) -> Vec<T> + Sync,
-    ) -> Vec<T> {
+    pub fn par_flat_map<T: Send>(&self, visit: impl Fn(&PartRecords) -> Vec<T> + Sync) -> Vec<T> {
         let functions: Vec<_> = self.functions.iter().collect();
         functions
             .into_par_iter()
             .flat_map_iter(|(function, code, structure, entities)| {
-                visit(&RecordedFunction {
+                visit(&PartRecords {
                     function,
                     code,
                     structure,

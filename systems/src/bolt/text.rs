@@ -199,7 +199,7 @@ pub fn ranking(
             let value = function.counters[key].saturating_mul(scale);
             values.push(format!("{}={value}", key_for_label(label)));
         }
-        let name = names::printed(binary, binary.function(function.id));
+        let name = names::printed_name(binary, binary.function(function.id));
         lines.push(format!("  {name} ({})", values.join(", ")));
     }
     lines
@@ -227,7 +227,7 @@ fn opcode_row(binary: &Binary, opcode: &Opcode, scale: i64) -> String {
     for place in &opcode.places {
         if let Some((function, offset)) = names::locate(binary, place.address) {
             let executions = place.executions.saturating_mul(scale);
-            let name = names::plain(binary, function);
+            let name = names::plain_name(binary, function);
             row += &format!(", {executions:>18}, {name}:{offset}");
         }
     }

@@ -70,7 +70,7 @@ fn add_taken_branches(transfers: &mut Vec<Transfer>, graph: &BoltGraph, records:
 
 fn is_return(graph: &BoltGraph, address: Address) -> bool {
     // A decoded instruction is likely to be in the cache, and the file's bytes are not.
-    match graph.index_of(address) {
+    match graph.position_of(address) {
         Some(index) => graph.code[index].flow() == Flow::Return,
         None => graph.binary.is_return(address),
     }

@@ -1,7 +1,7 @@
 //! Decides what BOLT makes of an indirect jump: a jump table, a tail call, or something unknown.
 //!
-//! BOLT recognizes these x86-64 patterns and none on AArch64. Other instructions may come between those of a pattern,
-//! but the graph accepts a table only if all of them lie in one block.
+//! BOLT recognizes these x86-64 patterns and none on AArch64. Other instructions may come between
+//! those of a pattern, but the graph accepts a table only if all of them lie in one block.
 //!
 //! ```text
 //! fixed slot    absolute table               relative table
@@ -77,7 +77,8 @@ pub fn has_epilogue(binary: &Binary, block: &[Instruction]) -> bool {
     })
 }
 
-/// A jump through a slot is a tail call if the slot is in `.bss`, or is read-only and points out of the part.
+/// A jump through a slot is a tail call if the slot is in `.bss`, or is read-only and points out of
+/// the part.
 fn classify_slot(binary: &Binary, part: &Function, address: Address) -> JumpPattern {
     let Some(section) = binary.image().section_at(address) else {
         return JumpPattern::Unknown;
@@ -95,7 +96,8 @@ fn classify_slot(binary: &Binary, part: &Function, address: Address) -> JumpPatt
     }
 }
 
-/// An array is a jump table if it has two entries or more, and one leads elsewhere than the part's start or end.
+/// An array is a jump table if it has two entries or more, and one leads elsewhere than the part's
+/// start or end.
 fn classify_array(
     binary: &Binary,
     part: &Function,
@@ -190,7 +192,8 @@ impl PatternMatcher<'_> {
     }
 
     fn match_memory_jump(&self, jump: usize, operand: Memory) -> Option<JumpSource> {
-        // LLVM reads `notrack` as a segment prefix, and BOLT recognizes no operand that has a segment.
+        // LLVM reads `notrack` as a segment prefix, and BOLT recognizes no operand that has a
+        // segment.
         let bytes = self.binary.bytes_at(self.instructions[jump].address());
         if operand.base.is_some() || bytes.first() == Some(&NOTRACK_PREFIX) {
             return None;
@@ -217,7 +220,8 @@ impl PatternMatcher<'_> {
         }
     }
 
-    /// Matches the `lea` and the load before `add target, addend`. Either register may hold the table's address.
+    /// Matches the `lea` and the load before `add target, addend`. Either register may hold the
+    /// table's address.
     fn match_relative_table(
         &self,
         add: usize,
@@ -281,7 +285,8 @@ fn match_absolute_load(load: usize, operand: Memory) -> Option<JumpSource> {
     }))
 }
 
-/// If an operation is `movsxd offset, [base + index*4]` between the two operands of the `add`, returns `base`.
+/// If an operation is `movsxd offset, [base + index*4]` between the two operands of the `add`,
+/// returns `base`.
 fn relative_load_base(load: Operation, target: Register, addend: Register) -> Option<Register> {
     let Operation::Copy {
         to,

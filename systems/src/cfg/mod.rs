@@ -112,12 +112,18 @@ impl GraphSpawner {
     ) -> DecodedFunction {
         let function = &selected.function;
         let mut graph = if self.wants_blocks {
-            blocks::build(&self.binary, function, &selected.seen_branches, no_return)
+            blocks::build(
+                &self.binary,
+                function,
+                &selected.recorded_branches,
+                no_return,
+            )
         } else {
             blocks::without_blocks(&self.binary, function)
         };
         if !selected.has_records {
-            // Most of a binary never runs. Decoding that again when it is needed costs less than keeping it.
+            // Most of a binary never runs. Decoding that again when it is needed costs less than
+            // keeping it.
             graph.code = Code::default();
         }
         DecodedFunction {

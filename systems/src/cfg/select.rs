@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Blocks, BranchRecord, Function, FunctionId, FunctionKind, RecordKind};
 use rayon::prelude::*;
 
-use super::blocks::Seen;
+use super::blocks::RecordedBranch;
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::Scheduled;
 use crate::resolve::records::{FunctionRecords, Inputs};
@@ -23,7 +23,7 @@ pub struct SelectedFunction {
     pub function: Function,
     pub has_records: bool,
     /// The profile's branches into it, each of which starts a block.
-    pub seen_branches: Vec<Seen>,
+    pub recorded_branches: Vec<RecordedBranch>,
 }
 
 /// The functions to decode, in address order. A cold part is decoded with its parent.
@@ -43,21 +43,21 @@ pub fn select_functions(
         DecodeOptions::Also(id) => id == function.id,
     };
     let select = |function: &Function| {
-        let own_records = function_records.get(entities.get(function.id)).ok();
-        if own_records.is_none() && !is_asked_for(function) {
+        let records_of_function = function_records.get(entities.get(function.id)).ok();
+        if records_of_function.is_none() && !is_asked_for(function) {
             return None;
         }
-        let seen_branches = match own_records {
+        let recorded_branches = match records_of_function {
             Some(FunctionRecords { leaving, arriving }) if wants_blocks => {
-                let own_records = records.iter_many(leaving.iter().chain(arriving)).matched();
-                branches_into(&binary, &inputs, function, own_records)
+                let touching = records.iter_many(leaving.iter().chain(arriving)).matched();
+                branches_into(&binary, &inputs, function, touching)
             }
             _ => Vec::new(),
         };
         Some(SelectedFunction {
             function: *function,
-            has_records: own_records.is_some(),
-            seen_branches,
+            has_records: records_of_function.is_some(),
+            recorded_branches,
         })
     };
     binary
@@ -73,7 +73,7 @@ fn branches_into<'a>(
     inputs: &Inputs,
     function: &Function,
     records: impl Iterator<Item = &'a BranchRecord>,
-) -> Vec<Seen> {
+) -> Vec<RecordedBranch> {
     let mut branches = Vec::new();
     for record in records {
         if record.kind == RecordKind::Branch
@@ -82,7 +82,7 @@ fn branches_into<'a>(
             && binary.parts(function.id).any(|part| part.contains(to))
         {
             let from = record.from.here();
-            branches.push(Seen { from, to });
+            branches.push(RecordedBranch { from, to });
         }
     }
     branches

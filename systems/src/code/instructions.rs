@@ -92,7 +92,7 @@ impl Code {
 
     /// The position of the instruction that starts at an address.
     #[inline]
-    pub fn index_of(&self, address: Address) -> Option<usize> {
+    pub fn position_of(&self, address: Address) -> Option<usize> {
         if let Some(position) = self.positions.find(&self.instructions, address) {
             return Some(position);
         }

@@ -72,7 +72,7 @@ impl<'a> NoReturn<'a> {
     }
 
     /// Whether this call never returns.
-    pub fn holds_for(&self, call: &Instruction) -> bool {
+    pub fn call_never_returns(&self, call: &Instruction) -> bool {
         let mut target = call.target();
         if let Some(slot) = call.reference() {
             match self.binary.slot(slot) {

@@ -3,6 +3,7 @@
 use bevy_ecs::prelude::*;
 
 use super::jump_tables::JumpTable;
+use super::predecessors::InstructionEdge;
 
 /// A function's jump tables, landing pads and calls that never return. All numbers are positions
 /// in the function's [`Code`](super::Code).
@@ -10,8 +11,8 @@ use super::jump_tables::JumpTable;
 pub struct Structure {
     /// The jump tables, sorted by the position of their jump.
     pub tables: Vec<JumpTable>,
-    /// Sorted pairs of a call and the landing pad in this function to which it can throw.
-    pub landing_pads: Vec<(u32, u32)>,
+    /// From each call to the landing pad in this function to which it can throw, sorted.
+    pub throws: Vec<InstructionEdge>,
     /// The calls that never return, sorted.
     pub dead_ends: Vec<u32>,
 }

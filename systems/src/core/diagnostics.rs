@@ -111,7 +111,7 @@ impl Diagnostics {
 }
 
 /// Locks a mutex even if it is poisoned, since the panic that poisoned it already ends the run.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -15,7 +15,8 @@ use super::stage::Stage;
 
 /// Adds systems and resources to an engine. Any `fn(&mut Engine)` is one.
 ///
-/// It is built once for each binary of a run. `schema` and `--tables` build it once more, to learn its tables.
+/// It is built once for each binary of a run. `schema` and `--tables` build it once more, to learn
+/// its tables.
 pub trait Plugin: Send + Sync + 'static {
     /// Registers the plugin's systems and resources.
     fn build(&self, engine: &mut Engine);
@@ -56,9 +57,11 @@ impl Engine {
         self.add_to_schedule(stage, systems.in_set(StagePart::AfterPasses))
     }
 
-    /// Adds systems that run beside the stage's other passes, as a set that others can order against.
+    /// Adds systems that run beside the stage's other passes, as a set that others can order
+    /// against.
     ///
-    /// A pass that reads the result of another in the same stage must say so, as in `.after(LoopSystems)`.
+    /// A pass that reads the result of another in the same stage must say so, as in
+    /// `.after(LoopSystems)`.
     pub fn add_pass<M>(
         &mut self,
         stage: Stage,
@@ -74,7 +77,8 @@ impl Engine {
         self
     }
 
-    /// Says that this plugin fills in a component or resource. It then runs whenever a system that reads it does.
+    /// Says that this plugin fills in a component or resource. It then runs whenever a system that
+    /// reads it does.
     pub fn provides<T: Component>(&mut self) -> &mut Self {
         let component = self.world.register_component::<T>();
         self.graph.add_product::<T>(self.current, component);
@@ -88,7 +92,8 @@ impl Engine {
         self
     }
 
-    /// Schedules whatever provides a component or resource, for a caller that reads it from the finished world.
+    /// Schedules whatever provides a component or resource, for a caller that reads it from the
+    /// finished world.
     #[doc(hidden)]
     pub fn needs<T: Component>(&mut self) -> &mut Self {
         self.graph.add_need::<T>(self.current);
@@ -107,7 +112,8 @@ impl Engine {
         }
     }
 
-    /// Builds a plugin, unless one of its type has been built already. It runs only if something depends on it.
+    /// Builds a plugin, unless one of its type has been built already. It runs only if something
+    /// depends on it.
     pub(crate) fn offer<P: Plugin>(&mut self, plugin: P) -> PluginId {
         if let Some(id) = self.built.get(&TypeId::of::<P>()) {
             return *id;
@@ -186,7 +192,8 @@ impl Engine {
         self
     }
 
-    /// Orders the systems, which also tells what each reads, and from that decides which plugins run.
+    /// Orders the systems, which also tells what each reads, and from that decides which plugins
+    /// run.
     fn initialize(&mut self) -> Result<()> {
         for schedule in &mut self.schedules {
             schedule

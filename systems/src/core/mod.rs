@@ -1,4 +1,5 @@
-//! The engine, and what every layer uses: errors, diagnostics, input files, limits and parallel helpers.
+//! The engine, and what every layer uses: errors, diagnostics, input files, limits and parallel
+//! helpers.
 
 pub(crate) mod counts;
 pub mod diagnostics;

@@ -1,4 +1,5 @@
-//! Keeps every core busy around work that must be done in order, such as spawning entities or appending to a file.
+//! Keeps every core busy around work that must be done in order, such as spawning entities or
+//! appending to a file.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,7 +12,8 @@ use rayon::prelude::*;
 
 use super::diagnostics::lock;
 
-/// Prepares batches on every core, and consumes them in order on whichever is free. A slow batch holds up no other.
+/// Prepares batches on every core, and consumes them in order on whichever is free. A slow batch
+/// holds up no other.
 ///
 /// `consume` runs under a lock, so it must not use rayon.
 pub fn pipeline<Batch, Prepared: Send>(
@@ -29,7 +31,8 @@ pub fn pipeline<Batch, Prepared: Send>(
         while let Some((position, batch)) = take_next() {
             let result = prepare(batch);
             lock(&prepared).insert(position, result);
-            // Cores that outrun the consumer wait for it, which bounds memory. Behind a slow batch they carry on.
+            // Cores that outrun the consumer wait for it, which bounds memory. Behind a slow batch
+            // they carry on.
             let is_far_ahead = lock(&prepared).len() > 2 * threads;
             if is_far_ahead {
                 lock(&consumer).drain(&prepared);
@@ -114,7 +117,8 @@ mod tests {
 
     use super::*;
 
-    /// The first batch is ready only once the last has been started, which a barrier between batches would prevent.
+    /// The first batch is ready only once the last has been started, which a barrier between
+    /// batches would prevent.
     #[test]
     fn batches_are_consumed_in_order_however_they_finish() {
         const BATCHES: usize = 500;

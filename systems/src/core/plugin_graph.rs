@@ -1,7 +1,8 @@
 //! Works out which plugins a run needs.
 //!
-//! A plugin depends on those that it requires, and on those that provide a component or resource which one of its
-//! systems reads. The run is the root of that graph, and only the plugins that it reaches are scheduled.
+//! A plugin depends on those that it requires, and on those that provide a component or resource
+//! which one of its systems reads. The run is the root of that graph, and only the plugins that it
+//! reaches are scheduled.
 
 use std::any::TypeId;
 

@@ -167,7 +167,7 @@ impl InstructionLocator<'_, '_> {
         let Ok(code) = self.code.get(self.entities.get(part.owner)) else {
             return Err(RecordStatus::OutsideCode);
         };
-        let Some(position) = code.index_of(address) else {
+        let Some(position) = code.position_of(address) else {
             return Err(RecordStatus::NotAnInstruction);
         };
         Ok(LocatedInstruction {
@@ -261,7 +261,7 @@ fn is_direct_target(source: LocatedInstruction, to: Endpoint) -> bool {
 /// BOLT removes the nops at a jump's target before it instruments, so its record skips them.
 fn jumps_to_nops_before(jump: LocatedInstruction, to: Endpoint) -> bool {
     if let Some(encoded_target) = jump.instruction().target()
-        && let Some(position) = jump.code.index_of(encoded_target)
+        && let Some(position) = jump.code.position_of(encoded_target)
         && let Some(address) = to.here()
     {
         let landing = LocatedInstruction { position, ..jump };

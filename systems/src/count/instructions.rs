@@ -1,6 +1,7 @@
 //! Spawns an entity for each instruction of each decoded function, whole and with its count.
 //!
-//! The entities take the place of the functions' [`Code`], which is freed batch by batch as they are spawned.
+//! The entities take the place of the functions' [`Code`], which is freed batch by batch as they
+//! are spawned.
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{

@@ -12,7 +12,8 @@ const LINES_PER_BATCH: usize = 2048;
 /// The bytes to reserve for a line, which holds two mangled names.
 const TYPICAL_LINE_LENGTH: usize = 256;
 
-/// One end of a line. It is an offset in a symbol or, with no symbol, an address in the binary or 0.
+/// One end of a line. It is an offset in a symbol or, with no symbol, an address in the binary or
+/// 0.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Side<'a> {
     pub symbol: Option<Cow<'a, [u8]>>,

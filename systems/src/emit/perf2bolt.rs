@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::fdata::{self, FdataLine, Side};
 use super::{PendingFile, summed_source};
 use crate::binary::Binary;
-use crate::bolt::recorded::{RecordedFunction, RecordedFunctions};
+use crate::bolt::recorded::{PartRecords, RecordedFunctions};
 use crate::bolt::transfers;
 use crate::bolt_model::graph::BoltGraph;
 use crate::bolt_model::names;
@@ -73,7 +73,7 @@ fn convert(
     });
 }
 
-fn lines_of_function(binary: &Binary, recorded: &RecordedFunction) -> Vec<PartLines> {
+fn lines_of_function(binary: &Binary, recorded: &PartRecords) -> Vec<PartLines> {
     let records = &recorded.records;
     let strict = Some(recorded.structure);
     BoltGraph::of_parts(binary, recorded.function, recorded.code, strict, records)

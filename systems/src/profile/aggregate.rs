@@ -18,13 +18,15 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Reads each file as one source, and each folder as one source for each format and period in it.
+    /// Reads each file as one source, and each folder as one source for each format and period in
+    /// it.
     pub fn read(inputs: &[Input], options: &ReadOptions) -> Result<Self> {
         let sums_across_inputs = false;
         Self::read_grouped(inputs, options, sums_across_inputs)
     }
 
-    /// Summing across inputs keeps memory small when nobody asks how well each input fits the binary.
+    /// Summing across inputs keeps memory small when nobody asks how well each input fits the
+    /// binary.
     pub(crate) fn read_grouped(
         inputs: &[Input],
         options: &ReadOptions,

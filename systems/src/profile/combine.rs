@@ -81,7 +81,8 @@ fn without_pmu(name: &str) -> &str {
     }
 }
 
-/// Takes `cycles` out of `cycles,period=1000`. A raw event, such as `event=0xc4,umask=0x20`, is its terms.
+/// Takes `cycles` out of `cycles,period=1000`. A raw event, such as `event=0xc4,umask=0x20`, is its
+/// terms.
 fn without_terms(name: &str) -> &str {
     let is_raw = name.starts_with("event") && name.contains('=');
     match name.split_once(',') {
@@ -99,7 +100,8 @@ fn without_modifiers(name: &str) -> &str {
     }
 }
 
-/// Brings every count to the shortest period. Returns a warning for each source that had a longer one.
+/// Brings every count to the shortest period. Returns a warning for each source that had a longer
+/// one.
 pub(super) fn rescale(
     records: &mut [Record],
     sources: &[Source],

@@ -114,7 +114,8 @@ fn parse_location<'a>(
         });
     }
 
-    // Without a symbol the name means nothing, and the offset is an address only for the data of a memory access.
+    // Without a symbol the name means nothing, and the offset is an address only for the data of a
+    // memory access.
     fields.name()?;
     let address = fields.hex("a hexadecimal offset")?;
     if is_memory && column == LocationColumn::To && address != 0 {

@@ -7,7 +7,8 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::model::{Location, Record, Space, Spaces};
 
-/// The hash is a sum that is linear in the counts, so it is the same however records are ordered or split.
+/// The hash is a sum that is linear in the counts, so it is the same however records are ordered or
+/// split.
 pub fn of_records(records: &[Record], spaces: &Spaces) -> u64 {
     let space_hashes: Vec<u64> = spaces.all().par_iter().map(hash_space).collect();
     records

@@ -16,8 +16,8 @@ const PERF_FORMAT: &str = "perf";
 
 /// What a thread that reads many files lends to the reader of each.
 pub struct ReadContext<'a> {
-    /// The spaces of the files before this one. A fleet's `.fdata` files hold the same names, so their reader takes
-    /// these and adds to them. They come back in its recording.
+    /// The spaces of the files before this one. A fleet's `.fdata` files hold the same names, so
+    /// their reader takes these and adds to them. They come back in its recording.
     pub spaces: &'a mut Spaces,
     /// An empty vector whose capacity is worth reusing.
     pub record_buffer: &'a mut Vec<Record>,

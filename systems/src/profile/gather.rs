@@ -84,7 +84,8 @@ fn add_up_batches(batches: Vec<FileBatch>) -> Result<GatheredFiles> {
     })
 }
 
-/// Returns the id of the source with the same group, format and period, adding one if there is none.
+/// Returns the id of the source with the same group, format and period, adding one if there is
+/// none.
 fn add_source(sources: &mut Vec<GroupedSource>, group: usize, source: Source) -> u32 {
     let position = sources.iter().position(|known| {
         known.group == group
@@ -153,7 +154,8 @@ impl FileBatch {
         Ok(())
     }
 
-    /// Checks that each recording is like those before it. Returns the id in `sources` of each source of the batch.
+    /// Checks that each recording is like those before it. Returns the id in `sources` of each
+    /// source of the batch.
     fn add_sources_to(&mut self, sources: &mut Vec<GroupedSource>) -> Result<Vec<u32>> {
         let mut ids = vec![0; self.sources.len()];
         for declared in mem::take(&mut self.declarations) {
@@ -176,7 +178,8 @@ struct RecordAccumulator {
 enum RecordStore {
     /// The records of a lone file, as it gave them.
     Listed(Vec<Record>),
-    /// The records of several files, added up as they come so that memory does not grow with the number of files.
+    /// The records of several files, added up as they come so that memory does not grow with the
+    /// number of files.
     Summed(Sums<RecordKey>),
 }
 
@@ -193,7 +196,8 @@ impl RecordAccumulator {
         }
     }
 
-    /// Empties `records`. Their locations refer to `spaces`, and their sources are indexes into `source_ids`.
+    /// Empties `records`. Their locations refer to `spaces`, and their sources are indexes into
+    /// `source_ids`.
     fn add(&mut self, spaces: Spaces, records: &mut Vec<Record>, source_ids: &[u32]) {
         self.spaces.adopt(spaces, records);
         let keeps_source_ids = source_ids == [0];

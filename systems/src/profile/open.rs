@@ -93,7 +93,8 @@ fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Spark leaves `_SUCCESS`, metadata and hidden `.crc` files beside a table. Any other hidden file is skipped too.
+/// Spark leaves `_SUCCESS`, metadata and hidden `.crc` files beside a table. Any other hidden file
+/// is skipped too.
 fn is_spark_marker(name: &str) -> bool {
     name.starts_with('.') || name == "_SUCCESS" || name.ends_with("_metadata")
 }

@@ -12,7 +12,8 @@ use crate::core::{Error, Result};
 /// perf2bolt ignores the `X:` prefix, so the number must also be an address that no binary has.
 pub const OUTSIDE: &str = "X:7fffffffffff";
 
-/// Stands where a line has no address, as for the end of a trace with no run. It is also written `-1`.
+/// Stands where a line has no address, as for the end of a trace with no run. It is also written
+/// `-1`.
 const NO_ADDRESS: u64 = u64::MAX;
 
 pub fn recognizes(text: &[u8]) -> bool {
@@ -41,7 +42,8 @@ pub fn read(file: &Bytes, cores: usize, recording: &mut Recording) -> Result<()>
     Ok(())
 }
 
-/// A line adds its records only once all of it has been read, since a last line that is cut short is left out.
+/// A line adds its records only once all of it has been read, since a last line that is cut short
+/// is left out.
 fn parse_line<'a>(mut fields: Fields<'a>, parsed: &mut ParsedLines<'a>) -> Parsed<()> {
     let record = match fields.word() {
         b"B" => parse_branch(&mut fields, parsed)?,
@@ -90,7 +92,8 @@ fn parse_sample<'a>(fields: &mut Fields<'a>, parsed: &mut ParsedLines<'a>) -> Pa
     Ok(Record::at(RecordKind::Sample, address, count))
 }
 
-/// Reads `FROM TO LAST COUNT [MISPREDICTS]`, which is a branch and the run from its target to `LAST`.
+/// Reads `FROM TO LAST COUNT [MISPREDICTS]`, which is a branch and the run from its target to
+/// `LAST`.
 fn add_trace<'a>(mut fields: Fields<'a>, parsed: &mut ParsedLines<'a>) -> Parsed<()> {
     let from = parse_address(&mut fields, parsed)?;
     let to = parse_address(&mut fields, parsed)?;

@@ -1,7 +1,8 @@
 //! A hash map for adding up keys that come in much the same order again and again.
 //!
-//! A program repeats its paths, and so do its profiles. Each entry remembers which entry came after it last time, and
-//! lies next to the one that came after it first. That spares most of the cache misses of a large table.
+//! A program repeats its paths, and so do its profiles. Each entry remembers which entry came after
+//! it last time, and lies next to the one that came after it first. That spares most of the cache
+//! misses of a large table.
 
 use std::hash::{BuildHasher, Hash};
 

@@ -1,4 +1,5 @@
-//! Reads a `branch_records` table as a profile, also after another engine has filtered, summed and retyped it.
+//! Reads a `branch_records` table as a profile, also after another engine has filtered, summed and
+//! retyped it.
 
 use std::path::Path;
 
@@ -254,7 +255,8 @@ impl<'a> AlikeRows<'a> {
         let Some(address) = end.address else {
             return Location::OUTSIDE;
         };
-        // An engine without unsigned integers holds a high address as a negative number, which this cast undoes.
+        // An engine without unsigned integers holds a high address as a negative number, which this
+        // cast undoes.
         let offset = address as u64;
         let Some(binary_id) = end.binary_id else {
             return Location::link(offset);

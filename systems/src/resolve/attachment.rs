@@ -1,7 +1,7 @@
 //! Where in the code a record counts.
 //!
-//! A record is spawned with an [`Attachment`] that `count` fills in, since adding a component to millions of entities
-//! later costs more than spawning them.
+//! A record is spawned with an [`Attachment`] that `count` fills in, since adding a component to
+//! millions of entities later costs more than spawning them.
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::FunctionId;

@@ -1,4 +1,5 @@
-//! Turns a profile's records, whose locations are offsets in named spaces, into records of one binary's addresses.
+//! Turns a profile's records, whose locations are offsets in named spaces, into records of one
+//! binary's addresses.
 
 use std::ops::Range;
 

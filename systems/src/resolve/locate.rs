@@ -1,4 +1,5 @@
-//! Finds the file behind an object that a profile names, and makes sure that it is the one that ran.
+//! Finds the file behind an object that a profile names, and makes sure that it is the one that
+//! ran.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -38,7 +39,8 @@ fn is_same_build_id(build_id: &str, recorded: &str) -> bool {
     is_equal_or_padded || is_cut
 }
 
-/// Opens the first candidate file that has the object's id. If there is none, the error is about the last one tried.
+/// Opens the first candidate file that has the object's id. If there is none, the error is about
+/// the last one tried.
 pub fn find_image(object: &Object, options: &ReadOptions) -> Result<Image> {
     const REMEDY: &str = "name the binary, or the folder that holds it with --sysroot";
 
@@ -59,7 +61,8 @@ pub fn find_image(object: &Object, options: &ReadOptions) -> Result<Image> {
     Err(failure)
 }
 
-/// Where an object's file may be: under the sysroot, at the recorded path, or in perf's build-id cache.
+/// Where an object's file may be: under the sysroot, at the recorded path, or in perf's build-id
+/// cache.
 fn candidate_paths(object: &Object, options: &ReadOptions) -> Vec<PathBuf> {
     let path = Path::new(&object.path);
     let mut candidates = Vec::new();
@@ -93,7 +96,8 @@ fn path_in_build_id_cache(id: &str) -> Option<PathBuf> {
 
 /// Fails unless enough of an object's records fit the code of the binary that was found for it.
 ///
-/// Without a build id, a file at the recorded path may be another build. A few hundred records are enough to tell.
+/// Without a build id, a file at the recorded path may be another build. A few hundred records are
+/// enough to tell.
 pub fn require_fit(binary: &Binary, profile: &Profile, space: u32, object: &Object) -> Result<()> {
     if object.id.is_some() {
         return Ok(());
@@ -140,9 +144,10 @@ fn fits(binary: &Binary, object: &Object, record: &Record) -> bool {
         .is_some_and(|flow| record.kind != RecordKind::Branch || flow != Flow::Next)
 }
 
-/// The flow of the instruction at an address. Its whole function is decoded, to be sure that one starts there.
+/// The flow of the instruction at an address. Its whole function is decoded, to be sure that one
+/// starts there.
 fn flow_at(binary: &Binary, address: Address) -> Option<Flow> {
     let code = Code::decode(binary, binary.function_at(address)?.owner);
-    let index = code.index_of(address)?;
+    let index = code.position_of(address)?;
     Some(code[index].flow())
 }

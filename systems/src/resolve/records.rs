@@ -41,7 +41,8 @@ impl Inputs {
     }
 }
 
-/// The record entities that concern a function or its cold parts. A function with none lacks this component.
+/// The record entities that concern a function or its cold parts. A function with none lacks this
+/// component.
 #[derive(Component)]
 #[non_exhaustive]
 pub struct FunctionRecords {
@@ -136,7 +137,8 @@ fn sum_equal_records(records: &mut Vec<ResolvedRecord>) -> Vec<Contribution> {
     contributions
 }
 
-/// [`FunctionRecords`] as positions in the list of records, which can be worked out while the entities are spawned.
+/// [`FunctionRecords`] as positions in the list of records, which can be worked out while the
+/// entities are spawned.
 #[derive(Clone, Default)]
 struct RecordPositions {
     leaving: Vec<u32>,

@@ -19,7 +19,8 @@ use crate::tables::Output;
 
 pub struct ExportSettings<'a> {
     pub tables: &'a TableSelection,
-    /// The folder that Parquet is for. It is encoded as rows are made, so that they need not all be in memory at once.
+    /// The folder that Parquet is for. It is encoded as rows are made, so that they need not all be
+    /// in memory at once.
     pub parquet: Option<&'a Path>,
     /// Whether the caller wants the rows as Arrow batches.
     pub keeps_batches: bool,
@@ -37,7 +38,8 @@ pub struct Exported {
 }
 
 impl Run<'_> {
-    /// Analyses every binary into one set of tables. Each finished world is handed to `on_finished`.
+    /// Analyses every binary into one set of tables. Each finished world is handed to
+    /// `on_finished`.
     pub fn export(
         &self,
         settings: &ExportSettings,
@@ -49,7 +51,8 @@ impl Run<'_> {
         for (index, binary) in self.bound.binaries.iter().enumerate() {
             let diagnostics = Diagnostics::default();
             let tables = output.tables(binary.id(), &diagnostics);
-            // The tables about the inputs read the profile's records, which this clone keeps from being freed.
+            // The tables about the inputs read the profile's records, which this clone keeps from
+            // being freed.
             let world = self.clone().analyze(index, |engine| {
                 engine
                     .insert_resource(diagnostics.clone())
@@ -108,7 +111,8 @@ impl Run<'_> {
     }
 }
 
-/// A plugin that declares no table cannot be asked for by name. It always runs, and so does every analysis.
+/// A plugin that declares no table cannot be asked for by name. It always runs, and so does every
+/// analysis.
 fn add_user_plugin(engine: &mut Engine, plugin: &dyn Plugin) {
     let id = engine.build_plugin(|engine| plugin.build(engine));
     let tables = &engine.registry().tables;
@@ -119,7 +123,8 @@ fn add_user_plugin(engine: &mut Engine, plugin: &dyn Plugin) {
     }
 }
 
-/// Schedules the writer of each selected table, and tells the output of the engine's tables and views.
+/// Schedules the writer of each selected table, and tells the output of the engine's tables and
+/// views.
 fn schedule_tables(engine: &mut Engine, selection: &TableSelection, output: &Output) -> Result<()> {
     let registry = engine.registry().clone();
     for table in &registry.tables {

@@ -22,15 +22,16 @@ pub(crate) struct Registry {
 pub(crate) struct RegisteredTable {
     pub declaration: Declaration,
     pub declared_by: PluginId,
-    /// Holds the table's system alone, so that one table of a plugin can be written without the others.
+    /// Holds the table's system alone, so that one table of a plugin can be written without the
+    /// others.
     pub writer: PluginId,
 }
 
 impl Engine {
     /// Declares a table, with the system that writes its rows through [`Tables`](super::Tables).
     ///
-    /// `schema` then lists the table and `--tables` can name it. If it is wanted, its system runs in
-    /// [`Stage::Export`], and so do this plugin and all that provide what the system reads.
+    /// `schema` then lists the table and `--tables` can name it. If it is wanted, its system runs
+    /// in [`Stage::Export`], and so do this plugin and all that provide what the system reads.
     pub fn add_table<R: Row>(
         &mut self,
         system: impl Itself<Type: IntoScheduleConfigs<ScheduleSystem, impl Sized>>,
@@ -61,7 +62,8 @@ impl Engine {
     }
 }
 
-/// Any type. Through it, `add_table` infers the marker type of a system, and callers name only the row.
+/// Any type. Through it, `add_table` infers the marker type of a system, and callers name only the
+/// row.
 pub trait Itself {
     type Type;
 

@@ -18,7 +18,8 @@ use crate::core::{Diagnostics, Error, Result, parallel};
 /// About this many rows make a batch, and a Parquet row group.
 pub const BATCH_ROWS: usize = 1 << 15;
 
-/// Takes rows for export. Use it through `Res<Tables>` in [`Stage::Export`](crate::core::Stage::Export).
+/// Takes rows for export. Use it through `Res<Tables>` in
+/// [`Stage::Export`](crate::core::Stage::Export).
 #[derive(Resource, Clone)]
 pub struct Tables {
     output: Output,

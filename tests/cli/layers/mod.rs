@@ -41,7 +41,10 @@ const COMMAND_LINE_LAYERS: &[&str] = &[
 
 #[test]
 fn a_layer_imports_only_earlier_layers() {
-    for (folder, layers) in [("systems/src", SYSTEMS_LAYERS), ("src", COMMAND_LINE_LAYERS)] {
+    for (folder, layers) in [
+        ("systems/src", SYSTEMS_LAYERS),
+        ("src", COMMAND_LINE_LAYERS),
+    ] {
         let imports = imports::of_crate(&repository(folder));
         assert!(!imports.is_empty());
 

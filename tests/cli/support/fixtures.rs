@@ -15,11 +15,14 @@ pub const DEMO: &str = "../../src/demo/shapes";
 /// How often the main loop of `flow.c` ran when it was traced.
 pub const ROUNDS: i64 = 40;
 
+/// The path of a file of the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
 /// The path of a fixture. An absolute path is kept, so these helpers also take scratch files.
 pub fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("tests/fixtures")
-        .join(name)
+    repository("tests/fixtures").join(name)
 }
 
 pub fn read(name: &str) -> String {

@@ -8,7 +8,7 @@ mod values;
 
 pub use fixtures::{
     DEMO, ROUNDS, TRACED_BINARIES, bytes, fixture, gcov_calls, lines_where, read, renamed,
-    taken_branches, truth,
+    repository, taken_branches, truth,
 };
 pub use program::{assert_mentions, command, json, refused, run, run_command, run_tool, succeed};
 pub use scratch::Scratch;

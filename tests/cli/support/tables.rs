@@ -34,6 +34,10 @@ impl Tables {
         Self { rows_by_table }
     }
 
+    pub fn names(&self) -> Vec<&str> {
+        self.rows_by_table.keys().map(String::as_str).collect()
+    }
+
     pub fn rows(&self, table: &str) -> &[Value] {
         &self.rows_by_table[table]
     }

@@ -31,7 +31,7 @@ pub struct FunctionColumns<'a> {
     states: Texts<'a>,
 }
 
-pub struct ListedFunction {
+pub struct ReportedFunction {
     name: String,
     start: AddressInBinary,
     source: Option<String>,
@@ -80,7 +80,7 @@ impl<'a> FunctionColumns<'a> {
         &self,
         folder: &OutputFolder,
         names: &FunctionNameMap,
-    ) -> Result<Vec<ListedFunction>> {
+    ) -> Result<Vec<ReportedFunction>> {
         let rows = self.rows_to_list();
         let hottest_first = rows.iter().map(|&row| self.starts[row]);
         let mut code = read_code(folder, hottest_first, names)?;
@@ -145,9 +145,9 @@ impl<'a> FunctionColumns<'a> {
         rows
     }
 
-    fn listed_function(&self, row: usize, code: Option<ListedCode>) -> ListedFunction {
+    fn listed_function(&self, row: usize, code: Option<ListedCode>) -> ReportedFunction {
         let line = self.lines.int(row).unwrap_or(0);
-        ListedFunction {
+        ReportedFunction {
             name: short_name(self.names.text(row)),
             start: self.starts[row],
             source: self.files.get(row).map(|file| source_label(file, line)),
@@ -161,7 +161,7 @@ impl<'a> FunctionColumns<'a> {
     }
 }
 
-impl Serialize for ListedFunction {
+impl Serialize for ReportedFunction {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let counts = [
             self.size,

@@ -17,7 +17,7 @@ use anyhow::Result;
 use dynoscope_systems::matching::folder::OutputFolder;
 use serde::Serialize;
 
-use self::functions::{FunctionColumns, ListedFunction};
+use self::functions::{FunctionColumns, ReportedFunction};
 use self::heat::HeatMap;
 use self::sites::ListedSite;
 use self::summary::{ListedCounter, ListedDiagnostic, ListedProfile};
@@ -34,7 +34,7 @@ pub struct PageData {
     diagnostics: Vec<ListedDiagnostic>,
     functions_run: usize,
     functions_total: usize,
-    functions: Vec<ListedFunction>,
+    functions: Vec<ReportedFunction>,
     heat: Vec<HeatMap>,
     sites: Vec<ListedSite>,
 }

@@ -12,7 +12,7 @@
  * @property {{severity: string, message: string}[]} diagnostics
  * @property {number} functionsRun
  * @property {number} functionsTotal
- * @property {ListedFunction[]} functions The hottest comes first.
+ * @property {ReportedFunction[]} functions The hottest comes first.
  * @property {HeatMap[]} heatMaps
  * @property {Site[]} sites
  */
@@ -29,7 +29,7 @@
  */
 
 /**
- * @typedef {object} ListedFunction
+ * @typedef {object} ReportedFunction
  * @property {string} name
  * @property {string} address
  * @property {string | null} source
@@ -143,7 +143,7 @@ function sumByCounter(rows) {
 /**
  * @param {any[]} row
  * @param {string[]} binaryNames
- * @returns {ListedFunction}
+ * @returns {ReportedFunction}
  */
 function decodeFunction(row, binaryNames) {
   const [name, binary, address, source, counts, encodedCode] = row;

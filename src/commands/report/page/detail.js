@@ -6,7 +6,7 @@ const NO_CODE_MESSAGE =
 
 /**
  * @param {PageData} data
- * @param {ListedFunction} listed
+ * @param {ReportedFunction} listed
  */
 function openFunction(data, listed) {
   byId("detail-name").textContent = listed.name;
@@ -32,7 +32,7 @@ function openFunction(data, listed) {
 
 /**
  * @param {PageData} data
- * @param {ListedFunction} listed
+ * @param {ReportedFunction} listed
  * @returns {string}
  */
 function describeFunction(data, listed) {

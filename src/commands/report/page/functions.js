@@ -4,8 +4,8 @@
  * @typedef {object} FunctionColumn
  * @property {string} heading
  * @property {boolean} isText
- * @property {(listed: ListedFunction) => string | number} sortKey
- * @property {(listed: ListedFunction) => string | null} cellText
+ * @property {(listed: ReportedFunction) => string | number} sortKey
+ * @property {(listed: ReportedFunction) => string | null} cellText
  */
 
 const MAX_FUNCTION_ROWS = 300;
@@ -15,7 +15,7 @@ const UNKNOWN_SORT_KEY = -1;
 class FunctionTable {
   /**
    * @param {PageData} data
-   * @param {(listed: ListedFunction) => void} onOpen
+   * @param {(listed: ReportedFunction) => void} onOpen
    */
   constructor(data, onOpen) {
     this.functions = data.functions;
@@ -44,7 +44,7 @@ class FunctionTable {
       "Those in colour open with their graph and code.";
   }
 
-  /** @returns {ListedFunction[]} */
+  /** @returns {ReportedFunction[]} */
   findMatches() {
     const query = this.searchBox.value.toLowerCase();
     return this.functions.filter(({ name, source }) =>
@@ -53,8 +53,8 @@ class FunctionTable {
   }
 
   /**
-   * @param {ListedFunction} left
-   * @param {ListedFunction} right
+   * @param {ReportedFunction} left
+   * @param {ReportedFunction} right
    * @returns {number}
    */
   compare(left, right) {
@@ -97,7 +97,7 @@ class FunctionTable {
   }
 
   /**
-   * @param {ListedFunction} listed
+   * @param {ReportedFunction} listed
    * @returns {Element}
    */
   drawRow(listed) {

@@ -3,7 +3,7 @@
 function showPage() {
   const data = readPageData();
 
-  /** @param {ListedFunction} listed */
+  /** @param {ReportedFunction} listed */
   function onOpen(listed) {
     openFunction(data, listed);
   }

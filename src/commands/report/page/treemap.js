@@ -4,7 +4,7 @@
 /**
  * @typedef {object} TreemapItem
  * @property {number} weight
- * @property {ListedFunction | null} function Null for the item that stands for
+ * @property {ReportedFunction | null} function Null for the item that stands for
  *   all others.
  */
 
@@ -28,7 +28,7 @@ const OTHERS_COLOR = "#e4e7ec";
 
 /**
  * @param {PageData} data
- * @param {(listed: ListedFunction) => void} onOpen
+ * @param {(listed: ReportedFunction) => void} onOpen
  */
 function showTreemap(data, onOpen) {
   const container = byId("treemap");
@@ -52,7 +52,7 @@ function showTreemap(data, onOpen) {
 }
 
 /**
- * @param {ListedFunction[]} functions
+ * @param {ReportedFunction[]} functions
  * @param {number} total The instructions executed in all functions.
  * @returns {TreemapItem[]}
  */

@@ -1,4 +1,5 @@
-//! Lists a function's call sites, with the targets that records name or else the one that the code does.
+//! Lists a function's call sites, with the targets that records name or else the one that the code
+//! does.
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
@@ -158,7 +159,8 @@ impl CallInstruction<'_> {
         call
     }
 
-    /// A call with no counts yet. A direct one goes where its instruction says, whatever `indirect_target` is.
+    /// A call with no counts yet. A direct one goes where its instruction says, whatever
+    /// `indirect_target` is.
     fn call_to(&self, indirect_target: Endpoint) -> Call {
         Call {
             address: self.instruction.address(),

@@ -25,7 +25,8 @@ table! {
         callee_binary_id: Option<&'a str>,
         /// The callee's symbol.
         callee_name: Option<Cow<'a, str>>,
-        /// `direct`, `indirect`, `plt`, `tail`, `indirect_tail`, or `stub` for the jump of a PLT stub or veneer.
+        /// `direct`, `indirect`, `plt`, `tail`, `indirect_tail`, or `stub` for the jump of a PLT
+        /// stub or veneer.
         kind: &'static str,
         /// How often this site went to this target.
         executions: Option<i64>,

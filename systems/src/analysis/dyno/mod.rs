@@ -48,7 +48,8 @@ impl Deref for Totals {
     }
 }
 
-/// Counts the entities that have a `Marker`: the binary's functions, or their promoted copies, which are disabled.
+/// Counts the entities that have a `Marker`: the binary's functions, or their promoted copies,
+/// which are disabled.
 pub(crate) fn count_functions<Marker: Component>(
     functions: Query<(Entity, &Blocks, &CountSteps), (With<Marker>, Allow<Disabled>)>,
     blocks: Query<(&BlockShape, &BlockCounts), Allow<Disabled>>,

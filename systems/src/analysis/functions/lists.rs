@@ -11,7 +11,7 @@ use crate::binary::Binary;
 
 /// A function, how often it was entered, and how much ran in it.
 #[derive(Clone, Copy)]
-pub struct FunctionCounts {
+pub struct FunctionActivity {
     pub function: Function,
     pub hits: Hits,
     /// `None` if it was not decoded, or its counts are unknown.
@@ -39,7 +39,7 @@ impl FunctionTally {
 }
 
 /// The functions and stubs that ran, the most entered first.
-pub fn executed(world: &mut World, filter: &NameFilter) -> Vec<FunctionCounts> {
+pub fn executed(world: &mut World, filter: &NameFilter) -> Vec<FunctionActivity> {
     let candidates = counts_where(world, |counts| {
         counts.function.kind != FunctionKind::ColdPart && counts.hits.has_run()
     });
@@ -47,7 +47,7 @@ pub fn executed(world: &mut World, filter: &NameFilter) -> Vec<FunctionCounts> {
 }
 
 /// The functions that did not run, or that no sample hit.
-pub fn unexecuted(world: &mut World, filter: &NameFilter) -> Vec<FunctionCounts> {
+pub fn unexecuted(world: &mut World, filter: &NameFilter) -> Vec<FunctionActivity> {
     let candidates = counts_where(world, |counts| {
         let is_absent = matches!(
             counts.hits.state,
@@ -59,18 +59,21 @@ pub fn unexecuted(world: &mut World, filter: &NameFilter) -> Vec<FunctionCounts>
 }
 
 /// The `top` functions that executed the most instructions.
-pub fn hottest(world: &mut World, top: usize) -> Vec<FunctionCounts> {
+pub fn hottest(world: &mut World, top: usize) -> Vec<FunctionActivity> {
     let mut functions = counts_where(world, |counts| counts.instructions > Some(0));
     functions.sort_unstable_by_key(|counts| (Reverse(counts.instructions), counts.function.id));
     functions.truncate(top);
     functions
 }
 
-fn counts_where(world: &mut World, keep: impl Fn(&FunctionCounts) -> bool) -> Vec<FunctionCounts> {
+fn counts_where(
+    world: &mut World,
+    keep: impl Fn(&FunctionActivity) -> bool,
+) -> Vec<FunctionActivity> {
     let mut functions = world.query::<(&Function, &Hits, Option<&DynoStats>)>();
     functions
         .iter(world)
-        .map(|(function, hits, stats)| FunctionCounts {
+        .map(|(function, hits, stats)| FunctionActivity {
             function: *function,
             hits: *hits,
             instructions: stats
@@ -83,11 +86,11 @@ fn counts_where(world: &mut World, keep: impl Fn(&FunctionCounts) -> bool) -> Ve
 
 /// Filters in parallel, since a filter may have to demangle every name.
 fn filter_and_rank(
-    candidates: Vec<FunctionCounts>,
+    candidates: Vec<FunctionActivity>,
     filter: &NameFilter,
     binary: &Binary,
-) -> Vec<FunctionCounts> {
-    let mut functions: Vec<FunctionCounts> = candidates
+) -> Vec<FunctionActivity> {
+    let mut functions: Vec<FunctionActivity> = candidates
         .into_par_iter()
         .filter(|counts| filter.matches(binary, &counts.function))
         .collect();

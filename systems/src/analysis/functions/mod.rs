@@ -6,7 +6,7 @@ mod table;
 
 use dynoscope_schemas::View;
 
-pub use self::lists::{FunctionCounts, FunctionTally, executed, hottest, unexecuted};
+pub use self::lists::{FunctionActivity, FunctionTally, executed, hottest, unexecuted};
 pub use self::search::{NameFilter, find};
 use self::table::{FunctionRow, write_functions};
 use crate::core::Engine;

@@ -43,7 +43,8 @@ table! {
         state: &'static str,
         /// Whether its counts come from samples.
         estimated: bool,
-        /// Entries by call, by tail call or from outside; a loop back to the first instruction is none.
+        /// Entries by call, by tail call or from outside; a loop back to the first instruction is
+        /// none.
         hit_count: Option<i64>,
         /// Plain samples in it and its cold parts, as observed.
         samples: Option<i64>,

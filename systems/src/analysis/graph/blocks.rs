@@ -7,7 +7,8 @@ use crate::analysis::loops::Loops;
 use crate::tables::Tables;
 
 table! {
-    /// A basic block of a decoded function. Boundaries can depend on the profile, so join runs on `instructions`.
+    /// A basic block of a decoded function. Boundaries can depend on the profile, so join runs on
+    /// `instructions`.
     pub struct BlockRow as "blocks" {
         /// Its first byte.
         address: Address,

@@ -1,4 +1,5 @@
-//! The `diagnostics` table. No system writes it, since the last system of a run may still add to it.
+//! The `diagnostics` table. No system writes it, since the last system of a run may still add to
+//! it.
 
 use dynoscope_schemas::table;
 

@@ -19,7 +19,8 @@ pub fn plugin(engine: &mut Engine) {
         .add_table::<ProfileRow>(profiles::write_profiles);
 }
 
-/// A hash of the binaries, the profile and the options that bear on the rows, which is the same on any machine.
+/// A hash of the binaries, the profile and the options that bear on the rows, which is the same on
+/// any machine.
 pub(crate) fn run_id(bound: &BoundProfile, options: &str) -> String {
     let binary_ids: Vec<&str> = bound.binaries.iter().map(Binary::id).collect();
     let inputs = format!(

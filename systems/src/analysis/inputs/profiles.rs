@@ -12,7 +12,8 @@ table! {
     pub struct ProfileRow<'a> as "profiles" {
         /// The file or folder.
         path: &'a str,
-        /// `fdata`, `preagg`, `yaml`, `perf`, `callgrind`, `branch_records`, or a plugin's name for its own.
+        /// `fdata`, `preagg`, `yaml`, `perf`, `callgrind`, `branch_records`, or a plugin's name for
+        /// its own.
         format: &'a str,
         /// `exact`, `branch_samples` or `plain_samples`.
         kind: &'static str,
@@ -34,7 +35,8 @@ table! {
         attached_share: Option<f64>,
         /// The share of flow that appears or vanishes inside functions, 0 to 1, over all profiles.
         flow_imbalance: Option<f64>,
-        /// Observations per instruction in the blocks that make up 99% of the work, over all profiles.
+        /// Observations per instruction in the blocks that make up 99% of the work, over all
+        /// profiles.
         sample_density: Option<f64>,
     }
 }

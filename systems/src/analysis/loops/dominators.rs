@@ -1,7 +1,9 @@
-//! Dominators, by the semi-NCA algorithm of Georgiadis, without recursion: a function can have a million blocks.
+//! Dominators, by the semi-NCA algorithm of Georgiadis, without recursion: a function can have a
+//! million blocks.
 //!
-//! One node dominates another if every path from the root to the other passes through it. The steps below name nodes
-//! by their depth-first number, in which the root is 0 and a node comes after all of its dominators.
+//! One node dominates another if every path from the root to the other passes through it. The steps
+//! below name nodes by their depth-first number, in which the root is 0 and a node comes after all
+//! of its dominators.
 
 use std::ops::Range;
 
@@ -12,7 +14,8 @@ const UNREACHABLE: u32 = u32::MAX;
 pub struct Dominators {
     /// The reachable nodes in depth-first order.
     pub order: Vec<u32>,
-    /// For each node, the range that its subtree takes in a walk of the dominator tree. Empty if it is unreachable.
+    /// For each node, the range that its subtree takes in a walk of the dominator tree. Empty if it
+    /// is unreachable.
     subtrees: Vec<Range<u32>>,
 }
 
@@ -72,7 +75,8 @@ impl DepthFirstTree {
 /// For each node, the earliest node from which a path leads to it through later nodes alone.
 fn semidominators(tree: &DepthFirstTree, predecessors: &Adjacency) -> Vec<usize> {
     let mut semidominators: Vec<usize> = (0..tree.order.len()).collect();
-    // Paths up the tree are compressed as they are walked. `least` is the least semidominator on the way to `ancestors`.
+    // Paths up the tree are compressed as they are walked. `least` is the least semidominator on
+    // the way to `ancestors`.
     let mut ancestors = tree.parents.clone();
     let mut least = semidominators.clone();
     let mut path = Vec::new();

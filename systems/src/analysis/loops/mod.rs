@@ -36,7 +36,8 @@ pub struct LoopSystems;
 #[derive(Component, Debug, Default)]
 pub struct Loops {
     loops: Box<[Loop]>,
-    /// For each block, the position of the innermost loop that holds it. Empty if there are no loops.
+    /// For each block, the position of the innermost loop that holds it. Empty if there are no
+    /// loops.
     innermost: Box<[Option<u32>]>,
 }
 

@@ -1,8 +1,9 @@
 //! Finds the natural loops of a control-flow graph, and how they nest.
 //!
-//! An edge is a back edge if its target dominates its source. The target is then the header of a loop, whose body is
-//! every block that reaches the back edge without passing the header. Headers are visited innermost first, and each
-//! finished loop collapses into its header, so that every block is walked once.
+//! An edge is a back edge if its target dominates its source. The target is then the header of a
+//! loop, whose body is every block that reaches the back edge without passing the header. Headers
+//! are visited innermost first, and each finished loop collapses into its header, so that every
+//! block is walked once.
 
 use dynoscope_schemas::Edges;
 
@@ -102,7 +103,8 @@ struct DominatedGraph {
 
 impl DominatedGraph {
     fn new(block_count: usize, edges: &Edges) -> Self {
-        // One more node stands for the outside. It enters at the first block, and at any that has no predecessor.
+        // One more node stands for the outside. It enters at the first block, and at any that has
+        // no predecessor.
         let outside = block_count as u32;
         let node_count = block_count + 1;
         let reversed = |(from, to)| (to, from);
@@ -131,7 +133,8 @@ impl DominatedGraph {
     }
 }
 
-/// A union-find forest: each block points towards the header of the outermost finished loop that holds it.
+/// A union-find forest: each block points towards the header of the outermost finished loop that
+/// holds it.
 struct CollapsedBlocks(Vec<u32>);
 
 impl CollapsedBlocks {

@@ -56,7 +56,8 @@ fn loop_row<'a>(
     found: &Loop,
     lines: Option<&'a SourceLines>,
 ) -> LoopRow<'a> {
-    // Choosing the line takes a walk over the function's ranges, which only a loop that ran is worth.
+    // Choosing the line takes a walk over the function's ranges, which only a loop that ran is
+    // worth.
     let site = match lines {
         Some(lines) if found.iterations > Some(0) => lines.site(found.address),
         _ => None,

@@ -242,7 +242,7 @@ fn listed_functions(
         let function = binary.function(*id);
         wanted
             .iter()
-            .any(|name| names::is_called(binary, function, name))
+            .any(|name| names::has_name(binary, function, name))
     });
     Some(listed.collect())
 }

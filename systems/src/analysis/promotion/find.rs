@@ -12,7 +12,7 @@ use super::options::Options;
 use super::original::{OriginalFunction, OriginalFunctions};
 use super::site::{Site, SiteKind, Target};
 use crate::binary::{Binary, FunctionEntities};
-use crate::bolt_model::graph::{BoltGraph, obstacle_of};
+use crate::bolt_model::graph::{BoltGraph, promotion_obstacle};
 use crate::code::{JumpTable, Structure, mix_of};
 use crate::resolve::attachment::{Attachment, BranchRole};
 use crate::resolve::records::FunctionRecords;
@@ -84,7 +84,7 @@ impl SiteSearch<'_, '_> {
             .chunk_by(|left, right| left.source == right.source)
             .filter_map(|transfers| reader.site(transfers))
             .map(|site| FoundSite {
-                bolt_obstacle: obstacle_of(&graphs, site.address, by_target),
+                bolt_obstacle: promotion_obstacle(&graphs, site.address, by_target),
                 site,
             })
             .collect()
@@ -205,7 +205,7 @@ impl SiteReader<'_> {
     }
 
     fn indices_leading_to(&self, table: &JumpTable, target: Address) -> Vec<u32> {
-        let Some(position) = self.function.code.index_of(target) else {
+        let Some(position) = self.function.code.position_of(target) else {
             return Vec::new();
         };
         (0..)

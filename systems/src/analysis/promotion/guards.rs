@@ -48,7 +48,7 @@ pub struct ReplacementBlock {
 /// a jump table; then the fallback.
 ///
 /// `direct_call` says what a call to a callee counts as.
-pub fn pieces(
+pub fn replacement_blocks(
     binary: &Binary,
     site: &Site,
     decision: &Decision,

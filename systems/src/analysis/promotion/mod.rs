@@ -29,7 +29,7 @@ use bevy_ecs::prelude::*;
 pub(crate) use self::decide::{decide, hot_cut};
 pub use self::decision::{Decision, Reason};
 pub use self::guards::PromotedBlock;
-pub(crate) use self::guards::pieces;
+pub(crate) use self::guards::replacement_blocks;
 pub use self::options::{Options, Scope};
 pub use self::plan::{Plan, PlannedSite};
 pub use self::promoted::Promoted;

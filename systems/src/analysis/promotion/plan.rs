@@ -24,6 +24,23 @@ pub struct Plan {
     pub after: Counters,
 }
 
+impl Plan {
+    /// The sites that are worth promoting, the greatest saving first.
+    pub fn promoted(&self) -> &[PlannedSite] {
+        &self.sites[..self.promoted_count()]
+    }
+
+    /// The sites that are not, the most transfers first.
+    pub fn rejected(&self) -> &[PlannedSite] {
+        &self.sites[self.promoted_count()..]
+    }
+
+    fn promoted_count(&self) -> usize {
+        self.sites
+            .partition_point(|planned| planned.decision.is_promoted())
+    }
+}
+
 /// A site of the [`Plan`].
 #[derive(Debug)]
 #[non_exhaustive]

@@ -7,7 +7,7 @@ use dynoscope_schemas::{
     Address, BlockCounts, BlockShape, Edge, EdgeKind, Evidence, InstructionMix, Terminator,
 };
 
-use super::guards::{PromotedBlock, pieces};
+use super::guards::{PromotedBlock, replacement_blocks};
 use super::options::Options;
 use super::original::{OriginalBlock, OriginalFunction};
 use super::plan::PlannedSite;
@@ -24,7 +24,7 @@ pub fn rewrite(
 ) -> RewrittenFunction {
     let sites = sites
         .iter()
-        .filter_map(|planned| Some((original.code.index_of(planned.site.address)?, *planned)))
+        .filter_map(|planned| Some((original.code.position_of(planned.site.address)?, *planned)))
         .collect();
     let mut rewriter = FunctionRewriter {
         binary,
@@ -230,7 +230,8 @@ impl FunctionRewriter<'_> {
     fn add_site(&mut self, planned: &PlannedSite) -> Vec<TableGuard> {
         let PlannedSite { site, decision, .. } = planned;
         let direct_call = |callee| direct_call_mix(self.binary, site, callee);
-        let replacements = pieces(self.binary, site, decision, self.options, &direct_call);
+        let replacements =
+            replacement_blocks(self.binary, site, decision, self.options, &direct_call);
         let merge = self.copy.blocks.len() + replacements.len();
 
         let mut table_guards = Vec::new();
@@ -247,7 +248,7 @@ impl FunctionRewriter<'_> {
                     self.copy
                         .link(block, block + 2, EdgeKind::Taken, counts.taken);
                 } else if let Some(address) = replacement.target
-                    && let Some(target) = self.original.code.index_of(address)
+                    && let Some(target) = self.original.code.position_of(address)
                 {
                     table_guards.push(TableGuard { block, target });
                 }

@@ -13,7 +13,8 @@ use crate::count::Quality;
 use crate::tables::Tables;
 
 table! {
-    /// An indirect call, indirect tail call or jump table that ran, and the verdict on promoting it.
+    /// An indirect call, indirect tail call or jump table that ran, and the verdict on promoting
+    /// it.
     pub struct IcpSiteRow<'a> as "icp_sites" {
         /// The call or jump instruction.
         address: Address,

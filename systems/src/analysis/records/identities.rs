@@ -30,7 +30,8 @@ impl<'a> BinaryAddress<'a> {
     }
 }
 
-/// For each space of the profile that is a mapped object: its `binary_id`, and what its offsets are.
+/// For each space of the profile that is a mapped object: its `binary_id`, and what its offsets
+/// are.
 pub struct Identities(Vec<Option<(String, AddressSpace)>>);
 
 impl Identities {

@@ -23,7 +23,8 @@ pub fn plugin(engine: &mut Engine) {
 
 type RecordWithStatus<'a> = (&'a BranchRecord, &'a RecordStatus);
 
-/// A record is filed under the binary of its source. Those from another analysed binary are that one's to write.
+/// A record is filed under the binary of its source. Those from another analysed binary are that
+/// one's to write.
 fn write_branch_records(
     binary: Res<Binary>,
     inputs: Res<Inputs>,

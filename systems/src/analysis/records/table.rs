@@ -28,11 +28,13 @@ table! {
         event: Option<&'a str>,
         /// Events between two samples.
         period: Option<i64>,
-        /// What `from_address` is: `link`, `file_offset` where the binary was not at hand, or `runtime`.
+        /// What `from_address` is: `link`, `file_offset` where the binary was not at hand, or
+        /// `runtime`.
         address_space: &'static str,
         /// The same for `to_address`.
         to_address_space: &'static str,
-        /// How counts follow from the records: `flow`, `runs`, `stacks`, `instructions` or `samples`.
+        /// How counts follow from the records: `flow`, `runs`, `stacks`, `instructions` or
+        /// `samples`.
         basis: &'static str,
     }
 }

@@ -10,7 +10,7 @@ use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Scope, SourceFrame};
+use super::{FunctionInFile, SourceFrame};
 use crate::binary::{Image, demangle, name_to_str};
 use crate::core::limits;
 
@@ -194,16 +194,16 @@ impl StringIdentity {
 /// Makes each scope, and each file name, once.
 #[derive(Default)]
 struct ScopeInterner {
-    scopes: FxHashMap<ScopeKey, Arc<Scope>>,
+    scopes: FxHashMap<ScopeKey, Arc<FunctionInFile>>,
     files: FxHashMap<StringIdentity, Arc<str>>,
 }
 
 impl ScopeInterner {
-    fn intern(&mut self, names: ScopeNames) -> Arc<Scope> {
+    fn intern(&mut self, names: ScopeNames) -> Arc<FunctionInFile> {
         let key = names.key();
         let scope = self.scopes.entry(key).or_insert_with(|| {
             let file = self.files.entry(key.file);
-            Arc::new(Scope {
+            Arc::new(FunctionInFile {
                 file: file.or_insert_with(|| names.file.into()).clone(),
                 function: names.function.map(demangled_name),
             })

@@ -18,13 +18,13 @@ const LIBRARY_PATHS: [&str; 5] = [
 /// One level of an inline chain: a line of one source function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceFrame {
-    pub(super) scope: Arc<Scope>,
+    pub(super) scope: Arc<FunctionInFile>,
     pub(super) line: Option<u32>,
 }
 
 /// What the frames of one function in one file share.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Scope {
+pub(super) struct FunctionInFile {
     pub function: Option<Box<str>>,
     pub file: Arc<str>,
 }
@@ -50,7 +50,8 @@ impl SourceFrame {
     }
 }
 
-/// Where a function begins in its source. A function without debug information lacks this component.
+/// Where a function begins in its source. A function without debug information lacks this
+/// component.
 #[derive(Component, Clone, Debug)]
 pub struct SourceOrigin(pub(super) SourceFrame);
 
@@ -74,7 +75,8 @@ pub struct LineRange {
     pub frames: Box<[SourceFrame]>,
 }
 
-/// A decoded function's ranges, in address order. A function without debug information lacks this component.
+/// A decoded function's ranges, in address order. A function without debug information lacks this
+/// component.
 #[derive(Component, Debug)]
 pub struct SourceLines(pub(super) Box<[LineRange]>);
 
@@ -86,7 +88,8 @@ impl SourceLines {
         (address - range.address < range.size).then_some(range)
     }
 
-    /// The line that a person would look at: the innermost, unless that is in a library's header or a one-line wrapper.
+    /// The line that a person would look at: the innermost, unless that is in a library's header or
+    /// a one-line wrapper.
     pub fn site(&self, address: Address) -> Option<&SourceFrame> {
         let mut frames = &self.at(address)?.frames[..];
         while let [frame, callers @ ..] = frames

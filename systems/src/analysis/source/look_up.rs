@@ -12,7 +12,8 @@ use crate::binary::Binary;
 use crate::core::diagnostics::lock;
 use crate::core::{Diagnostic, Diagnostics};
 
-/// Neighbouring functions share a compilation unit, which each core parses for itself. So cores take this many at once.
+/// Neighbouring functions share a compilation unit, which each core parses for itself. So cores
+/// take this many at once.
 const FUNCTIONS_PER_CHUNK: usize = 256;
 
 pub struct FunctionSource {
@@ -21,7 +22,8 @@ pub struct FunctionSource {
     pub lines: Option<SourceLines>,
 }
 
-/// The source of those functions that the DWARF covers. One for which `code_of` gives nothing gets only its origin.
+/// The source of those functions that the DWARF covers. One for which `code_of` gives nothing gets
+/// only its origin.
 pub fn look_up<'a>(
     binary: &Binary,
     functions: &[FunctionId],

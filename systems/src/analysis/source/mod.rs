@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{FunctionId, Instruction, Instructions, View};
 
-use self::lines::Scope;
+use self::lines::FunctionInFile;
 pub use self::lines::{LineRange, SourceFrame, SourceLines, SourceOrigin};
 use self::look_up::{FunctionSource, look_up};
 use self::table::{LineRow, write_lines};
@@ -30,7 +30,8 @@ pub fn plugin(engine: &mut Engine) {
         .offer(origins_plugin);
 }
 
-/// Origins alone need no instruction entities. If lines are wanted too, one pass over the DWARF finds both.
+/// Origins alone need no instruction entities. If lines are wanted too, one pass over the DWARF
+/// finds both.
 fn origins_plugin(engine: &mut Engine) {
     let lines_are_not_wanted = |scheduled: Res<Scheduled>| !scheduled.provides::<SourceLines>();
     engine.provides::<SourceOrigin>().add_pass(
@@ -67,7 +68,8 @@ fn find_lines_and_origins(
     insert_sources(found, &entities, commands);
 }
 
-/// The lines of a few decoded functions, for a command that shows no others. Unreadable DWARF gives none.
+/// The lines of a few decoded functions, for a command that shows no others. Unreadable DWARF gives
+/// none.
 pub fn lines_of(
     In(wanted): In<Vec<FunctionId>>,
     binary: Res<Binary>,

@@ -24,7 +24,8 @@ table! {
         line: Option<i64>,
         /// How many inlined calls lead here.
         inline_depth: i64,
-        /// `function at file:line` for each frame, innermost first, a line each. Null if nothing is inlined.
+        /// `function at file:line` for each frame, innermost first, a line each. Null if nothing is
+        /// inlined.
         inline_chain: Option<String>,
     }
 }
@@ -51,7 +52,8 @@ pub fn write_lines(functions: Query<(&Function, &SourceLines)>, tables: Res<Tabl
     );
 }
 
-/// An inline chain makes a row long, so each inlined frame weighs as two more rows when batches are cut.
+/// An inline chain makes a row long, so each inlined frame weighs as two more rows when batches are
+/// cut.
 fn weight_in_rows(lines: &SourceLines) -> usize {
     lines.iter().map(|range| 2 * range.frames.len() - 1).sum()
 }

@@ -91,7 +91,7 @@ impl TransferReader<'_> {
     /// Notes the count of a direct call or tail call. Other instructions are passed over.
     fn add_call(&mut self, from: Address, count: i64) {
         let graph = self.graph;
-        let Some(index) = graph.index_of(from) else {
+        let Some(index) = graph.position_of(from) else {
             return;
         };
         let Some(block) = graph.block_at(from) else {
@@ -124,7 +124,7 @@ impl TransferReader<'_> {
     fn check_leaving_branch(&mut self, from: Address) {
         let graph = self.graph;
         let can_leave = graph
-            .index_of(from)
+            .position_of(from)
             .is_some_and(|index| graph.code[index].flow() != Flow::Next);
         if !can_leave && !self.is_bolted {
             self.counts.is_stale = true;
@@ -151,7 +151,8 @@ fn add_incoming_edges(graph: &BoltGraph, counts: &mut BoltCounts) {
 fn pass_through_nops(graph: &BoltGraph, counts: &mut BoltCounts) {
     for (index, block) in graph.blocks.iter().enumerate() {
         let is_one_nop = block.range.len() == 1
-            && (graph.last_of(index).has(Traits::NOP) || graph.branch_of(index) == Exit::Erased);
+            && (graph.last_instruction(index).has(Traits::NOP)
+                || graph.branch_of(index) == Exit::Erased);
         if is_one_nop
             && let [successor] = block.successors[..]
             && counts.edges[index][0].count == 0

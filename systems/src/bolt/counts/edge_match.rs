@@ -23,7 +23,7 @@ pub fn match_edge(graph: &BoltGraph, from: Address, to: Address, is_bolted: bool
     let Some(block_at_target) = graph.block_at(to) else {
         return EdgeMatch::Rejected;
     };
-    let instruction = graph.index_of(from);
+    let instruction = graph.position_of(from);
 
     let is_erased = instruction.is_some_and(|index| graph.exits[index] == Exit::Erased);
     if from == to || !has_successors(graph, source) || is_erased {
@@ -77,7 +77,7 @@ fn arrival(graph: &BoltGraph, block: usize, to: Address) -> Arrival {
         return Arrival::Block(block);
     }
 
-    let last = graph.last_of(block);
+    let last = graph.last_instruction(block);
     if to == last.address() && last.flow() == Flow::Jump {
         Arrival::ClosingJump
     } else if to > last.address() && block + 1 < graph.blocks.len() {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use dynoscope_schemas::{Address, Counter, Counters, FunctionId};
 
 use super::BoltSites;
-use crate::analysis::promotion::{self, Options, Site};
+use crate::analysis::promotion::{self, Options, Plan, PlannedSite, Site};
 use crate::binary::Binary;
 use crate::bolt_model::names;
 
@@ -22,7 +22,7 @@ pub struct Advice {
     /// Empty if it can apply none of it.
     pub arguments: Vec<String>,
     /// The sites of the plan that it will not promote.
-    pub missed: Vec<Address>,
+    missed: BTreeSet<Address>,
     /// The sites outside the plan that it will promote.
     pub extra: Vec<Address>,
     /// Why the promotions would not pay.
@@ -31,16 +31,31 @@ pub struct Advice {
     pub fewer_indirect_calls: i64,
 }
 
+impl Advice {
+    /// Why llvm-bolt will not promote a site; `None` if nothing keeps it from doing so.
+    pub fn obstacle_to<'a>(&self, planned: &'a PlannedSite) -> Option<&'a str> {
+        if let Some(obstacle) = &planned.bolt_obstacle {
+            return Some(obstacle);
+        }
+        let is_missed = self.missed.contains(&planned.site.address);
+        is_missed.then_some("BOLT's rules reject it on BOLT's own counts")
+    }
+}
+
 impl BoltSites {
-    /// The options under which BOLT comes closest to promoting exactly the `planned` sites.
-    pub fn advise(&self, binary: &Binary, planned: &[Address], options: &Options) -> Advice {
-        let wanted: BTreeSet<Address> = planned.iter().copied().collect();
+    /// The options under which BOLT comes closest to promoting exactly the plan's sites.
+    pub fn advice_for(&self, binary: &Binary, plan: &Plan, options: &Options) -> Advice {
+        let wanted: BTreeSet<Address> = plan
+            .promoted()
+            .iter()
+            .filter(|planned| planned.bolt_obstacle.is_none())
+            .map(|planned| planned.site.address)
+            .collect();
         let search = OptionSearch::new(&self.sites, self.promotable(binary, options), &wanted);
         let closest = search.closest_options(binary, options);
         let applied = search.applied_sites(closest.top_callsites);
 
-        let mut missed = planned.to_vec();
-        missed.retain(|address| !applied.contains(address));
+        let missed = wanted.difference(&applied).copied().collect();
         if applied.is_empty() {
             return Advice {
                 missed,
@@ -107,7 +122,7 @@ impl<'a> OptionSearch<'a> {
         let mut functions = Vec::new();
         if reaches_other_functions {
             for id in &self.wanted_functions {
-                functions.push(names::plain(binary, binary.function(*id)));
+                functions.push(names::plain_name(binary, binary.function(*id)));
             }
         }
         Options {

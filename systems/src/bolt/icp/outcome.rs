@@ -43,7 +43,9 @@ impl BoltSites {
             if !decision.is_promoted() {
                 continue;
             }
-            for block in promotion::pieces(binary, site, decision, options, &direct_call) {
+            for block in
+                promotion::replacement_blocks(binary, site, decision, options, &direct_call)
+            {
                 dyno::add_block(&mut added, &block.shape, &block.counts, &[]);
             }
             let (shape, counts) = site.replaced(decision);

@@ -8,7 +8,7 @@ use dynoscope_schemas::FunctionId;
 
 use super::BoltSites;
 use super::site_log::SiteLog;
-use super::summary::PromotionSummary;
+use super::summary::LogTotals;
 use crate::analysis::promotion::{Decision, Options, Site};
 use crate::binary::Binary;
 use crate::bolt::text;
@@ -46,7 +46,7 @@ impl BoltSites {
         };
         let first_decisions = self.decide(binary, &without_memory);
 
-        let mut summary = PromotionSummary::default();
+        let mut summary = LogTotals::default();
         for function in visited {
             summary.add_calls(self.calls_made_by(function));
             for index in self.sites_in(function) {

@@ -52,7 +52,7 @@ impl SiteLog<'_> {
         let function = self.binary.function(self.site.function);
         format!(
             "{} @ {} in .LBB{:x}",
-            names::printed(self.binary, function),
+            names::printed_name(self.binary, function),
             self.details.position,
             self.details.block_offset
         )
@@ -108,7 +108,7 @@ impl SiteLog<'_> {
         if self.site.kind == SiteKind::JumpTable {
             Some(format!(".LBB{offset:x}"))
         } else {
-            Some(names::plain(self.binary, function))
+            Some(names::plain_name(self.binary, function))
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::analysis::promotion::{Decision, Reason, Site, SiteKind};
 use crate::bolt::text::percent;
 
 #[derive(Default)]
-pub struct PromotionSummary {
+pub struct LogTotals {
     /// The calls that the visited functions made, direct ones included.
     all_calls: i64,
     calls: SiteTotals,
@@ -28,7 +28,7 @@ struct SiteTotals {
     memory_uses: i64,
 }
 
-impl PromotionSummary {
+impl LogTotals {
     pub fn add_calls(&mut self, calls: i64) {
         self.all_calls = self.all_calls.saturating_add(calls);
     }

@@ -39,8 +39,9 @@ impl BoltGraph<'_> {
 
     /// Applies the rules for indirect jumps that need the blocks.
     ///
-    /// An unknown jump is a tail call if its block is the only one or leaves the stack frame. A jump table counts as
-    /// recognized only if its whole pattern lies in one block. Any other indirect jump is an obstacle.
+    /// An unknown jump is a tail call if its block is the only one or leaves the stack frame. A
+    /// jump table counts as recognized only if its whole pattern lies in one block. Any other
+    /// indirect jump is an obstacle.
     pub(super) fn settle_indirect_jumps(&mut self) {
         for block in &self.blocks {
             let last = block.range.end - 1;

@@ -12,8 +12,9 @@ use crate::code::{Code, Structure};
 impl<'a> BoltGraph<'a> {
     /// One graph for the function, and one for each of its cold parts.
     ///
-    /// perf2bolt runs with `--strict`, which finds more jump tables in an x86-64 binary that has relocations. To model
-    /// that, pass `strict`, which supplies their targets. `records` reveal entries that have no symbol.
+    /// perf2bolt runs with `--strict`, which finds more jump tables in an x86-64 binary that has
+    /// relocations. To model that, pass `strict`, which supplies their targets. `records` reveal
+    /// entries that have no symbol.
     pub fn of_parts(
         binary: &'a Binary,
         function: &Function,

@@ -1,4 +1,5 @@
-//! Decides how each instruction passes control on, and notes the instructions that are obstacles to BOLT.
+//! Decides how each instruction passes control on, and notes the instructions that are obstacles to
+//! BOLT.
 
 use dynoscope_schemas::{Address, Flow, Instruction, Traits};
 
@@ -43,11 +44,12 @@ impl BoltGraph<'_> {
         }
     }
 
-    /// Whether an instruction takes the address of one of this part's instructions other than the first.
+    /// Whether an instruction takes the address of one of this part's instructions other than the
+    /// first.
     fn refers_to_inner_label(&self, instruction: &Instruction) -> bool {
         instruction
             .reference()
-            .is_some_and(|label| label != self.part.address && self.index_of(label).is_some())
+            .is_some_and(|label| label != self.part.address && self.position_of(label).is_some())
     }
 
     /// Whether an instruction is one of the x86 branches that test `rcx`.
@@ -90,8 +92,9 @@ impl BoltGraph<'_> {
 
     /// The index of the instruction that a jump within the part leads to.
     fn resolve_jump_target(&mut self, target: Address) -> usize {
-        // BOLT takes a `lock` prefix for an instruction, so a jump over one is no obstacle. `index_of` finds it too.
-        if let Some(index) = self.index_of(target) {
+        // BOLT takes a `lock` prefix for an instruction, so a jump over one is no obstacle.
+        // `position_of` finds it too.
+        if let Some(index) = self.position_of(target) {
             return index;
         }
         self.obstacle = Some(obstacles::JUMP_INTO_INSTRUCTION);
@@ -100,7 +103,7 @@ impl BoltGraph<'_> {
 
     fn classify_indirect_jump(&mut self, index: usize) -> Exit {
         let is_valid_target = |target: Address| {
-            target == self.part.end() || self.function_code.index_of(target).is_some()
+            target == self.part.end() || self.function_code.position_of(target).is_some()
         };
         let up_to_jump = &self.code[..=index];
         match indirect::classify(self.binary, self.part, up_to_jump, &is_valid_target) {
@@ -113,7 +116,8 @@ impl BoltGraph<'_> {
         }
     }
 
-    /// A table is read for as long as its entries look valid, which can run on into the function's next table.
+    /// A table is read for as long as its entries look valid, which can run on into the function's
+    /// next table.
     fn end_each_table_at_the_next(&mut self) {
         let mut starts: Vec<Address> = self.tables.iter().map(|table| table.address).collect();
         starts.sort_unstable();

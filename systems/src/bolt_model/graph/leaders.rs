@@ -1,4 +1,5 @@
-//! Finds the leaders: the instructions that start a block because control can arrive there from elsewhere.
+//! Finds the leaders: the instructions that start a block because control can arrive there from
+//! elsewhere.
 
 use bitflags::bitflags;
 use dynoscope_schemas::{Address, BranchRecord, Flow, Instruction, RecordKind};
@@ -7,7 +8,8 @@ use super::BoltGraph;
 use crate::code::Structure;
 
 bitflags! {
-    /// Whether an instruction is a leader, and of what kind. Entries and landing pads are leaders too.
+    /// Whether an instruction is a leader, and of what kind. Entries and landing pads are leaders
+    /// too.
     #[derive(Clone, Copy)]
     pub(super) struct LeaderMarks: u8 {
         const LEADER = 1;
@@ -17,7 +19,8 @@ bitflags! {
 }
 
 impl BoltGraph<'_> {
-    /// Marks every leader but the targets of the part's direct jumps, which `marks` must hold already.
+    /// Marks every leader but the targets of the part's direct jumps, which `marks` must hold
+    /// already.
     pub(super) fn mark_leaders(
         &self,
         strict: Option<&Structure>,
@@ -61,7 +64,8 @@ impl BoltGraph<'_> {
         }
     }
 
-    /// The part's start is an entry, and so is each symbol in it except for a local label, which has no size.
+    /// The part's start is an entry, and so is each symbol in it except for a local label, which
+    /// has no size.
     fn mark_named_entries(&self, marks: &mut [LeaderMarks]) {
         self.mark(self.part.address, LeaderMarks::ENTRY, marks);
         for symbol in self.binary.symbols_in(self.part) {
@@ -80,8 +84,9 @@ impl BoltGraph<'_> {
         }
     }
 
-    /// BOLT finds jumps into a function's middle by decoding the whole binary. The profile shows those that matter:
-    /// as the jump itself, or as a fall-through into a block that nothing in this function explains.
+    /// BOLT finds jumps into a function's middle by decoding the whole binary. The profile shows
+    /// those that matter: as the jump itself, or as a fall-through into a block that nothing in
+    /// this function explains.
     fn mark_unnamed_entries(&self, records: &[&BranchRecord], marks: &mut [LeaderMarks]) {
         for record in records {
             if record.kind != RecordKind::Branch {
@@ -90,7 +95,7 @@ impl BoltGraph<'_> {
             let (Some(from), Some(to)) = (record.from.here(), record.to.here()) else {
                 continue;
             };
-            let Some(index) = self.index_of(to).filter(|index| *index > 0) else {
+            let Some(index) = self.position_of(to).filter(|index| *index > 0) else {
                 continue;
             };
 
@@ -113,9 +118,10 @@ impl BoltGraph<'_> {
             .is_some_and(|instruction| instruction.target() == Some(to))
     }
 
-    /// Marks the instruction at an address as a leader of some kind, if this part has an instruction there.
+    /// Marks the instruction at an address as a leader of some kind, if this part has an
+    /// instruction there.
     fn mark(&self, address: Address, kind: LeaderMarks, marks: &mut [LeaderMarks]) {
-        if let Some(index) = self.index_of(address) {
+        if let Some(index) = self.position_of(address) {
             marks[index] |= LeaderMarks::LEADER | kind;
         }
     }

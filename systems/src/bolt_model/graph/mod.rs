@@ -1,24 +1,29 @@
 //! The control-flow graph that LLVM BOLT would build for a function.
 //!
-//! BOLT is an optimizer that rewrites linked binaries. Its profiles and statistics are stated in terms of its own
-//! basic blocks, so to read or reproduce them we must cut a function exactly where it does. That is not always where
-//! dynoscope's own graph is cut.
+//! BOLT is an optimizer that rewrites linked binaries. Its profiles and statistics are stated in
+//! terms of its own basic blocks, so to read or reproduce them we must cut a function exactly where
+//! it does. That is not always where dynoscope's own graph is cut.
 //!
 //! # The model
 //!
-//! BOLT takes each contiguous *part* of a function as a function in itself. A compiler's `f.cold` thus gets its own
-//! graph, and a jump between `f` and `f.cold` counts as a tail call. One part's graph is built in four steps:
+//! BOLT takes each contiguous *part* of a function as a function in itself. A compiler's `f.cold`
+//! thus gets its own graph, and a jump between `f` and `f.cold` counts as a tail call. One part's
+//! graph is built in four steps:
 //!
-//! 1. **Exits** ([`exits`]). Each instruction gets an [`Exit`], which says how it passes control on. Jumps, returns
-//!    and traps end a block. Calls do not, even those that never return.
-//! 2. **Leaders** ([`leaders`]). An instruction also starts a block if a jump or a jump table leads to it, if it is an
-//!    *entry* (code outside the part can go there), or if it is a *landing pad* (an exception can go there).
-//! 3. **Blocks** ([`blocks`]). The code is cut after each exit and before each leader, with one exception: a direct
-//!    jump right after a conditional branch stays in the branch's block, unless the jump is a leader.
-//! 4. **Successors** ([`blocks`]). A block lists the blocks that can run next, the taken side first.
+//! 1. **Exits** ([`exits`]). Each instruction gets an [`Exit`], which says how it passes control
+//!    on. Jumps, returns and traps end a block. Calls do not, even those that never return.
+//! 2. **Leaders** ([`leaders`]). An instruction also starts a block if a jump or a jump table leads
+//!    to it, if it is an *entry* (code outside the part can go there), or if it is a *landing pad*
+//!    (an exception can go there).
+//! 3. **Blocks** ([`blocks`]). The code is cut after each exit and before each leader, with one
+//!    exception: a direct jump right after a conditional branch stays in the branch's block, unless
+//!    the jump is a leader.
+//! 4. **Successors** ([`blocks`]). A block lists the blocks that can run next, the taken side
+//!    first.
 //!
-//! Any step can meet an *obstacle* ([`obstacles`]): code that BOLT cannot be sure to have understood, such as a
-//! computed goto. BOLT calls such a function *non-simple*, and leaves it out of its optimizations and statistics.
+//! Any step can meet an *obstacle* ([`obstacles`]): code that BOLT cannot be sure to have
+//! understood, such as a computed goto. BOLT calls such a function *non-simple*, and leaves it out
+//! of its optimizations and statistics.
 //!
 //! # An example
 //!
@@ -35,9 +40,9 @@
 //!     8  done:   ret            Stop            4      none
 //! ```
 //!
-//! Block 1 has no branch: it ends only because `again` is a leader. Block 2 runs on through its call, and holds both
-//! the `jne` and the `jmp`, so its not-taken successor is `done` rather than the block that follows it. Block 3 jumps
-//! to another function, so it has no successor.
+//! Block 1 has no branch: it ends only because `again` is a leader. Block 2 runs on through its
+//! call, and holds both the `jne` and the `jmp`, so its not-taken successor is `done` rather than
+//! the block that follows it. Block 3 jumps to another function, so it has no successor.
 
 mod blocks;
 mod build;
@@ -51,7 +56,7 @@ use std::ops::Range;
 use dynoscope_schemas::{Address, Function, Instruction, Traits};
 use smallvec::SmallVec;
 
-pub use self::queries::{is_inlinable, numbered_blocks, obstacle_of, table_address};
+pub use self::queries::{is_inlinable, numbered_blocks, promotion_obstacle, table_address};
 use super::indirect::BoltJumpTable;
 use crate::binary::Binary;
 use crate::code::Code;
@@ -76,7 +81,8 @@ pub struct BoltGraph<'a> {
     pub tables: Vec<BoltJumpTable>,
     /// Why BOLT calls the function non-simple, if it does.
     pub obstacle: Option<&'static str>,
-    /// Whether BOLT gets as far as building blocks. If so, perf2bolt lists fall-throughs despite any obstacle.
+    /// Whether BOLT gets as far as building blocks. If so, perf2bolt lists fall-throughs despite
+    /// any obstacle.
     pub has_graph: bool,
 }
 
@@ -106,7 +112,8 @@ pub enum Exit {
 pub struct BoltBlock {
     /// The indices of the block's instructions.
     pub range: Range<usize>,
-    /// The taken side of a branch comes first. A jump table's targets are in address order, each listed once.
+    /// The taken side of a branch comes first. A jump table's targets are in address order, each
+    /// listed once.
     pub successors: SmallVec<[usize; 2]>,
     pub is_entry: bool,
     pub is_landing_pad: bool,
@@ -114,11 +121,11 @@ pub struct BoltBlock {
 
 impl BoltGraph<'_> {
     /// The index of the instruction that starts at an address of this part.
-    pub fn index_of(&self, address: Address) -> Option<usize> {
+    pub fn position_of(&self, address: Address) -> Option<usize> {
         if !self.part.contains(address) {
             return None;
         }
-        let index_in_function = self.function_code.index_of(address)?;
+        let index_in_function = self.function_code.position_of(address)?;
         index_in_function.checked_sub(self.first_index)
     }
 
@@ -128,7 +135,7 @@ impl BoltGraph<'_> {
             return None;
         }
         let index = self
-            .index_of(address)
+            .position_of(address)
             .or_else(|| self.index_at_or_before(address))?;
         self.block_of.get(index).map(|block| *block as usize)
     }
@@ -139,18 +146,20 @@ impl BoltGraph<'_> {
     }
 
     /// A block's last instruction.
-    pub fn last_of(&self, block: usize) -> &Instruction {
+    pub fn last_instruction(&self, block: usize) -> &Instruction {
         &self.code[self.blocks[block].range.end - 1]
     }
 
-    /// The address of a block's last instruction as BOLT has it: BOLT takes a `lock` prefix for a separate one.
+    /// The address of a block's last instruction as BOLT has it: BOLT takes a `lock` prefix for a
+    /// separate one.
     pub fn last_address_of(&self, block: usize) -> Address {
-        let last = self.last_of(block);
+        let last = self.last_instruction(block);
         let prefix_size = u64::from(last.has(Traits::LOCK_PREFIX));
         last.address() + prefix_size
     }
 
-    /// How a block branches: by its last instruction, or by the conditional branch before a closing jump.
+    /// How a block branches: by its last instruction, or by the conditional branch before a closing
+    /// jump.
     pub fn branch_of(&self, block: usize) -> Exit {
         match self.exits[self.blocks[block].range.clone()] {
             [.., conditional @ Exit::Conditional(_), Exit::Jump(_)] => conditional,

@@ -1,4 +1,5 @@
-//! The reasons for which BOLT calls a function non-simple, and the checks for those that no one instruction shows.
+//! The reasons for which BOLT calls a function non-simple, and the checks for those that no one
+//! instruction shows.
 //!
 //! Each reason is shown to the user, in a sentence about the function.
 
@@ -22,7 +23,8 @@ const ENTRY_WITHOUT_RELOCATIONS: &str =
     "it has a secondary entry, and the binary has no relocations";
 const INVALID_PADDING: &str = "it is followed by bytes that are no padding";
 
-/// Looks for the obstacles that depend on a function's other parts, or on how the binary was linked.
+/// Looks for the obstacles that depend on a function's other parts, or on how the binary was
+/// linked.
 ///
 /// A graph that has an obstacle already keeps it.
 pub(super) fn check_parts(graphs: &mut [BoltGraph], has_relocations: bool) {
@@ -57,8 +59,8 @@ fn has_secondary_entry(graph: &BoltGraph) -> bool {
     graph.blocks.iter().skip(1).any(|block| block.is_entry)
 }
 
-/// Code with neither a symbol nor unwind information is no function to BOLT. On x86-64 it takes such code for bad
-/// padding after the function before it.
+/// Code with neither a symbol nor unwind information is no function to BOLT. On x86-64 it takes
+/// such code for bad padding after the function before it.
 fn has_invalid_padding(graph: &BoltGraph) -> bool {
     let binary = graph.binary;
     if !binary.is_x86() {

@@ -1,4 +1,5 @@
-//! Answers single questions about BOLT's view of a function, for callers that do not walk its graph themselves.
+//! Answers single questions about BOLT's view of a function, for callers that do not walk its graph
+//! themselves.
 
 use dynoscope_schemas::Address;
 
@@ -6,7 +7,8 @@ use super::{BoltGraph, Exit};
 use crate::binary::Binary;
 use crate::code::Code;
 
-/// The addresses of the first and last instruction of each block, by the block's number in a YAML profile.
+/// The addresses of the first and last instruction of each block, by the block's number in a YAML
+/// profile.
 ///
 /// Returns `None` unless the function has `count` blocks, as the profile says.
 pub fn numbered_blocks(
@@ -15,9 +17,14 @@ pub fn numbered_blocks(
     count: u32,
 ) -> Option<Vec<(Address, Address)>> {
     inspect_graph_at(binary, function, |graph| {
-        let blocks = (0..graph.blocks.len())
-            .map(|block| (graph.start_of(block), graph.last_of(block).address()));
-        // By the time BOLT writes a profile, it may have appended a block for each conditional tail call.
+        let blocks = (0..graph.blocks.len()).map(|block| {
+            (
+                graph.start_of(block),
+                graph.last_instruction(block).address(),
+            )
+        });
+        // By the time BOLT writes a profile, it may have appended a block for each conditional tail
+        // call.
         let tail_call_blocks = graph
             .exits
             .iter()
@@ -76,10 +83,10 @@ fn has_unwind_instructions(graph: &BoltGraph) -> bool {
 /// Why BOLT cannot promote the indirect call or jump at `site`, going by the code alone.
 ///
 /// `graphs` are those of the site's function. `by_target` says whether `--icp-jt-targets` is given.
-pub fn obstacle_of(graphs: &[BoltGraph], site: Address, by_target: bool) -> Option<String> {
+pub fn promotion_obstacle(graphs: &[BoltGraph], site: Address, by_target: bool) -> Option<String> {
     let (graph, index) = graphs
         .iter()
-        .find_map(|graph| Some((graph, graph.index_of(site)?)))?;
+        .find_map(|graph| Some((graph, graph.position_of(site)?)))?;
 
     if !graph.binary.is_x86() {
         return Some("BOLT 22 cannot promote on AArch64".to_owned());
@@ -97,7 +104,8 @@ pub fn obstacle_of(graphs: &[BoltGraph], site: Address, by_target: bool) -> Opti
     None
 }
 
-/// Decodes the function at an address, and calls `inspect` with the graph of the part that holds the address.
+/// Decodes the function at an address, and calls `inspect` with the graph of the part that holds
+/// the address.
 fn inspect_graph_at<T>(
     binary: &Binary,
     address: Address,

@@ -1,7 +1,8 @@
-//! Matches a profile's names to functions whose names differ only in a suffix that changes from build to build.
+//! Matches a profile's names to functions whose names differ only in a suffix that changes from
+//! build to build.
 //!
-//! A profile's `f.llvm.123` may be this binary's `f.llvm.456`. Each such name goes to the function with the same stem
-//! that its branches fit best, among those that no other name has claimed.
+//! A profile's `f.llvm.123` may be this binary's `f.llvm.456`. Each such name goes to the function
+//! with the same stem that its branches fit best, among those that no other name has claimed.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::binary::{Binary, SymbolKind};
 use crate::profile::Profile;
 
-/// What follows one of these in a name changes from one build to the next. They are tried in this order.
+/// What follows one of these in a name changes from one build to the next. They are tried in this
+/// order.
 const VOLATILE_MARKERS: [&str; 4] = [".__uniq.", ".lto_priv.", ".constprop.", ".llvm."];
 /// How many functions with the right stem are tried for one name.
 const MOST_CANDIDATES: usize = 64;

@@ -14,7 +14,8 @@ use crate::profile::{Profile, Space};
 /// How many slashes of a name are tried as the one between the symbol and its file.
 const MOST_SLASHES: usize = 64;
 
-/// For each space of the profile that is a name found in the binary, the addresses that its offsets may reach.
+/// For each space of the profile that is a name found in the binary, the addresses that its offsets
+/// may reach.
 pub fn resolve_all(binary: &Binary, profile: &Profile) -> Vec<Option<Range<Address>>> {
     let names: Vec<Option<&[u8]>> = profile.spaces.all().iter().map(name_of_space).collect();
     if names.iter().all(Option::is_none) {
@@ -41,8 +42,9 @@ pub fn resolve_all(binary: &Binary, profile: &Profile) -> Vec<Option<Range<Addre
         .collect()
 }
 
-/// Whether a name that a user gives means this function: as BOLT has it, as the symbol table has it, or demangled.
-pub fn is_called(binary: &Binary, function: &Function, name: &str) -> bool {
+/// Whether a name that a user gives means this function: as BOLT has it, as the symbol table has
+/// it, or demangled.
+pub fn has_name(binary: &Binary, function: &Function, name: &str) -> bool {
     by_symbol(binary, name.as_bytes()) == Some(function.address)
         || binary.name(function.id) == name
         || binary.demangled(function.id) == name

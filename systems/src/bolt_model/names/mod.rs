@@ -11,14 +11,15 @@
 //! | `JUMP_TABLE/f.0` | The first jump table of `f` |
 //! | `...at0x4010`, `...@0x4010` | The address 0x4010 |
 //!
-//! [`spell`] writes these names, [`lookup`] reads them, and [`fuzzy`] matches those that changed between builds.
+//! [`spell`] writes these names, [`lookup`] reads them, and [`fuzzy`] matches those that changed
+//! between builds.
 
 mod fuzzy;
 mod lookup;
 mod spell;
 
-pub use self::lookup::{is_called, resolve_all};
-pub use self::spell::{first_name, locate, of_symbol, plain, printed};
+pub use self::lookup::{has_name, resolve_all};
+pub use self::spell::{first_name, locate, of_symbol, plain_name, printed_name};
 
 const SECTION_PREFIX: &str = "__BOLT_PSEUDO_";
 const FDE_PREFIX: &str = "__BOLT_FDE_FUNCat";

@@ -22,7 +22,8 @@ pub fn locate(binary: &Binary, address: Address) -> Option<(&Function, u64)> {
 
 /// The first of a function's names, which is the one that BOLT writes.
 ///
-/// Call [`Symbols::index_names`](crate::binary::Symbols::index_names) before using this in parallel.
+/// Call [`Symbols::index_names`](crate::binary::Symbols::index_names) before using this in
+/// parallel.
 pub fn first_name<'a>(binary: &'a Binary, function: &Function) -> Cow<'a, [u8]> {
     if function.kind == FunctionKind::PltStub {
         return stub_name(binary, function).into_bytes().into();
@@ -63,12 +64,12 @@ pub fn of_symbol<'a>(binary: &'a Binary, symbol: &Symbol) -> Cow<'a, [u8]> {
 }
 
 /// A function's first name as text, as BOLT's options and lists of targets have it.
-pub fn plain(binary: &Binary, function: &Function) -> String {
+pub fn plain_name(binary: &Binary, function: &Function) -> String {
     String::from_utf8_lossy(&first_name(binary, function)).into_owned()
 }
 
 /// A function's name as BOLT's messages have it: followed by `(*K)` if the function has `K` names.
-pub fn printed(binary: &Binary, function: &Function) -> String {
+pub fn printed_name(binary: &Binary, function: &Function) -> String {
     // A symbol whose source file is known has a second name, which includes the file.
     let name_count: usize = binary
         .symbols_of(function)
@@ -76,7 +77,7 @@ pub fn printed(binary: &Binary, function: &Function) -> String {
         .map(|symbol| 1 + usize::from(binary.symbols().file_of(symbol).is_some()))
         .sum();
 
-    let name = plain(binary, function);
+    let name = plain_name(binary, function);
     if name_count > 1 {
         format!("{name}(*{name_count})")
     } else {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use dynoscope_schemas::{Address, Flow, Function, FunctionKind, Instruction, Traits};
 
-use super::Seen;
+use super::RecordedBranch;
 use crate::binary::{Binary, SymbolKind};
 use crate::code::no_return::NoReturn;
 use crate::code::{Code, InstructionEdge, Structure, jump_tables};
@@ -41,7 +41,7 @@ impl<'a> FunctionBody<'a> {
             body.find_entry_points(part);
             body.find_landing_pads(part, positions);
         }
-        body.structure.landing_pads.sort_unstable();
+        body.structure.throws.sort_unstable();
         body.find_jump_tables();
         body
     }
@@ -56,7 +56,7 @@ impl<'a> FunctionBody<'a> {
             if is_call && !self.function.contains(address) {
                 continue;
             }
-            let Some(target) = code.index_of(address) else {
+            let Some(target) = code.position_of(address) else {
                 continue;
             };
 
@@ -78,7 +78,7 @@ impl<'a> FunctionBody<'a> {
     }
 
     fn mark_target(&mut self, address: Address) {
-        if let Some(position) = self.code.index_of(address) {
+        if let Some(position) = self.code.position_of(address) {
             self.is_target[position] = true;
         }
     }
@@ -87,7 +87,7 @@ impl<'a> FunctionBody<'a> {
     fn find_landing_pads(&mut self, part: &Function, positions: Range<usize>) {
         let code = self.code;
         for site in self.binary.call_sites(part) {
-            let Some(pad) = code.index_of(site.landing_pad) else {
+            let Some(pad) = code.position_of(site.landing_pad) else {
                 continue;
             };
             self.is_target[pad] = true;
@@ -97,8 +97,8 @@ impl<'a> FunctionBody<'a> {
             let calls = (positions.start + before_site..positions.end)
                 .take_while(|&position| code[position].address() < site.range.end)
                 .filter(|&position| code[position].flow().is_call());
-            let pairs = calls.map(|call| (call as u32, pad as u32));
-            self.structure.landing_pads.extend(pairs);
+            let throws = calls.map(|call| InstructionEdge::new(call, pad));
+            self.structure.throws.extend(throws);
         }
     }
 
@@ -112,9 +112,7 @@ impl<'a> FunctionBody<'a> {
             return;
         }
 
-        let throws = self.structure.landing_pads.iter();
-        let throws = throws.map(|&(source, target)| InstructionEdge { source, target });
-        let edges: Vec<_> = self.direct_jumps.iter().copied().chain(throws).collect();
+        let edges = [&self.direct_jumps[..], &self.structure.throws].concat();
         self.structure.tables = jump_tables::recover(self.binary, self.function, self.code, &edges);
 
         for table in &self.structure.tables {
@@ -125,10 +123,10 @@ impl<'a> FunctionBody<'a> {
     }
 
     /// A target that the profile recorded starts a block, even if static analysis did not find it.
-    pub fn add_recorded_branches(&mut self, branches: &[Seen]) {
+    pub fn add_recorded_branches(&mut self, branches: &[RecordedBranch]) {
         for branch in branches {
-            if let Some(target) = self.code.index_of(branch.to) {
-                let source = branch.from.and_then(|from| self.code.index_of(from));
+            if let Some(target) = self.code.position_of(branch.to) {
+                let source = branch.from.and_then(|from| self.code.position_of(from));
                 self.add_recorded_branch(source, target);
             }
         }
@@ -175,7 +173,7 @@ impl<'a> FunctionBody<'a> {
         }
         let next = call + 1;
         (self.is_target[next] || is_padding(&self.code[next]))
-            && no_return.holds_for(&self.code[call])
+            && no_return.call_never_returns(&self.code[call])
     }
 
     /// The positions of each block's instructions.

@@ -32,7 +32,7 @@ struct EdgeBuilder<'a> {
     block_starting_at: Vec<u32>,
     direct_jumps: Peekable<slice::Iter<'a, InstructionEdge>>,
     observed_jumps: Peekable<slice::Iter<'a, InstructionEdge>>,
-    landing_pads: Peekable<slice::Iter<'a, (u32, u32)>>,
+    throws: Peekable<slice::Iter<'a, InstructionEdge>>,
     /// The positions that the current block reaches indirectly. The buffer is reused.
     indirect_targets: Vec<(u32, EdgeKind)>,
     edges: Vec<Edge>,
@@ -50,7 +50,7 @@ impl<'a> EdgeBuilder<'a> {
             block_starting_at,
             direct_jumps: body.direct_jumps.iter().peekable(),
             observed_jumps: body.observed_jumps.iter().peekable(),
-            landing_pads: body.structure.landing_pads.iter().peekable(),
+            throws: body.structure.throws.iter().peekable(),
             indirect_targets: Vec::new(),
             edges: Vec::with_capacity(ranges.len() + body.direct_jumps.len()),
         }
@@ -85,9 +85,10 @@ impl<'a> EdgeBuilder<'a> {
         if self.body.code[last].flow() == Flow::IndirectJump {
             self.collect_jump_targets(last);
         }
-        let is_in_block = |(call, _): &&(u32, u32)| *call as usize <= last;
-        while let Some(&(_, pad)) = self.landing_pads.next_if(is_in_block) {
-            self.indirect_targets.push((pad, EdgeKind::Exception));
+        let is_in_block = |throw: &&InstructionEdge| throw.source as usize <= last;
+        while let Some(throw) = self.throws.next_if(is_in_block) {
+            self.indirect_targets
+                .push((throw.target, EdgeKind::Exception));
         }
 
         // A target keeps at most one edge from the jump and one from exceptions. A table's edge

@@ -15,7 +15,7 @@ use crate::code::no_return::NoReturn;
 use crate::code::{Code, Structure, mix_of};
 
 /// A branch into the function that the profile recorded.
-pub struct Seen {
+pub struct RecordedBranch {
     /// The branch's address, if that is in this binary.
     pub from: Option<Address>,
     pub to: Address,
@@ -32,10 +32,15 @@ pub struct Graph {
 }
 
 /// Decodes a function and builds its graph.
-pub fn build(binary: &Binary, function: &Function, seen: &[Seen], no_return: &NoReturn) -> Graph {
+pub fn build(
+    binary: &Binary,
+    function: &Function,
+    recorded: &[RecordedBranch],
+    no_return: &NoReturn,
+) -> Graph {
     let code = Code::decode(binary, function.id);
     let mut body = FunctionBody::analyze(binary, function, &code);
-    body.add_recorded_branches(seen);
+    body.add_recorded_branches(recorded);
     body.find_dead_ends(no_return);
 
     let ranges = body.block_ranges();

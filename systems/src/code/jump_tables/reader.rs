@@ -35,7 +35,7 @@ impl JumpTableReader<'_> {
     /// A table of one entry, for a jump to a constant address. A jump to the function's start is a
     /// tail call, and has none.
     pub fn label(&self, jump: usize, label: Address) -> Option<JumpTable> {
-        let target = self.code.index_of(label).filter(|target| *target != 0)?;
+        let target = self.code.position_of(label).filter(|target| *target != 0)?;
         Some(JumpTable {
             jump,
             load: jump,
@@ -60,7 +60,7 @@ impl JumpTableReader<'_> {
             let Some(target) = self.target_of_entry(read, entry_address(read, index)) else {
                 break;
             };
-            let position = self.code.index_of(target);
+            let position = self.code.position_of(target);
             if position.is_none() && !self.allows_outside_target(target, index, read, &extent) {
                 break;
             }

@@ -61,6 +61,6 @@ impl FlowBalance {
 
 /// Instrumentation misses some callers, and every arrival at a landing pad.
 fn may_lack_arrivals(profile: &FunctionProfile, position: usize) -> bool {
-    let mut landing_pads = profile.structure.landing_pads.iter();
-    position == 0 || landing_pads.any(|&(_, pad)| pad as usize == position)
+    let mut throws = profile.structure.throws.iter();
+    position == 0 || throws.any(|throw| throw.target as usize == position)
 }

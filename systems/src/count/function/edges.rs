@@ -22,7 +22,7 @@ pub fn count_edges(
             add_record(profile, record, attachment, block_counts, edges);
         }
     }
-    if !profile.structure.landing_pads.is_empty() {
+    if !profile.structure.throws.is_empty() {
         count_exceptions(profile, instructions, edges);
     }
 }
@@ -112,9 +112,9 @@ fn count_exceptions(
     edges: &mut Edges,
 ) {
     let mut unexplained = unexplained_executions(profile, instructions, edges);
-    for &(call, pad) in &profile.structure.landing_pads {
-        let call_block = profile.block_containing(call as usize);
-        let pad_block = profile.block_containing(pad as usize);
+    for throw in &profile.structure.throws {
+        let call_block = profile.block_containing(throw.source as usize);
+        let pad_block = profile.block_containing(throw.target as usize);
         let Some(edge) = edges_from(edges, call_block)
             .iter_mut()
             .find(|edge| edge.to as usize == pad_block && edge.kind == EdgeKind::Exception)
@@ -122,7 +122,7 @@ fn count_exceptions(
             continue;
         };
 
-        let call_counts = &instructions[call as usize];
+        let call_counts = &instructions[throw.source as usize];
         let not_returned = call_counts.executions - call_counts.onward;
         let thrown = not_returned.clamp(0, unexplained[pad_block]);
         unexplained[pad_block] -= thrown;

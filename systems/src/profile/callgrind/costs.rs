@@ -57,7 +57,8 @@ impl CallgrindCosts {
 
     /// Appends the branches of one instruction, and moves its mispredictions to them.
     ///
-    /// callgrind knows a site's mispredictions but not each target's, so they are shared out by count.
+    /// callgrind knows a site's mispredictions but not each target's, so they are shared out by
+    /// count.
     fn append_site(&mut self, branches: &[BranchTotal], records: &mut Vec<Record>) {
         let site_mispredicts = match self.instructions.get_mut(&branches[0].from) {
             Some(counts) => mem::take(&mut counts.mispredicts),

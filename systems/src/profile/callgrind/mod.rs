@@ -10,7 +10,8 @@ pub use parse::read;
 pub const FORMAT: &str = "callgrind";
 /// callgrind's name for instructions executed.
 pub const EVENT: &str = "Ir";
-/// Starts the name of code that valgrind ties to no file. That is everything but `.text`, at run-time addresses.
+/// Starts the name of code that valgrind ties to no file. That is everything but `.text`, at
+/// run-time addresses.
 pub const UNPLACED: &str = "???";
 
 /// The highest thread number whose file is looked for.

@@ -9,7 +9,8 @@ use crate::core::{Diagnostic, Error, Result};
 use crate::profile::model::{Location, Recording, Spaces};
 use crate::profile::text::{self, Fields, Malformed, Parsed, expected};
 
-/// A profile of more instructions than this, but no jumps, was surely recorded without `--collect-jumps=yes`.
+/// A profile of more instructions than this, but no jumps, was surely recorded without
+/// `--collect-jumps=yes`.
 const MAX_INSTRUCTIONS_WITHOUT_JUMPS: usize = 1000;
 
 const NO_ADDRESSES_REMEDY: &str = "record again with `valgrind --tool=callgrind --dump-instr=yes --collect-jumps=yes`, \
@@ -168,7 +169,8 @@ impl<'a> CallgrindParser<'a> {
         let offset = self.parse_position(fields.word())?;
         let space = self.callee_object.take().unwrap_or(self.object);
 
-        // Lazy binding shows as a second call from the same site, which the resolve layer knows by its outside target.
+        // Lazy binding shows as a second call from the same site, which the resolve layer knows by
+        // its outside target.
         let to = if self.is_callee_resolver {
             Location::OUTSIDE
         } else {
@@ -179,7 +181,8 @@ impl<'a> CallgrindParser<'a> {
     }
 
     fn parse_jump(&mut self, mut fields: Fields, is_conditional: bool) -> Parsed<()> {
-        // For a conditional jump valgrind writes `taken/executed`, though its manual says `executed taken`.
+        // For a conditional jump valgrind writes `taken/executed`, though its manual says
+        // `executed taken`.
         let first = fields.word();
         let count = match memchr::memchr(b'/', first) {
             Some(slash) => Fields::new(&first[..slash]).count("a jump count")?,
@@ -206,7 +209,8 @@ impl<'a> CallgrindParser<'a> {
             return self.add_instruction_costs(location, fields);
         };
 
-        // valgrind does not count positions from the line after a call or jump, though its manual does.
+        // valgrind does not count positions from the line after a call or jump, though its manual
+        // does.
         if !self.is_from_valgrind {
             self.base_address = location.offset;
         }

@@ -1,7 +1,7 @@
 //! The neutral form that every profile format is read into.
 //!
-//! A [`Recording`] is a list of [`Record`]s. A record counts something between two [`Location`]s, and a location is an
-//! offset in a [`Space`], such as a symbol or a mapped file.
+//! A [`Recording`] is a list of [`Record`]s. A record counts something between two [`Location`]s,
+//! and a location is an offset in a [`Space`], such as a symbol or a mapped file.
 
 mod location;
 mod record;

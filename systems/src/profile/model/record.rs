@@ -14,7 +14,8 @@ pub struct Record {
     pub from: Location,
     /// The same as `from` for kinds with one address.
     pub to: Location,
-    /// For a run, the source of the branch that started it, or the run's start if that is not known.
+    /// For a run, the source of the branch that started it, or the run's start if that is not
+    /// known.
     pub origin: Location,
     pub count: i64,
     pub mispredicts: i64,

@@ -12,15 +12,18 @@ use crate::core::Diagnostic;
 pub struct Source {
     pub path: String,
     pub format: String,
-    /// `None` if the input holds branches, but its format does not say whether they are sampled or complete.
+    /// `None` if the input holds branches, but its format does not say whether they are sampled or
+    /// complete.
     pub kind: Option<ProfileKind>,
     pub event: Option<String>,
     pub period: Option<i64>,
-    /// The profile was taken on BOLT's output and mapped back, so a branch's source may be only its block's start.
+    /// The profile was taken on BOLT's output and mapped back, so a branch's source may be only its
+    /// block's start.
     pub is_bolted: bool,
 }
 
-/// Takes the records that a [`ProfileFormat`](crate::profile::ProfileFormat) reads. Addresses are link-time addresses.
+/// Takes the records that a [`ProfileFormat`](crate::profile::ProfileFormat) reads. Addresses are
+/// link-time addresses.
 #[derive(Default)]
 pub struct Recording {
     pub(crate) source: Source,
@@ -69,7 +72,8 @@ impl Recording {
         }
     }
 
-    /// Sets the basis from the kinds of record present. Plain samples are kept only if they are the basis.
+    /// Sets the basis from the kinds of record present. Plain samples are kept only if they are the
+    /// basis.
     pub(crate) fn derive_basis(&mut self) {
         let basis = self.best_basis();
         if basis == Basis::Samples {

@@ -11,7 +11,8 @@ use super::record::Record;
 
 /// What the offset of a [`Location`] counts from.
 ///
-/// The derived hash is part of every `run_id`, so the variants and their fields must keep their order.
+/// The derived hash is part of every `run_id`, so the variants and their fields must keep their
+/// order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Space {
     /// Not in the binary.
@@ -20,7 +21,8 @@ pub enum Space {
     Link,
     /// A function or variable, as BOLT names it.
     Symbol(Box<[u8]>),
-    /// The blocks of a function, as BOLT numbers them. Offsets are [`BlockOffset`](super::BlockOffset)s.
+    /// The blocks of a function, as BOLT numbers them. Offsets are
+    /// [`BlockOffset`](super::BlockOffset)s.
     Blocks { function: Box<[u8]>, count: u32 },
     /// A mapped file, or memory that no file backs.
     Object(Object),
@@ -85,7 +87,8 @@ impl Default for Spaces {
 impl Spaces {
     /// Returns the id of `space`, adding it if it is new.
     pub fn intern(&mut self, space: Space) -> u32 {
-        // A symbol is hashed by its name alone, so that `symbol` can look it up without building a `Space`.
+        // A symbol is hashed by its name alone, so that `symbol` can look it up without building a
+        // `Space`.
         let hash = match &space {
             Space::Symbol(name) => FxBuildHasher.hash_one(name),
             _ => FxBuildHasher.hash_one(&space),

@@ -9,7 +9,8 @@ use crate::profile::combine::event_family;
 
 pub struct EventChoice<'a> {
     pub event: &'a Event,
-    /// For each event of the recording, whether it is the chosen one but for modifiers or core type.
+    /// For each event of the recording, whether it is the chosen one but for modifiers or core
+    /// type.
     pub is_counted: Vec<bool>,
     /// The names of the events whose samples go unused. Memory events are never among them.
     pub unused_events: Vec<&'a str>,
@@ -21,7 +22,8 @@ struct SampledEvent<'a> {
 }
 
 impl<'a> EventChoice<'a> {
-    /// Chooses the event that `--event` names; else one with branch stacks; else the one with most samples.
+    /// Chooses the event that `--event` names; else one with branch stacks; else the one with most
+    /// samples.
     pub fn make(
         path: &str,
         events: &'a [Event],

@@ -1,4 +1,5 @@
-//! The header of a `perf.data` file: where its records are, which events it sampled, and the build ids of its files.
+//! The header of a `perf.data` file: where its records are, which events it sampled, and the build
+//! ids of its files.
 //!
 //! A file that perf wrote to a pipe has no such header. The same facts then arrive as records.
 
@@ -88,7 +89,8 @@ impl Container {
         })
     }
 
-    /// Takes in a record that stands in for a part of the header. Malformed records and other types are skipped.
+    /// Takes in a record that stands in for a part of the header. Malformed records and other types
+    /// are skipped.
     pub fn add_header_record(&mut self, record: &PerfRecord) {
         match record.kind {
             kind::HEADER_ATTR => self.add_attribute_record(record.body),
@@ -119,7 +121,8 @@ impl Container {
             .is_some_and(|event| event.time_from_end().is_some())
     }
 
-    /// When a record other than a sample happened. Without timestamps, its offset in the file stands in.
+    /// When a record other than a sample happened. Without timestamps, its offset in the file
+    /// stands in.
     pub fn time_of(&self, record: &PerfRecord) -> u64 {
         if !self.has_times() {
             return record.range.start as u64;

@@ -15,7 +15,8 @@ const OUTPUT_BUFFER_SIZE: usize = 1 << 17;
 /// A record's header has 16 bits for its size.
 const LARGEST_RECORD: usize = u16::MAX as usize;
 
-/// If the file has compressed records, returns all its records in plain form. `container` then refers to those.
+/// If the file has compressed records, returns all its records in plain form. `container` then
+/// refers to those.
 pub fn decompress(path: &str, file: &Bytes, container: &mut Container) -> Result<Option<Bytes>> {
     if !container.may_be_compressed || !has_compressed_records(file, container.data.clone()) {
         return Ok(None);

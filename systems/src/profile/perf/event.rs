@@ -1,4 +1,5 @@
-//! A sampled event, as its `perf_event_attr` describes it, and the layout that this gives to its samples.
+//! A sampled event, as its `perf_event_attr` describes it, and the layout that this gives to its
+//! samples.
 
 use dynoscope_schemas::RuntimeAddress;
 
@@ -69,7 +70,8 @@ pub struct Event {
     branch_sample_type: u64,
 }
 
-/// The fields of a sample that are of use. Those that its event does not record are `None`, zero or empty.
+/// The fields of a sample that are of use. Those that its event does not record are `None`, zero or
+/// empty.
 pub struct PerfSample<'a> {
     pub ip: Option<RuntimeAddress>,
     pub pid: u32,
@@ -120,7 +122,8 @@ impl Event {
         self.has(field::BRANCH_STACK) && self.partial_branch_filter().is_none()
     }
 
-    /// If consecutive entries of the event's branch stacks are not consecutive taken branches, what they are instead.
+    /// If consecutive entries of the event's branch stacks are not consecutive taken branches, what
+    /// they are instead.
     pub fn partial_branch_filter(&self) -> Option<&'static str> {
         if !self.has(field::BRANCH_STACK) {
             return None;
@@ -130,7 +133,8 @@ impl Event {
             return Some("call stacks (LBR in call-stack mode)");
         }
 
-        // Samples that `perf inject` makes from a trace have every branch, but name no kind, not even `ANY`.
+        // Samples that `perf inject` makes from a trace have every branch, but name no kind, not
+        // even `ANY`.
         let names_kinds = filter & !(branch::PRIVILEGE_LEVELS | branch::HW_INDEX) != 0;
         if names_kinds && filter & branch::ANY == 0 {
             return Some("of some kinds of branch only");
@@ -191,7 +195,8 @@ impl Event {
         })
     }
 
-    /// Reads a one-word field. Gives `Some(None)` if the event does not record it, and `None` if the sample is cut off.
+    /// Reads a one-word field. Gives `Some(None)` if the event does not record it, and `None` if
+    /// the sample is cut off.
     #[inline]
     fn read_word(&self, cursor: &mut Cursor, field: u64) -> Option<Option<u64>> {
         if self.has(field) {

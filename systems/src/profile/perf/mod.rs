@@ -1,8 +1,8 @@
 //! Reads a `perf.data` file directly, without running `perf`.
 //!
-//! The file is a header ([`container`]) followed by records ([`wire`]), which are read in two passes. The first,
-//! [`survey`], collects the memory mappings and counts the samples of each event. Once an event is chosen, the second
-//! pass, [`samples`], adds up its samples on all cores.
+//! The file is a header ([`container`]) followed by records ([`wire`]), which are read in two
+//! passes. The first, [`survey`], collects the memory mappings and counts the samples of each
+//! event. Once an event is chosen, the second pass, [`samples`], adds up its samples on all cores.
 
 mod choice;
 mod container;
@@ -27,8 +27,8 @@ use crate::core::diagnostics::some_of;
 use crate::core::file::Bytes;
 use crate::core::{Diagnostic, Error, Result};
 
-/// Records are read in chunks of about this many bytes. Each chunk's pages are given back once it is read, so that
-/// memory does not grow with the file.
+/// Records are read in chunks of about this many bytes. Each chunk's pages are given back once it
+/// is read, so that memory does not grow with the file.
 const CHUNK_SIZE: usize = 2 << 20;
 
 pub fn recognizes(bytes: &[u8]) -> bool {

@@ -1,4 +1,5 @@
-//! The second pass over the records, which adds up the samples. Each core takes the next unread chunk of the file.
+//! The second pass over the records, which adds up the samples. Each core takes the next unread
+//! chunk of the file.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -55,7 +56,8 @@ impl SamplePass<'_> {
                 continue;
             }
 
-            // Without timestamps the mappings are ordered by their offsets in the file, so the sample must be too.
+            // Without timestamps the mappings are ordered by their offsets in the file, so the
+            // sample must be too.
             let time = if has_times {
                 sample.time.unwrap_or(u64::MAX)
             } else {

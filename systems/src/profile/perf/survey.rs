@@ -1,4 +1,5 @@
-//! The first pass over the records, which gathers what must be known before any sample can be counted.
+//! The first pass over the records, which gathers what must be known before any sample can be
+//! counted.
 
 use std::hint::black_box;
 use std::ops::Range;
@@ -17,7 +18,8 @@ const LARGEST_PREFETCH_STRIDE: usize = 1 << 12;
 #[derive(Default)]
 pub struct Survey {
     pub mappings: MapsBuilder,
-    /// How many samples each event has. Events that are declared after the last sample have no entry.
+    /// How many samples each event has. Events that are declared after the last sample have no
+    /// entry.
     pub samples_by_event: Vec<u64>,
     /// Consecutive ranges of whole records, for the second pass to share out.
     pub chunks: Vec<Range<usize>>,
@@ -73,8 +75,8 @@ impl Survey {
     }
 }
 
-/// Each record's header says where the next is, so each would wait for memory. Samples are mostly of one size, which
-/// makes it possible to guess where a later header lies and load it early.
+/// Each record's header says where the next is, so each would wait for memory. Samples are mostly
+/// of one size, which makes it possible to guess where a later header lies and load it early.
 #[inline]
 fn prefetch_after(record: &PerfRecord, bytes: &[u8]) {
     let stride = record.range.len().min(LARGEST_PREFETCH_STRIDE);

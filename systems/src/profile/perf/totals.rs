@@ -33,8 +33,9 @@ impl SampleTotals {
         self.add_branch_stack(sample, translator);
     }
 
-    /// The code from one branch's target to the next branch's source ran straight through. The stack lists the newest
-    /// branch first, so each entry's run ends at the source of the entry before it.
+    /// The code from one branch's target to the next branch's source ran straight through. The
+    /// stack lists the newest branch first, so each entry's run ends at the source of the entry
+    /// before it.
     #[inline]
     fn add_branch_stack(&mut self, sample: &PerfSample, translator: &mut AddressTranslator) {
         let mut newer_source = Location::OUTSIDE;
@@ -60,7 +61,8 @@ impl SampleTotals {
 
     #[inline]
     pub fn add_access(&mut self, instruction: Location, data: Location) {
-        // Only a binary's own data is of use, and there is no limit to the number of heap addresses.
+        // Only a binary's own data is of use, and there is no limit to the number of heap
+        // addresses.
         let data = if data.space == instruction.space {
             data
         } else {
@@ -128,7 +130,8 @@ struct SampledAccess {
     data: Location,
 }
 
-/// The source and target of a taken branch, and the end of the run that it started, or `OUTSIDE` if that is unknown.
+/// The source and target of a taken branch, and the end of the run that it started, or `OUTSIDE` if
+/// that is unknown.
 ///
 /// The three locations are packed so that more of the table stays in cache.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -5,7 +5,8 @@ use super::malformed::{Parsed, expected};
 /// A number of this many digits fits an `i64`, in decimal and in hexadecimal.
 const SHORT_NUMBER_DIGITS: usize = 15;
 
-/// The value of each byte as a digit, or `u8::MAX`. Testing for a letter would be a branch that no CPU can predict.
+/// The value of each byte as a digit, or `u8::MAX`. Testing for a letter would be a branch that no
+/// CPU can predict.
 const DIGIT_VALUES: [u8; 256] = {
     let mut values = [u8::MAX; 256];
     let mut value = 0;
@@ -41,7 +42,8 @@ impl<'a> Fields<'a> {
         self.take(end.unwrap_or(self.rest.len()))
     }
 
-    /// Takes a field that may be long, and in which a backslash escapes the next byte. Escapes are left in.
+    /// Takes a field that may be long, and in which a backslash escapes the next byte. Escapes are
+    /// left in.
     #[inline]
     pub fn name(&mut self) -> Parsed<&'a [u8]> {
         let mut end = 0;
@@ -99,7 +101,8 @@ impl<'a> Fields<'a> {
         Ok(())
     }
 
-    /// The fast path for nearly every number: bare digits, too few to overflow. One pass finds its end and reads it.
+    /// The fast path for nearly every number: bare digits, too few to overflow. One pass finds its
+    /// end and reads it.
     #[inline(always)]
     fn short_number(&mut self, radix: u8) -> Option<u64> {
         let mut value = 0;

@@ -28,7 +28,8 @@ pub enum Malformed {
 pub type Parsed<T> = Result<T, Malformed>;
 
 impl Malformed {
-    /// Whether losing the end of the file could have caused this. That makes no number negative and no line longer.
+    /// Whether losing the end of the file could have caused this. That makes no number negative and
+    /// no line longer.
     fn may_be_truncation(&self) -> bool {
         match self {
             Self::Unexpected { is_negative, .. } => !is_negative,
@@ -67,8 +68,8 @@ pub fn check_length(line: &[u8]) -> Parsed<()> {
     Ok(())
 }
 
-/// Turns a bad line, which is a slice of `file`, into an error. If the file was only cut off in that line, adds a
-/// warning instead.
+/// Turns a bad line, which is a slice of `file`, into an error. If the file was only cut off in
+/// that line, adds a warning instead.
 pub fn reject(file: &[u8], line: &[u8], cause: Malformed, recording: &mut Recording) -> Result<()> {
     let line_start = line.as_ptr().addr() - file.as_ptr().addr();
     let (before, from_line) = file.split_at(line_start);

@@ -79,7 +79,8 @@ pub fn parse_in_parallel<'a>(
     Ok(events)
 }
 
-/// Cuts the file from `start` on into ranges of whole lines. There is always at least one, though it may be empty.
+/// Cuts the file from `start` on into ranges of whole lines. There is always at least one, though
+/// it may be empty.
 fn split_into_chunks(file: &[u8], mut start: usize, line_end: u8) -> Vec<Range<usize>> {
     let mut chunks = Vec::new();
     loop {

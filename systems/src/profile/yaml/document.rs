@@ -85,7 +85,8 @@ pub(super) struct YamlBranch {
 }
 
 pub fn parse(path: &Path, text: &[u8]) -> Result<Document> {
-    // The crate's default budget is sized for configuration files. With no aliases, memory follows the input's size.
+    // The crate's default budget is sized for configuration files. With no aliases, memory follows
+    // the input's size.
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_events: usize::MAX,

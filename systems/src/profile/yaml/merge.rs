@@ -1,4 +1,5 @@
-//! Adds YAML profiles up as they stand, keeping the hashes and instruction counts that records do not hold.
+//! Adds YAML profiles up as they stand, keeping the hashes and instruction counts that records do
+//! not hold.
 
 use std::collections::BTreeMap;
 use std::mem;

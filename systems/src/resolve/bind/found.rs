@@ -25,7 +25,7 @@ struct UnusableObject {
 
 impl BoundProfile {
     /// Binds a profile to the files that it names. Those that cannot be used get a warning.
-    pub(crate) fn to_all(profile: Profile, options: &ReadOptions) -> Result<Self> {
+    pub(crate) fn to_mapped_binaries(profile: Profile, options: &ReadOptions) -> Result<Self> {
         let objects = recorded_objects(&profile);
         if objects.is_empty() {
             return Err(no_objects_error(&profile));

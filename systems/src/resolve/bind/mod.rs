@@ -1,6 +1,8 @@
-//! Decides which binary each object of a profile is, and turns its file offsets into link-time addresses.
+//! Decides which binary each object of a profile is, and turns its file offsets into link-time
+//! addresses.
 //!
-//! Either the user names one binary ([`named`]), or the files that the profile names are searched for ([`found`]).
+//! Either the user names one binary ([`named`]), or the files that the profile names are searched
+//! for ([`found`]).
 
 mod found;
 mod named;
@@ -20,7 +22,8 @@ pub struct BoundProfile {
     pub profile: Profile,
     /// The binaries, the one with the most weight in the profile first.
     pub binaries: Vec<Binary>,
-    /// Whether the user named the binary. If so a poor fit is an error; a binary that was only found is left out.
+    /// Whether the user named the binary. If so a poor fit is an error; a binary that was only
+    /// found is left out.
     pub(crate) is_named: bool,
     /// For each space, the index of the binary whose link-time addresses its offsets now are.
     owners: Vec<Option<usize>>,
@@ -52,7 +55,8 @@ impl BoundProfile {
             .is_some_and(|object| object.path == Object::KERNEL)
     }
 
-    /// The `binary_id` of a space, and what kind of address its offsets are. Returns `None` if it is no binary.
+    /// The `binary_id` of a space, and what kind of address its offsets are. Returns `None` if it
+    /// is no binary.
     pub(crate) fn identity(&self, space: u32) -> Option<(String, AddressSpace)> {
         if let Some(owner) = self.owner(space) {
             return Some((self.binaries[owner].id().to_owned(), AddressSpace::Link));
@@ -92,7 +96,8 @@ fn has_file_offsets(space: &Space) -> bool {
     matches!(space, Space::Object(object) if object.addresses == AddressSpace::FileOffset)
 }
 
-/// Converts a location if `images` has an image for its space. An offset that is not loaded becomes `u64::MAX`.
+/// Converts a location if `images` has an image for its space. An offset that is not loaded becomes
+/// `u64::MAX`.
 #[inline]
 fn to_link_address(location: Location, images: &[Option<&Image>]) -> Location {
     let Some(image) = images[location.space as usize] else {

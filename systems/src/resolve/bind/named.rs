@@ -16,7 +16,8 @@ use crate::resolve::locate::has_id;
 const NAMED_BINARY: usize = 0;
 
 impl BoundProfile {
-    /// Binds a profile to `binary`. With `force`, an object of the same name is accepted even if it is another build.
+    /// Binds a profile to `binary`. With `force`, an object of the same name is accepted even if it
+    /// is another build.
     pub(crate) fn to_binary(
         profile: Profile,
         binary: Binary,
@@ -54,11 +55,13 @@ fn has_owned_record(profile: &Profile, owners: &[Option<usize>]) -> bool {
         .any(|record| is_owned(record.from) || is_owned(record.to))
 }
 
-/// Tells which of a profile's objects are the named binary: by build id if one was recorded, and otherwise by name.
+/// Tells which of a profile's objects are the named binary: by build id if one was recorded, and
+/// otherwise by name.
 struct ObjectMatcher<'a> {
     binary: &'a Binary,
     canonical_path: PathBuf,
-    /// Whether the profile has records at `canonical_path`. Files of the same name elsewhere are then other programs.
+    /// Whether the profile has records at `canonical_path`. Files of the same name elsewhere are
+    /// then other programs.
     is_path_recorded: bool,
     recorded_as: Option<&'a Path>,
     force: bool,

@@ -1,8 +1,10 @@
 //! Corrects, with the binaries at hand, what callgrind reports differently from how the CPU ran it.
 //!
 //! - Code outside `.text` has run-time addresses and no file. [`unplaced`] finds its binary.
-//! - The instructions of a PLT stub are charged to its caller. [`stubs`] restores the path through the stub.
-//! - A `rep` instruction counts once for each repetition. [`drop_repetitions`] makes that once for each execution.
+//! - The instructions of a PLT stub are charged to its caller. [`stubs`] restores the path through
+//!   the stub.
+//! - A `rep` instruction counts once for each repetition. [`drop_repetitions`] makes that once for
+//!   each execution.
 
 mod stubs;
 mod unplaced;
@@ -14,7 +16,8 @@ use crate::profile::Profile;
 use crate::profile::callgrind::FORMAT;
 use crate::profile::model::{Location, Record, sum, weight};
 
-/// Corrects the records that came from callgrind. `owners` has, for each space, the index of its binary.
+/// Corrects the records that came from callgrind. `owners` has, for each space, the index of its
+/// binary.
 pub fn restore(profile: &mut Profile, binaries: &[Binary], owners: &[Option<usize>]) {
     if profile.sources.iter().all(|source| source.format != FORMAT) {
         return;
@@ -55,8 +58,8 @@ impl<'a> BinariesBySpace<'a> {
     }
 }
 
-/// Corrects the records that start at one instruction. A record that should go gets a count of 0, and new ones are
-/// pushed to `added`.
+/// Corrects the records that start at one instruction. A record that should go gets a count of 0,
+/// and new ones are pushed to `added`.
 fn correct_site(site: &mut [Record], binaries: &BinariesBySpace, added: &mut Vec<Record>) {
     let Some((binary, instruction)) = binaries.decode(site[0].from) else {
         return;

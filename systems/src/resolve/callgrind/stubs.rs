@@ -1,7 +1,8 @@
-//! Restores the path through a PLT stub, which callgrind folds into the instruction that calls the stub.
+//! Restores the path through a PLT stub, which callgrind folds into the instruction that calls the
+//! stub.
 //!
-//! callgrind reports a branch from the call site straight to the callee, and adds the stub's instructions to the
-//! site's count. Call such a branch *folded*. What really ran is one of these:
+//! callgrind reports a branch from the call site straight to the callee, and adds the stub's
+//! instructions to the site's count. Call such a branch *folded*. What really ran is one of these:
 //!
 //! ```text
 //! bound call:  site -> stub -> callee
@@ -21,7 +22,8 @@ use crate::profile::model::{Location, Record, weight};
 const LONGEST_PATH: usize = 16;
 const GOT_SLOT_SIZE: u8 = 8;
 
-/// If `instruction` leads to a stub, corrects `site`, which is its records, and pushes the stub's records to `added`.
+/// If `instruction` leads to a stub, corrects `site`, which is its records, and pushes the stub's
+/// records to `added`.
 pub(super) fn unfold(
     binary: &Binary,
     instruction: &Instruction,

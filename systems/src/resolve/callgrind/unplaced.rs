@@ -1,7 +1,8 @@
 //! Moves the code that callgrind attributes to no file into the binaries that hold it.
 //!
-//! Such *unplaced* code has run-time addresses. A direct call into it gives away where the caller's binary was loaded:
-//! the recorded target is the run-time form of the link-time address in the call instruction.
+//! Such *unplaced* code has run-time addresses. A direct call into it gives away where the caller's
+//! binary was loaded: the recorded target is the run-time form of the link-time address in the call
+//! instruction.
 
 use std::collections::BTreeMap;
 

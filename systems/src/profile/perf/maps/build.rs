@@ -84,7 +84,8 @@ impl ProcessMaps {
             mappings: Vec::new(),
         });
 
-        // A sample can precede the first thing known of its process, so a pid's first lifetime starts at 0.
+        // A sample can precede the first thing known of its process, so a pid's first lifetime
+        // starts at 0.
         let starts = self.starts_by_pid.entry(pid).or_default();
         let time = if starts.is_empty() { 0 } else { time };
         starts.push(LifetimeStart { time, lifetime });
@@ -100,7 +101,8 @@ impl ProcessMaps {
     }
 }
 
-/// Offsets in a file's space are file offsets. All anonymous memory shares one space, of run-time addresses.
+/// Offsets in a file's space are file offsets. All anonymous memory shares one space, of run-time
+/// addresses.
 fn to_mapping(
     mmap: MmapRecord,
     time: u64,
@@ -138,8 +140,8 @@ fn to_mapping(
     }
 }
 
-/// Some programs copy their code to huge pages. It then lies in anonymous memory, over or beside the rest of its file.
-/// This makes such memory translate as the file does.
+/// Some programs copy their code to huge pages. It then lies in anonymous memory, over or beside
+/// the rest of its file. This makes such memory translate as the file does.
 fn attribute_copied_code(mappings: &mut [Mapping]) {
     let files: Vec<Mapping> = mappings
         .iter()

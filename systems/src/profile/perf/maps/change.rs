@@ -38,7 +38,8 @@ pub struct MmapRecord {
 }
 
 impl MapsChange {
-    /// Reads a `COMM`, `FORK`, `MMAP` or `MMAP2` record. Returns `None` if it is malformed or changes no process.
+    /// Reads a `COMM`, `FORK`, `MMAP` or `MMAP2` record. Returns `None` if it is malformed or
+    /// changes no process.
     pub fn parse(record: &PerfRecord, time: u64) -> Option<Self> {
         let pid = Cursor(record.body).u32()?;
         let kind = match record.kind {
@@ -62,7 +63,8 @@ fn parse_fork(record: &PerfRecord) -> Option<MapsChangeKind> {
     let pid = body.u32()?;
     let parent_pid = body.u32()?;
 
-    // A new thread shares its process's mappings. For a process that was running already, perf lists them itself.
+    // A new thread shares its process's mappings. For a process that was running already, perf
+    // lists them itself.
     let is_thread = pid == parent_pid;
     let was_running = record.misc & misc::FORK_EXEC != 0;
     if is_thread || was_running {

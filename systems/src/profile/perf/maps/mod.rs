@@ -1,7 +1,8 @@
-//! What each process had mapped at each moment, which turns run-time addresses into offsets in files.
+//! What each process had mapped at each moment, which turns run-time addresses into offsets in
+//! files.
 //!
-//! [`change`] parses the records that change a process's mappings, [`build`] replays them in time order, and
-//! [`translate`] looks addresses up in the result.
+//! [`change`] parses the records that change a process's mappings, [`build`] replays them in time
+//! order, and [`translate`] looks addresses up in the result.
 
 mod build;
 mod change;

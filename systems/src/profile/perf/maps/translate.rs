@@ -1,7 +1,8 @@
 //! Translates run-time addresses to locations in the mapped files.
 //!
-//! Searching a process's mappings is slow, and nearly all addresses lie in a few of them. So each search yields a whole
-//! window of addresses that translate alike, and the windows found so far are tried first.
+//! Searching a process's mappings is slow, and nearly all addresses lie in a few of them. So each
+//! search yields a whole window of addresses that translate alike, and the windows found so far are
+//! tried first.
 
 use std::iter::successors;
 
@@ -125,7 +126,8 @@ impl ProcessMaps {
         window
     }
 
-    /// The mappings that a process made itself, and then those that it inherited from each ancestor.
+    /// The mappings that a process made itself, and then those that it inherited from each
+    /// ancestor.
     fn mappings_latest_first(
         &self,
         snapshot: Option<MapsSnapshot>,
