@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bevy_ecs::prelude::{Component, World};
 use criterion::{Bencher, Criterion, criterion_group, criterion_main};
-use dynoscope::{Hits, Instructions, Totals};
+use dynoscope::{Error, Hits, Instructions, Totals};
 use dynoscope_systems::analysis::promotion::{self, Plan};
 use dynoscope_systems::binary::{Binary, DebugSearch};
 use dynoscope_systems::core::file::Input;
@@ -114,7 +114,7 @@ fn time_stage(request: &Request, case: &StageCase) -> Duration {
 }
 
 fn analyze_for<Needed: Component>(run: Run) -> World {
-    let world = run.analyze(0, |engine| {
+    let world: Result<World, Error> = run.analyze(0, |engine| {
         engine.needs::<Needed>();
         Ok(())
     });

@@ -4,7 +4,7 @@
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
-use dynoscope::{Analysis, BlockCounts, Blocks, Dynoscope, Edge, Edges};
+use dynoscope::{Analysis, BlockCounts, Blocks, Dynoscope, Edge, Edges, Error};
 use dynoscope_systems::analysis::promotion::{self, Promoted, PromotedBlock};
 use dynoscope_systems::run::{Request, Run};
 use proptest::collection::vec;
@@ -42,7 +42,7 @@ proptest! {
         top_n in 0..4_u32,
         jump_tables_by_target: bool,
     ) {
-        let options = promotion::Options { top_n, jump_tables_by_target, ..NO_THRESHOLDS };
+        let options = promotion::Options { top_n, jump_tables_by_target, ..no_thresholds() };
         check_promotion(&targets, calls_outside, &options);
     }
 
@@ -94,14 +94,16 @@ fn config(cases: u32) -> ProptestConfig {
     }
 }
 
-const NO_THRESHOLDS: promotion::Options = promotion::Options {
-    calls_total_threshold: 0,
-    calls_remaining_threshold: 0,
-    jump_tables_total_threshold: 0,
-    jump_tables_remaining_threshold: 0,
-    top_callsites: 0,
-    ..promotion::Options::DEFAULT
-};
+fn no_thresholds() -> promotion::Options {
+    promotion::Options {
+        calls_total_threshold: 0,
+        calls_remaining_threshold: 0,
+        jump_tables_total_threshold: 0,
+        jump_tables_remaining_threshold: 0,
+        top_callsites: 0,
+        ..promotion::Options::DEFAULT
+    }
+}
 
 /// Promotes a made-up call site with these targets, and then the fixtures' own sites.
 fn check_promotion(targets: &[(i64, i64)], calls_outside: i64, options: &promotion::Options) {
@@ -129,7 +131,7 @@ fn promote(binary: &str, profile: &str, options: &promotion::Options) -> World {
         ..Request::default()
     };
     let run = Run::open(&request, &|_| {}).unwrap();
-    let world = run.analyze(0, |engine| {
+    let world: Result<World, Error> = run.analyze(0, |engine| {
         engine
             .insert_resource(options.clone())
             .require(promotion::plugin);
@@ -268,7 +270,7 @@ fn check_totals_reconcile(strays: &[StrayRecord]) {
     let scratch = Scratch::new();
     let tables = Tables::of("flow", &[&scratch.write("profile", profile)]);
 
-    let sum = |table, column| sum_of(column, &tables.rows(table));
+    let sum = |table, column| sum_of(column, tables.rows(table));
     assert_eq!(sum("profiles", "weight_read"), weight);
     assert_eq!(sum("branch_records", "executions"), weight);
     let weight_in_buckets = sum("diagnostics", "weight");
