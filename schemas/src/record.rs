@@ -137,7 +137,8 @@ pub enum RunEntry {
     Return,
 }
 
-/// A record of the input profiles, summed with its equals.
+/// A record of the input profiles, summed with its equals. Despite the name, it can be of any
+/// [`RecordKind`].
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BranchRecord {

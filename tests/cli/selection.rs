@@ -88,7 +88,10 @@ fn a_command_names_the_table_that_a_folder_lacks() {
     let scratch = Scratch::new();
     let out = folder_with(&scratch, "functions");
 
-    refused(&format!("report {out}"), &["this output folder has no `", "--tables all"]);
+    refused(
+        &format!("report {out}"),
+        &["this output folder has no `", "--tables all"],
+    );
     refused(
         &format!("diff {out} {out}"),
         &["`dyno_stats`", "--tables all"],

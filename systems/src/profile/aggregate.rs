@@ -7,6 +7,8 @@ use super::model::{Record, Source, Spaces};
 use super::{ReadOptions, callgrind, combine, fingerprint, open};
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
+use crate::tables::VIEWS_FILE;
+use crate::tables::stored::missing_table;
 
 /// All the inputs of a run.
 #[derive(Default)]
@@ -111,6 +113,9 @@ fn files_of(input: &Input) -> Result<Vec<Input>> {
     }
 
     let paths = open::list_profiles(&input.path)?;
+    if paths.is_empty() && input.path.join(VIEWS_FILE).is_file() {
+        return Err(missing_table(&input.path, "branch_records"));
+    }
     if paths.is_empty() {
         return Err(Error::in_file(
             &input.path,

@@ -102,7 +102,7 @@ impl<'a> FunctionColumns<'a> {
         self.rows()
             .map(|row| FunctionExtent {
                 start: self.starts[row],
-                size: self.sizes.address(row),
+                size: self.sizes.amount(row),
                 name: self.names.text(row),
             })
             .collect()

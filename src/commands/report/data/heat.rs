@@ -39,7 +39,7 @@ pub struct HeatMap {
 struct ListedHeatCell {
     index: u64,
     instructions: f64,
-    hottest_function: String,
+    function_of_peak: String,
 }
 
 /// The instructions executed by the blocks that start in one cell.
@@ -91,7 +91,7 @@ fn map_binary(functions: &[FunctionExtent], blocks: &BlockColumns) -> HeatMap {
         .map(|(index, cell)| ListedHeatCell {
             index,
             instructions: cell.total,
-            hottest_function: short_name(function_name_at(functions, cell.address)),
+            function_of_peak: short_name(function_name_at(functions, cell.address)),
         })
         .collect();
 
@@ -126,7 +126,7 @@ impl BlockColumns {
     }
 
     fn instructions_executed(&self, row: usize) -> f64 {
-        self.instruction_counts.address(row) as f64 * self.executions.address(row) as f64
+        self.instruction_counts.amount(row) as f64 * self.executions.amount(row) as f64
     }
 }
 
@@ -145,7 +145,7 @@ impl Serialize for ListedHeatCell {
         let mut array = serializer.serialize_seq(None)?;
         array.serialize_element(&self.index)?;
         array.serialize_element(&self.instructions)?;
-        array.serialize_element(&self.hottest_function)?;
+        array.serialize_element(&self.function_of_peak)?;
         array.end()
     }
 }

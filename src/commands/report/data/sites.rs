@@ -22,7 +22,8 @@ pub struct ListedSite {
     kind: String,
     executions: Option<i64>,
     /// The executions that promotion would make direct.
-    saved: Option<i64>,
+    #[serde(rename = "madeDirect")]
+    made_direct: Option<i64>,
     explanation: String,
     /// Why BOLT would not promote the site.
     obstacle: Option<String>,
@@ -61,13 +62,13 @@ fn list_sites(
     let sites = read_addresses(folder, table, "address")?;
     let functions = read_addresses(folder, table, "function_address")?;
     let executions = table.numbers("executions")?;
-    let saved = table.numbers("promoted_executions")?;
+    let made_direct = table.numbers("promoted_executions")?;
     let kinds = table.texts("kind")?;
     let explanations = table.texts("explanation")?;
     let obstacles = table.texts("bolt_obstacle")?;
 
     let mut rows: Vec<usize> = (0..table.rows()).collect();
-    rows.sort_by_key(|&row| Reverse((saved.int(row), executions.int(row))));
+    rows.sort_by_key(|&row| Reverse((made_direct.int(row), executions.int(row))));
     rows.truncate(MAX_SITES);
 
     Ok(rows
@@ -77,7 +78,7 @@ fn list_sites(
             address: HexAddress(sites[row].address),
             kind: kinds.text(row).to_owned(),
             executions: executions.int(row),
-            saved: saved.int(row),
+            made_direct: made_direct.int(row),
             explanation: explanations.text(row).to_owned(),
             obstacle: obstacles.get(row).map(String::from),
             targets: targets_by_site.get(&sites[row]).cloned(),

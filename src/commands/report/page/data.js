@@ -79,7 +79,7 @@
  * @property {string} address
  * @property {string} kind
  * @property {Count} executions
- * @property {Count} saved The executions that promotion would make direct.
+ * @property {Count} madeDirect The executions that promotion would make direct.
  * @property {string} explanation
  * @property {string | null} obstacle
  * @property {Target[]} targets

@@ -26,10 +26,10 @@ function showPromotionPlan(data) {
  */
 function siteCells(site) {
   const location = `${labelAsWords(site.kind)} at 0x${site.address}`;
-  const verdict = isPositive(site.saved) ? "Promote" : "Reject";
+  const verdict = isPositive(site.madeDirect) ? "Promote" : "Reject";
   const obstacle = html("div", { class: "faint" }, site.obstacle);
   return [
-    formatCount(site.saved),
+    formatCount(site.madeDirect),
     formatCount(site.executions),
     [site.function, html("div", { class: "faint" }, location)],
     site.targets.map((target) => drawTarget(site, target)),

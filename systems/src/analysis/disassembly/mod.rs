@@ -41,9 +41,9 @@ fn write_disassembly(
 ) {
     tables.write_by_function(
         hottest(&functions),
-        |code| code.len(),
-        |function, code, rows| {
-            for (instruction, executions) in instructions.iter_many(code.iter()).matched() {
+        |members| members.len(),
+        |function, members, rows| {
+            for (instruction, executions) in instructions.iter_many(members.iter()).matched() {
                 rows.push(&DisassemblyRow {
                     address: instruction.address(),
                     function_address: function.address,
@@ -55,27 +55,36 @@ fn write_disassembly(
     );
 }
 
+struct ExecutedFunction<'a> {
+    function: &'a Function,
+    members: &'a Instructions,
+    instructions_executed: i64,
+}
+
 /// A function that is too long for the room that is left is passed over.
 fn hottest<'a>(
     functions: &'a Query<(&Function, &DynoStats, &Instructions)>,
 ) -> Vec<(&'a Function, &'a Instructions)> {
-    let executed = |stats: &DynoStats| {
-        stats
-            .get()
-            .map_or(0, |counters| counters[Counter::Instructions])
-    };
-    let mut ran: Vec<_> = functions
-        .iter()
-        .filter(|(_, stats, _)| executed(stats) > 0)
-        .collect();
-    ran.sort_unstable_by_key(|(function, stats, _)| (Reverse(executed(stats)), function.id));
+    let mut executed = Vec::new();
+    for (function, stats, members) in functions {
+        if let Some(counters) = stats.get()
+            && counters[Counter::Instructions] > 0
+        {
+            executed.push(ExecutedFunction {
+                function,
+                members,
+                instructions_executed: counters[Counter::Instructions],
+            });
+        }
+    }
+    executed.sort_unstable_by_key(|ran| (Reverse(ran.instructions_executed), ran.function.id));
 
     let mut chosen = Vec::new();
     let mut room = MOST_INSTRUCTIONS;
-    for (function, _, code) in ran.into_iter().take(MOST_FUNCTIONS) {
-        if code.len() <= room {
-            room -= code.len();
-            chosen.push((function, code));
+    for ran in executed.into_iter().take(MOST_FUNCTIONS) {
+        if ran.members.len() <= room {
+            room -= ran.members.len();
+            chosen.push((ran.function, ran.members));
         }
     }
     chosen

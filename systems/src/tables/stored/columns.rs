@@ -36,6 +36,11 @@ impl Numbers {
         Some(value.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
     }
 
+    /// The value as a size or a count, or 0 for null.
+    pub fn amount(&self, row: usize) -> u64 {
+        self.int(row).map_or(0, |value| value.max(0) as u64)
+    }
+
     /// The value as an address, or 0 for null.
     pub fn address(&self, row: usize) -> u64 {
         self.get(row).unwrap_or(0) as u64
