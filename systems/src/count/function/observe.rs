@@ -17,18 +17,18 @@ pub fn tally_records(
             continue;
         }
         let source = attachment.source_in(profile.function);
+        let falls_through = attachment.role == BranchRole::FallThrough;
         match (record.kind, source) {
             (RecordKind::Instruction, Some(position)) => {
                 increase(&mut instructions[position].executions, record.count);
             }
             (RecordKind::Run, _) => tally_run(profile, record, attachment, instructions),
-            (RecordKind::Branch, Some(source)) if attachment.role == BranchRole::FallThrough => {
-                // Runs and instruction counts already cover the fall-throughs.
-                if basis == Basis::Flow {
-                    let counts = &mut instructions[source];
-                    increase(&mut counts.fall_throughs_or_run_ends, record.count);
-                }
+            (RecordKind::Branch, Some(source)) if falls_through && basis == Basis::Flow => {
+                let counts = &mut instructions[source];
+                increase(&mut counts.fall_throughs_or_run_ends, record.count);
             }
+            // Runs and instruction counts already cover the fall-throughs.
+            (RecordKind::Branch, Some(_)) if falls_through => {}
             (RecordKind::Branch, _) => tally_branch(profile, record, attachment, instructions),
             _ => {}
         }
