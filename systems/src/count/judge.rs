@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemParam;
 use dynoscope_schemas::{BranchRecord, Function, FunctionId, RecordKind, RecordStatus};
 use rayon::prelude::*;
 
@@ -16,7 +17,7 @@ use crate::core::diagnostics::{plural, some_of};
 use crate::core::{Diagnostic, Diagnostics, Error};
 use crate::resolve::LEAST_FIT;
 use crate::resolve::attachment::Attachment;
-use crate::resolve::records::{FunctionRecords, Inputs, RecordEntities};
+use crate::resolve::records::{Contributions, FunctionRecords, Inputs, RecordEntities};
 
 /// Analyse a profile however badly it fits.
 #[derive(Resource)]
@@ -83,23 +84,39 @@ fn warn_of_stale_functions(
     diagnostics.add(Diagnostic::warning("stale_functions", message).about(stale.len(), None));
 }
 
+/// The records, and what each source added to them.
+#[derive(SystemParam)]
+pub struct ContributedRecords<'w, 's> {
+    contributions: Res<'w, Contributions>,
+    entities: Res<'w, RecordEntities>,
+    records: Query<
+        'w,
+        's,
+        (
+            &'static BranchRecord,
+            &'static RecordStatus,
+            &'static Attachment,
+        ),
+    >,
+}
+
 /// Fills in [`Fit`], and reports the records that did not attach.
 pub fn judge_profile(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     force: Option<Res<Force>>,
-    entities: Res<RecordEntities>,
-    records: Query<(&BranchRecord, &RecordStatus, &Attachment)>,
+    contributed: ContributedRecords,
     fit: ResMut<Fit>,
     diagnostics: Res<Diagnostics>,
+    mut commands: Commands,
 ) {
     let fit = fit.into_inner();
     let profile = &inputs.bound.profile;
     let mut buckets = Buckets::new(&binary, profile);
     fit.by_source = vec![RecordFit::default(); profile.sources.len()];
-    for contribution in &entities.contributions {
-        let entity = entities.all[contribution.record as usize];
-        let Ok((record, &status, attachment)) = records.get(entity) else {
+    for contribution in &contributed.contributions.0 {
+        let entity = contributed.entities.all[contribution.record as usize];
+        let Ok((record, &status, attachment)) = contributed.records.get(entity) else {
             continue;
         };
         fit.by_source[contribution.source as usize].add(status, contribution.count);
@@ -118,6 +135,7 @@ pub fn judge_profile(
         diagnostics.fail(poor_fit_error(&binary, &inputs, fit, source));
     }
     buckets.report(fit.overall.attached.weight, &diagnostics);
+    commands.remove_resource::<Contributions>();
 }
 
 /// The first profile that fits too badly to go on with. Only a binary that the user named is held

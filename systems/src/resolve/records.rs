@@ -52,12 +52,15 @@ pub struct FunctionRecords {
     pub arriving: Vec<Entity>,
 }
 
-/// The record entities in address order, and what each source added to each.
+/// The record entities in address order.
 #[derive(Resource)]
 pub struct RecordEntities {
     pub all: Vec<Entity>,
-    pub contributions: Vec<Contribution>,
 }
+
+/// What each source added to each record. It is removed once the fit of the sources is judged.
+#[derive(Resource)]
+pub struct Contributions(pub Vec<Contribution>);
 
 /// One profile's part in a summed record.
 pub struct Contribution {
@@ -95,7 +98,8 @@ fn load_records(
             || positions_by_function(&binary, &records),
         );
         world.insert_batch(function_records(positions, &all, &functions));
-        world.insert_resource(RecordEntities { all, contributions });
+        world.insert_resource(RecordEntities { all });
+        world.insert_resource(Contributions(contributions));
     });
 }
 
