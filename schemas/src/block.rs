@@ -232,6 +232,7 @@ pub struct CountStep {
 
 /// A function's steps, in instruction order.
 #[derive(Component, Clone, Debug, Default)]
+#[component(storage = "SparseSet")]
 pub struct CountSteps(pub Vec<CountStep>);
 
 impl CountSteps {

@@ -23,6 +23,7 @@ pub struct Fit {
 ///
 /// A cold part lacks this component, and so does a function that no record touches.
 #[derive(Component, Clone, Copy, Debug, Default)]
+#[component(storage = "SparseSet")]
 #[non_exhaustive]
 pub struct FunctionFit {
     /// Its records, except memory accesses and impossible runs.

@@ -30,6 +30,7 @@ pub struct CallSystems;
 
 /// A decoded function's calls and tail calls, in the order of its instructions.
 #[derive(Component, Debug)]
+#[component(storage = "SparseSet")]
 pub struct Calls(Box<[Call]>);
 
 impl Deref for Calls {

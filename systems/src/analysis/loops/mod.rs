@@ -34,6 +34,7 @@ pub struct LoopSystems;
 
 /// A decoded function's natural loops. An inner loop comes before the loops around it.
 #[derive(Component, Debug, Default)]
+#[component(storage = "SparseSet")]
 pub struct Loops {
     loops: Box<[Loop]>,
     /// For each block, the position of the innermost loop that holds it. Empty if there are no

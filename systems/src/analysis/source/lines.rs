@@ -53,6 +53,7 @@ impl SourceFrame {
 /// Where a function begins in its source. A function without debug information lacks this
 /// component.
 #[derive(Component, Clone, Debug)]
+#[component(storage = "SparseSet")]
 pub struct SourceOrigin(pub(super) SourceFrame);
 
 impl Deref for SourceOrigin {
@@ -78,6 +79,7 @@ pub struct LineRange {
 /// A decoded function's ranges, in address order. A function without debug information lacks this
 /// component.
 #[derive(Component, Debug)]
+#[component(storage = "SparseSet")]
 pub struct SourceLines(pub(super) Box<[LineRange]>);
 
 impl SourceLines {
