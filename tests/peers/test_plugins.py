@@ -65,7 +65,9 @@ def test_the_rust_example(tmp_path):
 
 
 def run_calls_in_loops(*arguments):
-    return run("cargo", "run", "--example", "calls_in_loops", "--", *arguments, cwd=ROOT)
+    return run(
+        "cargo", "run", "--example", "calls_in_loops", "--", *arguments, cwd=ROOT
+    )
 
 
 def demo_line(text):
@@ -76,7 +78,9 @@ def demo_line(text):
 
 
 def test_a_plugin_joins_calls_loops_and_lines(tmp_path):
-    run_calls_in_loops("analyze", *DEMO_INPUTS, "--tables=calls_in_loops", "-o", tmp_path)
+    run_calls_in_loops(
+        "analyze", *DEMO_INPUTS, "--tables=calls_in_loops", "-o", tmp_path
+    )
 
     query = "SELECT callee, line, loop_iterations, executions FROM calls_in_loops"
     # 200 rounds of 100 shapes (90 circles, 8 squares, 2 triangles) and 24 steps.

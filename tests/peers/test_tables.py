@@ -104,7 +104,7 @@ VIEW_CASES = [
 def test_every_view_has_a_case(demo):
     views = re.findall(r"VIEW (\w+) AS", (demo / "views.sql").read_text())
 
-    assert views == [case.view for case in VIEW_CASES]
+    assert sorted(views) == sorted(case.view for case in VIEW_CASES)
 
 
 @pytest.mark.parametrize("case", VIEW_CASES, ids=lambda case: case.view)
