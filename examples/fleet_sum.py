@@ -25,14 +25,19 @@ KEY_COLUMNS = [
     "profile_kind",
     "event",
     "period",
+    "sample_weight",
+    "has_mispredicts",
+    "is_bolted",
 ]
 
 
 def main(tables: str, output: str) -> None:
     spark = SparkSession.builder.appName("dynoscope fleet sum").getOrCreate()
 
-    records = spark.read.parquet(tables)
-    sums = records.groupBy(KEY_COLUMNS).agg(
+    # Tables that an older dynoscope wrote lack the last few columns.
+    records = spark.read.option("mergeSchema", "true").parquet(tables)
+    keys = [column for column in KEY_COLUMNS if column in records.columns]
+    sums = records.groupBy(keys).agg(
         sql.sum("executions").alias("executions"),
         sql.sum("mispredicts").alias("mispredicts"),
     )

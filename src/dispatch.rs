@@ -11,6 +11,7 @@ use crate::args::{Cli, Command};
 use crate::commands::{self, Invocation};
 use crate::console::Console;
 use crate::extensions::Extensions;
+use crate::bus_error;
 
 pub fn main(extensions: &Extensions) -> ExitCode {
     let cli = Cli::parse();
@@ -28,7 +29,7 @@ pub fn main(extensions: &Extensions) -> ExitCode {
 
     match outcome {
         Ok(status) => status,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        
         Err(error) => {
             console.error(&format!("{error:#}"));
             ExitCode::FAILURE
@@ -37,6 +38,7 @@ pub fn main(extensions: &Extensions) -> ExitCode {
 }
 
 fn run(cli: &Cli, invocation: &Invocation) -> Result<ExitCode> {
+    bus_error::exit_with_message().context("cannot start a thread")?;
     if let Some(jobs) = cli.jobs {
         ThreadPoolBuilder::new()
             .num_threads(jobs.into())
@@ -65,9 +67,3 @@ fn run(cli: &Cli, invocation: &Invocation) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A reader such as `head` has seen enough, which is no failure.
-fn is_closed_pipe(error: &Error) -> bool {
-    error
-        .downcast_ref::<io::Error>()
-        .is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
-}

@@ -82,6 +82,7 @@
 
 mod api;
 mod args;
+mod bus_error;
 mod commands;
 mod console;
 mod dispatch;

@@ -110,3 +110,23 @@ impl<'a> Sum<&'a Self> for Counters {
         total
     }
 }
+
+/// Counters as they are reported: mispredicts are unknown unless the profile records them.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct KnownCounters<'a> {
+    pub counters: &'a Counters,
+    pub has_mispredicts: bool,
+}
+
+impl KnownCounters<'_> {
+    #[inline]
+    pub fn get(self, counter: Counter) -> Option<i64> {
+        let is_known = counter != Counter::Mispredicts || self.has_mispredicts;
+        is_known.then(|| self.counters[counter])
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = (Counter, Option<i64>)> {
+        Counter::ALL.iter().map(move |&counter| (counter, self.get(counter)))
+    }
+}

@@ -22,7 +22,7 @@ pub use block::{
     Block, BlockCounts, BlockShape, CountStep, CountSteps, Edge, EdgeKind, Edges, Evidence,
     InstructionMix, Terminator,
 };
-pub use counters::{Counter, Counters};
+pub use counters::{Counter, Counters, KnownCounters};
 pub use function::{
     Blocks, DynoStats, Function, FunctionId, FunctionKind, FunctionState, Hits, Instructions,
 };

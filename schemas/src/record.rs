@@ -152,6 +152,8 @@ pub struct BranchRecord {
     pub count: i64,
     /// How often it was mispredicted.
     pub mispredicts: i64,
+    /// For plain samples, the sum of their periods, or their number if the profile has no period.
+    pub cost: i64,
     /// Which other records came with it.
     #[doc(hidden)]
     pub basis: Basis,
@@ -175,6 +177,7 @@ impl BranchRecord {
             to,
             count,
             mispredicts: 0,
+cost: 0,
             basis,
             entry: RunEntry::Inside,
         }

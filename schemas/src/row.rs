@@ -9,7 +9,7 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
 use crate::values::{TextBuilder, Values};
-use crate::{Address, Counter, Counters};
+use crate::{Address, Counter, Counters, KnownCounters};
 
 /// Declares a table: its name, its row type, and a description of each column.
 ///
@@ -274,6 +274,19 @@ impl Cell for Counters {
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
         for counter in Counter::ALL.iter() {
             i64::push(value.map(|counters| &counters[*counter]), columns);
+        }
+    }
+}
+
+impl Cell for KnownCounters<'_> {
+    fn columns(name: &'static str, description: &'static str) -> Vec<Column> {
+        Option::<Counters>::columns(name, description)
+    }
+
+    fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
+        for &counter in Counter::ALL {
+            let count = value.and_then(|known| known.get(counter));
+            i64::push(count.as_ref(), columns);
         }
     }
 }

@@ -125,7 +125,7 @@ pub struct ConvertArgs {
     /// The format to write
     #[arg(long, value_enum)]
     pub to: BoltFormat,
-    /// The file to write
+    /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     #[command(flatten)]

@@ -9,7 +9,8 @@ use super::output_file::{refuse_overwriting_input, write_profile};
 use crate::args::{BoltFormat, ConvertArgs};
 
 pub fn run(args: &ConvertArgs, invocation: &Invocation) -> Result<()> {
-    let request = args.inputs.request();
+    let mut request = args.inputs.request();
+ request.options.output = Some(args.output.clone());
     refuse_overwriting_input(&args.output, &request)?;
 
     let world = invocation.analyze(request, |engine, _| {

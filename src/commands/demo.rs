@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 use dynoscope_systems::analysis::promotion;
-use dynoscope_systems::core::file::Input;
+use dynoscope_systems::core::file::{Input, Bytes};
 use dynoscope_systems::run::Request;
 
 use super::analyze::make_tables;
@@ -30,6 +30,6 @@ pub fn run(args: &DemoArgs, invocation: &Invocation) -> Result<()> {
 fn built_in(name: &str, contents: &[u8]) -> Input {
     Input {
         path: name.into(),
-        contents: Some(contents.into()),
+        contents: Some(Bytes::Held(contents.into())),
     }
 }

@@ -13,6 +13,7 @@ pub fn run(args: &MergeArgs, invocation: &Invocation) -> Result<()> {
     let inputs: Vec<Input> = args.profiles.iter().map(Input::from).collect();
     let mut options = args.reading.options();
     options.formats = invocation.extensions.formats.clone();
+    options.output = Some(args.output.clone());
 
     console.phase("read");
     let merged = merge(&inputs, &options, &args.output)?;

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use dynoscope_systems::emit::PendingFile;
 use dynoscope_systems::run::Request;
-use dynoscope_systems::tables::folder::write_file;
+use dynoscope_systems::tables::folder::{write_file, is_standard_output};
 use serde_json::json;
 
 use crate::console::Console;
@@ -29,7 +29,7 @@ pub fn refuse_overwriting_input(output: &Path, request: &Request) -> Result<()> 
     Ok(())
 }
 
-/// Writes a profile, and says how large it is.
+/// Writes a profile and, unless it went to standard output, says how large it is.
 pub fn write_profile(
     path: &Path,
     format: &str,
@@ -44,6 +44,9 @@ pub fn write_profile(
         outcome
     })?;
 
+    if is_standard_output(path) {
+        return Ok(());
+    }
     let path = path.to_string_lossy();
     if console.json {
         return console.print_json(&json!({"output": path, "format": format, "bytes": bytes}));

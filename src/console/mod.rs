@@ -3,7 +3,7 @@
 
 mod progress;
 
-use std::io::Write;
+use std::io::{Write, ErrorKind};
 
 use anyhow::{Context, Result};
 use dynoscope_systems::core::Diagnostic;
@@ -36,10 +36,12 @@ impl Console {
     pub fn print(&self, text: &str) -> Result<()> {
         self.progress.finish();
         let mut stdout = anstream::stdout().lock();
-        stdout
-            .write_all(text.as_bytes())
-            .and_then(|()| stdout.flush())
-            .context("cannot write to standard output")
+        let written = stdout.write_all(text.as_bytes());
+        match written.and_then(|()| stdout.flush()) {
+            // A reader such as `head` has seen enough. The command keeps its exit status.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            outcome => outcome.context("cannot write to standard output"),
+        }
     }
 
     /// Writes lines that may hold names from the inputs, made safe to print.

@@ -1,5 +1,6 @@
 //! Text for people: numbers, colours, aligned tables, and names made safe to print.
 
+mod cost;
 mod escape;
 mod names;
 mod numbers;
@@ -7,8 +8,9 @@ pub mod quality;
 mod style;
 mod table;
 
+pub use cost::{SampleColumns, cost_heading, cost_text};
 pub use escape::{clean, escape_json_controls, escape_markdown, shell_word};
 pub use names::{function_name, place_name, words};
-pub use numbers::{counters_json, number, number_or_unknown, percent, percent_change, signed};
+pub use numbers::{counters_json, number, number_or_unknown, percent, percent_change};
 pub use style::{FAINT, GOOD, HEADING, HOT, WARNING, paint, shortened};
 pub use table::TextTable;

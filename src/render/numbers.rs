@@ -1,6 +1,6 @@
 //! Formats counts, shares and changes.
 
-use dynoscope_schemas::Counters;
+use dynoscope_schemas::{Counters, KnownCounters};
 use serde_json::Value;
 
 /// A whole number with thousands separators. One too large for an `i64` is shown as `i64::MAX`.
@@ -25,12 +25,6 @@ pub fn number_or_unknown(value: Option<i64>) -> String {
     }
 }
 
-/// A [`number`] with a plus sign if it is positive.
-pub fn signed(value: i64) -> String {
-    let plus = if value > 0 { "+" } else { "" };
-    format!("{plus}{}", number(value))
-}
-
 /// A share in percent, or an empty string if the whole is 0.
 pub fn percent(part: i64, whole: i64) -> String {
     if whole == 0 {
@@ -52,13 +46,9 @@ pub fn percent_change(old: i64, new: i64) -> String {
 }
 
 /// A JSON object that maps each counter's name to its value.
-pub fn counters_json(counters: &Counters) -> Value {
-    counters
-        .iter()
-        .map(|(counter, value)| (counter.label(), value))
-        .collect()
+pub fn counters_json(counters: KnownCounters) -> Value {
+    counters.iter().map(|(counter, value)| (counter.label(), value)).collect()
 }
-
 #[cfg(test)]
 mod tests {
     use super::number;

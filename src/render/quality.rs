@@ -1,16 +1,20 @@
 //! What a result rests on: the profile's kind, how well it fits, and what to do if it is poor.
 
 use bevy_ecs::world::World;
-use dynoscope_schemas::ProfileKind;
-use dynoscope_systems::core::diagnostics::plural;
+use dynoscope_schemas::{ProfileKind, Counters, KnownCounters};
+use dynoscope_systems::core::diagnostics::{plural, some_of};
 use dynoscope_systems::count::{Fit, Quality, SAMPLE_SCALE};
 use dynoscope_systems::resolve::records::Inputs;
 use serde::Serialize;
+use dynoscope_systems::matching::folder::file_name;
+use dynoscope_systems::profile::CostUnit;
+use dynoscope_systems::resolve::BoundProfile;
 
 use super::escape::clean;
 use super::names::words;
 use super::numbers::number;
 use super::style::{WARNING, paint};
+use super::{SampleColumns, cost_text};
 
 /// Limits past which advice is given.
 const POOR_FIT: f64 = 0.95;
@@ -22,6 +26,7 @@ const NO_PROFILE: &str =
     "No profile: the tables hold the code and its control flow, with null counts.\n";
 const NOT_MULTIPLIED: &str =
     "Counts are estimates, as sampled: they are not multiplied by the period.";
+const NOT_COUNTS: &str = "Samples estimate where the cost is, and not how often code ran; `record --exact` counts.";
 const DOES_NOT_FIT: &str =
     "Much of the profile does not fit: check that it was recorded on this very build.";
 const OUT_OF_BALANCE: &str =
@@ -42,12 +47,35 @@ pub struct ProfileQuality {
     sample_density: Option<f64>,
     unknown_functions: usize,
     simulated_mispredicts: bool,
+    pub has_mispredicts: bool,
+    /// `None` without a profile.
+    cost_unit: Option<String>,
+    /// The parts of the recording that were not analysed, the largest first.
+    elsewhere: Vec<UnanalyzedShare>,
+    #[serde(skip)]
+    pub counts_executions: bool,
+    /// Present for plain samples.
+    #[serde(skip)]
+    pub sample_columns: Option<SampleColumns>,
+}
+
+#[derive(Serialize)]
+struct UnanalyzedShare {
+    name: String,
+    self_cost: Option<i64>,
+    share: f64,
 }
 
 impl ProfileQuality {
     pub fn of(world: &World) -> Self {
         let quality = world.resource::<Quality>();
-        let profile = &world.resource::<Inputs>().bound.profile;
+        let BoundProfile { profile, costs, .. } = &*world.resource::<Inputs>().bound;
+        let elsewhere = costs.elsewhere.iter().map(|place| UnanalyzedShare {
+            name: place.name.clone(),
+            self_cost: place.spending.known_cost(),
+            share: place.spending.share_of(costs.whole),
+        });
+
         Self {
             kind: quality.kind.map(ProfileKind::label),
             estimated: quality.is_estimated(),
@@ -58,7 +86,24 @@ impl ProfileQuality {
             sample_density: quality.sample_density,
             unknown_functions: quality.unknown_functions,
             simulated_mispredicts: profile.simulates_mispredicts(),
+            has_mispredicts: quality.has_mispredicts,
+            cost_unit: quality.kind.map(|_| profile.cost_unit().label().to_owned()),
+            elsewhere: elsewhere.collect(),
+            counts_executions: profile.counts_executions(),
+            sample_columns: profile.has_plain_samples().then(|| SampleColumns {
+                unit: profile.cost_unit(),
+                whole_cost: costs.whole.cost,
+            }),
         }
+    }
+
+    /// The columns to print in place of counts, if the profile tells no counts.
+    pub fn instead_of_counts(&self) -> Option<&SampleColumns> {
+        self.sample_columns.as_ref().filter(|_| !self.counts_executions)
+    }
+
+    pub fn known<'a>(&self, counters: &'a Counters) -> KnownCounters<'a> {
+        KnownCounters { counters, has_mispredicts: self.has_mispredicts }
     }
 
     pub fn has_profile(&self) -> bool {
@@ -74,8 +119,25 @@ impl ProfileQuality {
         }
     }
 
-    /// One line of facts, then a line for each caveat.
+    /// What the profile is, what to beware of, and how much of it lies outside the binary.
     pub fn describe(&self) -> String {
+        self.describe_source() + &self.describe_elsewhere()
+    }
+
+    /// A line that names the largest parts which were not analysed, if there are any.
+    pub fn describe_elsewhere(&self) -> String {
+        if self.elsewhere.is_empty() {
+            return String::new();
+        }
+        let parts = self.elsewhere.iter().map(|place| {
+            format!("{:.1}% in {}", 100.0 * place.share, clean(file_name(&place.name)))
+        });
+        let whole = if self.kind == Some(ProfileKind::BranchSamples.label()) { "branches" } else { "recording" };
+        format!("Not analysed, of the {whole}: {}\n", some_of(parts))
+    }
+
+    /// One line of facts, then a line for each caveat.
+    pub fn describe_source(&self) -> String {
         let Some(kind) = self.kind else {
             return NO_PROFILE.to_owned();
         };
@@ -96,7 +158,11 @@ impl ProfileQuality {
 
         let mut facts = vec![source];
         if let Some(period) = self.period {
-            facts.push(format!("one in {}", number(period)));
+            let interval = match &self.sample_columns {
+                Some(SampleColumns { unit: unit @ CostUnit::Nanoseconds, .. }) => format!("every {}", cost_text(period, unit)),
+                _ => format!("one in {}", number(period)),
+            };
+            facts.push(interval);
         }
         if let Some(share) = self.attached_share {
             facts.push(format!("{:.1}% attached", 100.0 * share));
@@ -113,16 +179,16 @@ impl ProfileQuality {
     /// What the counts do not mean.
     fn limits(&self) -> Vec<String> {
         let mut limits = Vec::new();
-        if self.is_plain() {
-            limits.push(format!(
+        if !self.counts_executions { limits.push(NOT_COUNTS.to_owned()); } else if self.is_plain() {
+ limits.push(format!(
                 "Counts are estimates: one sample stands for {} instructions.",
                 number(SAMPLE_SCALE)
             ));
         } else if self.estimated {
             limits.push(NOT_MULTIPLIED.to_owned());
         }
-        if self.estimated && self.measures_time() {
-            limits.push("These samples measure time, not executions.".to_owned());
+        if self.estimated && !self.is_plain() && self.measures_time() {
+ limits.push("The stacks were sampled by time, so slow code weighs more.".to_owned());
         }
         if self.simulated_mispredicts {
             limits.push("Mispredicts are simulated, not the CPU's.".to_owned());

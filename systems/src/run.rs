@@ -94,6 +94,8 @@ impl<'a> Run<'a> {
         );
         let binary = binary?;
         let profile = profile?;
+        if let Some(binary) = &binary {
+ binary.require_unchanged()?; }
 
         let bound = match binary {
             Some(binary) => {
@@ -119,9 +121,9 @@ impl<'a> Run<'a> {
         binary: usize,
         configure: impl FnOnce(&mut Engine) -> std::result::Result<(), E>,
     ) -> std::result::Result<World, E> {
+        let analyzed = self.bound.binaries[binary].clone();
         let mut engine = default_engine();
-        engine
-            .insert_resource(self.bound.binaries[binary].clone())
+        engine.insert_resource(analyzed.clone())
             .insert_resource(Inputs {
                 bound: self.bound,
                 binary,
@@ -133,7 +135,11 @@ impl<'a> Run<'a> {
             engine.insert_resource(Force);
         }
         configure(&mut engine)?;
-        Ok(engine.run(|stage| (self.progress)(stage.label()))?)
+        let outcome = engine.run(|stage| (self.progress)(stage.label()));
+
+        // A change to the file explains any other failure too.
+        analyzed.require_unchanged()?;
+        Ok(outcome?)
     }
 }
 

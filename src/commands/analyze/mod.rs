@@ -7,6 +7,7 @@ mod summary;
 
 use std::mem;
 use std::process::ExitCode;
+use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::Result;
 use dynoscope_systems::analysis::promotion;
@@ -14,6 +15,8 @@ use dynoscope_systems::binary::Binary;
 use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
 use dynoscope_systems::tables::{Format, Output, external, folder};
 use serde_json::{Value, json};
+use dynoscope_systems::core::Error;
+use dynoscope_systems::resolve::BoundProfile;
 
 use self::summary::BinarySummary;
 use super::invocation::Invocation;
@@ -53,11 +56,11 @@ impl AnalyzeOutcome {
         }
     }
 
-    fn new(output: &Output, mut summaries: Vec<BinarySummary>) -> Self {
+    fn new(output: &Output, mut summaries: Vec<BinarySummary>, bound: &BoundProfile) -> Self {
         let binaries: Value = summaries.iter().map(BinarySummary::to_json).collect();
         Self {
             json: json!({"run_id": output.run_id(), "binaries": binaries}),
-            text: screen::text(&mut summaries),
+            text: screen::text(&mut summaries, &bound.costs),
             has_failed_plugin: false,
         }
     }
@@ -99,14 +102,23 @@ pub fn make_tables(
     let settings = export_settings(&selection, destination, options, invocation);
 
     request.options.formats = invocation.extensions.formats.clone();
+ request.options.output = destination.map(|destination| destination.output.clone());
     let progress = |phase| console.phase(phase);
     let run = Run::open(&request, &progress)?;
-    let (output, summaries) = export_and_summarize(&run, &settings, console)?;
-
-    let mut outcome = AnalyzeOutcome::new(&output, summaries);
+    let with_plugins = export_unless_a_plugin_fails(&run, &settings, console)?;
+    let has_failed_plugin = with_plugins.is_none();
+    let (output, summaries) = match with_plugins {
+        Some(exported) => exported,
+        None => {
+            let built_in = ExportSettings { plugins: &[], ..settings };
+            export_and_summarize(&run, &built_in, console)?
+        }
+    };
+    let mut outcome = AnalyzeOutcome::new(&output, summaries, &run.bound);
+    outcome.has_failed_plugin = has_failed_plugin;
     if let Some(destination) = destination {
         let failures = run_external_plugins(destination, &output, &run.bound.binaries, console);
-        outcome.has_failed_plugin = failures > 0;
+        outcome.has_failed_plugin |= failures > 0;
 
         let tables = output.names();
         folder::publish(&output, &destination.output, destination.format())?;
@@ -140,12 +152,33 @@ fn export_settings<'a>(
     settings
 }
 
+/// Returns `None`, and prints why, if a Rust plugin panics or its tables are not allowed.
+fn export_unless_a_plugin_fails(
+    run: &Run,
+    settings: &ExportSettings,
+    console: &Console,
+) -> Result<Option<(Output, Vec<BinarySummary>)>> {
+    let export = || export_and_summarize(run, settings, console);
+    if settings.plugins.is_empty() {
+        return Ok(Some(export()?));
+    }
+
+    let cause = match panic::catch_unwind(AssertUnwindSafe(export)) {
+        Ok(Ok(exported)) => return Ok(Some(exported)),
+        Ok(Err(error)) if error.is_plugin_fault() => error.to_string(),
+        Ok(Err(error)) => return Err(error.into()),
+        Err(_) => "a plugin panicked".to_owned(),
+    };
+    console.error(&format!("{cause}\nOnly the built-in tables are made."));
+    Ok(None)
+}
+
 fn export_and_summarize(
     run: &Run,
     settings: &ExportSettings,
     console: &Console,
-) -> Result<(Output, Vec<BinarySummary>)> {
-    let mut summaries = Vec::new();
+) -> Result<(Output, Vec<BinarySummary>), Error> {
+ let mut summaries = Vec::new();
     let exported = run.export(settings, |mut world| {
         summaries.push(BinarySummary::of(&mut world));
         // After the last binary the process ends. Freeing millions of entities would delay that.

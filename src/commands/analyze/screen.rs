@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 
 use dynoscope_schemas::{Counter, Counters};
+use dynoscope_systems::core::diagnostics::some_of;
+use dynoscope_systems::resolve::{Elsewhere, ProfileCosts};
 
 use super::summary::{BinarySummary, LISTED_FUNCTIONS, LISTED_PROMOTIONS};
 use crate::render::quality::ProfileQuality;
@@ -30,12 +32,26 @@ struct Screen<'a> {
     /// That of the hottest binary, which speaks for all.
     quality: &'a ProfileQuality,
     totals: Counters,
+    /// The code that was not analysed, as far as its cost is known.
+    elsewhere: Vec<&'a Elsewhere>,
+    /// The cost of the binaries and of that code.
+    whole_cost: i64,
+    whole_samples: i64,
 }
 
-pub fn text(summaries: &mut [BinarySummary]) -> String {
-    summaries.sort_by_key(|summary| Reverse(summary.instructions()));
+/// A row of the table of binaries.
+struct BinaryLine {
+    cost: i64,
+    samples: i64,
+    functions: String,
+    name: String,
+}
+
+pub fn text(summaries: &mut [BinarySummary], costs: &ProfileCosts) -> String {
+    summaries.sort_by_key(|summary| Reverse(summary.self_cost));
     let Some(hottest) = summaries.first() else {
-        return "No binary was analysed.\n".to_owned();
+        let names = some_of(costs.elsewhere.iter().map(|place| clean(&place.name)));
+        return format!("No binary was analysed. The profile is of {names}\n");
     };
     let quality = &hottest.quality;
     if summaries.len() == 1 && !quality.has_profile() {
@@ -44,58 +60,100 @@ pub fn text(summaries: &mut [BinarySummary]) -> String {
         return format!("{title}: {functions} functions\n{}", quality.describe());
     }
 
-    let screen = Screen {
-        summaries,
-        quality,
-        totals: summaries.iter().map(|summary| &summary.counters).sum(),
-    };
-    let mut text = screen.heading();
-    text += &format!("{}\n", quality.describe());
-    text += &format!("{}\n{}", screen.counters(), screen.hottest_functions());
+    let screen = Screen::new(summaries, costs);
+    let mut text = screen.heading() + &quality.describe_source();
+    if screen.elsewhere.is_empty() {
+        text += &quality.describe_elsewhere();
+    }
+    if quality.sample_columns.is_none() {
+        text += &format!("\n{}", screen.counters());
+    }
+    text += &format!("\n{}", screen.hottest_functions());
     if let Some(promotions) = screen.promotions() {
         text += &format!("\n{promotions}");
     }
     text
 }
 
-impl Screen<'_> {
-    /// Names the binary, or lists the hottest if there are several.
+impl<'a> Screen<'a> {
+    fn new(summaries: &'a [BinarySummary], costs: &'a ProfileCosts) -> Self {
+        let elsewhere: Vec<_> = costs.elsewhere.iter().filter(|place| place.spending.cost > 0).collect();
+        let analyzed = summaries.iter().filter_map(|summary| summary.self_cost);
+        let unanalyzed = elsewhere.iter().map(|place| place.spending.cost);
+        Self {
+            summaries,
+            quality: &summaries[0].quality,
+            totals: summaries.iter().map(|summary| &summary.counters).sum(),
+            whole_cost: analyzed.chain(unanalyzed).fold(0, i64::saturating_add),
+            whole_samples: costs.whole.observations,
+            elsewhere,
+        }
+    }
+
+    /// Names the binary, or lists the hottest places if there are several.
     fn heading(&self) -> String {
-        let verb = if self.quality.estimated {
-            "seen"
-        } else {
-            "ran"
+        let verb = if self.quality.estimated { "seen" } else { "ran" };
+        let title = match self.summaries {
+            [summary] => format!("{}: {} functions {verb}", binary_title(summary), functions_run(summary)),
+            several => paint(HEADING, &format!("{} binaries", several.len())),
         };
-        if let [summary] = self.summaries {
-            let title = binary_title(summary);
-            return format!("{title}: {} functions {verb}\n", functions_run(summary));
+        let lines = self.binary_lines();
+        if lines.len() == 1 {
+            return title + "\n";
         }
 
-        let mut table = TextTable::new(&[
-            &self.quality.label("instructions"),
-            "share",
-            &format!("functions {verb}"),
-            "<binary",
-        ]);
-        for summary in self.summaries.iter().take(LISTED_BINARIES) {
-            table.row([
-                number(summary.instructions()),
-                self.share(summary.instructions()),
-                functions_run(summary),
-                summary.binary.path().display().to_string(),
-            ]);
+        let others = [&format!("functions {verb}"), "<binary"];
+        let mut table = match &self.quality.sample_columns {
+            Some(columns) => columns.table(&others),
+            None => TextTable::new(&[&[&*self.quality.label("instructions"), "share"], &others[..]].concat()),
+        };
+        for line in lines {
+            let others = [line.functions, line.name];
+            match &self.quality.sample_columns {
+                Some(columns) => table.row(columns.row(Some(line.cost), Some(line.samples), others)),
+                None => table.row([number(line.cost), self.share(line.cost)].into_iter().chain(others)),
+            }
         }
-        let title = paint(HEADING, &format!("{} binaries", self.summaries.len()));
         format!("{title}\n{table}\n")
     }
 
+    /// The most costly first, and one line for all beyond [`LISTED_BINARIES`].
+    fn binary_lines(&self) -> Vec<BinaryLine> {
+        let analyzed = self.summaries.iter().map(|summary| BinaryLine {
+            cost: summary.self_cost.unwrap_or(0),
+            samples: summary.samples,
+            functions: functions_run(summary),
+            name: summary.binary.path().display().to_string(),
+        });
+        let unanalyzed = self.elsewhere.iter().map(|place| BinaryLine {
+            cost: place.spending.cost,
+            samples: place.spending.observations,
+            functions: "not analysed".to_owned(),
+            name: place.name.clone(),
+        });
+        let mut lines: Vec<BinaryLine> = analyzed.chain(unanalyzed).collect();
+        lines.sort_by_key(|line| Reverse(line.cost));
+
+        if lines.len() > LISTED_BINARIES + 1 {
+            let rest = lines.split_off(LISTED_BINARIES);
+            lines.push(BinaryLine {
+                cost: rest.iter().map(|line| line.cost).fold(0, i64::saturating_add),
+                samples: rest.iter().map(|line| line.samples).fold(0, i64::saturating_add),
+                functions: String::new(),
+                name: format!("[{} others]", rest.len()),
+            });
+        }
+        lines
+    }
+
     fn counters(&self) -> TextTable {
+        let totals = self.quality.known(&self.totals);
         let mut table = TextTable::new(&["", "<", "", "<"]);
         for [left, right] in COUNTER_LINES {
             table.row([
-                number(self.totals[left]),
+                number_or_unknown(totals.get(left)),
                 left.label().to_owned(),
-                number(self.totals[right]),
+                number_or_unknown(totals.get(right)),
                 right.label().to_owned(),
             ]);
         }
@@ -107,27 +165,29 @@ impl Screen<'_> {
         for summary in self.summaries {
             functions.extend(summary.hottest.iter().map(|function| (function, summary)));
         }
-        functions.sort_by_key(|(function, _)| Reverse(function.instructions));
+        functions.sort_by_key(|(function, _)| Reverse(function.activity.self_cost));
 
-        let count_heading = self.quality.label("instructions");
-        let mut table = TextTable::new(&[&count_heading, "share", "hits", "<function"]);
-        let mut unlisted = self.totals[Counter::Instructions];
+        let mut table = match &self.quality.sample_columns {
+            Some(columns) => columns.table(&["<function"]),
+            None => TextTable::new(&[&self.quality.label("instructions"), "share", "hits", "<function"]),
+        };
+        let mut add_row = |cost: i64, samples: i64, hits: String, name: String| match &self.quality.sample_columns {
+            Some(columns) => table.row(columns.row(Some(cost), Some(samples), [name])),
+            None => table.row([number(cost), self.share(cost), hits, name]),
+        };
+
+        let mut unlisted_cost = self.whole_cost;
+        let mut unlisted_samples = self.whole_samples;
         for (function, summary) in functions.into_iter().take(LISTED_FUNCTIONS) {
-            table.row([
-                number(function.instructions),
-                self.share(function.instructions),
-                number_or_unknown(function.hits),
-                self.qualified(summary, &function.name),
-            ]);
-            unlisted = unlisted.saturating_sub(function.instructions);
+            let cost = function.activity.self_cost.unwrap_or(0);
+            let samples = function.activity.samples.unwrap_or(0);
+            let hits = number_or_unknown(function.activity.hits.count);
+            add_row(cost, samples, hits, self.qualified(summary, &function.name));
+            unlisted_cost = unlisted_cost.saturating_sub(cost);
+            unlisted_samples = unlisted_samples.saturating_sub(samples);
         }
-        if unlisted > 0 {
-            table.row([
-                number(unlisted),
-                self.share(unlisted),
-                String::new(),
-                "[all others]".to_owned(),
-            ]);
+        if unlisted_cost > 0 {
+            add_row(unlisted_cost, unlisted_samples, String::new(), "[all others]".to_owned());
         }
         table
     }
@@ -164,8 +224,8 @@ impl Screen<'_> {
         Some(table)
     }
 
-    fn share(&self, instructions: i64) -> String {
-        percent(instructions, self.totals[Counter::Instructions])
+    fn share(&self, cost: i64) -> String {
+ percent(cost, self.whole_cost)
     }
 
     /// A name, after that of its binary if there are several.

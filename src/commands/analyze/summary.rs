@@ -3,12 +3,14 @@
 use bevy_ecs::world::World;
 use dynoscope_schemas::{Counter, Counters};
 use dynoscope_systems::analysis::dyno::Totals;
-use dynoscope_systems::analysis::functions::{self, FunctionTally};
+use dynoscope_systems::analysis::functions::{self, FunctionTally, FunctionActivity};
 use dynoscope_systems::analysis::promotion::{Plan, PlannedSite, SiteKind};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::core::{Engine, Scheduled};
 use serde_json::{Value, json};
+use dynoscope_systems::analysis::inputs::binary_cost;
+use dynoscope_systems::resolve::records::Inputs;
 
 use crate::render::counters_json;
 use crate::render::quality::ProfileQuality;
@@ -21,6 +23,9 @@ pub struct BinarySummary {
     pub binary: Binary,
     pub quality: ProfileQuality,
     pub counters: Counters,
+ /// `None` without a profile.
+ pub self_cost: Option<i64>,
+ pub samples: i64,
     pub functions: FunctionTally,
     pub hottest: Vec<HotFunction>,
     /// `None` if no table needed the plan.
@@ -29,8 +34,7 @@ pub struct BinarySummary {
 
 pub struct HotFunction {
     pub name: String,
-    pub instructions: i64,
-    pub hits: Option<i64>,
+    pub activity: FunctionActivity,
 }
 
 pub struct PromotionSummary {
@@ -58,24 +62,24 @@ impl BinarySummary {
         for function in functions::hottest(world, LISTED_FUNCTIONS) {
             hottest.push(HotFunction {
                 name: binary.demangled(function.function.id).into_owned(),
-                instructions: function.instructions.unwrap_or(0),
-                hits: function.hits.count,
+                activity: function,
             });
         }
 
-        let is_planned = world.resource::<Scheduled>().provides::<Plan>();
+        let functions = FunctionTally::of(world);
+        let inputs = world.resource::<Inputs>();
+        // Plain samples show no branches, so an empty plan would claim what they cannot tell.
+        let is_planned = world.resource::<Scheduled>().provides::<Plan>() && !inputs.bound.profile.has_plain_samples();
         Self {
             quality: ProfileQuality::of(world),
             counters: Counters::clone(world.resource::<Totals>()),
-            functions: FunctionTally::of(world),
+            self_cost: binary_cost(inputs, world.resource()),
+ samples: inputs.bound.costs.by_binary[inputs.binary].observations,
+ functions,
             hottest,
             promotion: is_planned.then(|| PromotionSummary::of(world.resource(), &binary)),
             binary,
         }
-    }
-
-    pub fn instructions(&self) -> i64 {
-        self.counters[Counter::Instructions]
     }
 
     pub fn to_json(&self) -> Value {
@@ -88,7 +92,8 @@ impl BinarySummary {
             "profile": self.quality,
             "functions": self.functions.total,
             "functions_run": has_profile.then_some(self.functions.run),
-            "counters": has_profile.then(|| counters_json(&self.counters)),
+            "counters": has_profile.then(|| counters_json(self.quality.known(&self.counters))),
+ "self_cost": self.self_cost,
             "hottest": hottest,
             "promoted_sites": self.promotion.as_ref().map(|plan| plan.promoted_sites),
         })
@@ -99,8 +104,9 @@ impl HotFunction {
     fn to_json(&self) -> Value {
         json!({
             "demangled": self.name,
-            "instructions": self.instructions,
-            "hit_count": self.hits,
+            "instructions": self.activity.instructions,
+            "hit_count": self.activity.hits.count,
+            "self_cost": self.activity.self_cost,
         })
     }
 }

@@ -12,12 +12,13 @@ use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::plural;
 use rayon::prelude::*;
 use serde_json::{Value, json};
+use dynoscope_systems::tables::folder::is_standard_output;
 
 use super::invocation::Invocation;
 use super::output_file::refuse_overwriting_input;
 use crate::args::FunctionsArgs;
 use crate::render::quality::ProfileQuality;
-use crate::render::{TextTable, number, number_or_unknown, percent};
+use crate::render::{TextTable, number, number_or_unknown, percent, SampleColumns};
 
 struct FunctionList<'a> {
     binary: &'a Binary,
@@ -41,6 +42,7 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
         refuse_overwriting_input(path, &request)?;
         // Coverage is also about the lines that never ran.
         request.all = true;
+ request.options.output = Some(path.clone());
     }
 
     let world = invocation.analyze(request, |engine, _| {
@@ -54,6 +56,7 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
     })?;
     if let Some(path) = &args.lcov {
         lcov::write(path, world, console)?;
+ if is_standard_output(path) { return Ok(()); }
     }
 
     let binary = world.resource::<Binary>().clone();
@@ -104,6 +107,8 @@ impl FunctionList<'_> {
                 "state": counts.hits.state.label(),
                 "hit_count": counts.hits.count,
                 "instructions": counts.instructions,
+                "samples": counts.samples,
+                "self_cost": counts.self_cost,
             }));
         }
         json!({
@@ -116,8 +121,7 @@ impl FunctionList<'_> {
 
     fn to_text(&self, args: &FunctionsArgs) -> String {
         let table = if args.unexecuted {
-            self.sizes_table()
-        } else {
+            self.sizes_table() } else if let Some(columns) = self.quality.instead_of_counts() { self.samples_table(columns) } else {
             self.hits_table()
         };
         let mut footer = self.tally_sentence();
@@ -131,6 +135,14 @@ impl FunctionList<'_> {
         let mut table = TextTable::new(&[&self.quality.label("hits"), "<function"]);
         for ListedFunction { counts, demangled } in &self.listed {
             table.row([number_or_unknown(counts.hits.count), demangled.to_string()]);
+        }
+        table
+    }
+
+    fn samples_table(&self, columns: &SampleColumns) -> TextTable {
+        let mut table = columns.table(&["<function"]);
+        for ListedFunction { counts, demangled } in &self.listed {
+            table.row(columns.row(counts.self_cost, counts.samples, [demangled.to_string()]));
         }
         table
     }

@@ -14,6 +14,7 @@ use dynoscope_systems::bolt;
 use dynoscope_systems::bolt::icp::BoltSites;
 use dynoscope_systems::bolt::view::BoltView;
 use dynoscope_systems::resolve::records::Inputs;
+use dynoscope_systems::analysis::dyno::Totals;
 
 use super::invocation::Invocation;
 use crate::args::IcpArgs;
@@ -34,8 +35,12 @@ pub fn run(args: &IcpArgs, invocation: &Invocation) -> Result<()> {
     })?;
     refuse_plain_samples(world)?;
 
-    if args.bolt {
-        print_bolt_view(world, &options, invocation.console)
+    if options.uses_mispredicts && !world.resource::<Inputs>().bound.profile.has_mispredicts {
+        let message = "the profile records no mispredictions, so --icp-use-mp has nothing to go by";
+        invocation.console.warn(message);
+    }
+
+    if args.bolt { print_bolt_view(world, &options, invocation.console)
     } else {
         print_plan(world, &options, args.top, invocation.console)
     }
@@ -71,9 +76,10 @@ fn print_plan(world: &mut World, options: &Options, top: usize, console: &Consol
         return console.print_json(&json::plan(world, &advice, options));
     }
 
-    let mut text = ProfileQuality::of(world).describe();
+    let quality = ProfileQuality::of(world);
+ let mut text = quality.describe();
     text += &sites::text(world, options, top)?;
-    text += &totals::text(world.resource(), world.resource());
+    text += &totals::text(world.resource(), quality.known(world.resource::<Totals>()));
     text += &advice::text(world, &advice);
     console.print(&text)
 }

@@ -9,6 +9,7 @@ use dynoscope_systems::analysis::promotion::{Options, Plan, PlannedSite};
 use dynoscope_systems::analysis::source::{self, SourceLines};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::plural;
+use dynoscope_systems::count::Quality;
 
 use crate::render::{
     FAINT, GOOD, HEADING, TextTable, WARNING, clean, number, paint, percent, place_name, words,
@@ -30,7 +31,7 @@ pub fn text(world: &mut World, options: &Options, top: usize) -> Result<String> 
     for planned in shown_sites(plan, top) {
         text += &heading(planned, sources.get(&planned.site.function), binary);
         text += &reasons(planned, options);
-        text += &targets(planned, binary);
+        text += &targets(planned, binary, world.resource());
     }
 
     let hidden = plan.sites.len() - shown_sites(plan, top).count();
@@ -78,7 +79,7 @@ fn reasons(planned: &PlannedSite, options: &Options) -> String {
     text
 }
 
-fn targets(planned: &PlannedSite, binary: &Binary) -> String {
+fn targets(planned: &PlannedSite, binary: &Binary, quality: &Quality) -> String {
     let decision = &planned.decision;
     let transfers = planned.site.total();
     let listed = decision.promoted + OTHER_TARGETS;
@@ -86,12 +87,15 @@ fn targets(planned: &PlannedSite, binary: &Binary) -> String {
     let mut table = TextTable::new(&["", "", "", "", "<"]);
     for (rank, target) in decision.targets.iter().enumerate().take(listed) {
         let mark = if rank < decision.promoted { "+" } else { "" };
-        table.row([
-            format!("{mark:>6}"),
+        let mut mispredicted = String::new();
+        if quality.has_mispredicts {
+            mispredicted = format!("{} mispredicted", percent(target.mispredicts, transfers));
+        }
+        table.row([format!("{mark:>6}"),
             number(target.count),
             percent(target.count, transfers),
-            format!("{} mispredicted", percent(target.mispredicts, transfers)),
-            place_name(binary, target.address),
+            mispredicted,
+ place_name(binary, target.address),
         ]);
     }
 

@@ -2,10 +2,11 @@
 
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::promotion::{Plan, SiteKind};
+use dynoscope_schemas::KnownCounters;
 
 use crate::render::{TextTable, number, percent, percent_change, words};
 
-pub fn text(plan: &Plan, before: &Totals) -> String {
+pub fn text(plan: &Plan, before: KnownCounters) -> String {
     let mut kinds = TextTable::new(&[
         "<kind",
         "sites",
@@ -20,7 +21,8 @@ pub fn text(plan: &Plan, before: &Totals) -> String {
 
     let mut counters = TextTable::new(&["<counter", "before", "after", "change"]);
     for (counter, old) in before.iter() {
-        let new = plan.after[counter];
+        let Some(old) = old else { continue; };
+ let new = plan.after[counter];
         counters.row([
             counter.label().to_owned(),
             number(old),

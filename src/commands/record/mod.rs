@@ -5,6 +5,7 @@
 mod callgrind;
 mod perf;
 mod program;
+mod signals;
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
@@ -19,6 +20,7 @@ use dynoscope_systems::core::Error;
 use dynoscope_systems::run::Request;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
+use dynoscope_systems::profile::{Ending, RecordingNotes};
 
 use self::program::{exit_code, find_program};
 use super::analyze::{check_destination, make_tables};
@@ -26,6 +28,7 @@ use super::invocation::Invocation;
 use crate::args::RecordArgs;
 use crate::console::Console;
 use crate::render::clean;
+use self::signals::StopRequest;
 
 pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<ExitCode> {
     let console = invocation.console;
@@ -80,29 +83,35 @@ fn make_recording_folder(args: &RecordArgs, scratch: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Runs the command under its profiler, and says how it ended.
+/// Runs the command under its profiler. Says how it ended, and notes that in the recording.
 fn profile_command(
     args: &RecordArgs,
     recording: &Path,
     scratch: &Path,
     console: &Console,
 ) -> Result<ExitStatus> {
-    // Ctrl-C reaches the program too. We outlive it, to analyse what ran until then.
-    // A second Ctrl-C ends us.
-    let interrupted = Arc::new(AtomicBool::new(false));
-    flag::register_conditional_default(SIGINT, Arc::clone(&interrupted))?;
-    flag::register(SIGINT, Arc::clone(&interrupted))?;
-
-    let status = if args.exact {
-        callgrind::record(&args.command, recording, scratch, console)?
+    let stop = StopRequest::listen()?;
+    let mut notes = RecordingNotes::default();
+    let mut status = if args.exact {
+        callgrind::record(&args.command, recording, scratch, &mut notes.gaps, console)?
     } else {
         perf::record(&args.command, recording, scratch, console)?
     };
 
-    // On Ctrl-C perf sends the program a SIGTERM of its own, and reports that.
-    if interrupted.load(Ordering::Relaxed) && status.signal() == Some(SIGTERM) {
-        return Ok(ExitStatus::from_raw(SIGINT));
+    if let Some(signal) = stop.signal() {
+        // On Ctrl-C perf sends the program a SIGTERM of its own, and reports that.
+        if status.signal() == Some(SIGTERM) {
+            status = ExitStatus::from_raw(signal);
+        }
+        let gap = "the recording was stopped before the program finished";
+        notes.gaps.push(gap.to_owned());
     }
+
+    notes.ending = match status.signal() {
+        Some(signal) => Some(Ending::Signal(signal.into())),
+        None => status.code().map(|code| Ending::ExitStatus(code.into())),
+    };
+    notes.write_into(recording)?;
     Ok(status)
 }
 

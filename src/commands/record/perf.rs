@@ -9,6 +9,9 @@ use anyhow::{Context, Error, Result, anyhow, bail};
 use super::program::find_program;
 use crate::console::Console;
 
+/// Has the kernel, from 5.12 on, record the build id of each mapped file.
+const BUILD_IDS: &str = "--buildid-mmap";
+
 /// One way to run `perf record`.
 struct SamplingMode {
     description: &'static str,
@@ -49,10 +52,12 @@ pub fn record(
         );
     };
     let mode = best_working_mode(&perf, scratch)?;
+    let names_builds = probe_mode(&perf, mode, &[BUILD_IDS], scratch)?.status.success();
 
     console.say(&format!("Recording {}.\n", mode.description));
     perf_record(&perf, mode, &recording.join("perf.data"))
-        .args(["--quiet", "--"])
+        .args(names_builds.then_some(BUILD_IDS))
+.args(["--quiet", "--"])
         .args(command)
         .status()
         .context("cannot run perf")
@@ -61,7 +66,7 @@ pub fn record(
 fn best_working_mode(perf: &Path, scratch: &Path) -> Result<&'static SamplingMode> {
     let mut last_stderr = Vec::new();
     for mode in &SAMPLING_MODES {
-        let probe = probe_mode(perf, mode, scratch)?;
+        let probe = probe_mode(perf, mode, &[], scratch)?;
         if probe.status.success() {
             return Ok(mode);
         }
@@ -71,10 +76,9 @@ fn best_working_mode(perf: &Path, scratch: &Path) -> Result<&'static SamplingMod
 }
 
 /// Tries a mode on a trivial command, `perf --version`.
-fn probe_mode(perf: &Path, mode: &SamplingMode, scratch: &Path) -> Result<Output> {
+fn probe_mode(perf: &Path, mode: &SamplingMode, options: &[&str], scratch: &Path) -> Result<Output> {
     perf_record(perf, mode, &scratch.join("probe.data"))
-        .arg("--")
-        .arg(perf)
+        .args(options).arg("--").arg(perf)
         .arg("--version")
         .stdin(Stdio::null())
         .output()
@@ -84,8 +88,7 @@ fn probe_mode(perf: &Path, mode: &SamplingMode, scratch: &Path) -> Result<Output
 /// A `perf record` command line, up to the command to record.
 fn perf_record(perf: &Path, mode: &SamplingMode, output: &Path) -> Command {
     let mut command = Command::new(perf);
-    // Build ids are read from the files, which are still in place, so perf need not copy them to
-    // its cache.
+    // The files are still in place for the analysis, so perf need not copy them to its cache.
     command
         .args([
             "record",

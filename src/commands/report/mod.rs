@@ -7,7 +7,7 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use dynoscope_systems::matching::folder::OutputFolder;
-use dynoscope_systems::tables::folder::write_file;
+use dynoscope_systems::tables::folder::{write_file, REPORT_FILE, is_output_file, is_standard_output};
 use serde_json::json;
 
 use self::data::PageData;
@@ -19,9 +19,9 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     console.phase("read");
     let path = match &args.output {
         Some(path) => path.clone(),
-        None => args.dir.join("report.html"),
+        None => args.dir.join(REPORT_FILE),
     };
-    if args.output.is_none() && page::is_foreign_file(&path) {
+    if args.output.is_none() && path.is_file() && !path.is_symlink() && !is_output_file(&path) {
         bail!(
             "{}: dynoscope did not write this file and will not overwrite it; \
              name the report with -o",
@@ -34,7 +34,8 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     console.phase("write");
     write_file(&path, |file| file.write_all(html.as_bytes()))?;
 
-    let path = path.to_string_lossy();
+    if is_standard_output(&path) { return Ok(()); }
+ let path = path.to_string_lossy();
     if console.json {
         console.print_json(&json!({"output": path}))
     } else {

@@ -35,7 +35,10 @@ pub fn annotate(function: &ShownFunction, block: &ShownBlock, position: usize) -
     if let Some(callee) = direct_callee(function, instruction) {
         beside.push(function_name(function.binary, Some(callee)));
     }
-    if instruction.flow() == Flow::Conditional && executions > 0 {
+    if !function.quality.counts_executions {
+ return Annotation { beside, below: Vec::new() }; }
+
+ if instruction.flow() == Flow::Conditional && executions > 0 {
         let of_edges = edges.iter().map(|edge| edge.mispredicts);
         let of_tail_call = targets.iter().map(|target| target.mispredicts);
         let mispredicts = of_edges.chain(of_tail_call).fold(0, i64::saturating_add);

@@ -22,25 +22,27 @@ pub fn graph(function: &ShownFunction) -> String {
     let mut text = format!("digraph cfg {{\n  label=\"{title}\";\n  labelloc=t;\n");
     text += "  node [shape=box, style=filled, fontname=monospace, fontsize=10];\n";
     for (position, block) in function.blocks.iter().enumerate() {
-        let attributes = node_attributes(block, function.binary, full_heat);
+        let attributes = node_attributes(block, function, full_heat);
         text += &format!("  b{position} [{attributes}];\n");
     }
     for edge in function.blocks.iter().flat_map(|block| block.edges) {
-        let attributes = edge_attributes(edge, full_heat);
+        let mut attributes = String::new();
+ if function.quality.counts_executions { attributes = edge_attributes(edge, full_heat); }
         text += &format!("  b{} -> b{} [{attributes}];\n", edge.from, edge.to);
     }
     text + "}\n"
 }
 
-fn node_attributes(block: &ShownBlock, binary: &Binary, full_heat: f64) -> String {
-    // `\l` ends a line that is aligned left.
-    let count = number_or_unknown(block.counts.known_executions());
+fn node_attributes(block: &ShownBlock, function: &ShownFunction, full_heat: f64) -> String {
+    let weight = function.weight_of_block(block);
+ let count = function.weight_text(weight);
+ // `\l` ends a line that is aligned left.
     let mut label = format!("{}: {count}\\l", block.address);
     for shown in block.instructions.iter().take(INSTRUCTIONS_PER_NODE) {
-        label += &escape(&binary.disassemble(shown.instruction));
+        label += &escape(&function.binary.disassemble(shown.instruction));
         label += "\\l";
     }
-    let saturation = FULL_SATURATION * block.counts.executions as f64 / full_heat;
+    let saturation = FULL_SATURATION * weight.unwrap_or(0) as f64 / full_heat;
     format!("label=\"{label}\", fillcolor=\"0.05 {saturation:.3} 1.0\"")
 }
 

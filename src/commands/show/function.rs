@@ -1,20 +1,22 @@
 //! Gathers from the world all that is shown of one function.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::RangeBounds;
 
 use anyhow::Result;
 use bevy_ecs::world::World;
-use dynoscope_schemas::{
-    Address, Block, BlockCounts, Blocks, Counter, DynoStats, Edge, Edges, Executions, Function,
-    FunctionId, Hits, Instruction, Instructions,
-};
+use dynoscope_schemas::{Address, Block, BlockCounts, Blocks, Counter, DynoStats, Edge, Edges, Executions, Function, FunctionId, Hits, Instruction, Instructions, BranchRecord, RecordKind, RecordStatus};
 use dynoscope_systems::analysis::calls::{self, Call, Calls};
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::loops::Loops;
 use dynoscope_systems::analysis::source::{self, SourceFrame, SourceLines};
 use dynoscope_systems::binary::{Binary, FunctionEntities};
+use dynoscope_systems::resolve::Spending;
+use dynoscope_systems::resolve::records::FunctionRecords;
 
 use crate::render::quality::ProfileQuality;
+use crate::render::{cost_text, number_or_unknown};
 
 pub struct ShownFunction<'a> {
     pub binary: &'a Binary,
@@ -29,6 +31,8 @@ pub struct ShownFunction<'a> {
     pub calls: &'a Calls,
     pub callers: Vec<Call>,
     lines: Option<SourceLines>,
+ /// The plain samples at each address that has any.
+ samples: BTreeMap<Address, Spending>,
 }
 
 pub struct ShownBlock<'a> {
@@ -66,7 +70,50 @@ impl<'a> ShownFunction<'a> {
             calls,
             callers,
             lines: lines.remove(&id),
+            samples: gather_samples(world, entity.get()),
         })
+    }
+
+    pub fn self_cost(&self) -> Option<i64> {
+        match self.quality.sample_columns {
+            Some(_) => Some(self.samples_in(..).cost),
+            None => self.executed,
+        }
+    }
+
+    /// The plain samples on a range of addresses.
+    pub fn samples_in(&self, addresses: impl RangeBounds<Address>) -> Spending {
+        let mut total = Spending::default();
+        for (_, spending) in self.samples.range(addresses) {
+            total.add(*spending);
+        }
+        total
+    }
+
+    /// What is shown beside an instruction: its cost if the profile tells no counts.
+    pub fn weight_of(&self, shown: &ShownInstruction) -> Option<i64> {
+        if self.quality.counts_executions {
+            return shown.executions;
+        }
+        let address = shown.instruction.address();
+        Some(self.samples_in(address..=address).cost)
+    }
+
+    /// As [`Self::weight_of`], for a whole block.
+    pub fn weight_of_block(&self, block: &ShownBlock) -> Option<i64> {
+        if self.quality.counts_executions {
+            return block.counts.known_executions();
+        }
+        let costs = block.instructions.iter().filter_map(|shown| self.weight_of(shown));
+        Some(costs.fold(0, i64::saturating_add))
+    }
+
+    pub fn weight_text(&self, weight: Option<i64>) -> String {
+        match (self.quality.instead_of_counts(), weight) {
+            (Some(_), Some(0)) => String::new(),
+            (Some(columns), Some(cost)) => cost_text(cost, &columns.unit),
+            _ => number_or_unknown(weight),
+        }
     }
 
     pub fn demangled(&self) -> Cow<'a, str> {
@@ -79,15 +126,29 @@ impl<'a> ShownFunction<'a> {
         frame.line().is_some().then_some(frame)
     }
 
-    /// The count that stands for full heat: that of the hottest block, but at least 1.
+    /// The weight that stands for full heat: that of the hottest block, but at least 1.
     pub fn full_heat(&self) -> i64 {
-        let counts = self.blocks.iter().map(|block| block.counts.executions);
-        counts.fold(1, i64::max)
+        let weights = self.blocks.iter().filter_map(|block| self.weight_of_block(block));
+ weights.fold(1, i64::max)
     }
 
     pub fn target_of(&self, edge: &Edge) -> Address {
         self.blocks[edge.to as usize].address
     }
+}
+
+fn gather_samples(world: &World, records: Option<&FunctionRecords>) -> BTreeMap<Address, Spending> {
+    let mut samples: BTreeMap<Address, Spending> = BTreeMap::new();
+    for &entity in records.into_iter().flat_map(|records| &records.leaving) {
+        let (record, status) = world.entity(entity).components::<(&BranchRecord, &RecordStatus)>();
+        if record.kind == RecordKind::Sample
+            && *status == RecordStatus::Attached
+            && let Some(address) = record.from.here()
+        {
+            samples.entry(address).or_default().add(Spending { observations: record.count, cost: record.cost });
+        }
+    }
+    samples
 }
 
 fn gather_blocks(world: &World, id: FunctionId) -> Vec<ShownBlock<'_>> {

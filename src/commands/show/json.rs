@@ -27,6 +27,7 @@ pub fn function(shown: &ShownFunction) -> Value {
         "address": shown.function.address.0,
         "hit_count": shown.hits.count,
         "instructions": shown.executed,
+        "self_cost": shown.self_cost(),
         "profile": shown.quality,
         "callers": callers,
         "blocks": blocks,

@@ -30,7 +30,7 @@ struct CodeWriter<'a> {
 
 pub fn listing(function: &ShownFunction) -> String {
     let mut text = heading(function);
-    if !function.callers.is_empty() {
+    if !function.callers.is_empty() && function.quality.counts_executions {
         text += &format!("\n{}", callers_table(function));
     }
 
@@ -38,7 +38,7 @@ pub fn listing(function: &ShownFunction) -> String {
     let mut writer = CodeWriter {
         function,
         full_heat,
-        count_width: number(full_heat).len(),
+        count_width: count_width(function),
         source_text: SourceText::default(),
         current_frame: None,
         text,
@@ -49,6 +49,12 @@ pub fn listing(function: &ShownFunction) -> String {
     writer.text
 }
 
+fn count_width(function: &ShownFunction) -> usize {
+    let instructions = function.blocks.iter().flat_map(|block| &block.instructions);
+    let texts = instructions.map(|shown| function.weight_text(function.weight_of(shown)));
+    texts.map(|text| text.len()).fold(1, usize::max)
+}
+
 fn heading(shown: &ShownFunction) -> String {
     let mut text = format!(
         "{} at {}, {} bytes: {}\n",
@@ -57,8 +63,13 @@ fn heading(shown: &ShownFunction) -> String {
         number(shown.function.size),
         words(shown.hits.state.label())
     );
-    text += &format!(
-        "{} hits, {} instructions",
+    if let Some(columns) = shown.quality.instead_of_counts() {
+        let spending = shown.samples_in(..);
+        text += &columns.phrase(spending.cost, spending.observations);
+        return text + "\n" + &shown.quality.describe();
+    }
+
+    text += &format!("{} hits, {} instructions",
         number_or_unknown(shown.hits.count),
         number_or_unknown(shown.executed)
     );
@@ -114,9 +125,10 @@ impl<'a> CodeWriter<'a> {
         if !annotation.beside.is_empty() {
             code = format!("{code:<32} ; {}", clean(&annotation.beside.join("; ")));
         }
-        let count = number_or_unknown(shown.executions);
+        let weight = self.function.weight_of(shown);
+ let count = self.function.weight_text(weight);
         let width = self.count_width;
-        let bar = self.heat_bar(shown.executions.unwrap_or(0));
+        let bar = self.heat_bar(weight.unwrap_or(0));
         let address = shown.instruction.address().0;
         self.text += &format!("  {count:>width$} {bar} {address:>8x}  {code}\n");
 
@@ -126,8 +138,8 @@ impl<'a> CodeWriter<'a> {
         }
     }
 
-    fn heat_bar(&self, executions: i64) -> String {
-        let share = executions as f64 / self.full_heat as f64;
+    fn heat_bar(&self, weight: i64) -> String {
+ let share = weight as f64 / self.full_heat as f64;
         let length = ((share * HEAT_WIDTH as f64).ceil() as usize).min(HEAT_WIDTH);
         let style = if length > HEAT_WIDTH / 2 {
             HOT

@@ -76,7 +76,8 @@ fn to_json(
     let mut stats = json!({"view": "bolt", "counters": totals, "scale": args.scale});
     if !args.sort_by.is_empty() {
         let functions: Vec<_> = ranked.iter().copied().map(counters_of).collect();
-        stats["functions"] = json::functions(&functions, binary, scale);
+        let has_mispredicts = true;
+ stats["functions"] = json::functions(&functions, binary, scale, has_mispredicts);
     }
     if let Some(histogram) = &view.opcodes {
         stats["opcodes"] = json::opcodes(histogram, scale);

@@ -4,18 +4,20 @@ use dynoscope_systems::analysis::dyno::FunctionCounters;
 use dynoscope_systems::analysis::opcodes::Histogram;
 use dynoscope_systems::binary::Binary;
 use serde_json::{Value, json};
+use dynoscope_schemas::KnownCounters;
 
 use super::selection::Scale;
 use crate::render::counters_json;
 
-pub fn functions(ranked: &[FunctionCounters], binary: &Binary, scale: Scale) -> Value {
+pub fn functions(ranked: &[FunctionCounters], binary: &Binary, scale: Scale, has_mispredicts: bool) -> Value {
     let mut functions = Vec::new();
     for FunctionCounters { id, counters } in ranked {
-        functions.push(json!({
+        let counters = &scale.counters(counters);
+ functions.push(json!({
             "name": binary.name(*id),
             "demangled": binary.demangled(*id),
             "address": binary.function(*id).address.0,
-            "counters": counters_json(&scale.counters(counters)),
+            "counters": counters_json(KnownCounters { counters, has_mispredicts }),
         }));
     }
     Value::Array(functions)

@@ -2,6 +2,7 @@
 
 mod bolt_view;
 mod json;
+mod sampled_view;
 mod selection;
 mod true_view;
 
@@ -13,6 +14,7 @@ use dynoscope_systems::core::Engine;
 
 use super::invocation::Invocation;
 use crate::args::StatsArgs;
+use crate::render::quality::ProfileQuality;
 
 pub fn run(args: &StatsArgs, invocation: &Invocation) -> Result<()> {
     let world = invocation.analyze(args.inputs.request(), |engine, _| {
@@ -24,8 +26,10 @@ pub fn run(args: &StatsArgs, invocation: &Invocation) -> Result<()> {
         Ok(())
     })?;
 
-    if args.bolt {
-        bolt_view::print(args, world, invocation.console)
+    let quality = ProfileQuality::of(world);
+    if args.bolt { bolt_view::print(args, world, invocation.console) } else if let Some(columns) = quality.instead_of_counts() && !invocation.console.json {
+        let text = sampled_view::text(args, world, columns);
+        invocation.console.print(&format!("{}\n{text}", quality.describe()))
     } else {
         true_view::print(args, world, invocation.console)
     }

@@ -14,9 +14,9 @@ use super::selection::{Scale, ranking};
 use crate::args::StatsArgs;
 use crate::console::Console;
 use crate::render::quality::ProfileQuality;
-use crate::render::{TextTable, counters_json, number, percent};
+use crate::render::{TextTable, counters_json, number, percent, number_or_unknown};
 
-const DEFAULT_TOP: usize = 20;
+pub const DEFAULT_TOP: usize = 20;
 
 struct TrueStats<'a> {
     binary: &'a Binary,
@@ -60,12 +60,12 @@ impl TrueStats<'_> {
     fn to_json(&self) -> Value {
         let mut stats = json!({
             "view": "true",
-            "counters": counters_json(&self.totals),
+            "counters": counters_json(self.quality.known(&self.totals)),
             "scale": self.scale.0,
             "profile": self.quality,
         });
         if !self.ranking.keys.is_empty() {
-            stats["functions"] = json::functions(&self.ranked, self.binary, self.scale);
+            stats["functions"] = json::functions(&self.ranked, self.binary, self.scale, self.quality.has_mispredicts);
         }
         if let Some(histogram) = self.histogram {
             stats["opcodes"] = json::opcodes(histogram, self.scale);
@@ -104,8 +104,8 @@ impl TrueStats<'_> {
 
     fn totals_table(&self) -> TextTable {
         let mut table = TextTable::new(&[&self.quality.label("count"), "<counter"]);
-        for (counter, total) in self.totals.iter() {
-            table.row([number(total), counter.label().to_owned()]);
+        for (counter, total) in self.quality.known(&self.totals).iter() {
+ table.row([number_or_unknown(total), counter.label().to_owned()]);
         }
         table
     }
@@ -117,7 +117,9 @@ impl TrueStats<'_> {
 
         let mut table = TextTable::new(&headings);
         for FunctionCounters { id, counters } in &self.ranked {
-            let mut cells: Vec<_> = keys.iter().map(|key| self.number(counters[*key])).collect();
+            let scaled = self.scale.counters(counters);
+ let known = self.quality.known(&scaled);
+ let mut cells: Vec<_> = keys.iter().map(|key| number_or_unknown(known.get(*key))).collect();
             cells.push(self.binary.demangled(*id).into_owned());
             table.row(cells);
         }

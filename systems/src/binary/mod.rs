@@ -217,6 +217,14 @@ impl Binary {
         &self.0.image
     }
 
+    pub(crate) fn require_unchanged(&self) -> Result<()> {
+        self.0.image.bytes.require_unchanged()?;
+        match &self.0.debug {
+            Some(debug) => debug.bytes.require_unchanged(),
+            None => Ok(()),
+        }
+    }
+
     /// The file that holds the DWARF, if there is any.
     pub(crate) fn debug_image(&self) -> &Image {
         self.0

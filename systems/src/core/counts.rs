@@ -30,6 +30,26 @@ pub(crate) fn apportion(total: i64, weights: &[i64]) -> Vec<i64> {
     shares
 }
 
+/// Turns amounts into whole numbers of a unit. What rounding adds or drops is carried to the next
+/// amount, so that the total stays right.
+pub(crate) struct CarryingRounder {
+    unit: i128,
+    carried: i128,
+}
+
+impl CarryingRounder {
+    pub fn new(unit: i64) -> Self {
+        let unit = i128::from(unit.max(1));
+        Self { unit, carried: unit / 2 }
+    }
+
+    pub fn round(&mut self, amount: i128) -> i64 {
+        let total = amount + self.carried;
+        self.carried = total % self.unit;
+        (total / self.unit).try_into().unwrap_or(i64::MAX)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::apportion;

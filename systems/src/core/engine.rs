@@ -230,7 +230,7 @@ fn new_schedule() -> Schedule {
 }
 
 fn unordered_systems(cause: impl std::fmt::Display) -> Error {
-    Error::new(format_args!(
+    Error::of_plugin(format_args!(
         "a plugin's systems cannot be ordered: {cause}"
     ))
 }

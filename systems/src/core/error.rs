@@ -6,8 +6,11 @@ use std::path::Path;
 
 /// Why a run could not finish.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+#[error("{message}")]
+pub struct Error {
+ message: String,
+ is_plugin_fault: bool,
+}
 
 /// A result with dynoscope's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -15,12 +18,23 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// An error that concerns no single file.
     pub fn new(message: impl Display) -> Self {
-        Self(message.to_string())
+        Self { message: message.to_string(), is_plugin_fault: false }
+    }
+
+    /// A mistake in a plugin, without which the run could have finished.
+    pub(crate) fn of_plugin(message: impl Display) -> Self {
+        Self { is_plugin_fault: true, ..Self::new(message) }
+    }
+
+    #[doc(hidden)]
+    pub fn is_plugin_fault(&self) -> bool {
+        self.is_plugin_fault
     }
 
     /// An error in `file`.
     pub fn in_file(file: impl AsRef<Path>, cause: impl Display, remedy: impl Display) -> Self {
-        Self(format!("{}: {cause}; {remedy}", file.as_ref().display()))
+        let file = file.as_ref().display();
+ Self::new(format_args!("{file}: {cause}; {remedy}"))
     }
 
     /// An I/O error in `file`. `action` completes "cannot", as in "read it".

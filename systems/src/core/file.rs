@@ -10,6 +10,7 @@ use std::sync::Arc;
 use memmap2::{Mmap, UncheckedAdvice};
 
 use super::{Error, Result};
+use super::stamp::FileStamp;
 
 /// Bytes read from a character device. One such as `/dev/zero` never ends, and its first bytes are
 /// enough to refuse it.
@@ -20,7 +21,7 @@ const SPOOL_BUFFER_SIZE: usize = 1 << 18;
 #[derive(Clone, Debug)]
 pub struct Input {
     pub path: PathBuf,
-    pub contents: Option<Arc<[u8]>>,
+    pub contents: Option<Bytes>,
 }
 
 impl<P: Into<PathBuf>> From<P> for Input {
@@ -32,9 +33,11 @@ impl<P: Into<PathBuf>> From<P> for Input {
     }
 }
 
-/// A whole file, mapped so that only the pages in use take memory.
+/// A whole file, mapped so that only the pages in use take memory. Clones share it.
+#[derive(Clone, Debug)]
 pub enum Bytes {
-    Mapped(Mmap),
+    /// Only a file that others can write to has a stamp.
+    Mapped(Arc<Mmap>, Option<Arc<FileStamp>>),
     Held(Arc<[u8]>),
 }
 
@@ -43,28 +46,41 @@ impl Input {
     /// file.
     pub fn open(&self) -> Result<Bytes> {
         if let Some(bytes) = &self.contents {
-            return Ok(Bytes::Held(bytes.clone()));
+            return Ok(bytes.clone());
         }
         let unreadable = |error| Error::io(&self.path, "read it", &error);
-        if self.path == Path::new("-") {
+        if self.is_standard_input() {
             return Bytes::from_stream(io::stdin().lock()).map_err(unreadable);
         }
 
         let file = File::open(&self.path).map_err(unreadable)?;
-        let file_type = file.metadata().map_err(unreadable)?.file_type();
-        if file_type.is_dir() {
+        let metadata = file.metadata().map_err(unreadable)?;
+        if metadata.is_dir() {
             let cause = "this is a folder";
             return Err(Error::in_file(&self.path, cause, "name a file in it"));
         }
 
-        let bytes = if file_type.is_file() {
-            Bytes::map(&file)
-        } else if file_type.is_char_device() {
+        let bytes = if metadata.is_file() {
+            Bytes::map(&file, Some(FileStamp::take(&self.path, metadata)))
+        } else if metadata.file_type().is_char_device() {
             Bytes::from_stream(file.take(DEVICE_READ_LIMIT))
         } else {
             Bytes::from_stream(file)
         };
         bytes.map_err(unreadable)
+    }
+
+    /// The same input, which can be opened more than once even if it is a stream.
+    pub fn rereadable(&self) -> Result<Self> {
+        let mut input = self.clone();
+        if self.is_standard_input() || !(self.path.is_file() || self.path.is_dir()) {
+            input.contents = Some(self.open()?);
+        }
+        Ok(input)
+    }
+
+    fn is_standard_input(&self) -> bool {
+        self.path == Path::new("-")
     }
 }
 
@@ -73,7 +89,7 @@ impl Bytes {
     pub fn spool(write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<Self> {
         let mut out = BufWriter::with_capacity(SPOOL_BUFFER_SIZE, tempfile::tempfile()?);
         write(&mut out)?;
-        Self::map(&out.into_inner()?)
+        Self::map(&out.into_inner()?, None)
     }
 
     fn from_stream(mut stream: impl Read) -> io::Result<Self> {
@@ -87,10 +103,19 @@ impl Bytes {
         unsafe_code,
         reason = "a binary of hundreds of megabytes is mostly never read"
     )]
-    fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: the map is read-only. Like a linker, we rely on nobody truncating an input during
-        // the run.
-        unsafe { Mmap::map(file) }.map(Self::Mapped)
+    fn map(file: &File, stamp: Option<Arc<FileStamp>>) -> io::Result<Self> {
+        // SAFETY: the map is read-only, and every read of it is checked against its length. If
+        // another process writes to the file, `require_unchanged` discards the result.
+        let map = unsafe { Mmap::map(file) }?;
+        Ok(Self::Mapped(Arc::new(map), stamp))
+    }
+
+    /// Fails if the file was written to since it was opened. Call it once the reading is done.
+    pub fn require_unchanged(&self) -> Result<()> {
+        match self {
+            Self::Mapped(_, Some(stamp)) => stamp.require_unchanged(),
+            _ => Ok(()),
+        }
     }
 
     /// Gives back the memory of a range that has been read. It can be read again.
@@ -99,7 +124,7 @@ impl Bytes {
         reason = "it keeps memory from growing with the size of a recording"
     )]
     pub fn release(&self, range: Range<usize>) {
-        let Self::Mapped(map) = self else {
+        let Self::Mapped(map, _) = self else {
             return;
         };
         if range.is_empty() || range.end > map.len() {
@@ -122,7 +147,7 @@ impl Deref for Bytes {
     #[inline]
     fn deref(&self) -> &[u8] {
         match self {
-            Self::Mapped(map) => map,
+            Self::Mapped(map, _) => map,
             Self::Held(bytes) => bytes,
         }
     }

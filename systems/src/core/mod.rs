@@ -10,6 +10,7 @@ pub(crate) mod limits;
 pub(crate) mod parallel;
 mod plugin_graph;
 mod stage;
+pub mod stamp;
 
 pub use diagnostics::{Diagnostic, Diagnostics};
 pub use engine::{Engine, Plugin};

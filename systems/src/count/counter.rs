@@ -21,7 +21,7 @@ use super::unwinding::{RecordedEntry, UnwindingLosses};
 use crate::binary::{Binary, FunctionEntities};
 use crate::code::{Code, Structure};
 use crate::resolve::attachment::{Attachment, BranchRole};
-use crate::resolve::records::FunctionRecords;
+use crate::resolve::records::{FunctionRecords, Inputs};
 
 /// A decoded function. Counting it writes its edges and steps in place.
 pub struct FunctionToCount<'a> {
@@ -67,7 +67,8 @@ pub struct RecordedFunction {
 #[derive(SystemParam)]
 pub struct FunctionCounter<'w, 's> {
     binary: Res<'w, Binary>,
-    fit: Res<'w, Fit>,
+    inputs: Res<'w, Inputs>,
+ fit: Res<'w, Fit>,
     entities: Res<'w, FunctionEntities>,
     recorded_functions: Query<'w, 's, RecordedFunction>,
     records: Query<'w, 's, (&'static BranchRecord, &'static Attachment)>,
@@ -164,7 +165,8 @@ impl FunctionCounter<'_, '_> {
         if recorded.fit.is_stale() || recorded.code.is_empty() {
             stale_counts(&profile, function.edges)
         } else if profile.bases.contains(Basis::Samples) {
-            samples::estimate(&profile, function.edges)
+            let period = self.inputs.bound.profile.period().unwrap_or(1);
+ samples::estimate(&profile, period, function.edges)
         } else {
             function::count(&profile, function.edges, &mut function.steps, buffers)
         }

@@ -111,6 +111,11 @@ fn count_binary(
     }
 
     let mut hits = hits_by_function(binary, &counts, kind);
+    if !profile.counts_executions() {
+        for function_hits in &mut hits {
+            function_hits.count = None;
+        }
+    }
     let silent = silent::find_silent_functions(&hits);
     if kind == ProfileKind::Exact {
         silent::doubt_callees(binary, &silent, &mut hits);
@@ -156,7 +161,8 @@ fn hits_by_function(binary: &Binary, counts: &CountsByFunction, kind: ProfileKin
 pub fn store_counts(
     In(inferred): In<Option<InferredCounts>>,
     binary: Res<Binary>,
-    mut functions: Query<(&Function, &mut Hits)>,
+ inputs: Res<Inputs>,
+ mut functions: Query<(&Function, &mut Hits)>,
     mut blocks: Query<(&Block, &mut BlockCounts)>,
     mut quality: ResMut<Quality>,
     diagnostics: Res<Diagnostics>,
@@ -184,6 +190,7 @@ pub fn store_counts(
         flow_imbalance: quality::flow_imbalance(&inferred.balances),
         sample_density: quality::sample_density(blocks.iter(), inferred.kind),
         unknown_functions: inferred.silent.len() + stale_functions,
+ has_mispredicts: inputs.bound.profile.has_mispredicts,
     };
     silent::report(
         &binary,

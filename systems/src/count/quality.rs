@@ -2,7 +2,7 @@
 //! samples stand behind them.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Basis, Block, BlockCounts, ProfileKind};
+use dynoscope_schemas::{Basis, Block, BlockCounts, ProfileKind, Counters, KnownCounters, Evidence};
 
 use super::function::{BalanceByBasis, FlowBalance};
 use super::samples::SAMPLE_SCALE;
@@ -30,9 +30,22 @@ pub struct Quality {
     pub sample_density: Option<f64>,
     /// How many functions ran, but have unknown or stale counts. Totals leave them out.
     pub unknown_functions: usize,
+ /// Whether the profile records mispredictions. If not, every count of them is 0 and means nothing.
+ pub has_mispredicts: bool,
 }
 
 impl Quality {
+    #[doc(hidden)]
+    pub fn known<'a>(&self, counters: &'a Counters) -> KnownCounters<'a> {
+        KnownCounters { counters, has_mispredicts: self.has_mispredicts }
+    }
+
+    /// A count of mispredictions with this evidence, or `None` if it means nothing.
+    #[inline]
+    pub fn known_mispredicts(&self, evidence: Evidence, count: i64) -> Option<i64> {
+        evidence.if_known(count).filter(|_| self.has_mispredicts)
+    }
+
     /// Whether the counts come from samples. False for an exact profile, and without a profile.
     pub fn is_estimated(&self) -> bool {
         self.kind.is_some_and(|kind| kind != ProfileKind::Exact)

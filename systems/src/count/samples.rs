@@ -25,8 +25,9 @@ const FREE: ArcCost = ArcCost::linear(0.0);
 /// More samples than this are scaled down for the solver, so that sums of flows cannot overflow.
 const MOST_SAMPLES: f64 = 1e11;
 
-pub fn estimate(profile: &FunctionProfile, edges: &mut Edges) -> FunctionCounts {
-    let samples = samples_by_block(profile);
+/// A sample of this `period` counts as one, and any other in proportion.
+pub fn estimate(profile: &FunctionProfile, period: i64, edges: &mut Edges) -> FunctionCounts {
+ let samples = samples_by_block(profile, period);
     let total_samples: f64 = samples.iter().sum();
     if total_samples == 0.0 {
         let hits = Hits::new(None, FunctionState::NotSeen);
@@ -46,13 +47,13 @@ pub fn estimate(profile: &FunctionProfile, edges: &mut Edges) -> FunctionCounts 
     counts_from_flows(profile.blocks, &flows, &boundary, edges)
 }
 
-fn samples_by_block(profile: &FunctionProfile) -> Vec<f64> {
+fn samples_by_block(profile: &FunctionProfile, period: i64) -> Vec<f64> {
     let mut samples = vec![0.0; profile.blocks.len()];
     for (record, attachment) in profile.records {
         if record.kind == RecordKind::Sample
             && let Some(position) = attachment.source_in(profile.function)
         {
-            samples[profile.block_containing(position)] += record.count as f64;
+            samples[profile.block_containing(position)] += record.cost as f64 / period as f64;
         }
     }
     samples

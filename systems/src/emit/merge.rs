@@ -13,7 +13,7 @@ use crate::core::counts::saturated;
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
 use crate::profile::model::{Location, Record, Space, Spaces, sum};
-use crate::profile::{Profile, ReadOptions, Source, callgrind, open, text, yaml};
+use crate::profile::{Profile, ReadOptions, Source, callgrind, compression, listing, text, yaml};
 use crate::tables::Format;
 
 pub struct Merged {
@@ -25,8 +25,10 @@ pub struct Merged {
 
 /// Adds up the inputs. `output` is the file that the sum is meant for, and is not written here.
 pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<Merged> {
+    // YAML is read twice.
+    let inputs: Vec<Input> = inputs.iter().map(Input::rereadable).collect::<Result<_>>()?;
     let sums_across_inputs = true;
-    let mut profile = Profile::read_grouped(inputs, options, sums_across_inputs)?;
+    let mut profile = Profile::read_grouped(&inputs, options, sums_across_inputs)?;
     let source = summed_source(&profile);
     let format = MergedFormat::of(&source.format);
     check_same_format(&source, &profile.sources, output)?;
@@ -48,7 +50,7 @@ pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<M
             let event = source.event.as_deref();
             verbatim(preagg::to_text(event, &profile.spaces, &profile.records))
         }
-        MergedFormat::Yaml => verbatim(merge_yaml(inputs)?),
+        MergedFormat::Yaml => verbatim(merge_yaml(&inputs, options)?),
         MergedFormat::BranchRecords => branch_records::encode(profile, table_format(output))?,
     };
     Ok(Merged {
@@ -203,30 +205,20 @@ fn fdata_side(spaces: &Spaces, location: Location) -> Side<'_> {
 }
 
 /// Reads the files again, because YAML has hashes and instruction counts that records do not keep.
-fn merge_yaml(inputs: &[Input]) -> Result<String> {
+fn merge_yaml(inputs: &[Input], options: &ReadOptions) -> Result<String> {
     let mut total: Option<yaml::Document> = None;
-    for path in list_files(inputs)? {
-        let bytes = open::open(&Input::from(&path))?;
-        let document = yaml::parse(&path, text::trim_start(&bytes))?;
-        match &mut total {
-            Some(total) => total.add(document, &path)?,
-            None => total = Some(document),
+    for input in inputs {
+        for file in listing::list(input, options)?.files {
+            let bytes = compression::decompressed(&file.path, file.open()?)?;
+            let document = yaml::parse(&file.path, text::trim_start(&bytes))?;
+            match &mut total {
+                Some(total) => total.add(document, &file.path)?,
+                None => total = Some(document),
+            }
         }
     }
     match total {
         Some(total) => total.to_text().map_err(Error::new),
         None => Ok(String::new()),
     }
-}
-
-fn list_files(inputs: &[Input]) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for input in inputs {
-        if input.path.is_dir() {
-            files.extend(open::list_profiles(&input.path)?);
-        } else {
-            files.push(input.path.clone());
-        }
-    }
-    Ok(files)
 }

@@ -12,7 +12,10 @@ mod runs;
 
 use std::io::{self, Write};
 
+use dynoscope_schemas::{BranchRecord, RecordKind};
+
 use crate::profile::{Profile, Source};
+use crate::core::counts::CarryingRounder;
 
 /// A profile that is ready to be written, and does so when called.
 pub type PendingFile<'a> = Box<dyn FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + 'a>;
@@ -26,4 +29,13 @@ fn summed_source(profile: &Profile) -> Source {
     let mut source = profile.sources.first().cloned().unwrap_or_default();
     source.event = profile.event().map(str::to_owned);
     source
+}
+
+/// BOLT's formats have no periods, so samples are written as many times as they weigh.
+fn weighted_count(record: &BranchRecord, in_periods: &mut CarryingRounder) -> i64 {
+    if record.kind == RecordKind::Sample {
+        in_periods.round(record.cost.into())
+    } else {
+        record.count
+    }
 }

@@ -8,7 +8,7 @@ use dynoscope_schemas::{Address, BranchRecord, FunctionId, RecordKind};
 use rayon::prelude::*;
 
 use super::fdata::{self, FdataLine, Side};
-use super::{PendingFile, summed_source};
+use super::{PendingFile, summed_source, weighted_count};
 use crate::binary::Binary;
 use crate::bolt::recorded::{PartRecords, RecordedFunctions};
 use crate::bolt::transfers;
@@ -18,6 +18,7 @@ use crate::core::{Engine, Stage};
 use crate::count::instructions::InstructionSystems;
 use crate::profile::Source;
 use crate::resolve::records::Inputs;
+use crate::core::counts::CarryingRounder;
 
 pub fn plugin(engine: &mut Engine) {
     engine.provides::<Fdata>().add_pass(
@@ -63,7 +64,8 @@ fn convert(
     mut commands: Commands,
 ) {
     binary.symbols().index_names();
-    let mut parts = functions.par_flat_map(|function| lines_of_function(&binary, function));
+    let period = inputs.bound.profile.period().unwrap_or(1);
+ let mut parts = functions.par_flat_map(|function| lines_of_function(&binary, function, period));
     parts.par_sort_unstable_by(|left, right| (&left.name, left.id).cmp(&(&right.name, right.id)));
 
     commands.insert_resource(Fdata {
@@ -73,7 +75,7 @@ fn convert(
     });
 }
 
-fn lines_of_function(binary: &Binary, recorded: &PartRecords) -> Vec<PartLines> {
+fn lines_of_function(binary: &Binary, recorded: &PartRecords, period: i64) -> Vec<PartLines> {
     let records = &recorded.records;
     let strict = Some(recorded.structure);
     BoltGraph::of_parts(binary, recorded.function, recorded.code, strict, records)
@@ -81,12 +83,13 @@ fn lines_of_function(binary: &Binary, recorded: &PartRecords) -> Vec<PartLines> 
         .map(|graph| PartLines {
             id: graph.part.id,
             name: names::first_name(binary, graph.part).into(),
-            lines: lines_of_part(graph, records),
+            lines: lines_of_part(graph, records, period),
         })
         .collect()
 }
 
-fn lines_of_part(graph: &BoltGraph, records: &[&BranchRecord]) -> Box<[AddressLine]> {
+fn lines_of_part(graph: &BoltGraph, records: &[&BranchRecord], period: i64) -> Box<[AddressLine]> {
+ let mut rounder = CarryingRounder::new(period);
     // A line is filed under its source or, if that is unknown, under its target.
     let is_filed_here =
         |from: Option<Address>| from.is_none_or(|from| transfers::belongs(graph, from));
@@ -109,9 +112,9 @@ fn lines_of_part(graph: &BoltGraph, records: &[&BranchRecord]) -> Box<[AddressLi
             kind: record.kind,
             from: record.from.here(),
             to: record.to.here(),
-            count: record.count,
-            mispredicts: 0,
-        });
+            count: weighted_count(record, &mut rounder),
+ mispredicts: 0, })
+.filter(|line| line.count > 0);
     branches.chain(samples_and_accesses).collect()
 }
 

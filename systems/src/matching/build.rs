@@ -2,32 +2,41 @@
 
 use std::path::Path;
 
-use dynoscope_schemas::{Counter, Counters};
+use dynoscope_schemas::{Counter, Counters, ProfileKind};
 
 use super::folder::OutputFolder;
 use crate::core::{Error, Result};
+use crate::profile::CostUnit;
+use crate::profile::event_name::{event_family, is_instructions};
 use crate::tables::stored::StoredTable;
-
-/// The `kind` of a profile that counted everything, as opposed to sampling.
-const EXACT_KIND: &str = "exact";
 
 /// An output folder that was made with a profile.
 pub(super) struct ProfiledBuild<'a> {
     pub folder: OutputFolder<'a>,
     /// The counters, summed over all binaries.
     pub totals: Counters,
+    pub has_mispredicts: bool,
     /// How many functions have an unknown instruction count, and so are missing from the totals.
     pub unknown_functions: i64,
-    pub is_estimated: bool,
-    /// The profile's kind, event and period, in words. Builds are comparable if these are equal.
-    pub profile_description: String,
+    pub sampling: Sampling,
+    /// The period that the counts are in.
+    pub period: Option<i64>,
+}
+
+/// What a profile's counts mean. Builds are comparable if this is equal.
+#[derive(PartialEq)]
+pub(super) struct Sampling {
+    pub kind: ProfileKind,
+    /// `None` for an exact profile.
+    event: Option<String>,
+    has_period: bool,
 }
 
 impl<'a> ProfiledBuild<'a> {
     pub fn open(path: &'a Path) -> Result<Self> {
         let folder = OutputFolder::open(path)?;
         let stats = folder.table("dyno_stats", &["counter", "value", "unknown_functions"])?;
-        let profiles = folder.table("profiles", &["kind", "event", "period"])?;
+        let profiles = folder.table("profiles", &["kind", "event", "period", "has_mispredicts"])?;
         if profiles.rows() == 0 {
             return Err(Error::in_file(
                 path,
@@ -36,13 +45,56 @@ impl<'a> ProfiledBuild<'a> {
             ));
         }
 
+        let periods = profiles.numbers("period")?;
+        let period = (0..profiles.rows()).filter_map(|row| periods.int(row)).min();
+        let totals = sum_by_counter(&stats, "value")?;
+        // A folder from before that column shows them only by having some.
+        let has_mispredicts = match profiles.optional_numbers("has_mispredicts")?.int(0) {
+            Some(flag) => flag == 1,
+            None => totals[Counter::Mispredicts] > 0,
+        };
         Ok(Self {
             folder,
-            totals: sum_by_counter(&stats, "value")?,
+            totals,
+            has_mispredicts,
             unknown_functions: sum_by_counter(&stats, "unknown_functions")?[Counter::Instructions],
-            is_estimated: profiles.texts("kind")?.text(0) != EXACT_KIND,
-            profile_description: describe_profile(&profiles)?,
+            sampling: Sampling::read(&profiles, period.is_some())?,
+            period,
         })
+    }
+
+    /// The unit of samples that tell cost, and not how often code ran.
+    pub fn cost_unit(&self) -> Option<CostUnit> {
+        let event = self.sampling.event.as_deref()?;
+        let tells_cost = self.sampling.kind == ProfileKind::PlainSamples && !is_instructions(event);
+        tells_cost.then(|| CostUnit::of_samples(Some(event), self.period))
+    }
+}
+
+impl Sampling {
+    /// The table must have a row.
+    fn read(profiles: &StoredTable, has_period: bool) -> Result<Self> {
+        let label = profiles.texts("kind")?.text(0);
+        let kind = ProfileKind::from_label(label).unwrap_or(ProfileKind::BranchSamples);
+        let events = profiles.texts("event")?;
+        let event = (0..profiles.rows()).find_map(|row| events.get(row));
+        Ok(Self {
+            kind,
+            event: event.filter(|_| kind != ProfileKind::Exact).map(event_family),
+            has_period,
+        })
+    }
+
+    /// For example, "plain samples of cycles".
+    pub fn describe(&self) -> String {
+        let mut description = self.kind.label().replace('_', " ");
+        if let Some(event) = &self.event {
+            description += &format!(" of {event}");
+        }
+        if self.kind != ProfileKind::Exact && !self.has_period {
+            description += " at an unknown period";
+        }
+        description
     }
 }
 
@@ -58,27 +110,4 @@ fn sum_by_counter(stats: &StoredTable, column: &str) -> Result<Counters> {
         }
     }
     Ok(sums)
-}
-
-/// For example, "samples of cycles at a period of about 4.0e5". The table must have a row.
-fn describe_profile(profiles: &StoredTable) -> Result<String> {
-    let kind = profiles.texts("kind")?.text(0);
-    let periods = profiles.numbers("period")?;
-    let event = profiles.texts("event")?.get(0);
-
-    let mut description = kind.replace('_', " ");
-    if let Some(event) = event
-        && kind != EXACT_KIND
-    {
-        description += &format!(" of {event}");
-    }
-
-    // The period is rounded, because in frequency mode its mean varies a little from run to run.
-    let shortest_period = (0..profiles.rows())
-        .filter_map(|row| periods.int(row))
-        .min();
-    if let Some(period) = shortest_period {
-        description += &format!(" at a period of about {:.1e}", period as f64);
-    }
-    Ok(description)
 }

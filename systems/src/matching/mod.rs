@@ -2,9 +2,10 @@
 
 mod build;
 mod comparison;
+mod doubts;
 pub mod folder;
 mod functions;
 mod names;
 
-pub use comparison::{Comparison, CountChange, FunctionChanges};
+pub use comparison::{Comparison, CostScale, CountChange, FunctionChanges};
 pub use functions::FunctionPair;

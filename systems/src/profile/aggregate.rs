@@ -4,7 +4,7 @@ use dynoscope_schemas::ProfileKind;
 
 use super::gather::{self, GroupedFile};
 use super::model::{Record, Source, Spaces};
-use super::{ReadOptions, callgrind, combine, fingerprint, open};
+use super::{ReadOptions, callgrind, combine, fingerprint, listing, CUT_SHORT, event_name, CostUnit};
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
 use crate::tables::VIEWS_FILE;
@@ -17,6 +17,8 @@ pub struct Profile {
     pub(crate) spaces: Spaces,
     pub(crate) records: Vec<Record>,
     pub diagnostics: Vec<Diagnostic>,
+ /// Whether every source records mispredictions. Otherwise their number is unknown.
+ pub has_mispredicts: bool,
 }
 
 impl Profile {
@@ -35,24 +37,34 @@ impl Profile {
         sums_across_inputs: bool,
     ) -> Result<Self> {
         let mut files = Vec::new();
+        let mut endings = vec![None; inputs.len()];
+        let mut diagnostics = Vec::new();
         for (index, input) in inputs.iter().enumerate() {
             let group = if sums_across_inputs { 0 } else { index };
-            for input in files_of(input)? {
-                files.push(GroupedFile { group, input });
-            }
+            let listing = listing::list(input, options)?;
+            files.extend(listing.files.into_iter().map(|input| GroupedFile { group, input }));
+
+            endings[group] = endings[group].max(listing.notes.ending);
+            let gaps = listing.notes.gaps.into_iter();
+            diagnostics.extend(gaps.map(|gap| Diagnostic::warning(CUT_SHORT, gap)));
+            diagnostics.extend(listing.diagnostics);
         }
+
         let gathered = gather::read_files(&files, options)?;
 
+        diagnostics.extend(gathered.diagnostics);
         let mut profile = Self {
             sources: Vec::new(),
             spaces: gathered.spaces,
             records: gathered.records,
-            diagnostics: gathered.diagnostics,
+            diagnostics,
+ has_mispredicts: false,
         };
         for grouped in gathered.sources {
             profile.sources.push(Source {
                 path: inputs[grouped.group].path.display().to_string(),
-                ..grouped.source
+                ending: endings[grouped.group],
+ ..grouped.source
             });
         }
 
@@ -67,11 +79,39 @@ impl Profile {
             ));
         }
 
-        if let Some(shortest) = profile.period() {
-            let warnings = combine::rescale(&mut profile.records, &profile.sources, shortest);
-            profile.diagnostics.extend(warnings);
-        }
+        let shortest = profile.period().unwrap_or(1);
+        let warnings = combine::reconcile_periods(&mut profile.records, &profile.sources, shortest);
+        profile.diagnostics.extend(warnings);
+        profile.has_mispredicts = profile.shows_mispredicts();
         Ok(profile)
+    }
+
+    /// Where a format cannot say, a profile without a single misprediction did not record them.
+    fn shows_mispredicts(&self) -> bool {
+        let declared = self.sources.iter().filter_map(|source| source.has_mispredicts).min();
+        declared.unwrap_or_else(|| self.records.iter().any(|record| record.mispredicts > 0))
+    }
+
+    pub fn has_plain_samples(&self) -> bool {
+        self.declared_kind() == Some(ProfileKind::PlainSamples)
+    }
+
+    /// False for plain samples of time, or of any other event that says nothing of how often code
+    /// ran.
+    pub fn counts_executions(&self) -> bool {
+        !self.has_plain_samples() || self.event().is_none_or(event_name::is_instructions)
+    }
+
+    pub fn cost_unit(&self) -> CostUnit {
+        if !self.has_plain_samples() {
+            return CostUnit::Instructions;
+        }
+        CostUnit::of_samples(self.event(), self.period())
+    }
+
+    /// Whether part of the run is known to be missing.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.code == CUT_SHORT)
     }
 
     /// The sampling period that the counts are in. It is the shortest of the sources' periods.
@@ -93,7 +133,7 @@ impl Profile {
 
     /// Whether mispredictions come from callgrind's model rather than from the CPU.
     pub fn simulates_mispredicts(&self) -> bool {
-        self.event() == Some(callgrind::EVENT)
+        self.has_mispredicts && self.event() == Some(callgrind::EVENT)
     }
 
     pub(crate) fn is_bolted(&self) -> bool {
@@ -106,22 +146,3 @@ impl Profile {
     }
 }
 
-/// The input itself, or the profiles in it if it is a folder.
-fn files_of(input: &Input) -> Result<Vec<Input>> {
-    if !input.path.is_dir() {
-        return Ok(vec![input.clone()]);
-    }
-
-    let paths = open::list_profiles(&input.path)?;
-    if paths.is_empty() && input.path.join(VIEWS_FILE).is_file() {
-        return Err(missing_table(&input.path, "branch_records"));
-    }
-    if paths.is_empty() {
-        return Err(Error::in_file(
-            &input.path,
-            "this folder holds no profiles",
-            "check the path",
-        ));
-    }
-    Ok(paths.into_iter().map(Input::from).collect())
-}

@@ -3,14 +3,15 @@
 use std::mem;
 use std::path::Path;
 
-use super::combine::is_same_event;
+use super::event_name::is_same_event;
 use super::model::{Record, Recording, Source, Spaces};
 use super::{
-    ProfileFormat, ReadOptions, callgrind, fdata, open, perf, preagg, table, text, unrecognized,
+    ProfileFormat, ReadOptions, callgrind, fdata, compression, perf, preagg, table, text, unrecognized,
     yaml,
 };
-use crate::core::file::Input;
+use crate::core::file::{Input, Bytes};
 use crate::core::{Error, Result};
+use crate::tables::stored;
 
 const PERF_FORMAT: &str = "perf";
 
@@ -27,7 +28,13 @@ pub struct ReadContext<'a> {
 
 /// Returns one recording, or several if the file is a table of unlike ones.
 pub fn read(input: &Input, options: &ReadOptions, context: ReadContext) -> Result<Vec<Recording>> {
-    let recordings = detect_and_read(input, options, context)?;
+    let file = input.open()?;
+    let outcome = compression::decompressed(&input.path, file.clone())
+        .and_then(|bytes| detect_and_read(&input.path, bytes, options, context));
+
+    // A change to the file explains any other failure too.
+    file.require_unchanged()?;
+    let recordings = outcome?;
     for recording in &recordings {
         if recording.source.format != PERF_FORMAT {
             check_filters(&input.path, &recording.source, options)?;
@@ -37,12 +44,11 @@ pub fn read(input: &Input, options: &ReadOptions, context: ReadContext) -> Resul
 }
 
 fn detect_and_read(
-    input: &Input,
+ path: &Path, bytes: Bytes,
     options: &ReadOptions,
     context: ReadContext,
 ) -> Result<Vec<Recording>> {
-    let path = &input.path;
-    let bytes = open::open(input)?;
+    
     let trimmed = text::trim_start(&bytes);
     let plugin_format = options
         .formats
@@ -57,7 +63,7 @@ fn detect_and_read(
     } else if perf::recognizes(&bytes) {
         perf::read(&bytes, options, &mut recording)?;
         PERF_FORMAT
-    } else if table::recognizes(&bytes) {
+    } else if stored::recognizes(&bytes) {
         return table::read(path, bytes, options);
     } else if fdata::recognizes(trimmed) {
         recording.spaces = mem::take(context.spaces);

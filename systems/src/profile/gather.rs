@@ -100,6 +100,11 @@ fn add_source(sources: &mut Vec<GroupedSource>, group: usize, source: Source) ->
     let known = &mut sources[id].source;
     known.kind = known.kind.or(source.kind);
     known.event = known.event.take().or(source.event);
+    known.has_mispredicts = match (known.has_mispredicts, source.has_mispredicts) {
+        (Some(earlier), Some(later)) => Some(earlier && later),
+        (earlier, later) => earlier.or(later),
+    };
+    known.mapped_files.extend(source.mapped_files);
     id as u32
 }
 
@@ -212,7 +217,7 @@ impl RecordAccumulator {
             RecordStore::Listed(list) => list.append(records),
             RecordStore::Summed(sums) => {
                 for record in records.drain(..) {
-                    sums.add(record.key(), record.count, record.mispredicts);
+                    sums.add(record.key(), record.counts());
                 }
             }
         }

@@ -8,7 +8,11 @@ mod fingerprint;
 mod formats;
 mod gather;
 pub(crate) mod model;
-pub(crate) mod open;
+pub(crate) mod compression;
+pub(crate) mod listing;
+mod cost_unit;
+mod ending;
+pub mod event_name;
 mod perf;
 pub(crate) mod preagg;
 mod sums;
@@ -21,6 +25,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use aggregate::Profile;
+pub use cost_unit::CostUnit;
+pub use ending::{CUT_SHORT, Ending, RecordingNotes};
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
 
@@ -46,4 +52,6 @@ pub struct ReadOptions {
     pub sysroot: Option<PathBuf>,
     /// The binary's file name when the profile was recorded.
     pub recorded_as: Option<String>,
+    /// The file or folder that the command writes, which a folder of profiles may hold.
+    pub output: Option<PathBuf>,
 }

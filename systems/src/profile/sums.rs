@@ -48,7 +48,7 @@ impl<K: Copy + Eq + Hash> Sums<K> {
     }
 
     #[inline]
-    pub fn add(&mut self, key: K, count: i64, mispredicts: i64) {
+    pub fn add(&mut self, key: K, counts: RecordCounts) {
         let guess = match self.entries.get(self.latest) {
             Some(latest) => latest.successor as usize,
             None => 0,
@@ -57,7 +57,7 @@ impl<K: Copy + Eq + Hash> Sums<K> {
             Some(entry) if entry.key == key => guess,
             _ => self.find_or_insert(key),
         };
-        self.entries[self.latest].counts.add(count, mispredicts);
+        self.entries[self.latest].counts.add(counts);
     }
 
     /// Each key with its counts, in the order in which the keys first came.
@@ -65,12 +65,6 @@ impl<K: Copy + Eq + Hash> Sums<K> {
         self.entries
             .into_iter()
             .map(|entry| (entry.key, entry.counts))
-    }
-
-    /// As [`Self::into_totals`], with the count and the mispredictions apart.
-    pub fn into_sums(self) -> impl Iterator<Item = (K, i64, i64)> {
-        self.into_totals()
-            .map(|(key, counts)| (key, counts.count, counts.mispredicts))
     }
 
     /// Returns the index of the key's entry, and makes that the successor of the latest entry.
@@ -124,7 +118,7 @@ mod tests {
             } else {
                 step * step % 997
             };
-            sums.add(key, step, 1);
+            sums.add(key, RecordCounts::of_branches(step, 1));
 
             let total = expected.entry(key).or_default();
             total.count += step;

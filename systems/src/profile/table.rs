@@ -7,20 +7,16 @@ use dynoscope_schemas::{AddressSpace, Basis, ProfileKind, RecordKind};
 use rustc_hash::FxHashMap;
 
 use super::ReadOptions;
-use super::combine::is_same_event;
+use super::event_name::is_same_event;
 use super::model::{Location, Object, Record, Recording, Source};
 use crate::core::file::Bytes;
 use crate::core::{Error, Result};
 use crate::tables::stored::{Numbers, StoredTable, Texts};
 
-pub fn recognizes(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"PAR1") || bytes.starts_with(b"ARROW1")
-}
-
 /// Returns a recording for each combination of kind, event, period and basis in the table.
 pub fn read(path: &Path, bytes: Bytes, options: &ReadOptions) -> Result<Vec<Recording>> {
     let table = StoredTable::from_bytes(path, bytes, None)?;
-    let columns = RecordColumns::load(&table, path)?;
+    let columns = RecordColumns::load(&table)?;
 
     let mut groups = Vec::new();
     for row in 0..table.rows() {
@@ -71,6 +67,9 @@ struct RecordColumns<'a> {
     to_address: Numbers,
     mispredicts: Numbers,
     period: Numbers,
+ sample_weights: Vec<Option<f64>>,
+ is_bolted: Numbers,
+ has_mispredicts: Numbers,
     binary_id: Texts<'a>,
     to_binary_id: Texts<'a>,
     address_space: Texts<'a>,
@@ -79,33 +78,29 @@ struct RecordColumns<'a> {
     event: Texts<'a>,
     basis: Texts<'a>,
     has_to_binary_id: bool,
-    /// Hive partitioning moves the `binary_id` column into the name of a folder.
-    partition_binary_id: Option<&'a str>,
-}
+    }
 
 impl<'a> RecordColumns<'a> {
-    fn load(table: &'a StoredTable, path: &'a Path) -> Result<Self> {
-        let partition_binary_id = path
-            .iter()
-            .rev()
-            .find_map(|folder| folder.to_str()?.strip_prefix("binary_id="));
+    fn load(table: &'a StoredTable) -> Result<Self> {
         Ok(Self {
             kind: table.texts("kind")?,
             executions: table.numbers("executions")?,
             from_address: table.numbers("from_address")?,
             to_address: table.numbers("to_address")?,
-            mispredicts: optional_numbers(table, "mispredicts")?,
-            period: optional_numbers(table, "period")?,
-            binary_id: optional_texts(table, "binary_id")?,
-            to_binary_id: optional_texts(table, "to_binary_id")?,
-            address_space: optional_texts(table, "address_space")?,
-            to_address_space: optional_texts(table, "to_address_space")?,
-            profile_kind: optional_texts(table, "profile_kind")?,
-            event: optional_texts(table, "event")?,
-            basis: optional_texts(table, "basis")?,
+            mispredicts: table.optional_numbers("mispredicts")?,
+            period: table.optional_numbers("period")?,
+            sample_weights: if table.has("sample_weight") { table.floats("sample_weight")? } else { vec![None; table.rows()] },
+            is_bolted: table.optional_numbers("is_bolted")?,
+            has_mispredicts: table.optional_numbers("has_mispredicts")?,
+            binary_id: table.optional_texts("binary_id")?,
+            to_binary_id: table.optional_texts("to_binary_id")?,
+            address_space: table.optional_texts("address_space")?,
+            to_address_space: table.optional_texts("to_address_space")?,
+            profile_kind: table.optional_texts("profile_kind")?,
+            event: table.optional_texts("event")?,
+            basis: table.optional_texts("basis")?,
             has_to_binary_id: table.has("to_binary_id"),
-            partition_binary_id,
-        })
+            })
     }
 
     fn recording_key(&self, row: usize) -> RecordingKey<'a> {
@@ -114,7 +109,9 @@ impl<'a> RecordColumns<'a> {
             event: self.event.get(row),
             period: self.period.get(row),
             basis: self.basis.get(row),
-        }
+ is_bolted: self.is_bolted.get(row),
+ has_mispredicts: self.has_mispredicts.get(row),
+}
     }
 
     fn source(&self, row: usize, path: &Path) -> Result<Source, InvalidColumn> {
@@ -130,14 +127,25 @@ impl<'a> RecordColumns<'a> {
             kind,
             event: self.event.get(row).map(str::to_owned),
             period: self.period.int(row).filter(|period| *period > 0),
-            is_bolted: false,
+            is_bolted: self.is_bolted.get(row) == Some(1),
+            has_mispredicts: self.has_mispredicts.get(row).map(|flag| flag == 1),
+            ..Source::default()
         })
+    }
+
+    /// The cost of a row of plain samples; 0 if they have no period.
+    fn cost(&self, row: usize, samples: i64) -> i64 {
+        let period = self.period.int(row).unwrap_or(0).max(0);
+        match self.sample_weights[row] {
+            Some(weight) if weight > 0.0 => (samples as f64 * period as f64 * weight).round() as i64,
+            _ => samples.saturating_mul(period),
+        }
     }
 
     /// The `from` and `to` ends of a row.
     fn ends(&self, row: usize) -> Result<[RowEnd<'a>; 2], InvalidColumn> {
         let from = RowEnd {
-            binary_id: self.binary_id.get(row).or(self.partition_binary_id),
+            binary_id: self.binary_id.get(row),
             address_space: parse_address_space(self.address_space.get(row), AddressSpace::Link)?,
             address: self.from_address.get(row),
         };
@@ -155,22 +163,6 @@ impl<'a> RecordColumns<'a> {
             to.address = None;
         }
         Ok([from, to])
-    }
-}
-
-fn optional_texts<'a>(table: &'a StoredTable, column: &str) -> Result<Texts<'a>> {
-    if table.has(column) {
-        table.texts(column)
-    } else {
-        Ok(Texts::nulls(table.rows()))
-    }
-}
-
-fn optional_numbers(table: &StoredTable, column: &str) -> Result<Numbers> {
-    if table.has(column) {
-        table.numbers(column)
-    } else {
-        Ok(Numbers::nulls(table.rows()))
     }
 }
 
@@ -206,6 +198,8 @@ struct RecordingKey<'a> {
     event: Option<&'a str>,
     period: Option<i128>,
     basis: Option<&'a str>,
+ is_bolted: Option<i128>,
+ has_mispredicts: Option<i128>,
 }
 
 /// The rows with one key, as a recording.
@@ -244,7 +238,9 @@ impl<'a> AlikeRows<'a> {
             .ok_or(InvalidColumn("executions"))?;
         let executions = checked_count(executions, "executions")?;
         let mispredicts = columns.mispredicts.get(row).unwrap_or(0);
-        self.recording.records.push(Record {
+        let cost = if kind == RecordKind::Sample { columns.cost(row, executions) } else { 0 };
+ self.recording.records.push(Record {
+ cost,
             mispredicts: checked_count(mispredicts, "mispredicts")?,
             ..Record::new(kind, from, to, executions)
         });

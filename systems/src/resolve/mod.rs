@@ -7,7 +7,7 @@ mod endpoints;
 mod locate;
 pub mod records;
 
-pub use bind::BoundProfile;
+pub use bind::{BoundProfile, Elsewhere, ProfileCosts, Spending};
 
 /// Under this share of its weight, a profile is taken to be of another program.
 pub(crate) const LEAST_FIT: f64 = 0.5;

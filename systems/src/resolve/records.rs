@@ -127,6 +127,7 @@ fn sum_equal_records(records: &mut Vec<ResolvedRecord>) -> Vec<Contribution> {
             let sum = &mut records[distinct - 1].record;
             sum.count = sum.count.saturating_add(next.record.count);
             sum.mispredicts = sum.mispredicts.saturating_add(next.record.mispredicts);
+sum.cost = sum.cost.saturating_add(next.record.cost);
         } else {
             records[distinct] = next;
             distinct += 1;

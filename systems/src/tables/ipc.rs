@@ -2,6 +2,8 @@
 
 use arrow_ipc::reader::StreamReader;
 
+use crate::core::limits;
+
 /// Each message of a stream starts with these bytes, and then the length of its metadata.
 pub const CONTINUATION_MARKER: [u8; 4] = [0xff; 4];
 
@@ -20,7 +22,7 @@ pub fn take_stream<'a>(bytes: &mut &'a [u8]) -> Result<StreamReader<&'a [u8]>, S
 
 /// Walks the messages of the first stream in `bytes`, up to the empty one that ends it.
 fn stream_length(bytes: &[u8]) -> Result<usize, &'static str> {
-    let max_rows = bytes.len().saturating_mul(u8::BITS as usize);
+    let mut allowance = limits::expansion(bytes.len());
     let mut rest = bytes;
     loop {
         let metadata_length = take_message_prefix(&mut rest)?;
@@ -30,14 +32,37 @@ fn stream_length(bytes: &[u8]) -> Result<usize, &'static str> {
 
         let metadata = rest.split_off(..metadata_length).ok_or(CUT_OFF)?;
         let message = arrow_ipc::root_as_message(metadata).map_err(|_| "a message is malformed")?;
-        if let Some(batch) = message.header_as_record_batch()
-            && batch.length() as usize > max_rows
-        {
+        let body = rest.split_off(..message.bodyLength() as usize).ok_or(CUT_OFF)?;
+        let dictionary = message.header_as_dictionary_batch();
+        let batch = message.header_as_record_batch().or_else(|| dictionary?.data());
+        let Some(batch) = batch else {
+            continue;
+        };
+
+        let size = expanded_size(batch, body);
+        allowance = allowance.checked_sub(size).ok_or("it expands past the limit")?;
+        let bits = size.max(bytes.len() as u64).saturating_mul(u8::BITS.into());
+        if batch.length() as u64 > bits {
             return Err("a batch claims more rows than it has bits");
         }
-        rest.split_off(..message.bodyLength() as usize)
-            .ok_or(CUT_OFF)?;
     }
+}
+
+/// Each buffer of a compressed batch starts with its expanded size, or -1 if it is stored as it is.
+fn expanded_size(batch: arrow_ipc::RecordBatch, body: &[u8]) -> u64 {
+    let mut total = body.len() as u64;
+    if batch.compression().is_none() {
+        return total;
+    }
+    for buffer in batch.buffers().into_iter().flatten() {
+        let contents = body.get(buffer.offset() as usize..).unwrap_or_default();
+        if buffer.length() > 0
+            && let Some(size) = contents.first_chunk()
+        {
+            total = total.saturating_add(i64::from_le_bytes(*size).max(0) as u64);
+        }
+    }
+    total
 }
 
 /// Takes a message's marker and length off the front of `bytes`, and returns the length.

@@ -16,6 +16,8 @@ pub mod stored;
 mod tests;
 mod text_arrays;
 
+use std::path::Path;
+
 pub use output::Output;
 pub use registry::TableSystems;
 pub(crate) use sink::BATCH_ROWS;
@@ -47,7 +49,13 @@ impl Format {
         }
     }
 
-    fn file_name(self, table: &str) -> String {
+    /// The format that a file's extension names.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        let extension = path.extension()?;
+        Self::ALL.into_iter().find(|format| extension == format.extension())
+    }
+
+    pub(crate) fn file_name(self, table: &str) -> String {
         format!("{table}.{}", self.extension())
     }
 }

@@ -12,7 +12,7 @@ use dynoscope_schemas::row::Declaration;
 
 use super::pending::{EncodedBatch, PendingTable};
 use super::row_groups::RowGroupEncoder;
-use super::{paths, schema};
+use super::{paths, schema, pending};
 use crate::core::diagnostics::lock;
 use crate::core::{Error, Result};
 
@@ -162,6 +162,10 @@ impl Output {
 
     fn encode_table(&self, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<PendingTable> {
         let encoder = self.parquet_encoder(&schema)?;
+        if encoder.is_none() {
+            // A table that cannot be written must fail now, while that costs no other.
+            pending::write_arrow(&schema, &batches, io::sink()).map_err(Error::new)?;
+        }
         let mut table = self.new_table(schema)?;
         for batch in batches {
             let mut encoded = EncodedBatch::default();
@@ -199,7 +203,6 @@ impl Output {
 }
 
 fn name_taken(name: &str) -> Error {
-    Error::new(format_args!(
-        "the table name `{name}` is taken; give the plugin's table another name"
+    Error::of_plugin(format_args!( "the table name `{name}` is taken; give the plugin's table another name"
     ))
 }

@@ -17,7 +17,15 @@ pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     if let Ok(canonical) = path.canonicalize() {
         return Ok(canonical);
     }
+    // A link may lead to a folder that is yet to be made.
+    match path.read_link() {
+        Ok(target) => in_real_parent(&parent_of(path).join(target)),
+        Err(_) => in_real_parent(path),
+    }
+}
 
+/// The absolute path, with no link before its last component. Missing parents are made.
+pub fn in_real_parent(path: &Path) -> io::Result<PathBuf> {
     let absolute = path::absolute(path)?;
     let parent = absolute.parent().ok_or(io::ErrorKind::NotFound)?;
     let name = absolute.file_name().ok_or(io::ErrorKind::NotFound)?;

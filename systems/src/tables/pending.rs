@@ -84,7 +84,7 @@ fn write_parquet(
     Ok(())
 }
 
-fn write_arrow(
+pub fn write_arrow(
     schema: &SchemaRef,
     batches: &[RecordBatch],
     out: impl Write,

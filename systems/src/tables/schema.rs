@@ -47,7 +47,7 @@ fn check_table_name(name: &str) -> Result<()> {
     }
 
     let quoted: String = name.escape_debug().take(QUOTED_NAME_LENGTH).collect();
-    Err(Error::new(format_args!(
+    Err(Error::of_plugin(format_args!(
         "`{quoted}` is no table name; use up to {MAX_NAME_LENGTH} of a-z, 0-9 and _, starting with a letter"
     )))
 }
@@ -56,7 +56,7 @@ fn check_column_names(table: &str, fields: &[Field]) -> Result<()> {
     for (index, field) in fields.iter().enumerate() {
         let name = field.name();
         if fields[..index].iter().any(|earlier| earlier.name() == name) {
-            return Err(Error::new(format_args!(
+            return Err(Error::of_plugin(format_args!(
                 "table `{table}` has two columns named `{name}`; rename one"
             )));
         }

@@ -4,12 +4,14 @@
 //! callgrind is told to dump the counts, which also zeroes them, just before either.
 
 mod dumps;
+mod log;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 
@@ -35,13 +37,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// How long to wait for children that outlive the program.
 const CHILDREN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Runs `command`, and leaves the dumps of all its processes in the folder `recording`.
+/// Runs `command`, and leaves the dumps of all its processes in the folder `recording`. Adds to
+/// `gaps` each reason why they may not hold the whole run.
 pub fn record(
     command: &[OsString],
     recording: &Path,
-    scratch: &Path,
-    console: &Console,
-) -> Result<ExitStatus> {
+    scratch: &Path, gaps: &mut Vec<String>, console: &Console,) -> Result<ExitStatus> {
     let Some(valgrind) = find_program("valgrind".as_ref()) else {
         bail!(
             "valgrind is not installed; run `sudo apt install valgrind` \
@@ -58,7 +59,7 @@ pub fn record(
     wait_for_children(scratch, &mut collector)?;
 
     check_main_process(&program.id().to_string(), status, scratch, &collector)?;
-    warn_of_miscounted_work(scratch, &collector, console);
+    gaps.extend(miscounted_work(scratch, &collector));
     Ok(status)
 }
 
@@ -68,6 +69,8 @@ fn start_callgrind(valgrind: &Path, command: &[OsString], scratch: &Path) -> Res
     Command::new(valgrind)
         .args([
             "--tool=callgrind",
+// No setting in `.valgrindrc` or `$VALGRIND_OPTS` may change the counts.
+"--command-line-only=yes",
             "--quiet",
             "--dump-instr=yes",
             "--dump-line=no",
@@ -76,6 +79,10 @@ fn start_callgrind(valgrind: &Path, command: &[OsString], scratch: &Path) -> Res
             "--trace-children=yes",
             "--skip-plt=yes",
             "--vgdb=no",
+            "--sigill-diagnostics=yes",
+            // A signal handler that returns from a fault needs every register as it was.
+            "--px-default=allregs-at-mem-access",
+            "--px-file-backed=allregs-at-mem-access",
         ])
         .arg(format!("--callgrind-out-file={scratch}/{DUMP_FOLDER}/%p"))
         .arg(format!("--log-file={scratch}/{LOG_PREFIX}%p"))
@@ -138,7 +145,7 @@ fn is_running(pid: &str) -> bool {
     Path::new("/proc").join(pid).join("exe").exists()
 }
 
-/// Fails if the main process wrote no final dump, and either valgrind crashed or there are no other
+/// Fails if the main process wrote no final dump, and either valgrind gave up or there are no other
 /// dumps to analyse.
 fn check_main_process(
     pid: &str,
@@ -149,45 +156,36 @@ fn check_main_process(
     if collector.has_final_dump(pid) {
         return Ok(());
     }
-    let log = fs::read_to_string(scratch.join(format!("{LOG_PREFIX}{pid}"))).unwrap_or_default();
-    let has_valgrind_crashed = log.contains("Assertion");
-    if collector.dump_count > 0 && !has_valgrind_crashed {
-        return Ok(());
-    }
-
-    let valgrind_error = log
-        .lines()
-        .find(|line| line.contains("Assertion") || line.contains("valgrind:"));
-    let cause = match valgrind_error {
-        Some(line) => format!(
-            "valgrind itself failed ({line}); \
-             for Go, set GODEBUG=asyncpreemptoff=1, else record without --exact"
-        ),
-        None => {
-            format!("the program ended with {status}; one that is killed outright leaves no counts")
-        }
+    let cause = match obstacle_of(pid, scratch) {
+        Some(obstacle) => obstacle,
+        None if collector.dump_count > 0 => return Ok(()),
+        None => format!("the program ended with {status}; one that is killed outright leaves no counts"),
     };
     bail!("callgrind wrote no whole profile: {cause}")
 }
 
-fn warn_of_miscounted_work(scratch: &Path, collector: &DumpCollector, console: &Console) {
-    let pids = started_pids(scratch);
+fn obstacle_of(pid: &str, scratch: &Path) -> Option<String> {
+    let log = fs::read(scratch.join(format!("{LOG_PREFIX}{pid}"))).ok()?;
+    log::find_obstacle(&String::from_utf8_lossy(&log))
+}
 
-    let unfinished = pids
-        .iter()
-        .filter(|pid| !collector.has_final_dump(pid))
-        .count();
+/// A sentence for each way in which the dumps differ from what the processes would have done.
+fn miscounted_work(scratch: &Path, collector: &DumpCollector) -> BTreeSet<String> {
+    let pids = started_pids(scratch);
+    let mut sentences = BTreeSet::new();
+    sentences.extend(pids.iter().filter_map(|pid| obstacle_of(pid, scratch)));
+
+    let unfinished = pids.iter().filter(|pid| !collector.has_final_dump(pid)).count();
     if unfinished > 0 {
-        console.warn(&format!(
+        sentences.insert(format!(
             "the work of {unfinished} of the processes is missing, \
              because they were killed or are still running"
         ));
     }
-
     if pids.len() > collector.fork_count + 1 {
-        console.warn(
-            "a process forked without going through a named `fork`, as in a stripped static \
-             program, so its work until then may be counted twice",
-        );
+        let sentence = "a process forked without going through a named `fork`, as in a stripped \
+             static program, so its work until then may be counted twice";
+        sentences.insert(sentence.to_owned());
     }
+    sentences
 }

@@ -26,6 +26,8 @@ pub struct FunctionColumns<'a> {
     instructions: Numbers,
     calls: Numbers,
     mispredicts: Numbers,
+ samples: Numbers,
+ costs: Numbers,
     lines: Numbers,
     kinds: Texts<'a>,
     states: Texts<'a>,
@@ -40,12 +42,14 @@ pub struct ReportedFunction {
     instructions: Option<i64>,
     calls: Option<i64>,
     mispredicts: Option<i64>,
+ samples: Option<i64>,
+ cost: Option<i64>,
     /// Only the hottest functions come with their code.
     code: Option<ListedCode>,
 }
 
 impl<'a> FunctionColumns<'a> {
-    pub const NAMES: [&'static str; 11] = [
+    pub const NAMES: [&'static str; 13] = [
         "address",
         "demangled",
         "file",
@@ -53,8 +57,7 @@ impl<'a> FunctionColumns<'a> {
         "hit_count",
         "instructions",
         "calls",
-        "mispredicts",
-        "line",
+        "mispredicts", "samples", "self_cost", "line",
         "kind",
         "state",
     ];
@@ -69,25 +72,25 @@ impl<'a> FunctionColumns<'a> {
             instructions: table.numbers("instructions")?,
             calls: table.numbers("calls")?,
             mispredicts: table.numbers("mispredicts")?,
-            lines: table.numbers("line")?,
+            samples: table.numbers("samples")?,
+ costs: table.optional_numbers("self_cost")?,
+ lines: table.numbers("line")?,
             kinds: table.texts("kind")?,
             states: table.texts("state")?,
         })
     }
 
     /// The functions to list, hottest first, with as much of their code as the page has room for.
-    pub fn list_with_code(
-        &self,
-        folder: &OutputFolder,
-        names: &FunctionNameMap,
+ /// `period` is present for plain samples.
+ pub fn list_with_code(&self, folder: &OutputFolder, names: &FunctionNameMap, period: Option<i64>,
     ) -> Result<Vec<ReportedFunction>> {
-        let rows = self.rows_to_list();
+        let rows = self.rows_to_list(period);
         let hottest_first = rows.iter().map(|&row| self.starts[row]);
         let mut code = read_code(folder, hottest_first, names)?;
 
         let mut functions = Vec::with_capacity(rows.len());
         for row in rows {
-            functions.push(self.listed_function(row, code.remove(&self.starts[row])));
+            functions.push(self.listed_function(row, period, code.remove(&self.starts[row])));
         }
         Ok(functions)
     }
@@ -133,19 +136,27 @@ impl<'a> FunctionColumns<'a> {
         matches!(self.states.text(row), "ran" | "stale") || self.hits.int(row) > Some(0)
     }
 
-    fn rows_to_list(&self) -> Vec<usize> {
+    /// A folder of the first release stores no costs, and all its samples weigh the same.
+    fn cost(&self, row: usize, period: Option<i64>) -> Option<i64> {
+        self.costs.int(row).or_else(|| match period {
+            Some(period) => Some(self.samples.int(row)?.saturating_mul(period)),
+            None => self.instructions.int(row),
+        })
+    }
+
+    fn rows_to_list(&self, period: Option<i64>) -> Vec<usize> {
         let mut rows: Vec<usize> = self
             .rows()
             .filter(|&row| self.kinds.text(row) != "cold_part")
             .collect();
-        rows.sort_by_key(|&row| Reverse((self.has_run(row), self.instructions.int(row))));
+        rows.sort_by_key(|&row| Reverse((self.has_run(row), self.cost(row, period))));
 
         let run_count = rows.partition_point(|&row| self.has_run(row));
         rows.truncate(run_count.clamp(MIN_FUNCTIONS, MAX_FUNCTIONS));
         rows
     }
 
-    fn listed_function(&self, row: usize, code: Option<ListedCode>) -> ReportedFunction {
+    fn listed_function(&self, row: usize, period: Option<i64>, code: Option<ListedCode>) -> ReportedFunction {
         let line = self.lines.int(row).unwrap_or(0);
         ReportedFunction {
             name: short_name(self.names.text(row)),
@@ -156,6 +167,8 @@ impl<'a> FunctionColumns<'a> {
             instructions: self.instructions.int(row),
             calls: self.calls.int(row),
             mispredicts: self.mispredicts.int(row),
+ samples: self.samples.int(row),
+ cost: self.cost(row, period),
             code,
         }
     }
@@ -168,8 +181,7 @@ impl Serialize for ReportedFunction {
             self.hits,
             self.instructions,
             self.calls,
-            self.mispredicts,
-        ];
+            self.mispredicts, self.samples, self.cost, ];
         let mut array = serializer.serialize_seq(None)?;
         array.serialize_element(&self.name)?;
         array.serialize_element(&self.start.binary)?;

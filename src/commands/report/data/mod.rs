@@ -7,6 +7,7 @@
 
 mod address;
 mod code;
+mod costs;
 mod functions;
 mod heat;
 mod names;
@@ -21,13 +22,16 @@ use self::functions::{FunctionColumns, ReportedFunction};
 use self::heat::HeatMap;
 use self::sites::ListedSite;
 use self::summary::{ListedCounter, ListedDiagnostic, ListedProfile};
+use self::costs::{ListedPlace, ListedSampling};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PageData {
     /// The paths of the binaries. The other fields refer to a binary by its index here.
     binaries: Vec<String>,
-    profiles: Vec<ListedProfile>,
+    places: Vec<ListedPlace>,
+ sampling: Option<ListedSampling>,
+ profiles: Vec<ListedProfile>,
     counters: Vec<ListedCounter>,
     /// The counters as they would be after indirect call promotion.
     promoted: Vec<ListedCounter>,
@@ -44,7 +48,9 @@ impl PageData {
         let function_table = folder.table("functions", &FunctionColumns::NAMES)?;
         let functions = FunctionColumns::read(folder, &function_table)?;
         let names = functions.names_by_address();
-        let listed_functions = functions.list_with_code(folder, &names)?;
+        let sampling = costs::read_sampling(folder)?;
+ let period = sampling.as_ref().map(|sampling| sampling.period);
+ let listed_functions = functions.list_with_code(folder, &names, period)?;
 
         Ok(Self {
             binaries: folder
@@ -52,7 +58,9 @@ impl PageData {
                 .iter()
                 .map(|binary| binary.path.clone())
                 .collect(),
-            profiles: summary::read_profiles(folder)?,
+            places: costs::read_places(folder)?,
+ sampling,
+ profiles: summary::read_profiles(folder)?,
             counters: summary::read_counters(folder, "dyno_stats")?,
             promoted: summary::read_counters(folder, "icp_dyno_stats")?,
             diagnostics: summary::read_diagnostics(folder)?,

@@ -2,6 +2,12 @@
 
 /** @param {PageData} data */
 function showCounters(data) {
+  if (data.sampling) {
+    byId("counters").append(
+      note("Plain samples do not tell how often code ran."),
+    );
+    return;
+  }
   const columns = [
     { heading: "counter", isText: true },
     { heading: markIfEstimated(data, "as it is"), isText: false },

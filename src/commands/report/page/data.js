@@ -5,6 +5,10 @@
 /**
  * @typedef {object} PageData
  * @property {string[]} binaryNames
+ * @property {Place[]} places The binaries and all else, the most costly first.
+ * @property {number} wholeCost The cost of all places together.
+ * @property {Sampling | null} sampling Present for plain samples, which tell
+ *   cost and no counts.
  * @property {Profile[]} profiles One for each profile and binary.
  * @property {boolean} isEstimated Whether the counts come from samples.
  * @property {Map<string, Count>} totals By the counter's name.
@@ -15,6 +19,20 @@
  * @property {ReportedFunction[]} functions The hottest comes first.
  * @property {HeatMap[]} heatMaps
  * @property {Site[]} sites
+ */
+
+/**
+ * @typedef {object} Place
+ * @property {string} name
+ * @property {boolean} analyzed
+ * @property {Count} cost
+ */
+
+/**
+ * @typedef {object} Sampling
+ * @property {string} unit
+ * @property {number} period
+ * @property {number} samples
  */
 
 /**
@@ -38,6 +56,8 @@
  * @property {Count} instructions
  * @property {Count} calls
  * @property {Count} mispredicts
+ * @property {Count} samples
+ * @property {Count} cost
  * @property {any} encodedCode The input of `decodeCode`, or null if the page
  *   has no code for it.
  */
@@ -99,11 +119,20 @@ function readPageData() {
   const profiles = json.profiles;
   const binaryNames = json.binaries.map(fileName);
 
+  const totals = sumByCounter(json.counters);
+
+  /** @type {Place[]} */
+  const places = json.places;
+  places.sort((left, right) => (right.cost ?? 0) - (left.cost ?? 0));
+
   return {
     binaryNames,
+    places,
+    wholeCost: wholeCost(places, json.sampling, totals),
+    sampling: json.sampling,
     profiles,
     isEstimated: profiles.some((profile) => profile.kind !== "exact"),
-    totals: sumByCounter(json.counters),
+    totals,
     totalsAfterPromotion: sumByCounter(json.promoted),
     diagnostics: json.diagnostics,
     functionsRun: json.functionsRun,
@@ -112,6 +141,24 @@ function readPageData() {
     heatMaps: json.heat.map((map) => decodeHeatMap(map, binaryNames)),
     sites: json.sites.map(decodeSite),
   };
+}
+
+/**
+ * @param {Place[]} places
+ * @param {Sampling | null} sampling
+ * @param {Map<string, Count>} totals
+ * @returns {number}
+ */
+function wholeCost(places, sampling, totals) {
+  const stored = places.reduce((sum, place) => sum + (place.cost ?? 0), 0);
+  if (stored > 0) {
+    return stored;
+  }
+  // A folder of the first release stores no costs.
+  if (sampling) {
+    return sampling.samples * sampling.period;
+  }
+  return totals.get("instructions") ?? 0;
 }
 
 /**
@@ -131,7 +178,7 @@ function markIfEstimated(data, label) {
 function sumByCounter(rows) {
   const sums = new Map();
   for (const { counter, value } of rows) {
-    if (value == null) {
+    if (value == null || sums.get(counter) === null) {
       sums.set(counter, null);
     } else {
       sums.set(counter, (sums.get(counter) ?? 0) + value);
@@ -147,7 +194,7 @@ function sumByCounter(rows) {
  */
 function decodeFunction(row, binaryNames) {
   const [name, binary, address, source, counts, encodedCode] = row;
-  const [size, hits, instructions, calls, mispredicts] = counts;
+  const [size, hits, instructions, calls, mispredicts, samples, cost] = counts;
   return {
     name: binaryNames.length > 1 ? `${binaryNames[binary]}: ${name}` : name,
     address,
@@ -157,6 +204,8 @@ function decodeFunction(row, binaryNames) {
     instructions,
     calls,
     mispredicts,
+    samples,
+    cost,
     encodedCode,
   };
 }

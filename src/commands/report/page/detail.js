@@ -16,8 +16,8 @@ function openFunction(data, listed) {
   const codePane = byId("code");
   if (listed.encodedCode) {
     const code = decodeCode(listed.encodedCode);
-    graphPane.replaceChildren(...drawGraph(code, scrollToInstruction));
-    codePane.replaceChildren(drawListing(code));
+    graphPane.replaceChildren(...drawGraph(data, code, scrollToInstruction));
+    codePane.replaceChildren(drawListing(data, code));
   } else {
     graphPane.replaceChildren(NO_CODE_MESSAGE);
     codePane.replaceChildren();
@@ -36,20 +36,25 @@ function openFunction(data, listed) {
  * @returns {string}
  */
 function describeFunction(data, listed) {
+  const count = data.sampling
+    ? `${formatCount(listed.samples)} samples`
+    : `${formatCount(listed.hits)} hits`;
   return joinFacts([
     `0x${listed.address}`,
     listed.source,
-    `${formatCount(listed.hits)} hits`,
-    markIfEstimated(data, `${formatCount(listed.instructions)} instructions`),
-    formatPercent(listed.instructions, data.totals.get("instructions")),
+    count,
+    `${formatCost(data, listed.cost)} ${costLabel(data)}`,
+    formatPercent(listed.cost, data.wholeCost),
+    data.sampling ? "shares within a function are smoothed estimates" : null,
   ]);
 }
 
 /**
+ * @param {PageData} data
  * @param {Code} code
  * @returns {Element}
  */
-function drawListing({ blocks, instructions }) {
+function drawListing(data, { blocks, instructions }) {
   const blockStarts = new Set(blocks.map((block) => block.first));
   let peak = 1;
   for (const { executions } of instructions) {
@@ -57,18 +62,20 @@ function drawListing({ blocks, instructions }) {
   }
 
   const rows = instructions.map((instruction) =>
-    drawInstruction(instruction, blockStarts, peak),
+    drawInstruction(data, instruction, blockStarts, peak),
   );
   return html("table", {}, html("tbody", {}, rows));
 }
 
 /**
+ * @param {PageData} data
  * @param {Instruction} instruction
  * @param {Set<string>} blockStarts
  * @param {number} peak The executions of the hottest instruction.
  * @returns {Element}
  */
 function drawInstruction(
+  data,
   { address, text, executions, source },
   blockStarts,
   peak,
@@ -81,7 +88,7 @@ function drawInstruction(
   return html(
     "tr",
     { id: instructionId(address), class: `${blockClass} ${coldClass}` },
-    html("td", { style }, formatCount(executions)),
+    html("td", { style }, formatWork(data, executions)),
     html("td", { class: "faint" }, address),
     html("td", { class: "text" }, text),
     html("td", { class: "faint" }, source),

@@ -117,12 +117,17 @@ class FunctionTable {
  * @returns {FunctionColumn[]}
  */
 function functionColumns(data) {
+  const counts = data.sampling
+    ? [countColumn("samples", "samples")]
+    : [
+        countColumn("hits", "hits"),
+        countColumn("calls", "calls"),
+        countColumn("mispredicts", "mispredicts"),
+      ];
   return [
-    countColumn(markIfEstimated(data, "instructions"), "instructions"),
-    shareColumn(data.totals.get("instructions")),
-    countColumn("hits", "hits"),
-    countColumn("calls", "calls"),
-    countColumn("mispredicts", "mispredicts"),
+    costColumn(data),
+    shareColumn(data.wholeCost),
+    ...counts,
     countColumn("bytes", "size"),
     textColumn("function", "name"),
     textColumn("source", "source"),
@@ -131,7 +136,7 @@ function functionColumns(data) {
 
 /**
  * @param {string} heading
- * @param {"instructions" | "hits" | "calls" | "mispredicts" | "size"} field
+ * @param {"cost" | "samples" | "hits" | "calls" | "mispredicts" | "size"} field
  * @returns {FunctionColumn}
  */
 function countColumn(heading, field) {
@@ -144,13 +149,24 @@ function countColumn(heading, field) {
 }
 
 /**
- * @param {Count} total The instructions executed in all functions.
+ * @param {PageData} data
+ * @returns {FunctionColumn}
+ */
+function costColumn(data) {
+  return {
+    ...countColumn(costLabel(data), "cost"),
+    cellText: (listed) => formatCost(data, listed.cost),
+  };
+}
+
+/**
+ * @param {Count} total The cost of the whole profile.
  * @returns {FunctionColumn}
  */
 function shareColumn(total) {
   return {
-    ...countColumn("share", "instructions"),
-    cellText: (listed) => formatPercent(listed.instructions, total),
+    ...countColumn("share", "cost"),
+    cellText: (listed) => formatPercent(listed.cost, total),
   };
 }
 

@@ -15,21 +15,24 @@ const LOOP_EDGE_SWING = BLOCK_BOX.width * 1.2;
 const LONG_EDGE_SWING = -BLOCK_BOX.width * 1.1;
 
 /**
+ * @param {PageData} data
  * @param {Code} code
  * @param {(address: string) => void} onSelect Gets the address of a block that
  *   is clicked.
  * @returns {Element[]} A caption and the drawing.
  */
-function drawGraph(code, onSelect) {
+function drawGraph(data, code, onSelect) {
   const { nodes, width, height } = layOutGraph(code);
   const peak = Math.max(...nodes.map((node) => node.executions));
 
   const drawing = svg("svg", { width, height }, drawArrowhead());
   for (const node of nodes) {
-    drawing.append(...node.edges.map((edge) => drawEdge(node, edge, peak)));
+    for (const edge of node.edges) {
+      drawing.append(drawEdge(data, node, edge, peak));
+    }
   }
   // The boxes come last, so that they cover the edges.
-  drawing.append(...nodes.map((node) => drawBlock(node, peak, onSelect)));
+  drawing.append(...nodes.map((node) => drawBlock(data, node, peak, onSelect)));
 
   const caption =
     `The ${nodes.length} hottest of ${formatCount(code.blocks.length)} blocks. ` +
@@ -53,12 +56,13 @@ function drawArrowhead() {
 }
 
 /**
+ * @param {PageData} data
  * @param {GraphNode} from
  * @param {GraphEdge} edge
  * @param {number} peak The executions of the hottest block.
  * @returns {Element}
  */
-function drawEdge(from, edge, peak) {
+function drawEdge(data, from, edge, peak) {
   const heat = Math.min(1, edge.executions / peak);
   const attributes = {
     d: edgeCurve(from, edge),
@@ -68,7 +72,7 @@ function drawEdge(from, edge, peak) {
     "stroke-width": EDGE_WIDTH.least + EDGE_WIDTH.extra * heat,
     opacity: 0.7,
   };
-  const tooltip = svg("title", {}, formatCount(edge.executions));
+  const tooltip = svg("title", {}, countLabel(data, edge.executions));
   return svg("path", attributes, tooltip);
 }
 
@@ -102,12 +106,13 @@ function edgeSwing(from, edge) {
 }
 
 /**
+ * @param {PageData} data
  * @param {GraphNode} node
  * @param {number} peak The executions of the hottest block.
  * @param {(address: string) => void} onSelect
  * @returns {Element}
  */
-function drawBlock({ x, y, first, executions }, peak, onSelect) {
+function drawBlock(data, { x, y, first, executions }, peak, onSelect) {
   const { width, height, cornerRadius, lineHeight } = BLOCK_BOX;
   const box = svg("rect", {
     x: x - width / 2,
@@ -123,6 +128,15 @@ function drawBlock({ x, y, first, executions }, peak, onSelect) {
     { click: () => onSelect(first) },
     box,
     svg("text", { x, y: y + lineHeight }, first),
-    svg("text", { x, y: y + 2 * lineHeight }, formatCount(executions)),
+    svg("text", { x, y: y + 2 * lineHeight }, countLabel(data, executions)),
   );
+}
+
+/**
+ * @param {PageData} data
+ * @param {number} executions
+ * @returns {string} Empty for plain samples, which tell no counts.
+ */
+function countLabel(data, executions) {
+  return data.sampling ? "" : formatCount(executions);
 }

@@ -10,17 +10,18 @@ const PEAK_HEAT = 1.3;
 /** @param {PageData} data */
 function showHeatMaps(data) {
   for (const map of data.heatMaps) {
-    byId("heat").append(drawHeatMap(map), note(describeHeatMap(map)));
+    byId("heat").append(drawHeatMap(data, map), note(describeHeatMap(map)));
   }
 }
 
 /**
+ * @param {PageData} data
  * @param {HeatMap} map
  * @returns {Element}
  */
-function drawHeatMap(map) {
+function drawHeatMap(data, map) {
   const peak = Math.max(...map.cells.map((cell) => cell.instructions));
-  const cells = map.cells.map((cell) => drawHeatCell(map, cell, peak));
+  const cells = map.cells.map((cell) => drawHeatCell(data, map, cell, peak));
 
   const width = HEAT_COLUMNS * HEAT_CELL.width;
   const height = Math.ceil(map.cellCount / HEAT_COLUMNS) * HEAT_CELL.height;
@@ -28,12 +29,13 @@ function drawHeatMap(map) {
 }
 
 /**
+ * @param {PageData} data
  * @param {HeatMap} map
  * @param {HeatCell} cell
  * @param {number} peak The instructions executed in the map's hottest cell.
  * @returns {Element}
  */
-function drawHeatCell(map, cell, peak) {
+function drawHeatCell(data, map, cell, peak) {
   const logShare = Math.log1p(cell.instructions) / Math.log1p(peak);
   const attributes = {
     x: (cell.index % HEAT_COLUMNS) * HEAT_CELL.width,
@@ -44,8 +46,9 @@ function drawHeatCell(map, cell, peak) {
   };
 
   const address = cellAddress(map, cell.index);
-  const count = formatCount(cell.instructions);
-  const tooltip = `${address}: ${count} instructions, hottest in ${cell.hottestFunction}`;
+  const unit = data.sampling ? "of the whole" : "instructions";
+  const work = `${formatWork(data, cell.instructions)} ${unit}`;
+  const tooltip = `${address}: ${work}, hottest in ${cell.hottestFunction}`;
   return svg("rect", attributes, svg("title", {}, tooltip));
 }
 

@@ -9,6 +9,7 @@ function showPage() {
   }
 
   showSummary(data);
+  showPlaces(data);
   showTreemap(data, onOpen);
   showHeatMaps(data);
   new FunctionTable(data, onOpen).show();

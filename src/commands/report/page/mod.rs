@@ -5,14 +5,16 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Serialize;
+use dynoscope_systems::tables::folder::REPORT_HEADER;
 
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// The scripts share one scope, and each uses only those before it.
-const SCRIPTS: [&str; 13] = [
+const SCRIPTS: [&str; 14] = [
     include_str!("dom.js"),
     include_str!("format.js"),
     include_str!("data.js"),
+    include_str!("cost.js"),
     include_str!("summary.js"),
     include_str!("treemap.js"),
     include_str!("heat.js"),
@@ -24,29 +26,14 @@ const SCRIPTS: [&str; 13] = [
     include_str!("counters.js"),
     include_str!("main.js"),
 ];
-/// A report is known by its first lines: the doctype, and a comment that names dynoscope.
-const SIGNATURE_LINES: usize = 2;
-
 pub fn assemble(data: &impl Serialize) -> serde_json::Result<String> {
     // With every `<` escaped, no name can end the element that holds the data.
     let json = serde_json::to_string(data)?.replace('<', "\\u003c");
 
     // The data goes in last, so that a name in it cannot be taken for a placeholder.
-    Ok(TEMPLATE
+    Ok((REPORT_HEADER.to_owned() + TEMPLATE)
         .replace("/* style */", STYLE)
         .replace("/* scripts */", &SCRIPTS.concat())
         .replacen("/* data */", &json, 1))
 }
 
-/// Whether there is a file at `path` that is not a report.
-pub fn is_foreign_file(path: &Path) -> bool {
-    let Ok(file) = File::open(path) else {
-        return false;
-    };
-    let signature: String = TEMPLATE
-        .split_inclusive('\n')
-        .take(SIGNATURE_LINES)
-        .collect();
-    let start = io::read_to_string(file.take(signature.len() as u64));
-    !start.is_ok_and(|start| start == signature)
-}

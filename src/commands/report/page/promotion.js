@@ -3,6 +3,12 @@
 
 /** @param {PageData} data */
 function showPromotionPlan(data) {
+  if (data.sampling || data.profiles.length === 0) {
+    byId("sites").append(
+      note("Promotion needs branch records, which this run does not have."),
+    );
+    return;
+  }
   if (data.sites.length === 0) {
     byId("sites").append(
       note("The profile shows no indirect calls or jump tables."),

@@ -30,22 +30,29 @@ function showTitle(binaryNames) {
 
 /** @param {PageData} data */
 function showHeadlines(data) {
-  for (const counter of HEADLINE_COUNTERS) {
-    const label = markIfEstimated(data, labelAsWords(counter));
-    addHeadline(data.totals.get(counter), label);
+  if (data.sampling) {
+    addHeadline(formatCost(data, data.wholeCost), costLabel(data));
+    if (data.sampling.unit !== "samples") {
+      addHeadline(formatCount(data.sampling.samples), "samples");
+    }
+  } else {
+    for (const counter of HEADLINE_COUNTERS) {
+      const label = markIfEstimated(data, labelAsWords(counter));
+      addHeadline(formatCount(data.totals.get(counter)), label);
+    }
   }
 
   const verb = data.isEstimated ? "seen" : "ran";
   const total = formatCount(data.functionsTotal);
-  addHeadline(data.functionsRun, `of ${total} functions ${verb}`);
+  addHeadline(formatCount(data.functionsRun), `of ${total} functions ${verb}`);
 }
 
 /**
- * @param {Count} count
+ * @param {string} amount
  * @param {string} label
  */
-function addHeadline(count, label) {
-  const figure = html("b", {}, formatCount(count));
+function addHeadline(amount, label) {
+  const figure = html("b", {}, amount);
   byId("tiles").append(html("div", {}, figure, label));
 }
 

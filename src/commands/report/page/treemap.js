@@ -1,5 +1,5 @@
 // Draws the treemap, in which a function's area is its share of the
-// instructions executed.
+// cost.
 
 /**
  * @typedef {object} TreemapItem
@@ -33,8 +33,8 @@ const OTHERS_COLOR = "#e4e7ec";
 function showTreemap(data, onOpen) {
   const container = byId("treemap");
   const width = Math.max(container.clientWidth, MIN_TREEMAP_WIDTH);
-  const total = data.totals.get("instructions");
-  const items = treemapItems(data.functions, total ?? 0);
+  const total = data.wholeCost;
+  const items = treemapItems(data.functions, total);
 
   for (const tile of squarify(items, width, TREEMAP_HEIGHT)) {
     const { weight, function: listed } = tile.item;
@@ -53,13 +53,13 @@ function showTreemap(data, onOpen) {
 
 /**
  * @param {ReportedFunction[]} functions
- * @param {number} total The instructions executed in all functions.
+ * @param {number} total The cost of the whole profile.
  * @returns {TreemapItem[]}
  */
 function treemapItems(functions, total) {
   /** @type {TreemapItem[]} */
   const items = functions
-    .map((listed) => ({ weight: listed.instructions ?? 0, function: listed }))
+    .map((listed) => ({ weight: listed.cost ?? 0, function: listed }))
     .filter((item) => item.weight > total / MIN_SHARE_DIVISOR)
     .slice(0, MAX_TILES);
 

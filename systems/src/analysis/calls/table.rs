@@ -11,6 +11,7 @@ use crate::binary::Binary;
 use crate::resolve::BoundProfile;
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
+use crate::count::Quality;
 
 table! {
     /// A call site and one of its targets.
@@ -41,7 +42,8 @@ pub fn write_calls(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     functions: Query<(&Function, &Calls)>,
-    tables: Res<Tables>,
+    quality: Res<Quality>,
+ tables: Res<Tables>,
 ) {
     let identities = Identities::new(&inputs.bound);
     tables.write_by_function(
@@ -63,7 +65,7 @@ pub fn write_calls(
                     callee_name: callee_name(&binary, &inputs.bound, call.callee),
                     kind: call.kind.label(),
                     executions: call.evidence.if_known(call.executions),
-                    mispredicts: call.evidence.if_known(call.mispredicts),
+                    mispredicts: quality.known_mispredicts(call.evidence, call.mispredicts),
                     evidence: call.evidence.label(),
                 });
             }

@@ -12,7 +12,8 @@ table! {
     pub struct DynoStatRow as "dyno_stats" {
         /// The counter's name.
         counter: &'static str,
-        /// Its sum over the functions whose counts are known. Null without a profile.
+        /// Its sum over the functions whose counts are known. Null without a profile, and for
+        /// mispredicts if it does not record them.
         value: Option<i64>,
         /// Whether it comes from samples.
         estimated: bool,
@@ -23,9 +24,9 @@ table! {
 
 pub fn write_dyno_stats(totals: Res<Totals>, quality: Res<Quality>, tables: Res<Tables>) {
     let has_profile = quality.kind.is_some();
-    tables.write(totals.iter().map(|(counter, value)| DynoStatRow {
+    tables.write(quality.known(&totals).iter().map(|(counter, value)| DynoStatRow {
         counter: counter.label(),
-        value: has_profile.then_some(value),
+        value: value.filter(|_| has_profile),
         estimated: quality.is_estimated(),
         unknown_functions: quality.unknown_functions as i64,
     }));

@@ -8,6 +8,8 @@ use rayon::prelude::*;
 
 use super::search::NameFilter;
 use crate::binary::Binary;
+use super::FunctionCost;
+use crate::count::{FunctionFit, Quality};
 
 /// A function, how often it was entered, and how much ran in it.
 #[derive(Clone, Copy)]
@@ -16,6 +18,8 @@ pub struct FunctionActivity {
     pub hits: Hits,
     /// `None` if it was not decoded, or its counts are unknown.
     pub instructions: Option<i64>,
+ pub samples: Option<i64>,
+ pub self_cost: Option<i64>,
 }
 
 /// How many functions ran, and how many there are. Cold parts and stubs are not counted.
@@ -38,7 +42,8 @@ impl FunctionTally {
     }
 }
 
-/// The functions and stubs that ran, the most entered first.
+/// The functions and stubs that ran, the most entered first or, where that is unknown,
+/// the most costly.
 pub fn executed(world: &mut World, filter: &NameFilter) -> Vec<FunctionActivity> {
     let candidates = counts_where(world, |counts| {
         counts.function.kind != FunctionKind::ColdPart && counts.hits.has_run()
@@ -58,30 +63,34 @@ pub fn unexecuted(world: &mut World, filter: &NameFilter) -> Vec<FunctionActivit
     filter_and_rank(candidates, filter, world.resource())
 }
 
-/// The `top` functions that executed the most instructions.
+/// The `top` functions that cost the most.
 pub fn hottest(world: &mut World, top: usize) -> Vec<FunctionActivity> {
-    let mut functions = counts_where(world, |counts| counts.instructions > Some(0));
-    functions.sort_unstable_by_key(|counts| (Reverse(counts.instructions), counts.function.id));
+    let mut functions = counts_where(world, |counts| counts.self_cost > Some(0));
+    functions.sort_unstable_by_key(|counts| (Reverse(counts.self_cost), counts.function.id));
     functions.truncate(top);
     functions
 }
 
-fn counts_where(
-    world: &mut World,
-    keep: impl Fn(&FunctionActivity) -> bool,
-) -> Vec<FunctionActivity> {
-    let mut functions = world.query::<(&Function, &Hits, Option<&DynoStats>)>();
-    functions
-        .iter(world)
-        .map(|(function, hits, stats)| FunctionActivity {
+fn counts_where(world: &mut World, keep: impl Fn(&FunctionActivity) -> bool) -> Vec<FunctionActivity> {
+    let mut query = world.query::<(&Function, &Hits, Option<&DynoStats>, Option<&FunctionFit>)>();
+    let quality = world.resource::<Quality>();
+
+    let mut functions = Vec::new();
+    for (function, hits, stats, fit) in query.iter(world) {
+        let cost = FunctionCost::of(function, hits, stats, fit, quality);
+        let counters = stats.and_then(DynoStats::get);
+        let activity = FunctionActivity {
             function: *function,
             hits: *hits,
-            instructions: stats
-                .and_then(DynoStats::get)
-                .map(|counters| counters[Counter::Instructions]),
-        })
-        .filter(keep)
-        .collect()
+            instructions: counters.map(|counters| counters[Counter::Instructions]),
+            samples: cost.samples,
+            self_cost: cost.self_cost,
+        };
+        if keep(&activity) {
+            functions.push(activity);
+        }
+    }
+    functions
 }
 
 /// Filters in parallel, since a filter may have to demangle every name.
@@ -94,6 +103,9 @@ fn filter_and_rank(
         .into_par_iter()
         .filter(|counts| filter.matches(binary, &counts.function))
         .collect();
-    functions.sort_by_key(|counts| (Reverse(counts.hits.count), counts.function.id));
+    functions.sort_by_key(|counts| {
+        let cost = counts.self_cost.filter(|_| counts.hits.count.is_none());
+        (Reverse((counts.hits.count, cost)), counts.function.id)
+    });
     functions
 }

@@ -1,11 +1,13 @@
 //! Functions as a whole: the `functions` table, lists of them, and finding one by name.
 
+mod cost;
 mod lists;
 mod search;
 mod table;
 
 use dynoscope_schemas::View;
 
+pub use self::cost::FunctionCost;
 pub use self::lists::{FunctionActivity, FunctionTally, executed, hottest, unexecuted};
 pub use self::search::{NameFilter, find};
 use self::table::{FunctionRow, write_functions};
@@ -16,7 +18,7 @@ pub fn plugin(engine: &mut Engine) {
         .add_table::<FunctionRow>(write_functions)
         .add_view(View::new(
             "hot_functions",
-            &["functions"],
+            &["functions", "binaries"],
             include_str!("hot_functions.sql"),
         ));
 }

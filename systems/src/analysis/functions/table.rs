@@ -4,14 +4,13 @@ use std::borrow::Cow;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
-use dynoscope_schemas::{
-    Address, Counters, DynoStats, Function, FunctionKind, FunctionState, Hits, ProfileKind, table,
-};
+use dynoscope_schemas::{Address, Counters, DynoStats, Function, FunctionKind, FunctionState, Hits, ProfileKind, table, KnownCounters};
 
 use crate::analysis::source::SourceOrigin;
 use crate::binary::{Binary, FunctionEntities, demangle};
 use crate::count::{FunctionFit, Quality};
 use crate::tables::{BATCH_ROWS, Tables};
+use super::FunctionCost;
 
 /// Names make these rows long, so smaller batches spread better over the cores.
 const FUNCTIONS_PER_BATCH: usize = BATCH_ROWS / 8;
@@ -44,14 +43,16 @@ table! {
         /// Whether its counts come from samples.
         estimated: bool,
         /// Entries by call, by tail call or from outside; a loop back to the first instruction is
-        /// none.
+        /// none. Null for samples of anything but instructions.
         hit_count: Option<i64>,
         /// Plain samples in it and its cold parts, as observed.
         samples: Option<i64>,
         /// The share, 0 to 1, of its records' weight that fits its code.
         profile_fit: Option<f64>,
         /// A column per counter, cold parts included.
-        counters: Option<&'a Counters>,
+        counters: Option<KnownCounters<'a>>,
+        /// What its own instructions cost, cold parts included, in `profiles.cost_unit`.
+        self_cost: Option<i64>,
     }
 }
 
@@ -90,15 +91,9 @@ fn function_row<'a>(
     let is_cold_part = function.kind == FunctionKind::ColdPart;
     let name = binary.name(function.id);
     let aliases = binary.aliases(function.id).collect::<Vec<_>>().join(" ");
-    let has_samples = quality.kind == Some(ProfileKind::PlainSamples) && !is_cold_part;
+    let cost = FunctionCost::of(function, hits, facts.stats, facts.fit, quality);
 
-    // A function that never ran is not decoded, and its counters are known all the same.
-    let mut counters = facts.stats.and_then(DynoStats::get);
-    if counters.is_none() && hits.state == FunctionState::NeverRan && !is_cold_part {
-        counters = Some(&Counters::ZERO);
-    }
-
-    FunctionRow {
+FunctionRow {
         address: function.address,
         size: function.size.into(),
         demangled: demangle(&name).map_or_else(|| name.clone(), Into::into),
@@ -112,8 +107,9 @@ fn function_row<'a>(
         state: hits.state.label(),
         estimated: quality.is_estimated(),
         hit_count: hits.count,
-        samples: has_samples.then(|| facts.fit.map_or(0, |fit| fit.samples)),
+        samples: cost.samples,
         profile_fit: facts.fit.and_then(FunctionFit::share),
-        counters,
-    }
+        counters: cost.counters.map(|counters| quality.known(counters)),
+ self_cost: cost.self_cost,
+}
 }

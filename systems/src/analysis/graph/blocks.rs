@@ -5,6 +5,7 @@ use dynoscope_schemas::{Address, Block, BlockCounts, BlockShape, Blocks, Functio
 
 use crate::analysis::loops::Loops;
 use crate::tables::Tables;
+use crate::count::Quality;
 
 table! {
     /// A basic block of a decoded function. Boundaries can depend on the profile, so join runs on
@@ -36,7 +37,8 @@ table! {
 pub fn write_blocks(
     functions: Query<(&Function, (&Blocks, &Loops))>,
     blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
-    tables: Res<Tables>,
+    quality: Res<Quality>,
+ tables: Res<Tables>,
 ) {
     tables.write_by_function(
         functions,
@@ -53,7 +55,7 @@ pub fn write_blocks(
                     evidence: counts.evidence.label(),
                     last_address: block.last_address(),
                     terminator: shape.terminator.label(),
-                    mispredicts: counts.evidence.if_known(counts.mispredicts),
+                    mispredicts: quality.known_mispredicts(counts.evidence, counts.mispredicts),
                     loop_depth: loops.depth_of(position).into(),
                 });
             }

@@ -3,14 +3,14 @@ CREATE OR REPLACE VIEW conditional_branches AS
 WITH ways AS (
     SELECT run_id, binary_id, from_address,
            coalesce(sum(executions) FILTER (kind = 'fall_through'), 0) AS not_taken,
-           coalesce(sum(mispredicts), 0) AS mispredicts
+           sum(mispredicts) AS mispredicts
     FROM edges GROUP BY ALL
 )
 SELECT f.name, f.demangled, i.address, i.mnemonic, i.executions,
        (i.executions - coalesce(w.not_taken, 0))::BIGINT AS taken,
        1 - coalesce(w.not_taken, 0) / i.executions AS taken_share,
-       coalesce(w.mispredicts, 0)::BIGINT AS mispredicts,
-       coalesce(w.mispredicts, 0) / i.executions AS mispredict_share,
+       w.mispredicts::BIGINT AS mispredicts,
+       w.mispredicts / i.executions AS mispredict_share,
        b.binary_id, b.run_id
 FROM blocks b
 JOIN instructions i ON (i.run_id, i.binary_id, i.address) = (b.run_id, b.binary_id, b.last_address)

@@ -4,6 +4,7 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Block, Blocks, Edges, Function, table};
 
 use crate::tables::Tables;
+use crate::count::Quality;
 
 table! {
     /// An edge of a function's control-flow graph.
@@ -28,7 +29,8 @@ table! {
 pub fn write_edges(
     functions: Query<(&Function, (&Blocks, &Edges))>,
     blocks: Query<&Block>,
-    tables: Res<Tables>,
+    quality: Res<Quality>,
+ tables: Res<Tables>,
 ) {
     tables.write_by_function(
         functions,
@@ -42,7 +44,7 @@ pub fn write_edges(
                     function_address: function.address,
                     kind: edge.kind.label(),
                     executions: edge.evidence.if_known(edge.executions),
-                    mispredicts: edge.evidence.if_known(edge.mispredicts),
+                    mispredicts: quality.known_mispredicts(edge.evidence, edge.mispredicts),
                     evidence: edge.evidence.label(),
                 });
             }

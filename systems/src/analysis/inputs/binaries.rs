@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::table;
+use dynoscope_schemas::{table, Counter};
 
 use crate::binary::Binary;
 use crate::core::Diagnostics;
 use crate::resolve::BoundProfile;
 use crate::tables::{Output, Tables};
+use crate::analysis::dyno::Totals;
+use crate::resolve::records::Inputs;
 
 table! {
     /// A binary that was analysed, or that the profile names and was not.
@@ -25,10 +27,12 @@ table! {
         stripped: Option<bool>,
         /// The separate debug file that was read.
         debug_file: Option<String>,
-    }
+ /// All that was spent in its own code, in `profiles.cost_unit`. Null if the profile cannot tell.
+ self_cost: Option<i64>,
+}
 }
 
-pub fn write_binary(binary: Res<Binary>, tables: Res<Tables>) {
+pub fn write_binary(binary: Res<Binary>, inputs: Res<Inputs>, totals: Res<Totals>, tables: Res<Tables>) {
     tables.write([BinaryRow {
         path: &binary.path().to_string_lossy(),
         architecture: Some(binary.architecture().label()),
@@ -36,7 +40,19 @@ pub fn write_binary(binary: Res<Binary>, tables: Res<Tables>) {
         build_id: binary.image().build_id.as_deref(),
         stripped: Some(binary.is_stripped()),
         debug_file: binary.debug_file().map(|path| path.display().to_string()),
+        self_cost: binary_cost(&inputs, &totals),
     }]);
+}
+
+/// The self cost of a world's binary; `None` without a profile.
+pub fn binary_cost(inputs: &Inputs, totals: &Totals) -> Option<i64> {
+    if !inputs.has_profile() {
+        None
+    } else if inputs.bound.profile.has_plain_samples() {
+        Some(inputs.bound.costs.by_binary[inputs.binary].cost)
+    } else {
+        Some(totals[Counter::Instructions])
+    }
 }
 
 /// Adds a row for each object that a record names and that was not analysed.
@@ -59,6 +75,8 @@ pub fn write_unanalyzed_binaries(bound: &BoundProfile, output: &Output, diagnost
     }
 
     for (binary_id, object) in by_binary_id {
+        let mut elsewhere = bound.costs.elsewhere.iter();
+        let place = elsewhere.find(|place| place.binary_id.as_ref() == Some(&binary_id));
         output.tables(&binary_id, diagnostics).write([BinaryRow {
             path: &object.path,
             architecture: None,
@@ -66,6 +84,7 @@ pub fn write_unanalyzed_binaries(bound: &BoundProfile, output: &Output, diagnost
             build_id: object.id.as_deref(),
             stripped: None,
             debug_file: None,
+ self_cost: place.and_then(|place| place.spending.known_cost()),
         }]);
     }
 }

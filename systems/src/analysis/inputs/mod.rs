@@ -6,6 +6,7 @@ mod profiles;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use self::binaries::binary_cost;
 pub(crate) use self::binaries::{BinaryRow, write_unanalyzed_binaries};
 pub(crate) use self::diagnostics::{DiagnosticRow, write_diagnostics};
 pub(crate) use self::profiles::ProfileRow;

@@ -6,6 +6,7 @@ use dynoscope_schemas::{ProfileKind, table};
 use crate::count::{Fit, Quality, SAMPLE_SCALE, Tally};
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
+use crate::profile::Ending;
 
 table! {
     /// An input profile, as it bears on one binary.
@@ -19,7 +20,7 @@ table! {
         kind: &'static str,
         /// The sampled event.
         event: Option<&'a str>,
-        /// Events between two samples. Counts are never multiplied by it.
+        /// Events between two samples, on average. Costs are multiplied by it, and counts never.
         period: Option<i64>,
         /// What one observation counts as in `executions`: 1,000 for a plain sample, else 1.
         scale: i64,
@@ -38,6 +39,15 @@ table! {
         /// Observations per instruction in the blocks that make up 99% of the work, over all
         /// profiles.
         sample_density: Option<f64>,
+        /// What `self_cost` counts: `instructions`, `nanoseconds`, the name of the sampled event, or
+        /// `samples` if they have no period.
+        cost_unit: &'a str,
+        /// Whether mispredictions were recorded. If not they are null, or 0 where a column cannot be.
+        has_mispredicts: bool,
+        /// The exit status of the program. Null if a signal ended it, or `record` did not run it.
+        exit_status: Option<i64>,
+        /// The signal that ended the program.
+        signal: Option<i64>,
     }
 }
 
@@ -59,7 +69,8 @@ pub fn write_profiles(
         1
     };
 
-    let rows = profile.sources.iter().enumerate().map(|(index, source)| {
+    let cost_unit = profile.cost_unit();
+ let rows = profile.sources.iter().enumerate().map(|(index, source)| {
         let fit = &fit.by_source[index];
         ProfileRow {
             path: &source.path,
@@ -75,6 +86,10 @@ pub fn write_profiles(
             attached_share: fit.share(),
             flow_imbalance: quality.flow_imbalance,
             sample_density: quality.sample_density,
+            cost_unit: cost_unit.label(),
+            has_mispredicts: quality.has_mispredicts,
+            exit_status: source.ending.and_then(Ending::exit_status),
+            signal: source.ending.and_then(Ending::signal),
         }
     });
     tables.write(rows);

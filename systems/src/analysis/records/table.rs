@@ -16,7 +16,7 @@ table! {
         to_address: Option<Address>,
         /// How often it was seen.
         executions: i64,
-        /// How often it was mispredicted.
+        /// How often it was mispredicted; 0 unless `has_mispredicts`.
         mispredicts: i64,
         /// `attached`, or the bucket that it went to.
         status: &'static str,
@@ -36,6 +36,12 @@ table! {
         /// How counts follow from the records: `flow`, `runs`, `stacks`, `instructions` or
         /// `samples`.
         basis: &'static str,
+        /// For plain samples of unlike periods, their mean period over `period`. Null stands for 1.
+        sample_weight: Option<f64>,
+        /// Whether the profile records mispredictions.
+        has_mispredicts: bool,
+        /// Whether the profile is a `boltedcollection`, whose branches may start at their blocks.
+        is_bolted: bool,
     }
 }
 
@@ -45,7 +51,8 @@ pub struct RecordFields {
     pub basis: Basis,
     pub executions: i64,
     pub mispredicts: i64,
-    pub status: RecordStatus,
+ pub cost: i64,
+ pub status: RecordStatus,
 }
 
 /// Holds the columns that are the same in every row.
@@ -53,6 +60,8 @@ pub struct RowMaker<'a> {
     profile_kind: ProfileKind,
     event: Option<&'a str>,
     period: Option<i64>,
+ has_mispredicts: bool,
+ is_bolted: bool,
 }
 
 impl<'a> RowMaker<'a> {
@@ -61,7 +70,16 @@ impl<'a> RowMaker<'a> {
             profile_kind,
             event: bound.profile.event(),
             period: bound.profile.period(),
+            has_mispredicts: bound.profile.has_mispredicts,
+            is_bolted: bound.profile.is_bolted(),
         }
+    }
+
+    /// A mean, unlike a sum, stays right when rows that share it are added up.
+    fn sample_weight(&self, record: &RecordFields) -> Option<f64> {
+        let plain_cost = record.executions.saturating_mul(self.period?);
+        let is_weighted = record.kind == RecordKind::Sample && record.cost != plain_cost;
+        is_weighted.then(|| record.cost as f64 / plain_cost as f64)
     }
 
     pub fn row(
@@ -84,6 +102,9 @@ impl<'a> RowMaker<'a> {
             address_space: from.space.label(),
             to_address_space: to.space.label(),
             basis: record.basis.label(),
+ sample_weight: self.sample_weight(&record),
+ has_mispredicts: self.has_mispredicts,
+ is_bolted: self.is_bolted,
         };
         let has_one_address = matches!(record.kind, RecordKind::Sample | RecordKind::Instruction);
         if has_one_address {

@@ -10,6 +10,7 @@ use super::edge_match::{EdgeMatch, match_edge};
 use crate::bolt::mix;
 use crate::bolt::transfers::{self, Transfer};
 use crate::bolt_model::graph::{BoltGraph, Exit};
+use crate::profile::model::RecordCounts;
 
 /// `is_bolted` says that the profile was taken on BOLT's output and mapped back to this binary.
 /// Its addresses are then approximate, and BOLT checks them less.
@@ -106,14 +107,15 @@ impl TransferReader<'_> {
     }
 
     fn add_inner_branch(&mut self, from: Address, to: Address, transfer: &Transfer) {
-        let edges = &mut self.counts.edges;
-        match match_edge(self.graph, from, to, self.is_bolted) {
+        let counts = RecordCounts::of_branches(transfer.count, transfer.mispredicts);
+ let edges = &mut self.counts.edges;
+ match match_edge(self.graph, from, to, self.is_bolted) {
             EdgeMatch::Edge { block, successor } => {
-                edges[block][successor].add(transfer.count, transfer.mispredicts);
+                edges[block][successor].add(counts);
             }
             EdgeMatch::NotTakenThrough { block, skipped } => {
-                edges[block][1].add(transfer.count, transfer.mispredicts);
-                edges[skipped][0].add(transfer.count, transfer.mispredicts);
+                edges[block][1].add(counts);
+                edges[skipped][0].add(counts);
             }
             EdgeMatch::Uncounted => {}
             EdgeMatch::Rejected => self.counts.is_stale = true,

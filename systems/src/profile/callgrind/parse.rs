@@ -8,6 +8,7 @@ use super::{EVENT, UNPLACED};
 use crate::core::{Diagnostic, Error, Result};
 use crate::profile::model::{Location, Recording, Spaces};
 use crate::profile::text::{self, Fields, Malformed, Parsed, expected};
+use crate::profile::CUT_SHORT;
 
 /// A profile of more instructions than this, but no jumps, was surely recorded without
 /// `--collect-jumps=yes`.
@@ -33,7 +34,8 @@ pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
     }
     warn_of_missing_data(&parser, recording);
 
-    parser.costs.append_records(&mut recording.records);
+    recording.source.has_mispredicts = Some(!parser.columns.mispredicts.is_empty());
+ parser.costs.append_records(&mut recording.records);
     recording.set_basis(Basis::Instructions);
     recording.set_event(EVENT);
     recording.source.kind = Some(ProfileKind::Exact);
@@ -47,7 +49,7 @@ fn warn_of_missing_data(parser: &CallgrindParser, recording: &mut Recording) {
             format!("{path}: ends before its `totals:` line, so some counts may be missing");
         recording
             .diagnostics
-            .push(Diagnostic::warning("cut_short", message));
+            .push(Diagnostic::warning(CUT_SHORT, message));
     }
     if !parser.has_jumps && parser.costs.instruction_count() > MAX_INSTRUCTIONS_WITHOUT_JUMPS {
         let message = format!(

@@ -9,6 +9,6 @@ mod recording;
 mod spaces;
 
 pub use location::{BlockOffset, Location};
-pub use record::{Record, RecordCounts, RecordKey, saturate, sum, weight};
-pub use recording::{Recording, Source};
+pub use record::{Record, RecordCounts, RecordKey, rescale, saturate, sum, weight};
+pub use recording::{MappedFile, Recording, Source};
 pub use spaces::{Object, Space, Spaces};

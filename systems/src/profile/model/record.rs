@@ -2,8 +2,10 @@
 
 use dynoscope_schemas::{Basis, RecordKind};
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::location::Location;
+use crate::core::counts::CarryingRounder;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Record {
@@ -19,6 +21,8 @@ pub struct Record {
     pub origin: Location,
     pub count: i64,
     pub mispredicts: i64,
+    /// For plain samples, the sum of their periods. A reader that knows no period leaves it 0.
+    pub cost: i64,
 }
 
 /// Everything in a record but its counts. Records sort by these fields, in this order.
@@ -37,13 +41,18 @@ pub struct RecordKey {
 pub struct RecordCounts {
     pub count: i64,
     pub mispredicts: i64,
+    pub cost: i64,
 }
 
 impl RecordCounts {
+ #[inline]
+ pub fn of_branches(count: i64, mispredicts: i64) -> Self { Self { count, mispredicts, cost: 0 } }
+
     #[inline]
-    pub fn add(&mut self, count: i64, mispredicts: i64) {
-        self.count = self.count.saturating_add(count);
-        self.mispredicts = self.mispredicts.saturating_add(mispredicts);
+    pub fn add(&mut self, other: Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.mispredicts = self.mispredicts.saturating_add(other.mispredicts);
+        self.cost = self.cost.saturating_add(other.cost);
     }
 }
 
@@ -58,7 +67,8 @@ impl Record {
             to,
             origin: from,
             count,
-            mispredicts: 0,
+mispredicts: 0,
+cost: 0,
         }
     }
 
@@ -84,7 +94,13 @@ impl Record {
             origin: key.origin,
             count: counts.count,
             mispredicts: counts.mispredicts,
+            cost: counts.cost,
         }
+    }
+
+    #[inline]
+    pub fn counts(&self) -> RecordCounts {
+        RecordCounts { count: self.count, mispredicts: self.mispredicts, cost: self.cost }
     }
 
     #[inline]
@@ -124,9 +140,24 @@ pub fn sum(records: &mut Vec<Record>) {
         if is_same {
             earlier.count = earlier.count.saturating_add(later.count);
             earlier.mispredicts = earlier.mispredicts.saturating_add(later.mispredicts);
+earlier.cost = earlier.cost.saturating_add(later.cost);
         }
         is_same
     });
+}
+
+/// Restates records that count in one period in another. They must be in a fixed order, since
+/// each takes up what was rounded off the one before.
+pub fn rescale<'a>(records: impl Iterator<Item = &'a mut Record>, old_period: i64, new_period: i64) {
+    let mut counts_by_kind: FxHashMap<RecordKind, CarryingRounder> = FxHashMap::default();
+    let mut mispredicts = CarryingRounder::new(new_period);
+    let events = |count: i64| i128::from(count) * i128::from(old_period);
+
+    for record in records {
+        let counts = counts_by_kind.entry(record.kind).or_insert_with(|| CarryingRounder::new(new_period));
+        record.count = counts.round(events(record.count));
+        record.mispredicts = mispredicts.round(events(record.mispredicts)).min(record.count);
+    }
 }
 
 /// The sum of the records' counts.

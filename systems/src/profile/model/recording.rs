@@ -1,11 +1,15 @@
 //! What a reader makes of one profile file.
 
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
 use dynoscope_schemas::{Address, Basis, ProfileKind, RecordKind};
 
 use super::location::Location;
 use super::record::{Record, saturate, weight};
 use super::spaces::Spaces;
 use crate::core::Diagnostic;
+use crate::profile::ending::Ending;
 
 /// What is known of one input besides its records.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +24,19 @@ pub struct Source {
     /// The profile was taken on BOLT's output and mapped back, so a branch's source may be only its
     /// block's start.
     pub is_bolted: bool,
+    /// `None` if the format always has a field for mispredictions, whether or not it is filled.
+    pub has_mispredicts: Option<bool>,
+    pub ending: Option<Ending>,
+    /// What a perf recording tells of the files that it has no build id for.
+    pub mapped_files: BTreeSet<MappedFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MappedFile {
+    pub path: String,
+    pub inode: u64,
+    /// When the recording was last written. `None` if it came through a pipe.
+    pub recorded: Option<SystemTime>,
 }
 
 /// Takes the records that a [`ProfileFormat`](crate::profile::ProfileFormat) reads. Addresses are

@@ -39,6 +39,12 @@ pub struct Object {
 
 impl Object {
     pub const KERNEL: &str = "[kernel]";
+    pub const ANONYMOUS: &str = "[anonymous]";
+    pub const UNMAPPED: &str = "[unknown]";
+    pub const GUEST: &str = "[guest]";
+
+    /// Starts the path of a file that exists only in memory.
+    pub const IN_MEMORY_PREFIX: &str = "/memfd:";
     /// Starts the `binary_id` of an object that has no build id and whose file was not found.
     pub const PATH_PREFIX: &str = "path:";
 

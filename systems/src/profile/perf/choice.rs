@@ -1,16 +1,18 @@
 //! Chooses the one event of a recording whose samples are counted.
 
+use std::ptr;
+
 use super::event::Event;
 use super::survey::Survey;
 use crate::core::diagnostics::some_of;
 use crate::core::{Error, Result};
 use crate::profile::ReadOptions;
-use crate::profile::combine::event_family;
+use crate::profile::event_name::{event_family, is_clock, is_instructions, is_same_event};
 
 pub struct EventChoice<'a> {
     pub event: &'a Event,
-    /// For each event of the recording, whether it is the chosen one but for modifiers or core
-    /// type.
+    /// For each event of the recording, whether it is the chosen one, perhaps on another core type
+ /// or in the kernel rather than in user code.
     pub is_counted: Vec<bool>,
     /// The names of the events whose samples go unused. Memory events are never among them.
     pub unused_events: Vec<&'a str>,
@@ -22,8 +24,8 @@ struct SampledEvent<'a> {
 }
 
 impl<'a> EventChoice<'a> {
-    /// Chooses the event that `--event` names; else one with branch stacks; else the one with most
-    /// samples.
+    /// Chooses the event that `--event` names; else one with branch stacks; else cycles,
+ /// instructions or a clock; else the one with most samples.
     pub fn make(
         path: &str,
         events: &'a [Event],
@@ -41,7 +43,16 @@ impl<'a> EventChoice<'a> {
             return Err(no_event_error(path, survey, &sampled, wanted));
         };
 
-        let is_counted = |event: &Event| is_same_family(&event.name, &chosen.name);
+        let mut counted = vec![chosen];
+        for event in events {
+            let adds_up = is_same_event(&event.name, &chosen.name)
+                && counted.iter().all(|other| !ptr::eq(event, *other) && event.is_disjoint_from(other));
+            if adds_up {
+                counted.push(event);
+            }
+        }
+
+        let is_counted = |event: &Event| counted.iter().any(|other| ptr::eq(event, *other));
         let unused_events = sampled
             .iter()
             .map(|sampled| sampled.event)
@@ -66,20 +77,39 @@ fn best_event<'a>(sampled: &[SampledEvent<'a>], wanted: Option<&str>) -> Option<
     let best = sampled
         .iter()
         .rev()
-        .filter(|sampled| wanted.is_none_or(|name| is_same_family(name, &sampled.event.name)))
+        .filter(|sampled| wanted.is_none_or(|name| is_same_event(name, &sampled.event.name)))
         .max_by_key(|sampled| {
             let event = sampled.event;
-            (
-                event.has_all_branches(),
-                !event.is_memory(),
-                sampled.samples,
-            )
+            EventRank {
+                is_named_exactly: wanted == Some(&event.name),
+                has_branch_stacks: event.has_all_branches(),
+                is_not_memory: !event.is_memory(),
+                preference: preference(&event.name),
+                samples: sampled.samples,
+            }
         })?;
     Some(best.event)
 }
 
-fn is_same_family(name: &str, other_name: &str) -> bool {
-    event_family(name) == event_family(other_name)
+/// The event with the highest rank is chosen. Earlier fields matter more.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct EventRank {
+    is_named_exactly: bool,
+    has_branch_stacks: bool,
+    is_not_memory: bool,
+    preference: u8,
+    samples: u64,
+}
+
+/// Higher for the events that best tell where the time goes.
+fn preference(name: &str) -> u8 {
+    if event_family(name) == "cycles" {
+        3
+    } else if is_instructions(name) {
+        2
+    } else {
+        is_clock(name).into()
+    }
 }
 
 fn no_event_error(

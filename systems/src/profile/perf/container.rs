@@ -53,6 +53,8 @@ pub struct Container {
     /// Whether the file ends before perf finished writing it.
     pub is_cut: bool,
     pub may_be_compressed: bool,
+ /// Whether more records lie in files beside this one, as `perf record --threads` writes them.
+ pub is_in_folder: bool,
 }
 
 impl Container {
@@ -72,14 +74,6 @@ impl Container {
             });
         }
 
-        let features = Cursor(bytes).u64_at(header::FEATURES);
-        if features.is_some_and(|features| has_feature(features, feature::DIRECTORY)) {
-            return Err(Error::in_file(
-                path,
-                "it is part of a `perf record --threads` folder",
-                "join its files with `perf inject -i FOLDER -o perf.data`",
-            ));
-        }
         Self::from_header(bytes).ok_or_else(|| {
             Error::in_file(
                 path,
@@ -112,6 +106,10 @@ impl Container {
             }
             _ => Some(0),
         }
+    }
+
+    pub fn event_with_id(&self, id: u64) -> Option<usize> {
+        self.events_by_id.get(&id).copied()
     }
 
     /// Whether records other than samples carry timestamps.
@@ -165,6 +163,7 @@ impl Container {
             data: data_start..data_end,
             is_cut,
             may_be_compressed: is_cut || has_feature(features, feature::COMPRESSED),
+ is_in_folder: has_feature(features, feature::DIRECTORY),
             ..Self::default()
         };
 

@@ -4,6 +4,7 @@
 use dynoscope_schemas::RuntimeAddress;
 
 use super::wire::Cursor;
+use super::branch_entry::{BRANCH_ENTRY_SIZE, BranchEntry};
 
 /// Offsets of the fields of `perf_event_attr`.
 mod offset {
@@ -53,16 +54,25 @@ mod branch {
 
 /// Bits of the attribute's flags.
 mod flag {
-    pub const FREQUENCY_MODE: u64 = 1 << 10;
+    pub const INHERIT: u64 = 1 << 1;
+ pub const EXCLUDE_USER: u64 = 1 << 4;
+ pub const EXCLUDE_KERNEL: u64 = 1 << 5;
+ pub const FREQUENCY_MODE: u64 = 1 << 10;
     /// Records other than samples end with some of a sample's fields.
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
 }
 
-const BRANCH_ENTRY_SIZE: usize = 24;
+const TYPE_HARDWARE: u32 = 0;
+const TYPE_SOFTWARE: u32 = 1;
+const TYPE_CACHE: u32 = 3;
+
+
 
 pub struct Event {
     pub name: String,
-    /// The events between two samples or, in frequency mode, the samples in a second.
+ /// The PMU that counts it. On a hybrid CPU, each core type has its own.
+ unit: u32,
+ /// The events between two samples or, in frequency mode, the samples in a second.
     period: u64,
     sample_type: u64,
     read_format: u64,
@@ -79,14 +89,15 @@ pub struct PerfSample<'a> {
     pub time: Option<u64>,
     pub data_address: Option<RuntimeAddress>,
     pub period: u64,
-    branch_stack: &'a [[u8; BRANCH_ENTRY_SIZE]],
+ /// The `READ` field, which holds counter values.
+ counter_values: &'a [u8],
+ branch_stack: &'a [[u8; BRANCH_ENTRY_SIZE]],
 }
 
-/// One taken branch of a branch stack.
-pub struct BranchEntry {
-    pub from: RuntimeAddress,
-    pub to: RuntimeAddress,
-    pub is_mispredicted: bool,
+/// What the counter with this id had counted by the time of a sample.
+pub struct CounterValue {
+ pub id: u64,
+ pub value: u64,
 }
 
 impl Event {
@@ -94,8 +105,12 @@ impl Event {
     pub fn parse(attribute: &[u8]) -> Option<Self> {
         let word_at = |offset| Cursor(attribute).u64_at(offset);
         let event_type = Cursor(attribute).u32()?;
+        let config = word_at(offset::CONFIG)?;
+        let core_type = (config >> 32) as u32;
+        let is_generic = matches!(event_type, TYPE_HARDWARE | TYPE_CACHE);
         Some(Self {
-            name: default_name(event_type, word_at(offset::CONFIG)?),
+            name: default_name(event_type, config),
+            unit: if is_generic { core_type } else { event_type },
             period: word_at(offset::SAMPLE_PERIOD)?,
             sample_type: word_at(offset::SAMPLE_TYPE)?,
             read_format: word_at(offset::READ_FORMAT)?,
@@ -104,12 +119,50 @@ impl Event {
         })
     }
 
-    /// The period of every sample, unless the kernel varied it to keep to a frequency.
+    /// The period of every sample, unless the kernel varied it to keep to a frequency, or samples
+    /// carry counter values instead.
     pub fn fixed_period(&self) -> Option<i64> {
-        if self.period == 0 || self.flags & flag::FREQUENCY_MODE != 0 {
+        if self.period == 0 || self.flags & flag::FREQUENCY_MODE != 0 || self.reads_counters() {
             return None;
         }
         self.period.try_into().ok()
+    }
+
+    /// Whether each sample stands for what one or more counters counted since the one before.
+    pub fn reads_counters(&self) -> bool {
+        self.has(field::READ) && self.read_format & read_format::ID != 0
+    }
+
+    /// Whether each thread counts from 0 under the same id.
+    pub fn is_inherited(&self) -> bool {
+        self.flags & flag::INHERIT != 0
+    }
+
+    /// Whether nothing that happens is counted by both events: they are of different core types,
+    /// or one is of the kernel and one of user code.
+    pub fn is_disjoint_from(&self, other: &Self) -> bool {
+        let both_modes = flag::EXCLUDE_USER | flag::EXCLUDE_KERNEL;
+        self.unit != other.unit || (self.flags | other.flags) & both_modes == both_modes
+    }
+
+    /// The values in a sample of an event that [reads counters](Self::reads_counters).
+    pub fn counter_values(&self, sample: &PerfSample) -> Vec<CounterValue> {
+        let mut cursor = Cursor(sample.counter_values);
+        let mut values = Vec::new();
+        let is_group = self.read_format & read_format::GROUP != 0;
+        if is_group {
+            // The number of counters comes first.
+            cursor.words(1 + self.time_words());
+        }
+
+        while let Some(value) = cursor.u64() {
+            if !is_group {
+                cursor.words(self.time_words());
+            }
+            values.extend(cursor.u64().map(|id| CounterValue { id, value }));
+            cursor.words(self.count_read_fields(read_format::LOST));
+        }
+        values
     }
 
     /// Whether the event samples memory accesses, as those of `perf mem` do.
@@ -181,7 +234,8 @@ impl Event {
         self.read_word(cursor, field::CPU)?;
         let period = self.read_word(cursor, field::PERIOD)?.unwrap_or(0);
 
-        self.skip_to_branch_stack(cursor)?;
+        let counter_values = self.read_counter_values(cursor)?;
+ self.skip_to_branch_stack(cursor)?;
         let branch_stack = self.read_branch_stack(cursor)?;
 
         Some(PerfSample {
@@ -191,8 +245,9 @@ impl Event {
             time,
             data_address: data_address.map(RuntimeAddress),
             period,
-            branch_stack,
-        })
+ counter_values,
+ branch_stack,
+})
     }
 
     /// Reads a one-word field. Gives `Some(None)` if the event does not record it, and `None` if
@@ -206,12 +261,10 @@ impl Event {
         }
     }
 
-    /// Skips the fields of varying size that lie between the period and the branch stack.
+    /// Skips the fields of varying size that lie between the counter values and the branch stack.
     #[inline]
     fn skip_to_branch_stack(&self, cursor: &mut Cursor) -> Option<()> {
-        if self.has(field::READ) {
-            self.skip_counter_values(cursor)?;
-        }
+        
         if self.has(field::CALLCHAIN) {
             let depth = cursor.u64()?;
             cursor.words(depth)?;
@@ -224,16 +277,26 @@ impl Event {
     }
 
     #[inline]
-    fn skip_counter_values(&self, cursor: &mut Cursor) -> Option<()> {
-        let count_present = |bits: u64| u64::from((self.read_format & bits).count_ones());
-        let time_words = count_present(read_format::TIME_ENABLED | read_format::TIME_RUNNING);
-        let words_per_counter = 1 + count_present(read_format::ID | read_format::LOST);
+    fn read_counter_values<'a>(&self, cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
+        if !self.has(field::READ) {
+            return Some(&[]);
+        }
+        let words_per_counter = 1 + self.count_read_fields(read_format::ID | read_format::LOST);
+        let counter_words = if self.read_format & read_format::GROUP != 0 {
+            let counters = cursor.u64_at(0)?;
+            counters.checked_mul(words_per_counter)?.checked_add(1)?
+        } else {
+            words_per_counter
+        };
+        cursor.words(counter_words.checked_add(self.time_words())?)
+    }
 
-        let is_group = self.read_format & read_format::GROUP != 0;
-        let counters = if is_group { cursor.u64()? } else { 1 };
-        let counter_words = counters.checked_mul(words_per_counter)?;
-        cursor.words(counter_words.checked_add(time_words)?)?;
-        Some(())
+    fn time_words(&self) -> u64 {
+        self.count_read_fields(read_format::TIME_ENABLED | read_format::TIME_RUNNING)
+    }
+
+    fn count_read_fields(&self, fields: u64) -> u64 {
+        (self.read_format & fields).count_ones().into()
     }
 
     /// A stack that lacks some taken branches is of no use, and is read as empty.
@@ -278,33 +341,9 @@ impl PerfSample<'_> {
     }
 }
 
-impl BranchEntry {
-    #[inline]
-    fn parse(bytes: &[u8; BRANCH_ENTRY_SIZE]) -> Self {
-        const MISPREDICTED: u64 = 1;
-
-        let mut cursor = Cursor(bytes);
-        let from = cursor.u64().unwrap_or(0);
-        let to = cursor.u64().unwrap_or(0);
-        let flags = cursor.u64().unwrap_or(0);
-        Self {
-            from: RuntimeAddress(from),
-            to: RuntimeAddress(to),
-            is_mispredicted: flags & MISPREDICTED != 0,
-        }
-    }
-
-    /// Whether the entry holds no branch.
-    #[inline]
-    pub fn is_blank(&self) -> bool {
-        self.from.0 == 0 && self.to.0 == 0
-    }
-}
-
 /// Names an event of a recording that has no event descriptions.
 fn default_name(event_type: u32, config: u64) -> String {
-    const TYPE_HARDWARE: u32 = 0;
-    const TYPE_SOFTWARE: u32 = 1;
+    
 
     let names: &[&str] = match event_type {
         TYPE_HARDWARE => &[
@@ -315,7 +354,7 @@ fn default_name(event_type: u32, config: u64) -> String {
             "branches",
             "branch-misses",
         ],
-        TYPE_SOFTWARE => &["cpu-clock", "task-clock", "page-faults"],
+        TYPE_SOFTWARE => &["cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults", "major-faults"],
         _ => &[],
     };
     // On a hybrid CPU the upper half of `config` is the core type.

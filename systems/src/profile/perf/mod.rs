@@ -4,9 +4,12 @@
 //! passes. The first, [`survey`], collects the memory mappings and counts the samples of each
 //! event. Once an event is chosen, the second pass, [`samples`], adds up its samples on all cores.
 
+mod branch_entry;
 mod choice;
 mod container;
-mod decompress;
+mod counters;
+mod folder;
+mod unpack;
 mod event;
 mod maps;
 mod samples;
@@ -14,11 +17,15 @@ mod survey;
 mod totals;
 mod wire;
 
+use std::fs::{self, Metadata};
+use std::time::SystemTime;
+
 use dynoscope_schemas::{Basis, ProfileKind};
 
 use self::choice::EventChoice;
 use self::container::Container;
 use self::event::Event;
+pub use self::folder::header_in_folder;
 use self::samples::SamplePass;
 use self::survey::Survey;
 use self::totals::SampleTotals;
@@ -26,6 +33,7 @@ use super::{ReadOptions, Recording};
 use crate::core::diagnostics::some_of;
 use crate::core::file::Bytes;
 use crate::core::{Diagnostic, Error, Result};
+use crate::profile::CUT_SHORT;
 
 /// Records are read in chunks of about this many bytes. Each chunk's pages are given back once it
 /// is read, so that memory does not grow with the file.
@@ -38,8 +46,8 @@ pub fn recognizes(bytes: &[u8]) -> bool {
 pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> Result<()> {
     let path = recording.source.path.clone();
     let mut container = Container::open(&path, file)?;
-    let decompressed = decompress::decompress(&path, file, &mut container)?;
-    let bytes = decompressed.as_ref().unwrap_or(file);
+    let gathered = unpack::gather_records(&path, file, &mut container)?;
+ let bytes = gathered.as_ref().unwrap_or(file);
 
     let survey = Survey::take(bytes, &mut container);
     warn_of_missing_records(&container, &survey, recording);
@@ -47,8 +55,8 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
     let choice = EventChoice::make(&path, &container.events, &survey, options)?;
     warn_of_unused_data(&choice, &survey, options, recording);
 
-    let maps = survey
-        .mappings
+    recording.source.mapped_files = survey.mappings.mapped_files(modification_time(&path));
+ let maps = survey.mappings
         .finish(&container.build_ids, &mut recording.spaces)
         .map_err(|cause| Error::in_file(&path, cause, "record fewer processes at a time"))?;
     let pass = SamplePass {
@@ -65,15 +73,24 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
     Ok(())
 }
 
+/// A pipe has none that says when the recording was made.
+fn modification_time(path: &str) -> Option<SystemTime> {
+    let metadata = fs::metadata(path).ok().filter(Metadata::is_file)?;
+    metadata.modified().ok()
+}
+
 fn warn_of_missing_records(container: &Container, survey: &Survey, recording: &mut Recording) {
     if container.is_cut || survey.is_cut {
         let message = "the recording is cut off, as when perf is killed; what it holds was read";
-        warn(recording, "cut_short", message);
+        warn(recording, CUT_SHORT, message);
     }
-    if survey.lost_records > 0 {
+    let lost = survey.lost();
+    if lost > 0 {
+        let kept: u64 = survey.samples_by_event.iter().sum();
+        let percent = 100.0 * lost as f64 / (lost as f64 + kept as f64);
         let message = format!(
-            "perf lost {} records; record with a longer period or a larger -m",
-            survey.lost_records
+            "perf lost {lost} samples or other records ({percent:.1}%), which no figure includes; \
+             record with a longer period or a larger -m"
         );
         warn(recording, "lost_samples", &message);
     }
@@ -141,7 +158,8 @@ fn check_totals(
 
 fn store_totals(totals: SampleTotals, event: &Event, recording: &mut Recording) {
     recording.source.event = Some(event.name.clone());
-    recording.source.period = event.fixed_period().or_else(|| totals.mean_period());
+    recording.source.period = totals.mean_period().or(event.fixed_period());
+ recording.source.has_mispredicts = Some(totals.has_predictions);
 
     if totals.has_branches() {
         recording.source.kind = Some(ProfileKind::BranchSamples);

@@ -13,6 +13,9 @@ use super::totals::SampleTotals;
 use super::wire::{self, PerfRecord, kind};
 use crate::core::file::Bytes;
 use crate::profile::ReadOptions;
+use super::counters::CounterState;
+use super::survey::RecordChunk;
+use crate::profile::model::saturate;
 
 pub struct SamplePass<'a> {
     pub bytes: &'a Bytes,
@@ -24,7 +27,7 @@ pub struct SamplePass<'a> {
 }
 
 impl SamplePass<'_> {
-    pub fn sum(&self, chunks: &[Range<usize>]) -> SampleTotals {
+    pub fn sum(&self, chunks: &[RecordChunk]) -> SampleTotals {
         let next_chunk = AtomicUsize::new(0);
         (0..rayon::current_num_threads())
             .into_par_iter()
@@ -33,45 +36,74 @@ impl SamplePass<'_> {
             .unwrap_or_default()
     }
 
-    fn sum_on_one_core(&self, chunks: &[Range<usize>], next_chunk: &AtomicUsize) -> SampleTotals {
+    fn sum_on_one_core(&self, chunks: &[RecordChunk], next_chunk: &AtomicUsize) -> SampleTotals {
         let mut totals = SampleTotals::default();
         while let Some(chunk) = chunks.get(next_chunk.fetch_add(1, Ordering::Relaxed)) {
-            self.add_chunk(chunk.clone(), &mut totals);
-            self.bytes.release(chunk.clone());
+            self.add_chunk(chunk, &mut totals);
+ self.bytes.release(chunk.range.clone());
         }
         totals
     }
 
-    fn add_chunk(&self, chunk: Range<usize>, totals: &mut SampleTotals) {
+    fn add_chunk(&self, chunk: &RecordChunk, totals: &mut SampleTotals) {
         let mut windows = WindowCache::new(self.maps);
-        let has_times = self.container.has_times();
+        let mut counters = chunk.counters.clone();
 
-        let records = wire::records(self.bytes, chunk);
+        let records = wire::records(self.bytes, chunk.range.clone());
         for record in records.filter(|record| record.kind == kind::SAMPLE) {
             let Some((event, sample)) = self.parse(&record) else {
                 totals.malformed_samples += 1;
                 continue;
             };
+            // The counters move on even if this sample is not wanted.
+            let period = self.counted_period(event, &sample, &mut counters);
             if !self.is_wanted(&sample) {
                 continue;
             }
 
-            // Without timestamps the mappings are ordered by their offsets in the file, so the
-            // sample must be too.
-            let time = if has_times {
-                sample.time.unwrap_or(u64::MAX)
+            let mut translator = if is_in_guest(&record) {
+                windows.guest_translator()
             } else {
-                record.range.start as u64
+                windows.translator(sample.pid, self.time_of(&sample, &record))
             };
-            let mut translator = windows.translator(sample.pid, time);
             if let (Some(ip), Some(data_address)) = (sample.ip, sample.data_address)
                 && self.container.events[event].is_memory()
             {
                 totals.add_access(translator.locate(ip), translator.locate(data_address));
             }
-            if self.is_counted[event] {
-                totals.add_sample(&sample, &mut translator);
+            if let Some(period) = period {
+                totals.add_sample(&sample, period, &mut translator);
             }
+        }
+    }
+
+    /// How much of the chosen event a sample stands for. It is `None` for a sample of another
+    /// event, and 0 if the recording does not say.
+    #[inline]
+    fn counted_period(&self, index: usize, sample: &PerfSample, counters: &mut CounterState) -> Option<i64> {
+        let event = &self.container.events[index];
+        if event.reads_counters() {
+            let steps = counters.advance(self.container, event, sample);
+            let step = steps.iter().find(|step| self.is_counted[step.event])?;
+            return Some(saturate(step.period));
+        }
+        if !self.is_counted[index] {
+            return None;
+        }
+        match sample.period {
+            0 => Some(event.fixed_period().unwrap_or(0)),
+            period => Some(saturate(period)),
+        }
+    }
+
+    /// Without timestamps the mappings are ordered by their offsets in the file, so a sample must
+    /// be too.
+    #[inline]
+    fn time_of(&self, sample: &PerfSample, record: &PerfRecord) -> u64 {
+        if self.container.has_times() {
+            sample.time.unwrap_or(u64::MAX)
+        } else {
+            record.range.start as u64
         }
     }
 
@@ -89,4 +121,12 @@ impl SamplePass<'_> {
         let allows = |wanted: &[u32], id| wanted.is_empty() || wanted.contains(&id);
         allows(&self.options.pids, sample.pid) && allows(&self.options.tids, sample.tid)
     }
+}
+
+/// The address of a sample in a virtual machine means nothing in the process that hosts it.
+fn is_in_guest(record: &PerfRecord) -> bool {
+    const MODE_MASK: u16 = 0b111;
+    const GUEST_KERNEL: u16 = 4;
+    const GUEST_USER: u16 = 5;
+    matches!(record.misc & MODE_MASK, GUEST_KERNEL | GUEST_USER)
 }

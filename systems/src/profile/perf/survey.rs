@@ -9,11 +9,15 @@ use super::container::Container;
 use super::maps::MapsBuilder;
 use super::wire::{self, Cursor, PerfRecord, kind};
 use crate::core::file::Bytes;
+use super::counters::CounterState;
 
 /// How many records ahead the pass prefetches.
 const PREFETCH_DISTANCE: usize = 8;
 /// For prefetching, a larger record counts as having this size.
 const LARGEST_PREFETCH_STRIDE: usize = 1 << 12;
+
+/// The bit of a `LOST_SAMPLES` record's `misc` that says that the user's filter dropped them.
+const MISC_FILTERED: u16 = 1 << 15;
 
 #[derive(Default)]
 pub struct Survey {
@@ -22,18 +26,33 @@ pub struct Survey {
     /// entry.
     pub samples_by_event: Vec<u64>,
     /// Consecutive ranges of whole records, for the second pass to share out.
-    pub chunks: Vec<Range<usize>>,
-    pub lost_records: u64,
+    pub chunks: Vec<RecordChunk>,
+    /// What the kernel dropped for lack of room, by its own notices.
+    lost_records: u64,
+    /// What the hardware dropped. Newer versions of perf also repeat `lost_records` here.
+    lost_samples: u64,
+    counters: CounterState,
     pub has_hardware_trace: bool,
     /// Whether a cut-off or malformed record ended the pass early.
     pub is_cut: bool,
 }
 
+pub struct RecordChunk {
+    pub range: Range<usize>,
+    /// The counters as they stood before it.
+    pub counters: CounterState,
+}
+
 impl Survey {
+    pub fn lost(&self) -> u64 {
+        self.lost_records.max(self.lost_samples)
+    }
+
     /// Reads every record. Those that stand in for the header in pipe mode go to `container`.
     pub fn take(bytes: &Bytes, container: &mut Container) -> Self {
         let mut survey = Self::default();
         let mut chunk = container.data.start..container.data.start;
+ let mut counters = CounterState::default();
 
         for record in wire::records(bytes, container.data.clone()) {
             survey.add(&record, container);
@@ -41,27 +60,23 @@ impl Survey {
 
             chunk.end = record.range.end;
             if chunk.len() >= CHUNK_SIZE {
-                survey.chunks.push(chunk.clone());
+                survey.chunks.push(RecordChunk { range: chunk.clone(), counters });
+ counters = survey.counters.clone();
                 bytes.release(chunk.clone());
                 chunk.start = chunk.end;
             }
         }
 
         survey.is_cut = chunk.end < container.data.end;
-        survey.chunks.push(chunk);
+        survey.chunks.push(RecordChunk { range: chunk, counters });
         survey
     }
 
     #[inline]
     fn add(&mut self, record: &PerfRecord, container: &mut Container) {
         match record.kind {
-            kind::SAMPLE => {
-                self.samples_by_event.resize(container.events.len(), 0);
-                if let Some(event) = container.event_of_sample(record.body) {
-                    self.samples_by_event[event] += 1;
-                }
-            }
-            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
+            kind::SAMPLE => self.add_sample(record.body, container),
+kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
                 self.mappings.add(record, container.time_of(record));
             }
             kind::LOST => {
@@ -69,8 +84,28 @@ impl Survey {
                 let count = Cursor(record.body).u64_at(8).unwrap_or(0);
                 self.lost_records = self.lost_records.saturating_add(count);
             }
+            kind::LOST_SAMPLES if record.misc & MISC_FILTERED == 0 => {
+                let count = Cursor(record.body).u64().unwrap_or(0);
+                self.lost_samples = self.lost_samples.saturating_add(count);
+            }
             kind::AUXTRACE => self.has_hardware_trace = true,
             _ => container.add_header_record(record),
+        }
+    }
+
+    #[inline]
+    fn add_sample(&mut self, body: &[u8], container: &Container) {
+        self.samples_by_event.resize(container.events.len(), 0);
+        let Some(index) = container.event_of_sample(body) else {
+            return;
+        };
+        let event = &container.events[index];
+        if !event.reads_counters() {
+            self.samples_by_event[index] += 1;
+        } else if let Some(sample) = event.parse_sample(body) {
+            for step in self.counters.advance(container, event, &sample) {
+                self.samples_by_event[step.event] += 1;
+            }
         }
     }
 }

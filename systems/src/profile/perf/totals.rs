@@ -5,42 +5,47 @@ use rustc_hash::FxHashMap;
 
 use super::event::PerfSample;
 use super::maps::{AddressTranslator, is_kernel};
-use crate::profile::model::{Location, Record};
+use crate::profile::model::{Location, Record, RecordCounts, rescale, sum};
 use crate::profile::sums::Sums;
 
 #[derive(Default)]
 pub struct SampleTotals {
+    /// Until they become records, these count events: each sample adds its period.
     branches: Sums<BranchAndRun>,
     /// The samples at each instruction. They are of use only in a recording without branch stacks.
-    instruction_samples: FxHashMap<Location, i64>,
+    instruction_samples: FxHashMap<Location, RecordCounts>,
     accesses: FxHashMap<SampledAccess, i64>,
     pub samples: u64,
     period_sum: u128,
     pub malformed_samples: usize,
+    /// Whether any branch says how it was predicted.
+    pub has_predictions: bool,
 }
 
 impl SampleTotals {
+    /// `period` is 0 if it is not known.
     #[inline]
-    pub fn add_sample(&mut self, sample: &PerfSample, translator: &mut AddressTranslator) {
+    pub fn add_sample(&mut self, sample: &PerfSample, period: i64, translator: &mut AddressTranslator) {
         self.samples += 1;
-        self.period_sum += u128::from(sample.period);
+        self.period_sum += period as u128;
         if let Some(ip) = sample.ip
             && !self.has_branches()
         {
-            let instruction = translator.locate(ip);
-            *self.instruction_samples.entry(instruction).or_default() += 1;
+            let counts = self.instruction_samples.entry(translator.locate(ip)).or_default();
+            counts.add(RecordCounts { count: 1, mispredicts: 0, cost: period });
         }
-        self.add_branch_stack(sample, translator);
+        self.add_branch_stack(sample, period.max(1), translator);
     }
 
     /// The code from one branch's target to the next branch's source ran straight through. The
     /// stack lists the newest branch first, so each entry's run ends at the source of the entry
     /// before it.
     #[inline]
-    fn add_branch_stack(&mut self, sample: &PerfSample, translator: &mut AddressTranslator) {
+    fn add_branch_stack(&mut self, sample: &PerfSample, weight: i64, translator: &mut AddressTranslator) {
         let mut newer_source = Location::OUTSIDE;
         for branch in sample.branches() {
-            if branch.is_blank() {
+            if branch.is_on_wrong_path() { continue; }
+ if branch.is_blank() {
                 newer_source = Location::OUTSIDE;
                 continue;
             }
@@ -55,7 +60,9 @@ impl SampleTotals {
             }
 
             let key = BranchAndRun::pack(source, target, run_end);
-            self.branches.add(key, 1, branch.is_mispredicted.into());
+            let mispredicts = weight * i64::from(branch.is_mispredicted());
+ self.branches.add(key, RecordCounts::of_branches(weight, mispredicts));
+            self.has_predictions |= branch.has_prediction();
         }
     }
 
@@ -73,18 +80,15 @@ impl SampleTotals {
     }
 
     pub fn merge(mut self, other: Self) -> Self {
-        for (key, count, mispredicts) in other.branches.into_sums() {
-            self.branches.add(key, count, mispredicts);
-        }
-        for (instruction, count) in other.instruction_samples {
-            *self.instruction_samples.entry(instruction).or_default() += count;
-        }
+        for (key, counts) in other.branches.into_totals() { self.branches.add(key, counts); }
+ for (instruction, counts) in other.instruction_samples { self.instruction_samples.entry(instruction).or_default().add(counts); }
         for (access, count) in other.accesses {
             *self.accesses.entry(access).or_default() += count;
         }
         self.samples += other.samples;
         self.period_sum += other.period_sum;
         self.malformed_samples += other.malformed_samples;
+ self.has_predictions |= other.has_predictions;
         self
     }
 
@@ -97,30 +101,48 @@ impl SampleTotals {
         i64::try_from(mean).ok().filter(|mean| *mean > 0)
     }
 
+    /// Branches and runs come out in units of the mean period.
     pub fn into_records(self, basis: Basis) -> Vec<Record> {
-        let mut records = Vec::with_capacity(self.branches.len() * 2);
-        let mut push = |record| records.push(Record { basis, ..record });
+        let unit = self.mean_period().unwrap_or(1);
+        let mut records = Vec::new();
+        if self.has_branches() {
+            records = branches_and_runs(self.branches);
+            restate_in_periods(&mut records, unit);
+        } else {
+            for (instruction, RecordCounts { count, cost, .. }) in self.instruction_samples {
+                records.push(Record { cost, ..Record::at(RecordKind::Sample, instruction, count) });
+            }
+        }
 
-        if !self.has_branches() {
-            for (instruction, count) in self.instruction_samples {
-                push(Record::at(RecordKind::Sample, instruction, count));
-            }
-        }
-        for (key, count, mispredicts) in self.branches.into_sums() {
-            let [source, target, run_end] = key.unpack();
-            push(Record::branch(source, target, count, mispredicts));
-            if run_end != Location::OUTSIDE {
-                push(Record {
-                    origin: source,
-                    ..Record::new(RecordKind::Run, target, run_end, count)
-                });
-            }
-        }
         for (SampledAccess { instruction, data }, count) in self.accesses {
-            push(Record::new(RecordKind::Memory, instruction, data, count));
+            records.push(Record::new(RecordKind::Memory, instruction, data, count));
+        }
+        for record in &mut records {
+            record.basis = basis;
         }
         records
     }
+}
+
+fn branches_and_runs(sums: Sums<BranchAndRun>) -> Vec<Record> {
+    let mut records = Vec::with_capacity(sums.len() * 2);
+    for (key, RecordCounts { count, mispredicts, .. }) in sums.into_totals() {
+        let [source, target, run_end] = key.unpack();
+        records.push(Record::branch(source, target, count, mispredicts));
+        if run_end != Location::OUTSIDE {
+            records.push(Record { origin: source, ..Record::new(RecordKind::Run, target, run_end, count) });
+        }
+    }
+    records
+}
+
+fn restate_in_periods(records: &mut Vec<Record>, period: i64) {
+    // With one period for all samples nothing is rounded, and the order does not matter.
+    let is_whole = |record: &Record| record.count % period == 0 && record.mispredicts % period == 0;
+    if !records.iter().all(is_whole) {
+        sum(records);
+    }
+    rescale(records.iter_mut(), 1, period);
 }
 
 /// An instruction and the data that it accessed.

@@ -3,6 +3,7 @@
 use super::split::{line_end, trim_start};
 use crate::core::{Diagnostic, Error, Result, limits};
 use crate::profile::model::Recording;
+use crate::profile::CUT_SHORT;
 
 /// How many bytes of a line a message quotes.
 const QUOTE_LENGTH: usize = 60;
@@ -90,7 +91,7 @@ pub fn reject(file: &[u8], line: &[u8], cause: Malformed, recording: &mut Record
 
     let message =
         format!("{path}: line {line_number}, the last, is cut short and was left out ({cause})");
-    let warning = Diagnostic::warning("cut_short", message).about(1, None);
+    let warning = Diagnostic::warning(CUT_SHORT, message).about(1, None);
     recording.diagnostics.push(warning);
     Ok(())
 }

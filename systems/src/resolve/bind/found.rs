@@ -83,9 +83,11 @@ impl BoundProfile {
     }
 }
 
-/// A name in brackets, such as `[vdso]`, is not a path.
+/// A name in brackets, such as `[vdso]`, is not a path. A file in memory is mostly generated code,
+/// unless it has a build id.
 fn is_file(object: &Object) -> bool {
-    object.addresses != AddressSpace::Runtime && !object.path.starts_with('[')
+    let is_generated = object.path.starts_with(Object::IN_MEMORY_PREFIX) && object.id.is_none();
+ object.addresses != AddressSpace::Runtime && !object.path.starts_with('[') && !is_generated
 }
 
 fn open_binary(

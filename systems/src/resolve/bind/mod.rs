@@ -4,14 +4,17 @@
 //! Either the user names one binary ([`named`]), or the files that the profile names are searched
 //! for ([`found`]).
 
+mod costs;
 mod found;
 mod named;
+mod unchecked;
 
 use std::cmp::Reverse;
 
 use dynoscope_schemas::{AddressSpace, Endpoint, FileOffset};
 use rayon::prelude::*;
 
+pub use self::costs::{Elsewhere, ProfileCosts, Spending};
 use super::callgrind;
 use crate::binary::{Binary, Image};
 use crate::profile::Profile;
@@ -22,7 +25,9 @@ pub struct BoundProfile {
     pub profile: Profile,
     /// The binaries, the one with the most weight in the profile first.
     pub binaries: Vec<Binary>,
-    /// Whether the user named the binary. If so a poor fit is an error; a binary that was only
+    /// How the whole profile divides among these binaries and all else.
+ pub costs: ProfileCosts,
+ /// Whether the user named the binary. If so a poor fit is an error; a binary that was only
     /// found is left out.
     pub(crate) is_named: bool,
     /// For each space, the index of the binary whose link-time addresses its offsets now are.
@@ -35,6 +40,7 @@ impl BoundProfile {
             owners: vec![None; profile.spaces.all().len()],
             profile,
             binaries: Vec::new(),
+ costs: ProfileCosts::default(),
             is_named: false,
         }
     }
@@ -69,6 +75,8 @@ impl BoundProfile {
     fn translate_records(&mut self) {
         self.convert_file_offsets();
         callgrind::restore(&mut self.profile, &self.binaries, &self.owners);
+ self.warn_of_unchecked_matches();
+ self.costs = ProfileCosts::of(self);
     }
 
     fn convert_file_offsets(&mut self) {

@@ -2,6 +2,7 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, SchemaRef};
+use arrow_select::concat::concat_batches;
 
 use crate::core::limits;
 use crate::tables::output::ExternalTable;
@@ -50,7 +51,16 @@ fn take_table(reply: &mut &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>), String
     let reader = ipc::take_stream(reply)?;
     let schema = reader.schema();
     let batches: Result<Vec<_>, _> = reader.collect();
-    Ok((schema, batches.map_err(|error| error.to_string())?))
+    let batches = batches.map_err(|error| error.to_string())?;
+
+    // A stream may replace a dictionary from batch to batch, and a file may not.
+    let has_dictionary = (schema.flattened_fields().iter())
+        .any(|field| matches!(field.data_type(), DataType::Dictionary(..)));
+    if !has_dictionary {
+        return Ok((schema, batches));
+    }
+    let joined = concat_batches(&schema, &batches).map_err(|error| error.to_string())?;
+    Ok((schema, vec![joined]))
 }
 
 /// Gives a returned table dynoscope's metadata, and those of `ids` that it lacks as its first

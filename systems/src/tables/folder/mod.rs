@@ -14,17 +14,22 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-pub use self::single_file::write_file;
+pub use self::single_file::{is_standard_output, write_file};
+pub use self::survey::{REPORT_FILE, REPORT_HEADER, is_output_file, is_output_folder};
 use self::staging::{StagingFolder, lock_folder};
 use self::survey::FolderSurvey;
 use super::output::Output;
 use super::paths::{self, unwritable};
 use super::{Format, VIEWS_FILE};
-use crate::core::Result;
+use crate::core::{Result, Error};
 
 /// Fails now if [`publish`] would fail on what is already there, before time goes into a recording
 /// or an analysis.
 pub fn check(folder: &Path, format: Format, tables: &[&str]) -> Result<()> {
+    if folder == Path::new("-") {
+        let cause = "the tables are a folder, which standard output cannot hold";
+        return Err(Error::in_file(folder, cause, "name a folder with -o"));
+    }
     FolderSurvey::take(folder)?.require_free(&file_names(tables, format))?;
 
     tempfile::tempfile_in(paths::nearest_existing(folder))

@@ -1,45 +1,89 @@
-//! Writes a single output file whole or not at all.
+//! Writes a single output file whole or not at all, and through whatever its path leads to.
 
 use std::fs::{File, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::io::{self, Seek};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
-use crate::core::{Error, Result};
+use crate::core::stamp::is_same_file;
+use crate::core::{Error, Result, limits};
 use crate::tables::paths;
 
 /// The mode of an ordinary new file, before the umask. A temporary file would be private.
 const FILE_MODE: u32 = 0o666;
 
-/// Writes one file whole. A device or a pipe, such as `/dev/stdout`, is written to directly.
+/// Whether a path is `-`, or a link such as `/dev/stdout` that leads where standard output goes.
+pub fn is_standard_output(path: &Path) -> bool {
+    if path == Path::new("-") {
+        return true;
+    }
+    let stream = standard_output().and_then(|stream| stream.metadata());
+    match (path.metadata(), stream) {
+        (Ok(named), Ok(stream)) => path.is_symlink() && is_same_file(&named, &stream),
+        _ => false,
+    }
+}
+
+/// Writes one file. A link, a pipe or a device is written through, and never replaced.
 pub fn write_file(path: &Path, write_to: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
-    let is_special = path.metadata().is_ok_and(|existing| !existing.is_file());
-    let outcome = if is_special {
-        write_directly(path, write_to)
+    let outcome = if is_standard_output(path) {
+        standard_output().and_then(|mut stream| write_to(&mut stream))
     } else {
-        write_and_rename(path, write_to)
+        write_through_links(path, write_to)
     };
-    outcome.map_err(|error| Error::io(path, "write it", &error))
+    match outcome {
+        // A reader such as `head` has seen enough, which is no failure.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.map_err(|error| Error::io(path, "write it", &error)),
+    }
 }
 
-fn write_directly(
+/// A copy of the descriptor shares its position with the shell's.
+fn standard_output() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+fn write_through_links(
     path: &Path,
     write_to: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
-    write_to(&mut File::options().write(true).open(path)?)
-}
+    let target = follow_links(path)?;
+    let existing = target.symlink_metadata().ok();
+    if existing.as_ref().is_some_and(|entry| !entry.is_file()) {
+        // A descriptor that the shell opened with `>` is empty already.
+        return write_to(&mut File::options().append(true).open(&target)?);
+    }
 
-fn write_and_rename(
-    path: &Path,
-    write_to: impl FnOnce(&mut File) -> io::Result<()>,
-) -> io::Result<()> {
-    let target = paths::resolve(path)?;
     let mut temporary = tempfile::Builder::new()
         .prefix(".dynoscope-")
         .permissions(Permissions::from_mode(FILE_MODE))
         .tempfile_in(paths::parent_of(&target))?;
-
     write_to(temporary.as_file_mut())?;
+
+    if let Some(existing) = existing {
+        if existing.nlink() > 1 {
+            // A rename would leave the file's other names with the old contents.
+            temporary.rewind()?;
+            io::copy(&mut temporary, &mut File::create(&target)?)?;
+            return Ok(());
+        }
+        temporary.as_file().set_permissions(existing.permissions())?;
+    }
     temporary.persist(&target)?;
     Ok(())
+}
+
+/// The end of a chain of links, which need not exist. A link under `/proc` stands for an open
+/// descriptor, and is not followed.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let mut current = paths::in_real_parent(path)?;
+    for _ in 0..limits::NESTING {
+        if !current.is_symlink() || current.starts_with("/proc") {
+            break;
+        }
+        let next = paths::parent_of(&current).join(current.read_link()?);
+        current = paths::in_real_parent(&next)?;
+    }
+    Ok(current)
 }

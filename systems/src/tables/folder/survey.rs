@@ -2,16 +2,24 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::Read;
 
 use super::staging::is_staging;
 use super::views;
 use crate::core::{Error, Result};
 use crate::tables::{Format, VIEWS_FILE, stored};
 
+/// Where `report` writes by default. It is made from the tables, and goes when they do.
+pub const REPORT_FILE: &str = "report.html";
+
+/// The first lines of every report.
+pub const REPORT_HEADER: &str = "<!doctype html>\n<!-- Written by dynoscope. -->\n";
+
 /// What a folder holds, in name order and without staging folders.
 #[derive(Default)]
 pub struct FolderSurvey {
-    /// The tables and `views.sql` of an earlier run.
+    /// The tables, `views.sql` and report of an earlier run.
     pub output_files: Vec<PathBuf>,
     pub user_entries: Vec<PathBuf>,
 }
@@ -70,7 +78,7 @@ fn unusable_folder(folder: &Path, error: &io::Error) -> Error {
 
 /// A table counts as output while it has the name that its metadata gives. A renamed copy is the
 /// user's.
-fn is_output_file(path: &Path) -> bool {
+pub fn is_output_file(path: &Path) -> bool {
     let is_regular_file = path
         .symlink_metadata()
         .is_ok_and(|metadata| metadata.is_file());
@@ -78,16 +86,25 @@ fn is_output_file(path: &Path) -> bool {
         return false;
     }
     if path.ends_with(VIEWS_FILE) {
-        return views::has_header(path);
+        return starts_with(path, views::HEADER);
     }
-
-    let extension = path.extension().unwrap_or_default();
-    if !Format::ALL
-        .iter()
-        .any(|format| extension == format.extension())
-    {
+    if path.ends_with(REPORT_FILE) {
+        return starts_with(path, REPORT_HEADER);
+    }
+    if Format::of_file(path).is_none() {
         return false;
     }
     let stem = path.file_stem().unwrap_or_default();
     stored::recorded_name(path).is_some_and(|name| stem == name.as_str())
+}
+
+/// Whether a run has written its tables to this folder.
+pub fn is_output_folder(path: &Path) -> bool {
+    path.join(VIEWS_FILE).is_file()
+}
+
+fn starts_with(path: &Path, header: &str) -> bool {
+    let mut start = vec![0; header.len()];
+    let outcome = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    outcome.is_ok() && start == header.as_bytes()
 }

@@ -9,7 +9,7 @@ use dynoscope_schemas::View;
 use crate::tables::{Format, VIEWS_FILE};
 
 /// The script starts with this, which tells it from a file of the user's with the same name.
-const HEADER: &str = "-- Written by dynoscope.";
+pub const HEADER: &str = "-- Written by dynoscope.";
 
 const ARROW_SETUP: &str = "\
 -- Arrow files need DuckDB's community extension: INSTALL nanoarrow FROM community;
@@ -40,9 +40,3 @@ pub fn script(tables: &[String], views: &[View], format: Format) -> String {
     script
 }
 
-/// Whether the file starts as [`script`] does.
-pub fn has_header(path: &Path) -> bool {
-    let mut start = [0; HEADER.len()];
-    let outcome = File::open(path).and_then(|mut file| file.read_exact(&mut start));
-    outcome.is_ok() && start == HEADER.as_bytes()
-}

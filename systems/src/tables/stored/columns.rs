@@ -19,13 +19,9 @@ pub struct Numbers {
 }
 
 impl Numbers {
-    pub fn nulls(rows: usize) -> Self {
-        Self {
-            values: vec![NULL; rows],
-        }
-    }
+    pub(super) fn repeated(value: Option<i128>, rows: usize) -> Self { Self { values: vec![value.unwrap_or(NULL); rows] } }
 
-    pub fn get(&self, row: usize) -> Option<i128> {
+pub fn get(&self, row: usize) -> Option<i128> {
         let value = self.values[row];
         (value != NULL).then_some(value)
     }
@@ -53,12 +49,6 @@ pub struct Texts<'a> {
 }
 
 impl<'a> Texts<'a> {
-    pub fn nulls(rows: usize) -> Self {
-        Self {
-            values: vec![None; rows],
-        }
-    }
-
     /// The text, unless it is null or empty. An empty string is a null that went through CSV.
     pub fn get(&self, row: usize) -> Option<&'a str> {
         self.values[row].filter(|text| !text.is_empty())
@@ -73,8 +63,8 @@ impl<'a> Texts<'a> {
 /// Doubles and decimals count if they are whole, since DuckDB writes a sum as a double, and Spark
 /// writes an unsigned number as a decimal.
 pub fn whole_numbers(array: &dyn Array) -> Option<Vec<i128>> {
-    match *array.data_type() {
-        DataType::Null => Some(vec![NULL; array.len()]),
+    if is_all_null(array) { return Some(vec![NULL; array.len()]); }
+ match *array.data_type() {
         DataType::Boolean => {
             let flags = array.as_boolean().iter();
             Some(flags.map(|flag| flag.map_or(NULL, i128::from)).collect())
@@ -91,25 +81,45 @@ pub fn whole_numbers(array: &dyn Array) -> Option<Vec<i128>> {
         DataType::Decimal32(_, scale) => from_decimals::<Decimal32Type>(array, scale),
         DataType::Decimal64(_, scale) => from_decimals::<Decimal64Type>(array, scale),
         DataType::Decimal128(_, scale) => from_decimals::<Decimal128Type>(array, scale),
+ DataType::Dictionary(..) => through_dictionary(array, NULL, whole_numbers),
         _ => None,
     }
 }
 
 pub fn floats(array: &dyn Array) -> Option<Vec<Option<f64>>> {
-    Some(array.as_primitive_opt::<Float64Type>()?.iter().collect())
+    if is_all_null(array) { return Some(vec![None; array.len()]); }
+ Some(array.as_primitive_opt::<Float64Type>()?.iter().collect())
 }
 
 pub fn texts(array: &dyn Array) -> Option<Vec<Option<&str>>> {
-    // A column of nulls alone often loses its type.
-    if array.logical_null_count() == array.len() {
+    if is_all_null(array) {
         return Some(vec![None; array.len()]);
     }
     match array.data_type() {
         DataType::Utf8 => Some(array.as_string::<i32>().iter().collect()),
         DataType::LargeUtf8 => Some(array.as_string::<i64>().iter().collect()),
         DataType::Utf8View => Some(array.as_string_view().iter().collect()),
+ DataType::Dictionary(..) => through_dictionary(array, None, texts),
         _ => None,
     }
+}
+
+/// Such a column often loses its type.
+fn is_all_null(array: &dyn Array) -> bool {
+    array.logical_null_count() == array.len()
+}
+
+/// Converts a dictionary's values, and gives each row its own.
+fn through_dictionary<'a, T: Copy>(
+    array: &'a dyn Array,
+    null: T,
+    convert: impl Fn(&'a dyn Array) -> Option<Vec<T>>,
+) -> Option<Vec<T>> {
+    let dictionary = array.as_any_dictionary();
+    let values = convert(dictionary.values())?;
+    let keys = dictionary.normalized_keys().into_iter().enumerate();
+    let cells = keys.map(|(row, key)| if array.is_null(row) { null } else { values[key] });
+    Some(cells.collect())
 }
 
 fn from_integers<T>(array: &dyn Array) -> Option<Vec<i128>>

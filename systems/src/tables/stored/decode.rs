@@ -13,6 +13,7 @@ use parquet::file::metadata::FileMetaData;
 use crate::core::file::Bytes;
 use crate::tables::ipc::{self, CONTINUATION_MARKER};
 
+const PARQUET_MAGIC: &[u8] = b"PAR1";
 const ARROW_MAGIC: &[u8] = b"ARROW1";
 
 /// Writers pad an Arrow file's magic differently, but its stream starts within this many bytes.
@@ -39,9 +40,18 @@ impl DecodedTable {
     }
 }
 
+pub fn recognizes(bytes: &[u8]) -> bool {
+    bytes.starts_with(PARQUET_MAGIC) || is_arrow(bytes)
+}
+
+/// Whether the bytes are an Arrow file or a bare Arrow stream.
+fn is_arrow(bytes: &[u8]) -> bool {
+    bytes.starts_with(ARROW_MAGIC) || bytes.starts_with(&CONTINUATION_MARKER)
+}
+
 /// Decodes at least the named columns, or all without `columns`. An empty list reads no rows.
 pub fn decode(bytes: Bytes, columns: Option<&[&str]>) -> DecodeResult<DecodedTable> {
-    if bytes.starts_with(ARROW_MAGIC) {
+    if is_arrow(&bytes) {
         decode_arrow(&bytes, columns)
     } else {
         decode_parquet(bytes, columns)

@@ -2,6 +2,7 @@
 
 mod columns;
 mod decode;
+mod partitions;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,8 @@ use arrow_schema::SchemaRef;
 use dynoscope_schemas::SCHEMA_VERSION;
 
 pub use self::columns::{Numbers, Texts};
+pub(crate) use self::decode::recognizes;
+use self::partitions::Partition;
 use self::decode::DecodedTable;
 use super::contain::contain_panic;
 use super::{Format, TABLE_KEY, VERSION_KEY, VIEWS_FILE};
@@ -21,6 +24,7 @@ pub struct StoredTable {
     path: PathBuf,
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
+ partitions: Vec<Partition>,
 }
 
 impl StoredTable {
@@ -41,6 +45,7 @@ impl StoredTable {
             path: path.to_owned(),
             schema: decoded.schema,
             batches: decoded.batches,
+ partitions: Partition::all_in(path),
         })
     }
 
@@ -49,21 +54,59 @@ impl StoredTable {
     }
 
     pub fn has(&self, column: &str) -> bool {
-        self.schema.index_of(column).is_ok()
+        self.schema.index_of(column).is_ok() || self.partition(column).is_some()
     }
 
     pub fn numbers(&self, column: &str) -> Result<Numbers> {
+        if let Some(partition) = self.partition(column) {
+            let cause = format!("the folder of `{column}` does not name a whole number");
+            let value = partition.number().ok_or_else(|| self.column_error(&cause))?;
+            return Ok(Numbers::repeated(value, self.rows()));
+        }
         self.convert_column(column, "whole numbers", columns::whole_numbers)
             .map(|values| Numbers { values })
     }
 
     pub fn floats(&self, column: &str) -> Result<Vec<Option<f64>>> {
+        if let Some(partition) = self.partition(column) {
+            let value = partition.value.as_ref().and_then(|text| text.parse().ok());
+            return Ok(vec![value; self.rows()]);
+        }
         self.convert_column(column, "doubles", columns::floats)
     }
 
     pub fn texts(&self, column: &str) -> Result<Texts<'_>> {
+        if let Some(partition) = self.partition(column) {
+            let values = vec![partition.value.as_deref(); self.rows()];
+            return Ok(Texts { values });
+        }
         self.convert_column(column, "text", columns::texts)
             .map(|values| Texts { values })
+    }
+
+    /// As [`Self::numbers`], but all nulls if there is no such column.
+    pub fn optional_numbers(&self, column: &str) -> Result<Numbers> {
+        if !self.has(column) {
+            return Ok(Numbers::repeated(None, self.rows()));
+        }
+        self.numbers(column)
+    }
+
+    /// As [`Self::texts`], but all nulls if there is no such column.
+    pub fn optional_texts(&self, column: &str) -> Result<Texts<'_>> {
+        if !self.has(column) {
+            let values = vec![None; self.rows()];
+            return Ok(Texts { values });
+        }
+        self.texts(column)
+    }
+
+    /// The folder that stands in for a column which the file lacks.
+    fn partition(&self, column: &str) -> Option<&Partition> {
+        if self.schema.index_of(column).is_ok() {
+            return None;
+        }
+        self.partitions.iter().find(|partition| partition.column == column)
     }
 
     /// Joins a column's batches. `convert` returns `None` for one that does not hold what is
@@ -132,7 +175,7 @@ fn decode_checked(path: &Path, bytes: Bytes, columns: Option<&[&str]>) -> Result
         Error::in_file(
             path,
             format_args!("this table cannot be read: {cause}"),
-            "write it again, with snappy, zstd or no compression",
+            "write it again",
         )
     })?;
 

@@ -1,28 +1,27 @@
 //! Replays a recording's forks, execs and mmaps in time order, to find each process's mappings.
 
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
 use dynoscope_schemas::AddressSpace;
 use rustc_hash::FxHashMap;
 
 use super::change::{MapsChange, MapsChangeKind, MmapRecord};
-use super::{LifetimeStart, Mapping, MapsSnapshot, ProcessLifetime, ProcessMaps};
+use super::{LifetimeStart, Mapping, MapsSnapshot, ProcessLifetime, ProcessMaps, Backing};
 use crate::core::limits;
-use crate::profile::model::{Object, Spaces};
+use crate::profile::model::{Object, Spaces, MappedFile};
 use crate::profile::perf::wire::PerfRecord;
 
 /// The paths of memory that no file backs start with one of these.
-const ANONYMOUS_PREFIXES: [&str; 7] = [
+const ANONYMOUS_PREFIXES: [&str; 6] = [
     "//anon",
     "/anon_hugepage",
     "/dev/zero",
-    "/memfd:",
+    
     "[anon",
     "[heap",
     "[stack",
 ];
-const HUGE_PAGE_SIZE: u64 = 2 << 20;
-/// How many of a process's latest file mappings are tried as the original of anonymous code.
-const MOST_ORIGINALS_TRIED: usize = 4096;
-
 /// Collects the records in file order, which is not their order in time.
 #[derive(Default)]
 pub struct MapsBuilder {
@@ -36,6 +35,21 @@ impl MapsBuilder {
         }
     }
 
+    /// The files of code that the recording knows by their inodes.
+    pub fn mapped_files(&self, recorded: Option<SystemTime>) -> BTreeSet<MappedFile> {
+        let mut files = BTreeSet::new();
+        for change in &self.changes {
+            if let MapsChangeKind::Mmap(mmap) = &change.kind
+                && let Some(inode) = mmap.inode
+                && mmap.is_code
+            {
+                let path = without_deleted_mark(&mmap.path).to_owned();
+                files.insert(MappedFile { path, inode, recorded });
+            }
+        }
+        files
+    }
+
     /// Adds a space for each mapped file. Fails, with the cause, if there are too many.
     pub fn finish(
         mut self,
@@ -46,7 +60,8 @@ impl MapsBuilder {
             lifetimes: Vec::new(),
             starts_by_pid: FxHashMap::default(),
             kernel_space: spaces.object(Object::KERNEL, None, AddressSpace::Runtime),
-            unknown_space: spaces.object("[unknown]", None, AddressSpace::Runtime),
+            unknown_space: spaces.object(Object::UNMAPPED, None, AddressSpace::Runtime),
+ guest_space: spaces.object(Object::GUEST, None, AddressSpace::Runtime),
         };
 
         self.changes.sort_by_key(|change| change.time);
@@ -68,10 +83,8 @@ impl MapsBuilder {
             return Err(format!("it maps more than {} files", limits::MAPPED_FILES));
         }
 
-        for lifetime in &mut maps.lifetimes {
-            attribute_copied_code(&mut lifetime.mappings);
-        }
-        Ok(maps)
+        maps.attribute_copied_code();
+Ok(maps)
     }
 }
 
@@ -109,13 +122,13 @@ fn to_mapping(
     build_ids: &FxHashMap<String, String>,
     spaces: &mut Spaces,
 ) -> Mapping {
-    let path = mmap.path.strip_suffix(" (deleted)").unwrap_or(&mmap.path);
+    let path = without_deleted_mark(&mmap.path);
     let is_anonymous = ANONYMOUS_PREFIXES
         .iter()
         .any(|prefix| path.starts_with(prefix));
 
     let space = if is_anonymous {
-        spaces.object("[anonymous]", None, AddressSpace::Runtime)
+        spaces.object(Object::ANONYMOUS, None, AddressSpace::Runtime)
     } else {
         let build_id = mmap
             .build_id
@@ -129,49 +142,22 @@ fn to_mapping(
         mmap.offset.0.wrapping_sub(mmap.start)
     };
 
-    Mapping {
-        time,
-        start: mmap.start,
+    let backing = if is_anonymous || path.starts_with(Object::IN_MEMORY_PREFIX) {
+        Backing::Memory
+    } else if path.starts_with('[') {
+        Backing::Kernel
+    } else {
+        Backing::File
+    };
+    Mapping { time, start: mmap.start,
         end: mmap.end,
         space,
         shift,
-        is_anonymous,
+ backing,
         is_code: mmap.is_code,
     }
 }
 
-/// Some programs copy their code to huge pages. It then lies in anonymous memory, over or beside
-/// the rest of its file. This makes such memory translate as the file does.
-fn attribute_copied_code(mappings: &mut [Mapping]) {
-    let files: Vec<Mapping> = mappings
-        .iter()
-        .filter(|mapping| mapping.is_code && !mapping.is_anonymous)
-        .copied()
-        .collect();
-
-    let copies = mappings
-        .iter_mut()
-        .filter(|mapping| mapping.is_code && mapping.is_anonymous);
-    for copy in copies {
-        let mut latest_files = files.iter().rev().take(MOST_ORIGINALS_TRIED);
-        if let Some(file) = latest_files.find(|file| is_original_of(file, copy)) {
-            copy.space = file.space;
-            copy.shift = file.shift;
-        }
-    }
-}
-
-fn is_original_of(file: &Mapping, copy: &Mapping) -> bool {
-    let is_mapped_over = file.time <= copy.time && file.start <= copy.start && copy.end <= file.end;
-    if is_mapped_over {
-        return true;
-    }
-
-    let is_in_huge_pages =
-        copy.start.is_multiple_of(HUGE_PAGE_SIZE) && copy.end.is_multiple_of(HUGE_PAGE_SIZE);
-    let comes_after_file = copy.start == file.end;
-    // The copy can be the file's earlier bytes only if the file has that many before this mapping.
-    let file_offset = file.start.wrapping_add(file.shift);
-    let comes_before_file = copy.end == file.start && file_offset >= copy.end - copy.start;
-    is_in_huge_pages && (comes_after_file || comes_before_file)
+fn without_deleted_mark(path: &str) -> &str {
+    path.strip_suffix(" (deleted)").unwrap_or(path)
 }

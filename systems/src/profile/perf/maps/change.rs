@@ -34,6 +34,7 @@ pub struct MmapRecord {
     pub offset: FileOffset,
     pub path: String,
     pub build_id: Option<String>,
+ pub inode: Option<u64>,
     pub is_code: bool,
 }
 
@@ -85,14 +86,18 @@ fn parse_mmap(record: &PerfRecord) -> Option<MmapRecord> {
     let offset = FileOffset(body.u64()?);
 
     let mut build_id = None;
+ let mut inode = None;
     if record.kind == kind::MMAP2 {
         // These bytes hold either a device and an inode, or a build id.
-        let size_and_padding = body.bytes(4)?;
-        let id = body.bytes(BUILD_ID_SIZE as u64)?;
+        let mut identity = Cursor(body.bytes(4 + BUILD_ID_SIZE as u64)?);
         let _protection_and_flags = body.u64()?;
         if record.misc & misc::MMAP_BUILD_ID != 0 {
+            let size_and_padding = identity.bytes(4)?;
             let id_size = usize::from(size_and_padding[0]).min(BUILD_ID_SIZE);
-            build_id = Some(hex(&id[..id_size]));
+            build_id = Some(hex(&identity.0[..id_size]));
+        } else {
+            let _device = identity.u64()?;
+            inode = identity.u64().filter(|inode| *inode != 0);
         }
     }
 
@@ -102,6 +107,7 @@ fn parse_mmap(record: &PerfRecord) -> Option<MmapRecord> {
         offset,
         path: body.text(),
         build_id,
-        is_code: record.misc & misc::MMAP_DATA == 0,
+ inode,
+ is_code: record.misc & misc::MMAP_DATA == 0,
     })
 }

@@ -6,6 +6,7 @@
 
 mod build;
 mod change;
+mod copies;
 mod translate;
 
 use rustc_hash::FxHashMap;
@@ -19,6 +20,7 @@ pub struct ProcessMaps {
     /// The lifetimes of each pid, in time order.
     starts_by_pid: FxHashMap<u32, Vec<LifetimeStart>>,
     kernel_space: u32,
+ guest_space: u32,
     /// The space of the addresses that no mapping covers.
     unknown_space: u32,
 }
@@ -45,8 +47,17 @@ struct Mapping {
     space: u32,
     /// Adding this to an address, with wrapping, gives its offset in the space.
     shift: u64,
-    is_anonymous: bool,
-    is_code: bool,
+    backing: Backing,
+ is_code: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Backing {
+    File,
+    /// Anonymous memory, or a file that exists only in memory.
+    Memory,
+    /// The vdso, and whatever else the kernel provides.
+    Kernel,
 }
 
 /// One process's mappings at one moment.

@@ -1,31 +1,52 @@
-//! Expands the zstd-compressed records of `perf record -z` into a temporary file of plain records.
+//! Gathers the records of a compressed recording, or of a folder, in one file of plain records.
 
 use std::io::{self, Write};
 use std::ops::Range;
+use std::path::Path;
 
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::CHUNK_SIZE;
+use super::{CHUNK_SIZE, folder};
 use super::container::Container;
 use super::wire::{self, Cursor, PerfRecord, kind};
-use crate::core::file::Bytes;
+use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result, limits};
 
 const OUTPUT_BUFFER_SIZE: usize = 1 << 17;
 /// A record's header has 16 bits for its size.
 const LARGEST_RECORD: usize = u16::MAX as usize;
 
-/// If the file has compressed records, returns all its records in plain form. `container` then
-/// refers to those.
-pub fn decompress(path: &str, file: &Bytes, container: &mut Container) -> Result<Option<Bytes>> {
-    if !container.may_be_compressed || !has_compressed_records(file, container.data.clone()) {
+/// If the records are compressed or in several files, returns them all in plain form. `container`
+/// then refers to those.
+pub fn gather_records(path: &str, file: &Bytes, container: &mut Container) -> Result<Option<Bytes>> {
+    let mut parts = Vec::new();
+    if container.is_in_folder {
+        for part in folder::parts_beside(Path::new(path)) {
+            parts.push(Input::from(part).open()?);
+        }
+    }
+    let is_compressed = container.may_be_compressed && has_compressed_records(file, container.data.clone());
+    if parts.is_empty() && !is_compressed {
         return Ok(None);
     }
 
-    let plain = Bytes::spool(|out| write_plain_records(file, container, out)).map_err(|error| {
+    let spooled = Bytes::spool(|out| {
+        let is_whole = write_plain_records(file, container.data.clone(), out)?;
+        container.is_cut |= !is_whole;
+        for part in &parts {
+            let is_whole = write_plain_records(part, 0..part.len(), out)?;
+            container.is_cut |= !is_whole;
+        }
+        Ok(())
+    });
+    for part in &parts {
+        part.require_unchanged()?;
+    }
+
+    let plain = spooled.map_err(|error| {
         Error::in_file(
             path,
-            format_args!("cannot decompress it: {error}"),
+            format_args!("cannot unpack it: {error}"),
             "check that the file is whole and that $TMPDIR has room",
         )
     })?;
@@ -40,16 +61,11 @@ fn has_compressed_records(file: &[u8], data: Range<usize>) -> bool {
         .any(|record| matches!(record.kind, kind::COMPRESSED | kind::COMPRESSED2))
 }
 
-/// Also notes in `container` if the records are cut off, which the plain ones will no longer show.
-fn write_plain_records(
-    file: &Bytes,
-    container: &mut Container,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    let mut stream = CompressedStream::new(limits::expansion(file.len()))?;
-    let mut unreleased = 0..0;
-
-    for record in wire::records(file, container.data.clone()) {
+/// Returns whether the records fill `data`, which they do not if the last is cut off.
+fn write_plain_records(file: &Bytes, data: Range<usize>, out: &mut impl Write) -> io::Result<bool> {
+let mut stream = CompressedStream::new(limits::expansion(file.len()))?;
+    let mut unreleased = 0..data.start;
+ for record in wire::records(file, data.clone()) {
         unreleased.end = record.range.end;
         if unreleased.len() > CHUNK_SIZE {
             file.release(unreleased.clone());
@@ -63,8 +79,7 @@ fn write_plain_records(
         }
     }
 
-    container.is_cut |= unreleased.end < container.data.end;
-    Ok(())
+    Ok(unreleased.end == data.end)
 }
 
 /// A `COMPRESSED2` record is padded, so it starts with the size of its payload.

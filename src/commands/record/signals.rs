@@ -1,0 +1,85 @@
+//! Lets Ctrl-C and SIGTERM end the recorded program, while dynoscope lives on to analyse it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::time::Duration;
+use std::{fs, io, process, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+use signal_hook::iterator::Signals;
+
+/// Signals that come within this time of the first are part of the same request.
+const ONE_REQUEST: Duration = Duration::from_millis(200);
+
+/// Remembers the first request to stop. A second one ends dynoscope too.
+pub struct StopRequest {
+    /// 0 until a signal comes.
+    signal: Arc<AtomicI32>,
+}
+
+impl StopRequest {
+    pub fn listen() -> io::Result<Self> {
+        let is_requested = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_default(signal, Arc::clone(&is_requested))?;
+        }
+
+        let mut signals = Signals::new([SIGINT, SIGTERM])?;
+        let first = Arc::new(AtomicI32::new(0));
+        let request = Self {
+            signal: Arc::clone(&first),
+        };
+        thread::Builder::new().spawn(move || {
+            for signal in &mut signals {
+                first.store(signal, Ordering::SeqCst);
+                // A terminal sends Ctrl-C to the program itself.
+                if signal == SIGTERM {
+                    terminate_descendants();
+                }
+                // `timeout` signals both its child and the child's group, which is one request.
+                thread::sleep(ONE_REQUEST);
+                is_requested.store(true, Ordering::SeqCst);
+            }
+        })?;
+        Ok(request)
+    }
+
+    pub fn signal(&self) -> Option<i32> {
+        Some(self.signal.load(Ordering::SeqCst)).filter(|signal| *signal != 0)
+    }
+}
+
+fn terminate_descendants() {
+    let processes = running_processes();
+    let mut parents = vec![process::id() as i32];
+    while let Some(parent) = parents.pop() {
+        for child in processes.iter().filter(|process| process.parent == parent) {
+            parents.push(child.pid);
+            if let Some(pid) = Pid::from_raw(child.pid) {
+                // It may have ended already.
+                kill_process(pid, Signal::TERM).ok();
+            }
+        }
+    }
+}
+
+struct RunningProcess {
+    pid: i32,
+    parent: i32,
+}
+
+fn running_processes() -> Vec<RunningProcess> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| {
+            let pid = entry.file_name().to_str()?.parse().ok()?;
+            let status = fs::read(entry.path().join("status")).ok()?;
+            let status = String::from_utf8_lossy(&status);
+            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+            let parent = parent.trim().parse().ok()?;
+            Some(RunningProcess { pid, parent })
+        })
+        .collect()
+}
