@@ -1,17 +1,16 @@
 //! Parses the command line, runs a command, and turns its outcome into an exit status.
 
-use std::io;
 use std::process::ExitCode;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result};
 use clap::Parser;
 use rayon::ThreadPoolBuilder;
 
 use crate::args::{Cli, Command};
+use crate::bus_error;
 use crate::commands::{self, Invocation};
 use crate::console::Console;
 use crate::extensions::Extensions;
-use crate::bus_error;
 
 pub fn main(extensions: &Extensions) -> ExitCode {
     let cli = Cli::parse();
@@ -29,7 +28,7 @@ pub fn main(extensions: &Extensions) -> ExitCode {
 
     match outcome {
         Ok(status) => status,
-        
+
         Err(error) => {
             console.error(&format!("{error:#}"));
             ExitCode::FAILURE
@@ -66,4 +65,3 @@ fn run(cli: &Cli, invocation: &Invocation) -> Result<ExitCode> {
     }
     Ok(ExitCode::SUCCESS)
 }
-

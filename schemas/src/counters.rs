@@ -127,6 +127,8 @@ impl KnownCounters<'_> {
     }
 
     pub fn iter(self) -> impl Iterator<Item = (Counter, Option<i64>)> {
-        Counter::ALL.iter().map(move |&counter| (counter, self.get(counter)))
+        Counter::ALL
+            .iter()
+            .map(move |&counter| (counter, self.get(counter)))
     }
 }

@@ -177,7 +177,7 @@ impl BranchRecord {
             to,
             count,
             mispredicts: 0,
-cost: 0,
+            cost: 0,
             basis,
             entry: RunEntry::Inside,
         }

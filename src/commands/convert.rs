@@ -10,7 +10,7 @@ use crate::args::{BoltFormat, ConvertArgs};
 
 pub fn run(args: &ConvertArgs, invocation: &Invocation) -> Result<()> {
     let mut request = args.inputs.request();
- request.options.output = Some(args.output.clone());
+    request.options.output = Some(args.output.clone());
     refuse_overwriting_input(&args.output, &request)?;
 
     let world = invocation.analyze(request, |engine, _| {

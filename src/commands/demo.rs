@@ -4,7 +4,7 @@
 
 use anyhow::Result;
 use dynoscope_systems::analysis::promotion;
-use dynoscope_systems::core::file::{Input, Bytes};
+use dynoscope_systems::core::file::{Bytes, Input};
 use dynoscope_systems::run::Request;
 
 use super::analyze::make_tables;

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use dynoscope_systems::emit::PendingFile;
 use dynoscope_systems::run::Request;
-use dynoscope_systems::tables::folder::{write_file, is_standard_output};
+use dynoscope_systems::tables::folder::{is_standard_output, write_file};
 use serde_json::json;
 
 use crate::console::Console;

@@ -3,7 +3,7 @@
 
 mod progress;
 
-use std::io::{Write, ErrorKind};
+use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use dynoscope_systems::core::Diagnostic;

@@ -41,7 +41,12 @@ impl SampleColumns {
     }
 
     /// A row of such a table.
-    pub fn row(&self, cost: Option<i64>, samples: Option<i64>, others: impl IntoIterator<Item = String>) -> Vec<String> {
+    pub fn row(
+        &self,
+        cost: Option<i64>,
+        samples: Option<i64>,
+        others: impl IntoIterator<Item = String>,
+    ) -> Vec<String> {
         let mut cells = match cost {
             Some(cost) => vec![cost_text(cost, &self.unit), percent(cost, self.whole_cost)],
             None => vec![number_or_unknown(None), String::new()],
@@ -61,6 +66,9 @@ impl SampleColumns {
             unit => format!("{} {} in ", number(cost), cost_heading(unit)),
         };
         let share = percent(cost, self.whole_cost);
-        format!("{amount}{} samples ({share} of the recording)", number(samples))
+        format!(
+            "{amount}{} samples ({share} of the recording)",
+            number(samples)
+        )
     }
 }

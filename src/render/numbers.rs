@@ -1,6 +1,6 @@
 //! Formats counts, shares and changes.
 
-use dynoscope_schemas::{Counters, KnownCounters};
+use dynoscope_schemas::KnownCounters;
 use serde_json::Value;
 
 /// A whole number with thousands separators. One too large for an `i64` is shown as `i64::MAX`.
@@ -47,7 +47,10 @@ pub fn percent_change(old: i64, new: i64) -> String {
 
 /// A JSON object that maps each counter's name to its value.
 pub fn counters_json(counters: KnownCounters) -> Value {
-    counters.iter().map(|(counter, value)| (counter.label(), value)).collect()
+    counters
+        .iter()
+        .map(|(counter, value)| (counter.label(), value))
+        .collect()
 }
 #[cfg(test)]
 mod tests {

@@ -1,14 +1,14 @@
 //! What a result rests on: the profile's kind, how well it fits, and what to do if it is poor.
 
 use bevy_ecs::world::World;
-use dynoscope_schemas::{ProfileKind, Counters, KnownCounters};
+use dynoscope_schemas::{Counters, KnownCounters, ProfileKind};
 use dynoscope_systems::core::diagnostics::{plural, some_of};
 use dynoscope_systems::count::{Fit, Quality, SAMPLE_SCALE};
-use dynoscope_systems::resolve::records::Inputs;
-use serde::Serialize;
 use dynoscope_systems::matching::folder::file_name;
 use dynoscope_systems::profile::CostUnit;
 use dynoscope_systems::resolve::BoundProfile;
+use dynoscope_systems::resolve::records::Inputs;
+use serde::Serialize;
 
 use super::escape::clean;
 use super::names::words;
@@ -26,7 +26,8 @@ const NO_PROFILE: &str =
     "No profile: the tables hold the code and its control flow, with null counts.\n";
 const NOT_MULTIPLIED: &str =
     "Counts are estimates, as sampled: they are not multiplied by the period.";
-const NOT_COUNTS: &str = "Samples estimate where the cost is, and not how often code ran; `record --exact` counts.";
+const NOT_COUNTS: &str =
+    "Samples estimate where the cost is, and not how often code ran; `record --exact` counts.";
 const DOES_NOT_FIT: &str =
     "Much of the profile does not fit: check that it was recorded on this very build.";
 const OUT_OF_BALANCE: &str =
@@ -99,11 +100,16 @@ impl ProfileQuality {
 
     /// The columns to print in place of counts, if the profile tells no counts.
     pub fn instead_of_counts(&self) -> Option<&SampleColumns> {
-        self.sample_columns.as_ref().filter(|_| !self.counts_executions)
+        self.sample_columns
+            .as_ref()
+            .filter(|_| !self.counts_executions)
     }
 
     pub fn known<'a>(&self, counters: &'a Counters) -> KnownCounters<'a> {
-        KnownCounters { counters, has_mispredicts: self.has_mispredicts }
+        KnownCounters {
+            counters,
+            has_mispredicts: self.has_mispredicts,
+        }
     }
 
     pub fn has_profile(&self) -> bool {
@@ -130,9 +136,17 @@ impl ProfileQuality {
             return String::new();
         }
         let parts = self.elsewhere.iter().map(|place| {
-            format!("{:.1}% in {}", 100.0 * place.share, clean(file_name(&place.name)))
+            format!(
+                "{:.1}% in {}",
+                100.0 * place.share,
+                clean(file_name(&place.name))
+            )
         });
-        let whole = if self.kind == Some(ProfileKind::BranchSamples.label()) { "branches" } else { "recording" };
+        let whole = if self.kind == Some(ProfileKind::BranchSamples.label()) {
+            "branches"
+        } else {
+            "recording"
+        };
         format!("Not analysed, of the {whole}: {}\n", some_of(parts))
     }
 
@@ -159,7 +173,10 @@ impl ProfileQuality {
         let mut facts = vec![source];
         if let Some(period) = self.period {
             let interval = match &self.sample_columns {
-                Some(SampleColumns { unit: unit @ CostUnit::Nanoseconds, .. }) => format!("every {}", cost_text(period, unit)),
+                Some(SampleColumns {
+                    unit: unit @ CostUnit::Nanoseconds,
+                    ..
+                }) => format!("every {}", cost_text(period, unit)),
                 _ => format!("one in {}", number(period)),
             };
             facts.push(interval);
@@ -179,8 +196,10 @@ impl ProfileQuality {
     /// What the counts do not mean.
     fn limits(&self) -> Vec<String> {
         let mut limits = Vec::new();
-        if !self.counts_executions { limits.push(NOT_COUNTS.to_owned()); } else if self.is_plain() {
- limits.push(format!(
+        if !self.counts_executions {
+            limits.push(NOT_COUNTS.to_owned());
+        } else if self.is_plain() {
+            limits.push(format!(
                 "Counts are estimates: one sample stands for {} instructions.",
                 number(SAMPLE_SCALE)
             ));
@@ -188,7 +207,7 @@ impl ProfileQuality {
             limits.push(NOT_MULTIPLIED.to_owned());
         }
         if self.estimated && !self.is_plain() && self.measures_time() {
- limits.push("The stacks were sampled by time, so slow code weighs more.".to_owned());
+            limits.push("The stacks were sampled by time, so slow code weighs more.".to_owned());
         }
         if self.simulated_mispredicts {
             limits.push("Mispredicts are simulated, not the CPU's.".to_owned());

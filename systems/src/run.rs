@@ -95,7 +95,8 @@ impl<'a> Run<'a> {
         let binary = binary?;
         let profile = profile?;
         if let Some(binary) = &binary {
- binary.require_unchanged()?; }
+            binary.require_unchanged()?;
+        }
 
         let bound = match binary {
             Some(binary) => {
@@ -123,7 +124,8 @@ impl<'a> Run<'a> {
     ) -> std::result::Result<World, E> {
         let analyzed = self.bound.binaries[binary].clone();
         let mut engine = default_engine();
-        engine.insert_resource(analyzed.clone())
+        engine
+            .insert_resource(analyzed.clone())
             .insert_resource(Inputs {
                 bound: self.bound,
                 binary,

@@ -6,17 +6,17 @@ mod screen;
 mod summary;
 
 use std::mem;
-use std::process::ExitCode;
 use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::binary::Binary;
+use dynoscope_systems::core::Error;
+use dynoscope_systems::resolve::BoundProfile;
 use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
 use dynoscope_systems::tables::{Format, Output, external, folder};
 use serde_json::{Value, json};
-use dynoscope_systems::core::Error;
-use dynoscope_systems::resolve::BoundProfile;
 
 use self::summary::BinarySummary;
 use super::invocation::Invocation;
@@ -102,7 +102,7 @@ pub fn make_tables(
     let settings = export_settings(&selection, destination, options, invocation);
 
     request.options.formats = invocation.extensions.formats.clone();
- request.options.output = destination.map(|destination| destination.output.clone());
+    request.options.output = destination.map(|destination| destination.output.clone());
     let progress = |phase| console.phase(phase);
     let run = Run::open(&request, &progress)?;
     let with_plugins = export_unless_a_plugin_fails(&run, &settings, console)?;
@@ -110,7 +110,10 @@ pub fn make_tables(
     let (output, summaries) = match with_plugins {
         Some(exported) => exported,
         None => {
-            let built_in = ExportSettings { plugins: &[], ..settings };
+            let built_in = ExportSettings {
+                plugins: &[],
+                ..settings
+            };
             export_and_summarize(&run, &built_in, console)?
         }
     };
@@ -178,7 +181,7 @@ fn export_and_summarize(
     settings: &ExportSettings,
     console: &Console,
 ) -> Result<(Output, Vec<BinarySummary>), Error> {
- let mut summaries = Vec::new();
+    let mut summaries = Vec::new();
     let exported = run.export(settings, |mut world| {
         summaries.push(BinarySummary::of(&mut world));
         // After the last binary the process ends. Freeing millions of entities would delay that.

@@ -77,7 +77,11 @@ pub fn text(summaries: &mut [BinarySummary], costs: &ProfileCosts) -> String {
 
 impl<'a> Screen<'a> {
     fn new(summaries: &'a [BinarySummary], costs: &'a ProfileCosts) -> Self {
-        let elsewhere: Vec<_> = costs.elsewhere.iter().filter(|place| place.spending.cost > 0).collect();
+        let elsewhere: Vec<_> = costs
+            .elsewhere
+            .iter()
+            .filter(|place| place.spending.cost > 0)
+            .collect();
         let analyzed = summaries.iter().filter_map(|summary| summary.self_cost);
         let unanalyzed = elsewhere.iter().map(|place| place.spending.cost);
         Self {
@@ -92,9 +96,17 @@ impl<'a> Screen<'a> {
 
     /// Names the binary, or lists the hottest places if there are several.
     fn heading(&self) -> String {
-        let verb = if self.quality.estimated { "seen" } else { "ran" };
+        let verb = if self.quality.estimated {
+            "seen"
+        } else {
+            "ran"
+        };
         let title = match self.summaries {
-            [summary] => format!("{}: {} functions {verb}", binary_title(summary), functions_run(summary)),
+            [summary] => format!(
+                "{}: {} functions {verb}",
+                binary_title(summary),
+                functions_run(summary)
+            ),
             several => paint(HEADING, &format!("{} binaries", several.len())),
         };
         let lines = self.binary_lines();
@@ -105,13 +117,25 @@ impl<'a> Screen<'a> {
         let others = [&format!("functions {verb}"), "<binary"];
         let mut table = match &self.quality.sample_columns {
             Some(columns) => columns.table(&others),
-            None => TextTable::new(&[&[&*self.quality.label("instructions"), "share"], &others[..]].concat()),
+            None => TextTable::new(
+                &[
+                    &[&*self.quality.label("instructions"), "share"],
+                    &others[..],
+                ]
+                .concat(),
+            ),
         };
         for line in lines {
             let others = [line.functions, line.name];
             match &self.quality.sample_columns {
-                Some(columns) => table.row(columns.row(Some(line.cost), Some(line.samples), others)),
-                None => table.row([number(line.cost), self.share(line.cost)].into_iter().chain(others)),
+                Some(columns) => {
+                    table.row(columns.row(Some(line.cost), Some(line.samples), others))
+                }
+                None => table.row(
+                    [number(line.cost), self.share(line.cost)]
+                        .into_iter()
+                        .chain(others),
+                ),
             }
         }
         format!("{title}\n{table}\n")
@@ -137,8 +161,14 @@ impl<'a> Screen<'a> {
         if lines.len() > LISTED_BINARIES + 1 {
             let rest = lines.split_off(LISTED_BINARIES);
             lines.push(BinaryLine {
-                cost: rest.iter().map(|line| line.cost).fold(0, i64::saturating_add),
-                samples: rest.iter().map(|line| line.samples).fold(0, i64::saturating_add),
+                cost: rest
+                    .iter()
+                    .map(|line| line.cost)
+                    .fold(0, i64::saturating_add),
+                samples: rest
+                    .iter()
+                    .map(|line| line.samples)
+                    .fold(0, i64::saturating_add),
                 functions: String::new(),
                 name: format!("[{} others]", rest.len()),
             });
@@ -169,9 +199,17 @@ impl<'a> Screen<'a> {
 
         let mut table = match &self.quality.sample_columns {
             Some(columns) => columns.table(&["<function"]),
-            None => TextTable::new(&[&self.quality.label("instructions"), "share", "hits", "<function"]),
+            None => TextTable::new(&[
+                &self.quality.label("instructions"),
+                "share",
+                "hits",
+                "<function",
+            ]),
         };
-        let mut add_row = |cost: i64, samples: i64, hits: String, name: String| match &self.quality.sample_columns {
+        let mut add_row = |cost: i64, samples: i64, hits: String, name: String| match &self
+            .quality
+            .sample_columns
+        {
             Some(columns) => table.row(columns.row(Some(cost), Some(samples), [name])),
             None => table.row([number(cost), self.share(cost), hits, name]),
         };
@@ -187,7 +225,12 @@ impl<'a> Screen<'a> {
             unlisted_samples = unlisted_samples.saturating_sub(samples);
         }
         if unlisted_cost > 0 {
-            add_row(unlisted_cost, unlisted_samples, String::new(), "[all others]".to_owned());
+            add_row(
+                unlisted_cost,
+                unlisted_samples,
+                String::new(),
+                "[all others]".to_owned(),
+            );
         }
         table
     }
@@ -225,7 +268,7 @@ impl<'a> Screen<'a> {
     }
 
     fn share(&self, cost: i64) -> String {
- percent(cost, self.whole_cost)
+        percent(cost, self.whole_cost)
     }
 
     /// A name, after that of its binary if there are several.

@@ -1,16 +1,16 @@
 //! What is kept of each binary's world for the summary, so that the world can be freed.
 
 use bevy_ecs::world::World;
-use dynoscope_schemas::{Counter, Counters};
+use dynoscope_schemas::Counters;
 use dynoscope_systems::analysis::dyno::Totals;
-use dynoscope_systems::analysis::functions::{self, FunctionTally, FunctionActivity};
+use dynoscope_systems::analysis::functions::{self, FunctionActivity, FunctionTally};
+use dynoscope_systems::analysis::inputs::binary_cost;
 use dynoscope_systems::analysis::promotion::{Plan, PlannedSite, SiteKind};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::core::{Engine, Scheduled};
-use serde_json::{Value, json};
-use dynoscope_systems::analysis::inputs::binary_cost;
 use dynoscope_systems::resolve::records::Inputs;
+use serde_json::{Value, json};
 
 use crate::render::counters_json;
 use crate::render::quality::ProfileQuality;
@@ -23,9 +23,9 @@ pub struct BinarySummary {
     pub binary: Binary,
     pub quality: ProfileQuality,
     pub counters: Counters,
- /// `None` without a profile.
- pub self_cost: Option<i64>,
- pub samples: i64,
+    /// `None` without a profile.
+    pub self_cost: Option<i64>,
+    pub samples: i64,
     pub functions: FunctionTally,
     pub hottest: Vec<HotFunction>,
     /// `None` if no table needed the plan.
@@ -69,13 +69,14 @@ impl BinarySummary {
         let functions = FunctionTally::of(world);
         let inputs = world.resource::<Inputs>();
         // Plain samples show no branches, so an empty plan would claim what they cannot tell.
-        let is_planned = world.resource::<Scheduled>().provides::<Plan>() && !inputs.bound.profile.has_plain_samples();
+        let is_planned = world.resource::<Scheduled>().provides::<Plan>()
+            && !inputs.bound.profile.has_plain_samples();
         Self {
             quality: ProfileQuality::of(world),
             counters: Counters::clone(world.resource::<Totals>()),
             self_cost: binary_cost(inputs, world.resource()),
- samples: inputs.bound.costs.by_binary[inputs.binary].observations,
- functions,
+            samples: inputs.bound.costs.by_binary[inputs.binary].observations,
+            functions,
             hottest,
             promotion: is_planned.then(|| PromotionSummary::of(world.resource(), &binary)),
             binary,
@@ -86,17 +87,17 @@ impl BinarySummary {
         let has_profile = self.quality.has_profile();
         let hottest: Value = self.hottest.iter().map(HotFunction::to_json).collect();
         json!({
-            "path": self.binary.path().to_string_lossy(),
-            "binary_id": self.binary.id(),
-            "architecture": self.binary.architecture().label(),
-            "profile": self.quality,
-            "functions": self.functions.total,
-            "functions_run": has_profile.then_some(self.functions.run),
-            "counters": has_profile.then(|| counters_json(self.quality.known(&self.counters))),
- "self_cost": self.self_cost,
-            "hottest": hottest,
-            "promoted_sites": self.promotion.as_ref().map(|plan| plan.promoted_sites),
-        })
+                   "path": self.binary.path().to_string_lossy(),
+                   "binary_id": self.binary.id(),
+                   "architecture": self.binary.architecture().label(),
+                   "profile": self.quality,
+                   "functions": self.functions.total,
+                   "functions_run": has_profile.then_some(self.functions.run),
+                   "counters": has_profile.then(|| counters_json(self.quality.known(&self.counters))),
+        "self_cost": self.self_cost,
+                   "hottest": hottest,
+                   "promoted_sites": self.promotion.as_ref().map(|plan| plan.promoted_sites),
+               })
     }
 }
 

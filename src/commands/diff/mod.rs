@@ -6,14 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use dynoscope_schemas::Counter;
-use dynoscope_systems::matching::{Comparison, CountChange, FunctionChanges, FunctionPair, CostScale};
+use dynoscope_systems::matching::{
+    Comparison, CostScale, CountChange, FunctionChanges, FunctionPair,
+};
 use serde_json::{Value, json};
 
 use crate::args::{DiffArgs, Gate};
 use crate::console::Console;
-use crate::render::{
-    HEADING, HOT, TextTable, escape_markdown, number, paint, percent_change,
-};
 
 /// The exit status when a `--fail-above` limit was exceeded.
 const GATE_TRIPPED: u8 = 3;
@@ -23,10 +22,10 @@ struct DiffFindings<'a> {
     comparison: Comparison<'a>,
     functions: FunctionChanges,
     cost_scale: Option<CostScale>,
- tripped_gates: Vec<TrippedGate>,
- /// Why the gates cannot be judged.
- doubts: Vec<String>,
- warnings: Vec<String>,
+    tripped_gates: Vec<TrippedGate>,
+    /// Why the gates cannot be judged.
+    doubts: Vec<String>,
+    warnings: Vec<String>,
 }
 
 /// A counter that grew by more than `--fail-above` allows.
@@ -53,7 +52,10 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<ExitCode> {
     }
 
     let first_tripped = tripped_gates.first().map(|tripped| tripped.gate.counter);
-    let mut sort_by = args.sort_by.or(first_tripped).unwrap_or(Counter::Instructions);
+    let mut sort_by = args
+        .sort_by
+        .or(first_tripped)
+        .unwrap_or(Counter::Instructions);
     let cost_scale = comparison.cost_scale();
     if cost_scale.is_some() && !console.json {
         sort_by = Counter::Instructions;
@@ -106,7 +108,9 @@ fn print(findings: &DiffFindings, args: &DiffArgs, console: &Console) -> Result<
 
 impl DiffFindings<'_> {
     fn to_json(&self) -> Value {
-        let counters: Value = Counter::ALL.iter().map(|&counter| (counter.label(), total_json(self.comparison.total(counter))))
+        let counters: Value = Counter::ALL
+            .iter()
+            .map(|&counter| (counter.label(), total_json(self.comparison.total(counter))))
             .collect();
         let changed: Value = self
             .functions
@@ -132,8 +136,7 @@ impl DiffFindings<'_> {
             "warnings": self.warnings,
         })
     }
-
-    }
+}
 
 fn total_json(total: Option<CountChange>) -> Value {
     json!({

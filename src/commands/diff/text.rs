@@ -4,7 +4,10 @@ use dynoscope_schemas::Counter;
 use dynoscope_systems::matching::{CountChange, FunctionPair};
 
 use super::{DiffFindings, TrippedGate};
-use crate::render::{HEADING, HOT, TextTable, cost_heading, cost_text, escape_markdown, number, paint, percent_change};
+use crate::render::{
+    HEADING, HOT, TextTable, cost_heading, cost_text, escape_markdown, number, paint,
+    percent_change,
+};
 
 /// A table with a title.
 struct DiffSection {
@@ -27,7 +30,10 @@ impl DiffFindings<'_> {
     pub fn to_markdown(&self, max_functions: usize) -> String {
         let mut paragraphs = Vec::new();
         for gate in &self.tripped_gates {
-            paragraphs.push(format!("**{}**\n", escape_markdown(&self.gate_message(gate))));
+            paragraphs.push(format!(
+                "**{}**\n",
+                escape_markdown(&self.gate_message(gate))
+            ));
         }
         for doubt in &self.doubts {
             paragraphs.push(format!("**Not judged:** {}\n", escape_markdown(doubt)));
@@ -43,7 +49,10 @@ impl DiffFindings<'_> {
 
     /// The counters, then each list of functions that is not empty.
     fn sections(&self, max_functions: usize) -> Vec<DiffSection> {
-        let changed_title = format!("Functions whose {} changed", self.label(self.functions.counter));
+        let changed_title = format!(
+            "Functions whose {} changed",
+            self.label(self.functions.counter)
+        );
         let lists = [
             (changed_title.as_str(), self.functions.changed()),
             ("Functions added", self.functions.added()),
@@ -60,7 +69,11 @@ impl DiffFindings<'_> {
     }
 
     fn counters_section(&self) -> DiffSection {
-        let title = if self.comparison.is_estimated() { "Counters (estimated)" } else { "Counters" };
+        let title = if self.comparison.is_estimated() {
+            "Counters (estimated)"
+        } else {
+            "Counters"
+        };
         let counters = match self.cost_scale {
             Some(_) => &[Counter::Instructions],
             None => Counter::ALL,
@@ -76,8 +89,16 @@ impl DiffFindings<'_> {
         DiffSection { title, table }
     }
 
-    fn functions_section(&self, title: &str, pairs: &[&FunctionPair], max_functions: usize) -> DiffSection {
-        let rows = pairs.iter().take(max_functions).map(|&pair| self.change_row(pair.into(), &pair.name));
+    fn functions_section(
+        &self,
+        title: &str,
+        pairs: &[&FunctionPair],
+        max_functions: usize,
+    ) -> DiffSection {
+        let rows = pairs
+            .iter()
+            .take(max_functions)
+            .map(|&pair| self.change_row(pair.into(), &pair.name));
         DiffSection {
             title: format!("{title}: {}", number(pairs.len())),
             table: change_table("<function").with_rows(rows),

@@ -10,15 +10,15 @@ use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::functions::{self, FunctionActivity, FunctionTally, NameFilter};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::plural;
+use dynoscope_systems::tables::folder::is_standard_output;
 use rayon::prelude::*;
 use serde_json::{Value, json};
-use dynoscope_systems::tables::folder::is_standard_output;
 
 use super::invocation::Invocation;
 use super::output_file::refuse_overwriting_input;
 use crate::args::FunctionsArgs;
 use crate::render::quality::ProfileQuality;
-use crate::render::{TextTable, number, number_or_unknown, percent, SampleColumns};
+use crate::render::{SampleColumns, TextTable, number, number_or_unknown, percent};
 
 struct FunctionList<'a> {
     binary: &'a Binary,
@@ -42,7 +42,7 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
         refuse_overwriting_input(path, &request)?;
         // Coverage is also about the lines that never ran.
         request.all = true;
- request.options.output = Some(path.clone());
+        request.options.output = Some(path.clone());
     }
 
     let world = invocation.analyze(request, |engine, _| {
@@ -56,7 +56,9 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
     })?;
     if let Some(path) = &args.lcov {
         lcov::write(path, world, console)?;
- if is_standard_output(path) { return Ok(()); }
+        if is_standard_output(path) {
+            return Ok(());
+        }
     }
 
     let binary = world.resource::<Binary>().clone();
@@ -121,7 +123,10 @@ impl FunctionList<'_> {
 
     fn to_text(&self, args: &FunctionsArgs) -> String {
         let table = if args.unexecuted {
-            self.sizes_table() } else if let Some(columns) = self.quality.instead_of_counts() { self.samples_table(columns) } else {
+            self.sizes_table()
+        } else if let Some(columns) = self.quality.instead_of_counts() {
+            self.samples_table(columns)
+        } else {
             self.hits_table()
         };
         let mut footer = self.tally_sentence();

@@ -1,13 +1,13 @@
 //! The promotion plan, or BOLT's, as JSON.
 
 use bevy_ecs::world::World;
+use dynoscope_schemas::KnownCounters;
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::promotion::{Decision, Options, Plan, Site};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::bolt::icp::{Advice, BoltSites};
 use dynoscope_systems::bolt::view::BoltView;
 use serde_json::{Value, json};
-use dynoscope_schemas::KnownCounters;
 
 use crate::render::quality::ProfileQuality;
 use crate::render::{counters_json, place_name};
@@ -17,9 +17,15 @@ pub fn plan(world: &World, advice: &Advice, options: &Options) -> Value {
     let plan = world.resource::<Plan>();
 
     let quality = ProfileQuality::of(world);
- let mut sites = Vec::new();
- for planned in &plan.sites {
-        let mut site = site_json(binary, &planned.site, &planned.decision, options, quality.has_mispredicts);
+    let mut sites = Vec::new();
+    for planned in &plan.sites {
+        let mut site = site_json(
+            binary,
+            &planned.site,
+            &planned.decision,
+            options,
+            quality.has_mispredicts,
+        );
         site["bolt_obstacle"] = json!(advice.obstacle_to(planned));
         sites.push(site);
     }
@@ -42,9 +48,14 @@ pub fn bolt_view(world: &World, options: &Options) -> Value {
     let view = world.resource::<BoltView>();
     let (decided, after) = world.resource::<BoltSites>().outcome(binary, view, options);
     // BOLT takes mispredictions that were not recorded for none.
- let has_mispredicts = true;
- let all_of = |counters| counters_json(KnownCounters { counters, has_mispredicts });
- let sites: Value = decided
+    let has_mispredicts = true;
+    let all_of = |counters| {
+        counters_json(KnownCounters {
+            counters,
+            has_mispredicts,
+        })
+    };
+    let sites: Value = decided
         .iter()
         .map(|(site, decision)| site_json(binary, site, decision, options, has_mispredicts))
         .collect();
@@ -57,7 +68,13 @@ pub fn bolt_view(world: &World, options: &Options) -> Value {
     })
 }
 
-fn site_json(binary: &Binary, site: &Site, decision: &Decision, options: &Options, has_mispredicts: bool) -> Value {
+fn site_json(
+    binary: &Binary,
+    site: &Site,
+    decision: &Decision,
+    options: &Options,
+    has_mispredicts: bool,
+) -> Value {
     let mut targets = Vec::new();
     for (rank, target) in decision.targets.iter().enumerate() {
         targets.push(json!({

@@ -8,13 +8,13 @@ mod totals;
 use anyhow::{Result, bail};
 use bevy_ecs::world::World;
 use dynoscope_schemas::ProfileKind;
+use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::promotion::{Options, Plan};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::bolt;
 use dynoscope_systems::bolt::icp::BoltSites;
 use dynoscope_systems::bolt::view::BoltView;
 use dynoscope_systems::resolve::records::Inputs;
-use dynoscope_systems::analysis::dyno::Totals;
 
 use super::invocation::Invocation;
 use crate::args::IcpArgs;
@@ -40,7 +40,8 @@ pub fn run(args: &IcpArgs, invocation: &Invocation) -> Result<()> {
         invocation.console.warn(message);
     }
 
-    if args.bolt { print_bolt_view(world, &options, invocation.console)
+    if args.bolt {
+        print_bolt_view(world, &options, invocation.console)
     } else {
         print_plan(world, &options, args.top, invocation.console)
     }
@@ -77,7 +78,7 @@ fn print_plan(world: &mut World, options: &Options, top: usize, console: &Consol
     }
 
     let quality = ProfileQuality::of(world);
- let mut text = quality.describe();
+    let mut text = quality.describe();
     text += &sites::text(world, options, top)?;
     text += &totals::text(world.resource(), quality.known(world.resource::<Totals>()));
     text += &advice::text(world, &advice);

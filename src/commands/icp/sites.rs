@@ -91,11 +91,12 @@ fn targets(planned: &PlannedSite, binary: &Binary, quality: &Quality) -> String 
         if quality.has_mispredicts {
             mispredicted = format!("{} mispredicted", percent(target.mispredicts, transfers));
         }
-        table.row([format!("{mark:>6}"),
+        table.row([
+            format!("{mark:>6}"),
             number(target.count),
             percent(target.count, transfers),
             mispredicted,
- place_name(binary, target.address),
+            place_name(binary, target.address),
         ]);
     }
 

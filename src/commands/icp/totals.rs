@@ -1,8 +1,7 @@
 //! What the whole plan buys: by kind of site, and in the binary's counters.
 
-use dynoscope_systems::analysis::dyno::Totals;
-use dynoscope_systems::analysis::promotion::{Plan, SiteKind};
 use dynoscope_schemas::KnownCounters;
+use dynoscope_systems::analysis::promotion::{Plan, SiteKind};
 
 use crate::render::{TextTable, number, percent, percent_change, words};
 
@@ -21,8 +20,10 @@ pub fn text(plan: &Plan, before: KnownCounters) -> String {
 
     let mut counters = TextTable::new(&["<counter", "before", "after", "change"]);
     for (counter, old) in before.iter() {
-        let Some(old) = old else { continue; };
- let new = plan.after[counter];
+        let Some(old) = old else {
+            continue;
+        };
+        let new = plan.after[counter];
         counters.row([
             counter.label().to_owned(),
             number(old),

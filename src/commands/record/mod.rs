@@ -11,24 +11,21 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::Error;
-use dynoscope_systems::run::Request;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 use dynoscope_systems::profile::{Ending, RecordingNotes};
+use dynoscope_systems::run::Request;
+use signal_hook::consts::SIGTERM;
 
 use self::program::{exit_code, find_program};
+use self::signals::StopRequest;
 use super::analyze::{check_destination, make_tables};
 use super::invocation::Invocation;
 use crate::args::RecordArgs;
 use crate::console::Console;
 use crate::render::clean;
-use self::signals::StopRequest;
 
 pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<ExitCode> {
     let console = invocation.console;

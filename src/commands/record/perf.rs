@@ -52,12 +52,14 @@ pub fn record(
         );
     };
     let mode = best_working_mode(&perf, scratch)?;
-    let names_builds = probe_mode(&perf, mode, &[BUILD_IDS], scratch)?.status.success();
+    let names_builds = probe_mode(&perf, mode, &[BUILD_IDS], scratch)?
+        .status
+        .success();
 
     console.say(&format!("Recording {}.\n", mode.description));
     perf_record(&perf, mode, &recording.join("perf.data"))
         .args(names_builds.then_some(BUILD_IDS))
-.args(["--quiet", "--"])
+        .args(["--quiet", "--"])
         .args(command)
         .status()
         .context("cannot run perf")
@@ -76,9 +78,16 @@ fn best_working_mode(perf: &Path, scratch: &Path) -> Result<&'static SamplingMod
 }
 
 /// Tries a mode on a trivial command, `perf --version`.
-fn probe_mode(perf: &Path, mode: &SamplingMode, options: &[&str], scratch: &Path) -> Result<Output> {
+fn probe_mode(
+    perf: &Path,
+    mode: &SamplingMode,
+    options: &[&str],
+    scratch: &Path,
+) -> Result<Output> {
     perf_record(perf, mode, &scratch.join("probe.data"))
-        .args(options).arg("--").arg(perf)
+        .args(options)
+        .arg("--")
+        .arg(perf)
         .arg("--version")
         .stdin(Stdio::null())
         .output()

@@ -7,7 +7,9 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use dynoscope_systems::matching::folder::OutputFolder;
-use dynoscope_systems::tables::folder::{write_file, REPORT_FILE, is_output_file, is_standard_output};
+use dynoscope_systems::tables::folder::{
+    REPORT_FILE, is_output_file, is_standard_output, write_file,
+};
 use serde_json::json;
 
 use self::data::PageData;
@@ -34,8 +36,10 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     console.phase("write");
     write_file(&path, |file| file.write_all(html.as_bytes()))?;
 
-    if is_standard_output(&path) { return Ok(()); }
- let path = path.to_string_lossy();
+    if is_standard_output(&path) {
+        return Ok(());
+    }
+    let path = path.to_string_lossy();
     if console.json {
         console.print_json(&json!({"output": path}))
     } else {

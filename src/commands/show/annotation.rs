@@ -36,9 +36,13 @@ pub fn annotate(function: &ShownFunction, block: &ShownBlock, position: usize) -
         beside.push(function_name(function.binary, Some(callee)));
     }
     if !function.quality.counts_executions {
- return Annotation { beside, below: Vec::new() }; }
+        return Annotation {
+            beside,
+            below: Vec::new(),
+        };
+    }
 
- if instruction.flow() == Flow::Conditional && executions > 0 {
+    if instruction.flow() == Flow::Conditional && executions > 0 {
         let of_edges = edges.iter().map(|edge| edge.mispredicts);
         let of_tail_call = targets.iter().map(|target| target.mispredicts);
         let mispredicts = of_edges.chain(of_tail_call).fold(0, i64::saturating_add);

@@ -1,7 +1,6 @@
 //! A function's control-flow graph in Graphviz's DOT language, weighted by its counts.
 
 use dynoscope_schemas::Edge;
-use dynoscope_systems::binary::Binary;
 
 use super::function::{ShownBlock, ShownFunction};
 use crate::render::{clean, number_or_unknown};
@@ -27,7 +26,9 @@ pub fn graph(function: &ShownFunction) -> String {
     }
     for edge in function.blocks.iter().flat_map(|block| block.edges) {
         let mut attributes = String::new();
- if function.quality.counts_executions { attributes = edge_attributes(edge, full_heat); }
+        if function.quality.counts_executions {
+            attributes = edge_attributes(edge, full_heat);
+        }
         text += &format!("  b{} -> b{} [{attributes}];\n", edge.from, edge.to);
     }
     text + "}\n"
@@ -35,8 +36,8 @@ pub fn graph(function: &ShownFunction) -> String {
 
 fn node_attributes(block: &ShownBlock, function: &ShownFunction, full_heat: f64) -> String {
     let weight = function.weight_of_block(block);
- let count = function.weight_text(weight);
- // `\l` ends a line that is aligned left.
+    let count = function.weight_text(weight);
+    // `\l` ends a line that is aligned left.
     let mut label = format!("{}: {count}\\l", block.address);
     for shown in block.instructions.iter().take(INSTRUCTIONS_PER_NODE) {
         label += &escape(&function.binary.disassemble(shown.instruction));

@@ -6,7 +6,10 @@ use std::ops::RangeBounds;
 
 use anyhow::Result;
 use bevy_ecs::world::World;
-use dynoscope_schemas::{Address, Block, BlockCounts, Blocks, Counter, DynoStats, Edge, Edges, Executions, Function, FunctionId, Hits, Instruction, Instructions, BranchRecord, RecordKind, RecordStatus};
+use dynoscope_schemas::{
+    Address, Block, BlockCounts, Blocks, BranchRecord, Counter, DynoStats, Edge, Edges, Executions,
+    Function, FunctionId, Hits, Instruction, Instructions, RecordKind, RecordStatus,
+};
 use dynoscope_systems::analysis::calls::{self, Call, Calls};
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::loops::Loops;
@@ -31,8 +34,8 @@ pub struct ShownFunction<'a> {
     pub calls: &'a Calls,
     pub callers: Vec<Call>,
     lines: Option<SourceLines>,
- /// The plain samples at each address that has any.
- samples: BTreeMap<Address, Spending>,
+    /// The plain samples at each address that has any.
+    samples: BTreeMap<Address, Spending>,
 }
 
 pub struct ShownBlock<'a> {
@@ -104,7 +107,10 @@ impl<'a> ShownFunction<'a> {
         if self.quality.counts_executions {
             return block.counts.known_executions();
         }
-        let costs = block.instructions.iter().filter_map(|shown| self.weight_of(shown));
+        let costs = block
+            .instructions
+            .iter()
+            .filter_map(|shown| self.weight_of(shown));
         Some(costs.fold(0, i64::saturating_add))
     }
 
@@ -128,8 +134,11 @@ impl<'a> ShownFunction<'a> {
 
     /// The weight that stands for full heat: that of the hottest block, but at least 1.
     pub fn full_heat(&self) -> i64 {
-        let weights = self.blocks.iter().filter_map(|block| self.weight_of_block(block));
- weights.fold(1, i64::max)
+        let weights = self
+            .blocks
+            .iter()
+            .filter_map(|block| self.weight_of_block(block));
+        weights.fold(1, i64::max)
     }
 
     pub fn target_of(&self, edge: &Edge) -> Address {
@@ -140,12 +149,17 @@ impl<'a> ShownFunction<'a> {
 fn gather_samples(world: &World, records: Option<&FunctionRecords>) -> BTreeMap<Address, Spending> {
     let mut samples: BTreeMap<Address, Spending> = BTreeMap::new();
     for &entity in records.into_iter().flat_map(|records| &records.leaving) {
-        let (record, status) = world.entity(entity).components::<(&BranchRecord, &RecordStatus)>();
+        let (record, status) = world
+            .entity(entity)
+            .components::<(&BranchRecord, &RecordStatus)>();
         if record.kind == RecordKind::Sample
             && *status == RecordStatus::Attached
             && let Some(address) = record.from.here()
         {
-            samples.entry(address).or_default().add(Spending { observations: record.count, cost: record.cost });
+            samples.entry(address).or_default().add(Spending {
+                observations: record.count,
+                cost: record.cost,
+            });
         }
     }
     samples

@@ -69,7 +69,8 @@ fn heading(shown: &ShownFunction) -> String {
         return text + "\n" + &shown.quality.describe();
     }
 
-    text += &format!("{} hits, {} instructions",
+    text += &format!(
+        "{} hits, {} instructions",
         number_or_unknown(shown.hits.count),
         number_or_unknown(shown.executed)
     );
@@ -126,7 +127,7 @@ impl<'a> CodeWriter<'a> {
             code = format!("{code:<32} ; {}", clean(&annotation.beside.join("; ")));
         }
         let weight = self.function.weight_of(shown);
- let count = self.function.weight_text(weight);
+        let count = self.function.weight_text(weight);
         let width = self.count_width;
         let bar = self.heat_bar(weight.unwrap_or(0));
         let address = shown.instruction.address().0;
@@ -139,7 +140,7 @@ impl<'a> CodeWriter<'a> {
     }
 
     fn heat_bar(&self, weight: i64) -> String {
- let share = weight as f64 / self.full_heat as f64;
+        let share = weight as f64 / self.full_heat as f64;
         let length = ((share * HEAT_WIDTH as f64).ceil() as usize).min(HEAT_WIDTH);
         let style = if length > HEAT_WIDTH / 2 {
             HOT

@@ -77,7 +77,7 @@ fn to_json(
     if !args.sort_by.is_empty() {
         let functions: Vec<_> = ranked.iter().copied().map(counters_of).collect();
         let has_mispredicts = true;
- stats["functions"] = json::functions(&functions, binary, scale, has_mispredicts);
+        stats["functions"] = json::functions(&functions, binary, scale, has_mispredicts);
     }
     if let Some(histogram) = &view.opcodes {
         stats["opcodes"] = json::opcodes(histogram, scale);

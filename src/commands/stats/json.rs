@@ -1,19 +1,24 @@
 //! The parts of the JSON that both views share.
 
+use dynoscope_schemas::KnownCounters;
 use dynoscope_systems::analysis::dyno::FunctionCounters;
 use dynoscope_systems::analysis::opcodes::Histogram;
 use dynoscope_systems::binary::Binary;
 use serde_json::{Value, json};
-use dynoscope_schemas::KnownCounters;
 
 use super::selection::Scale;
 use crate::render::counters_json;
 
-pub fn functions(ranked: &[FunctionCounters], binary: &Binary, scale: Scale, has_mispredicts: bool) -> Value {
+pub fn functions(
+    ranked: &[FunctionCounters],
+    binary: &Binary,
+    scale: Scale,
+    has_mispredicts: bool,
+) -> Value {
     let mut functions = Vec::new();
     for FunctionCounters { id, counters } in ranked {
         let counters = &scale.counters(counters);
- functions.push(json!({
+        functions.push(json!({
             "name": binary.name(*id),
             "demangled": binary.demangled(*id),
             "address": binary.function(*id).address.0,

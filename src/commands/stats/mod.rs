@@ -27,9 +27,15 @@ pub fn run(args: &StatsArgs, invocation: &Invocation) -> Result<()> {
     })?;
 
     let quality = ProfileQuality::of(world);
-    if args.bolt { bolt_view::print(args, world, invocation.console) } else if let Some(columns) = quality.instead_of_counts() && !invocation.console.json {
+    if args.bolt {
+        bolt_view::print(args, world, invocation.console)
+    } else if let Some(columns) = quality.instead_of_counts()
+        && !invocation.console.json
+    {
         let text = sampled_view::text(args, world, columns);
-        invocation.console.print(&format!("{}\n{text}", quality.describe()))
+        invocation
+            .console
+            .print(&format!("{}\n{text}", quality.describe()))
     } else {
         true_view::print(args, world, invocation.console)
     }

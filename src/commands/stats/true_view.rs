@@ -14,7 +14,7 @@ use super::selection::{Scale, ranking};
 use crate::args::StatsArgs;
 use crate::console::Console;
 use crate::render::quality::ProfileQuality;
-use crate::render::{TextTable, counters_json, number, percent, number_or_unknown};
+use crate::render::{TextTable, counters_json, number, number_or_unknown, percent};
 
 pub const DEFAULT_TOP: usize = 20;
 
@@ -65,7 +65,12 @@ impl TrueStats<'_> {
             "profile": self.quality,
         });
         if !self.ranking.keys.is_empty() {
-            stats["functions"] = json::functions(&self.ranked, self.binary, self.scale, self.quality.has_mispredicts);
+            stats["functions"] = json::functions(
+                &self.ranked,
+                self.binary,
+                self.scale,
+                self.quality.has_mispredicts,
+            );
         }
         if let Some(histogram) = self.histogram {
             stats["opcodes"] = json::opcodes(histogram, self.scale);
@@ -105,7 +110,7 @@ impl TrueStats<'_> {
     fn totals_table(&self) -> TextTable {
         let mut table = TextTable::new(&[&self.quality.label("count"), "<counter"]);
         for (counter, total) in self.quality.known(&self.totals).iter() {
- table.row([number_or_unknown(total), counter.label().to_owned()]);
+            table.row([number_or_unknown(total), counter.label().to_owned()]);
         }
         table
     }
@@ -118,8 +123,11 @@ impl TrueStats<'_> {
         let mut table = TextTable::new(&headings);
         for FunctionCounters { id, counters } in &self.ranked {
             let scaled = self.scale.counters(counters);
- let known = self.quality.known(&scaled);
- let mut cells: Vec<_> = keys.iter().map(|key| number_or_unknown(known.get(*key))).collect();
+            let known = self.quality.known(&scaled);
+            let mut cells: Vec<_> = keys
+                .iter()
+                .map(|key| number_or_unknown(known.get(*key)))
+                .collect();
             cells.push(self.binary.demangled(*id).into_owned());
             table.row(cells);
         }

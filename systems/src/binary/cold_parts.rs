@@ -1,10 +1,10 @@
 //! Links each cold part, such as `f.cold`, to the function that it was split from.
 
-use dynoscope_schemas::{Function, FunctionId, FunctionKind};
+use dynoscope_schemas::{Function, FunctionId, FunctionKind, Instruction};
 
 use super::discover::{DiscoveredFunctions, NameSource};
 use super::image::Image;
-use super::symbols::{Symbol, Symbols};
+use super::symbols::{Symbol, SymbolKind, Symbols};
 use crate::isa;
 
 /// How many functions of one name are considered as the parent of a cold part.
@@ -32,7 +32,9 @@ pub fn link(
             function: part,
             symbol: &symbols.all()[index as usize],
         };
-        if let Some(parent) = find_parent(image, symbols, &discovered.functions, part) {
+        if let Some(parent) = find_parent(image, symbols, &discovered.functions, part)
+            && !is_outlined(image, symbols, part, &discovered.functions[parent.index()])
+        {
             links.push(ColdPartLink {
                 parent,
                 part: part.function.id,
@@ -95,8 +97,11 @@ fn find_parent(
     Some(parent.function.id)
 }
 
-/// Returns `f` for `f.cold`, `f.cold.1` and BOLT's `f.warm`.
+/// Returns `f` for `f.cold` and `f.cold.1`, for BOLT's `f.warm`, and for the `f.eh` and `f.__part.1`
+/// of clang's basic-block sections.
 fn parent_name(name: &[u8]) -> Option<&[u8]> {
+    const SUFFIXES: [&[u8]; 4] = [b".cold", b".warm", b".eh", b".__part"];
+
     let digit_count = name
         .iter()
         .rev()
@@ -107,9 +112,34 @@ fn parent_name(name: &[u8]) -> Option<&[u8]> {
     } else {
         name
     };
-    unnumbered
-        .strip_suffix(b".cold")
-        .or_else(|| unnumbered.strip_suffix(b".warm"))
+    SUFFIXES
+        .iter()
+        .find_map(|suffix| unnumbered.strip_suffix(*suffix))
+}
+
+/// LLVM's hot-cold splitting also names its functions `f.cold.1`, but those are called.
+fn is_outlined(
+    image: &Image,
+    symbols: &Symbols,
+    part: FunctionWithSymbol,
+    parent: &Function,
+) -> bool {
+    let name = symbols.name(part.symbol);
+    let is_numbered = name.last().is_some_and(u8::is_ascii_digit);
+    if !is_numbered || part.symbol.kind != SymbolKind::Function {
+        return false;
+    }
+    let calls_part = |instruction: &Instruction| {
+        instruction.flow().is_call() && instruction.target() == Some(part.function.address)
+    };
+    sweep(image, parent).iter().any(calls_part)
+}
+
+fn sweep(image: &Image, function: &Function) -> Vec<Instruction> {
+    let mut code = Vec::new();
+    let bytes = image.bytes_in(function.address..function.end());
+    isa::of(image.architecture).sweep(bytes, function.address, &mut code);
+    code
 }
 
 fn function_starting_at<'a>(functions: &'a [Function], symbol: &Symbol) -> Option<&'a Function> {
@@ -134,11 +164,8 @@ fn rank_parent(
 }
 
 fn jumps_into(image: &Image, from: &Function, to: &Function) -> bool {
-    let mut code = Vec::new();
-    let bytes = image.bytes_in(from.address..from.end());
-    isa::of(image.architecture).sweep(bytes, from.address, &mut code);
-
-    code.iter()
+    sweep(image, from)
+        .iter()
         .filter(|instruction| !instruction.flow().is_call())
         .filter_map(|instruction| instruction.target())
         .any(|target| to.contains(target))

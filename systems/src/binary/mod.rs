@@ -327,6 +327,13 @@ impl Binary {
         plt_ranges.iter().any(|range| range.contains(&address))
     }
 
+    /// The PLT stubs that a function pointer can lead to.
+    pub(crate) fn canonical_stubs(&self) -> Vec<Address> {
+        let mut stubs = relocations::canonical_stubs(self.image());
+        stubs.retain(|stub| self.is_plt(*stub));
+        stubs
+    }
+
     /// Whether the address is a slot of the global offset table, which only the loader writes.
     pub(crate) fn is_got(&self, address: Address) -> bool {
         self.image()

@@ -124,3 +124,22 @@ fn symbol_slot<'a>(
     let address = Address(symbol.st_value.get(LE)) + addend;
     Some(Slot::Symbol(name, is_defined.then_some(address)))
 }
+
+/// The PLT stubs whose addresses stand for their functions, as in a program that is not
+/// position-independent. The dynamic symbol of such a function is undefined, but has a value.
+pub fn canonical_stubs(image: &Image) -> Vec<Address> {
+    let Some(table) = image
+        .sections
+        .iter()
+        .find(|section| section.kind == elf::SHT_DYNSYM)
+    else {
+        return Vec::new();
+    };
+    let symbols: &[elf::Sym64<LE>] = entries(image.data(table));
+    symbols
+        .iter()
+        .filter(|symbol| symbol.st_shndx.get(LE) == elf::SHN_UNDEF)
+        .map(|symbol| Address(symbol.st_value.get(LE)))
+        .filter(|address| address.0 != 0)
+        .collect()
+}

@@ -10,7 +10,8 @@ use dynoscope_schemas::{Address, Flow, Function, FunctionKind, Instruction, Trai
 
 use crate::binary::{Binary, Slot};
 
-/// Library functions that their standards or ABIs declare not to return.
+/// Library functions that their standards or ABIs declare not to return. `err` and its kin are
+/// left out, since no standard keeps another library from using those names.
 const NO_RETURN_NAMES: &[&str] = &[
     "abort",
     "exit",
@@ -19,10 +20,6 @@ const NO_RETURN_NAMES: &[&str] = &[
     "quick_exit",
     "thrd_exit",
     "pthread_exit",
-    "err",
-    "errx",
-    "verr",
-    "verrx",
     "longjmp",
     "_longjmp",
     "siglongjmp",
@@ -76,7 +73,10 @@ impl<'a> NoReturn<'a> {
         let mut target = call.target();
         if let Some(slot) = call.reference() {
             match self.binary.slot(slot) {
-                Some(Slot::Symbol(name, _)) => {
+                Some(Slot::Symbol(_, Some(definition))) if self.binary.is_got(slot) => {
+                    target = Some(definition)
+                }
+                Some(Slot::Symbol(name, None)) => {
                     return is_no_return_name(&String::from_utf8_lossy(name));
                 }
                 // The program may change a pointer that lies outside the GOT.
@@ -106,11 +106,10 @@ impl<'a> NoReturn<'a> {
     /// `depth` is how many more tail calls may be followed.
     fn never_returns(&self, function: &Function, depth: u8) -> bool {
         let name = self.binary.name(function.id);
-        if is_no_return_name(name.strip_suffix("@PLT").unwrap_or(&name)) {
-            return true;
-        }
-        if function.kind == FunctionKind::PltStub {
-            return false;
+        let is_listed = is_no_return_name(name.strip_suffix("@PLT").unwrap_or(&name));
+        // A program may have an `exit` of its own, but no name that starts with an underscore.
+        if function.kind == FunctionKind::PltStub || (is_listed && name.starts_with('_')) {
+            return is_listed;
         }
 
         let parts = self.binary.parts(function.owner);
@@ -118,11 +117,19 @@ impl<'a> NoReturn<'a> {
             let is_inside = parts.clone().any(|part| part.contains(target));
             !is_inside && self.tail_call_may_return(target, depth)
         };
-        !parts.clone().any(|part| self.has_way_out(part, is_way_out))
+        !parts
+            .clone()
+            .any(|part| self.has_way_out(part, is_listed, is_way_out))
     }
 
-    /// Whether a part returns, jumps to a target that is a way out, or runs off its end.
-    fn has_way_out(&self, part: &Function, is_way_out: impl Fn(Address) -> bool) -> bool {
+    /// Whether a part returns, jumps to a target that is a way out, or runs off its end. In a listed
+    /// function such as `longjmp`, an indirect jump is none.
+    fn has_way_out(
+        &self,
+        part: &Function,
+        is_listed: bool,
+        is_way_out: impl Fn(Address) -> bool,
+    ) -> bool {
         let mut address = part.address;
         let mut runs_off_end = true;
         while part.contains(address)
@@ -130,7 +137,8 @@ impl<'a> NoReturn<'a> {
         {
             let flow = instruction.flow();
             let leaves = match flow {
-                Flow::Return | Flow::IndirectJump => true,
+                Flow::Return => true,
+                Flow::IndirectJump => !is_listed,
                 Flow::Jump | Flow::Conditional => instruction.target().is_none_or(&is_way_out),
                 _ => false,
             };

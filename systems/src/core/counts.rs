@@ -40,7 +40,10 @@ pub(crate) struct CarryingRounder {
 impl CarryingRounder {
     pub fn new(unit: i64) -> Self {
         let unit = i128::from(unit.max(1));
-        Self { unit, carried: unit / 2 }
+        Self {
+            unit,
+            carried: unit / 2,
+        }
     }
 
     pub fn round(&mut self, amount: i128) -> i64 {

@@ -8,8 +8,8 @@ use std::path::Path;
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
- message: String,
- is_plugin_fault: bool,
+    message: String,
+    is_plugin_fault: bool,
 }
 
 /// A result with dynoscope's [`Error`].
@@ -18,12 +18,18 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// An error that concerns no single file.
     pub fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), is_plugin_fault: false }
+        Self {
+            message: message.to_string(),
+            is_plugin_fault: false,
+        }
     }
 
     /// A mistake in a plugin, without which the run could have finished.
     pub(crate) fn of_plugin(message: impl Display) -> Self {
-        Self { is_plugin_fault: true, ..Self::new(message) }
+        Self {
+            is_plugin_fault: true,
+            ..Self::new(message)
+        }
     }
 
     #[doc(hidden)]
@@ -34,7 +40,7 @@ impl Error {
     /// An error in `file`.
     pub fn in_file(file: impl AsRef<Path>, cause: impl Display, remedy: impl Display) -> Self {
         let file = file.as_ref().display();
- Self::new(format_args!("{file}: {cause}; {remedy}"))
+        Self::new(format_args!("{file}: {cause}; {remedy}"))
     }
 
     /// An I/O error in `file`. `action` completes "cannot", as in "read it".

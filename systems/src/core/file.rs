@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use memmap2::{Mmap, UncheckedAdvice};
 
-use super::{Error, Result};
 use super::stamp::FileStamp;
+use super::{Error, Result};
 
 /// Bytes read from a character device. One such as `/dev/zero` never ends, and its first bytes are
 /// enough to refuse it.

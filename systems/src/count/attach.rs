@@ -12,7 +12,8 @@ use dynoscope_schemas::{
 };
 
 use crate::binary::{Binary, FunctionEntities};
-use crate::code::Code;
+use crate::code::idioms::{is_call_to_next, is_retpoline_jump};
+use crate::code::{Code, Structure};
 use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
 use crate::resolve::records::Inputs;
 
@@ -101,9 +102,14 @@ impl RecordAttacher<'_, '_, '_> {
         };
 
         loop {
-            if let Some(role) = branch_role(source, record.to, target) {
+            if let Some(role) = branch_role(self.locator.binary.as_ref(), source, record.to, target)
+            {
+                let is_return_by_jump = role == BranchRole::TailCall
+                    && source.instruction().target().is_none()
+                    && target.is_ok_and(LocatedInstruction::follows_call);
                 return Ok(Attachment {
                     role,
+                    is_return_by_jump,
                     from: Some(source.reference()),
                     to: target.ok().map(LocatedInstruction::reference),
                 });
@@ -139,9 +145,9 @@ impl RecordAttacher<'_, '_, '_> {
             return Err(RecordStatus::ImpossibleRun);
         }
         Ok(Attachment {
-            role: BranchRole::None,
             from: Some(first.reference()),
             to: Some(last.reference()),
+            ..Attachment::default()
         })
     }
 }
@@ -151,7 +157,7 @@ impl RecordAttacher<'_, '_, '_> {
 pub struct InstructionLocator<'w, 's> {
     binary: Res<'w, Binary>,
     entities: Res<'w, FunctionEntities>,
-    code: Query<'w, 's, &'static Code>,
+    code: Query<'w, 's, (&'static Code, &'static Structure)>,
 }
 
 impl InstructionLocator<'_, '_> {
@@ -164,7 +170,7 @@ impl InstructionLocator<'_, '_> {
         let Some(part) = self.binary.function_at(address) else {
             return Err(RecordStatus::OutsideCode);
         };
-        let Ok(code) = self.code.get(self.entities.get(part.owner)) else {
+        let Ok((code, structure)) = self.code.get(self.entities.get(part.owner)) else {
             return Err(RecordStatus::OutsideCode);
         };
         let Some(position) = code.position_of(address) else {
@@ -173,6 +179,7 @@ impl InstructionLocator<'_, '_> {
         Ok(LocatedInstruction {
             part,
             code,
+            structure,
             position,
         })
     }
@@ -184,6 +191,7 @@ struct LocatedInstruction<'a> {
     part: &'a Function,
     /// The code of the whole function, cold parts included.
     code: &'a Code,
+    structure: &'a Structure,
     position: usize,
 }
 
@@ -199,6 +207,16 @@ impl<'a> LocatedInstruction<'a> {
             function: self.part.owner,
             instruction: self.position as u32,
         }
+    }
+
+    fn follows_call(self) -> bool {
+        self.position > 0 && self.code[self.position - 1].flow().is_call()
+    }
+
+    /// Whether this indirect jump has a table with an entry for the function's start.
+    fn has_case_at_start(self) -> bool {
+        let tables = self.structure.tables_of(self.position);
+        tables.iter().any(|table| table.targets.contains(&Some(0)))
     }
 
     /// Whether nothing but nops lies between this instruction and an address.
@@ -220,6 +238,7 @@ fn certain_target(record: &BranchRecord, target: LocatedOrBucket) -> Option<Inst
 
 /// How `source` can pass control to the endpoint `to`, where `target` is. `None` if it cannot.
 fn branch_role(
+    binary: &Binary,
     source: LocatedInstruction,
     to: Endpoint,
     target: LocatedOrBucket,
@@ -234,9 +253,23 @@ fn branch_role(
     let can_land = !matches!(target, Err(RecordStatus::NotAnInstruction));
 
     match source.instruction().flow() {
+        Flow::Call
+            if is_direct_target && is_call_to_next(source.instruction()) && stays_in_function =>
+        {
+            Some(BranchRole::FallThrough)
+        }
         Flow::Call if is_direct_target => Some(BranchRole::Call),
         Flow::Jump | Flow::Conditional if is_direct_target => Some(jump_role),
+        Flow::Return if is_retpoline_jump(binary, source.code, source.position) => {
+            can_land.then_some(BranchRole::TailCall)
+        }
         Flow::Return => can_land.then_some(BranchRole::Return),
+        // A handler of a tail-call interpreter can dispatch to itself.
+        Flow::IndirectJump
+            if target.is_ok_and(|target| target.position == 0) && !source.has_case_at_start() =>
+        {
+            Some(BranchRole::TailCall)
+        }
         Flow::IndirectJump => can_land.then_some(jump_role),
         flow if flow.continues() && to.here().is_some_and(|address| source.falls_to(address)) => {
             Some(BranchRole::FallThrough)

@@ -182,6 +182,10 @@ impl Network {
         arc
     }
 
+    pub fn arc_count(&self) -> usize {
+        self.arcs.len()
+    }
+
     /// The flow on each arc.
     pub fn solve(mut self) -> Vec<i64> {
         let largest_flow = self.arcs.iter().map(|arc| arc.flow).max().unwrap_or(0);

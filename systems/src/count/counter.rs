@@ -9,16 +9,18 @@ use dynoscope_schemas::{
     FunctionId, FunctionState, Hits, ProfileKind,
 };
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::fit::{Fit, FunctionFit};
 use super::function::{
-    self, AttachedRecord, BasisSet, CountBuffers, FunctionCounts, FunctionProfile, ShapedBlock,
-    untouched_function,
+    self, AttachedRecord, BasisSet, CountBuffers, CountsByFunction, FunctionCounts,
+    FunctionProfile, ShapedBlock, untouched_function,
 };
 use super::recorded_kinds::RecordedKinds;
 use super::samples;
 use super::unwinding::{RecordedEntry, UnwindingLosses};
 use crate::binary::{Binary, FunctionEntities};
+use crate::code::idioms::function_run_into;
 use crate::code::{Code, Structure};
 use crate::resolve::attachment::{Attachment, BranchRole};
 use crate::resolve::records::{FunctionRecords, Inputs};
@@ -30,6 +32,8 @@ pub struct FunctionToCount<'a> {
     blocks: &'a Blocks,
     pub edges: &'a mut Edges,
     pub steps: CountSteps,
+    /// How often the function before ran on into it.
+    run_ins: i64,
 }
 
 /// The components of a [`FunctionToCount`].
@@ -50,6 +54,7 @@ impl<'a> FunctionToCount<'a> {
             blocks: data.blocks,
             edges: data.edges.into_inner(),
             steps: CountSteps::default(),
+            run_ins: 0,
         }
     }
 }
@@ -68,7 +73,7 @@ pub struct RecordedFunction {
 pub struct FunctionCounter<'w, 's> {
     binary: Res<'w, Binary>,
     inputs: Res<'w, Inputs>,
- fit: Res<'w, Fit>,
+    fit: Res<'w, Fit>,
     entities: Res<'w, FunctionEntities>,
     recorded_functions: Query<'w, 's, RecordedFunction>,
     records: Query<'w, 's, (&'static BranchRecord, &'static Attachment)>,
@@ -96,6 +101,35 @@ impl FunctionCounter<'_, '_> {
             .par_iter_mut()
             .filter(|function| losses.calls_in(function.id) != old_losses.calls_in(function.id));
         self.count_each(changed, ProfileKind::Exact, losses)
+    }
+
+    /// Counts again the functions that the one before them ran on into, if that has changed.
+    pub fn count_run_into(
+        &self,
+        functions: &mut [FunctionToCount],
+        counts: &CountsByFunction,
+        kind: ProfileKind,
+    ) -> Vec<(FunctionId, Box<FunctionCounts>)> {
+        let mut run_ins = FxHashMap::default();
+        for (id, function_counts) in counts.iter() {
+            let run_offs = function_counts.unfinished.run_offs;
+            if run_offs > 0
+                && let Some(next) = function_run_into(&self.binary, self.binary.function(id))
+            {
+                run_ins.insert(next.id, run_offs);
+            }
+        }
+
+        let mut changed = Vec::new();
+        for function in functions {
+            if let Some(&count) = run_ins.get(&function.id)
+                && count != function.run_ins
+            {
+                function.run_ins = count;
+                changed.push(function);
+            }
+        }
+        self.count_each(changed.into_par_iter(), kind, &UnwindingLosses::default())
     }
 
     pub fn recorded_kinds(&self) -> RecordedKinds {
@@ -147,6 +181,10 @@ impl FunctionCounter<'_, '_> {
             return FunctionCounts::zero(hits, evidence, function.edges);
         };
         let records: Vec<_> = self.records_of(recorded.records).collect();
+        let mut bases = BasisSet::of(&records);
+        if function.run_ins > 0 {
+            bases = bases.with(Basis::Flow);
+        }
         let profile = FunctionProfile {
             binary: &self.binary,
             function: function.id,
@@ -154,11 +192,12 @@ impl FunctionCounter<'_, '_> {
             structure: recorded.structure,
             blocks: &self.blocks_of(function.blocks),
             records: &records,
-            bases: BasisSet::of(&records),
+            bases,
             kind,
             recorded_kinds: self.recorded_kinds(),
             is_silent: function::is_silent(function.id, &records),
             lost_calls: losses.calls_in(function.id),
+            run_ins: function.run_ins,
         };
 
         function.steps.0.clear();
@@ -166,7 +205,7 @@ impl FunctionCounter<'_, '_> {
             stale_counts(&profile, function.edges)
         } else if profile.bases.contains(Basis::Samples) {
             let period = self.inputs.bound.profile.period().unwrap_or(1);
- samples::estimate(&profile, period, function.edges)
+            samples::estimate(&profile, period, function.edges)
         } else {
             function::count(&profile, function.edges, &mut function.steps, buffers)
         }

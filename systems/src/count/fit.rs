@@ -30,8 +30,8 @@ pub struct FunctionFit {
     pub records: RecordFit,
     /// The plain samples that attached, as observed and not scaled.
     pub samples: i64,
- /// The sum of the periods of those samples.
- pub sampled_cost: i64,
+    /// The sum of the periods of those samples.
+    pub sampled_cost: i64,
 }
 
 impl FunctionFit {

@@ -46,6 +46,9 @@ use crate::resolve::records::Inputs;
 /// How many levels of callers an unfinished call is followed through.
 const UNWINDING_DEPTH: usize = 64;
 
+/// How many functions in a row can run on into each other.
+const LONGEST_RUN_ON: usize = 256;
+
 /// What [`infer_counts`] hands to [`store_counts`].
 pub struct InferredCounts {
     kind: ProfileKind,
@@ -105,6 +108,8 @@ fn count_binary(
         counts.extend(counter.count_all(functions, kind));
     }
 
+    count_code_that_runs_on(counter, functions, kind, &mut counts);
+
     let recorded_kinds = counter.recorded_kinds();
     if kind == ProfileKind::Exact && recorded_kinds.calls && !recorded_kinds.returns {
         deduct_unfinished_calls(counter, functions, &mut counts);
@@ -119,6 +124,7 @@ fn count_binary(
     let silent = silent::find_silent_functions(&hits);
     if kind == ProfileKind::Exact {
         silent::doubt_callees(binary, &silent, &mut hits);
+        silent::doubt_unproven(binary, profile, &mut hits);
         silent::forget_doubted_counts(functions, &hits, &mut counts);
     }
 
@@ -129,6 +135,22 @@ fn count_binary(
         hits,
         silent,
     })
+}
+
+/// Follows hand-written code from function to function, one in each round.
+fn count_code_that_runs_on(
+    counter: &FunctionCounter,
+    functions: &mut [FunctionToCount],
+    kind: ProfileKind,
+    counts: &mut CountsByFunction,
+) {
+    for _ in 0..LONGEST_RUN_ON {
+        let recounted = counter.count_run_into(functions, counts, kind);
+        if recounted.is_empty() {
+            break;
+        }
+        counts.extend(recounted);
+    }
 }
 
 /// Takes the calls that did not return up the call graph, one level in each round.
@@ -161,8 +183,8 @@ fn hits_by_function(binary: &Binary, counts: &CountsByFunction, kind: ProfileKin
 pub fn store_counts(
     In(inferred): In<Option<InferredCounts>>,
     binary: Res<Binary>,
- inputs: Res<Inputs>,
- mut functions: Query<(&Function, &mut Hits)>,
+    inputs: Res<Inputs>,
+    mut functions: Query<(&Function, &mut Hits)>,
     mut blocks: Query<(&Block, &mut BlockCounts)>,
     mut quality: ResMut<Quality>,
     diagnostics: Res<Diagnostics>,
@@ -190,7 +212,7 @@ pub fn store_counts(
         flow_imbalance: quality::flow_imbalance(&inferred.balances),
         sample_density: quality::sample_density(blocks.iter(), inferred.kind),
         unknown_functions: inferred.silent.len() + stale_functions,
- has_mispredicts: inputs.bound.profile.has_mispredicts,
+        has_mispredicts: inputs.bound.profile.has_mispredicts,
     };
     silent::report(
         &binary,

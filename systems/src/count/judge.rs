@@ -59,7 +59,7 @@ fn function_fit<'a>(
         }
         if record.kind == RecordKind::Sample && status == RecordStatus::Attached {
             fit.samples = fit.samples.saturating_add(record.count);
- fit.sampled_cost = fit.sampled_cost.saturating_add(record.cost);
+            fit.sampled_cost = fit.sampled_cost.saturating_add(record.cost);
         }
     }
     fit

@@ -8,6 +8,7 @@ mod attach;
 mod buckets;
 mod circulation;
 mod counter;
+mod dispatch;
 mod fit;
 mod function;
 mod infer;

@@ -2,7 +2,9 @@
 //! samples stand behind them.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Basis, Block, BlockCounts, ProfileKind, Counters, KnownCounters, Evidence};
+use dynoscope_schemas::{
+    Basis, Block, BlockCounts, Counters, Evidence, KnownCounters, ProfileKind,
+};
 
 use super::function::{BalanceByBasis, FlowBalance};
 use super::samples::SAMPLE_SCALE;
@@ -30,14 +32,17 @@ pub struct Quality {
     pub sample_density: Option<f64>,
     /// How many functions ran, but have unknown or stale counts. Totals leave them out.
     pub unknown_functions: usize,
- /// Whether the profile records mispredictions. If not, every count of them is 0 and means nothing.
- pub has_mispredicts: bool,
+    /// Whether the profile records mispredictions. If not, every count of them is 0 and means nothing.
+    pub has_mispredicts: bool,
 }
 
 impl Quality {
     #[doc(hidden)]
     pub fn known<'a>(&self, counters: &'a Counters) -> KnownCounters<'a> {
-        KnownCounters { counters, has_mispredicts: self.has_mispredicts }
+        KnownCounters {
+            counters,
+            has_mispredicts: self.has_mispredicts,
+        }
     }
 
     /// A count of mispredictions with this evidence, or `None` if it means nothing.

@@ -13,6 +13,7 @@ use dynoscope_schemas::{
 };
 
 use super::circulation::{ArcCost, Network};
+use super::dispatch::{Dispatches, end_node, start_node};
 use super::function::{FunctionCounts, FunctionProfile, ShapedBlock};
 
 /// One plain sample counts as this many executed instructions, so that fractions of a sample
@@ -27,7 +28,7 @@ const MOST_SAMPLES: f64 = 1e11;
 
 /// A sample of this `period` counts as one, and any other in proportion.
 pub fn estimate(profile: &FunctionProfile, period: i64, edges: &mut Edges) -> FunctionCounts {
- let samples = samples_by_block(profile, period);
+    let samples = samples_by_block(profile, period);
     let total_samples: f64 = samples.iter().sum();
     if total_samples == 0.0 {
         let hits = Hits::new(None, FunctionState::NotSeen);
@@ -35,16 +36,24 @@ pub fn estimate(profile: &FunctionProfile, period: i64, edges: &mut Edges) -> Fu
     }
 
     let divisor = (total_samples / MOST_SAMPLES).max(1.0);
-    let mut network = Network::new(outside_node(profile.blocks) + 1);
+    let dispatches = Dispatches::find(edges);
+    let first_hub = outside_node(profile.blocks) + 1;
+    let mut network = Network::new(first_hub + dispatches.len());
     add_block_arcs(&mut network, profile.blocks, &samples, divisor);
-    add_edge_arcs(&mut network, edges);
+    let edge_arcs = add_edge_arcs(&mut network, edges, &dispatches);
+    let hub_arcs = dispatches.add_arcs(&mut network, first_hub);
     let boundary = add_boundary_arcs(&mut network, profile.blocks, edges);
 
     let mut flows = network.solve();
     for flow in &mut flows {
         *flow = (*flow as f64 * divisor) as i64;
     }
-    counts_from_flows(profile.blocks, &flows, &boundary, edges)
+    let mut edge_flows: Vec<i64> = edge_arcs
+        .iter()
+        .map(|arc| arc.map_or(0, |arc| flows[arc]))
+        .collect();
+    dispatches.share_out(&hub_arcs, &flows, &mut edge_flows);
+    counts_from_flows(profile.blocks, &flows, &edge_flows, &boundary, edges)
 }
 
 fn samples_by_block(profile: &FunctionProfile, period: i64) -> Vec<f64> {
@@ -57,14 +66,6 @@ fn samples_by_block(profile: &FunctionProfile, period: i64) -> Vec<f64> {
         }
     }
     samples
-}
-
-fn start_node(block: usize) -> usize {
-    2 * block
-}
-
-fn end_node(block: usize) -> usize {
-    2 * block + 1
 }
 
 fn outside_node(blocks: &[ShapedBlock]) -> usize {
@@ -81,16 +82,27 @@ fn add_block_arcs(network: &mut Network, blocks: &[ShapedBlock], samples: &[f64]
     }
 }
 
-fn add_edge_arcs(network: &mut Network, edges: &Edges) {
+/// Returns the arc of each edge, or `None` for one that goes through a hub.
+fn add_edge_arcs(
+    network: &mut Network,
+    edges: &Edges,
+    dispatches: &Dispatches,
+) -> Vec<Option<usize>> {
+    let mut arcs = Vec::with_capacity(edges.len());
     for edge in edges.iter() {
+        if dispatches.includes(edge) {
+            arcs.push(None);
+            continue;
+        }
         let cost = match edge.kind {
             EdgeKind::Exception => UNUSUAL,
             _ => FREE,
         };
         let from = end_node(edge.from as usize);
         let to = start_node(edge.to as usize);
-        network.add_arc(from, to, cost);
+        arcs.push(Some(network.add_arc(from, to, cost)));
     }
+    arcs
 }
 
 /// The arcs by which flow enters and leaves the function.
@@ -144,17 +156,18 @@ fn can_leave_function(terminator: Terminator) -> bool {
     )
 }
 
-/// `flows` is by arc: first the blocks, then the edges, then the boundary.
+/// `flows` is by arc, and starts with the blocks.
 fn counts_from_flows(
     blocks: &[ShapedBlock],
     flows: &[i64],
+    edge_flows: &[i64],
     boundary: &BoundaryArcs,
     edges: &mut Edges,
 ) -> FunctionCounts {
     // A function that ran was entered, even if that rounds to 0 beside the counts of its loops.
     let hits = Hits::new(Some(flows[boundary.entry].max(1)), FunctionState::Ran);
     let mut function_counts = FunctionCounts::zero(hits, Evidence::Estimated, edges);
-    for (edge, flow) in edges.0.iter_mut().zip(&flows[blocks.len()..]) {
+    for (edge, flow) in edges.0.iter_mut().zip(edge_flows) {
         edge.executions = *flow;
     }
 

@@ -4,8 +4,11 @@
 //! so is whether the functions that they call ever ran.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use dynoscope_schemas::{Evidence, FunctionId, FunctionState, Hits, ProfileKind};
+use dynoscope_schemas::{
+    Address, Evidence, Function, FunctionId, FunctionKind, FunctionState, Hits, ProfileKind,
+};
 
 use super::counter::FunctionToCount;
 use super::function::{CountsByFunction, FunctionCounts};
@@ -13,6 +16,7 @@ use crate::binary::Binary;
 use crate::code::Code;
 use crate::core::diagnostics::{plural, some_of};
 use crate::core::{Diagnostic, Diagnostics};
+use crate::profile::{Profile, callgrind};
 
 /// The hits of a function that a silent one may have called.
 const DOUBTED: Hits = Hits::new(None, FunctionState::Unknown);
@@ -42,6 +46,42 @@ pub fn doubt_callees(binary: &Binary, silent: &[FunctionId], hits: &mut [Hits]) 
             }
         }
     }
+}
+
+/// Takes back each `never_ran` that the profile as a whole cannot prove.
+pub fn doubt_unproven(binary: &Binary, profile: &Profile, hits: &mut [Hits]) {
+    let is_incomplete = profile.is_incomplete();
+    let placed_code = text_if_all_else_is_unplaced(binary, profile, hits);
+
+    for (function, hits) in binary.functions().iter().zip(hits) {
+        let is_unplaced = placed_code
+            .as_ref()
+            .is_some_and(|text| is_outside(text, function));
+        if hits.state == FunctionState::NeverRan && (is_incomplete || is_unplaced) {
+            *hits = DOUBTED;
+        }
+    }
+}
+
+/// callgrind ties only `.text` to its file. If nothing else is seen to run, the rest may just not
+/// have been placed.
+fn text_if_all_else_is_unplaced(
+    binary: &Binary,
+    profile: &Profile,
+    hits: &[Hits],
+) -> Option<Range<Address>> {
+    if profile.event() != Some(callgrind::EVENT) {
+        return None;
+    }
+    let text = binary.image().section(".text")?.range();
+    let mut functions = binary.functions().iter();
+    let is_placed = functions
+        .any(|function| is_outside(&text, function) && hits[function.id.index()].has_run());
+    (!is_placed).then_some(text)
+}
+
+fn is_outside(text: &Range<Address>, function: &Function) -> bool {
+    function.kind == FunctionKind::Function && !text.contains(&function.address)
 }
 
 /// Turns the zeros of the doubted functions' blocks and edges into unknowns.

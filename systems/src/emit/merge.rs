@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::mem;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use dynoscope_schemas::RecordKind;
 use rayon::prelude::*;
@@ -26,7 +26,10 @@ pub struct Merged {
 /// Adds up the inputs. `output` is the file that the sum is meant for, and is not written here.
 pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<Merged> {
     // YAML is read twice.
-    let inputs: Vec<Input> = inputs.iter().map(Input::rereadable).collect::<Result<_>>()?;
+    let inputs: Vec<Input> = inputs
+        .iter()
+        .map(Input::rereadable)
+        .collect::<Result<_>>()?;
     let sums_across_inputs = true;
     let mut profile = Profile::read_grouped(&inputs, options, sums_across_inputs)?;
     let source = summed_source(&profile);

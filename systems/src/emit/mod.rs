@@ -14,8 +14,8 @@ use std::io::{self, Write};
 
 use dynoscope_schemas::{BranchRecord, RecordKind};
 
-use crate::profile::{Profile, Source};
 use crate::core::counts::CarryingRounder;
+use crate::profile::{Profile, Source};
 
 /// A profile that is ready to be written, and does so when called.
 pub type PendingFile<'a> = Box<dyn FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + 'a>;

@@ -14,11 +14,11 @@ use crate::bolt::recorded::{PartRecords, RecordedFunctions};
 use crate::bolt::transfers;
 use crate::bolt_model::graph::BoltGraph;
 use crate::bolt_model::names;
+use crate::core::counts::CarryingRounder;
 use crate::core::{Engine, Stage};
 use crate::count::instructions::InstructionSystems;
 use crate::profile::Source;
 use crate::resolve::records::Inputs;
-use crate::core::counts::CarryingRounder;
 
 pub fn plugin(engine: &mut Engine) {
     engine.provides::<Fdata>().add_pass(
@@ -65,7 +65,7 @@ fn convert(
 ) {
     binary.symbols().index_names();
     let period = inputs.bound.profile.period().unwrap_or(1);
- let mut parts = functions.par_flat_map(|function| lines_of_function(&binary, function, period));
+    let mut parts = functions.par_flat_map(|function| lines_of_function(&binary, function, period));
     parts.par_sort_unstable_by(|left, right| (&left.name, left.id).cmp(&(&right.name, right.id)));
 
     commands.insert_resource(Fdata {
@@ -89,7 +89,7 @@ fn lines_of_function(binary: &Binary, recorded: &PartRecords, period: i64) -> Ve
 }
 
 fn lines_of_part(graph: &BoltGraph, records: &[&BranchRecord], period: i64) -> Box<[AddressLine]> {
- let mut rounder = CarryingRounder::new(period);
+    let mut rounder = CarryingRounder::new(period);
     // A line is filed under its source or, if that is unknown, under its target.
     let is_filed_here =
         |from: Option<Address>| from.is_none_or(|from| transfers::belongs(graph, from));
@@ -113,8 +113,9 @@ fn lines_of_part(graph: &BoltGraph, records: &[&BranchRecord], period: i64) -> B
             from: record.from.here(),
             to: record.to.here(),
             count: weighted_count(record, &mut rounder),
- mispredicts: 0, })
-.filter(|line| line.count > 0);
+            mispredicts: 0,
+        })
+        .filter(|line| line.count > 0);
     branches.chain(samples_and_accesses).collect()
 }
 

@@ -7,6 +7,7 @@ use dynoscope_schemas::{Basis, BranchRecord, Endpoint, RecordKind, RecordStatus,
 
 use super::runs::{RunFinder, StraightRun};
 use super::{PendingFile, verbatim, weighted_count};
+use crate::core::counts::CarryingRounder;
 use crate::core::{Engine, Stage};
 use crate::count::CountSystems;
 use crate::count::instructions::InstructionSystems;
@@ -14,7 +15,6 @@ use crate::profile::model::{Location, Record, Space, Spaces, sum};
 use crate::profile::preagg::OUTSIDE;
 use crate::resolve::attachment::{Attachment, BranchRole};
 use crate::resolve::records::Inputs;
-use crate::core::counts::CarryingRounder;
 
 pub fn plugin(engine: &mut Engine) {
     engine.provides::<Preagg>().add_pass(
@@ -53,21 +53,24 @@ fn convert(
         .any(|(record, ..)| matches!(record.basis, Basis::Flow | Basis::Instructions));
 
     let mut rounder = CarryingRounder::new(inputs.bound.profile.period().unwrap_or(1));
- let mut records = Vec::new();
- for (record, status, attachment) in &recorded {
+    let mut records = Vec::new();
+    for (record, status, attachment) in &recorded {
         // The runs from the counts cover these, which would otherwise count twice.
         let is_replaced = attachment.role() == BranchRole::FallThrough
             || (lacks_runs && record.kind == RecordKind::Run);
         if *status == RecordStatus::Attached && !is_replaced {
             let count = weighted_count(record, &mut rounder);
- records.push(Record { count, ..from_branch_record(record) });
+            records.push(Record {
+                count,
+                ..from_branch_record(record)
+            });
         }
     }
     if lacks_runs {
         records.extend(run_finder.find().into_iter().map(from_run));
     }
     records.retain(|record| record.count > 0);
- sum(&mut records);
+    sum(&mut records);
 
     let event = inputs.bound.profile.event().map(str::to_owned);
     commands.insert_resource(Preagg { event, records });

@@ -46,7 +46,9 @@ impl<'a> ProfiledBuild<'a> {
         }
 
         let periods = profiles.numbers("period")?;
-        let period = (0..profiles.rows()).filter_map(|row| periods.int(row)).min();
+        let period = (0..profiles.rows())
+            .filter_map(|row| periods.int(row))
+            .min();
         let totals = sum_by_counter(&stats, "value")?;
         // A folder from before that column shows them only by having some.
         let has_mispredicts = match profiles.optional_numbers("has_mispredicts")?.int(0) {
@@ -80,7 +82,9 @@ impl Sampling {
         let event = (0..profiles.rows()).find_map(|row| events.get(row));
         Ok(Self {
             kind,
-            event: event.filter(|_| kind != ProfileKind::Exact).map(event_family),
+            event: event
+                .filter(|_| kind != ProfileKind::Exact)
+                .map(event_family),
             has_period,
         })
     }

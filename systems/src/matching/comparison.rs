@@ -6,9 +6,9 @@ use std::path::Path;
 use dynoscope_schemas::{Counter, KnownCounters, ProfileKind};
 
 use super::build::ProfiledBuild;
+use super::doubts;
 use super::functions::{FunctionPair, pair_functions};
 use crate::core::Result;
-use super::doubts;
 use crate::core::counts::CarryingRounder;
 use crate::count::SAMPLE_SCALE;
 use crate::profile::CostUnit;
@@ -56,7 +56,9 @@ impl<'a> Comparison<'a> {
 
     /// Whether the counts of either build were estimated from samples.
     pub fn is_estimated(&self) -> bool {
-        [&self.old, &self.new].iter().any(|build| build.sampling.kind != ProfileKind::Exact)
+        [&self.old, &self.new]
+            .iter()
+            .any(|build| build.sampling.kind != ProfileKind::Exact)
     }
 
     /// How to read `instructions`, if both profiles are samples that tell cost and no counts.
@@ -94,7 +96,10 @@ impl<'a> Comparison<'a> {
     /// The change in a counter's total over all binaries; `None` if either total is unknown.
     pub fn total(&self, counter: Counter) -> Option<CountChange> {
         let has_mispredicts = self.old.has_mispredicts && self.new.has_mispredicts;
-        let old = KnownCounters { counters: &self.old.totals, has_mispredicts };
+        let old = KnownCounters {
+            counters: &self.old.totals,
+            has_mispredicts,
+        };
         Some(CountChange {
             old: old.get(counter)?,
             new: self.in_old_period(self.new.totals[counter]),
@@ -119,7 +124,8 @@ impl<'a> Comparison<'a> {
     fn in_old_period(&self, new_count: i64) -> i64 {
         match (self.old.period, self.new.period) {
             (Some(old_period), Some(new_period)) if self.are_alike() => {
-                CarryingRounder::new(old_period).round(i128::from(new_count) * i128::from(new_period))
+                CarryingRounder::new(old_period)
+                    .round(i128::from(new_count) * i128::from(new_period))
             }
             _ => new_count,
         }

@@ -47,7 +47,9 @@ pub(super) fn find(old: &ProfiledBuild, new: &ProfiledBuild) -> Result<Vec<Strin
 }
 
 fn warnings_of(build: &ProfiledBuild) -> Result<Vec<String>> {
-    let table = build.folder.table("diagnostics", &["severity", "code", "weight", "message"])?;
+    let table = build
+        .folder
+        .table("diagnostics", &["severity", "code", "weight", "message"])?;
     let severities = table.texts("severity")?;
     let codes = table.texts("code")?;
     let weights = table.numbers("weight")?;
@@ -66,10 +68,16 @@ fn warnings_of(build: &ProfiledBuild) -> Result<Vec<String>> {
     }
 
     let share = misfit_weight / (misfit_weight + attached_weight(build)?);
-    let limit = if build.sampling.kind == ProfileKind::Exact { MOST_EXACT_MISFITS } else { MOST_SAMPLED_MISFITS };
+    let limit = if build.sampling.kind == ProfileKind::Exact {
+        MOST_EXACT_MISFITS
+    } else {
+        MOST_SAMPLED_MISFITS
+    };
     if share > limit {
         let percent = 100.0 * share;
-        causes.push(format!("{percent:.1}% of the profile does not fit its binaries"));
+        causes.push(format!(
+            "{percent:.1}% of the profile does not fit its binaries"
+        ));
     }
     Ok(causes)
 }
@@ -77,7 +85,9 @@ fn warnings_of(build: &ProfiledBuild) -> Result<Vec<String>> {
 fn attached_weight(build: &ProfiledBuild) -> Result<f64> {
     let table = build.folder.table("profiles", &["weight_attached"])?;
     let weights = table.numbers("weight_attached")?;
-    Ok((0..table.rows()).map(|row| weights.amount(row) as f64).sum())
+    Ok((0..table.rows())
+        .map(|row| weights.amount(row) as f64)
+        .sum())
 }
 
 /// The binaries that ran in both builds, but are counted only in `other`.
@@ -90,7 +100,9 @@ fn dropped_binaries(build: &ProfiledBuild, other: &ProfiledBuild) -> Result<Vec<
     for row in (0..table.rows()).filter(|&row| analyzed.int(row) != Some(1)) {
         let name = file_name(paths.text(row));
         if other.folder.analyzes(name) && !build.folder.analyzes(name) {
-            causes.push(format!("{name} ran but was not analysed, as it is in the other folder"));
+            causes.push(format!(
+                "{name} ran but was not analysed, as it is in the other folder"
+            ));
         }
     }
     Ok(causes)
@@ -104,14 +116,19 @@ fn unlike_endings(old: &Path, new: &Path) -> Vec<String> {
     let mut doubts = Vec::new();
     for (path, ending) in [(old, old_ending), (new, new_ending)] {
         if let Some(Ending::Signal(signal)) = ending {
-            doubts.push(format!("{}: signal {signal} ended the program", path.display()));
+            doubts.push(format!(
+                "{}: signal {signal} ended the program",
+                path.display()
+            ));
         }
     }
     if let Some(Ending::ExitStatus(old_status)) = old_ending
         && let Some(Ending::ExitStatus(new_status)) = new_ending
         && old_status != new_status
     {
-        doubts.push(format!("the program's exit status was {old_status} in the old run, and {new_status} in the new"));
+        doubts.push(format!(
+            "the program's exit status was {old_status} in the old run, and {new_status} in the new"
+        ));
     }
     doubts
 }

@@ -7,7 +7,7 @@ use crate::tables::stored::StoredTable;
 
 /// An output folder in which at least one binary was analysed.
 pub struct OutputFolder<'a> {
- pub path: &'a Path,
+    pub path: &'a Path,
     run_id: String,
     /// The analysed binaries, in the order of the `binaries` table. Never empty.
     pub binaries: Vec<StoredBinary>,
@@ -69,7 +69,9 @@ impl<'a> OutputFolder<'a> {
 
     /// Whether a binary of this file name was analysed.
     pub(super) fn analyzes(&self, name: &str) -> bool {
-        self.binaries.iter().any(|binary| binary.file_name() == name)
+        self.binaries
+            .iter()
+            .any(|binary| binary.file_name() == name)
     }
 
     /// A binary's index in [`Self::binaries`]. An unknown id is taken for the first binary.

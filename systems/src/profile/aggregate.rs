@@ -4,11 +4,11 @@ use dynoscope_schemas::ProfileKind;
 
 use super::gather::{self, GroupedFile};
 use super::model::{Record, Source, Spaces};
-use super::{ReadOptions, callgrind, combine, fingerprint, listing, CUT_SHORT, event_name, CostUnit};
+use super::{
+    CUT_SHORT, CostUnit, ReadOptions, callgrind, combine, event_name, fingerprint, listing,
+};
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
-use crate::tables::VIEWS_FILE;
-use crate::tables::stored::missing_table;
 
 /// All the inputs of a run.
 #[derive(Default)]
@@ -17,8 +17,8 @@ pub struct Profile {
     pub(crate) spaces: Spaces,
     pub(crate) records: Vec<Record>,
     pub diagnostics: Vec<Diagnostic>,
- /// Whether every source records mispredictions. Otherwise their number is unknown.
- pub has_mispredicts: bool,
+    /// Whether every source records mispredictions. Otherwise their number is unknown.
+    pub has_mispredicts: bool,
 }
 
 impl Profile {
@@ -42,7 +42,12 @@ impl Profile {
         for (index, input) in inputs.iter().enumerate() {
             let group = if sums_across_inputs { 0 } else { index };
             let listing = listing::list(input, options)?;
-            files.extend(listing.files.into_iter().map(|input| GroupedFile { group, input }));
+            files.extend(
+                listing
+                    .files
+                    .into_iter()
+                    .map(|input| GroupedFile { group, input }),
+            );
 
             endings[group] = endings[group].max(listing.notes.ending);
             let gaps = listing.notes.gaps.into_iter();
@@ -58,13 +63,13 @@ impl Profile {
             spaces: gathered.spaces,
             records: gathered.records,
             diagnostics,
- has_mispredicts: false,
+            has_mispredicts: false,
         };
         for grouped in gathered.sources {
             profile.sources.push(Source {
                 path: inputs[grouped.group].path.display().to_string(),
                 ending: endings[grouped.group],
- ..grouped.source
+                ..grouped.source
             });
         }
 
@@ -88,7 +93,11 @@ impl Profile {
 
     /// Where a format cannot say, a profile without a single misprediction did not record them.
     fn shows_mispredicts(&self) -> bool {
-        let declared = self.sources.iter().filter_map(|source| source.has_mispredicts).min();
+        let declared = self
+            .sources
+            .iter()
+            .filter_map(|source| source.has_mispredicts)
+            .min();
         declared.unwrap_or_else(|| self.records.iter().any(|record| record.mispredicts > 0))
     }
 
@@ -110,8 +119,9 @@ impl Profile {
     }
 
     /// Whether part of the run is known to be missing.
-    pub(crate) fn is_cut_short(&self) -> bool {
-        self.diagnostics.iter().any(|diagnostic| diagnostic.code == CUT_SHORT)
+    pub(crate) fn is_incomplete(&self) -> bool {
+        let mut codes = self.diagnostics.iter().map(|diagnostic| diagnostic.code);
+        codes.any(|code| code == CUT_SHORT || code == callgrind::PARTIAL_COLLECTION)
     }
 
     /// The sampling period that the counts are in. It is the shortest of the sources' periods.
@@ -145,4 +155,3 @@ impl Profile {
         fingerprint::of_records(&self.records, &self.spaces)
     }
 }
-

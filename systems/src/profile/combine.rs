@@ -2,9 +2,9 @@
 
 use dynoscope_schemas::{ProfileKind, RecordKind};
 
+use super::event_name::is_same_event;
 use super::model::{Record, Source, rescale, sum};
 use crate::core::{Diagnostic, Error, Result};
-use super::event_name::is_same_event;
 
 /// Fails unless the counts of the two sources mean the same thing.
 pub(super) fn require_alike(earlier: &Source, later: &Source) -> Result<()> {
@@ -60,7 +60,11 @@ fn describe_kind(kind: Option<ProfileKind>) -> String {
 /// bringing their counts to the shortest period.
 ///
 /// Returns a warning for each source that had a longer one.
-pub(super) fn reconcile_periods(records: &mut Vec<Record>, sources: &[Source], shortest: i64) -> Vec<Diagnostic> {
+pub(super) fn reconcile_periods(
+    records: &mut Vec<Record>,
+    sources: &[Source],
+    shortest: i64,
+) -> Vec<Diagnostic> {
     for record in records.iter_mut() {
         if record.kind == RecordKind::Sample && record.cost == 0 {
             record.cost = record.count.saturating_mul(shortest);
@@ -75,7 +79,9 @@ pub(super) fn reconcile_periods(records: &mut Vec<Record>, sources: &[Source], s
         if warnings.is_empty() {
             sum(records);
         }
-        let counted = records.iter_mut().filter(|record| record.source == id && record.kind != RecordKind::Sample);
+        let counted = records
+            .iter_mut()
+            .filter(|record| record.source == id && record.kind != RecordKind::Sample);
         rescale(counted, period, shortest);
 
         let factor = period as f64 / shortest as f64;

@@ -1,14 +1,12 @@
 //! Reads through the compression of a profile.
 
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
-use super::callgrind;
-use crate::core::file::{Bytes, Input};
+use crate::core::file::Bytes;
 use crate::core::{Error, Result, limits};
-use crate::tables::VIEWS_FILE;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
@@ -46,4 +44,3 @@ fn copy_up_to(limit: u64, decoder: impl Read, out: &mut impl Write) -> io::Resul
     }
     Ok(())
 }
-

@@ -41,7 +41,8 @@ impl Ending {
 
     /// The worst ending in an output folder, if it stores any.
     pub fn stored_in(output_folder: &Path) -> Option<Self> {
-        let table = StoredTable::open(output_folder, "profiles", &["exit_status", "signal"]).ok()?;
+        let table =
+            StoredTable::open(output_folder, "profiles", &["exit_status", "signal"]).ok()?;
         let statuses = table.numbers("exit_status").ok()?;
         let signals = table.numbers("signal").ok()?;
         (0..table.rows())

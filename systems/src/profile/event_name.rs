@@ -5,9 +5,24 @@ const MODIFIERS: &str = "ukhIGHpPSDWebRX";
 
 /// The terms that say how an event is sampled, and not which it is.
 const SAMPLING_TERMS: [&str; 18] = [
-    "period", "freq", "time", "call-graph", "stack-size", "max-stack", "branch_type", "inherit",
-    "no-inherit", "overwrite", "no-overwrite", "nr", "percore", "aux-output", "aux-sample-size",
-    "name", "metric-id", "cpu",
+    "period",
+    "freq",
+    "time",
+    "call-graph",
+    "stack-size",
+    "max-stack",
+    "branch_type",
+    "inherit",
+    "no-inherit",
+    "overwrite",
+    "no-overwrite",
+    "nr",
+    "percore",
+    "aux-output",
+    "aux-sample-size",
+    "name",
+    "metric-id",
+    "cpu",
 ];
 
 /// An event's name without its core type, sampling terms and modifiers.
@@ -76,7 +91,10 @@ mod tests {
             ("cpu/cycles,period=1000/", "cycles"),
             ("task-clock/call-graph=fp,freq=99/u", "task-clock"),
             ("faults/no-inherit/", "page-faults"),
-            ("cpu/event=0xc4,period=7,umask=0x20/", "event=0xc4,umask=0x20"),
+            (
+                "cpu/event=0xc4,period=7,umask=0x20/",
+                "event=0xc4,umask=0x20",
+            ),
             ("sched:sched_switch", "sched:sched_switch"),
         ] {
             assert_eq!(event_family(name), family, "{name}");

@@ -6,10 +6,10 @@ use std::path::Path;
 use super::event_name::is_same_event;
 use super::model::{Record, Recording, Source, Spaces};
 use super::{
-    ProfileFormat, ReadOptions, callgrind, fdata, compression, perf, preagg, table, text, unrecognized,
-    yaml,
+    ProfileFormat, ReadOptions, callgrind, compression, fdata, perf, preagg, table, text,
+    unrecognized, yaml,
 };
-use crate::core::file::{Input, Bytes};
+use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result};
 use crate::tables::stored;
 
@@ -44,11 +44,11 @@ pub fn read(input: &Input, options: &ReadOptions, context: ReadContext) -> Resul
 }
 
 fn detect_and_read(
- path: &Path, bytes: Bytes,
+    path: &Path,
+    bytes: Bytes,
     options: &ReadOptions,
     context: ReadContext,
 ) -> Result<Vec<Recording>> {
-    
     let trimmed = text::trim_start(&bytes);
     let plugin_format = options
         .formats

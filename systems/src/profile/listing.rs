@@ -37,7 +37,10 @@ pub fn list(input: &Input, options: &ReadOptions) -> Result<Listing> {
 
     let root = &input.path;
     let mut walk = FolderWalk {
-        own_output: options.output.as_ref().and_then(|path| path.canonicalize().ok()),
+        own_output: options
+            .output
+            .as_ref()
+            .and_then(|path| path.canonicalize().ok()),
         ..FolderWalk::default()
     };
     if folder::is_output_folder(root) {
@@ -136,8 +139,9 @@ impl FolderWalk {
     /// Tables that were made from the profiles around them would count those again.
     fn add_nested_output_folders(&mut self, root: &Path) -> Result<()> {
         let nested = std::mem::take(&mut self.nested_output_folders);
-        let (derived, independent): (Vec<_>, Vec<_>) =
-            nested.into_iter().partition(|path| is_made_from(path, root));
+        let (derived, independent): (Vec<_>, Vec<_>) = nested
+            .into_iter()
+            .partition(|path| is_made_from(path, root));
 
         let holds_nothing_else = self.listing.files.is_empty() && independent.is_empty();
         for path in derived {
@@ -163,7 +167,9 @@ impl FolderWalk {
             .map(|format| output_folder.join(format.file_name(RECORDS_TABLE)))
             .find(|path| path.exists())
             .ok_or_else(|| missing_table(output_folder, RECORDS_TABLE))?;
-        self.listing.notes.add(RecordingNotes::of_output(output_folder));
+        self.listing
+            .notes
+            .add(RecordingNotes::of_output(output_folder));
 
         // Spark and DuckDB can make a table a folder of files.
         if table.is_dir() {
@@ -203,7 +209,11 @@ fn is_made_from(output_folder: &Path, root: &Path) -> bool {
     };
     (0..profiles.rows()).any(|row| {
         let mut bases = output.ancestors().chain([Path::new(".")]);
-        bases.any(|base| base.join(paths.text(row)).canonicalize().is_ok_and(is_source))
+        bases.any(|base| {
+            base.join(paths.text(row))
+                .canonicalize()
+                .is_ok_and(is_source)
+        })
     })
 }
 

@@ -67,9 +67,9 @@ struct RecordColumns<'a> {
     to_address: Numbers,
     mispredicts: Numbers,
     period: Numbers,
- sample_weights: Vec<Option<f64>>,
- is_bolted: Numbers,
- has_mispredicts: Numbers,
+    sample_weights: Vec<Option<f64>>,
+    is_bolted: Numbers,
+    has_mispredicts: Numbers,
     binary_id: Texts<'a>,
     to_binary_id: Texts<'a>,
     address_space: Texts<'a>,
@@ -78,7 +78,7 @@ struct RecordColumns<'a> {
     event: Texts<'a>,
     basis: Texts<'a>,
     has_to_binary_id: bool,
-    }
+}
 
 impl<'a> RecordColumns<'a> {
     fn load(table: &'a StoredTable) -> Result<Self> {
@@ -89,7 +89,11 @@ impl<'a> RecordColumns<'a> {
             to_address: table.numbers("to_address")?,
             mispredicts: table.optional_numbers("mispredicts")?,
             period: table.optional_numbers("period")?,
-            sample_weights: if table.has("sample_weight") { table.floats("sample_weight")? } else { vec![None; table.rows()] },
+            sample_weights: if table.has("sample_weight") {
+                table.floats("sample_weight")?
+            } else {
+                vec![None; table.rows()]
+            },
             is_bolted: table.optional_numbers("is_bolted")?,
             has_mispredicts: table.optional_numbers("has_mispredicts")?,
             binary_id: table.optional_texts("binary_id")?,
@@ -100,7 +104,7 @@ impl<'a> RecordColumns<'a> {
             event: table.optional_texts("event")?,
             basis: table.optional_texts("basis")?,
             has_to_binary_id: table.has("to_binary_id"),
-            })
+        })
     }
 
     fn recording_key(&self, row: usize) -> RecordingKey<'a> {
@@ -109,9 +113,9 @@ impl<'a> RecordColumns<'a> {
             event: self.event.get(row),
             period: self.period.get(row),
             basis: self.basis.get(row),
- is_bolted: self.is_bolted.get(row),
- has_mispredicts: self.has_mispredicts.get(row),
-}
+            is_bolted: self.is_bolted.get(row),
+            has_mispredicts: self.has_mispredicts.get(row),
+        }
     }
 
     fn source(&self, row: usize, path: &Path) -> Result<Source, InvalidColumn> {
@@ -137,7 +141,9 @@ impl<'a> RecordColumns<'a> {
     fn cost(&self, row: usize, samples: i64) -> i64 {
         let period = self.period.int(row).unwrap_or(0).max(0);
         match self.sample_weights[row] {
-            Some(weight) if weight > 0.0 => (samples as f64 * period as f64 * weight).round() as i64,
+            Some(weight) if weight > 0.0 => {
+                (samples as f64 * period as f64 * weight).round() as i64
+            }
             _ => samples.saturating_mul(period),
         }
     }
@@ -198,8 +204,8 @@ struct RecordingKey<'a> {
     event: Option<&'a str>,
     period: Option<i128>,
     basis: Option<&'a str>,
- is_bolted: Option<i128>,
- has_mispredicts: Option<i128>,
+    is_bolted: Option<i128>,
+    has_mispredicts: Option<i128>,
 }
 
 /// The rows with one key, as a recording.
@@ -238,9 +244,13 @@ impl<'a> AlikeRows<'a> {
             .ok_or(InvalidColumn("executions"))?;
         let executions = checked_count(executions, "executions")?;
         let mispredicts = columns.mispredicts.get(row).unwrap_or(0);
-        let cost = if kind == RecordKind::Sample { columns.cost(row, executions) } else { 0 };
- self.recording.records.push(Record {
- cost,
+        let cost = if kind == RecordKind::Sample {
+            columns.cost(row, executions)
+        } else {
+            0
+        };
+        self.recording.records.push(Record {
+            cost,
             mispredicts: checked_count(mispredicts, "mispredicts")?,
             ..Record::new(kind, from, to, executions)
         });

@@ -55,7 +55,7 @@ fn resolve_record(binary: &Binary, spaces: &ResolvedSpaces, unresolved: &Record)
         unresolved.count,
     );
     record.mispredicts = unresolved.mispredicts;
- record.cost = unresolved.cost;
+    record.cost = unresolved.cost;
     if unresolved.origin != unresolved.from {
         record.entry = run_entry(binary, spaces.endpoint(unresolved.origin), record.from);
     }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{BranchRecord, Endpoint, FunctionId, RecordKind, RecordStatus};
+use dynoscope_schemas::{Basis, BranchRecord, Endpoint, FunctionId, RecordKind, RecordStatus};
 use rayon::prelude::*;
 
 use super::BoundProfile;
 use super::attachment::Attachment;
 use super::endpoints::{self, ResolvedRecord, address_order};
 use crate::binary::{Binary, FunctionEntities, FunctionSystems};
+use crate::code::idioms::function_run_into;
 use crate::core::{Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {
@@ -42,7 +43,7 @@ impl Inputs {
 }
 
 /// The record entities that concern a function or its cold parts. A function with none lacks this
-/// component.
+/// component, unless hand-written code may run on into it.
 #[derive(Component)]
 #[non_exhaustive]
 pub struct FunctionRecords {
@@ -127,7 +128,7 @@ fn sum_equal_records(records: &mut Vec<ResolvedRecord>) -> Vec<Contribution> {
             let sum = &mut records[distinct - 1].record;
             sum.count = sum.count.saturating_add(next.record.count);
             sum.mispredicts = sum.mispredicts.saturating_add(next.record.mispredicts);
-sum.cost = sum.cost.saturating_add(next.record.cost);
+            sum.cost = sum.cost.saturating_add(next.record.cost);
         } else {
             records[distinct] = next;
             distinct += 1;
@@ -148,6 +149,14 @@ sum.cost = sum.cost.saturating_add(next.record.cost);
 struct RecordPositions {
     leaving: Vec<u32>,
     arriving: Vec<u32>,
+    /// Whether the function before it may run on into it.
+    is_run_into: bool,
+}
+
+impl RecordPositions {
+    fn may_have_run(&self) -> bool {
+        !self.leaving.is_empty() || !self.arriving.is_empty() || self.is_run_into
+    }
 }
 
 fn positions_by_function(binary: &Binary, records: &[ResolvedRecord]) -> Vec<RecordPositions> {
@@ -165,7 +174,24 @@ fn positions_by_function(binary: &Binary, records: &[ResolvedRecord]) -> Vec<Rec
             by_function[target.index()].arriving.push(position);
         }
     }
+    if records
+        .iter()
+        .any(|resolved| resolved.record.basis == Basis::Flow)
+    {
+        mark_functions_run_into(binary, &mut by_function);
+    }
     by_function
+}
+
+/// A profile of taken branches has no record of control that runs from one function into the next.
+fn mark_functions_run_into(binary: &Binary, by_function: &mut [RecordPositions]) {
+    let mut pages = binary.image().pages();
+    for (function, next) in binary.functions().iter().zip(1..by_function.len()) {
+        if by_function[function.id.index()].may_have_run() && !by_function[next].may_have_run() {
+            by_function[next].is_run_into = function_run_into(binary, function).is_some();
+            pages.have_read(function.size as usize);
+        }
+    }
 }
 
 fn function_records(
@@ -182,7 +208,7 @@ fn function_records(
     by_function
         .into_par_iter()
         .enumerate()
-        .filter(|(_, positions)| !positions.leaving.is_empty() || !positions.arriving.is_empty())
+        .filter(|(_, positions)| positions.may_have_run())
         .map(|(index, positions)| {
             let component = FunctionRecords {
                 leaving: entities_at(positions.leaving),

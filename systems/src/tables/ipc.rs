@@ -32,15 +32,21 @@ fn stream_length(bytes: &[u8]) -> Result<usize, &'static str> {
 
         let metadata = rest.split_off(..metadata_length).ok_or(CUT_OFF)?;
         let message = arrow_ipc::root_as_message(metadata).map_err(|_| "a message is malformed")?;
-        let body = rest.split_off(..message.bodyLength() as usize).ok_or(CUT_OFF)?;
+        let body = rest
+            .split_off(..message.bodyLength() as usize)
+            .ok_or(CUT_OFF)?;
         let dictionary = message.header_as_dictionary_batch();
-        let batch = message.header_as_record_batch().or_else(|| dictionary?.data());
+        let batch = message
+            .header_as_record_batch()
+            .or_else(|| dictionary?.data());
         let Some(batch) = batch else {
             continue;
         };
 
         let size = expanded_size(batch, body);
-        allowance = allowance.checked_sub(size).ok_or("it expands past the limit")?;
+        allowance = allowance
+            .checked_sub(size)
+            .ok_or("it expands past the limit")?;
         let bits = size.max(bytes.len() as u64).saturating_mul(u8::BITS.into());
         if batch.length() as u64 > bits {
             return Err("a batch claims more rows than it has bits");

@@ -52,7 +52,9 @@ impl Format {
     /// The format that a file's extension names.
     pub fn of_file(path: &Path) -> Option<Self> {
         let extension = path.extension()?;
-        Self::ALL.into_iter().find(|format| extension == format.extension())
+        Self::ALL
+            .into_iter()
+            .find(|format| extension == format.extension())
     }
 
     pub(crate) fn file_name(self, table: &str) -> String {

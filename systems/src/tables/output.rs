@@ -12,7 +12,7 @@ use dynoscope_schemas::row::Declaration;
 
 use super::pending::{EncodedBatch, PendingTable};
 use super::row_groups::RowGroupEncoder;
-use super::{paths, schema, pending};
+use super::{paths, pending, schema};
 use crate::core::diagnostics::lock;
 use crate::core::{Error, Result};
 
@@ -203,6 +203,7 @@ impl Output {
 }
 
 fn name_taken(name: &str) -> Error {
-    Error::of_plugin(format_args!( "the table name `{name}` is taken; give the plugin's table another name"
+    Error::of_plugin(format_args!(
+        "the table name `{name}` is taken; give the plugin's table another name"
     ))
 }

@@ -20,7 +20,10 @@ pub fn find_obstacle(log: &str) -> Option<String> {
     if let Some((_, bytes)) = log.split_once(UNKNOWN_X86_BYTES)
         && bytes.trim_start().starts_with(EVEX_PREFIX)
     {
-        return Some(unknown_instruction("an AVX-512 instruction", "-march=x86-64-v3"));
+        return Some(unknown_instruction(
+            "an AVX-512 instruction",
+            "-march=x86-64-v3",
+        ));
     }
     if log.contains(UNKNOWN_X86_BYTES) {
         return Some(unknown_instruction("an instruction", "-march=x86-64-v3"));

@@ -6,12 +6,12 @@
 mod dumps;
 mod log;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
-use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 
@@ -42,7 +42,10 @@ const CHILDREN_TIMEOUT: Duration = Duration::from_secs(5);
 pub fn record(
     command: &[OsString],
     recording: &Path,
-    scratch: &Path, gaps: &mut Vec<String>, console: &Console,) -> Result<ExitStatus> {
+    scratch: &Path,
+    gaps: &mut Vec<String>,
+    console: &Console,
+) -> Result<ExitStatus> {
     let Some(valgrind) = find_program("valgrind".as_ref()) else {
         bail!(
             "valgrind is not installed; run `sudo apt install valgrind` \
@@ -69,8 +72,8 @@ fn start_callgrind(valgrind: &Path, command: &[OsString], scratch: &Path) -> Res
     Command::new(valgrind)
         .args([
             "--tool=callgrind",
-// No setting in `.valgrindrc` or `$VALGRIND_OPTS` may change the counts.
-"--command-line-only=yes",
+            // No setting in `.valgrindrc` or `$VALGRIND_OPTS` may change the counts.
+            "--command-line-only=yes",
             "--quiet",
             "--dump-instr=yes",
             "--dump-line=no",
@@ -159,7 +162,9 @@ fn check_main_process(
     let cause = match obstacle_of(pid, scratch) {
         Some(obstacle) => obstacle,
         None if collector.dump_count > 0 => return Ok(()),
-        None => format!("the program ended with {status}; one that is killed outright leaves no counts"),
+        None => {
+            format!("the program ended with {status}; one that is killed outright leaves no counts")
+        }
     };
     bail!("callgrind wrote no whole profile: {cause}")
 }
@@ -175,7 +180,10 @@ fn miscounted_work(scratch: &Path, collector: &DumpCollector) -> BTreeSet<String
     let mut sentences = BTreeSet::new();
     sentences.extend(pids.iter().filter_map(|pid| obstacle_of(pid, scratch)));
 
-    let unfinished = pids.iter().filter(|pid| !collector.has_final_dump(pid)).count();
+    let unfinished = pids
+        .iter()
+        .filter(|pid| !collector.has_final_dump(pid))
+        .count();
     if unfinished > 0 {
         sentences.insert(format!(
             "the work of {unfinished} of the processes is missing, \

@@ -57,6 +57,8 @@ pub fn read_sampling(folder: &OutputFolder) -> Result<Option<ListedSampling>> {
     Ok(Some(ListedSampling {
         unit: CostUnit::of_samples(event, period).label().to_owned(),
         period: period.unwrap_or(1),
-        samples: rows().filter_map(|row| weights.int(row)).fold(0, i64::saturating_add),
+        samples: rows()
+            .filter_map(|row| weights.int(row))
+            .fold(0, i64::saturating_add),
     }))
 }

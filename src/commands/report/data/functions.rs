@@ -26,8 +26,8 @@ pub struct FunctionColumns<'a> {
     instructions: Numbers,
     calls: Numbers,
     mispredicts: Numbers,
- samples: Numbers,
- costs: Numbers,
+    samples: Numbers,
+    costs: Numbers,
     lines: Numbers,
     kinds: Texts<'a>,
     states: Texts<'a>,
@@ -42,8 +42,8 @@ pub struct ReportedFunction {
     instructions: Option<i64>,
     calls: Option<i64>,
     mispredicts: Option<i64>,
- samples: Option<i64>,
- cost: Option<i64>,
+    samples: Option<i64>,
+    cost: Option<i64>,
     /// Only the hottest functions come with their code.
     code: Option<ListedCode>,
 }
@@ -57,7 +57,10 @@ impl<'a> FunctionColumns<'a> {
         "hit_count",
         "instructions",
         "calls",
-        "mispredicts", "samples", "self_cost", "line",
+        "mispredicts",
+        "samples",
+        "self_cost",
+        "line",
         "kind",
         "state",
     ];
@@ -73,16 +76,20 @@ impl<'a> FunctionColumns<'a> {
             calls: table.numbers("calls")?,
             mispredicts: table.numbers("mispredicts")?,
             samples: table.numbers("samples")?,
- costs: table.optional_numbers("self_cost")?,
- lines: table.numbers("line")?,
+            costs: table.optional_numbers("self_cost")?,
+            lines: table.numbers("line")?,
             kinds: table.texts("kind")?,
             states: table.texts("state")?,
         })
     }
 
     /// The functions to list, hottest first, with as much of their code as the page has room for.
- /// `period` is present for plain samples.
- pub fn list_with_code(&self, folder: &OutputFolder, names: &FunctionNameMap, period: Option<i64>,
+    /// `period` is present for plain samples.
+    pub fn list_with_code(
+        &self,
+        folder: &OutputFolder,
+        names: &FunctionNameMap,
+        period: Option<i64>,
     ) -> Result<Vec<ReportedFunction>> {
         let rows = self.rows_to_list(period);
         let hottest_first = rows.iter().map(|&row| self.starts[row]);
@@ -156,7 +163,12 @@ impl<'a> FunctionColumns<'a> {
         rows
     }
 
-    fn listed_function(&self, row: usize, period: Option<i64>, code: Option<ListedCode>) -> ReportedFunction {
+    fn listed_function(
+        &self,
+        row: usize,
+        period: Option<i64>,
+        code: Option<ListedCode>,
+    ) -> ReportedFunction {
         let line = self.lines.int(row).unwrap_or(0);
         ReportedFunction {
             name: short_name(self.names.text(row)),
@@ -167,8 +179,8 @@ impl<'a> FunctionColumns<'a> {
             instructions: self.instructions.int(row),
             calls: self.calls.int(row),
             mispredicts: self.mispredicts.int(row),
- samples: self.samples.int(row),
- cost: self.cost(row, period),
+            samples: self.samples.int(row),
+            cost: self.cost(row, period),
             code,
         }
     }
@@ -181,7 +193,10 @@ impl Serialize for ReportedFunction {
             self.hits,
             self.instructions,
             self.calls,
-            self.mispredicts, self.samples, self.cost, ];
+            self.mispredicts,
+            self.samples,
+            self.cost,
+        ];
         let mut array = serializer.serialize_seq(None)?;
         array.serialize_element(&self.name)?;
         array.serialize_element(&self.start.binary)?;

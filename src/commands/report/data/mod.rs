@@ -18,11 +18,11 @@ use anyhow::Result;
 use dynoscope_systems::matching::folder::OutputFolder;
 use serde::Serialize;
 
+use self::costs::{ListedPlace, ListedSampling};
 use self::functions::{FunctionColumns, ReportedFunction};
 use self::heat::HeatMap;
 use self::sites::ListedSite;
 use self::summary::{ListedCounter, ListedDiagnostic, ListedProfile};
-use self::costs::{ListedPlace, ListedSampling};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,8 +30,8 @@ pub struct PageData {
     /// The paths of the binaries. The other fields refer to a binary by its index here.
     binaries: Vec<String>,
     places: Vec<ListedPlace>,
- sampling: Option<ListedSampling>,
- profiles: Vec<ListedProfile>,
+    sampling: Option<ListedSampling>,
+    profiles: Vec<ListedProfile>,
     counters: Vec<ListedCounter>,
     /// The counters as they would be after indirect call promotion.
     promoted: Vec<ListedCounter>,
@@ -49,8 +49,8 @@ impl PageData {
         let functions = FunctionColumns::read(folder, &function_table)?;
         let names = functions.names_by_address();
         let sampling = costs::read_sampling(folder)?;
- let period = sampling.as_ref().map(|sampling| sampling.period);
- let listed_functions = functions.list_with_code(folder, &names, period)?;
+        let period = sampling.as_ref().map(|sampling| sampling.period);
+        let listed_functions = functions.list_with_code(folder, &names, period)?;
 
         Ok(Self {
             binaries: folder
@@ -59,8 +59,8 @@ impl PageData {
                 .map(|binary| binary.path.clone())
                 .collect(),
             places: costs::read_places(folder)?,
- sampling,
- profiles: summary::read_profiles(folder)?,
+            sampling,
+            profiles: summary::read_profiles(folder)?,
             counters: summary::read_counters(folder, "dyno_stats")?,
             promoted: summary::read_counters(folder, "icp_dyno_stats")?,
             diagnostics: summary::read_diagnostics(folder)?,

@@ -1,11 +1,7 @@
 //! Puts the report's markup, style sheet, scripts and data together in one file.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
-
-use serde::Serialize;
 use dynoscope_systems::tables::folder::REPORT_HEADER;
+use serde::Serialize;
 
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -36,4 +32,3 @@ pub fn assemble(data: &impl Serialize) -> serde_json::Result<String> {
         .replace("/* scripts */", &SCRIPTS.concat())
         .replacen("/* data */", &json, 1))
 }
-

@@ -8,10 +8,10 @@ use dynoscope_schemas::{Address, AddressSpace, Endpoint, Function, table};
 use super::Calls;
 use crate::analysis::records::Identities;
 use crate::binary::Binary;
+use crate::count::Quality;
 use crate::resolve::BoundProfile;
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
-use crate::count::Quality;
 
 table! {
     /// A call site and one of its targets.
@@ -43,7 +43,7 @@ pub fn write_calls(
     inputs: Res<Inputs>,
     functions: Query<(&Function, &Calls)>,
     quality: Res<Quality>,
- tables: Res<Tables>,
+    tables: Res<Tables>,
 ) {
     let identities = Identities::new(&inputs.bound);
     tables.write_by_function(

@@ -24,10 +24,15 @@ table! {
 
 pub fn write_dyno_stats(totals: Res<Totals>, quality: Res<Quality>, tables: Res<Tables>) {
     let has_profile = quality.kind.is_some();
-    tables.write(quality.known(&totals).iter().map(|(counter, value)| DynoStatRow {
-        counter: counter.label(),
-        value: value.filter(|_| has_profile),
-        estimated: quality.is_estimated(),
-        unknown_functions: quality.unknown_functions as i64,
-    }));
+    tables.write(
+        quality
+            .known(&totals)
+            .iter()
+            .map(|(counter, value)| DynoStatRow {
+                counter: counter.label(),
+                value: value.filter(|_| has_profile),
+                estimated: quality.is_estimated(),
+                unknown_functions: quality.unknown_functions as i64,
+            }),
+    );
 }

@@ -1,6 +1,8 @@
 //! What a function's own instructions cost, in the unit of the profile.
 
-use dynoscope_schemas::{Counter, Counters, DynoStats, Function, FunctionKind, FunctionState, Hits, ProfileKind};
+use dynoscope_schemas::{
+    Counter, Counters, DynoStats, Function, FunctionKind, FunctionState, Hits, ProfileKind,
+};
 
 use crate::count::{FunctionFit, Quality};
 
@@ -32,7 +34,11 @@ impl<'a> FunctionCost<'a> {
         }
         if quality.kind != Some(ProfileKind::PlainSamples) {
             let self_cost = counters.map(|counters| counters[Counter::Instructions]);
-            return Self { counters, samples: None, self_cost };
+            return Self {
+                counters,
+                samples: None,
+                self_cost,
+            };
         }
 
         let fit = fit.copied().unwrap_or_default();

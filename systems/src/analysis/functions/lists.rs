@@ -6,9 +6,9 @@ use bevy_ecs::world::World;
 use dynoscope_schemas::{Counter, DynoStats, Function, FunctionKind, FunctionState, Hits};
 use rayon::prelude::*;
 
+use super::FunctionCost;
 use super::search::NameFilter;
 use crate::binary::Binary;
-use super::FunctionCost;
 use crate::count::{FunctionFit, Quality};
 
 /// A function, how often it was entered, and how much ran in it.
@@ -18,8 +18,8 @@ pub struct FunctionActivity {
     pub hits: Hits,
     /// `None` if it was not decoded, or its counts are unknown.
     pub instructions: Option<i64>,
- pub samples: Option<i64>,
- pub self_cost: Option<i64>,
+    pub samples: Option<i64>,
+    pub self_cost: Option<i64>,
 }
 
 /// How many functions ran, and how many there are. Cold parts and stubs are not counted.
@@ -71,7 +71,10 @@ pub fn hottest(world: &mut World, top: usize) -> Vec<FunctionActivity> {
     functions
 }
 
-fn counts_where(world: &mut World, keep: impl Fn(&FunctionActivity) -> bool) -> Vec<FunctionActivity> {
+fn counts_where(
+    world: &mut World,
+    keep: impl Fn(&FunctionActivity) -> bool,
+) -> Vec<FunctionActivity> {
     let mut query = world.query::<(&Function, &Hits, Option<&DynoStats>, Option<&FunctionFit>)>();
     let quality = world.resource::<Quality>();
 

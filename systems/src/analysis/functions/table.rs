@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
-use dynoscope_schemas::{Address, Counters, DynoStats, Function, FunctionKind, FunctionState, Hits, ProfileKind, table, KnownCounters};
+use dynoscope_schemas::{Address, DynoStats, Function, FunctionKind, Hits, KnownCounters, table};
 
+use super::FunctionCost;
 use crate::analysis::source::SourceOrigin;
 use crate::binary::{Binary, FunctionEntities, demangle};
 use crate::count::{FunctionFit, Quality};
 use crate::tables::{BATCH_ROWS, Tables};
-use super::FunctionCost;
 
 /// Names make these rows long, so smaller batches spread better over the cores.
 const FUNCTIONS_PER_BATCH: usize = BATCH_ROWS / 8;
@@ -93,7 +93,7 @@ fn function_row<'a>(
     let aliases = binary.aliases(function.id).collect::<Vec<_>>().join(" ");
     let cost = FunctionCost::of(function, hits, facts.stats, facts.fit, quality);
 
-FunctionRow {
+    FunctionRow {
         address: function.address,
         size: function.size.into(),
         demangled: demangle(&name).map_or_else(|| name.clone(), Into::into),
@@ -110,6 +110,6 @@ FunctionRow {
         samples: cost.samples,
         profile_fit: facts.fit.and_then(FunctionFit::share),
         counters: cost.counters.map(|counters| quality.known(counters)),
- self_cost: cost.self_cost,
-}
+        self_cost: cost.self_cost,
+    }
 }

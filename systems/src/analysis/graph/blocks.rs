@@ -4,8 +4,8 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Block, BlockCounts, BlockShape, Blocks, Function, table};
 
 use crate::analysis::loops::Loops;
-use crate::tables::Tables;
 use crate::count::Quality;
+use crate::tables::Tables;
 
 table! {
     /// A basic block of a decoded function. Boundaries can depend on the profile, so join runs on
@@ -38,7 +38,7 @@ pub fn write_blocks(
     functions: Query<(&Function, (&Blocks, &Loops))>,
     blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
     quality: Res<Quality>,
- tables: Res<Tables>,
+    tables: Res<Tables>,
 ) {
     tables.write_by_function(
         functions,

@@ -3,8 +3,8 @@
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Block, Blocks, Edges, Function, table};
 
-use crate::tables::Tables;
 use crate::count::Quality;
+use crate::tables::Tables;
 
 table! {
     /// An edge of a function's control-flow graph.
@@ -30,7 +30,7 @@ pub fn write_edges(
     functions: Query<(&Function, (&Blocks, &Edges))>,
     blocks: Query<&Block>,
     quality: Res<Quality>,
- tables: Res<Tables>,
+    tables: Res<Tables>,
 ) {
     tables.write_by_function(
         functions,

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{table, Counter};
+use dynoscope_schemas::{Counter, table};
 
+use crate::analysis::dyno::Totals;
 use crate::binary::Binary;
 use crate::core::Diagnostics;
 use crate::resolve::BoundProfile;
-use crate::tables::{Output, Tables};
-use crate::analysis::dyno::Totals;
 use crate::resolve::records::Inputs;
+use crate::tables::{Output, Tables};
 
 table! {
     /// A binary that was analysed, or that the profile names and was not.
@@ -32,7 +32,12 @@ table! {
 }
 }
 
-pub fn write_binary(binary: Res<Binary>, inputs: Res<Inputs>, totals: Res<Totals>, tables: Res<Tables>) {
+pub fn write_binary(
+    binary: Res<Binary>,
+    inputs: Res<Inputs>,
+    totals: Res<Totals>,
+    tables: Res<Tables>,
+) {
     tables.write([BinaryRow {
         path: &binary.path().to_string_lossy(),
         architecture: Some(binary.architecture().label()),
@@ -84,7 +89,7 @@ pub fn write_unanalyzed_binaries(bound: &BoundProfile, output: &Output, diagnost
             build_id: object.id.as_deref(),
             stripped: None,
             debug_file: None,
- self_cost: place.and_then(|place| place.spending.known_cost()),
+            self_cost: place.and_then(|place| place.spending.known_cost()),
         }]);
     }
 }

@@ -4,9 +4,9 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{ProfileKind, table};
 
 use crate::count::{Fit, Quality, SAMPLE_SCALE, Tally};
+use crate::profile::Ending;
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
-use crate::profile::Ending;
 
 table! {
     /// An input profile, as it bears on one binary.
@@ -70,7 +70,7 @@ pub fn write_profiles(
     };
 
     let cost_unit = profile.cost_unit();
- let rows = profile.sources.iter().enumerate().map(|(index, source)| {
+    let rows = profile.sources.iter().enumerate().map(|(index, source)| {
         let fit = &fit.by_source[index];
         ProfileRow {
             path: &source.path,

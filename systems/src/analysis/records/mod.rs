@@ -81,7 +81,7 @@ fn summed(equal_records: &[RecordWithStatus]) -> RecordFields {
         basis: first.basis,
         executions: counts.fold(0, i64::saturating_add),
         mispredicts: first.mispredicts,
- cost: first.cost,
+        cost: first.cost,
         status: *status,
     }
 }

@@ -51,8 +51,8 @@ pub struct RecordFields {
     pub basis: Basis,
     pub executions: i64,
     pub mispredicts: i64,
- pub cost: i64,
- pub status: RecordStatus,
+    pub cost: i64,
+    pub status: RecordStatus,
 }
 
 /// Holds the columns that are the same in every row.
@@ -60,8 +60,8 @@ pub struct RowMaker<'a> {
     profile_kind: ProfileKind,
     event: Option<&'a str>,
     period: Option<i64>,
- has_mispredicts: bool,
- is_bolted: bool,
+    has_mispredicts: bool,
+    is_bolted: bool,
 }
 
 impl<'a> RowMaker<'a> {
@@ -102,9 +102,9 @@ impl<'a> RowMaker<'a> {
             address_space: from.space.label(),
             to_address_space: to.space.label(),
             basis: record.basis.label(),
- sample_weight: self.sample_weight(&record),
- has_mispredicts: self.has_mispredicts,
- is_bolted: self.is_bolted,
+            sample_weight: self.sample_weight(&record),
+            has_mispredicts: self.has_mispredicts,
+            is_bolted: self.is_bolted,
         };
         let has_one_address = matches!(record.kind, RecordKind::Sample | RecordKind::Instruction);
         if has_one_address {

@@ -79,7 +79,7 @@ impl<'a> UnanalyzedRecords<'a> {
                 basis: record.basis,
                 executions: record.count,
                 mispredicts: record.mispredicts,
- cost: record.cost,
+                cost: record.cost,
                 status: RecordStatus::OtherBinary,
             };
             rows.row(fields, self.locate(record.from), self.locate(record.to))

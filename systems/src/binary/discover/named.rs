@@ -23,8 +23,10 @@ pub fn candidates(symbols: &Symbols, region: &Range<Address>) -> Vec<FunctionCan
         next_index += aliases.len();
 
         let first = &aliases[0];
-        let is_inner_label =
-            first.kind == SymbolKind::Label && first.is_local && is_in_unsized_function;
+        let is_inner_label = first.kind == SymbolKind::Label
+            && first.is_local
+            && largest_size(aliases, first.kind) == UNKNOWN_SIZE
+            && is_in_unsized_function;
         if is_inner_label || is_data(symbols, first) {
             continue;
         }

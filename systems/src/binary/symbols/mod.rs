@@ -1,6 +1,8 @@
 //! Looks up a binary's symbols by address and by name.
 
 mod data_in_code;
+mod go;
+mod mini_debug_info;
 mod name_index;
 mod table;
 
@@ -26,6 +28,8 @@ const DATA_SEARCH_DEPTH: usize = 16;
 
 pub struct Symbols {
     table: ElfSymbolTable,
+    /// The names that a stripped binary still holds elsewhere.
+    recovered_table: Option<ElfSymbolTable>,
     by_address: Vec<Symbol>,
     by_name: OnceLock<NameIndex>,
     /// The ranges of data inside executable sections, disjoint and in address order.
@@ -43,7 +47,7 @@ impl Symbols {
         let is_dynamic_only = full_table.is_none();
         let table = full_table
             .or_else(|| ElfSymbolTable::find(image, elf::SHT_DYNSYM))
-            .unwrap_or_else(|| ElfSymbolTable::empty(image));
+            .unwrap_or_else(|| ElfSymbolTable::of_strings(image, 0..0));
 
         let mut by_address = table.read_sorted()?;
         let mapping_symbols = if image.architecture == Architecture::Aarch64 {
@@ -55,8 +59,18 @@ impl Symbols {
         };
         let data_in_code = data_in_code::find(image, &table, &by_address, &mapping_symbols);
 
+        let mut recovered_table = None;
+        if is_dynamic_only
+            && let Some((names, symbols)) = go::read(image).or_else(|| mini_debug_info::read(image))
+        {
+            by_address.extend(symbols.into_iter().map(Symbol::into_recovered));
+            by_address.sort_by_key(|symbol| (symbol.address, symbol.kind));
+            recovered_table = Some(names);
+        }
+
         Ok(Self {
             table,
+            recovered_table,
             by_address,
             by_name: OnceLock::new(),
             data_in_code,
@@ -110,7 +124,7 @@ impl Symbols {
 
     #[inline]
     pub fn name(&self, symbol: &Symbol) -> &[u8] {
-        self.table.name(symbol)
+        self.table_of(symbol).name(symbol)
     }
 
     /// A symbol's name, with any invalid UTF-8 replaced.
@@ -120,7 +134,7 @@ impl Symbols {
 
     /// The name of the source file that a local symbol is listed under.
     pub fn file_of(&self, symbol: &Symbol) -> Option<&[u8]> {
-        self.table.file_name(symbol)
+        self.table_of(symbol).file_name(symbol)
     }
 
     /// The data ranges that overlap a range of code.
@@ -134,6 +148,14 @@ impl Symbols {
             .take_while(|data| data.start < range.end)
             .count();
         &rest[..count]
+    }
+
+    #[inline]
+    fn table_of(&self, symbol: &Symbol) -> &ElfSymbolTable {
+        match &self.recovered_table {
+            Some(table) if symbol.is_recovered => table,
+            _ => &self.table,
+        }
     }
 
     fn first_index_after(&self, address: Address) -> usize {

@@ -34,9 +34,33 @@ pub struct Symbol {
     file_index: u32,
     pub kind: SymbolKind,
     pub is_local: bool,
+    /// Whether it comes from the table that stands in for a stripped one.
+    pub(super) is_recovered: bool,
 }
 
 impl Symbol {
+    /// A global function, whose name lies at an offset in the strings of its table.
+    pub(super) fn function(range: Range<Address>, name_offset: u32, name_length: usize) -> Self {
+        Self {
+            address: range.start,
+            size: range.end - range.start,
+            name_offset,
+            name_length: name_length as u32,
+            table_index: 0,
+            file_index: 0,
+            kind: SymbolKind::Function,
+            is_local: false,
+            is_recovered: false,
+        }
+    }
+
+    pub(super) fn into_recovered(self) -> Self {
+        Self {
+            is_recovered: true,
+            ..self
+        }
+    }
+
     /// Whether both are local symbols that the table lists under one `STT_FILE` symbol.
     pub fn is_in_same_file_as(&self, other: &Self) -> bool {
         self.file_index != 0 && self.file_index == other.file_index
@@ -65,11 +89,12 @@ impl ElfSymbolTable {
         })
     }
 
-    pub fn empty(image: &Arc<Image>) -> Self {
+    /// A table with names alone, for symbols that are read from elsewhere.
+    pub fn of_strings(image: &Arc<Image>, strings_in_file: Range<usize>) -> Self {
         Self {
             image: image.clone(),
             entries_in_file: 0..0,
-            strings_in_file: 0..0,
+            strings_in_file,
         }
     }
 
@@ -149,6 +174,7 @@ impl ElfSymbolTable {
             file_index: file_index as u32,
             kind,
             is_local,
+            is_recovered: false,
         })
     }
 

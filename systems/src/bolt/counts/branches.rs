@@ -108,8 +108,8 @@ impl TransferReader<'_> {
 
     fn add_inner_branch(&mut self, from: Address, to: Address, transfer: &Transfer) {
         let counts = RecordCounts::of_branches(transfer.count, transfer.mispredicts);
- let edges = &mut self.counts.edges;
- match match_edge(self.graph, from, to, self.is_bolted) {
+        let edges = &mut self.counts.edges;
+        match match_edge(self.graph, from, to, self.is_bolted) {
             EdgeMatch::Edge { block, successor } => {
                 edges[block][successor].add(counts);
             }

@@ -27,6 +27,7 @@ pub fn resolve_all(binary: &Binary, profile: &Profile) -> Vec<Option<Range<Addre
     let find_exactly = |name: &[u8]| {
         by_symbol(binary, name)
             .or_else(|| stubs.get(name).copied())
+            .or_else(|| ifunc_stub(binary, name, &stubs))
             .or_else(|| by_synthetic_name(binary, name))
     };
     let mut starts: Vec<Option<Address>> = names
@@ -66,6 +67,19 @@ fn stubs_by_name(binary: &Binary) -> FxHashMap<Vec<u8>, Address> {
         .filter(|function| function.kind == FunctionKind::PltStub)
         .map(|stub| (binary.name(stub.id).as_bytes().to_vec(), stub.address))
         .collect()
+}
+
+/// BOLT names the stub of an ifunc after its resolver, and we after any symbol at that address.
+fn ifunc_stub(
+    binary: &Binary,
+    name: &[u8],
+    stubs: &FxHashMap<Vec<u8>, Address>,
+) -> Option<Address> {
+    const SUFFIX: &[u8] = b"@PLT";
+    let resolver = by_symbol(binary, name.strip_suffix(SUFFIX)?)?;
+    let symbols = binary.symbols();
+    let mut aliases = symbols.at(resolver).iter();
+    aliases.find_map(|alias| stubs.get(&[symbols.name(alias), SUFFIX].concat()).copied())
 }
 
 /// A function's name reaches to the next function. No name reaches past the end of its section.

@@ -6,6 +6,7 @@ use dynoscope_schemas::{Address, Flow, Function, FunctionKind, Instruction, Trai
 
 use super::RecordedBranch;
 use crate::binary::{Binary, SymbolKind};
+use crate::code::idioms::is_retpoline_call;
 use crate::code::no_return::NoReturn;
 use crate::code::{Code, InstructionEdge, Structure, jump_tables};
 
@@ -137,6 +138,8 @@ impl<'a> FunctionBody<'a> {
     fn add_recorded_branch(&mut self, source: Option<usize>, target: usize) {
         if let Some(source) = source {
             match self.code[source].flow() {
+                // That is a tail call to the function itself, unless a table has the edge already.
+                Flow::IndirectJump if target == 0 => return,
                 Flow::IndirectJump => {
                     self.observed_jumps
                         .push(InstructionEdge::new(source, target));
@@ -169,6 +172,12 @@ impl<'a> FunctionBody<'a> {
     /// of other calls need not be examined.
     fn is_dead_end(&self, call: usize, no_return: &NoReturn) -> bool {
         if !self.code.is_followed(call) {
+            return true;
+        }
+        let is_internal = self.code[call]
+            .target()
+            .is_some_and(|target| self.function.contains(target));
+        if is_internal && is_retpoline_call(self.binary, self.code, call) {
             return true;
         }
         let next = call + 1;

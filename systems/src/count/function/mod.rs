@@ -94,10 +94,13 @@ fn count_instructions(
         one_basis.clear();
         one_basis.resize(profile.code.len(), InstructionCounts::default());
         observe::tally_records(profile, basis, one_basis);
+        if basis == Basis::Flow {
+            increase(&mut one_basis[0].branches_in, profile.run_ins);
+        }
         propagate::propagate(profile, basis, one_basis);
 
         balances[basis as usize] = FlowBalance::measure(profile, one_basis);
-        if basis == Basis::Flow && !profile.is_sampled() {
+        if basis == Basis::Flow {
             unfinished = Unfinished::measure(profile, one_basis);
         }
 
@@ -147,9 +150,9 @@ fn can_run_unrecorded(profile: &FunctionProfile, instructions: &[InstructionCoun
     let recorded_kinds = profile.recorded_kinds;
     let covers_all_functions = recorded_kinds.returns || recorded_kinds.outside_returns;
 
-    let code = profile.code.iter().zip(instructions);
-    code.filter(|(_, counts)| counts.executions != 0)
-        .all(|(instruction, _)| match instruction.flow() {
+    (0..instructions.len())
+        .filter(|&position| instructions[position].executions != 0)
+        .all(|position| match profile.flow_at(position) {
             Flow::Call | Flow::IndirectCall => false,
             Flow::Jump | Flow::IndirectJump => is_stub,
             Flow::Conditional => covers_all_functions,

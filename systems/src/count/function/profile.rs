@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use dynoscope_schemas::{
-    Basis, Block, BlockShape, BranchRecord, FunctionId, ProfileKind, RecordKind,
+    Basis, Block, BlockShape, BranchRecord, Flow, FunctionId, ProfileKind, RecordKind,
 };
 
 use crate::binary::Binary;
+use crate::code::idioms::is_call_to_next;
 use crate::code::{Code, Structure};
 use crate::count::recorded_kinds::RecordedKinds;
 use crate::resolve::attachment::{Attachment, BranchRole};
@@ -29,12 +30,25 @@ pub struct FunctionProfile<'a> {
     pub is_silent: bool,
     /// The calls that did not return, as their callees tell, sorted by position.
     pub lost_calls: &'a [LostCalls],
+    /// How often the function before ran on into this one, with no record to show it.
+    pub run_ins: i64,
 }
 
 impl FunctionProfile<'_> {
     #[inline]
     pub fn is_sampled(&self) -> bool {
         self.kind != ProfileKind::Exact
+    }
+
+    /// Where control goes from an instruction, as far as counting is concerned.
+    #[inline]
+    pub fn flow_at(&self, position: usize) -> Flow {
+        let instruction = &self.code[position];
+        if is_call_to_next(instruction) && self.code.is_followed(position) {
+            Flow::Next
+        } else {
+            instruction.flow()
+        }
     }
 
     /// The recorded entries: by call, by tail call, from outside, or by running in from before.
@@ -121,6 +135,12 @@ impl BasisSet {
             }
         }
         Self { bits }
+    }
+
+    pub fn with(self, basis: Basis) -> Self {
+        Self {
+            bits: self.bits | Self::bit(basis),
+        }
     }
 
     pub fn contains(self, basis: Basis) -> bool {

@@ -64,7 +64,7 @@ fn step_backwards(
 ) -> BackwardCounts {
     let recorded_kinds = profile.recorded_kinds;
     let taken = counts.branches_out;
-    match profile.code[position].flow() {
+    match profile.flow_at(position) {
         Flow::Call | Flow::IndirectCall if profile.never_returns(position) => {
             BackwardCounts::without_onward(recorded_kinds.calls.then_some(taken))
         }
@@ -131,17 +131,17 @@ fn would_sample_fall_through(profile: &FunctionProfile, position: usize) -> bool
 /// through.
 fn propagate_forwards(profile: &FunctionProfile, instructions: &mut [InstructionCounts]) {
     let mut falling_in = 0;
-    let code = instructions.iter_mut().zip(profile.code.iter());
-    for (position, (counts, instruction)) in code.enumerate() {
+    for (position, counts) in instructions.iter_mut().enumerate() {
         if !counts.knows_executions {
             let arrivals = counts.branches_in.saturating_add(falling_in);
             counts.executions = arrivals.max(counts.branches_out);
         }
 
         if !counts.knows_onward {
-            if instruction.flow().is_call() {
+            let flow = profile.flow_at(position);
+            if flow.is_call() {
                 count_returns(profile, position, counts);
-            } else if instruction.flow().continues() {
+            } else if flow.continues() {
                 counts.onward = counts.executions - counts.branches_out;
             }
         }
@@ -157,7 +157,7 @@ fn propagate_forwards(profile: &FunctionProfile, instructions: &mut [Instruction
 /// Unless all of a call's returns are recorded, it returned as often as its callees do not deny.
 fn count_returns(profile: &FunctionProfile, call: usize, counts: &mut InstructionCounts) {
     let returns_only_from_outside = counts.returns > 0 && !counts.calls_inside_binary;
-    if profile.recorded_kinds.returns || returns_only_from_outside {
+    if profile.recorded_kinds.returns || returns_only_from_outside || profile.never_returns(call) {
         counts.onward = counts.returns;
         counts.knows_onward = true;
     } else {
@@ -226,7 +226,7 @@ fn derive_onward_counts(profile: &FunctionProfile, instructions: &mut [Instructi
 
         let counts = &mut instructions[position];
         counts.knows_onward = true;
-        counts.onward = match profile.code[position].flow() {
+        counts.onward = match profile.flow_at(position) {
             flow if flow.is_call() && profile.never_returns(position) => 0,
             flow if flow.is_call() => demand.max(0),
             // With no record of its jumps, the next instruction still bounds its fall-throughs.

@@ -5,12 +5,15 @@ use dynoscope_schemas::{Basis, Flow};
 
 use super::instruction::{InstructionCounts, increase};
 use super::profile::FunctionProfile;
+use crate::code::idioms::is_retpoline_jump;
 use crate::resolve::attachment::{Attachment, BranchRole};
 
 #[derive(Default)]
 pub struct Unfinished {
     /// The entries that ended in neither a return nor a tail call.
     pub entries: i64,
+    /// How often control ran off the function's end, with no record to show it.
+    pub run_offs: i64,
     /// Each call that ran, sorted by position.
     calls: Vec<ExecutedCall>,
 }
@@ -26,12 +29,15 @@ impl Unfinished {
     pub(super) fn measure(profile: &FunctionProfile, instructions: &[InstructionCounts]) -> Self {
         let mut exits = 0;
         let mut calls = Vec::new();
-        let code = instructions.iter().zip(profile.code.iter());
-        for (position, (counts, instruction)) in code.enumerate() {
+        for (position, counts) in instructions.iter().enumerate() {
             if counts.executions <= 0 {
                 continue;
             }
-            match instruction.flow() {
+            match profile.flow_at(position) {
+                // The records of a retpoline's `ret` count it below.
+                Flow::Return
+                    if is_retpoline_jump(profile.binary, profile.code, position)
+                        && counts.branches_out > 0 => {}
                 Flow::Return => increase(&mut exits, counts.executions),
                 // A stub's jump has no record.
                 Flow::IndirectJump if profile.is_silent => increase(&mut exits, counts.executions),
@@ -41,14 +47,28 @@ impl Unfinished {
             }
         }
 
+        // Such a jump returns for some other call than the one that led to it, wherever it goes.
+        let switches: Vec<_> = profile
+            .records
+            .iter()
+            .filter(|(_, attachment)| attachment.is_return_by_jump)
+            .map(|(_, attachment)| attachment.from)
+            .collect();
         for (record, attachment) in profile.records {
-            if record.basis == Basis::Flow && is_exit_by_jump(profile, attachment) {
+            if record.basis == Basis::Flow
+                && is_exit_by_jump(profile, attachment)
+                && !switches.contains(&attachment.from)
+            {
                 increase(&mut exits, record.count);
             }
         }
 
         let entries = (instructions[0].executions - exits).max(0);
-        Self { entries, calls }
+        Self {
+            entries,
+            run_offs: unrecorded_run_offs(profile, instructions),
+            calls,
+        }
     }
 
     /// How often the call at a position did not return, if the function's own records tell.
@@ -70,6 +90,14 @@ impl ExecutedCall {
             position: position as u32,
             lost,
         }
+    }
+}
+
+fn unrecorded_run_offs(profile: &FunctionProfile, instructions: &[InstructionCounts]) -> i64 {
+    let own_code = profile.code.parts().next().unwrap_or_default();
+    match instructions[own_code].last() {
+        Some(last) if !last.has_fall_through_record() => last.onward,
+        _ => 0,
     }
 }
 

@@ -7,8 +7,27 @@ use super::word::{BitPattern, LoadStoreClass, Word};
 const NEITHER: Traits = Traits::empty();
 const BOTH: Traits = Traits::LOAD.union(Traits::STORE);
 
-/// `dc zva` zeroes a cache line.
-const DC_ZVA: BitPattern = BitPattern::new(0xffff_ffe0, 0xd50b_7420);
+/// `dc zva` zeroes a cache line, `dc gva` sets its tags, and `dc gzva` does both.
+const CACHE_LINE_STORES: [BitPattern; 3] = [
+    BitPattern::new(0xffff_ffe0, 0xd50b_7420),
+    BitPattern::new(0xffff_ffe0, 0xd50b_7460),
+    BitPattern::new(0xffff_ffe0, 0xd50b_7480),
+];
+
+/// SVE's `prfb`, `prfh`, `prfw` and `prfd`, which are encoded among its loads.
+const SVE_PREFETCHES: [BitPattern; 5] = [
+    // Scalar plus immediate, and scalar plus scalar.
+    BitPattern::new(0xffc0_8010, 0x85c0_0000),
+    BitPattern::new(0xfe60_e010, 0x8400_c000),
+    // Vector plus immediate, with elements of 32 or 64 bits.
+    BitPattern::new(0xbe60_e010, 0x8400_e000),
+    // Scalar plus a vector of 32-bit offsets, and of 64-bit offsets.
+    BitPattern::new(0xbfa0_8010, 0x8420_0000),
+    BitPattern::new(0xffe0_8010, 0xc460_8000),
+];
+
+/// `ld64b`, `st64b`, `st64bv` and `st64bv0` lie here, among the atomics.
+const BLOCK_OF_64_BYTES: BitPattern = BitPattern::new(0xffe0_8c00, 0xf820_8000);
 
 /// The word's [`Traits::LOAD`] and [`Traits::STORE`].
 #[inline]
@@ -30,14 +49,14 @@ pub fn of(word: Word) -> Traits {
 fn of_other_group(word: Word) -> Traits {
     match word.bits(31, 25) {
         // SVE gathers and contiguous loads
-        0b100_0010 | 0b101_0010 | 0b110_0010 => Traits::LOAD,
+        0b100_0010 | 0b101_0010 | 0b110_0010 if !word.matches_any(&SVE_PREFETCHES) => Traits::LOAD,
         // SVE stores
         0b111_0010 => Traits::STORE,
         // SME tiles
         0b111_0000 => load_or_store(!word.bit(21)),
         // SME2 groups of vectors
         0b101_0000 if !word.bit(23) => load_or_store(!word.bit(21)),
-        0b110_1010 if word.matches(DC_ZVA) => Traits::STORE,
+        0b110_1010 if word.matches_any(&CACHE_LINE_STORES) => Traits::STORE,
         _ => NEITHER,
     }
 }
@@ -76,6 +95,9 @@ fn of_extension(word: Word) -> Traits {
         // MOPS either sets memory or copies it.
         let is_set = word.opc() == 3;
         if is_set { Traits::STORE } else { BOTH }
+    } else if variant == 2 {
+        // These are the ordered accesses of RCPC3.
+        by_load_bit(word)
     } else {
         by_opc(word)
     }
@@ -84,10 +106,13 @@ fn of_extension(word: Word) -> Traits {
 #[inline]
 fn of_single(word: Word) -> Traits {
     if !word.bit(24) && word.bit(21) {
-        let is_ldapr = word.bits(15, 12) == 0b1100;
+        let is_ldapr = !word.transfers_vector() && word.bits(15, 12) == 0b1100;
+        // The same class with an operation of 0 is `swp`.
+        let is_block = word.matches(BLOCK_OF_64_BYTES) && word.bits(14, 12) != 0;
         match word.bits(11, 10) {
             // `ldapr` is encoded among the atomics.
             0b00 if is_ldapr => return Traits::LOAD,
+            0b00 if is_block => return load_or_store(word.bit(14)),
             0b00 => return BOTH,
             // These are the loads with pointer authentication.
             0b01 | 0b11 => return Traits::LOAD,

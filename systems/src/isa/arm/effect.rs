@@ -66,6 +66,10 @@ fn written_registers(word: Word) -> u32 {
 
 fn written_by_load_or_store(word: Word) -> u32 {
     let class = word.load_store_class();
+    if class == LoadStoreClass::ExclusiveOrStructure && !word.transfers_vector() {
+        return written_by_exclusive(word);
+    }
+
     let mut written = 0;
     if access::of(word).contains(Traits::LOAD) && !word.transfers_vector() {
         written |= word.rd().mask();
@@ -84,6 +88,23 @@ fn written_by_load_or_store(word: Word) -> u32 {
         written |= word.rn().mask();
     }
     written
+}
+
+/// `cas` and the exclusive stores leave their result in `Rs`, whose bits are those of `Rm`.
+fn written_by_exclusive(word: Word) -> u32 {
+    let access = access::of(word);
+    let is_exclusive = !word.bit(23) && !word.bit(24);
+    let is_pair = is_exclusive && word.bit(21);
+
+    if access == Traits::LOAD {
+        word.rd().mask() | if is_pair { word.rt2().mask() } else { 0 }
+    } else if access.contains(Traits::LOAD) && is_pair {
+        word.rm().mask() | word.rm().mask() << 1
+    } else if access.contains(Traits::LOAD) || is_exclusive {
+        word.rm().mask()
+    } else {
+        0
+    }
 }
 
 /// Whether an instruction that is no load or store leaves a result in the general register `Rd`.

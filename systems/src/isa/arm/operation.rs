@@ -103,7 +103,9 @@ fn add_extended_register(word: Word) -> Option<Operation> {
 fn and_immediate(word: Word) -> Option<Operation> {
     let rotation = word.bits(21, 16);
     let top_bit = word.bits(15, 10);
-    if rotation != 0 || top_bit >= 32 {
+    // In a 64-bit register without `N`, the mask is repeated.
+    let is_repeated = word.bit(31) && !word.bit(22);
+    if rotation != 0 || top_bit >= 32 || is_repeated {
         return None;
     }
 

@@ -42,6 +42,11 @@ impl Word {
     }
 
     #[inline]
+    pub fn matches_any(self, patterns: &[BitPattern]) -> bool {
+        patterns.iter().any(|pattern| self.matches(*pattern))
+    }
+
+    #[inline]
     pub fn bit(self, position: u32) -> bool {
         (self.0 >> position) & 1 != 0
     }

@@ -14,6 +14,9 @@ pub const EVENT: &str = "Ir";
 /// run-time addresses.
 pub const UNPLACED: &str = "???";
 
+/// The code of the warning that callgrind counted only a part of the run.
+pub const PARTIAL_COLLECTION: &str = "partial_collection";
+
 /// The highest thread number whose file is looked for.
 const MAX_THREADS: usize = 999;
 

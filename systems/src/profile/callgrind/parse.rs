@@ -6,9 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::costs::CallgrindCosts;
 use super::{EVENT, UNPLACED};
 use crate::core::{Diagnostic, Error, Result};
+use crate::profile::CUT_SHORT;
 use crate::profile::model::{Location, Recording, Spaces};
 use crate::profile::text::{self, Fields, Malformed, Parsed, expected};
-use crate::profile::CUT_SHORT;
 
 /// A profile of more instructions than this, but no jumps, was surely recorded without
 /// `--collect-jumps=yes`.
@@ -35,7 +35,7 @@ pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
     warn_of_missing_data(&parser, recording);
 
     recording.source.has_mispredicts = Some(!parser.columns.mispredicts.is_empty());
- parser.costs.append_records(&mut recording.records);
+    parser.costs.append_records(&mut recording.records);
     recording.set_basis(Basis::Instructions);
     recording.set_event(EVENT);
     recording.source.kind = Some(ProfileKind::Exact);

@@ -45,8 +45,14 @@ pub struct RecordCounts {
 }
 
 impl RecordCounts {
- #[inline]
- pub fn of_branches(count: i64, mispredicts: i64) -> Self { Self { count, mispredicts, cost: 0 } }
+    #[inline]
+    pub fn of_branches(count: i64, mispredicts: i64) -> Self {
+        Self {
+            count,
+            mispredicts,
+            cost: 0,
+        }
+    }
 
     #[inline]
     pub fn add(&mut self, other: Self) {
@@ -67,8 +73,8 @@ impl Record {
             to,
             origin: from,
             count,
-mispredicts: 0,
-cost: 0,
+            mispredicts: 0,
+            cost: 0,
         }
     }
 
@@ -100,7 +106,11 @@ cost: 0,
 
     #[inline]
     pub fn counts(&self) -> RecordCounts {
-        RecordCounts { count: self.count, mispredicts: self.mispredicts, cost: self.cost }
+        RecordCounts {
+            count: self.count,
+            mispredicts: self.mispredicts,
+            cost: self.cost,
+        }
     }
 
     #[inline]
@@ -140,7 +150,7 @@ pub fn sum(records: &mut Vec<Record>) {
         if is_same {
             earlier.count = earlier.count.saturating_add(later.count);
             earlier.mispredicts = earlier.mispredicts.saturating_add(later.mispredicts);
-earlier.cost = earlier.cost.saturating_add(later.cost);
+            earlier.cost = earlier.cost.saturating_add(later.cost);
         }
         is_same
     });
@@ -148,15 +158,23 @@ earlier.cost = earlier.cost.saturating_add(later.cost);
 
 /// Restates records that count in one period in another. They must be in a fixed order, since
 /// each takes up what was rounded off the one before.
-pub fn rescale<'a>(records: impl Iterator<Item = &'a mut Record>, old_period: i64, new_period: i64) {
+pub fn rescale<'a>(
+    records: impl Iterator<Item = &'a mut Record>,
+    old_period: i64,
+    new_period: i64,
+) {
     let mut counts_by_kind: FxHashMap<RecordKind, CarryingRounder> = FxHashMap::default();
     let mut mispredicts = CarryingRounder::new(new_period);
     let events = |count: i64| i128::from(count) * i128::from(old_period);
 
     for record in records {
-        let counts = counts_by_kind.entry(record.kind).or_insert_with(|| CarryingRounder::new(new_period));
+        let counts = counts_by_kind
+            .entry(record.kind)
+            .or_insert_with(|| CarryingRounder::new(new_period));
         record.count = counts.round(events(record.count));
-        record.mispredicts = mispredicts.round(events(record.mispredicts)).min(record.count);
+        record.mispredicts = mispredicts
+            .round(events(record.mispredicts))
+            .min(record.count);
     }
 }
 

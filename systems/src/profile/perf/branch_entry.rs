@@ -58,4 +58,3 @@ impl BranchEntry {
         self.from.0 == 0 && self.to.0 == 0
     }
 }
-

@@ -12,7 +12,7 @@ use crate::profile::event_name::{event_family, is_clock, is_instructions, is_sam
 pub struct EventChoice<'a> {
     pub event: &'a Event,
     /// For each event of the recording, whether it is the chosen one, perhaps on another core type
- /// or in the kernel rather than in user code.
+    /// or in the kernel rather than in user code.
     pub is_counted: Vec<bool>,
     /// The names of the events whose samples go unused. Memory events are never among them.
     pub unused_events: Vec<&'a str>,
@@ -25,7 +25,7 @@ struct SampledEvent<'a> {
 
 impl<'a> EventChoice<'a> {
     /// Chooses the event that `--event` names; else one with branch stacks; else cycles,
- /// instructions or a clock; else the one with most samples.
+    /// instructions or a clock; else the one with most samples.
     pub fn make(
         path: &str,
         events: &'a [Event],
@@ -46,7 +46,9 @@ impl<'a> EventChoice<'a> {
         let mut counted = vec![chosen];
         for event in events {
             let adds_up = is_same_event(&event.name, &chosen.name)
-                && counted.iter().all(|other| !ptr::eq(event, *other) && event.is_disjoint_from(other));
+                && counted
+                    .iter()
+                    .all(|other| !ptr::eq(event, *other) && event.is_disjoint_from(other));
             if adds_up {
                 counted.push(event);
             }

@@ -53,8 +53,8 @@ pub struct Container {
     /// Whether the file ends before perf finished writing it.
     pub is_cut: bool,
     pub may_be_compressed: bool,
- /// Whether more records lie in files beside this one, as `perf record --threads` writes them.
- pub is_in_folder: bool,
+    /// Whether more records lie in files beside this one, as `perf record --threads` writes them.
+    pub is_in_folder: bool,
 }
 
 impl Container {
@@ -163,7 +163,7 @@ impl Container {
             data: data_start..data_end,
             is_cut,
             may_be_compressed: is_cut || has_feature(features, feature::COMPRESSED),
- is_in_folder: has_feature(features, feature::DIRECTORY),
+            is_in_folder: has_feature(features, feature::DIRECTORY),
             ..Self::default()
         };
 

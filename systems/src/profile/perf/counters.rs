@@ -22,7 +22,12 @@ pub struct CounterStep {
 
 impl CounterState {
     /// Takes in the values of the next sample, and says which counters moved.
-    pub fn advance(&mut self, container: &Container, leader: &Event, sample: &PerfSample) -> Vec<CounterStep> {
+    pub fn advance(
+        &mut self,
+        container: &Container,
+        leader: &Event,
+        sample: &PerfSample,
+    ) -> Vec<CounterStep> {
         let thread = leader.is_inherited().then_some(sample.tid);
         let mut steps = Vec::new();
         for counter in leader.counter_values(sample) {

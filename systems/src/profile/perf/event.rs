@@ -3,8 +3,8 @@
 
 use dynoscope_schemas::RuntimeAddress;
 
-use super::wire::Cursor;
 use super::branch_entry::{BRANCH_ENTRY_SIZE, BranchEntry};
+use super::wire::Cursor;
 
 /// Offsets of the fields of `perf_event_attr`.
 mod offset {
@@ -55,9 +55,9 @@ mod branch {
 /// Bits of the attribute's flags.
 mod flag {
     pub const INHERIT: u64 = 1 << 1;
- pub const EXCLUDE_USER: u64 = 1 << 4;
- pub const EXCLUDE_KERNEL: u64 = 1 << 5;
- pub const FREQUENCY_MODE: u64 = 1 << 10;
+    pub const EXCLUDE_USER: u64 = 1 << 4;
+    pub const EXCLUDE_KERNEL: u64 = 1 << 5;
+    pub const FREQUENCY_MODE: u64 = 1 << 10;
     /// Records other than samples end with some of a sample's fields.
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
 }
@@ -66,13 +66,11 @@ const TYPE_HARDWARE: u32 = 0;
 const TYPE_SOFTWARE: u32 = 1;
 const TYPE_CACHE: u32 = 3;
 
-
-
 pub struct Event {
     pub name: String,
- /// The PMU that counts it. On a hybrid CPU, each core type has its own.
- unit: u32,
- /// The events between two samples or, in frequency mode, the samples in a second.
+    /// The PMU that counts it. On a hybrid CPU, each core type has its own.
+    unit: u32,
+    /// The events between two samples or, in frequency mode, the samples in a second.
     period: u64,
     sample_type: u64,
     read_format: u64,
@@ -89,15 +87,15 @@ pub struct PerfSample<'a> {
     pub time: Option<u64>,
     pub data_address: Option<RuntimeAddress>,
     pub period: u64,
- /// The `READ` field, which holds counter values.
- counter_values: &'a [u8],
- branch_stack: &'a [[u8; BRANCH_ENTRY_SIZE]],
+    /// The `READ` field, which holds counter values.
+    counter_values: &'a [u8],
+    branch_stack: &'a [[u8; BRANCH_ENTRY_SIZE]],
 }
 
 /// What the counter with this id had counted by the time of a sample.
 pub struct CounterValue {
- pub id: u64,
- pub value: u64,
+    pub id: u64,
+    pub value: u64,
 }
 
 impl Event {
@@ -235,7 +233,7 @@ impl Event {
         let period = self.read_word(cursor, field::PERIOD)?.unwrap_or(0);
 
         let counter_values = self.read_counter_values(cursor)?;
- self.skip_to_branch_stack(cursor)?;
+        self.skip_to_branch_stack(cursor)?;
         let branch_stack = self.read_branch_stack(cursor)?;
 
         Some(PerfSample {
@@ -245,9 +243,9 @@ impl Event {
             time,
             data_address: data_address.map(RuntimeAddress),
             period,
- counter_values,
- branch_stack,
-})
+            counter_values,
+            branch_stack,
+        })
     }
 
     /// Reads a one-word field. Gives `Some(None)` if the event does not record it, and `None` if
@@ -264,7 +262,6 @@ impl Event {
     /// Skips the fields of varying size that lie between the counter values and the branch stack.
     #[inline]
     fn skip_to_branch_stack(&self, cursor: &mut Cursor) -> Option<()> {
-        
         if self.has(field::CALLCHAIN) {
             let depth = cursor.u64()?;
             cursor.words(depth)?;
@@ -343,8 +340,6 @@ impl PerfSample<'_> {
 
 /// Names an event of a recording that has no event descriptions.
 fn default_name(event_type: u32, config: u64) -> String {
-    
-
     let names: &[&str] = match event_type {
         TYPE_HARDWARE => &[
             "cycles",
@@ -354,7 +349,15 @@ fn default_name(event_type: u32, config: u64) -> String {
             "branches",
             "branch-misses",
         ],
-        TYPE_SOFTWARE => &["cpu-clock", "task-clock", "page-faults", "context-switches", "cpu-migrations", "minor-faults", "major-faults"],
+        TYPE_SOFTWARE => &[
+            "cpu-clock",
+            "task-clock",
+            "page-faults",
+            "context-switches",
+            "cpu-migrations",
+            "minor-faults",
+            "major-faults",
+        ],
         _ => &[],
     };
     // On a hybrid CPU the upper half of `config` is the core type.

@@ -14,7 +14,11 @@ const KERNEL_FOLDER: &str = "kcore_dir";
 pub fn header_in_folder(folder: &Path) -> Option<PathBuf> {
     let header = folder.join(HEADER_FILE);
     let has_parts = !parts_beside(&header).is_empty() || folder.join(KERNEL_FOLDER).is_dir();
-    let is_recording = || Input::from(&header).open().is_ok_and(|bytes| super::recognizes(&bytes));
+    let is_recording = || {
+        Input::from(&header)
+            .open()
+            .is_ok_and(|bytes| super::recognizes(&bytes))
+    };
     (has_parts && header.is_file() && is_recording()).then_some(header)
 }
 

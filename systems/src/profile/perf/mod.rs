@@ -8,13 +8,13 @@ mod branch_entry;
 mod choice;
 mod container;
 mod counters;
-mod folder;
-mod unpack;
 mod event;
+mod folder;
 mod maps;
 mod samples;
 mod survey;
 mod totals;
+mod unpack;
 mod wire;
 
 use std::fs::{self, Metadata};
@@ -47,7 +47,7 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
     let path = recording.source.path.clone();
     let mut container = Container::open(&path, file)?;
     let gathered = unpack::gather_records(&path, file, &mut container)?;
- let bytes = gathered.as_ref().unwrap_or(file);
+    let bytes = gathered.as_ref().unwrap_or(file);
 
     let survey = Survey::take(bytes, &mut container);
     warn_of_missing_records(&container, &survey, recording);
@@ -56,7 +56,8 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
     warn_of_unused_data(&choice, &survey, options, recording);
 
     recording.source.mapped_files = survey.mappings.mapped_files(modification_time(&path));
- let maps = survey.mappings
+    let maps = survey
+        .mappings
         .finish(&container.build_ids, &mut recording.spaces)
         .map_err(|cause| Error::in_file(&path, cause, "record fewer processes at a time"))?;
     let pass = SamplePass {
@@ -159,7 +160,7 @@ fn check_totals(
 fn store_totals(totals: SampleTotals, event: &Event, recording: &mut Recording) {
     recording.source.event = Some(event.name.clone());
     recording.source.period = totals.mean_period().or(event.fixed_period());
- recording.source.has_mispredicts = Some(totals.has_predictions);
+    recording.source.has_mispredicts = Some(totals.has_predictions);
 
     if totals.has_branches() {
         recording.source.kind = Some(ProfileKind::BranchSamples);

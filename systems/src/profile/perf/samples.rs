@@ -1,20 +1,19 @@
 //! The second pass over the records, which adds up the samples. Each core takes the next unread
 //! chunk of the file.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
 use super::container::Container;
+use super::counters::CounterState;
 use super::event::PerfSample;
 use super::maps::{ProcessMaps, WindowCache};
+use super::survey::RecordChunk;
 use super::totals::SampleTotals;
 use super::wire::{self, PerfRecord, kind};
 use crate::core::file::Bytes;
 use crate::profile::ReadOptions;
-use super::counters::CounterState;
-use super::survey::RecordChunk;
 use crate::profile::model::saturate;
 
 pub struct SamplePass<'a> {
@@ -40,7 +39,7 @@ impl SamplePass<'_> {
         let mut totals = SampleTotals::default();
         while let Some(chunk) = chunks.get(next_chunk.fetch_add(1, Ordering::Relaxed)) {
             self.add_chunk(chunk, &mut totals);
- self.bytes.release(chunk.range.clone());
+            self.bytes.release(chunk.range.clone());
         }
         totals
     }
@@ -80,7 +79,12 @@ impl SamplePass<'_> {
     /// How much of the chosen event a sample stands for. It is `None` for a sample of another
     /// event, and 0 if the recording does not say.
     #[inline]
-    fn counted_period(&self, index: usize, sample: &PerfSample, counters: &mut CounterState) -> Option<i64> {
+    fn counted_period(
+        &self,
+        index: usize,
+        sample: &PerfSample,
+        counters: &mut CounterState,
+    ) -> Option<i64> {
         let event = &self.container.events[index];
         if event.reads_counters() {
             let steps = counters.advance(self.container, event, sample);

@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use super::CHUNK_SIZE;
 use super::container::Container;
+use super::counters::CounterState;
 use super::maps::MapsBuilder;
 use super::wire::{self, Cursor, PerfRecord, kind};
 use crate::core::file::Bytes;
-use super::counters::CounterState;
 
 /// How many records ahead the pass prefetches.
 const PREFETCH_DISTANCE: usize = 8;
@@ -52,7 +52,7 @@ impl Survey {
     pub fn take(bytes: &Bytes, container: &mut Container) -> Self {
         let mut survey = Self::default();
         let mut chunk = container.data.start..container.data.start;
- let mut counters = CounterState::default();
+        let mut counters = CounterState::default();
 
         for record in wire::records(bytes, container.data.clone()) {
             survey.add(&record, container);
@@ -60,15 +60,21 @@ impl Survey {
 
             chunk.end = record.range.end;
             if chunk.len() >= CHUNK_SIZE {
-                survey.chunks.push(RecordChunk { range: chunk.clone(), counters });
- counters = survey.counters.clone();
+                survey.chunks.push(RecordChunk {
+                    range: chunk.clone(),
+                    counters,
+                });
+                counters = survey.counters.clone();
                 bytes.release(chunk.clone());
                 chunk.start = chunk.end;
             }
         }
 
         survey.is_cut = chunk.end < container.data.end;
-        survey.chunks.push(RecordChunk { range: chunk, counters });
+        survey.chunks.push(RecordChunk {
+            range: chunk,
+            counters,
+        });
         survey
     }
 
@@ -76,7 +82,7 @@ impl Survey {
     fn add(&mut self, record: &PerfRecord, container: &mut Container) {
         match record.kind {
             kind::SAMPLE => self.add_sample(record.body, container),
-kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
+            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
                 self.mappings.add(record, container.time_of(record));
             }
             kind::LOST => {

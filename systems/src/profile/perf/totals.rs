@@ -25,14 +25,26 @@ pub struct SampleTotals {
 impl SampleTotals {
     /// `period` is 0 if it is not known.
     #[inline]
-    pub fn add_sample(&mut self, sample: &PerfSample, period: i64, translator: &mut AddressTranslator) {
+    pub fn add_sample(
+        &mut self,
+        sample: &PerfSample,
+        period: i64,
+        translator: &mut AddressTranslator,
+    ) {
         self.samples += 1;
         self.period_sum += period as u128;
         if let Some(ip) = sample.ip
             && !self.has_branches()
         {
-            let counts = self.instruction_samples.entry(translator.locate(ip)).or_default();
-            counts.add(RecordCounts { count: 1, mispredicts: 0, cost: period });
+            let counts = self
+                .instruction_samples
+                .entry(translator.locate(ip))
+                .or_default();
+            counts.add(RecordCounts {
+                count: 1,
+                mispredicts: 0,
+                cost: period,
+            });
         }
         self.add_branch_stack(sample, period.max(1), translator);
     }
@@ -41,11 +53,18 @@ impl SampleTotals {
     /// stack lists the newest branch first, so each entry's run ends at the source of the entry
     /// before it.
     #[inline]
-    fn add_branch_stack(&mut self, sample: &PerfSample, weight: i64, translator: &mut AddressTranslator) {
+    fn add_branch_stack(
+        &mut self,
+        sample: &PerfSample,
+        weight: i64,
+        translator: &mut AddressTranslator,
+    ) {
         let mut newer_source = Location::OUTSIDE;
         for branch in sample.branches() {
-            if branch.is_on_wrong_path() { continue; }
- if branch.is_blank() {
+            if branch.is_on_wrong_path() {
+                continue;
+            }
+            if branch.is_blank() {
                 newer_source = Location::OUTSIDE;
                 continue;
             }
@@ -61,7 +80,8 @@ impl SampleTotals {
 
             let key = BranchAndRun::pack(source, target, run_end);
             let mispredicts = weight * i64::from(branch.is_mispredicted());
- self.branches.add(key, RecordCounts::of_branches(weight, mispredicts));
+            self.branches
+                .add(key, RecordCounts::of_branches(weight, mispredicts));
             self.has_predictions |= branch.has_prediction();
         }
     }
@@ -80,15 +100,22 @@ impl SampleTotals {
     }
 
     pub fn merge(mut self, other: Self) -> Self {
-        for (key, counts) in other.branches.into_totals() { self.branches.add(key, counts); }
- for (instruction, counts) in other.instruction_samples { self.instruction_samples.entry(instruction).or_default().add(counts); }
+        for (key, counts) in other.branches.into_totals() {
+            self.branches.add(key, counts);
+        }
+        for (instruction, counts) in other.instruction_samples {
+            self.instruction_samples
+                .entry(instruction)
+                .or_default()
+                .add(counts);
+        }
         for (access, count) in other.accesses {
             *self.accesses.entry(access).or_default() += count;
         }
         self.samples += other.samples;
         self.period_sum += other.period_sum;
         self.malformed_samples += other.malformed_samples;
- self.has_predictions |= other.has_predictions;
+        self.has_predictions |= other.has_predictions;
         self
     }
 
@@ -110,7 +137,10 @@ impl SampleTotals {
             restate_in_periods(&mut records, unit);
         } else {
             for (instruction, RecordCounts { count, cost, .. }) in self.instruction_samples {
-                records.push(Record { cost, ..Record::at(RecordKind::Sample, instruction, count) });
+                records.push(Record {
+                    cost,
+                    ..Record::at(RecordKind::Sample, instruction, count)
+                });
             }
         }
 
@@ -126,11 +156,20 @@ impl SampleTotals {
 
 fn branches_and_runs(sums: Sums<BranchAndRun>) -> Vec<Record> {
     let mut records = Vec::with_capacity(sums.len() * 2);
-    for (key, RecordCounts { count, mispredicts, .. }) in sums.into_totals() {
+    for (
+        key,
+        RecordCounts {
+            count, mispredicts, ..
+        },
+    ) in sums.into_totals()
+    {
         let [source, target, run_end] = key.unpack();
         records.push(Record::branch(source, target, count, mispredicts));
         if run_end != Location::OUTSIDE {
-            records.push(Record { origin: source, ..Record::new(RecordKind::Run, target, run_end, count) });
+            records.push(Record {
+                origin: source,
+                ..Record::new(RecordKind::Run, target, run_end, count)
+            });
         }
     }
     records

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::{CHUNK_SIZE, folder};
 use super::container::Container;
 use super::wire::{self, Cursor, PerfRecord, kind};
+use super::{CHUNK_SIZE, folder};
 use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result, limits};
 
@@ -18,14 +18,19 @@ const LARGEST_RECORD: usize = u16::MAX as usize;
 
 /// If the records are compressed or in several files, returns them all in plain form. `container`
 /// then refers to those.
-pub fn gather_records(path: &str, file: &Bytes, container: &mut Container) -> Result<Option<Bytes>> {
+pub fn gather_records(
+    path: &str,
+    file: &Bytes,
+    container: &mut Container,
+) -> Result<Option<Bytes>> {
     let mut parts = Vec::new();
     if container.is_in_folder {
         for part in folder::parts_beside(Path::new(path)) {
             parts.push(Input::from(part).open()?);
         }
     }
-    let is_compressed = container.may_be_compressed && has_compressed_records(file, container.data.clone());
+    let is_compressed =
+        container.may_be_compressed && has_compressed_records(file, container.data.clone());
     if parts.is_empty() && !is_compressed {
         return Ok(None);
     }
@@ -63,9 +68,9 @@ fn has_compressed_records(file: &[u8], data: Range<usize>) -> bool {
 
 /// Returns whether the records fill `data`, which they do not if the last is cut off.
 fn write_plain_records(file: &Bytes, data: Range<usize>, out: &mut impl Write) -> io::Result<bool> {
-let mut stream = CompressedStream::new(limits::expansion(file.len()))?;
+    let mut stream = CompressedStream::new(limits::expansion(file.len()))?;
     let mut unreleased = 0..data.start;
- for record in wire::records(file, data.clone()) {
+    for record in wire::records(file, data.clone()) {
         unreleased.end = record.range.end;
         if unreleased.len() > CHUNK_SIZE {
             file.release(unreleased.clone());

@@ -2,8 +2,8 @@
 
 use super::split::{line_end, trim_start};
 use crate::core::{Diagnostic, Error, Result, limits};
-use crate::profile::model::Recording;
 use crate::profile::CUT_SHORT;
+use crate::profile::model::Recording;
 
 /// How many bytes of a line a message quotes.
 const QUOTE_LENGTH: usize = 60;

@@ -95,7 +95,9 @@ impl ProfileCosts {
         }
 
         costs.elsewhere = by_binary_id.into_values().collect();
-        costs.elsewhere.sort_by_key(|place| Reverse((place.spending.cost, place.spending.observations)));
+        costs
+            .elsewhere
+            .sort_by_key(|place| Reverse((place.spending.cost, place.spending.observations)));
         costs
     }
 }
@@ -103,7 +105,11 @@ impl ProfileCosts {
 impl Elsewhere {
     fn new(object: Option<&Object>) -> Self {
         Self {
-            name: object.map_or("[outside the binary]", |object| Self::name_of_path(object.label())).to_owned(),
+            name: object
+                .map_or("[outside the binary]", |object| {
+                    Self::name_of_path(object.label())
+                })
+                .to_owned(),
             binary_id: object.map(Object::binary_id),
             spending: Spending::default(),
         }

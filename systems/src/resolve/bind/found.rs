@@ -87,7 +87,7 @@ impl BoundProfile {
 /// unless it has a build id.
 fn is_file(object: &Object) -> bool {
     let is_generated = object.path.starts_with(Object::IN_MEMORY_PREFIX) && object.id.is_none();
- object.addresses != AddressSpace::Runtime && !object.path.starts_with('[') && !is_generated
+    object.addresses != AddressSpace::Runtime && !object.path.starts_with('[') && !is_generated
 }
 
 fn open_binary(

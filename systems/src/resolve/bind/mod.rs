@@ -26,8 +26,8 @@ pub struct BoundProfile {
     /// The binaries, the one with the most weight in the profile first.
     pub binaries: Vec<Binary>,
     /// How the whole profile divides among these binaries and all else.
- pub costs: ProfileCosts,
- /// Whether the user named the binary. If so a poor fit is an error; a binary that was only
+    pub costs: ProfileCosts,
+    /// Whether the user named the binary. If so a poor fit is an error; a binary that was only
     /// found is left out.
     pub(crate) is_named: bool,
     /// For each space, the index of the binary whose link-time addresses its offsets now are.
@@ -40,7 +40,7 @@ impl BoundProfile {
             owners: vec![None; profile.spaces.all().len()],
             profile,
             binaries: Vec::new(),
- costs: ProfileCosts::default(),
+            costs: ProfileCosts::default(),
             is_named: false,
         }
     }
@@ -75,8 +75,8 @@ impl BoundProfile {
     fn translate_records(&mut self) {
         self.convert_file_offsets();
         callgrind::restore(&mut self.profile, &self.binaries, &self.owners);
- self.warn_of_unchecked_matches();
- self.costs = ProfileCosts::of(self);
+        self.warn_of_unchecked_matches();
+        self.costs = ProfileCosts::of(self);
     }
 
     fn convert_file_offsets(&mut self) {

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use dynoscope_schemas::{AddressSpace, Address};
+use dynoscope_schemas::{Address, AddressSpace};
 
-use super::{BoundProfile, RecordedObject, recorded_objects, ProfileCosts};
+use super::{BoundProfile, ProfileCosts, RecordedObject, recorded_objects};
 use crate::binary::Binary;
 use crate::core::diagnostics::some_of;
 use crate::core::{Error, Result};
@@ -19,12 +19,13 @@ impl BoundProfile {
     /// Binds a profile to `binary`. With `force`, an object of the same name is accepted even if it
     /// is another build.
     pub(crate) fn to_binary(
-        mut profile: Profile, binary: Binary,
+        mut profile: Profile,
+        binary: Binary,
         options: &ReadOptions,
         force: bool,
     ) -> Result<Self> {
         claim_copied_code(&mut profile, &binary);
- let objects = recorded_objects(&profile);
+        let objects = recorded_objects(&profile);
         let matcher = ObjectMatcher::new(&binary, &objects, options, force);
         let owners: Vec<Option<usize>> = profile
             .spaces
@@ -40,7 +41,7 @@ impl BoundProfile {
             profile,
             binaries: vec![binary],
             costs: ProfileCosts::default(),
- is_named: true,
+            is_named: true,
             owners,
         };
         bound.translate_records();
@@ -51,7 +52,8 @@ impl BoundProfile {
 /// A program may have moved all of its code to anonymous memory before perf attached, so that no
 /// mapping names its file. With fixed addresses, those addresses still tell.
 fn claim_copied_code(profile: &mut Profile, binary: &Binary) {
-    let is_anonymous = |space: &Space| matches!(space, Space::Object(object) if object.path == Object::ANONYMOUS);
+    let is_anonymous =
+        |space: &Space| matches!(space, Space::Object(object) if object.path == Object::ANONYMOUS);
     let Some(anonymous) = profile.spaces.all().iter().position(is_anonymous) else {
         return;
     };
@@ -61,8 +63,13 @@ fn claim_copied_code(profile: &mut Profile, binary: &Binary) {
 
     for record in &mut profile.records {
         record.relocate(|location| {
-            let is_own = location.space as usize == anonymous && binary.function_at(Address(location.offset)).is_some();
-            if is_own { Location::link(location.offset) } else { location }
+            let is_own = location.space as usize == anonymous
+                && binary.function_at(Address(location.offset)).is_some();
+            if is_own {
+                Location::link(location.offset)
+            } else {
+                location
+            }
         });
     }
 }
@@ -130,8 +137,11 @@ impl<'a> ObjectMatcher<'a> {
         if object.addresses == AddressSpace::Runtime {
             return false;
         }
-        let path = object.path.strip_prefix(Object::IN_MEMORY_PREFIX).unwrap_or(&object.path);
- let Some(name) = Path::new(path).file_name() else {
+        let path = object
+            .path
+            .strip_prefix(Object::IN_MEMORY_PREFIX)
+            .unwrap_or(&object.path);
+        let Some(name) = Path::new(path).file_name() else {
             return false;
         };
 

@@ -48,7 +48,9 @@ impl BoundProfile {
                  of another build; {REMEDY}",
                 some_of(changed.iter())
             );
-            self.profile.diagnostics.push(Diagnostic::warning("changed_binary", message));
+            self.profile
+                .diagnostics
+                .push(Diagnostic::warning("changed_binary", message));
         }
         // Branches and counted instructions fit no other build, but plain samples often do.
         if !unknown.is_empty() && self.profile.has_plain_samples() {
@@ -56,7 +58,9 @@ impl BoundProfile {
                 "{} matched by name alone, and the samples cannot show whether that build ran; {REMEDY}",
                 some_of(unknown.iter())
             );
-            self.profile.diagnostics.push(Diagnostic::warning("unchecked_match", message));
+            self.profile
+                .diagnostics
+                .push(Diagnostic::warning("unchecked_match", message));
         }
     }
 
@@ -70,7 +74,10 @@ impl BoundProfile {
             .filter(|file| file.path == object.path)
             .collect();
 
-        let is_at_recorded_path = binary.path().canonicalize().is_ok_and(|path| path == Path::new(&object.path));
+        let is_at_recorded_path = binary
+            .path()
+            .canonicalize()
+            .is_ok_and(|path| path == Path::new(&object.path));
         if !mapped.is_empty() && mapped.iter().all(|file| is_same(file, &metadata)) {
             FileVerdict::Same
         } else if is_at_recorded_path && mapped.iter().any(|file| was_replaced(file, &metadata)) {

@@ -3,14 +3,22 @@
 //! - Code outside `.text` has run-time addresses and no file. [`unplaced`] finds its binary.
 //! - The instructions of a PLT stub are charged to its caller. [`stubs`] restores the path through
 //!   the stub.
+//!   [`pointers`] does so for a call through a pointer to a stub.
+//! - Code that moves the stack pointer, as `vfork` does, can be filed under its caller's binary.
+//!   [`misfiled`] moves it back.
+//! - Branches are counted even while collection is off. [`partial`] cuts them down.
 //! - A `rep` instruction counts once for each repetition. [`drop_repetitions`] makes that once for
 //!   each execution.
 
+mod misfiled;
+mod partial;
+mod pointers;
 mod stubs;
 mod unplaced;
 
 use dynoscope_schemas::{Address, Flow, Instruction, RecordKind};
 
+use self::pointers::PointerStubs;
 use crate::binary::Binary;
 use crate::profile::Profile;
 use crate::profile::callgrind::FORMAT;
@@ -25,18 +33,21 @@ pub fn restore(profile: &mut Profile, binaries: &[Binary], owners: &[Option<usiz
     let binaries = BinariesBySpace { binaries, owners };
     unplaced::place(profile, &binaries);
 
+    sum(&mut profile.records);
+    misfiled::move_back(profile, &binaries);
+
     // The second sort is stable, so each source's records stay sorted by where they start.
     sum(&mut profile.records);
     profile.records.sort_by_key(|record| record.source);
+    partial::limit_branches(profile, &binaries);
 
+    let pointer_stubs = PointerStubs::find(&binaries);
     let mut restored = Vec::with_capacity(profile.records.len());
-    let sites = profile
-        .records
-        .chunk_by_mut(|left, right| left.source == right.source && left.from == right.from);
+    let sites = profile.records.chunk_by_mut(is_same_site);
     for site in sites {
         // Only an instruction with both a count and a branch can need correcting.
         if site.len() > 1 && profile.sources[site[0].source as usize].format == FORMAT {
-            correct_site(site, &binaries, &mut restored);
+            correct_site(site, &binaries, &pointer_stubs, &mut restored);
         }
         restored.extend(site.iter().filter(|record| record.count > 0));
     }
@@ -50,9 +61,18 @@ struct BinariesBySpace<'a> {
 }
 
 impl<'a> BinariesBySpace<'a> {
+    fn get(&self, space: u32) -> Option<&'a Binary> {
+        Some(&self.binaries[self.owners[space as usize]?])
+    }
+
+    /// Each space that belongs to a binary, with that binary.
+    fn iter(&self) -> impl Iterator<Item = (u32, &'a Binary)> {
+        (0..self.owners.len() as u32).filter_map(|space| Some((space, self.get(space)?)))
+    }
+
     /// The instruction at a location, and the binary that it is in.
     fn decode(&self, location: Location) -> Option<(&'a Binary, Instruction)> {
-        let binary = &self.binaries[self.owners[location.space as usize]?];
+        let binary = self.get(location.space)?;
         let instruction = binary.decode_at(Address(location.offset))?;
         Some((binary, instruction))
     }
@@ -60,15 +80,35 @@ impl<'a> BinariesBySpace<'a> {
 
 /// Corrects the records that start at one instruction. A record that should go gets a count of 0,
 /// and new ones are pushed to `added`.
-fn correct_site(site: &mut [Record], binaries: &BinariesBySpace, added: &mut Vec<Record>) {
+fn correct_site(
+    site: &mut [Record],
+    binaries: &BinariesBySpace,
+    pointer_stubs: &PointerStubs,
+    added: &mut Vec<Record>,
+) {
     let Some((binary, instruction)) = binaries.decode(site[0].from) else {
         return;
     };
-    if instruction.flow() == Flow::Next {
-        drop_repetitions(site);
-    } else {
-        stubs::unfold(binary, &instruction, site, added);
+    match instruction.flow() {
+        Flow::Next => drop_repetitions(site),
+        Flow::IndirectCall | Flow::IndirectJump if !binary.is_plt(instruction.address()) => {
+            pointer_stubs.unfold(binaries, &instruction, site, added);
+        }
+        _ => stubs::unfold(binary, &instruction, site, added),
     }
+}
+
+/// The count that callgrind gives the instruction whose records these are.
+fn reported_executions(site: &[Record]) -> i64 {
+    weight(
+        site.iter()
+            .filter(|record| record.kind == RecordKind::Instruction),
+    )
+}
+
+/// The records of one source that start at one instruction make a *site*.
+fn is_same_site(left: &Record, right: &Record) -> bool {
+    left.source == right.source && left.from == right.from
 }
 
 /// Each repetition of a `rep` instruction after the first shows as a jump to itself.

@@ -30,17 +30,20 @@ pub(super) fn unfold(
     site: &mut [Record],
     added: &mut Vec<Record>,
 ) {
-    let Some(calls) = StubCalls::find(binary, instruction, site) else {
+    let Some(stub) = instruction.target().filter(|target| binary.is_plt(*target)) else {
         return;
     };
-    let mut writer = StubRecordWriter {
+    if binary.is_plt(instruction.address()) {
+        return;
+    }
+    let stub = Location {
         space: site[0].from.space,
-        source: site[0].source,
-        records: added,
+        offset: stub.0,
     };
-    calls.write_stub_path(&mut writer);
-    calls.write_binding_path(&mut writer);
-    calls.write_callees(site, &mut writer);
+    let Some(calls) = StubCalls::find(binary, stub, site) else {
+        return;
+    };
+    calls.write(site, added);
 
     for record in site {
         if record.kind == RecordKind::Instruction {
@@ -56,7 +59,7 @@ fn is_folded(record: &Record, stub: Location) -> bool {
 }
 
 /// The calls from one site through one stub.
-struct StubCalls {
+pub(super) struct StubCalls {
     site: Location,
     stub: Location,
     count: i64,
@@ -71,16 +74,8 @@ struct StubCalls {
 }
 
 impl StubCalls {
-    fn find(binary: &Binary, instruction: &Instruction, site: &[Record]) -> Option<Self> {
-        let stub_address = instruction.target()?;
-        if !binary.is_plt(stub_address) || binary.is_plt(instruction.address()) {
-            return None;
-        }
-        let stub = Location {
-            space: site[0].from.space,
-            offset: stub_address.0,
-        };
-
+    /// `binary` is the one that holds the stub.
+    pub fn find(binary: &Binary, stub: Location, site: &[Record]) -> Option<Self> {
         let folded = || site.iter().filter(|record| is_folded(record, stub));
         let to_loader = weight(folded().filter(|record| record.to == Location::OUTSIDE));
         let to_callees = weight(folded().filter(|record| record.to != Location::OUTSIDE));
@@ -89,7 +84,7 @@ impl StubCalls {
             return None;
         }
 
-        let stub_path = path_from(binary, stub_address);
+        let stub_path = path_from(binary, Address(stub.offset));
         let slot_jump = *stub_path.last()?;
         Some(Self {
             site: site[0].from,
@@ -100,6 +95,29 @@ impl StubCalls {
             slot_jump,
             binding_path: binding_path(binary, &slot_jump),
         })
+    }
+
+    /// Adds the records of the way from the site through the stub.
+    pub fn write(&self, site: &[Record], added: &mut Vec<Record>) {
+        let mut writer = StubRecordWriter {
+            space: self.stub.space,
+            source: site[0].source,
+            records: added,
+        };
+        self.write_stub_path(&mut writer);
+        self.write_binding_path(&mut writer);
+        self.write_callees(site, &mut writer);
+    }
+
+    /// How many instructions of the stub each call adds to the count of its site.
+    pub fn stub_length(&self) -> i64 {
+        self.stub_path.len() as i64
+    }
+
+    /// How many instructions the lazy calls add besides.
+    pub fn binding_instructions(&self) -> i64 {
+        self.lazy_count
+            .saturating_mul(self.binding_path.len() as i64)
     }
 
     fn write_stub_path(&self, writer: &mut StubRecordWriter) {
@@ -147,11 +165,8 @@ impl StubCalls {
         if instruction.flow() != Flow::Conditional {
             return self.count;
         }
-        let in_stub = self.count.saturating_mul(self.stub_path.len() as i64);
-        let in_binding = self
-            .lazy_count
-            .saturating_mul(self.binding_path.len() as i64);
-        let folded = in_stub.saturating_add(in_binding);
+        let in_stub = self.count.saturating_mul(self.stub_length());
+        let folded = in_stub.saturating_add(self.binding_instructions());
         reported.saturating_sub(folded).max(self.count)
     }
 }

@@ -15,13 +15,13 @@ use std::path::Path;
 use rayon::prelude::*;
 
 pub use self::single_file::{is_standard_output, write_file};
-pub use self::survey::{REPORT_FILE, REPORT_HEADER, is_output_file, is_output_folder};
 use self::staging::{StagingFolder, lock_folder};
 use self::survey::FolderSurvey;
+pub use self::survey::{REPORT_FILE, REPORT_HEADER, is_output_file, is_output_folder};
 use super::output::Output;
 use super::paths::{self, unwritable};
 use super::{Format, VIEWS_FILE};
-use crate::core::{Result, Error};
+use crate::core::{Error, Result};
 
 /// Fails now if [`publish`] would fail on what is already there, before time goes into a recording
 /// or an analysis.

@@ -68,7 +68,9 @@ fn write_through_links(
             io::copy(&mut temporary, &mut File::create(&target)?)?;
             return Ok(());
         }
-        temporary.as_file().set_permissions(existing.permissions())?;
+        temporary
+            .as_file()
+            .set_permissions(existing.permissions())?;
     }
     temporary.persist(&target)?;
     Ok(())

@@ -1,9 +1,9 @@
 //! Tells the files that dynoscope wrote in a folder from those of the user.
 
-use std::io;
-use std::path::{Path, PathBuf};
 use std::fs::File;
+use std::io;
 use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use super::staging::is_staging;
 use super::views;

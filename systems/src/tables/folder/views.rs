@@ -1,9 +1,5 @@
 //! The text of `views.sql`, which gives DuckDB a view of each table and the run's ready-made views.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
 use dynoscope_schemas::View;
 
 use crate::tables::{Format, VIEWS_FILE};
@@ -39,4 +35,3 @@ pub fn script(tables: &[String], views: &[View], format: Format) -> String {
     }
     script
 }
-

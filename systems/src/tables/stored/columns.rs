@@ -19,9 +19,13 @@ pub struct Numbers {
 }
 
 impl Numbers {
-    pub(super) fn repeated(value: Option<i128>, rows: usize) -> Self { Self { values: vec![value.unwrap_or(NULL); rows] } }
+    pub(super) fn repeated(value: Option<i128>, rows: usize) -> Self {
+        Self {
+            values: vec![value.unwrap_or(NULL); rows],
+        }
+    }
 
-pub fn get(&self, row: usize) -> Option<i128> {
+    pub fn get(&self, row: usize) -> Option<i128> {
         let value = self.values[row];
         (value != NULL).then_some(value)
     }
@@ -63,8 +67,10 @@ impl<'a> Texts<'a> {
 /// Doubles and decimals count if they are whole, since DuckDB writes a sum as a double, and Spark
 /// writes an unsigned number as a decimal.
 pub fn whole_numbers(array: &dyn Array) -> Option<Vec<i128>> {
-    if is_all_null(array) { return Some(vec![NULL; array.len()]); }
- match *array.data_type() {
+    if is_all_null(array) {
+        return Some(vec![NULL; array.len()]);
+    }
+    match *array.data_type() {
         DataType::Boolean => {
             let flags = array.as_boolean().iter();
             Some(flags.map(|flag| flag.map_or(NULL, i128::from)).collect())
@@ -81,14 +87,16 @@ pub fn whole_numbers(array: &dyn Array) -> Option<Vec<i128>> {
         DataType::Decimal32(_, scale) => from_decimals::<Decimal32Type>(array, scale),
         DataType::Decimal64(_, scale) => from_decimals::<Decimal64Type>(array, scale),
         DataType::Decimal128(_, scale) => from_decimals::<Decimal128Type>(array, scale),
- DataType::Dictionary(..) => through_dictionary(array, NULL, whole_numbers),
+        DataType::Dictionary(..) => through_dictionary(array, NULL, whole_numbers),
         _ => None,
     }
 }
 
 pub fn floats(array: &dyn Array) -> Option<Vec<Option<f64>>> {
-    if is_all_null(array) { return Some(vec![None; array.len()]); }
- Some(array.as_primitive_opt::<Float64Type>()?.iter().collect())
+    if is_all_null(array) {
+        return Some(vec![None; array.len()]);
+    }
+    Some(array.as_primitive_opt::<Float64Type>()?.iter().collect())
 }
 
 pub fn texts(array: &dyn Array) -> Option<Vec<Option<&str>>> {
@@ -99,7 +107,7 @@ pub fn texts(array: &dyn Array) -> Option<Vec<Option<&str>>> {
         DataType::Utf8 => Some(array.as_string::<i32>().iter().collect()),
         DataType::LargeUtf8 => Some(array.as_string::<i64>().iter().collect()),
         DataType::Utf8View => Some(array.as_string_view().iter().collect()),
- DataType::Dictionary(..) => through_dictionary(array, None, texts),
+        DataType::Dictionary(..) => through_dictionary(array, None, texts),
         _ => None,
     }
 }
@@ -118,7 +126,13 @@ fn through_dictionary<'a, T: Copy>(
     let dictionary = array.as_any_dictionary();
     let values = convert(dictionary.values())?;
     let keys = dictionary.normalized_keys().into_iter().enumerate();
-    let cells = keys.map(|(row, key)| if array.is_null(row) { null } else { values[key] });
+    let cells = keys.map(|(row, key)| {
+        if array.is_null(row) {
+            null
+        } else {
+            values[key]
+        }
+    });
     Some(cells.collect())
 }
 

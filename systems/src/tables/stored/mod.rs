@@ -11,9 +11,9 @@ use arrow_schema::SchemaRef;
 use dynoscope_schemas::SCHEMA_VERSION;
 
 pub use self::columns::{Numbers, Texts};
+use self::decode::DecodedTable;
 pub(crate) use self::decode::recognizes;
 use self::partitions::Partition;
-use self::decode::DecodedTable;
 use super::contain::contain_panic;
 use super::{Format, TABLE_KEY, VERSION_KEY, VIEWS_FILE};
 use crate::core::file::{Bytes, Input};
@@ -24,7 +24,7 @@ pub struct StoredTable {
     path: PathBuf,
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
- partitions: Vec<Partition>,
+    partitions: Vec<Partition>,
 }
 
 impl StoredTable {
@@ -45,7 +45,7 @@ impl StoredTable {
             path: path.to_owned(),
             schema: decoded.schema,
             batches: decoded.batches,
- partitions: Partition::all_in(path),
+            partitions: Partition::all_in(path),
         })
     }
 
@@ -60,7 +60,9 @@ impl StoredTable {
     pub fn numbers(&self, column: &str) -> Result<Numbers> {
         if let Some(partition) = self.partition(column) {
             let cause = format!("the folder of `{column}` does not name a whole number");
-            let value = partition.number().ok_or_else(|| self.column_error(&cause))?;
+            let value = partition
+                .number()
+                .ok_or_else(|| self.column_error(&cause))?;
             return Ok(Numbers::repeated(value, self.rows()));
         }
         self.convert_column(column, "whole numbers", columns::whole_numbers)
@@ -106,7 +108,9 @@ impl StoredTable {
         if self.schema.index_of(column).is_ok() {
             return None;
         }
-        self.partitions.iter().find(|partition| partition.column == column)
+        self.partitions
+            .iter()
+            .find(|partition| partition.column == column)
     }
 
     /// Joins a column's batches. `convert` returns `None` for one that does not hold what is

@@ -17,7 +17,9 @@ impl Partition {
     /// One for each folder that is named `COLUMN=VALUE`, the innermost first.
     pub fn all_in(file: &Path) -> Vec<Self> {
         let folders = file.iter().rev().skip(1);
-        folders.filter_map(|name| Self::parse(name.to_str()?)).collect()
+        folders
+            .filter_map(|name| Self::parse(name.to_str()?))
+            .collect()
     }
 
     /// The value as a whole number, or `None` if it is something else.

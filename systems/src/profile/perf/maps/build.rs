@@ -7,9 +7,9 @@ use dynoscope_schemas::AddressSpace;
 use rustc_hash::FxHashMap;
 
 use super::change::{MapsChange, MapsChangeKind, MmapRecord};
-use super::{LifetimeStart, Mapping, MapsSnapshot, ProcessLifetime, ProcessMaps, Backing};
+use super::{Backing, LifetimeStart, Mapping, MapsSnapshot, ProcessLifetime, ProcessMaps};
 use crate::core::limits;
-use crate::profile::model::{Object, Spaces, MappedFile};
+use crate::profile::model::{MappedFile, Object, Spaces};
 use crate::profile::perf::wire::PerfRecord;
 
 /// The paths of memory that no file backs start with one of these.
@@ -17,7 +17,6 @@ const ANONYMOUS_PREFIXES: [&str; 6] = [
     "//anon",
     "/anon_hugepage",
     "/dev/zero",
-    
     "[anon",
     "[heap",
     "[stack",
@@ -44,7 +43,11 @@ impl MapsBuilder {
                 && mmap.is_code
             {
                 let path = without_deleted_mark(&mmap.path).to_owned();
-                files.insert(MappedFile { path, inode, recorded });
+                files.insert(MappedFile {
+                    path,
+                    inode,
+                    recorded,
+                });
             }
         }
         files
@@ -61,7 +64,7 @@ impl MapsBuilder {
             starts_by_pid: FxHashMap::default(),
             kernel_space: spaces.object(Object::KERNEL, None, AddressSpace::Runtime),
             unknown_space: spaces.object(Object::UNMAPPED, None, AddressSpace::Runtime),
- guest_space: spaces.object(Object::GUEST, None, AddressSpace::Runtime),
+            guest_space: spaces.object(Object::GUEST, None, AddressSpace::Runtime),
         };
 
         self.changes.sort_by_key(|change| change.time);
@@ -84,7 +87,7 @@ impl MapsBuilder {
         }
 
         maps.attribute_copied_code();
-Ok(maps)
+        Ok(maps)
     }
 }
 
@@ -149,11 +152,13 @@ fn to_mapping(
     } else {
         Backing::File
     };
-    Mapping { time, start: mmap.start,
+    Mapping {
+        time,
+        start: mmap.start,
         end: mmap.end,
         space,
         shift,
- backing,
+        backing,
         is_code: mmap.is_code,
     }
 }

@@ -34,7 +34,7 @@ pub struct MmapRecord {
     pub offset: FileOffset,
     pub path: String,
     pub build_id: Option<String>,
- pub inode: Option<u64>,
+    pub inode: Option<u64>,
     pub is_code: bool,
 }
 
@@ -86,7 +86,7 @@ fn parse_mmap(record: &PerfRecord) -> Option<MmapRecord> {
     let offset = FileOffset(body.u64()?);
 
     let mut build_id = None;
- let mut inode = None;
+    let mut inode = None;
     if record.kind == kind::MMAP2 {
         // These bytes hold either a device and an inode, or a build id.
         let mut identity = Cursor(body.bytes(4 + BUILD_ID_SIZE as u64)?);
@@ -107,7 +107,7 @@ fn parse_mmap(record: &PerfRecord) -> Option<MmapRecord> {
         offset,
         path: body.text(),
         build_id,
- inode,
- is_code: record.misc & misc::MMAP_DATA == 0,
+        inode,
+        is_code: record.misc & misc::MMAP_DATA == 0,
     })
 }

@@ -34,14 +34,23 @@ impl ProcessMaps {
     }
 }
 
-fn find_original<'a>(copy: &Mapping, files: &'a [Mapping], program: Option<&Mapping>) -> Option<&'a Mapping> {
-    let is_in_huge_pages = copy.start.is_multiple_of(HUGE_PAGE_SIZE) && copy.end.is_multiple_of(HUGE_PAGE_SIZE);
+fn find_original<'a>(
+    copy: &Mapping,
+    files: &'a [Mapping],
+    program: Option<&Mapping>,
+) -> Option<&'a Mapping> {
+    let is_in_huge_pages =
+        copy.start.is_multiple_of(HUGE_PAGE_SIZE) && copy.end.is_multiple_of(HUGE_PAGE_SIZE);
 
-    files.iter().rev().filter(|file| touches(file, copy)).find(|file| {
-        // The program itself is never unloaded.
-        let is_program = program.is_some_and(|program| program.space == file.space);
-        is_program || is_in_huge_pages || fills_hole(copy, file, files)
-    })
+    files
+        .iter()
+        .rev()
+        .filter(|file| touches(file, copy))
+        .find(|file| {
+            // The program itself is never unloaded.
+            let is_program = program.is_some_and(|program| program.space == file.space);
+            is_program || is_in_huge_pages || fills_hole(copy, file, files)
+        })
 }
 
 fn touches(file: &Mapping, copy: &Mapping) -> bool {
@@ -54,6 +63,8 @@ fn touches(file: &Mapping, copy: &Mapping) -> bool {
 
 /// Whether the file goes on after the copy just as it would have without it.
 fn fills_hole(copy: &Mapping, before: &Mapping, files: &[Mapping]) -> bool {
-    let continues = |after: &Mapping| after.start == copy.end && after.space == before.space && after.shift == before.shift;
+    let continues = |after: &Mapping| {
+        after.start == copy.end && after.space == before.space && after.shift == before.shift
+    };
     before.end == copy.start && files.iter().any(continues)
 }

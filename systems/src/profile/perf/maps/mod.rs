@@ -20,7 +20,7 @@ pub struct ProcessMaps {
     /// The lifetimes of each pid, in time order.
     starts_by_pid: FxHashMap<u32, Vec<LifetimeStart>>,
     kernel_space: u32,
- guest_space: u32,
+    guest_space: u32,
     /// The space of the addresses that no mapping covers.
     unknown_space: u32,
 }
@@ -48,7 +48,7 @@ struct Mapping {
     /// Adding this to an address, with wrapping, gives its offset in the space.
     shift: u64,
     backing: Backing,
- is_code: bool,
+    is_code: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -22,8 +22,8 @@ pub fn is_kernel(address: RuntimeAddress) -> bool {
 pub struct WindowCache<'a> {
     maps: &'a ProcessMaps,
     windows: FxHashMap<Option<MapsSnapshot>, Vec<AddressWindow>>,
- /// One window over all addresses.
- guest_windows: Vec<AddressWindow>,
+    /// One window over all addresses.
+    guest_windows: Vec<AddressWindow>,
 }
 
 impl<'a> WindowCache<'a> {
@@ -31,12 +31,21 @@ impl<'a> WindowCache<'a> {
         Self {
             maps,
             windows: FxHashMap::default(),
-            guest_windows: vec![AddressWindow { first: 0, last: u64::MAX, space: maps.guest_space, shift: 0 }],
+            guest_windows: vec![AddressWindow {
+                first: 0,
+                last: u64::MAX,
+                space: maps.guest_space,
+                shift: 0,
+            }],
         }
     }
 
     pub fn guest_translator(&mut self) -> AddressTranslator<'_> {
-        AddressTranslator { maps: self.maps, snapshot: None, windows: &mut self.guest_windows }
+        AddressTranslator {
+            maps: self.maps,
+            snapshot: None,
+            windows: &mut self.guest_windows,
+        }
     }
 
     #[inline]
