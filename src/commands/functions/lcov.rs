@@ -1,4 +1,7 @@
 //! Writes coverage in lcov's tracefile format.
+//!
+//! lcov 2 refuses a file whose functions, branches and lines seem to disagree, as they can in
+//! optimised code. Lines are always written whole, and what would disagree with them is left out.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
@@ -6,7 +9,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use bevy_ecs::world::World;
-use dynoscope_systems::analysis::coverage::{Coverage, FileCoverage};
+use dynoscope_systems::analysis::coverage::{
+    BranchCoverage, Coverage, FileCoverage, FunctionCoverage,
+};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::some_of;
 use dynoscope_systems::count::Quality;
@@ -44,7 +49,7 @@ pub fn write(path: &Path, world: &World, console: &Console) -> Result<()> {
         for source in sources {
             let file = &coverage.files[source];
             writeln!(out, "TN:\nSF:{}", clean(source))?;
-            write_functions(file, binary, &mut out)?;
+            write_functions(file, &mut out)?;
             write_branches(file, &mut out)?;
             write_lines(file, &mut out)?;
             writeln!(out, "end_of_record")?;
@@ -72,11 +77,36 @@ fn sources_to_list<'a>(coverage: &'a Coverage, console: &Console) -> Vec<&'a str
     present
 }
 
-fn write_functions(file: &FileCoverage, binary: &Binary, out: &mut impl Write) -> io::Result<()> {
+/// lcov takes a function to reach to the next, and wants it hit exactly if a line in between is.
+fn consistent_functions(file: &FileCoverage) -> Vec<&FunctionCoverage> {
+    let mut functions: Vec<_> = file.functions.values().collect();
+    functions.sort_by_key(|function| function.line);
+
+    let mut kept = Vec::new();
+    let mut next_start = u32::MAX;
+    for same_line in functions
+        .chunk_by(|left, right| left.line == right.line)
+        .rev()
+    {
+        let start = same_line[0].line;
+        let is_hit = same_line.iter().any(|function| function.hits > 0);
+        let has_hit_line = file
+            .lines
+            .range(start..next_start)
+            .any(|(_, count)| *count > 0);
+        if is_hit == has_hit_line {
+            kept.extend(same_line);
+            next_start = start;
+        }
+    }
+    kept
+}
+
+fn write_functions(file: &FileCoverage, out: &mut impl Write) -> io::Result<()> {
     let mut functions = BTreeMap::new();
-    for function in &file.functions {
+    for function in consistent_functions(file) {
         // A comma would end the name.
-        let name = clean(&binary.name(function.id)).replace(',', ";");
+        let name = clean(&function.name).replace(',', ";");
         let named = functions.entry(name).or_insert(NamedFunction {
             line: function.line,
             hits: 0,
@@ -99,11 +129,16 @@ fn write_branches(file: &FileCoverage, out: &mut impl Write) -> io::Result<()> {
     let mut ways_found = 0;
     let mut ways_hit = 0;
     for (line, branches) in &file.branches {
+        // Another copy of the line ran, in which the compiler had no need of the branches.
+        let is_line_hit = file.lines.get(line).is_some_and(|count| *count > 0);
+        if is_line_hit && !branches.iter().any(BranchCoverage::has_run) {
+            continue;
+        }
+
         let mut way = 0;
         for branch in branches {
-            let has_run = branch.taken != 0 || branch.not_taken != 0;
             for count in [branch.taken, branch.not_taken] {
-                if has_run {
+                if branch.has_run() {
                     writeln!(out, "BRDA:{line},0,{way},{count}")?;
                 } else {
                     writeln!(out, "BRDA:{line},0,{way},-")?;

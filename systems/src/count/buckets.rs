@@ -75,7 +75,9 @@ impl<'a> Buckets<'a> {
                 Some(self.binary.name(function.id).into_owned())
             }
             Endpoint::Unresolved { space, .. } => match self.profile.spaces.get(space) {
-                Space::Symbol(name) | Space::Blocks { function: name, .. } => {
+                Space::Symbol(name)
+                | Space::BlockEnds(name)
+                | Space::Blocks { function: name, .. } => {
                     Some(String::from_utf8_lossy(name).into_owned())
                 }
                 _ => None,

@@ -15,6 +15,7 @@ use crate::code::Code;
 use crate::core::counts::saturated;
 use crate::core::diagnostics::{plural, some_of};
 use crate::core::{Diagnostic, Diagnostics, Error};
+use crate::profile::yaml;
 use crate::resolve::LEAST_FIT;
 use crate::resolve::attachment::Attachment;
 use crate::resolve::records::{Contributions, FunctionRecords, Inputs, RecordEntities};
@@ -114,6 +115,10 @@ pub fn judge_profile(
     let fit = fit.into_inner();
     let profile = &inputs.bound.profile;
     let mut buckets = Buckets::new(&binary, profile);
+    fit.recorded_kinds.lacks_some_jumps = profile
+        .sources
+        .iter()
+        .any(|source| source.format == yaml::FORMAT);
     fit.by_source = vec![RecordFit::default(); profile.sources.len()];
     for contribution in &contributed.contributions.0 {
         let entity = contributed.entities.all[contribution.record as usize];

@@ -14,6 +14,8 @@ pub struct RecordedKinds {
     /// Returns from other binaries, which perf2bolt records and instrumentation does not. A profile
     /// that has them leaves out no function's branches.
     pub outside_returns: bool,
+    /// BOLT's YAML holds only the edges of BOLT's graph, which has none for a computed goto.
+    pub lacks_some_jumps: bool,
 }
 
 impl RecordedKinds {

@@ -110,7 +110,7 @@ pub fn report(
     }
     silent.sort_by_key(|id| Reverse(hits[id.index()].count));
     let message = format!(
-        "{}: {} ran with no records from inside, \
+        "{}: {} ran with records missing from inside, \
          so their counts are unknown and the totals leave them out: {}",
         binary.file_name(),
         plural(silent.len(), "function"),

@@ -75,7 +75,7 @@ fn detect_and_read(
         "preagg"
     } else if yaml::recognizes(trimmed) {
         yaml::read(trimmed, &mut recording)?;
-        "yaml"
+        yaml::FORMAT
     } else if callgrind::recognizes(trimmed) {
         callgrind::read(&bytes, &mut recording)?;
         callgrind::FORMAT

@@ -10,7 +10,8 @@ use super::BoundProfile;
 use crate::binary::Binary;
 use crate::bolt_model::graph::numbered_blocks;
 use crate::bolt_model::names;
-use crate::profile::model::{BlockOffset, Location, Record, Space};
+use crate::profile::model::{BlockExtent, BlockOffset, Location, Record, Space};
+use crate::profile::yaml;
 
 #[derive(Clone, Copy)]
 pub struct ResolvedRecord {
@@ -30,14 +31,16 @@ pub fn resolve(bound: &BoundProfile, binary_index: usize) -> Vec<ResolvedRecord>
     let mut order: Vec<(u64, usize)> = records
         .par_iter()
         .enumerate()
-        .filter(|(_, record)| record.belongs(is_in_binary))
+        .filter(|(_, record)| {
+            record.belongs(is_in_binary) && !spaces.is_edge_into_tail_call(record)
+        })
         .map(|(position, record)| (address_order(spaces.endpoint(record.from)), position))
         .collect();
     order.par_sort_unstable_by_key(|(key, _)| *key);
 
     order
         .into_par_iter()
-        .map(|(_, position)| resolve_record(binary, &spaces, &records[position]))
+        .map(|(_, position)| resolve_record(bound, &spaces, &records[position]))
         .collect()
 }
 
@@ -46,7 +49,12 @@ pub fn address_order(endpoint: Endpoint) -> u64 {
     endpoint.here().map_or(u64::MAX, |address| address.0)
 }
 
-fn resolve_record(binary: &Binary, spaces: &ResolvedSpaces, unresolved: &Record) -> ResolvedRecord {
+fn resolve_record(
+    bound: &BoundProfile,
+    spaces: &ResolvedSpaces,
+    unresolved: &Record,
+) -> ResolvedRecord {
+    let binary = spaces.binary;
     let mut record = BranchRecord::new(
         unresolved.kind,
         unresolved.basis,
@@ -56,6 +64,16 @@ fn resolve_record(binary: &Binary, spaces: &ResolvedSpaces, unresolved: &Record)
     );
     record.mispredicts = unresolved.mispredicts;
     record.cost = unresolved.cost;
+
+    // YAML names no PLT stub and no secondary entry, but a direct call says where it goes.
+    if record.to == Endpoint::Outside
+        && bound.profile.sources[unresolved.source as usize].format == yaml::FORMAT
+        && let Some(call) = record.from.here().and_then(|from| binary.decode_at(from))
+        && let Some(callee) = call.target()
+    {
+        record.to = Endpoint::Here(callee);
+    }
+
     if unresolved.origin != unresolved.from {
         record.entry = run_entry(binary, spaces.endpoint(unresolved.origin), record.from);
     }
@@ -91,15 +109,18 @@ enum ResolvedSpace {
     Symbol(Range<Address>),
     /// The first and last instruction of each of BOLT's blocks.
     Blocks(Vec<(Address, Address)>),
+    BlockEnds(Range<Address>),
     /// A name that the binary does not have.
     Unknown,
 }
 
-/// Indexed by the id of a space.
-struct ResolvedSpaces(Vec<ResolvedSpace>);
+struct ResolvedSpaces<'a> {
+    binary: &'a Binary,
+    by_id: Vec<ResolvedSpace>,
+}
 
-impl ResolvedSpaces {
-    fn new(bound: &BoundProfile, binary_index: usize) -> Self {
+impl<'a> ResolvedSpaces<'a> {
+    fn new(bound: &'a BoundProfile, binary_index: usize) -> Self {
         let binary = &bound.binaries[binary_index];
         let symbol_ranges = names::resolve_all(binary, &bound.profile);
         let spaces = bound.profile.spaces.all().par_iter().zip(symbol_ranges);
@@ -111,11 +132,33 @@ impl ResolvedSpaces {
                 ResolvedSpace::OtherBinary
             }
         });
-        Self(resolved.collect())
+        Self {
+            binary,
+            by_id: resolved.collect(),
+        }
+    }
+
+    /// Whether a record is BOLT's edge from a tail call to the block that it made for that call.
+    fn is_edge_into_tail_call(&self, record: &Record) -> bool {
+        if !matches!(
+            self.by_id[record.from.space as usize],
+            ResolvedSpace::BlockEnds(_)
+        ) {
+            return false;
+        }
+        let Some(from) = self.endpoint(record.from).here() else {
+            return false;
+        };
+        let is_loop = || {
+            self.binary
+                .decode_at(from)
+                .is_some_and(|branch| branch.target() == Some(from))
+        };
+        self.endpoint(record.to).here() == Some(from) && !is_loop()
     }
 
     fn endpoint(&self, Location { space, offset }: Location) -> Endpoint {
-        let address = match &self.0[space as usize] {
+        let address = match &self.by_id[space as usize] {
             ResolvedSpace::Outside => return Endpoint::Outside,
             ResolvedSpace::OtherBinary => return Endpoint::other(space, offset),
             ResolvedSpace::LinkAddresses => Some(Address(offset)),
@@ -123,6 +166,9 @@ impl ResolvedSpaces {
                 Some(range.start + offset)
             }
             ResolvedSpace::Blocks(blocks) => address_in_blocks(blocks, BlockOffset::unpack(offset)),
+            ResolvedSpace::BlockEnds(range) => {
+                end_of_block(self.binary, range, BlockExtent::unpack(offset))
+            }
             ResolvedSpace::Symbol(_) | ResolvedSpace::Unknown => None,
         };
         address.map_or(Endpoint::unresolved(space), Endpoint::Here)
@@ -138,6 +184,7 @@ fn resolve_space(
         (Space::Outside, _) => ResolvedSpace::Outside,
         (Space::Link | Space::Object(_), _) => ResolvedSpace::LinkAddresses,
         (Space::Symbol(_), Some(range)) => ResolvedSpace::Symbol(range),
+        (Space::BlockEnds(_), Some(range)) => ResolvedSpace::BlockEnds(range),
         (Space::Blocks { count, .. }, Some(range)) => numbered_blocks(binary, range.start, *count)
             .map_or(ResolvedSpace::Unknown, ResolvedSpace::Blocks),
         _ => ResolvedSpace::Unknown,
@@ -150,4 +197,18 @@ fn address_in_blocks(blocks: &[(Address, Address)], place: BlockOffset) -> Optio
         Some(offset) => Some(first + u64::from(offset)),
         None => Some(last),
     }
+}
+
+/// The first instruction of a block that ends a block, or else its last.
+fn end_of_block(binary: &Binary, function: &Range<Address>, block: BlockExtent) -> Option<Address> {
+    let limit = function.end.min(function.start + u64::from(block.limit));
+    let mut address = function.start + u64::from(block.start);
+    while address < limit {
+        let instruction = binary.decode_at(address)?;
+        if instruction.flow().ends_block() || instruction.end() >= limit {
+            return Some(address);
+        }
+        address = instruction.end();
+    }
+    None
 }

@@ -65,7 +65,11 @@ impl CallFinder<'_, '_> {
         let blocks = self.blocks.iter_many(caller.blocks.iter()).matched();
         for ((block, shape, block_counts), block_position) in blocks.zip(0..) {
             let last = block.instructions().end - 1;
-            let exit = exit_kind(shape.terminator);
+            let mut exit = exit_kind(shape.terminator);
+            // Only the `ret` of a retpoline has such records.
+            if shape.terminator == Terminator::Return && !recorded_at(&recorded, last).is_empty() {
+                exit = Some(CallKind::IndirectTail);
+            }
             let candidates = match (shape.mix.calls, exit) {
                 (0, None) => continue,
                 (0, Some(_)) => last..last + 1,

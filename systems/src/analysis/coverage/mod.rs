@@ -1,17 +1,20 @@
 //! Coverage: how often each source line, each branch and each function ran, by source file.
 //!
 //! Within one function, a line counts as its most executed instruction. A line that was inlined
-//! into several functions counts as their sum.
+//! into several functions counts as their sum. A function counts its calls, and the first line of
+//! each place where it was inlined.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
-    Block, BlockCounts, BlockShape, Blocks, Executions, Function, FunctionId, FunctionState, Hits,
+    Address, Block, BlockCounts, BlockShape, Blocks, Executions, Function, FunctionState, Hits,
     Instruction, Instructions, Terminator,
 };
 
 use crate::analysis::functions::NameFilter;
+use crate::analysis::source::statements::{self, Statement};
 use crate::analysis::source::{SourceFrame, SourceLines, SourceOrigin, SourceSystems};
 use crate::binary::Binary;
 use crate::core::{Engine, Stage};
@@ -47,8 +50,8 @@ pub struct Coverage {
 
 #[derive(Default)]
 pub struct FileCoverage {
-    /// The functions that begin in this file, in address order.
-    pub functions: Vec<FunctionCoverage>,
+    /// The functions that begin in this file, by their demangled names.
+    pub functions: BTreeMap<String, FunctionCoverage>,
     /// Executions, by line.
     pub lines: BTreeMap<u32, i64>,
     /// The conditional branches, by line.
@@ -56,7 +59,8 @@ pub struct FileCoverage {
 }
 
 pub struct FunctionCoverage {
-    pub id: FunctionId,
+    /// Its symbol or, if it was only ever inlined, its demangled name.
+    pub name: String,
     pub line: u32,
     pub hits: i64,
 }
@@ -64,6 +68,20 @@ pub struct FunctionCoverage {
 pub struct BranchCoverage {
     pub taken: i64,
     pub not_taken: i64,
+}
+
+impl BranchCoverage {
+    pub fn has_run(&self) -> bool {
+        self.taken != 0 || self.not_taken != 0
+    }
+}
+
+/// One place where a function was inlined.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct InlinedCall<'a> {
+    file: &'a str,
+    function: &'a str,
+    call_line: Option<u32>,
 }
 
 type CountedInstruction<'a> = (&'a Instruction, &'a Executions);
@@ -86,17 +104,20 @@ fn measure_coverage(
     let mut functions: Vec<_> = functions.iter().collect();
     functions.sort_unstable_by_key(|(function, ..)| function.id);
 
+    let statements = statements::read(&binary);
+
     for (function, hits, members, code, lines, origin) in functions {
         let is_known = !matches!(hits.state, FunctionState::Unknown | FunctionState::Stale);
         if !is_known || !options.filter.matches(&binary, function) {
             continue;
         }
         if let Some(origin) = origin {
-            coverage.add_function(function, hits, origin);
+            coverage.add_function(&binary, function, hits, origin);
         }
 
         let code: Vec<_> = instructions.iter_many(code.iter()).matched().collect();
-        coverage.add_lines(&code, lines);
+        coverage.add_lines(&code, lines, &statements);
+        coverage.add_inlined_functions(&code, lines);
         for (block, shape, counts) in blocks.iter_many(members.iter()).matched() {
             if is_conditional(shape.terminator) {
                 let (branch, _) = code[block.instructions().end - 1];
@@ -107,25 +128,80 @@ fn measure_coverage(
 }
 
 impl Coverage {
-    fn add_function(&mut self, function: &Function, hits: &Hits, origin: &SourceOrigin) {
-        if let Some(line) = origin.line() {
-            self.file(origin.file()).functions.push(FunctionCoverage {
-                id: function.id,
-                line,
-                hits: hits.count.unwrap_or(0),
-            });
+    fn add_function(
+        &mut self,
+        binary: &Binary,
+        function: &Function,
+        hits: &Hits,
+        origin: &SourceOrigin,
+    ) {
+        let Some(line) = origin.line() else {
+            return;
+        };
+        let demangled = binary.demangled(function.id);
+        let symbol = binary.name(function.id);
+        let covered = self.function(origin.file(), origin.function().unwrap_or(&demangled), line);
+        covered.name = symbol.into_owned();
+
+        // Samples show that a function ran, but not how often.
+        let count = hits.count.unwrap_or(hits.has_run().into());
+        covered.hits = covered.hits.saturating_add(count);
+    }
+
+    fn add_inlined_functions(&mut self, code: &[CountedInstruction], lines: &SourceLines) {
+        let mut first_lines: BTreeMap<InlinedCall, (Reverse<u32>, i64)> = BTreeMap::new();
+        for (instruction, executions) in code {
+            for pair in frames_of(instruction, lines).windows(2) {
+                if let Some(function) = pair[0].function()
+                    && let Some(line) = pair[0].line()
+                {
+                    let call = InlinedCall {
+                        file: pair[0].file(),
+                        function,
+                        call_line: pair[1].line(),
+                    };
+                    let seen = (Reverse(line), executions.get().unwrap_or(0));
+                    let first = first_lines.entry(call).or_insert(seen);
+                    *first = seen.max(*first);
+                }
+            }
+        }
+
+        for (call, (Reverse(line), executions)) in first_lines {
+            let covered = self.function(call.file, call.function, line);
+            covered.hits = covered.hits.saturating_add(executions);
         }
     }
 
-    /// An instruction counts for every line of its inline chain.
-    fn add_lines(&mut self, code: &[CountedInstruction], lines: &SourceLines) {
+    /// A function begins at the lowest line that any of its copies has.
+    fn function(&mut self, file: &str, demangled: &str, line: u32) -> &mut FunctionCoverage {
+        let entry = self.file(file).functions.entry(demangled.to_owned());
+        let function = entry.or_insert_with(|| FunctionCoverage {
+            name: demangled.to_owned(),
+            line,
+            hits: 0,
+        });
+        function.line = function.line.min(line);
+        function
+    }
+
+    /// An instruction counts for every line of its inline chain, and for every statement that
+    /// begins at it.
+    fn add_lines(
+        &mut self,
+        code: &[CountedInstruction],
+        lines: &SourceLines,
+        statements: &[Statement],
+    ) {
         let mut most_executed: BTreeMap<(&str, u32), i64> = BTreeMap::new();
         for (instruction, executions) in code {
-            for frame in frames_of(instruction, lines) {
-                if let Some(line) = frame.line() {
-                    let most = most_executed.entry((frame.file(), line)).or_default();
-                    *most = executions.get().unwrap_or(0).max(*most);
-                }
+            let frames = frames_of(instruction, lines).iter();
+            let in_chain = frames.filter_map(|frame| Some((frame.file(), frame.line()?)));
+            let beginning = statements_at(statements, instruction.address())
+                .map(|statement| (&*statement.file, statement.line));
+            for place in in_chain.chain(beginning) {
+                let most = most_executed.entry(place).or_default();
+                *most = executions.get().unwrap_or(0).max(*most);
             }
         }
 
@@ -151,6 +227,13 @@ impl Coverage {
     fn file(&mut self, path: &str) -> &mut FileCoverage {
         self.files.entry(path.to_owned()).or_default()
     }
+}
+
+fn statements_at(statements: &[Statement], address: Address) -> impl Iterator<Item = &Statement> {
+    let first = statements.partition_point(|statement| statement.address < address);
+    statements[first..]
+        .iter()
+        .take_while(move |statement| statement.address == address)
 }
 
 fn frames_of<'a>(instruction: &Instruction, lines: &'a SourceLines) -> &'a [SourceFrame] {

@@ -151,7 +151,9 @@ impl<'a> PromotionRules<'a> {
     /// The rule that rejects the site before any target is tried.
     fn site_rejection(&self, site: &Site) -> Option<Reason> {
         let threshold = self.options.execution_threshold;
-        if site.are_flags_live {
+        if site.is_shared_thunk {
+            Some(Reason::SharedThunk)
+        } else if site.are_flags_live {
             Some(Reason::FlagsLive)
         } else if site.executions < threshold {
             Some(Reason::ExecutionThreshold { threshold })

@@ -117,6 +117,7 @@ impl Decision {
                 "the top target cannot be inlined, which --icp-inline asks for".to_owned()
             }
             Reason::NotListed => "its function is not in --icp-funcs".to_owned(),
+ Reason::SharedThunk => "several sites share this retpoline; profile a build without retpolines to tell them apart".to_owned(),
         }
     }
 }
@@ -193,6 +194,8 @@ pub enum Reason {
     NotInlinable,
     /// The site's function is not among those of `--icp-funcs`.
     NotListed,
+    /// It is a retpoline thunk, and the profile does not say which of its users went where.
+    SharedThunk,
 }
 
 impl Reason {
@@ -211,6 +214,7 @@ impl Reason {
             Self::OutsideBinary => "outside_binary",
             Self::NotInlinable => "not_inlinable",
             Self::NotListed => "not_listed",
+            Self::SharedThunk => "shared_thunk",
         }
     }
 }

@@ -14,8 +14,12 @@ use super::site::{Site, SiteKind, Target};
 use crate::binary::{Binary, FunctionEntities};
 use crate::bolt_model::graph::{BoltGraph, promotion_obstacle};
 use crate::code::{JumpTable, Structure, mix_of};
-use crate::resolve::attachment::{Attachment, BranchRole};
+use crate::count::Quality;
+use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
 use crate::resolve::records::FunctionRecords;
+
+/// Bytes in a retpoline thunk, with its padding.
+const MAX_THUNK_SIZE: u32 = 32;
 
 /// All that finding sites reads.
 #[derive(SystemParam)]
@@ -35,6 +39,7 @@ pub struct SiteSearch<'w, 's> {
     >,
     records: Query<'w, 's, (&'static BranchRecord, &'static Attachment)>,
     instructions: Query<'w, 's, &'static Instruction>,
+    quality: Res<'w, Quality>,
 }
 
 pub struct FoundSite {
@@ -48,6 +53,16 @@ struct IndirectTransfer<'a> {
     source: usize,
     record: &'a BranchRecord,
     role: BranchRole,
+    route: Route,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Plain,
+    /// The source is the only instruction that went through a retpoline thunk.
+    OwnThunk,
+    /// The source is the `ret` of a thunk that others share, so the profile mixes their targets.
+    SharedThunk,
 }
 
 impl SiteSearch<'_, '_> {
@@ -62,7 +77,9 @@ impl SiteSearch<'_, '_> {
         };
 
         // Most functions have no site, and their code need not be gathered.
-        let transfers = self.indirect_transfers(records, instructions);
+        let mut transfers = self.indirect_transfers(records, instructions);
+        transfers.extend(self.retpoline_transfers(function, records));
+        transfers.sort_by_key(|transfer| (transfer.source, transfer.record.to.here()));
         if transfers.is_empty() {
             return Vec::new();
         }
@@ -77,20 +94,27 @@ impl SiteSearch<'_, '_> {
             function: &original,
             structure,
             memory: self.memory_records(records),
+            is_exact: !self.quality.is_estimated(),
         };
         let graphs = BoltGraph::of_parts(&self.binary, function, &original.code, None, &[]);
         let by_target = self.options.jump_tables_by_target;
         transfers
             .chunk_by(|left, right| left.source == right.source)
-            .filter_map(|transfers| reader.site(transfers))
-            .map(|site| FoundSite {
-                bolt_obstacle: promotion_obstacle(&graphs, site.address, by_target),
-                site,
+            .filter_map(|transfers| {
+                let site = reader.site(transfers)?;
+                let bolt_obstacle = match transfers[0].route {
+                    Route::Plain => promotion_obstacle(&graphs, site.address, by_target),
+                    _ => Some("BOLT does not look through a retpoline".to_owned()),
+                };
+                Some(FoundSite {
+                    site,
+                    bolt_obstacle,
+                })
             })
             .collect()
     }
 
-    /// The records of a function's indirect calls and jumps, by source and then by target.
+    /// The records of a function's indirect calls and jumps.
     fn indirect_transfers(
         &self,
         records: &FunctionRecords,
@@ -109,11 +133,77 @@ impl SiteSearch<'_, '_> {
                     source: from.instruction as usize,
                     record,
                     role,
+                    route: Route::Plain,
                 });
             }
         }
-        transfers.sort_by_key(|transfer| (transfer.source, transfer.record.to.here()));
         transfers
+    }
+
+    /// The transfers that a function made through retpolines, or that others made through it.
+    fn retpoline_transfers(
+        &self,
+        function: &Function,
+        records: &FunctionRecords,
+    ) -> Vec<IndirectTransfer<'_>> {
+        let mut transfers = Vec::new();
+        let mut add = |source: InstructionRef, record, route| {
+            let source = source.instruction as usize;
+            transfers.push(IndirectTransfer {
+                source,
+                record,
+                role: BranchRole::TailCall,
+                route,
+            });
+        };
+
+        if self.sole_user(function.id).is_none() {
+            for (source, record) in self.retpoline_jumps(records) {
+                add(source, record, Route::SharedThunk);
+            }
+        }
+        for (_, attachment) in self.records.iter_many(&records.leaving).matched() {
+            if let Some(callee) = attachment.to.filter(|to| to.instruction == 0)
+                && let Some((user, thunk_records)) = self.sole_user(callee.function)
+                && attachment.from == Some(user)
+            {
+                for (_, record) in self.retpoline_jumps(thunk_records) {
+                    add(user, record, Route::OwnThunk);
+                }
+            }
+        }
+        transfers
+    }
+
+    /// If a function may be a thunk and one instruction alone led to it, that instruction and the
+    /// thunk's records.
+    fn sole_user(&self, function: FunctionId) -> Option<(InstructionRef, &FunctionRecords)> {
+        if self.binary.function(function).size > MAX_THUNK_SIZE {
+            return None;
+        }
+        let (_, _, records) = self.profiled.get(self.entities.get(function)).ok()?;
+        let [arrival] = records.arriving[..] else {
+            return None;
+        };
+        let (_, attachment) = self.records.get(arrival).ok()?;
+        Some((attachment.from?, records))
+    }
+
+    /// The records of a function's `ret` instructions that are no returns.
+    fn retpoline_jumps(&self, records: &FunctionRecords) -> Vec<(InstructionRef, &BranchRecord)> {
+        let mut jumps = Vec::new();
+        for (record, attachment) in self.records.iter_many(&records.leaving).matched() {
+            if attachment.role() == BranchRole::TailCall
+                && let Some(source) = attachment.from
+                && record
+                    .from
+                    .here()
+                    .is_some_and(|from| self.binary.is_return(from))
+            {
+                jumps.push((source, record));
+            }
+        }
+        jumps
     }
 
     fn is_indirect(&self, instructions: &Instructions, position: usize) -> bool {
@@ -142,6 +232,7 @@ struct SiteReader<'a> {
     function: &'a OriginalFunction<'a>,
     structure: &'a Structure,
     memory: Vec<&'a BranchRecord>,
+    is_exact: bool,
 }
 
 impl SiteReader<'_> {
@@ -161,6 +252,10 @@ impl SiteReader<'_> {
         let mix = mix_of(self.binary, &code[position..=position]);
         let mut site = Site::new(&code[position], self.id, kind, executions, mix);
         site.targets = targets_of(kind, transfers);
+        site.is_shared_thunk = transfers[0].route == Route::SharedThunk;
+        if self.is_exact {
+            add_unrecorded_transfers(&mut site);
+        }
 
         if kind == SiteKind::JumpTable {
             site.is_unresolved = blocks[block].shape.terminator != Terminator::JumpTable;
@@ -237,7 +332,7 @@ fn site_kind(instruction: &Instruction, transfers: &[IndirectTransfer]) -> SiteK
     let stays_in_function = transfers
         .iter()
         .any(|transfer| transfer.role == BranchRole::Jump);
-    if instruction.flow() == Flow::IndirectCall {
+    if instruction.flow().is_call() {
         SiteKind::Call
     } else if stays_in_function {
         SiteKind::JumpTable
@@ -268,4 +363,29 @@ fn targets_of(kind: SiteKind, transfers: &[IndirectTransfer]) -> Vec<Target> {
         }
     }
     targets
+}
+
+/// callgrind leaves out the jumps that it takes for returns. Without them, the other targets would
+/// seem to take a larger share.
+fn add_unrecorded_transfers(site: &mut Site) {
+    let unrecorded = site.executions - site.total();
+    if unrecorded <= 0 {
+        return;
+    }
+    match site
+        .targets
+        .iter_mut()
+        .find(|target| target.address.is_none())
+    {
+        Some(unknown) => unknown.count += unrecorded,
+        None => site.targets.insert(
+            0,
+            Target {
+                address: None,
+                count: unrecorded,
+                mispredicts: 0,
+                indices: Vec::new(),
+            },
+        ),
+    }
 }

@@ -26,6 +26,8 @@ pub struct Site {
     pub(crate) are_flags_live: bool,
     /// The jump's table was not recovered.
     pub(crate) is_unresolved: bool,
+    /// The site is a retpoline thunk that several calls and jumps went through.
+    pub(crate) is_shared_thunk: bool,
     /// The entries of the jump table that memory records saw being read.
     pub(crate) hot_indices: Vec<IndexAccesses>,
     /// Present if the site calls through a vtable, in a function with memory records.
@@ -51,6 +53,7 @@ impl Site {
             compares_index: false,
             are_flags_live: false,
             is_unresolved: false,
+            is_shared_thunk: false,
             hot_indices: Vec::new(),
             method: None,
         }

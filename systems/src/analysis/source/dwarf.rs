@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use dynoscope_schemas::Address;
-use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
+use gimli::{Dwarf, DwarfSections, EndianSlice, LittleEndian, SectionId, UnitOffset};
+use memchr::memmem;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -28,11 +29,19 @@ const NEEDED_SECTIONS: [SectionId; 10] = [
     SectionId::DebugStrOffsets,
 ];
 
+/// Code past this address is not checked for lying under a discarded function.
+const LONGEST_DISCARDED_FUNCTION: u64 = 1 << 20;
+
 /// Frames read from one inline chain.
 const MAX_INLINE_DEPTH: usize = 8 * limits::NESTING;
 
 /// The DWARF sections of one file, decompressed.
-pub struct Sections<'a>(DwarfSections<Cow<'a, [u8]>>);
+pub struct Sections<'a> {
+    sections: DwarfSections<Cow<'a, [u8]>>,
+    has_discarded_code: bool,
+}
+
+pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 impl<'a> Sections<'a> {
     pub fn load(image: &'a Image) -> io::Result<Self> {
@@ -40,22 +49,47 @@ impl<'a> Sections<'a> {
             .par_iter()
             .map(|id| Ok((*id, image.debug_section(id.name())?)))
             .collect::<io::Result<_>>()?;
-        DwarfSections::load(|id| Ok(loaded.remove(&id).unwrap_or_default())).map(Self)
+        let lines = loaded.entry(SectionId::DebugLine).or_default();
+        let has_discarded_code = hide_discarded_lines(lines);
+
+        let take = |id| io::Result::Ok(loaded.remove(&id).unwrap_or_default());
+        Ok(Self {
+            sections: DwarfSections::load(take)?,
+            has_discarded_code,
+        })
     }
+
+    pub fn dwarf(&self) -> Dwarf<Reader<'_>> {
+        self.sections
+            .borrow(|section| EndianSlice::new(section, LittleEndian))
+    }
+}
+
+/// Linkers leave the lines of the code that they discard at address 0, from where they can reach
+/// over real code. This gives them the address -1, which gimli skips. Returns whether there were any.
+fn hide_discarded_lines(section: &mut Cow<[u8]>) -> bool {
+    const OPCODE_SIZE: usize = 3;
+    const SET_ADDRESS_TO_0: [u8; 11] = [0, 9, 2, 0, 0, 0, 0, 0, 0, 0, 0];
+
+    let found: Vec<usize> = memmem::find_iter(section, &SET_ADDRESS_TO_0).collect();
+    for start in &found {
+        section.to_mut()[start + OPCODE_SIZE..start + SET_ADDRESS_TO_0.len()].fill(0xff);
+    }
+    !found.is_empty()
 }
 
 /// One core's reader of DWARF, with the compilation units that it has parsed so far.
 pub struct Resolver<'a> {
-    context: addr2line::Context<EndianSlice<'a, LittleEndian>>,
+    context: addr2line::Context<Reader<'a>>,
+    has_discarded_code: bool,
     chain: InlineChain,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(sections: &'a Sections) -> gimli::Result<Self> {
-        let Sections(sections) = sections;
-        let dwarf = sections.borrow(|section| EndianSlice::new(section, LittleEndian));
         Ok(Self {
-            context: addr2line::Context::from_dwarf(dwarf)?,
+            context: addr2line::Context::from_dwarf(sections.dwarf())?,
+            has_discarded_code: sections.has_discarded_code,
             chain: InlineChain::default(),
         })
     }
@@ -84,6 +118,7 @@ impl<'a> Resolver<'a> {
         let Ok(mut frames) = self.context.find_frames(address.0).skip_all_loads() else {
             return;
         };
+        let mut outermost = None;
         while self.chain.length < MAX_INLINE_DEPTH
             && let Ok(Some(frame)) = frames.next()
             && let Some(location) = frame.location
@@ -92,7 +127,25 @@ impl<'a> Resolver<'a> {
             let function = frame.function.map(|function| function.name.slice());
             let names = ScopeNames { function, file };
             self.chain.push(names, location.line);
+            outermost = frame.dw_die_offset;
         }
+
+        let may_be_covered = self.has_discarded_code && address.0 < LONGEST_DISCARDED_FUNCTION;
+        if may_be_covered
+            && outermost.is_some_and(|entry| self.starts_at_0(address, entry) == Some(true))
+        {
+            self.chain.restart();
+        }
+    }
+
+    /// Whether a function in the unit that covers an address was discarded by the linker.
+    fn starts_at_0(&self, address: Address, function: UnitOffset) -> Option<bool> {
+        let unit = self
+            .context
+            .find_dwarf_and_unit(address.0)
+            .skip_all_loads()?;
+        let start = unit.entry(function).ok()?.attr_value(gimli::DW_AT_low_pc)?;
+        Some(unit.attr_address(start).ok()? == Some(0))
     }
 
     fn read_line_only(&mut self, address: Address) {

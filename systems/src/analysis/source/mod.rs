@@ -3,6 +3,7 @@
 mod dwarf;
 mod lines;
 mod look_up;
+pub(crate) mod statements;
 mod table;
 
 use std::collections::BTreeMap;

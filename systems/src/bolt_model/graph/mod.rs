@@ -168,6 +168,13 @@ impl BoltGraph<'_> {
         }
     }
 
+    /// The address of the instruction that [`Self::branch_of`] describes.
+    fn branch_address(&self, block: usize) -> Address {
+        let last = self.blocks[block].range.end - 1;
+        let is_before_jump = self.branch_of(block) != self.exits[last];
+        self.code[last - usize::from(is_before_jump)].address()
+    }
+
     /// The index of the last instruction that starts at or before an address.
     fn index_at_or_before(&self, address: Address) -> Option<usize> {
         self.code

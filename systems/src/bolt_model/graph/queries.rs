@@ -7,8 +7,8 @@ use super::{BoltGraph, Exit};
 use crate::binary::Binary;
 use crate::code::Code;
 
-/// The addresses of the first and last instruction of each block, by the block's number in a YAML
-/// profile.
+/// The addresses of the first instruction and the branch of each block, by the block's number in a
+/// YAML profile.
 ///
 /// Returns `None` unless the function has `count` blocks, as the profile says.
 pub fn numbered_blocks(
@@ -17,12 +17,8 @@ pub fn numbered_blocks(
     count: u32,
 ) -> Option<Vec<(Address, Address)>> {
     inspect_graph_at(binary, function, |graph| {
-        let blocks = (0..graph.blocks.len()).map(|block| {
-            (
-                graph.start_of(block),
-                graph.last_instruction(block).address(),
-            )
-        });
+        let blocks = (0..graph.blocks.len())
+            .map(|block| (graph.start_of(block), graph.branch_address(block)));
         // By the time BOLT writes a profile, it may have appended a block for each conditional tail
         // call.
         let tail_call_blocks = graph

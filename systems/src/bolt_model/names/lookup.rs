@@ -53,7 +53,9 @@ pub fn has_name(binary: &Binary, function: &Function, name: &str) -> bool {
 
 fn name_of_space(space: &Space) -> Option<&[u8]> {
     match space {
-        Space::Symbol(name) | Space::Blocks { function: name, .. } => Some(name),
+        Space::Symbol(name) | Space::BlockEnds(name) | Space::Blocks { function: name, .. } => {
+            Some(name)
+        }
         _ => None,
     }
 }

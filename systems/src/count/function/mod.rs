@@ -18,6 +18,7 @@ use std::mem;
 
 use dynoscope_schemas::{
     Basis, CountSteps, Edges, Evidence, Flow, FunctionKind, FunctionState, Hits, ProfileKind,
+    Terminator,
 };
 
 pub use self::balance::{BalanceByBasis, FlowBalance};
@@ -124,7 +125,8 @@ fn hits_and_evidence(
     instructions: &[InstructionCounts],
 ) -> (Hits, Evidence) {
     let recorded_hits = profile.recorded_hits();
-    if profile.is_silent && !can_run_unrecorded(profile, instructions) {
+    let is_unrecorded = profile.is_silent && !can_run_unrecorded(profile, instructions);
+    if is_unrecorded || has_unrecorded_jump(profile, instructions) {
         let hits = Hits::new(Some(recorded_hits), FunctionState::Unknown);
         return (hits, Evidence::Unknown);
     }
@@ -142,6 +144,19 @@ fn hits_and_evidence(
         Evidence::Recorded
     };
     (Hits::new(Some(recorded_hits), FunctionState::Ran), evidence)
+}
+
+/// Whether an indirect jump within the function ran, and the profile cannot say where it went.
+fn has_unrecorded_jump(profile: &FunctionProfile, instructions: &[InstructionCounts]) -> bool {
+    profile.recorded_kinds.lacks_some_jumps
+        && profile.blocks.iter().any(|block| {
+            let jump = &instructions[block.last_position()];
+            let stays_inside = matches!(
+                block.shape.terminator,
+                Terminator::JumpTable | Terminator::UnresolvedJump
+            );
+            stays_inside && jump.executions > 0 && jump.branches_out == 0
+        })
 }
 
 /// Whether a silent function can have run as counted and left no record, so that none is missing.

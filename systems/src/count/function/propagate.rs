@@ -72,6 +72,9 @@ fn step_backwards(
             executions: Some(taken),
             onward: demand,
         },
+        Flow::IndirectJump if taken == 0 && recorded_kinds.lacks_some_jumps => {
+            BackwardCounts::without_onward(None)
+        }
         Flow::Jump | Flow::IndirectJump => BackwardCounts::without_onward(Some(taken)),
         Flow::Return => BackwardCounts::without_onward(recorded_kinds.returns.then_some(taken)),
         Flow::Trap => BackwardCounts::without_onward(None),

@@ -55,3 +55,24 @@ impl BlockOffset {
         }
     }
 }
+
+/// Where one of BOLT's blocks lies in its function. It is packed into the offset of a [`Location`].
+#[derive(Clone, Copy)]
+pub struct BlockExtent {
+    pub start: u32,
+    /// The start of a later block. This one ends there at the latest.
+    pub limit: u32,
+}
+
+impl BlockExtent {
+    pub fn pack(self) -> u64 {
+        u64::from(self.start) << 32 | u64::from(self.limit)
+    }
+
+    pub fn unpack(packed: u64) -> Self {
+        Self {
+            start: (packed >> 32) as u32,
+            limit: packed as u32,
+        }
+    }
+}

@@ -8,7 +8,7 @@ mod record;
 mod recording;
 mod spaces;
 
-pub use location::{BlockOffset, Location};
+pub use location::{BlockExtent, BlockOffset, Location};
 pub use record::{Record, RecordCounts, RecordKey, rescale, saturate, sum, weight};
 pub use recording::{MappedFile, Recording, Source};
 pub use spaces::{Object, Space, Spaces};

@@ -26,6 +26,9 @@ pub enum Space {
     Blocks { function: Box<[u8]>, count: u32 },
     /// A mapped file, or memory that no file backs.
     Object(Object),
+    /// The branches that end the blocks of a function. Offsets are
+    /// [`BlockExtent`](super::BlockExtent)s.
+    BlockEnds(Box<[u8]>),
 }
 
 /// A program, library or other mapping of the profiled process.

@@ -6,8 +6,9 @@ use dynoscope_schemas::{ProfileKind, RecordKind};
 use rustc_hash::FxHashMap;
 
 use super::document::{self, Document, YamlBlock, YamlBranch, YamlFunction};
+use super::places::BlockPlaces;
 use crate::core::{Error, Result};
-use crate::profile::model::{BlockOffset, Location, Record, Recording, Space, Spaces, saturate};
+use crate::profile::model::{Location, Record, Recording, Spaces, saturate};
 
 const ENTRY_BLOCK: u32 = 0;
 
@@ -48,11 +49,11 @@ fn intern_function_starts(functions: &[YamlFunction], spaces: &mut Spaces) -> Fu
 
 fn add_samples(functions: &[YamlFunction], recording: &mut Recording) {
     for function in functions {
-        let space = BlockSpace::intern(function, &mut recording.spaces);
+        let places = BlockPlaces::of(function, &mut recording.spaces);
         for block in &function.blocks {
             let record = Record::at(
                 RecordKind::Sample,
-                space.start_of(block.id),
+                places.start_of(block.id),
                 saturate(block.samples),
             );
             recording.records.push(record);
@@ -62,26 +63,26 @@ fn add_samples(functions: &[YamlFunction], recording: &mut Recording) {
 
 fn add_branches(functions: &[YamlFunction], starts: &FunctionStarts, recording: &mut Recording) {
     for function in functions {
-        let space = BlockSpace::intern(function, &mut recording.spaces);
+        let places = BlockPlaces::of(function, &mut recording.spaces);
         for block in &function.blocks {
-            add_block_branches(block, space, starts, &mut recording.records);
+            add_block_branches(block, &places, starts, &mut recording.records);
         }
     }
 }
 
 fn add_block_branches(
     block: &YamlBlock,
-    space: BlockSpace,
+    places: &BlockPlaces,
     starts: &FunctionStarts,
     records: &mut Vec<Record>,
 ) {
     for edge in &block.successors {
-        let from = space.last_instruction_of(block.id);
-        let to = space.start_of(edge.target_block);
+        let from = places.branch_of(block.id);
+        let to = places.start_of(edge.target_block);
         records.push(branch_record(from, to, edge));
     }
     for call in &block.calls {
-        let from = space.offset_in(block.id, call.call_offset);
+        let from = places.offset_in(block.id, call.call_offset);
         // The profile does not say where a secondary entry point is.
         let to = match starts.get(&call.callee) {
             Some(start) if call.entry_point == 0 => *start,
@@ -143,45 +144,4 @@ fn count_explained_entries(functions: &[YamlFunction]) -> FxHashMap<u32, u64> {
         }
     }
     totals
-}
-
-/// The id of the space that holds one function's numbered blocks.
-#[derive(Clone, Copy)]
-struct BlockSpace {
-    id: u32,
-}
-
-impl BlockSpace {
-    fn intern(function: &YamlFunction, spaces: &mut Spaces) -> Self {
-        let id = spaces.intern(Space::Blocks {
-            function: function.name.as_bytes().into(),
-            count: function.block_count,
-        });
-        Self { id }
-    }
-
-    fn start_of(self, block: u32) -> Location {
-        self.offset_in(block, 0)
-    }
-
-    fn offset_in(self, block: u32, offset: u32) -> Location {
-        self.locate(BlockOffset {
-            block,
-            offset: Some(offset),
-        })
-    }
-
-    fn last_instruction_of(self, block: u32) -> Location {
-        self.locate(BlockOffset {
-            block,
-            offset: None,
-        })
-    }
-
-    fn locate(self, position: BlockOffset) -> Location {
-        Location {
-            space: self.id,
-            offset: position.pack(),
-        }
-    }
 }

@@ -119,7 +119,7 @@ impl<'a> ObjectMatcher<'a> {
             Space::Outside => false,
             Space::Object(object) => self.is_binary(object),
             // These spaces do not say which binary they are of.
-            Space::Link | Space::Symbol(_) | Space::Blocks { .. } => true,
+            Space::Link | Space::Symbol(_) | Space::Blocks { .. } | Space::BlockEnds(_) => true,
         }
     }
 

@@ -3,7 +3,8 @@
 //! When code pops its own return address, as `vfork` does, callgrind takes the function to have
 //! returned. It files the remaining instructions under the caller, at the callee's addresses. They
 //! are known by this: nothing leads to them in the caller's binary, while in another an instruction
-//! that ran is followed by one that has no count.
+//! that ran is followed by one that has no count. A library function that a retpoline jumps to is
+//! misfiled whole, and is known by where it starts.
 
 use dynoscope_schemas::{Address, Flow, RecordKind};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -29,18 +30,7 @@ pub(super) fn move_back(profile: &mut Profile, binaries: &BinariesBySpace) {
         if targets.contains(&start) || preceding(start).any(|before| executed.contains(&before)) {
             continue;
         }
-        let mut others = binaries.iter().filter(|(space, _)| *space != start.space);
-        let is_left_off = |(space, _): &(u32, &Binary)| {
-            runs_into(
-                Location {
-                    space: *space,
-                    ..start
-                },
-                &executed,
-                binaries,
-            )
-        };
-        if let Some((space, binary)) = others.find(is_left_off) {
+        if let Some((space, binary)) = true_binary(start, &executed, binaries) {
             let misfiled = rest_of_function(binary, start, &executed);
             true_spaces.extend(misfiled.into_iter().map(|location| (location, space)));
         }
@@ -57,6 +47,39 @@ pub(super) fn move_back(profile: &mut Profile, binaries: &BinariesBySpace) {
             record.to.space = space;
         }
     }
+}
+
+/// The other binary that the code at `start` belongs to, if any.
+fn true_binary<'a>(
+    start: Location,
+    executed: &FxHashSet<Location>,
+    binaries: &BinariesBySpace<'a>,
+) -> Option<(u32, &'a Binary)> {
+    let others = || binaries.iter().filter(|(space, _)| *space != start.space);
+    let is_left_off = |(space, _): &(u32, &Binary)| {
+        runs_into(
+            Location {
+                space: *space,
+                ..start
+            },
+            executed,
+            binaries,
+        )
+    };
+    if let Some(left_off) = others().find(is_left_off) {
+        return Some(left_off);
+    }
+
+    let address = Address(start.offset);
+    if binaries.get(start.space)?.function_at(address).is_some() {
+        return None;
+    }
+    let mut starting = others().filter(|(_, binary)| {
+        binary
+            .function_at(address)
+            .is_some_and(|function| function.address == address)
+    });
+    starting.next().filter(|_| starting.next().is_none())
 }
 
 /// The places where an instruction that ends at `location` can start.

@@ -6,6 +6,7 @@
 //!   [`pointers`] does so for a call through a pointer to a stub.
 //! - Code that moves the stack pointer, as `vfork` does, can be filed under its caller's binary.
 //!   [`misfiled`] moves it back.
+//! - A retpoline's jump is taken for a return, and has no record. [`retpolines`] adds it.
 //! - Branches are counted even while collection is off. [`partial`] cuts them down.
 //! - A `rep` instruction counts once for each repetition. [`drop_repetitions`] makes that once for
 //!   each execution.
@@ -13,6 +14,7 @@
 mod misfiled;
 mod partial;
 mod pointers;
+mod retpolines;
 mod stubs;
 mod unplaced;
 
@@ -53,6 +55,7 @@ pub fn restore(profile: &mut Profile, binaries: &[Binary], owners: &[Option<usiz
     }
     sum(&mut restored);
     profile.records = restored;
+    retpolines::add_jumps(profile, &binaries);
 }
 
 struct BinariesBySpace<'a> {
