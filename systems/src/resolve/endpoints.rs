@@ -22,7 +22,6 @@ pub struct ResolvedRecord {
 
 /// The records that touch one of the run's binaries, in [`address_order`] of their sources.
 pub fn resolve(bound: &BoundProfile, binary_index: usize) -> Vec<ResolvedRecord> {
-    let binary = &bound.binaries[binary_index];
     let records = &bound.profile.records;
     let spaces = ResolvedSpaces::new(bound, binary_index);
     let is_in_binary = |location: Location| bound.owner(location.space) == Some(binary_index);

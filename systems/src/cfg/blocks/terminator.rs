@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use dynoscope_schemas::{Flow, FunctionKind, Instruction, Terminator, Traits};
+use rustc_hash::FxHashSet;
 
 use super::body::FunctionBody;
 
@@ -14,6 +15,8 @@ pub struct TerminatorClassifier<'a> {
     body: &'a FunctionBody<'a>,
     /// The function has a block, other than padding, to which nothing that is known leads.
     has_unreachable_code: bool,
+    /// Several jumps share a table, as the computed gotos of an interpreter do.
+    has_shared_table: bool,
 }
 
 impl<'a> TerminatorClassifier<'a> {
@@ -21,9 +24,17 @@ impl<'a> TerminatorClassifier<'a> {
         let has_unreachable_code = blocks
             .iter()
             .any(|block| body.is_unreachable(block) && !body.is_all_padding(block));
+        let mut addresses = FxHashSet::default();
+        let mut tables = body
+            .structure
+            .tables
+            .iter()
+            .filter_map(|table| table.address);
+        let has_shared_table = tables.any(|address| !addresses.insert(address));
         Self {
             body,
             has_unreachable_code,
+            has_shared_table,
         }
     }
 
@@ -74,9 +85,9 @@ impl<'a> TerminatorClassifier<'a> {
             .observed_jumps
             .binary_search_by_key(&(jump as u32), |observed| observed.source)
             .is_ok();
-        // Code that nothing else reaches may be where this jump leads. A jump through a fixed slot
-        // or after an epilogue leaves the function all the same.
-        let may_stay = self.has_unreachable_code
+        // This jump may lead to code that nothing else reaches, or be one more computed goto. A jump
+        // through a fixed slot or after an epilogue leaves the function all the same.
+        let may_stay = (self.has_unreachable_code || self.has_shared_table)
             && !self.body.code[jump].has(Traits::REFERENCE)
             && !self.ends_in_epilogue(block);
         if was_observed_inside || may_stay {

@@ -1,6 +1,9 @@
 //! Works out the values of an operand by evaluating its definitions, and theirs in turn.
 
+use std::collections::VecDeque;
+
 use dynoscope_schemas::Address;
+use rustc_hash::FxHashSet;
 
 use super::definitions::DefinitionSearch;
 use super::effects::EffectCache;
@@ -44,7 +47,7 @@ impl Evaluator<'_, '_> {
         }
 
         let mut values: Vec<SlicedValue> = Vec::new();
-        for definition in self.definitions_of(place, position) {
+        for definition in self.origins_of(place, position) {
             for value in self.written_by(definition, depth) {
                 let is_new = !values.iter().any(|known| known.is_equivalent(value));
                 if is_new && values.len() < MAX_ALTERNATIVES {
@@ -69,7 +72,7 @@ impl Evaluator<'_, '_> {
     fn written_by(&mut self, position: usize, depth: u8) -> Vec<SlicedValue> {
         match self.effects.get(position).operation {
             Operation::Copy { from, width, .. } => self.read(from, width, position, depth),
-            Operation::Store { from, .. } => self.read_register(from, position, depth),
+
             Operation::AddLoaded { to, from } => {
                 let loaded = self.read(Place::Memory(from), Width::FULL, position, depth);
                 sums(&self.read_register(to, position, depth), &loaded, 1)
@@ -167,6 +170,41 @@ impl Evaluator<'_, '_> {
             values = sums(&values, &addends, term.scale);
         }
         values
+    }
+
+    /// The definitions that reach a place, through any number of plain copies and spills. An
+    /// interpreter can pass its table's address back and forth in every handler.
+    fn origins_of(&mut self, place: Place, position: usize) -> Vec<usize> {
+        let mut pending = VecDeque::from(self.definitions_of(place, position));
+        let mut seen = FxHashSet::default();
+        let mut origins = Vec::new();
+        while let Some(definition) = pending.pop_front() {
+            if !seen.insert(definition) {
+                continue;
+            }
+            match self.copied_place(definition) {
+                Some(source) => pending.extend(self.definitions_of(source, definition)),
+                None => origins.push(definition),
+            }
+        }
+        origins
+    }
+
+    /// The register or stack slot that an instruction copies whole, if that is all that it does.
+    fn copied_place(&mut self, position: usize) -> Option<Place> {
+        match self.effects.get(position).operation {
+            Operation::Copy {
+                from: Place::Memory(memory),
+                ..
+            } if !self.is_stack_slot(memory) => None,
+            Operation::Copy {
+                from,
+                width: Width::FULL,
+                ..
+            } => Some(from),
+            Operation::Store { from, .. } => Some(Place::Register(from)),
+            _ => None,
+        }
     }
 
     fn definitions_of(&mut self, place: Place, position: usize) -> Vec<usize> {
