@@ -4,7 +4,7 @@ use std::sync::Once;
 
 use dynoscope_systems::analysis::{loops, promotion};
 use dynoscope_systems::bolt;
-use dynoscope_systems::core::file::Input;
+use dynoscope_systems::core::file::{Bytes, Input};
 use dynoscope_systems::core::{Engine, Result};
 use dynoscope_systems::emit::perf2bolt::{self, Fdata};
 use dynoscope_systems::run::{Request, Run};
@@ -54,6 +54,6 @@ fn use_one_thread() {
 fn in_memory(name: &str, bytes: Vec<u8>) -> Input {
     Input {
         path: name.into(),
-        contents: Some(bytes.into()),
+        contents: Some(Bytes::Held(bytes.into())),
     }
 }

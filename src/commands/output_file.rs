@@ -1,13 +1,16 @@
-//! The single file that `convert`, `merge` and `functions --lcov` write.
+//! The single file that `convert`, `merge`, `report` and `functions --lcov` write.
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use dynoscope_systems::core::Error;
+use dynoscope_systems::core::stamp::is_same_file;
 use dynoscope_systems::emit::PendingFile;
 use dynoscope_systems::run::Request;
-use dynoscope_systems::tables::folder::{is_standard_output, write_file};
+use dynoscope_systems::tables::folder;
 use serde_json::json;
 
 use crate::console::Console;
@@ -27,6 +30,38 @@ pub fn refuse_overwriting_input(output: &Path, request: &Request) -> Result<()> 
         );
     }
     Ok(())
+}
+
+/// Whether a path is `-`, or a link such as `/dev/stdout` that leads where standard output goes.
+pub fn is_standard_output(path: &Path) -> bool {
+    if path == Path::new("-") {
+        return true;
+    }
+    let stream = standard_output().and_then(|stream| stream.metadata());
+    match (path.metadata(), stream) {
+        (Ok(named), Ok(stream)) => path.is_symlink() && is_same_file(&named, &stream),
+        _ => false,
+    }
+}
+
+/// A copy of the descriptor shares its position with the shell's.
+fn standard_output() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+pub fn write_file(path: &Path, write_to: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    let outcome = if is_standard_output(path) {
+        standard_output().and_then(|mut stream| write_to(&mut stream))
+    } else {
+        folder::write_file(path, write_to)
+    };
+    match outcome {
+        // A reader such as `head` has seen enough, which is no failure.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::io(path, "write it", &error).into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Writes a profile and, unless it went to standard output, says how large it is.

@@ -4,6 +4,7 @@
 mod bad_input;
 mod binaries;
 mod counts;
+mod files;
 mod formats;
 mod layers;
 mod output;

@@ -1,5 +1,6 @@
 """Promotion, BOLT's view and merging, against llvm-bolt and merge-fdata themselves."""
 
+import json
 import re
 import shlex
 import shutil
@@ -230,3 +231,18 @@ def test_llvm_bolt_reads_merged_yaml(tmp_path):
     once = instructions_by_llvm_bolt(profile)
     assert once > 0
     assert instructions_by_llvm_bolt(merged) == 2 * once
+
+
+def test_yaml_that_llvm_bolt_writes_attaches_whole_from_a_pipe(
+    shapes, shapes_profile, tmp_path
+):
+    yaml = tmp_path / "shapes.yaml"
+    llvm_bolt_report(shapes, shapes_profile, "-w", yaml)
+
+    piped = dynoscope("stats", shapes, "-p", "-", "--json", input=yaml.read_text())
+
+    ours = json.loads(piped.stdout)
+    direct = as_json("stats", shapes, "-p", shapes_profile)
+    assert ours["profile"]["attached_share"] == 1
+    for counter in ("jump_table_branches", "conditional_branches_taken"):
+        assert ours["counters"][counter] == direct["counters"][counter], counter

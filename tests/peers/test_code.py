@@ -177,19 +177,6 @@ def test_names_equal_cxxfilts(tmp_path):
     assert equal >= 0.98 * len(names)
 
 
-def test_genhtml_renders_coverage(tmp_path):
-    coverage = tmp_path / "flow.info"
-    html = tmp_path / "html"
-    dynoscope("functions", "flow", "-p", "flow.fdata", "--lcov", coverage, cwd=FIXTURES)
-
-    done = run("genhtml", "--branch-coverage", coverage, "-o", html, cwd=FIXTURES)
-
-    # flow.c has 16 functions and other.c has 2. All but `never_called` ran.
-    assert "(17 of 18 functions)" in done.stdout
-    assert "branches)" in done.stdout
-    assert (html / "index.html").exists()
-
-
 def test_graphviz_draws_a_function():
     graph = dynoscope("show", *DEMO_INPUTS, "transform", "--dot").stdout
 

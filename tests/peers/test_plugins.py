@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 
+import pyarrow.feather
 from support import (
     DEMO_INPUTS,
     FLOW,
@@ -15,6 +16,8 @@ from support import (
     analyze,
     code_blocks,
     doc_page,
+    dynoscope,
+    executed,
     open_folder,
     rows,
     run,
@@ -111,16 +114,71 @@ def create_documented_crate(folder):
     return crate
 
 
-def test_a_plugin_crate_from_the_documented_steps(tmp_path):
-    crate = create_documented_crate(tmp_path)
+def analyze_with_crate(crate, **options):
     # With the workspace's versions and settings, cargo reuses what it has built.
     shutil.copy(ROOT / "Cargo.lock", crate)
     environment = {**os.environ, "CARGO_PROFILE_DEV_DEBUG": "false"}
     environment.setdefault("CARGO_TARGET_DIR", str(ROOT / "target"))
 
     arguments = ["analyze", *FLOW_INPUTS, "-o", "out"]
-    run("cargo", "run", "--", *arguments, cwd=crate, env=environment)
+    return run("cargo", "run", "--", *arguments, cwd=crate, env=environment, **options)
+
+
+PANICKING_PLUGIN = """
+use dynoscope::prelude::*;
+
+fn give_up() {
+    panic!("out of ideas");
+}
+
+fn plugin(engine: &mut Engine) {
+    engine.add_systems(Stage::Export, give_up);
+}
+
+fn main() -> std::process::ExitCode {
+    Dynoscope::new().plugin(plugin).main()
+}
+"""
+
+
+def test_a_plugin_that_panics_costs_no_built_in_table(tmp_path):
+    crate = create_documented_crate(tmp_path)
+    (crate / "src/main.rs").write_text(PANICKING_PLUGIN)
+
+    done = analyze_with_crate(crate, status=1)
+
+    assert "out of ideas" in done.stderr
+    assert executed(open_folder(crate / "out")) == truth(FLOW)
+
+
+def test_a_plugin_crate_from_the_documented_steps(tmp_path):
+    crate = create_documented_crate(tmp_path)
+
+    analyze_with_crate(crate)
 
     query = "SELECT function, taken FROM back_edges WHERE function = 'count_down'"
     # Each round counts down from 5, which takes the back edge 4 times.
     assert rows(open_folder(crate / "out"), query) == [("count_down", ROUNDS * 4)]
+
+
+CHANGING_DICTIONARIES = """
+import sys, pyarrow as pa
+print('{"protocol": 1, "tables": []}', flush=True)
+sys.stdin.buffer.read()
+batches = [pa.record_batch({"word": pa.array([w]).dictionary_encode()}) for w in "abc"]
+schema = batches[0].schema.with_metadata({"dynoscope.table": "words"})
+with pa.ipc.new_stream(sys.stdout.buffer, schema) as stream:
+    for batch in batches:
+        stream.write_batch(batch)
+"""
+
+
+def test_a_plugins_dictionaries_may_change_between_batches(tmp_path):
+    script = tmp_path / "plugin.py"
+    script.write_text(CHANGING_DICTIONARIES)
+    flags = ["--format=arrow", "--plugin", f"{sys.executable} {script}"]
+
+    dynoscope("analyze", *FLOW_INPUTS, *flags, "-o", tmp_path / "out")
+
+    words = pyarrow.feather.read_table(tmp_path / "out/words.arrow")
+    assert words["word"].to_pylist() == ["a", "b", "c"]

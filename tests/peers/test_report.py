@@ -71,3 +71,21 @@ def test_the_report_lists_sorts_searches_and_shows_functions(report, browser):
     assert len(browser.find_elements(By.CSS_SELECTOR, "#graph rect")) >= 4
 
     assert browser.get_log("browser") == []
+
+
+def test_samples_are_shown_as_time_and_not_as_counts(browser, tmp_path):
+    program = tmp_path / "program"
+    run("gcc", "-O2", FIXTURES / "awkward/phases.c", "-o", program)
+    recording = tmp_path / "perf.data"
+    run("perf", "record", "-qN", "-e", "cpu-clock:u", "-o", recording, program)
+    dynoscope("analyze", "-p", recording, "-o", tmp_path / "out")
+    dynoscope("report", tmp_path / "out")
+
+    browser.get(f"file://{tmp_path}/out/report.html")
+    browser.find_element(By.CSS_SELECTOR, "#functions tbody tr").click()
+
+    assert listed_names(browser)[0].endswith("long_phase")
+    headings = {cell.text for cell in browser.find_elements(By.TAG_NAME, "th")}
+    assert {"time", "samples"} <= headings
+    assert not {"hits", "instructions", "calls", "mispredicts"} & headings
+    assert browser.get_log("browser") == []

@@ -6,6 +6,8 @@ import sys
 from typing import NamedTuple
 
 import pandas
+import pyarrow.feather
+import pyarrow.parquet
 import pytest
 from support import (
     DEMO_INPUTS,
@@ -165,6 +167,34 @@ def test_records_rewritten_by_duckdb_are_a_profile(tmp_path):
 
     doubled = {address: 2 * count for address, count in truth(FLOW).items()}
     assert executed(database) == doubled
+
+
+def write_partitions(table, path):
+    pyarrow.parquet.write_to_dataset(table, path, ["kind", "binary_id", "event"])
+
+
+def write_dictionaries(table, path):
+    columns = [
+        column.dictionary_encode() if column.type == pyarrow.string() else column
+        for column in table.columns
+    ]
+    encoded = pyarrow.table(columns, table.column_names)
+    pyarrow.feather.write_feather(encoded, path, compression="zstd", chunksize=7)
+
+
+def write_brotli(table, path):
+    pyarrow.parquet.write_table(table, path, compression="brotli", row_group_size=7)
+
+
+@pytest.mark.parametrize("write", [write_partitions, write_dictionaries, write_brotli])
+def test_records_rewritten_by_pyarrow_are_a_profile(write, tmp_path):
+    analyze(tmp_path / "out", *FLOW_INPUTS)
+    table = pyarrow.parquet.read_table(tmp_path / "out/branch_records.parquet")
+    write(table, tmp_path / "rewritten")
+
+    database = analyze(tmp_path / "again", FLOW, "-p", tmp_path / "rewritten")
+
+    assert executed(database) == truth(FLOW)
 
 
 def scaled_profile(factor):

@@ -15,8 +15,8 @@ use dynoscope_systems::analysis::coverage::{
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::some_of;
 use dynoscope_systems::count::Quality;
-use dynoscope_systems::tables::folder::write_file;
 
+use crate::commands::output_file::write_file;
 use crate::console::Console;
 use crate::render::clean;
 

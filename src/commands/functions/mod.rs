@@ -10,12 +10,11 @@ use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::functions::{self, FunctionActivity, FunctionTally, NameFilter};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::plural;
-use dynoscope_systems::tables::folder::is_standard_output;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::invocation::Invocation;
-use super::output_file::refuse_overwriting_input;
+use super::output_file::{is_standard_output, refuse_overwriting_input};
 use crate::args::FunctionsArgs;
 use crate::render::quality::ProfileQuality;
 use crate::render::{SampleColumns, TextTable, number, number_or_unknown, percent};

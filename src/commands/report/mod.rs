@@ -7,13 +7,12 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 use dynoscope_systems::matching::folder::OutputFolder;
-use dynoscope_systems::tables::folder::{
-    REPORT_FILE, is_output_file, is_standard_output, write_file,
-};
+use dynoscope_systems::tables::folder::{REPORT_FILE, is_output_file};
 use serde_json::json;
 
 use self::data::PageData;
 use crate::args::ReportArgs;
+use crate::commands::output_file::{is_standard_output, write_file};
 use crate::console::Console;
 use crate::render::clean;
 

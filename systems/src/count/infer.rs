@@ -124,7 +124,7 @@ fn count_binary(
     let silent = silent::find_silent_functions(&hits);
     if kind == ProfileKind::Exact {
         silent::doubt_callees(binary, &silent, &mut hits);
-        silent::doubt_unproven(binary, profile, &mut hits);
+        silent::doubt_unproven(binary, profile, &counts, &mut hits);
         silent::forget_doubted_counts(functions, &hits, &mut counts);
     }
 
@@ -214,6 +214,9 @@ pub fn store_counts(
         unknown_functions: inferred.silent.len() + stale_functions,
         has_mispredicts: inputs.bound.profile.has_mispredicts,
     };
+    if inferred.counts.has_unrecorded_retpoline() {
+        silent::report_unrecorded_retpolines(&binary, &diagnostics);
+    }
     silent::report(
         &binary,
         inferred.silent,

@@ -49,8 +49,13 @@ pub fn doubt_callees(binary: &Binary, silent: &[FunctionId], hits: &mut [Hits]) 
 }
 
 /// Takes back each `never_ran` that the profile as a whole cannot prove.
-pub fn doubt_unproven(binary: &Binary, profile: &Profile, hits: &mut [Hits]) {
-    let is_incomplete = profile.is_incomplete();
+pub fn doubt_unproven(
+    binary: &Binary,
+    profile: &Profile,
+    counts: &CountsByFunction,
+    hits: &mut [Hits],
+) {
+    let is_incomplete = profile.is_incomplete() || counts.has_unrecorded_retpoline();
     let placed_code = text_if_all_else_is_unplaced(binary, profile, hits);
 
     for (function, hits) in binary.functions().iter().zip(hits) {
@@ -96,6 +101,15 @@ pub fn forget_doubted_counts(
             counts.insert(function.id, Box::new(unknown));
         }
     }
+}
+
+pub fn report_unrecorded_retpolines(binary: &Binary, diagnostics: &Diagnostics) {
+    let message = format!(
+        "{}: the profile leaves out returns, and with them where retpolines led, so functions \
+         called through pointers may count too little; use the recording that it was made from",
+        binary.file_name()
+    );
+    diagnostics.add(Diagnostic::warning("unknown_counts", message));
 }
 
 pub fn report(

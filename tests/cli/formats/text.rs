@@ -133,8 +133,10 @@ fn a_bolted_profile_may_name_a_block_instead_of_its_branch() {
     let moved = original.replace(back_edge, &from_block_start);
     assert_ne!(moved, original);
     let profile = scratch.write("profile", format!("boltedcollection\n{moved}"));
+    let folder = scratch.path("out");
+    succeed(&format!("analyze flow -p {profile} -o {folder}"));
 
-    let tables = Tables::of("flow", &[&profile]);
-
-    assert_eq!(tables.executed(), truth("flow"));
+    for source in [profile, folder] {
+        assert_eq!(Tables::of("flow", &[&source]).executed(), truth("flow"));
+    }
 }

@@ -33,6 +33,7 @@ const COMMAND_LINE_LAYERS: &[&str] = &[
     "render",
     "args",
     "console",
+    "bus_error",
     "commands",
     "dispatch",
     "library",

@@ -2,5 +2,6 @@
 
 mod diff;
 mod functions;
+mod gate;
 mod show;
 mod terminal;

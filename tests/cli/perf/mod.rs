@@ -2,6 +2,8 @@
 //!
 //! `tests/peers` compares real recordings with `perf script`.
 
+mod costs;
+mod mappings;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -251,7 +253,12 @@ fn unlike_periods_are_rescaled_to_the_shortest() {
 
     let tables = Tables::of("flow", &[&frequent, &rare]);
 
-    assert_eq!(tables.function("leaf")["samples"], 1 + 3);
+    assert_eq!(tables.function("leaf")["samples"], 2);
+    assert_eq!(tables.function("leaf")["self_cost"], 1000 + 3000);
+    assert_eq!(
+        tables.function("leaf")["instructions"],
+        (1 + 3) * SAMPLE_SCALE
+    );
     assert_eq!(tables.rows("diagnostics")[0]["code"], "rescaled");
 }
 

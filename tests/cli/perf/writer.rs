@@ -3,6 +3,7 @@
 pub const RECORD_AUXTRACE: u32 = 71;
 pub const RECORD_COMPRESSED: u32 = 81;
 pub const RECORD_COMPRESSED2: u32 = 83;
+pub const RECORD_LOST_SAMPLES: u32 = 13;
 const RECORD_COMM: u32 = 3;
 const RECORD_FORK: u32 = 7;
 const RECORD_SAMPLE: u32 = 9;
@@ -17,6 +18,7 @@ const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 const SAMPLE_IP: u64 = 1 << 0;
 const SAMPLE_TID: u64 = 1 << 1;
 const SAMPLE_TIME: u64 = 1 << 2;
+const SAMPLE_PERIOD: u64 = 1 << 8;
 const SAMPLE_BRANCH_STACK: u64 = 1 << 11;
 const SAMPLE_IDENTIFIER: u64 = 1 << 16;
 
@@ -25,7 +27,7 @@ const FIRST_EVENT_ID: u64 = 1;
 /// The address at which a `Mapping` loads its file by default.
 pub const BASE: u64 = 0x5500_0000_0000;
 
-/// A hardware event. Its samples hold the identifier, ip, pid and tid, and time.
+/// A hardware event. Its samples hold the identifier, ip, pid and tid, time and period.
 #[derive(Clone, Copy)]
 pub struct Event {
     pub config: u64,
@@ -51,6 +53,11 @@ impl Event {
         ..Self::CYCLES
     };
 
+    pub const CACHE_MISSES: Self = Self {
+        config: 3,
+        ..Self::CYCLES
+    };
+
     /// The same event on one core type of a hybrid CPU, whose PMU is in the top half of `config`.
     pub fn on_pmu(self, pmu_type: u64) -> Self {
         Self {
@@ -67,7 +74,8 @@ impl Event {
         const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
         const BRANCH_SAMPLE_TYPE_OFFSET: usize = 72;
 
-        let mut sample_type = SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME;
+        let mut sample_type =
+            SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_PERIOD;
         if self.branch_sample_type != 0 {
             sample_type |= SAMPLE_BRANCH_STACK;
         }
@@ -112,21 +120,22 @@ impl<'a> Mapping<'a> {
 pub struct Branch {
     from: u64,
     to: u64,
-    is_mispredicted: bool,
+    flags: u64,
 }
 
 impl Branch {
     pub fn new(from: u64, to: u64) -> Self {
-        Self {
-            from,
-            to,
-            is_mispredicted: false,
-        }
+        Self { from, to, flags: 0 }
     }
 
     pub fn mispredicted(self) -> Self {
+        Self { flags: 1, ..self }
+    }
+
+    /// `PERF_BR_SPEC_WRONG_PATH` is 1, in the two bits from bit 24.
+    pub fn on_wrong_path(self) -> Self {
         Self {
-            is_mispredicted: true,
+            flags: 1 << 24,
             ..self
         }
     }
@@ -139,6 +148,8 @@ pub struct PerfWriter {
     pub pid: u32,
     pub tid: u32,
     pub time: u64,
+    /// The period of the samples to come; 0 leaves it to their event.
+    pub period: u64,
 }
 
 impl PerfWriter {
@@ -164,6 +175,7 @@ impl PerfWriter {
             pid: 1,
             tid: 1,
             time: 1,
+            period: 0,
         }
     }
 
@@ -221,17 +233,23 @@ impl PerfWriter {
     /// Adds a sample of the event at `event_index` in the list that was given to `new`.
     pub fn sample_of_event(&mut self, event_index: u64, ip: u64) {
         let id = FIRST_EVENT_ID + event_index;
-        let body = words(&[id, ip, self.thread(), self.tick()]);
+        let body = words(&[id, ip, self.thread(), self.tick(), self.period]);
         self.record_with_misc(RECORD_SAMPLE, MISC_USER, &body);
     }
 
     /// Adds a sample of the first event with a branch stack, whose newest branch comes first.
     pub fn sample_with_branches(&mut self, ip: u64, branches: &[Branch]) {
         let count = branches.len() as u64;
-        let mut body = words(&[FIRST_EVENT_ID, ip, self.thread(), self.tick(), count]);
+        let mut body = words(&[
+            FIRST_EVENT_ID,
+            ip,
+            self.thread(),
+            self.tick(),
+            self.period,
+            count,
+        ]);
         for branch in branches {
-            let flags = u64::from(branch.is_mispredicted);
-            body.extend(words(&[branch.from, branch.to, flags]));
+            body.extend(words(&[branch.from, branch.to, branch.flags]));
         }
         self.record_with_misc(RECORD_SAMPLE, MISC_USER, &body);
     }

@@ -117,7 +117,10 @@ impl Decision {
                 "the top target cannot be inlined, which --icp-inline asks for".to_owned()
             }
             Reason::NotListed => "its function is not in --icp-funcs".to_owned(),
- Reason::SharedThunk => "several sites share this retpoline; profile a build without retpolines to tell them apart".to_owned(),
+            Reason::SharedThunk => {
+                "several sites share this retpoline; a build without them tells them apart"
+                    .to_owned()
+            }
         }
     }
 }

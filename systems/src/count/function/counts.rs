@@ -105,6 +105,11 @@ impl CountsByFunction {
     }
 
     /// Adds in address order, so that rounding does not depend on the number of cores.
+    pub fn has_unrecorded_retpoline(&self) -> bool {
+        self.iter()
+            .any(|(_, counts)| counts.unfinished.has_unrecorded_retpoline)
+    }
+
     pub fn total_balances(&self) -> BalanceByBasis {
         let mut totals = BalanceByBasis::default();
         for (_, counts) in self.iter() {

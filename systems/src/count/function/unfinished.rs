@@ -14,6 +14,8 @@ pub struct Unfinished {
     pub entries: i64,
     /// How often control ran off the function's end, with no record to show it.
     pub run_offs: i64,
+    /// Whether a retpoline ran with no record of where it led, as in any `.fdata`.
+    pub has_unrecorded_retpoline: bool,
     /// Each call that ran, sorted by position.
     calls: Vec<ExecutedCall>,
 }
@@ -28,16 +30,21 @@ impl Unfinished {
     /// `instructions` are the counts of the basis [`Basis::Flow`] alone.
     pub(super) fn measure(profile: &FunctionProfile, instructions: &[InstructionCounts]) -> Self {
         let mut exits = 0;
+        let mut has_unrecorded_retpoline = false;
         let mut calls = Vec::new();
         for (position, counts) in instructions.iter().enumerate() {
             if counts.executions <= 0 {
                 continue;
             }
             match profile.flow_at(position) {
-                // The records of a retpoline's `ret` count it below.
-                Flow::Return
-                    if is_retpoline_jump(profile.binary, profile.code, position)
-                        && counts.branches_out > 0 => {}
+                Flow::Return if is_retpoline_jump(profile.binary, profile.code, position) => {
+                    // Its records, if it has any, count it below.
+                    let is_unrecorded = counts.branches_out == 0;
+                    has_unrecorded_retpoline |= is_unrecorded;
+                    if is_unrecorded {
+                        increase(&mut exits, counts.executions);
+                    }
+                }
                 Flow::Return => increase(&mut exits, counts.executions),
                 // A stub's jump has no record.
                 Flow::IndirectJump if profile.is_silent => increase(&mut exits, counts.executions),
@@ -67,6 +74,7 @@ impl Unfinished {
         Self {
             entries,
             run_offs: unrecorded_run_offs(profile, instructions),
+            has_unrecorded_retpoline,
             calls,
         }
     }

@@ -64,8 +64,10 @@ fn of_other_group(word: Word) -> Traits {
 #[inline]
 fn of_exclusive_or_structure(word: Word) -> Traits {
     // Bit 23 marks `cas`. Without it, bit 31 tells an exclusive pair from `casp`.
+    let is_privileged_swap = word.bit(21) && (word.bit(23) || !word.bit(31));
+    let is_unprivileged_swap = word.bit(24) && word.bit(23);
     let is_compare_and_swap =
-        !word.transfers_vector() && word.bit(21) && (word.bit(23) || !word.bit(31));
+        !word.transfers_vector() && (is_privileged_swap || is_unprivileged_swap);
     if is_compare_and_swap {
         BOTH
     } else {

@@ -21,7 +21,7 @@ pub(super) fn limit_branches(profile: &mut Profile, binaries: &BinariesBySpace) 
         .chunk_by_mut(|left, right| left.source == right.source)
     {
         let source = &profile.sources[records[0].source as usize];
-        let has_excess = |site: &[Record]| weight(branches(site)) > reported_executions(site);
+        let has_excess = |site: &[Record]| was_taken_uncounted(site, binaries);
         if source.format != FORMAT || !records.chunk_by(is_same_site).any(has_excess) {
             continue;
         }
@@ -44,6 +44,20 @@ pub(super) fn limit_branches(profile: &mut Profile, binaries: &BinariesBySpace) 
             .diagnostics
             .push(Diagnostic::warning(PARTIAL_COLLECTION, message));
     }
+}
+
+/// Whether an instruction branched without being counted. A call that is in progress at a dump
+/// shows in the next dump too, so a mere excess tells only at a conditional branch.
+fn was_taken_uncounted(site: &[Record], binaries: &BinariesBySpace) -> bool {
+    let taken = weight(branches(site));
+    let counted = reported_executions(site);
+    if taken <= counted {
+        return false;
+    }
+    let Some((_, instruction)) = binaries.decode(site[0].from) else {
+        return false;
+    };
+    counted == 0 || (instruction.flow() == Flow::Conditional && taken - counted > 1)
 }
 
 /// The branches to callees and jump targets. A lazy call's second branch is none.

@@ -14,7 +14,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-pub use self::single_file::{is_standard_output, write_file};
+pub use self::single_file::write_file;
 use self::staging::{StagingFolder, lock_folder};
 use self::survey::FolderSurvey;
 pub use self::survey::{REPORT_FILE, REPORT_HEADER, is_output_file, is_output_folder};

@@ -2,49 +2,17 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Seek};
-use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::core::stamp::is_same_file;
-use crate::core::{Error, Result, limits};
+use crate::core::limits;
 use crate::tables::paths;
 
 /// The mode of an ordinary new file, before the umask. A temporary file would be private.
 const FILE_MODE: u32 = 0o666;
 
-/// Whether a path is `-`, or a link such as `/dev/stdout` that leads where standard output goes.
-pub fn is_standard_output(path: &Path) -> bool {
-    if path == Path::new("-") {
-        return true;
-    }
-    let stream = standard_output().and_then(|stream| stream.metadata());
-    match (path.metadata(), stream) {
-        (Ok(named), Ok(stream)) => path.is_symlink() && is_same_file(&named, &stream),
-        _ => false,
-    }
-}
-
 /// Writes one file. A link, a pipe or a device is written through, and never replaced.
-pub fn write_file(path: &Path, write_to: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
-    let outcome = if is_standard_output(path) {
-        standard_output().and_then(|mut stream| write_to(&mut stream))
-    } else {
-        write_through_links(path, write_to)
-    };
-    match outcome {
-        // A reader such as `head` has seen enough, which is no failure.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.map_err(|error| Error::io(path, "write it", &error)),
-    }
-}
-
-/// A copy of the descriptor shares its position with the shell's.
-fn standard_output() -> io::Result<File> {
-    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
-}
-
-fn write_through_links(
+pub fn write_file(
     path: &Path,
     write_to: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
