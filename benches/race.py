@@ -29,6 +29,8 @@ def main() -> None:
         if arguments.perf_data:
             race.against_perf2bolt(arguments.perf_data)
             race.against_perf_report(arguments.perf_data)
+        if arguments.stacks:
+            race.against_perf_report_children(arguments.stacks)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,12 +42,15 @@ def parse_arguments() -> argparse.Namespace:
         help="a recording with branch stacks, for perf2bolt and perf report",
     )
     parser.add_argument(
+        "--stacks", help="a --call-graph=dwarf recording, for perf report --children"
+    )
+    parser.add_argument(
         "--dynoscope", default="dynoscope", help="the release build to time"
     )
 
     arguments = parser.parse_args()
-    if not (arguments.fdata or arguments.perf_data):
-        parser.error("give --fdata, --perf-data or both")
+    if not (arguments.fdata or arguments.perf_data or arguments.stacks):
+        parser.error("give some of --fdata, --perf-data and --stacks")
     return arguments
 
 
@@ -98,6 +103,14 @@ class Race:
         theirs = measure_once("perf", "report", *flags)
         ours = measure_median(self.dynoscope, "functions", self.binary, "-p", recording)
         report("functions", ours, "perf report", theirs)
+
+    def against_perf_report_children(self, recording: str) -> None:
+        """perf is spared inlined frames, which would make it far slower."""
+        flags = ["--force", "--stdio", "--children", "--no-inline", "-i", recording]
+
+        theirs = measure_once("perf", "report", *flags)
+        ours = measure_median(self.dynoscope, "tree", "-p", recording)
+        report("tree", ours, "perf report --children", theirs)
 
     def symfs_flags(self, recording: str) -> list[str]:
         """Links the binary under a new root if perf needs it, and returns perf's flags.

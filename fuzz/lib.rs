@@ -1,8 +1,10 @@
-//! Runs a binary and a profile from memory through decoding, inference, promotion and BOLT's view.
+//! Runs a binary and a profile from memory through decoding, inference and the analyses.
 
 use std::sync::Once;
 
-use dynoscope_systems::analysis::{loops, promotion};
+use bevy_ecs::world::World;
+use dynoscope_systems::analysis::{loops, own_lines, promotion};
+use dynoscope_systems::binary::Binary;
 use dynoscope_systems::bolt;
 use dynoscope_systems::core::file::{Bytes, Input};
 use dynoscope_systems::core::{Engine, Result};
@@ -24,15 +26,20 @@ pub fn analyze(binary: &[u8], start: &[u8], profile: &[u8]) {
     };
 
     // An error is a fine outcome. A panic, a hang or running out of memory is a finding.
-    let world = Run::open(&request, &|_| {}).and_then(|run| run.analyze(0, require_analyses));
-    if let Ok(world) = world {
-        let write_fdata = world.resource::<Fdata>().contents();
-        write_fdata(&mut std::io::sink()).unwrap();
-    }
+    let world = Run::open(&request, &|_| {})
+        .and_then(|run| run.analyze_together(require_analyses, write_fdata));
+    drop(world);
 }
 
-fn require_analyses(engine: &mut Engine) -> Result<()> {
+fn write_fdata(world: World) -> Result<()> {
+    let write = world.resource::<Fdata>().contents();
+    write(&mut std::io::sink()).unwrap();
+    Ok(())
+}
+
+fn require_analyses(engine: &mut Engine, _: Option<&Binary>) -> Result<()> {
     engine
+        .require(own_lines::plugin)
         .require(promotion::plugin)
         .require(loops::plugin)
         .require(bolt::icp::plugin)

@@ -7,6 +7,13 @@ pub mod calls {
     pub use dynoscope_systems::analysis::calls::{Call, CallKind, CallSystems, Calls};
 }
 
+/// What spans the binaries of a run: call paths, and the cost of each source line.
+pub mod call_paths {
+    pub use dynoscope_systems::analysis::call_tree::{CallNode, CallTree};
+    pub use dynoscope_systems::analysis::own_lines::{LineCost, LineCosts};
+    pub use dynoscope_systems::core::Gathered;
+}
+
 /// The parts that counts are made of, and what the counts are worth.
 pub mod counts {
     pub use dynoscope_schemas::{

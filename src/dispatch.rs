@@ -28,7 +28,6 @@ pub fn main(extensions: &Extensions) -> ExitCode {
 
     match outcome {
         Ok(status) => status,
-
         Err(error) => {
             console.error(&format!("{error:#}"));
             ExitCode::FAILURE
@@ -53,6 +52,8 @@ fn run(cli: &Cli, invocation: &Invocation) -> Result<ExitCode> {
         Command::Diff(args) => return commands::diff::run(args, console),
 
         Command::Demo(args) => commands::demo::run(args, invocation)?,
+        Command::Lines(args) => commands::lines::run(args, invocation)?,
+        Command::Tree(args) => commands::tree::run(args, invocation)?,
         Command::Stats(args) => commands::stats::run(args, invocation)?,
         Command::Functions(args) => commands::functions::run(args, invocation)?,
         Command::Icp(args) => commands::icp::run(args, invocation)?,

@@ -75,6 +75,7 @@
 //! | [`records::Fit`] | `Attach` |
 //! | [`counts::Quality`] | `Infer` |
 //! | [`Totals`], [`opcodes::Histogram`], [`promotion::Plan`] | `Analyze` |
+//! | [`call_paths::CallTree`], [`call_paths::LineCosts`] | [the whole run](Engine::add_run_systems), in its own world |
 //!
 //! Items that these pages do not show are internal, and may change in any release.
 

@@ -153,6 +153,7 @@ pub struct BranchRecord {
     /// How often it was mispredicted.
     pub mispredicts: i64,
     /// For plain samples, the sum of their periods, or their number if the profile has no period.
+    /// For an instruction that callgrind counted, its further passes under `rep`.
     pub cost: i64,
     /// Which other records came with it.
     #[doc(hidden)]

@@ -2,15 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 use dynoscope_schemas::Counter;
 use regex::Regex;
 
 use super::destination::Destination;
-use super::inputs::{InputArgs, MatchingArgs, PROFILE_HELP, ReadingArgs};
+use super::inputs::{
+    InputArgs, MatchingArgs, PROFILE_HELP, ReadingArgs, RunInputArgs, SOURCE_HELP,
+};
 use super::promotion::PromotionArgs;
-use super::values::{Gate, SortKey, parse_counter};
+use super::values::{Gate, SortKey, parse_counter, parse_percent, parse_seconds};
 
 #[derive(Args)]
 pub struct DemoArgs {
@@ -89,6 +92,32 @@ pub struct FunctionsArgs {
 }
 
 #[derive(Args)]
+pub struct LinesArgs {
+    #[arg(long, value_name = "DIR", help = SOURCE_HELP)]
+    pub source: Vec<PathBuf>,
+    /// How many lines to list; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub top: usize,
+    #[command(flatten)]
+    pub inputs: RunInputArgs,
+}
+
+#[derive(Args)]
+pub struct TreeArgs {
+    /// Start at this function: its name, or a unique part of it
+    #[arg(long, value_name = "NAME")]
+    pub function: Option<String>,
+    /// Go up to the callers, from --function or else from wherever the cost is
+    #[arg(long)]
+    pub callers: bool,
+    /// Sum the branches that have less than this share of the tree
+    #[arg(long, value_name = "PERCENT", default_value = "1", value_parser = parse_percent)]
+    pub min_share: f64,
+    #[command(flatten)]
+    pub inputs: RunInputArgs,
+}
+
+#[derive(Args)]
 pub struct IcpArgs {
     /// Decide as llvm-bolt does, and print its text
     #[arg(long)]
@@ -115,21 +144,27 @@ pub struct ShowArgs {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum BoltFormat {
+pub enum ConvertFormat {
+    /// BOLT's profile of one binary
     Fdata,
+    /// Pre-aggregated text of one binary, for perf2bolt
     Preagg,
+    /// Call paths, for `go tool pprof`
+    Pprof,
+    /// Call paths, for flame graphs
+    Folded,
 }
 
 #[derive(Args)]
 pub struct ConvertArgs {
     /// The format to write
-    #[arg(long, value_enum)]
-    pub to: BoltFormat,
+    #[arg(long, value_enum, requires_ifs = [("fdata", "binary"), ("preagg", "binary")])]
+    pub to: ConvertFormat,
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     #[command(flatten)]
-    pub inputs: InputArgs,
+    pub inputs: RunInputArgs,
 }
 
 #[derive(Args)]
@@ -152,8 +187,25 @@ pub struct RecordArgs {
     /// Keep the raw recording in this new folder
     #[arg(long, value_name = "DIR")]
     pub keep: Option<PathBuf>,
+    /// Attach to this running process, and leave it running
+    #[arg(long, value_name = "N", conflicts_with_all = ["exact", "command"])]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub pid: Option<u32>,
+    /// Stop after this long. A program that was started here is ended
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    pub duration: Option<Duration>,
+    /// Samples a second [default: about 2,000 with stacks, and 10,000 without]
+    #[arg(long, value_name = "HZ", conflicts_with = "exact")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub frequency: Option<u32>,
+    /// Record no callers, for a smaller recording
+    #[arg(long)]
+    pub no_stacks: bool,
+    /// A folder that holds the binaries and their debug files, such as /proc/PID/root
+    #[arg(long, value_name = "DIR")]
+    pub sysroot: Option<PathBuf>,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(required_unless_present = "pid", trailing_var_arg = true)]
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub destination: Destination,

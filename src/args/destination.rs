@@ -4,7 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
+use dynoscope_systems::analysis::own_lines::SourceOptions;
 use dynoscope_systems::tables::Format;
+
+use super::inputs::SOURCE_HELP;
 
 const DEFAULT_PLUGIN_SECONDS: u32 = 60;
 
@@ -20,6 +23,11 @@ pub struct Destination {
     /// Make only these tables, and binaries, profiles and diagnostics [default: all]
     #[arg(long, value_name = "NAME,...|all", value_delimiter = ',')]
     pub tables: Vec<String>,
+    #[arg(long, value_name = "DIR", help = SOURCE_HELP)]
+    source: Vec<PathBuf>,
+    /// Leave the text of your source files out of the tables
+    #[arg(long)]
+    no_source: bool,
     /// A program that gets tables and returns more; it is split into words, but no shell runs
     #[arg(long, value_name = "COMMAND")]
     pub plugin: Vec<String>,
@@ -43,8 +51,18 @@ impl Destination {
             output,
             format: TableFormat::default(),
             tables: Vec::new(),
+            source: Vec::new(),
+            no_source: false,
             plugin: Vec::new(),
             plugin_timeout: DEFAULT_PLUGIN_SECONDS,
+        }
+    }
+
+    pub fn sources(&self) -> SourceOptions {
+        SourceOptions {
+            folders: self.source.clone(),
+            omits_text: self.no_source,
+            ..SourceOptions::default()
         }
     }
 

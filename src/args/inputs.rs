@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use dynoscope_systems::analysis::own_lines::SourceOptions;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::profile::ReadOptions;
 use dynoscope_systems::run::Request;
@@ -10,11 +11,26 @@ use dynoscope_systems::run::Request;
 pub const PROFILE_HELP: &str =
     "A profile, a folder of them, or - for standard input; several add up";
 
+pub const SOURCE_HELP: &str =
+    "A folder of your own code [default: all but system headers, toolchains and dependencies]";
+
 #[derive(Args)]
 #[command(next_help_heading = None)]
 pub struct InputArgs {
     /// An ELF program or library
     binary: PathBuf,
+    #[arg(short, long, required = true, help = PROFILE_HELP)]
+    profile: Vec<PathBuf>,
+    #[command(flatten)]
+    matching: MatchingArgs,
+}
+
+// For commands that span the binaries of a run.
+#[derive(Args)]
+#[command(next_help_heading = None)]
+pub struct RunInputArgs {
+    /// An ELF program or library [default: every binary that the profile names]
+    binary: Option<PathBuf>,
     #[arg(short, long, required = true, help = PROFILE_HELP)]
     profile: Vec<PathBuf>,
     #[command(flatten)]
@@ -60,6 +76,12 @@ impl InputArgs {
     }
 }
 
+impl RunInputArgs {
+    pub fn request(&self) -> Request {
+        self.matching.request(self.binary.as_ref(), &self.profile)
+    }
+}
+
 impl MatchingArgs {
     pub fn request(&self, binary: Option<&PathBuf>, profiles: &[PathBuf]) -> Request {
         Request {
@@ -73,6 +95,7 @@ impl MatchingArgs {
             debug_file: self.debug_file.clone(),
             all: false,
             force: self.force,
+            sources: SourceOptions::default(),
         }
     }
 }

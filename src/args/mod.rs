@@ -52,12 +52,22 @@ pub enum Command {
   dynoscope analyze -p perf.data -o out
   dynoscope analyze ./app")]
     Analyze(AnalyzeArgs),
+    /// List your own source lines by what they cost, library calls included
+    #[command(after_help = "Examples:
+  dynoscope lines -p perf.data
+  dynoscope lines ./app -p callgrind.out --source src --top 5")]
+    Lines(LinesArgs),
+    /// Print the call paths, top down or up from a function
+    #[command(after_help = "Examples:
+  dynoscope tree -p perf.data
+  dynoscope tree -p perf.data --function malloc --callers")]
+    Tree(TreeArgs),
     /// Print the dyno stats
     #[command(after_help = "Examples:
   dynoscope stats ./app -p app.fdata --sort-by loads --opcodes 2
   dynoscope stats ./app -p app.fdata --bolt")]
     Stats(StatsArgs),
-    /// List functions with their hit counts
+    /// List functions with their hit counts and costs
     #[command(after_help = "Examples:
   dynoscope functions ./app -p app.fdata --filter 'Parser::'
   dynoscope functions ./app -p callgrind.out --lcov app.info")]
@@ -72,9 +82,10 @@ pub enum Command {
   dynoscope show ./app -p app.fdata Parser::next
   dynoscope show ./app -p app.fdata 0x4011a0 --dot | dot -Tsvg > cfg.svg")]
     Show(ShowArgs),
-    /// Write any profile in one of BOLT's formats
-    #[command(after_help = "Example:
-  dynoscope convert ./app -p perf.data --to fdata -o app.fdata")]
+    /// Write any profile for BOLT, pprof or a flame graph
+    #[command(after_help = "Examples:
+  dynoscope convert ./app -p perf.data --to fdata -o app.fdata
+  dynoscope convert -p perf.data --to folded -o - | flamegraph.pl > app.svg")]
     Convert(ConvertArgs),
     /// Add profiles up into one file
     #[command(after_help = "Examples:
@@ -84,6 +95,7 @@ pub enum Command {
     /// Run a command, profile it, and analyse every binary that ran
     #[command(after_help = "Examples:
   dynoscope record -- gzip -k big.log
+  dynoscope record --pid 4242 --duration 10
   dynoscope record --exact -o out -- ./app input.txt")]
     Record(RecordArgs),
     /// Compare two output folders

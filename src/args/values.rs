@@ -1,6 +1,7 @@
 //! The values of flags that name a counter.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use dynoscope_schemas::Counter;
 use dynoscope_systems::bolt::text::counter_for_key;
@@ -56,4 +57,19 @@ impl FromStr for Gate {
             _ => Err("the part after = must be a number".to_owned()),
         }
     }
+}
+
+pub fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').parse().ok();
+    percent
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .ok_or_else(|| "give a number from 0 to 100".to_owned())
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim().trim_end_matches('s').parse().ok();
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| "give a number of seconds above 0".to_owned())
 }

@@ -3,6 +3,7 @@
 //! `tests/fixtures/build` makes both from `src/demo/shapes.cpp`.
 
 use anyhow::Result;
+use dynoscope_systems::analysis::own_lines::SourceOptions;
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::file::{Bytes, Input};
 use dynoscope_systems::run::Request;
@@ -12,18 +13,26 @@ use super::invocation::Invocation;
 use crate::args::{DemoArgs, Destination};
 
 const BINARY: &[u8] = include_bytes!("../demo/shapes");
+const SOURCE: &str = include_str!("../demo/shapes.cpp");
 const PROFILE: &[u8] = include_bytes!("../demo/shapes.preagg");
 
 pub fn run(args: &DemoArgs, invocation: &Invocation) -> Result<()> {
     let request = Request {
         binary: Some(built_in("shapes", BINARY)),
         profiles: vec![built_in("shapes.preagg", PROFILE)],
+        sources: SourceOptions {
+            built_in: Some(("shapes.cpp", SOURCE)),
+            ..SourceOptions::default()
+        },
         ..Request::default()
     };
     let destination = args.output.clone().map(Destination::folder);
     let options = promotion::Options::DEFAULT;
 
-    let outcome = make_tables(request, destination.as_ref(), &options, invocation)?;
+    let mut outcome = make_tables(request, destination.as_ref(), &options, invocation)?;
+    if let Some(verdict) = &outcome.verdict {
+        outcome.text += &format!("\n{verdict}");
+    }
     outcome.print(invocation.console)
 }
 

@@ -8,6 +8,7 @@ pub mod diff;
 pub mod functions;
 pub mod icp;
 mod invocation;
+pub mod lines;
 pub mod merge;
 mod output_file;
 pub mod record;
@@ -15,5 +16,6 @@ pub mod report;
 pub mod schema;
 pub mod show;
 pub mod stats;
+pub mod tree;
 
 pub use self::invocation::Invocation;

@@ -9,8 +9,8 @@ use dynoscope_systems::core::diagnostics::lock;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 /// Reading, the engine's stages, and writing. With several binaries, the stages repeat.
-const PHASES: [&str; 8] = [
-    "read", "load", "decode", "attach", "infer", "analyze", "export", "write",
+const PHASES: [&str; 9] = [
+    "read", "load", "decode", "attach", "infer", "analyze", "paths", "export", "write",
 ];
 
 /// The bar appears only once the work has taken this long.

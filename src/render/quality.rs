@@ -21,6 +21,7 @@ const POOR_FIT: f64 = 0.95;
 const POOR_BALANCE: f64 = 0.15;
 const POOR_BRANCH_DENSITY: f64 = 30.0;
 const POOR_SAMPLE_DENSITY: f64 = 2.0;
+const NOTABLE_REPETITIONS: f64 = 0.01;
 
 const NO_PROFILE: &str =
     "No profile: the tables hold the code and its control flow, with null counts.\n";
@@ -55,6 +56,8 @@ pub struct ProfileQuality {
     elsewhere: Vec<UnanalyzedShare>,
     #[serde(skip)]
     pub counts_executions: bool,
+    #[serde(skip)]
+    has_many_repetitions: bool,
     /// Present for plain samples.
     #[serde(skip)]
     pub sample_columns: Option<SampleColumns>,
@@ -91,6 +94,8 @@ impl ProfileQuality {
             cost_unit: quality.kind.map(|_| profile.cost_unit().label().to_owned()),
             elsewhere: elsewhere.collect(),
             counts_executions: profile.counts_executions(),
+            has_many_repetitions: !profile.has_plain_samples()
+                && costs.whole.repetitions() as f64 > NOTABLE_REPETITIONS * costs.whole.cost as f64,
             sample_columns: profile.has_plain_samples().then(|| SampleColumns {
                 unit: profile.cost_unit(),
                 whole_cost: costs.whole.cost,
@@ -208,6 +213,11 @@ impl ProfileQuality {
         }
         if self.estimated && !self.is_plain() && self.measures_time() {
             limits.push("The stacks were sampled by time, so slow code weighs more.".to_owned());
+        }
+        if self.has_many_repetitions {
+            limits.push(
+                "Costs count each pass of a `rep` instruction, and counters do not.".to_owned(),
+            );
         }
         if self.simulated_mispredicts {
             limits.push("Mispredicts are simulated, not the CPU's.".to_owned());

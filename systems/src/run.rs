@@ -10,14 +10,15 @@ use bevy_ecs::world::World;
 
 pub use self::export::{ExportSettings, Exported};
 pub use self::selection::{TableSelection, declared_tables};
+use crate::analysis::own_lines::SourceOptions;
 use crate::binary::{Binary, DebugSearch};
 use crate::cfg::DecodeOptions;
 use crate::core::file::Input;
-use crate::core::{Engine, Error, Result};
+use crate::core::{Engine, Error, Result, Stage, parallel};
 use crate::count::Force;
 use crate::profile::{Profile, ReadOptions};
 use crate::resolve::BoundProfile;
-use crate::resolve::records::Inputs;
+use crate::resolve::records::{Inputs, RunInputs};
 use crate::{analysis, binary, cfg, count, resolve};
 
 /// An engine with the built-in plugins. Each runs only if something needs it, and their order is
@@ -40,6 +41,9 @@ fn default_engine() -> Engine {
     engine.offer(analysis::opcodes::plugin);
     engine.offer(analysis::promotion::plugin);
     engine.offer(analysis::source::plugin);
+    engine.offer(analysis::call_graph::plugin);
+    engine.offer(analysis::call_tree::plugin);
+    engine.offer(analysis::own_lines::plugin);
     engine.offer(analysis::disassembly::plugin);
     engine.offer(analysis::coverage::plugin);
     engine
@@ -57,6 +61,7 @@ pub struct Request {
     pub all: bool,
     /// Go on however badly the profile fits.
     pub force: bool,
+    pub sources: SourceOptions,
 }
 
 impl Request {
@@ -87,6 +92,7 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// Reads the binary and the profiles, side by side.
     pub fn open(request: &'a Request, progress: Progress<'a>) -> Result<Self> {
+        request.sources.check()?;
         progress("read");
         let (binary, profile) = rayon::join(
             || request.open_binary(),
@@ -116,26 +122,14 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Analyses one of the binaries, as far as `configure` says that it needs.
+    /// Analyses one of the binaries alone, as far as `configure` says that it needs.
     pub fn analyze<E: From<Error>>(
         self,
         binary: usize,
         configure: impl FnOnce(&mut Engine) -> std::result::Result<(), E>,
     ) -> std::result::Result<World, E> {
         let analyzed = self.bound.binaries[binary].clone();
-        let mut engine = default_engine();
-        engine
-            .insert_resource(analyzed.clone())
-            .insert_resource(Inputs {
-                bound: self.bound,
-                binary,
-            });
-        if self.request.all {
-            engine.insert_resource(DecodeOptions::All);
-        }
-        if self.request.force {
-            engine.insert_resource(Force);
-        }
+        let mut engine = binary_engine(self.request, self.bound, binary);
         configure(&mut engine)?;
         let outcome = engine.run(|stage| (self.progress)(stage.label()));
 
@@ -143,6 +137,69 @@ impl<'a> Run<'a> {
         analyzed.require_unchanged()?;
         Ok(outcome?)
     }
+
+    /// Analyses every binary, and what spans them. Returns the world of the whole run.
+    ///
+    /// `configure` gets each binary's engine, and last the run's, which has no binary. Each
+    /// binary's finished world is handed to `on_finished`.
+    pub fn analyze_together<E: From<Error>>(
+        self,
+        mut configure: impl FnMut(&mut Engine, Option<&Binary>) -> std::result::Result<(), E>,
+        mut on_finished: impl FnMut(World) -> std::result::Result<(), E>,
+    ) -> std::result::Result<World, E> {
+        let on_start = |stage: Stage| (self.progress)(stage.label());
+        let binaries = self.bound.binaries.clone();
+
+        // The profile is handed on and never shared, so that a lone world can free its records.
+        let mut bound = self.bound;
+        let mut engines = Vec::new();
+        for (index, binary) in binaries.iter().enumerate() {
+            let mut engine = binary_engine(self.request, bound, index);
+            configure(&mut engine, Some(binary))?;
+            let outcome = engine.run_until_export(on_start);
+            binary.require_unchanged()?;
+            outcome?;
+            bound = engine.world_mut().resource::<Inputs>().bound.clone();
+            engines.push(engine);
+        }
+
+        (self.progress)("paths");
+        let mut whole = default_engine();
+        whole
+            .insert_resource(RunInputs { bound })
+            .insert_resource(SourceOptions {
+                sysroot: self.request.options.sysroot.clone(),
+                ..self.request.sources.clone()
+            });
+        configure(&mut whole, None)?;
+        whole.start_over(&mut engines)?;
+
+        let export_binaries = || {
+            for (engine, binary) in engines.into_iter().zip(&binaries) {
+                let outcome = engine.export(on_start);
+                binary.require_unchanged()?;
+                on_finished(outcome?)?;
+            }
+            std::result::Result::<(), E>::Ok(())
+        };
+        let (exported, run_world) = parallel::side_by_side(export_binaries, || whole.finish_run());
+        exported?;
+        Ok(run_world?)
+    }
+}
+
+fn binary_engine(request: &Request, bound: Arc<BoundProfile>, binary: usize) -> Engine {
+    let mut engine = default_engine();
+    engine
+        .insert_resource(bound.binaries[binary].clone())
+        .insert_resource(Inputs { bound, binary });
+    if request.all {
+        engine.insert_resource(DecodeOptions::All);
+    }
+    if request.force {
+        engine.insert_resource(Force);
+    }
+    engine
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::support::{
 };
 
 /// An output folder holds 17 tables and `views.sql`.
-const OUTPUT_FILES: usize = 18;
+const OUTPUT_FILES: usize = 23;
 
 /// The contents of each entry of a folder, by name. A folder inside it reads as empty.
 fn entries(folder: &str) -> BTreeMap<OsString, Vec<u8>> {

@@ -2,10 +2,12 @@
 //!
 //! `tests/peers` runs the examples and builds a plugin crate.
 
+use dynoscope::call_paths::{CallTree, Gathered, LineCosts};
 use dynoscope::prelude::{
     Address, Analysis, Binary, Block, BranchRecord, Commands, Component, Counter, Dynoscope,
     Engine, Entity, Executions, Flow, Function, Instruction, IntoScheduleConfigs, Operand,
-    ProfileFormat, Query, Recording, Res, Stage, Tables as ExportedTables, Totals, With, table,
+    ProfileFormat, Query, Recording, Res, Resource, Stage, Tables as ExportedTables, Totals, With,
+    table,
 };
 
 use crate::support::{ROUNDS, Scratch, Tables, assert_mentions, bytes, fixture, run, truth};
@@ -99,6 +101,61 @@ fn a_plugin_reads_operands_and_counts_and_exports_a_table() {
     assert_eq!(row["register"], "rax");
     assert_eq!(row["executions"], ROUNDS);
     assert_eq!(row["run_id"], tables.rows("functions")[0]["run_id"]);
+}
+
+#[test]
+fn a_plugin_joins_the_whole_run() {
+    #[derive(Resource)]
+    struct FunctionCount(usize);
+
+    table! {
+        /// Facts of the whole run.
+        struct Overview as "overview" {
+            /// In all binaries.
+            functions: i64,
+            /// The sum of the call tree.
+            total_cost: i64,
+            /// Of the costliest own line.
+            file: String,
+        }
+    }
+
+    fn count(functions: Query<&Function>, mut commands: Commands) {
+        commands.insert_resource(FunctionCount(functions.count()));
+    }
+
+    fn write(
+        counts: Res<Gathered<FunctionCount>>,
+        tree: Res<CallTree>,
+        costs: Res<LineCosts>,
+        tables: Res<ExportedTables>,
+    ) {
+        tables.write([Overview {
+            functions: counts.iter().map(|count| count.0 as i64).sum(),
+            total_cost: tree.total_cost(),
+            file: costs.lines[0].file.to_string(),
+        }]);
+    }
+
+    fn plugin(engine: &mut Engine) {
+        engine
+            .add_systems(Stage::Analyze, count)
+            .gather::<FunctionCount>()
+            .add_run_table::<Overview>(write);
+    }
+
+    let tables = Tables::with(
+        &Dynoscope::new().plugin(plugin),
+        flow_analysis().tables(["overview"]),
+    );
+
+    let overview = &tables.rows("overview")[0];
+    assert_eq!(
+        overview["functions"],
+        Tables::of("flow", &[]).rows("functions").len()
+    );
+    assert_eq!(overview["total_cost"], truth("flow").values().sum::<i64>());
+    assert_mentions(&overview["file"].to_string(), &["flow.c"]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use crate::promotion::call_profile;
-use crate::support::{DEMO, Scratch, Tables, bytes, fixture, read, succeed, sum_of};
+use crate::support::{DEMO, Scratch, Tables, bytes, fixture, int, read, succeed, sum_of};
 
 /// Positions among the space-separated fields of a profile's line.
 const FDATA_MISPREDICTS_FIELD: usize = 6;
@@ -84,7 +84,7 @@ proptest! {
     }
 }
 
-fn config(cases: u32) -> ProptestConfig {
+pub fn config(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
         rng_seed: RngSeed::Fixed(1),
@@ -313,4 +313,53 @@ fn check_result_or_named_error(binary: &[u8], profile: &[u8]) {
         Ok(tables) => assert!(tables["functions"][0].num_rows() > 0),
         Err(error) => assert!(error.to_string().starts_with(&scratch.path("")), "{error}"),
     }
+}
+
+proptest! {
+    #![proptest_config(config(16))]
+
+    #[test]
+    fn any_calls_add_up(calls in vec((any::<Index>(), 1..100_000_i64), 0..12)) {
+        check_estimated_tree(&calls);
+    }
+}
+
+/// Sends the indirect call of `apply` to any functions, which makes cycles and unbalanced counts.
+fn check_estimated_tree(calls: &[(Index, i64)]) {
+    const CALLEES: [&str; 6] = ["main", "apply", "leaf", "recurse", "tail_caller", "attempt"];
+    let mut profile = read("flow.fdata");
+    let indirect = profile
+        .lines()
+        .find(|line| line.starts_with("1 apply "))
+        .unwrap();
+    let offset = indirect.split(' ').nth(2).unwrap().to_owned();
+    for (callee, count) in calls {
+        profile += &format!("1 apply {offset} 1 {} 0 0 {count}\n", callee.get(&CALLEES));
+    }
+    let scratch = Scratch::new();
+
+    let tables = Tables::of("flow", &[&scratch.write("profile", profile)]);
+
+    assert_tree_adds_up(&tables, int(&tables.rows("binaries")[0]["self_cost"]));
+}
+
+/// Self costs add up to the total, and each node's inclusive cost is its own plus its children's.
+pub fn assert_tree_adds_up(tables: &Tables, total: i64) {
+    let nodes = tables.rows("stacks");
+    assert_eq!(sum_of("self_cost", nodes), total);
+    for node in nodes {
+        let children = tables.rows_where("stacks", "parent_id", int(&node["stack_id"]));
+        let expected = int(&node["self_cost"]) + sum_of("inclusive_cost", children);
+        assert_eq!(node["inclusive_cost"], expected);
+    }
+
+    for function in tables.rows("functions") {
+        if let Some(self_cost) = function["self_cost"].as_i64() {
+            let own_nodes =
+                tables.rows_where("stacks", "function_address", function["address"].clone());
+            assert_eq!(sum_of("self_cost", own_nodes), self_cost);
+            assert!((self_cost..=total).contains(&int(&function["inclusive_cost"])));
+        }
+    }
+    assert!(sum_of("own_cost", tables.rows("source_lines")) <= total);
 }

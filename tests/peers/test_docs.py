@@ -9,7 +9,8 @@ from support import FIXTURES, PROGRAM, ROOT, code_blocks, doc_page, run
 
 def documented_commands():
     """Each line of a shell block, and each inline command that is run on `flow`."""
-    manual = "".join(doc_page(name) for name in ("commands", "bolt", "promotion"))
+    pages = ("commands", "call-paths", "bolt", "promotion")
+    manual = "".join(doc_page(name) for name in pages)
     block_lines = "".join(code_blocks(manual, "sh")).splitlines()
     inline_commands = re.findall(r"`(dynoscope \w+ flow[^`]*)`", manual)
     return block_lines + inline_commands

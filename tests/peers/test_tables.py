@@ -51,7 +51,8 @@ def test_duckdb_and_pandas_load_every_table(demo, tmp_path):
         assert list(from_parquet.columns) == columns, name
         assert list(from_arrow.columns) == columns, name
         assert len(from_duckdb) == len(from_parquet), name
-        if name != "diagnostics":
+        # The demo has no warnings, and only a perf recording has threads.
+        if name not in ("diagnostics", "threads"):
             assert len(from_parquet) > 0, name
 
 

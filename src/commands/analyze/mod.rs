@@ -10,11 +10,12 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use dynoscope_systems::analysis::own_lines::LineCosts;
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::Error;
 use dynoscope_systems::resolve::BoundProfile;
-use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
+use dynoscope_systems::run::{ExportSettings, Exported, Request, Run, TableSelection};
 use dynoscope_systems::tables::{Format, Output, external, folder};
 use serde_json::{Value, json};
 
@@ -22,11 +23,16 @@ use self::summary::BinarySummary;
 use super::invocation::Invocation;
 use crate::args::{AnalyzeArgs, Destination};
 use crate::console::Console;
+use crate::render::own_lines::OwnLines;
 use crate::render::{clean, shell_word};
+
+/// How many own lines the summary lists.
+const LISTED_LINES: usize = 4;
 
 pub fn run(args: &AnalyzeArgs, invocation: &Invocation) -> Result<ExitCode> {
     let mut request = args.matching.request(args.binary.as_ref(), &args.profile);
     request.all = args.all;
+    request.sources = args.destination.sources();
     let options = args.promotion.options();
 
     let outcome = make_tables(request, Some(&args.destination), &options, invocation)?;
@@ -43,6 +49,8 @@ pub fn run(args: &AnalyzeArgs, invocation: &Invocation) -> Result<ExitCode> {
 pub struct AnalyzeOutcome {
     pub text: String,
     pub json: Value,
+    /// A sentence that quotes the costliest own line.
+    pub verdict: Option<String>,
     /// Its error has been printed, and the other tables have been written.
     pub has_failed_plugin: bool,
 }
@@ -56,11 +64,19 @@ impl AnalyzeOutcome {
         }
     }
 
-    fn new(output: &Output, mut summaries: Vec<BinarySummary>, bound: &BoundProfile) -> Self {
+    fn new(exported: &Exported, mut summaries: Vec<BinarySummary>, bound: &BoundProfile) -> Self {
+        let has_lines = exported.run_world.contains_resource::<LineCosts>();
+        let lines = has_lines.then(|| OwnLines::of(&exported.run_world, LISTED_LINES));
         let binaries: Value = summaries.iter().map(BinarySummary::to_json).collect();
         Self {
-            json: json!({"run_id": output.run_id(), "binaries": binaries}),
-            text: screen::text(&mut summaries, &bound.costs),
+            json: json!({
+                "run_id": exported.output.run_id(),
+                "binaries": binaries,
+                "lines": lines.as_ref().map(OwnLines::to_json),
+                "paths": lines.as_ref().map(|lines| &lines.paths),
+            }),
+            text: screen::text(&mut summaries, &bound.costs, lines.as_ref()),
+            verdict: lines.and_then(|lines| lines.verdict()),
             has_failed_plugin: false,
         }
     }
@@ -107,7 +123,7 @@ pub fn make_tables(
     let run = Run::open(&request, &progress)?;
     let with_plugins = export_unless_a_plugin_fails(&run, &settings, console)?;
     let has_failed_plugin = with_plugins.is_none();
-    let (output, summaries) = match with_plugins {
+    let (exported, summaries) = match with_plugins {
         Some(exported) => exported,
         None => {
             let built_in = ExportSettings {
@@ -117,7 +133,9 @@ pub fn make_tables(
             export_and_summarize(&run, &built_in, console)?
         }
     };
-    let mut outcome = AnalyzeOutcome::new(&output, summaries, &run.bound);
+    let mut outcome = AnalyzeOutcome::new(&exported, summaries, &run.bound);
+    let output = exported.output;
+    mem::forget(exported.run_world);
     outcome.has_failed_plugin = has_failed_plugin;
     if let Some(destination) = destination {
         let failures = run_external_plugins(destination, &output, &run.bound.binaries, console);
@@ -160,7 +178,7 @@ fn export_unless_a_plugin_fails(
     run: &Run,
     settings: &ExportSettings,
     console: &Console,
-) -> Result<Option<(Output, Vec<BinarySummary>)>> {
+) -> Result<Option<(Exported, Vec<BinarySummary>)>> {
     let export = || export_and_summarize(run, settings, console);
     if settings.plugins.is_empty() {
         return Ok(Some(export()?));
@@ -180,7 +198,7 @@ fn export_and_summarize(
     run: &Run,
     settings: &ExportSettings,
     console: &Console,
-) -> Result<(Output, Vec<BinarySummary>), Error> {
+) -> Result<(Exported, Vec<BinarySummary>), Error> {
     let mut summaries = Vec::new();
     let exported = run.export(settings, |mut world| {
         summaries.push(BinarySummary::of(&mut world));
@@ -192,7 +210,7 @@ fn export_and_summarize(
 
     console.phase("write");
     console.warn_of(&exported.diagnostics);
-    Ok((exported.output, summaries))
+    Ok((exported, summaries))
 }
 
 /// Runs each `--plugin`, prints the errors of those that fail, and says how many did.

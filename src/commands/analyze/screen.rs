@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 
-use dynoscope_schemas::{Counter, Counters};
+use dynoscope_schemas::{Counter, Counters, Evidence};
 use dynoscope_systems::core::diagnostics::some_of;
 use dynoscope_systems::resolve::{Elsewhere, ProfileCosts};
 
 use super::summary::{BinarySummary, LISTED_FUNCTIONS, LISTED_PROMOTIONS};
+use crate::render::own_lines::{NO_LINES, OwnLines};
 use crate::render::quality::ProfileQuality;
 use crate::render::{
-    HEADING, TextTable, clean, number, number_or_unknown, paint, percent, shortened,
+    HEADING, ShortNames, TextTable, clean, number, number_or_unknown, paint, percent, shortened,
 };
 
 const LISTED_BINARIES: usize = 6;
@@ -47,7 +48,11 @@ struct BinaryLine {
     name: String,
 }
 
-pub fn text(summaries: &mut [BinarySummary], costs: &ProfileCosts) -> String {
+pub fn text(
+    summaries: &mut [BinarySummary],
+    costs: &ProfileCosts,
+    lines: Option<&OwnLines>,
+) -> String {
     summaries.sort_by_key(|summary| Reverse(summary.self_cost));
     let Some(hottest) = summaries.first() else {
         let names = some_of(costs.elsewhere.iter().map(|place| clean(&place.name)));
@@ -61,7 +66,14 @@ pub fn text(summaries: &mut [BinarySummary], costs: &ProfileCosts) -> String {
     }
 
     let screen = Screen::new(summaries, costs);
-    let mut text = screen.heading() + &quality.describe_source();
+    let mut text = String::new();
+    if let Some(lines) = lines.filter(|lines| !lines.is_empty()) {
+        text += &format!("{}{}\n", lines.table(), lines.caveats());
+    }
+    text += &(screen.heading() + &quality.describe_source());
+    if let Some(lines) = lines.filter(|lines| lines.is_empty()) {
+        text += &(lines.paths.describe(Evidence::Recorded) + NO_LINES);
+    }
     if screen.elsewhere.is_empty() {
         text += &quality.describe_elsewhere();
     }
@@ -214,13 +226,21 @@ impl<'a> Screen<'a> {
             None => table.row([number(cost), self.share(cost), hits, name]),
         };
 
+        functions.truncate(LISTED_FUNCTIONS);
+        let names = ShortNames::of(functions.iter().map(|(function, _)| function.name.as_str()));
+
         let mut unlisted_cost = self.whole_cost;
         let mut unlisted_samples = self.whole_samples;
-        for (function, summary) in functions.into_iter().take(LISTED_FUNCTIONS) {
+        for (function, summary) in functions {
             let cost = function.activity.self_cost.unwrap_or(0);
             let samples = function.activity.samples.unwrap_or(0);
             let hits = number_or_unknown(function.activity.hits.count);
-            add_row(cost, samples, hits, self.qualified(summary, &function.name));
+            add_row(
+                cost,
+                samples,
+                hits,
+                self.qualified(summary, names.get(&function.name)),
+            );
             unlisted_cost = unlisted_cost.saturating_sub(cost);
             unlisted_samples = unlisted_samples.saturating_sub(samples);
         }

@@ -86,18 +86,19 @@ impl BinarySummary {
     pub fn to_json(&self) -> Value {
         let has_profile = self.quality.has_profile();
         let hottest: Value = self.hottest.iter().map(HotFunction::to_json).collect();
+        let counters = has_profile.then(|| counters_json(self.quality.known(&self.counters)));
         json!({
-                   "path": self.binary.path().to_string_lossy(),
-                   "binary_id": self.binary.id(),
-                   "architecture": self.binary.architecture().label(),
-                   "profile": self.quality,
-                   "functions": self.functions.total,
-                   "functions_run": has_profile.then_some(self.functions.run),
-                   "counters": has_profile.then(|| counters_json(self.quality.known(&self.counters))),
-        "self_cost": self.self_cost,
-                   "hottest": hottest,
-                   "promoted_sites": self.promotion.as_ref().map(|plan| plan.promoted_sites),
-               })
+            "path": self.binary.path().to_string_lossy(),
+            "binary_id": self.binary.id(),
+            "architecture": self.binary.architecture().label(),
+            "profile": self.quality,
+            "functions": self.functions.total,
+            "functions_run": has_profile.then_some(self.functions.run),
+            "counters": counters,
+            "self_cost": self.self_cost,
+            "hottest": hottest,
+            "promoted_sites": self.promotion.as_ref().map(|plan| plan.promoted_sites),
+        })
     }
 }
 

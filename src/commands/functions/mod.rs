@@ -5,6 +5,8 @@ mod lcov;
 use std::borrow::Cow;
 
 use anyhow::Result;
+use dynoscope_schemas::Evidence;
+use dynoscope_systems::analysis::call_graph::InclusiveCosts;
 use dynoscope_systems::analysis::coverage::{Coverage, CoverageOptions};
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::functions::{self, FunctionActivity, FunctionTally, NameFilter};
@@ -17,12 +19,13 @@ use super::invocation::Invocation;
 use super::output_file::{is_standard_output, refuse_overwriting_input};
 use crate::args::FunctionsArgs;
 use crate::render::quality::ProfileQuality;
-use crate::render::{SampleColumns, TextTable, number, number_or_unknown, percent};
+use crate::render::{SampleColumns, ShortNames, TextTable, number, number_or_unknown, percent};
 
 struct FunctionList<'a> {
     binary: &'a Binary,
     quality: ProfileQuality,
     tally: FunctionTally,
+    inclusive: &'a InclusiveCosts,
     /// How many functions there were to list, before `--top`.
     matches: usize,
     listed: Vec<ListedFunction<'a>>,
@@ -44,8 +47,8 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
         request.options.output = Some(path.clone());
     }
 
-    let world = invocation.analyze(request, |engine, _| {
-        engine.needs::<Totals>();
+    let worlds = invocation.analyze_together(request, |engine, _| {
+        engine.needs::<Totals>().needs::<InclusiveCosts>();
         if args.lcov.is_some() {
             let filter = filter.clone();
             engine.insert_resource(CoverageOptions { filter });
@@ -53,6 +56,7 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
         }
         Ok(())
     })?;
+    let world = &mut worlds.binaries[0];
     if let Some(path) = &args.lcov {
         lcov::write(path, world, console)?;
         if is_standard_output(path) {
@@ -70,6 +74,7 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
         binary: &binary,
         quality: ProfileQuality::of(world),
         tally: FunctionTally::of(world),
+        inclusive: worlds.whole_run.resource(),
         matches: found.len(),
         listed: demangle_first(found, args.top, &binary),
     };
@@ -110,12 +115,14 @@ impl FunctionList<'_> {
                 "instructions": counts.instructions,
                 "samples": counts.samples,
                 "self_cost": counts.self_cost,
+                "inclusive_cost": self.inclusive_cost(counts),
             }));
         }
         json!({
             "functions": functions,
             "functions_run": self.tally.run,
             "functions_total": self.tally.total,
+            "inclusive_evidence": self.inclusive.evidence().label(),
             "profile": self.quality,
         })
     }
@@ -135,18 +142,52 @@ impl FunctionList<'_> {
         format!("{table}\n{footer}.\n{}", self.quality.describe())
     }
 
+    fn inclusive_cost(&self, counts: &FunctionActivity) -> Option<i64> {
+        self.inclusive
+            .of_function(0, counts.function.id, counts.self_cost)
+    }
+
+    fn inclusive_heading(&self) -> &'static str {
+        if self.inclusive.evidence() == Evidence::Estimated {
+            "inclusive (estimated)"
+        } else {
+            "inclusive"
+        }
+    }
+
+    /// Each function with its short name.
+    fn rows(&self) -> impl Iterator<Item = (&FunctionActivity, String)> {
+        let names = ShortNames::of(self.listed.iter().map(|function| &*function.demangled));
+        let listed = self.listed.iter();
+        listed.map(move |function| (&function.counts, names.get(&function.demangled).to_owned()))
+    }
+
     fn hits_table(&self) -> TextTable {
-        let mut table = TextTable::new(&[&self.quality.label("hits"), "<function"]);
-        for ListedFunction { counts, demangled } in &self.listed {
-            table.row([number_or_unknown(counts.hits.count), demangled.to_string()]);
+        let hits = self.quality.label("hits");
+        let mut table =
+            TextTable::new(&[&hits, "self cost", self.inclusive_heading(), "<function"]);
+        for (counts, name) in self.rows() {
+            table.row([
+                number_or_unknown(counts.hits.count),
+                number_or_unknown(counts.self_cost),
+                number_or_unknown(self.inclusive_cost(counts)),
+                name,
+            ]);
         }
         table
     }
 
     fn samples_table(&self, columns: &SampleColumns) -> TextTable {
-        let mut table = columns.table(&["<function"]);
-        for ListedFunction { counts, demangled } in &self.listed {
-            table.row(columns.row(counts.self_cost, counts.samples, [demangled.to_string()]));
+        let mut table = columns.table(&[self.inclusive_heading(), "<function"]);
+        for (counts, name) in self.rows() {
+            let share = self
+                .inclusive_cost(counts)
+                .map(|cost| percent(cost, columns.whole_cost));
+            table.row(columns.row(
+                counts.self_cost,
+                counts.samples,
+                [share.unwrap_or_default(), name],
+            ));
         }
         table
     }
@@ -158,8 +199,8 @@ impl FunctionList<'_> {
             "<function (never ran)"
         };
         let mut table = TextTable::new(&["bytes", heading]);
-        for ListedFunction { counts, demangled } in &self.listed {
-            table.row([number(counts.function.size), demangled.to_string()]);
+        for (counts, name) in self.rows() {
+            table.row([number(counts.function.size), name]);
         }
         table
     }

@@ -20,7 +20,7 @@ use dynoscope_systems::run::Request;
 use signal_hook::consts::SIGTERM;
 
 use self::program::{exit_code, find_program};
-use self::signals::StopRequest;
+use self::signals::{StopRequest, Timer};
 use super::analyze::{check_destination, make_tables};
 use super::invocation::Invocation;
 use crate::args::RecordArgs;
@@ -29,28 +29,31 @@ use crate::render::clean;
 
 pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<ExitCode> {
     let console = invocation.console;
-    let program = args.command[0].display();
     check_destination(&args.destination, invocation)?;
-    if find_program(&args.command[0]).is_none() {
-        bail!("{program}: no such program, or it is not executable; check the name and $PATH");
-    }
+    let mut request = Request {
+        sources: args.destination.sources(),
+        ..Request::default()
+    };
+    request.options.sysroot = args.sysroot.clone();
+    request.sources.check()?;
+    check_target(args)?;
 
     let scratch = tempfile::tempdir().context("cannot make a temporary folder; set $TMPDIR")?;
     let recording = make_recording_folder(args, scratch.path())?;
     let status = profile_command(args, &recording, scratch.path(), console)?;
-    let ending = format!("{program} ended with {status}");
-
-    let request = Request {
-        profiles: vec![recording.into()],
-        ..Request::default()
+    let ending = match (status, args.command.first()) {
+        (Some(status), Some(program)) => format!("{} ended with {status}", program.display()),
+        _ => "the recording ended".to_owned(),
     };
+
+    request.profiles = vec![recording.into()];
     let options = promotion::Options::DEFAULT;
     let outcome = make_tables(request, Some(&args.destination), &options, invocation)
         .with_context(|| failure_context(args, &ending))?;
 
     if console.json {
         console.say(&format!("{:#}\n", outcome.json));
-    } else if status.success() {
+    } else if status.is_none_or(|status| status.success()) {
         console.say(&format!("\n{}", outcome.text));
     } else {
         console.say(&format!("\n{}{}\n", outcome.text, clean(&ending)));
@@ -59,8 +62,23 @@ pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<ExitCode> {
     if outcome.has_failed_plugin {
         Ok(ExitCode::FAILURE)
     } else {
-        Ok(exit_code(status))
+        Ok(status.map_or(ExitCode::SUCCESS, exit_code))
     }
+}
+
+fn check_target(args: &RecordArgs) -> Result<()> {
+    if let Some(program) = args.command.first()
+        && find_program(program).is_none()
+    {
+        let program = program.display();
+        bail!("{program}: no such program, or it is not executable; check the name and $PATH");
+    }
+    if let Some(pid) = args.pid
+        && !Path::new("/proc").join(pid.to_string()).exists()
+    {
+        bail!("there is no process {pid}; `pgrep NAME` finds one");
+    }
+    Ok(())
 }
 
 /// An empty folder for the raw recording. Its path is absolute, as the program may change
@@ -80,21 +98,33 @@ fn make_recording_folder(args: &RecordArgs, scratch: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Runs the command under its profiler. Says how it ended, and notes that in the recording.
+/// Runs the profiler. Says how the program ended, and notes that in the recording. Returns `None`
+/// if it goes on, or if `--duration` ended it.
 fn profile_command(
     args: &RecordArgs,
     recording: &Path,
     scratch: &Path,
     console: &Console,
-) -> Result<ExitStatus> {
+) -> Result<Option<ExitStatus>> {
     let stop = StopRequest::listen()?;
+    let timer = Timer::new(args.duration);
     let mut notes = RecordingNotes::default();
     let mut status = if args.exact {
-        callgrind::record(&args.command, recording, scratch, &mut notes.gaps, console)?
+        timer.start()?;
+        callgrind::record(args, recording, scratch, &mut notes.gaps, console)?
     } else {
-        perf::record(&args.command, recording, scratch, console)?
+        perf::record(args, recording, scratch, &timer, console)?
     };
+    let has_timed_out = timer.cancel();
+    if args.pid.is_some() {
+        return Ok(None);
+    }
 
+    if has_timed_out {
+        notes
+            .gaps
+            .push("--duration ended the program before it finished".to_owned());
+    }
     if let Some(signal) = stop.signal() {
         // On Ctrl-C perf sends the program a SIGTERM of its own, and reports that.
         if status.signal() == Some(SIGTERM) {
@@ -109,11 +139,11 @@ fn profile_command(
         None => status.code().map(|code| Ending::ExitStatus(code.into())),
     };
     notes.write_into(recording)?;
-    Ok(status)
+    Ok(Some(status).filter(|_| !has_timed_out))
 }
 
 fn failure_context(args: &RecordArgs, ending: &str) -> String {
-    if args.exact {
+    if args.exact || args.pid.is_some() {
         return ending.to_owned();
     }
     format!("{ending}, but could not be analysed (`record --exact` works however short the run)")

@@ -1,114 +1,190 @@
 //! Records with perf: branch stacks where the machine has them, else plain samples.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 
 use super::program::find_program;
+use super::signals::Timer;
+use crate::args::RecordArgs;
 use crate::console::Console;
 
-/// Has the kernel, from 5.12 on, record the build id of each mapped file.
-const BUILD_IDS: &str = "--buildid-mmap";
+/// Copies this much of the stack with each sample, which needs no frame pointers.
+const STACKS: &str = "--call-graph=dwarf,16384";
+/// Samples with stacks are large, so they are taken this many times less often.
+const STACK_PERIOD_FACTOR: u64 = 5;
+
+/// Of each list, the first option that works is used. The kernel records build ids from 5.12 on,
+/// and limits the buffers of users other than root.
+const IMPROVEMENTS: [&[&str]; 2] = [&["--buildid-mmap"], &["--mmap-pages=8M", "--mmap-pages=2M"]];
 
 /// One way to run `perf record`.
 struct SamplingMode {
     description: &'static str,
     options: &'static [&'static str],
+    period: u64,
 }
 
 /// The best mode comes first.
 const SAMPLING_MODES: [SamplingMode; 4] = [
     SamplingMode {
         description: "branch stacks",
-        options: &["-e", "branches:u", "-j", "any,u", "-c", "100003"],
+        options: &["-e", "branches:u", "-j", "any,u"],
+        period: 100_003,
     },
     SamplingMode {
         description: "branch stacks",
-        options: &["-e", "cycles:u", "-j", "any,u", "-c", "400009"],
+        options: &["-e", "cycles:u", "-j", "any,u"],
+        period: 400_009,
     },
     SamplingMode {
         description: "plain samples of instructions (this machine has no branch stacks)",
-        options: &["-e", "instructions:u", "-c", "400009"],
+        options: &["-e", "instructions:u"],
+        period: 400_009,
     },
     SamplingMode {
         description: "plain samples of cpu-clock (this machine has no branch stacks)",
-        options: &["-e", "cpu-clock:u", "-c", "100000"],
+        options: &["-e", "cpu-clock:u"],
+        period: 100_000,
     },
 ];
 
-/// Runs `command` in the best mode that works, and leaves `perf.data` in the folder `recording`.
+struct Perf<'a> {
+    program: PathBuf,
+    scratch: &'a Path,
+}
+
+/// Records in the best mode that works, and leaves `perf.data` in the folder `recording`.
 pub fn record(
-    command: &[OsString],
+    args: &RecordArgs,
     recording: &Path,
     scratch: &Path,
+    timer: &Timer,
     console: &Console,
 ) -> Result<ExitStatus> {
-    let Some(perf) = find_program("perf".as_ref()) else {
+    let Some(program) = find_program("perf".as_ref()) else {
         bail!(
             "perf is not installed; run `sudo apt install linux-perf` \
              (Ubuntu: linux-tools-generic, Fedora: perf), or use --exact"
         );
     };
-    let mode = best_working_mode(&perf, scratch)?;
-    let names_builds = probe_mode(&perf, mode, &[BUILD_IDS], scratch)?
-        .status
-        .success();
+    let perf = Perf { program, scratch };
+    let (mode, mut options) = perf.best_working_mode(args)?;
+    for choices in IMPROVEMENTS {
+        perf.add_first_that_works(choices, &mut options)?;
+    }
+    if let Some(pid) = args.pid {
+        options.push(format!("--pid={pid}"));
+        perf.check_attachment(pid, &options)?;
+    }
 
-    console.say(&format!("Recording {}.\n", mode.description));
-    perf_record(&perf, mode, &recording.join("perf.data"))
-        .args(names_builds.then_some(BUILD_IDS))
+    let callers = if args.no_stacks {
+        ""
+    } else {
+        ", with their callers"
+    };
+    let until = if args.pid.is_some() && args.duration.is_none() {
+        " Ctrl-C stops."
+    } else {
+        ""
+    };
+    console.say(&format!(
+        "Recording {}{callers}.{until}\n",
+        mode.description
+    ));
+    timer.start()?;
+    perf.command(&options, &recording.join("perf.data"))
         .args(["--quiet", "--"])
-        .args(command)
+        .args(&args.command)
         .status()
         .context("cannot run perf")
 }
 
-fn best_working_mode(perf: &Path, scratch: &Path) -> Result<&'static SamplingMode> {
-    let mut last_stderr = Vec::new();
-    for mode in &SAMPLING_MODES {
-        let probe = probe_mode(perf, mode, &[], scratch)?;
-        if probe.status.success() {
-            return Ok(mode);
+impl SamplingMode {
+    fn options_for(&self, args: &RecordArgs) -> Vec<String> {
+        let mut options: Vec<String> = self
+            .options
+            .iter()
+            .map(|option| option.to_string())
+            .collect();
+        let mut period = self.period;
+        if !args.no_stacks {
+            options.push(STACKS.to_owned());
+            period *= STACK_PERIOD_FACTOR;
         }
-        last_stderr = probe.stderr;
+        options.push(match args.frequency {
+            Some(frequency) => format!("--freq={frequency}"),
+            None => format!("--count={period}"),
+        });
+        options
     }
-    Err(explain_failure(&String::from_utf8_lossy(&last_stderr)))
 }
 
-/// Tries a mode on a trivial command, `perf --version`.
-fn probe_mode(
-    perf: &Path,
-    mode: &SamplingMode,
-    options: &[&str],
-    scratch: &Path,
-) -> Result<Output> {
-    perf_record(perf, mode, &scratch.join("probe.data"))
-        .args(options)
-        .arg("--")
-        .arg(perf)
-        .arg("--version")
-        .stdin(Stdio::null())
-        .output()
-        .context("cannot run perf")
-}
+impl Perf<'_> {
+    fn best_working_mode(&self, args: &RecordArgs) -> Result<(&'static SamplingMode, Vec<String>)> {
+        let mut last_stderr = Vec::new();
+        for mode in &SAMPLING_MODES {
+            let options = mode.options_for(args);
+            let probe = self.probe(&options)?;
+            if probe.status.success() {
+                return Ok((mode, options));
+            }
+            last_stderr = probe.stderr;
+        }
+        Err(explain_failure(&String::from_utf8_lossy(&last_stderr)))
+    }
 
-/// A `perf record` command line, up to the command to record.
-fn perf_record(perf: &Path, mode: &SamplingMode, output: &Path) -> Command {
-    let mut command = Command::new(perf);
-    // The files are still in place for the analysis, so perf need not copy them to its cache.
-    command
-        .args([
-            "record",
-            "--no-buildid",
-            "--no-buildid-cache",
-            "--no-bpf-event",
-        ])
-        .args(mode.options)
-        .arg("-o")
-        .arg(output);
-    command
+    fn add_first_that_works(&self, choices: &[&str], options: &mut Vec<String>) -> Result<()> {
+        for choice in choices {
+            options.push(choice.to_string());
+            if self.probe(options)?.status.success() {
+                break;
+            }
+            options.pop();
+        }
+        Ok(())
+    }
+
+    fn check_attachment(&self, pid: u32, options: &[String]) -> Result<()> {
+        let probe = self.probe(options)?;
+        if probe.status.success() {
+            return Ok(());
+        }
+        bail!(
+            "perf cannot attach to process {pid}; run as its user, or with sudo \
+             (in a container, start it with --cap-add SYS_PTRACE). It says:\n{}",
+            String::from_utf8_lossy(&probe.stderr).trim()
+        )
+    }
+
+    /// Tries options for as long as a trivial command takes, `perf --version`.
+    fn probe(&self, options: &[String]) -> Result<Output> {
+        self.command(options, &self.scratch.join("probe.data"))
+            .arg("--")
+            .arg(&self.program)
+            .arg("--version")
+            .stdin(Stdio::null())
+            .output()
+            .context("cannot run perf")
+    }
+
+    /// A `perf record` command line, up to the command to record.
+    fn command(&self, options: &[String], output: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        // The files are still in place for the analysis, so perf need not copy them to its cache.
+        command
+            .args([
+                "record",
+                "--no-buildid",
+                "--no-buildid-cache",
+                "--no-bpf-event",
+            ])
+            .args(options)
+            .arg("-o")
+            .arg(output);
+        command
+    }
 }
 
 /// perf's exit status does not tell a lack of permission from other failures; only its text does.

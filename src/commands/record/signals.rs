@@ -1,4 +1,4 @@
-//! Lets Ctrl-C and SIGTERM end the recorded program, while dynoscope lives on to analyse it.
+//! Lets Ctrl-C, SIGTERM or a timer end the recording, while dynoscope lives on to analyse it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
@@ -48,6 +48,41 @@ impl StopRequest {
 
     pub fn signal(&self) -> Option<i32> {
         Some(self.signal.load(Ordering::SeqCst)).filter(|signal| *signal != 0)
+    }
+}
+
+/// Ends the profiler, and any program that it started, once a duration has passed.
+pub struct Timer {
+    duration: Option<Duration>,
+    /// Set by the timer or by its cancellation, whichever comes first.
+    is_over: Arc<AtomicBool>,
+}
+
+impl Timer {
+    pub fn new(duration: Option<Duration>) -> Self {
+        Self {
+            duration,
+            is_over: Arc::default(),
+        }
+    }
+
+    pub fn start(&self) -> io::Result<()> {
+        let Some(duration) = self.duration else {
+            return Ok(());
+        };
+        let is_over = Arc::clone(&self.is_over);
+        let wait = move || {
+            thread::sleep(duration);
+            if !is_over.swap(true, Ordering::SeqCst) {
+                terminate_descendants();
+            }
+        };
+        thread::Builder::new().spawn(wait).map(drop)
+    }
+
+    /// Returns whether the time had run out.
+    pub fn cancel(self) -> bool {
+        self.is_over.swap(true, Ordering::SeqCst)
     }
 }
 

@@ -10,8 +10,10 @@ use dynoscope_schemas::{
     Address, Block, BlockCounts, Blocks, BranchRecord, Counter, DynoStats, Edge, Edges, Executions,
     Function, FunctionId, Hits, Instruction, Instructions, RecordKind, RecordStatus,
 };
+use dynoscope_systems::analysis::call_graph::InclusiveCosts;
 use dynoscope_systems::analysis::calls::{self, Call, Calls};
 use dynoscope_systems::analysis::dyno::Totals;
+use dynoscope_systems::analysis::functions::FunctionCost;
 use dynoscope_systems::analysis::loops::Loops;
 use dynoscope_systems::analysis::source::{self, SourceFrame, SourceLines};
 use dynoscope_systems::binary::{Binary, FunctionEntities};
@@ -29,6 +31,8 @@ pub struct ShownFunction<'a> {
     /// Instructions executed in this function, and in the whole binary.
     pub executed: Option<i64>,
     pub executed_in_binary: i64,
+    pub self_cost: Option<i64>,
+    pub inclusive: &'a InclusiveCosts,
     pub blocks: Vec<ShownBlock<'a>>,
     /// The calls that it makes, and the calls to it that ran, the most frequent first.
     pub calls: &'a Calls,
@@ -69,6 +73,15 @@ impl<'a> ShownFunction<'a> {
             hits,
             executed: stats.get().map(|counters| counters[Counter::Instructions]),
             executed_in_binary: world.resource::<Totals>()[Counter::Instructions],
+            self_cost: FunctionCost::of(
+                function,
+                hits,
+                Some(stats),
+                entity.get(),
+                world.resource(),
+            )
+            .self_cost,
+            inclusive: world.resource(),
             blocks: gather_blocks(world, id),
             calls,
             callers,
@@ -77,11 +90,9 @@ impl<'a> ShownFunction<'a> {
         })
     }
 
-    pub fn self_cost(&self) -> Option<i64> {
-        match self.quality.sample_columns {
-            Some(_) => Some(self.samples_in(..).cost),
-            None => self.executed,
-        }
+    pub fn inclusive_cost(&self) -> Option<i64> {
+        self.inclusive
+            .of_function(0, self.function.id, self.self_cost)
     }
 
     /// The plain samples on a range of addresses.

@@ -9,6 +9,7 @@ mod text;
 
 use anyhow::{Result, bail};
 use dynoscope_schemas::{FunctionId, Instructions};
+use dynoscope_systems::analysis::call_graph::InclusiveCosts;
 use dynoscope_systems::analysis::calls::Calls;
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::functions;
@@ -26,7 +27,11 @@ const LISTED_MATCHES: usize = 20;
 
 pub fn run(args: &ShowArgs, invocation: &Invocation) -> Result<()> {
     let mut chosen = None;
-    let world = invocation.analyze(args.inputs.request(), |engine, binary| {
+    let worlds = invocation.analyze_together(args.inputs.request(), |engine, binary| {
+        engine.needs::<InclusiveCosts>();
+        let Some(binary) = binary else {
+            return Ok(());
+        };
         let function = choose_function(binary, &args.function)?;
         chosen = Some(function);
         engine
@@ -38,7 +43,7 @@ pub fn run(args: &ShowArgs, invocation: &Invocation) -> Result<()> {
         Ok(())
     })?;
     let chosen = chosen.expect("the engine runs only after a function is chosen");
-    let function = ShownFunction::gather(world, chosen)?;
+    let function = ShownFunction::gather(&mut worlds.binaries[0], chosen)?;
 
     let console = invocation.console;
     if args.dot {

@@ -1,10 +1,9 @@
 //! The text of source lines, from the files that the debug information names.
 
 use std::collections::HashMap;
-use std::fs;
+use std::path::Path;
 
-/// The paths come from the binary, so only an ordinary file below this size is read.
-const MAX_SOURCE_BYTES: u64 = 64 << 20;
+use dynoscope_systems::analysis::own_lines::text::{read_source, trimmed};
 
 #[derive(Default)]
 pub struct SourceText {
@@ -24,13 +23,5 @@ impl SourceText {
 }
 
 fn read_lines(path: &str) -> Option<Vec<String>> {
-    let metadata = fs::metadata(path).ok()?;
-    // Files under /proc claim to be empty, and some never end.
-    if !metadata.is_file() || !(1..MAX_SOURCE_BYTES).contains(&metadata.len()) {
-        return None;
-    }
-    let bytes = fs::read(path).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    let lines = text.lines().map(|line| line.trim().replace('\t', " "));
-    Some(lines.collect())
+    Some(read_source(Path::new(path))?.lines().map(trimmed).collect())
 }

@@ -66,7 +66,7 @@ fn heading(shown: &ShownFunction) -> String {
     if let Some(columns) = shown.quality.instead_of_counts() {
         let spending = shown.samples_in(..);
         text += &columns.phrase(spending.cost, spending.observations);
-        return text + "\n" + &shown.quality.describe();
+        return text + "\n" + &inclusive_line(shown) + &shown.quality.describe();
     }
 
     text += &format!(
@@ -78,7 +78,21 @@ fn heading(shown: &ShownFunction) -> String {
         let share = percent(executed, shown.executed_in_binary);
         text += &format!(" ({share} of the binary's)");
     }
-    text + "\n" + &shown.quality.describe()
+    text + "\n" + &inclusive_line(shown) + &shown.quality.describe()
+}
+
+fn inclusive_line(shown: &ShownFunction) -> String {
+    let Some(cost) = shown.inclusive_cost() else {
+        return String::new();
+    };
+    let amount = match &shown.quality.sample_columns {
+        Some(columns) => format!("{} of the recording", percent(cost, columns.whole_cost)),
+        None => format!("{} instructions", number(cost)),
+    };
+    format!(
+        "With its callees: {amount} ({})\n",
+        shown.inclusive.evidence().label()
+    )
 }
 
 fn callers_table(function: &ShownFunction) -> TextTable {

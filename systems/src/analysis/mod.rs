@@ -1,6 +1,8 @@
 //! The built-in analyses. Each is a folder with its components, its options and its tables, and a
 //! line in `run.rs`.
 
+pub mod call_graph;
+pub mod call_tree;
 pub mod calls;
 pub mod coverage;
 pub mod disassembly;
@@ -10,6 +12,7 @@ pub mod graph;
 pub mod inputs;
 pub mod loops;
 pub mod opcodes;
+pub mod own_lines;
 pub mod promotion;
 pub mod records;
 pub mod source;

@@ -97,8 +97,8 @@ fn find_parent(
     Some(parent.function.id)
 }
 
-/// Returns `f` for `f.cold` and `f.cold.1`, for BOLT's `f.warm`, and for the `f.eh` and `f.__part.1`
-/// of clang's basic-block sections.
+/// Returns `f` for `f.cold` and `f.cold.1`, for BOLT's `f.warm`, and for the `f.eh` and
+/// `f.__part.1` of clang's basic-block sections.
 fn parent_name(name: &[u8]) -> Option<&[u8]> {
     const SUFFIXES: [&[u8]; 4] = [b".cold", b".warm", b".eh", b".__part"];
 

@@ -31,7 +31,7 @@ use relocations::Relocations;
 pub(crate) use relocations::Slot;
 use start_index::StartIndex;
 pub(crate) use symbols::{Symbol, SymbolKind, Symbols, name_to_str};
-pub(crate) use unwind::CallSite;
+pub(crate) use unwind::{CallSite, CopiedStack, FrameRule, FrameTables, Registers, Step};
 use unwind::{UnwindEntry, UnwindTables};
 
 use crate::core::Result;

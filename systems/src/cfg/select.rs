@@ -9,7 +9,7 @@ use crate::binary::{Binary, FunctionEntities};
 use crate::core::Scheduled;
 use crate::resolve::records::{FunctionRecords, Inputs};
 
-/// What to decode besides the functions that have records.
+/// What to decode besides the functions that have records, or are on sampled stacks.
 #[derive(Resource, Clone, Copy, Default)]
 pub enum DecodeOptions {
     /// Nothing, unless there is no profile. Then every function.
@@ -37,6 +37,7 @@ pub fn select_functions(
     records: Query<&BranchRecord>,
 ) -> Vec<SelectedFunction> {
     let wants_blocks = scheduled.provides::<Blocks>();
+    let on_stacks = inputs.bound.functions_on_stacks(inputs.binary);
     let is_asked_for = |function: &Function| match *options {
         DecodeOptions::Profiled => !inputs.has_profile(),
         DecodeOptions::All => true,
@@ -44,7 +45,8 @@ pub fn select_functions(
     };
     let select = |function: &Function| {
         let records_of_function = function_records.get(entities.get(function.id)).ok();
-        if records_of_function.is_none() && !is_asked_for(function) {
+        let is_seen = records_of_function.is_some() || on_stacks.contains(&function.id);
+        if !is_seen && !is_asked_for(function) {
             return None;
         }
         let recorded_branches = match records_of_function {

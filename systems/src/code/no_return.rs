@@ -122,8 +122,8 @@ impl<'a> NoReturn<'a> {
             .any(|part| self.has_way_out(part, is_listed, is_way_out))
     }
 
-    /// Whether a part returns, jumps to a target that is a way out, or runs off its end. In a listed
-    /// function such as `longjmp`, an indirect jump is none.
+    /// Whether a part returns, jumps to a target that is a way out, or runs off its end. In a
+    /// listed function such as `longjmp`, an indirect jump is none.
     fn has_way_out(
         &self,
         part: &Function,

@@ -10,6 +10,15 @@ pub(crate) fn saturated() -> Diagnostic {
     )
 }
 
+#[inline]
+pub(crate) fn add_to(total: &mut i64, amount: i64) {
+    *total = total.saturating_add(amount);
+}
+
+pub(crate) fn total(amounts: impl IntoIterator<Item = i64>) -> i64 {
+    amounts.into_iter().fold(0, i64::saturating_add)
+}
+
 /// Shares `total` out in proportion to `weights`. The shares are whole numbers, and add up to
 /// `total` unless all weights are 0.
 pub(crate) fn apportion(total: i64, weights: &[i64]) -> Vec<i64> {

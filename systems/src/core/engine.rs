@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use bevy_ecs::prelude::*;
-use bevy_ecs::schedule::{MultiThreadedExecutor, SingleThreadedExecutor};
+use bevy_ecs::schedule::{MultiThreadedExecutor, ScheduleConfigs, SingleThreadedExecutor};
 use bevy_ecs::system::{ScheduleSystem, SystemAccess};
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
 use rustc_hash::FxHashMap;
@@ -15,8 +15,8 @@ use super::stage::Stage;
 
 /// Adds systems and resources to an engine. Any `fn(&mut Engine)` is one.
 ///
-/// It is built once for each binary of a run. `schema` and `--tables` build it once more, to learn
-/// its tables.
+/// It is built once for each binary of a run, and once for the whole run. `schema` and `--tables`
+/// build it once more, to learn its tables.
 pub trait Plugin: Send + Sync + 'static {
     /// Registers the plugin's systems and resources.
     fn build(&self, engine: &mut Engine);
@@ -30,17 +30,29 @@ impl<F: Fn(&mut Engine) + Send + Sync + 'static> Plugin for F {
 
 /// The world of one binary, and the systems that run over it.
 pub struct Engine {
-    world: World,
+    pub(super) world: World,
     schedules: [Schedule; Stage::ALL.len()],
+    pub(super) whole_run: WholeRun,
     graph: PluginGraph,
     /// The plugin that is being built, to which new systems belong.
     current: PluginId,
     built: FxHashMap<TypeId, PluginId>,
 }
 
+/// What an engine does if it is that of the whole run.
+pub(super) struct WholeRun {
+    /// What is shared with the binaries, the other analyses, and the writers of tables.
+    pub schedules: [Schedule; 3],
+    pub before: Vec<Transfer>,
+    pub after: Vec<Transfer>,
+}
+
+/// Moves a resource between the worlds of the binaries and that of the run.
+type Transfer = fn(&mut [&mut World], &mut World);
+
 /// The two halves of a stage.
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum StagePart {
+pub(super) enum StagePart {
     Passes,
     AfterPasses,
 }
@@ -106,6 +118,11 @@ impl Engine {
         Self {
             world,
             schedules: Stage::ALL.map(|_| new_schedule()),
+            whole_run: WholeRun {
+                schedules: std::array::from_fn(|_| new_schedule()),
+                before: Vec::new(),
+                after: Vec::new(),
+            },
             graph: PluginGraph::new(),
             current: PluginId::ROOT,
             built: FxHashMap::default(),
@@ -153,21 +170,25 @@ impl Engine {
 
     /// Runs every stage, calling `on_start` before each, and hands over the finished world.
     pub(crate) fn run(mut self, on_start: impl Fn(Stage)) -> Result<World> {
-        // Systems spend most of their time waiting for rayon, so this pool adds little to the load.
-        ComputeTaskPool::get_or_init(|| {
-            TaskPoolBuilder::new()
-                .num_threads(rayon::current_num_threads())
-                .build()
-        });
-        self.initialize()?;
+        self.run_until_export(&on_start)?;
+        self.export(on_start)
+    }
 
-        for (stage, schedule) in Stage::ALL.into_iter().zip(&mut self.schedules) {
+    pub(crate) fn run_until_export(&mut self, on_start: impl Fn(Stage)) -> Result<()> {
+        self.initialize()?;
+        for stage in Stage::ALL
+            .into_iter()
+            .filter(|stage| *stage < Stage::Export)
+        {
             on_start(stage);
-            schedule.run(&mut self.world);
-            if let Some(error) = self.world.resource::<Diagnostics>().failure() {
-                return Err(error);
-            }
+            run_schedule(&mut self.schedules[stage as usize], &mut self.world)?;
         }
+        Ok(())
+    }
+
+    pub(crate) fn export(mut self, on_start: impl Fn(Stage)) -> Result<World> {
+        on_start(Stage::Export);
+        run_schedule(&mut self.schedules[Stage::Export as usize], &mut self.world)?;
         Ok(self.world)
     }
 
@@ -177,6 +198,7 @@ impl Engine {
         self.initialize().unwrap();
         self.schedules
             .iter()
+            .chain(&self.whole_run.schedules)
             .map(|schedule| schedule.graph().conflicting_systems().len())
             .sum()
     }
@@ -186,16 +208,36 @@ impl Engine {
         stage: Stage,
         systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
     ) -> &mut Self {
+        let systems = self.of_current_plugin(systems);
+        self.schedules[stage as usize].add_systems(systems);
+        self
+    }
+
+    /// Makes systems run only if the plugin that is being built is needed.
+    pub(super) fn of_current_plugin<M>(
+        &self,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> ScheduleConfigs<ScheduleSystem> {
         let plugin = self.current;
         let is_scheduled = move |scheduled: Res<Scheduled>| scheduled.includes(plugin);
-        self.schedules[stage as usize].add_systems(systems.in_set(plugin).run_if(is_scheduled));
-        self
+        systems.in_set(plugin).run_if(is_scheduled)
     }
 
     /// Orders the systems, which also tells what each reads, and from that decides which plugins
     /// run.
-    fn initialize(&mut self) -> Result<()> {
-        for schedule in &mut self.schedules {
+    pub(super) fn initialize(&mut self) -> Result<()> {
+        // Systems spend most of their time waiting for rayon, so this pool adds little to the load.
+        ComputeTaskPool::get_or_init(|| {
+            TaskPoolBuilder::new()
+                .num_threads(rayon::current_num_threads())
+                .build()
+        });
+
+        for schedule in self
+            .schedules
+            .iter_mut()
+            .chain(&mut self.whole_run.schedules)
+        {
             schedule
                 .initialize(&mut self.world)
                 .map_err(unordered_systems)?;
@@ -210,6 +252,14 @@ impl Engine {
         }
         self.world.insert_resource(self.graph.scheduled());
         Ok(())
+    }
+}
+
+pub(super) fn run_schedule(schedule: &mut Schedule, world: &mut World) -> Result<()> {
+    schedule.run(world);
+    match world.resource::<Diagnostics>().failure() {
+        Some(error) => Err(error),
+        None => Ok(()),
     }
 }
 

@@ -8,9 +8,11 @@ mod error;
 pub mod file;
 pub(crate) mod limits;
 pub(crate) mod parallel;
+pub(crate) mod path_tree;
 mod plugin_graph;
 mod stage;
 pub mod stamp;
+mod whole_run;
 
 pub use diagnostics::{Diagnostic, Diagnostics};
 pub use engine::{Engine, Plugin};
@@ -18,3 +20,4 @@ pub use error::{Error, Result};
 pub(crate) use plugin_graph::PluginId;
 pub use plugin_graph::Scheduled;
 pub use stage::Stage;
+pub use whole_run::Gathered;

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::{panic, thread};
 
 use bevy_ecs::bundle::NoBundleEffect;
 use bevy_ecs::prelude::*;
@@ -109,6 +110,26 @@ pub fn spawn_families<B: Bundle<Effect: NoBundleEffect>>(
         .iter()
         .map(|size| spawned.by_ref().take(*size).collect())
         .collect()
+}
+
+/// Runs two jobs that themselves wait for rayon, and so must not take up its workers.
+pub fn side_by_side<First, Second: Send>(
+    first: impl FnOnce() -> First,
+    second: impl FnOnce() -> Second + Send,
+) -> (First, Second) {
+    if rayon::current_num_threads() == 1 {
+        return (first(), second());
+    }
+    thread::scope(|scope| {
+        let second = scope.spawn(second);
+        let first = first();
+        (
+            first,
+            second
+                .join()
+                .unwrap_or_else(|cause| panic::resume_unwind(cause)),
+        )
+    })
 }
 
 #[cfg(test)]

@@ -32,6 +32,8 @@ pub struct FunctionFit {
     pub samples: i64,
     /// The sum of the periods of those samples.
     pub sampled_cost: i64,
+    /// The further passes of its `rep` instructions, if callgrind counted them.
+    pub repetitions: i64,
 }
 
 impl FunctionFit {

@@ -121,6 +121,11 @@ fn count_binary(
             function_hits.count = None;
         }
     }
+    for caller in inputs.bound.functions_on_stacks(inputs.binary) {
+        if hits[caller.index()].state == FunctionState::NotSeen {
+            hits[caller.index()].state = FunctionState::Ran;
+        }
+    }
     let silent = silent::find_silent_functions(&hits);
     if kind == ProfileKind::Exact {
         silent::doubt_callees(binary, &silent, &mut hits);

@@ -62,6 +62,9 @@ fn function_fit<'a>(
             fit.samples = fit.samples.saturating_add(record.count);
             fit.sampled_cost = fit.sampled_cost.saturating_add(record.cost);
         }
+        if record.kind == RecordKind::Instruction && status == RecordStatus::Attached {
+            fit.repetitions = fit.repetitions.saturating_add(record.cost);
+        }
     }
     fit
 }
@@ -157,7 +160,9 @@ fn source_to_refuse(inputs: &Inputs, fit: &Fit, force: Option<&Force>) -> Option
         return Some(source);
     }
     let nothing_fits = inputs.has_profile() && fit.overall.attached.records == 0;
-    nothing_fits.then_some(0)
+    // A program can spend all its time in libraries.
+    let is_only_a_caller = || !inputs.bound.functions_on_stacks(inputs.binary).is_empty();
+    (nothing_fits && !is_only_a_caller()).then_some(0)
 }
 
 fn poor_fit_error(binary: &Binary, inputs: &Inputs, fit: &Fit, source: usize) -> Error {

@@ -32,7 +32,8 @@ pub struct Quality {
     pub sample_density: Option<f64>,
     /// How many functions ran, but have unknown or stale counts. Totals leave them out.
     pub unknown_functions: usize,
-    /// Whether the profile records mispredictions. If not, every count of them is 0 and means nothing.
+    /// Whether the profile records mispredictions. If not, every count of them is 0 and means
+    /// nothing.
     pub has_mispredicts: bool,
 }
 

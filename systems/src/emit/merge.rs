@@ -151,7 +151,9 @@ fn number_spaces_by_name(profile: &mut Profile) {
     for space in sorted {
         profile.spaces.intern(space);
     }
-    profile.spaces.adopt(unsorted, &mut profile.records);
+    profile
+        .spaces
+        .adopt(unsorted, &mut profile.records, &mut profile.paths);
 }
 
 fn sum_across_sources(records: &mut Vec<Record>) {

@@ -5,8 +5,10 @@
 
 mod branch_records;
 mod fdata;
+pub mod folded;
 pub mod merge;
 pub mod perf2bolt;
+pub mod pprof;
 pub mod preagg;
 mod runs;
 

@@ -3,6 +3,7 @@
 use dynoscope_schemas::ProfileKind;
 
 use super::gather::{self, GroupedFile};
+use super::model::paths::RecordedPaths;
 use super::model::{Record, Source, Spaces};
 use super::{
     CUT_SHORT, CostUnit, ReadOptions, callgrind, combine, event_name, fingerprint, listing,
@@ -16,6 +17,7 @@ pub struct Profile {
     pub sources: Vec<Source>,
     pub(crate) spaces: Spaces,
     pub(crate) records: Vec<Record>,
+    pub(crate) paths: RecordedPaths,
     pub diagnostics: Vec<Diagnostic>,
     /// Whether every source records mispredictions. Otherwise their number is unknown.
     pub has_mispredicts: bool,
@@ -62,6 +64,7 @@ impl Profile {
             sources: Vec::new(),
             spaces: gathered.spaces,
             records: gathered.records,
+            paths: gathered.paths,
             diagnostics,
             has_mispredicts: false,
         };

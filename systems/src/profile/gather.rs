@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::ReadOptions;
 use super::combine::require_alike;
 use super::formats::{self, ReadContext};
+use super::model::paths::RecordedPaths;
 use super::model::{Record, RecordKey, Source, Spaces};
 use super::sums::Sums;
 use crate::core::file::Input;
@@ -34,6 +35,7 @@ pub struct GatheredFiles {
     pub sources: Vec<GroupedSource>,
     pub spaces: Spaces,
     pub records: Vec<Record>,
+    pub paths: RecordedPaths,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -69,17 +71,18 @@ fn add_up_batches(batches: Vec<FileBatch>) -> Result<GatheredFiles> {
             // The sources of the first batch keep their ids.
             None => total = Some(batch.accumulator),
             Some(total) => {
-                let (spaces, mut records) = batch.accumulator.finish();
-                total.add(spaces, &mut records, &source_ids);
+                let (spaces, mut records, paths) = batch.accumulator.finish();
+                total.add(spaces, &mut records, paths, &source_ids);
             }
         }
     }
 
-    let (spaces, records) = total.map(RecordAccumulator::finish).unwrap_or_default();
+    let (spaces, records, paths) = total.map(RecordAccumulator::finish).unwrap_or_default();
     Ok(GatheredFiles {
         sources,
         spaces,
         records,
+        paths,
         diagnostics,
     })
 }
@@ -153,7 +156,7 @@ impl FileBatch {
 
                 record_buffer = recording.records;
                 self.accumulator
-                    .add(recording.spaces, &mut record_buffer, &[id]);
+                    .add(recording.spaces, &mut record_buffer, recording.paths, &[id]);
             }
         }
         Ok(())
@@ -178,6 +181,7 @@ impl FileBatch {
 struct RecordAccumulator {
     spaces: Spaces,
     store: RecordStore,
+    paths: RecordedPaths,
 }
 
 enum RecordStore {
@@ -198,13 +202,21 @@ impl RecordAccumulator {
         Self {
             spaces: Spaces::default(),
             store,
+            paths: RecordedPaths::default(),
         }
     }
 
     /// Empties `records`. Their locations refer to `spaces`, and their sources are indexes into
     /// `source_ids`.
-    fn add(&mut self, spaces: Spaces, records: &mut Vec<Record>, source_ids: &[u32]) {
-        self.spaces.adopt(spaces, records);
+    fn add(
+        &mut self,
+        spaces: Spaces,
+        records: &mut Vec<Record>,
+        mut paths: RecordedPaths,
+        source_ids: &[u32],
+    ) {
+        self.spaces.adopt(spaces, records, &mut paths);
+        self.paths.absorb(paths, |location| location);
         let keeps_source_ids = source_ids == [0];
         if !keeps_source_ids {
             for record in records.iter_mut() {
@@ -223,7 +235,7 @@ impl RecordAccumulator {
         }
     }
 
-    fn finish(self) -> (Spaces, Vec<Record>) {
+    fn finish(self) -> (Spaces, Vec<Record>, RecordedPaths) {
         let records = match self.store {
             RecordStore::Listed(list) => list,
             RecordStore::Summed(sums) => {
@@ -233,6 +245,6 @@ impl RecordAccumulator {
                     .collect()
             }
         };
-        (self.spaces, records)
+        (self.spaces, records, self.paths)
     }
 }

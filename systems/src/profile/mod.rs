@@ -13,6 +13,7 @@ mod formats;
 mod gather;
 pub(crate) mod listing;
 pub(crate) mod model;
+pub(crate) mod object_files;
 mod perf;
 pub(crate) mod preagg;
 mod sums;

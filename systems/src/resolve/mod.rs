@@ -4,7 +4,6 @@ pub mod attachment;
 mod bind;
 mod callgrind;
 mod endpoints;
-mod locate;
 pub mod records;
 
 pub use bind::{BoundProfile, Elsewhere, ProfileCosts, Spending};

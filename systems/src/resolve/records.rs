@@ -36,6 +36,12 @@ pub struct Inputs {
     pub binary: usize,
 }
 
+/// The same, in the world of the whole run.
+#[derive(Resource)]
+pub struct RunInputs {
+    pub bound: Arc<BoundProfile>,
+}
+
 impl Inputs {
     pub fn has_profile(&self) -> bool {
         !self.bound.profile.sources.is_empty()
@@ -79,8 +85,10 @@ fn load_records(
 ) {
     let mut records = endpoints::resolve(&inputs.bound, inputs.binary);
     let contributions = sum_equal_records(&mut records);
-    // The entities replace the profile's own records, unless the caller still reads those.
-    if let Some(bound) = Arc::get_mut(&mut inputs.bound) {
+    // The entities replace the profile's own records, unless anything else still reads those.
+    if let Some(bound) = Arc::get_mut(&mut inputs.bound)
+        && bound.binaries.len() == 1
+    {
         bound.profile.records = Vec::new();
     }
 

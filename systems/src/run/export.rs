@@ -13,6 +13,7 @@ use crate::analysis::inputs::{
 };
 use crate::analysis::promotion;
 use crate::analysis::records::{BranchRecordRow, UnanalyzedRecords};
+use crate::binary::Binary;
 use crate::core::{Diagnostic, Diagnostics, Engine, Plugin, Result};
 use crate::count::Quality;
 use crate::tables::Output;
@@ -35,6 +36,7 @@ pub struct Exported {
     pub output: Output,
     /// The rows of the `diagnostics` table.
     pub diagnostics: Vec<Diagnostic>,
+    pub run_world: World,
 }
 
 impl Run<'_> {
@@ -48,33 +50,37 @@ impl Run<'_> {
         let output = self.new_output(settings)?;
         let mut kind = self.bound.profile.declared_kind();
         let mut from_worlds = Vec::new();
-        for (index, binary) in self.bound.binaries.iter().enumerate() {
+        let first_id = self.bound.binaries.first().map_or("", Binary::id);
+        let configure = |engine: &mut Engine, binary: Option<&Binary>| {
             let diagnostics = Diagnostics::default();
-            let tables = output.tables(binary.id(), &diagnostics);
-            // The tables about the inputs read the profile's records, which this clone keeps from
-            // being freed.
-            let world = self.clone().analyze(index, |engine| {
-                engine
-                    .insert_resource(diagnostics.clone())
-                    .insert_resource(tables.clone())
-                    .insert_resource(settings.icp.clone());
-                (settings.configure)(engine);
-                for plugin in settings.plugins {
-                    add_user_plugin(engine, plugin.as_ref());
-                }
-                schedule_tables(engine, settings.tables, &output)
-            })?;
+            let tables = output.tables(binary.map_or(first_id, Binary::id), &diagnostics);
+            engine
+                .insert_resource(diagnostics)
+                .insert_resource(tables)
+                .insert_resource(settings.icp.clone());
+            (settings.configure)(engine);
+            for plugin in settings.plugins {
+                add_user_plugin(engine, plugin.as_ref());
+            }
+            schedule_tables(engine, settings.tables, &output)
+        };
+        // The tables about the inputs read the profile's records, which this clone keeps from being
+        // freed.
+        let run_world = self.clone().analyze_together(configure, |world| {
             kind = kind.or(world.resource::<Quality>().kind);
-            from_worlds.extend(write_diagnostics(&tables, &diagnostics)?);
+            from_worlds.extend(write_diagnostics(world.resource(), world.resource())?);
             on_finished(world);
-        }
+            Ok(())
+        })?;
 
         let kind = kind.unwrap_or(ProfileKind::BranchSamples);
-        let mut diagnostics = self.write_whole_run(settings.tables, kind, &output)?;
+        let mut diagnostics =
+            self.write_whole_run(settings.tables, kind, &output, run_world.resource())?;
         diagnostics.append(&mut from_worlds);
         Ok(Exported {
             output,
             diagnostics,
+            run_world,
         })
     }
 
@@ -94,19 +100,19 @@ impl Run<'_> {
         tables: &TableSelection,
         kind: ProfileKind,
         output: &Output,
+        diagnostics: &Diagnostics,
     ) -> Result<Vec<Diagnostic>> {
-        let diagnostics = Diagnostics::default();
         for diagnostic in &self.bound.profile.diagnostics {
             diagnostics.add(diagnostic.clone());
         }
-        let records = UnanalyzedRecords::collect(&self.bound, &diagnostics);
+        let records = UnanalyzedRecords::collect(&self.bound, diagnostics);
         if tables.includes(BranchRecordRow::declaration().name) {
-            records.write(output, kind, &diagnostics);
+            records.write(output, kind, diagnostics);
         }
-        write_unanalyzed_binaries(&self.bound, output, &diagnostics);
+        write_unanalyzed_binaries(&self.bound, output, diagnostics);
         write_diagnostics(
-            &output.tables(records.first_binary_id(), &diagnostics),
-            &diagnostics,
+            &output.tables(records.first_binary_id(), diagnostics),
+            diagnostics,
         )
     }
 }

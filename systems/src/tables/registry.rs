@@ -36,10 +36,27 @@ impl Engine {
         &mut self,
         system: impl Itself<Type: IntoScheduleConfigs<ScheduleSystem, impl Sized>>,
     ) -> &mut Self {
+        self.declare_table::<R>(|engine| {
+            engine.add_pass(Stage::Export, TableSystems, system.itself());
+        })
+    }
+
+    /// Declares a table whose system runs once for the whole run, after all
+    /// [run systems](Self::add_run_systems).
+    pub fn add_run_table<R: Row>(
+        &mut self,
+        system: impl Itself<Type: IntoScheduleConfigs<ScheduleSystem, impl Sized>>,
+    ) -> &mut Self {
+        self.declare_table::<R>(|engine| {
+            engine.add_run_writer(system.itself());
+        })
+    }
+
+    fn declare_table<R: Row>(&mut self, add_writer: impl FnOnce(&mut Self)) -> &mut Self {
         let declared_by = self.current_plugin();
         let writer = self.build_plugin(|engine| {
             engine.depend_on(declared_by);
-            engine.add_pass(Stage::Export, TableSystems, system.itself());
+            add_writer(engine);
         });
         self.registry().tables.push(RegisteredTable {
             declaration: R::declaration(),

@@ -97,8 +97,9 @@ impl Tables {
         }
     }
 
-    /// The sink for rows that belong to another binary.
-    pub(crate) fn of_binary(&self, binary_id: &str) -> Self {
+    /// The sink for rows that belong to another binary. In the whole run's world, rows otherwise
+    /// go under the first.
+    pub fn of_binary(&self, binary_id: &str) -> Self {
         if binary_id == &*self.binary_id {
             self.clone()
         } else {

@@ -11,9 +11,15 @@ fn functions_are_demangled_sorted_and_filtered() {
         "functions {DEMO} -p {DEMO}.preagg --filter ::area"
     ));
 
-    let rows: Vec<&str> = listing.out.lines().skip(1).map(str::trim).collect();
+    let rows = listing.out.lines().skip(1).map(|row| {
+        let cells: Vec<&str> = row.split_whitespace().collect();
+        let [hits, _self_cost, _inclusive_cost, ref name @ ..] = cells[..] else {
+            panic!("{row}");
+        };
+        format!("{hits}  {}", name.join(" "))
+    });
     assert_eq!(
-        rows[..3],
+        rows.take(3).collect::<Vec<_>>(),
         [
             "18,000  Circle::area() const",
             "1,600  Square::area() const",

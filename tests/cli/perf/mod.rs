@@ -4,6 +4,7 @@
 
 mod costs;
 mod mappings;
+mod stacks;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -315,7 +316,7 @@ fn call_stack_mode_is_never_read_as_edges() {
     let stats = succeed(&format!("stats flow -p {profile}"));
 
     assert_eq!(samples, [("leaf", 1)].into());
-    assert_mentions(&stats.err, &["call-stack mode"]);
+    assert_mentions(&stats.out, &["plain samples"]);
 }
 
 #[test]

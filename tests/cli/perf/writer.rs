@@ -18,6 +18,7 @@ const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 const SAMPLE_IP: u64 = 1 << 0;
 const SAMPLE_TID: u64 = 1 << 1;
 const SAMPLE_TIME: u64 = 1 << 2;
+const SAMPLE_CALLCHAIN: u64 = 1 << 5;
 const SAMPLE_PERIOD: u64 = 1 << 8;
 const SAMPLE_BRANCH_STACK: u64 = 1 << 11;
 const SAMPLE_IDENTIFIER: u64 = 1 << 16;
@@ -34,6 +35,7 @@ pub struct Event {
     pub period: u64,
     /// If this is not 0, samples also hold a branch stack.
     pub branch_sample_type: u64,
+    pub has_call_chains: bool,
 }
 
 impl Event {
@@ -41,6 +43,7 @@ impl Event {
         config: 0,
         period: 1000,
         branch_sample_type: 0,
+        has_call_chains: false,
     };
 
     pub const INSTRUCTIONS: Self = Self {
@@ -78,6 +81,9 @@ impl Event {
             SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_PERIOD;
         if self.branch_sample_type != 0 {
             sample_type |= SAMPLE_BRANCH_STACK;
+        }
+        if self.has_call_chains {
+            sample_type |= SAMPLE_CALLCHAIN;
         }
         let read_format = 0;
 
@@ -239,15 +245,26 @@ impl PerfWriter {
 
     /// Adds a sample of the first event with a branch stack, whose newest branch comes first.
     pub fn sample_with_branches(&mut self, ip: u64, branches: &[Branch]) {
-        let count = branches.len() as u64;
-        let mut body = words(&[
-            FIRST_EVENT_ID,
-            ip,
-            self.thread(),
-            self.tick(),
-            self.period,
-            count,
-        ]);
+        self.sample_with_stacks(ip, None, branches);
+    }
+
+    /// Adds a sample of the first event with the return addresses of its callers, the innermost
+    /// first, and with a branch stack unless that is empty.
+    pub fn sample_with_callers(&mut self, ip: u64, callers: &[u64], branches: &[Branch]) {
+        self.sample_with_stacks(ip, Some(callers), branches);
+    }
+
+    fn sample_with_stacks(&mut self, ip: u64, callers: Option<&[u64]>, branches: &[Branch]) {
+        const CONTEXT_USER: u64 = -512_i64 as u64;
+
+        let mut body = words(&[FIRST_EVENT_ID, ip, self.thread(), self.tick(), self.period]);
+        if let Some(callers) = callers {
+            body.extend(words(&[2 + callers.len() as u64, CONTEXT_USER, ip]));
+            body.extend(words(callers));
+        }
+        if callers.is_none() || !branches.is_empty() {
+            body.extend(words(&[branches.len() as u64]));
+        }
         for branch in branches {
             body.extend(words(&[branch.from, branch.to, branch.flags]));
         }

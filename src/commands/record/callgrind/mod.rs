@@ -7,7 +7,6 @@ mod dumps;
 mod log;
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -17,6 +16,7 @@ use anyhow::{Context, Result, bail};
 
 use self::dumps::DumpCollector;
 use super::program::find_program;
+use crate::args::RecordArgs;
 use crate::console::Console;
 
 /// The C library's functions that fork or exec.
@@ -29,6 +29,9 @@ const DUMP_BEFORE: [&str; 7] = [
     "execveat",
     "fexecve",
 ];
+/// Keeps a library function's costs apart by its last callers, so that what it calls back is not
+/// charged to another line that uses it.
+const KEEP_CALLERS: &str = "--separate-callers=3";
 /// The folder, inside the scratch folder, where callgrind writes its dumps.
 const DUMP_FOLDER: &str = "dumps";
 /// Each process opens a log in the scratch folder when it starts, named by this and its id.
@@ -37,10 +40,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(3);
 /// How long to wait for children that outlive the program.
 const CHILDREN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Runs `command`, and leaves the dumps of all its processes in the folder `recording`. Adds to
+/// Runs the command, and leaves the dumps of all its processes in the folder `recording`. Adds to
 /// `gaps` each reason why they may not hold the whole run.
 pub fn record(
-    command: &[OsString],
+    args: &RecordArgs,
     recording: &Path,
     scratch: &Path,
     gaps: &mut Vec<String>,
@@ -57,7 +60,7 @@ pub fn record(
     let mut collector = DumpCollector::new(&dump_folder, recording);
 
     console.say("Recording exact counts with callgrind.\n");
-    let mut program = start_callgrind(&valgrind, command, scratch)?;
+    let mut program = start_callgrind(&valgrind, args, scratch)?;
     let status = wait_for_program(&mut program, &mut collector)?;
     wait_for_children(scratch, &mut collector)?;
 
@@ -66,7 +69,7 @@ pub fn record(
     Ok(status)
 }
 
-fn start_callgrind(valgrind: &Path, command: &[OsString], scratch: &Path) -> Result<Child> {
+fn start_callgrind(valgrind: &Path, args: &RecordArgs, scratch: &Path) -> Result<Child> {
     // In a file name, valgrind reads `%p` as the process id and `%%` as a percent sign.
     let scratch = scratch.to_string_lossy().replace('%', "%%");
     Command::new(valgrind)
@@ -90,8 +93,9 @@ fn start_callgrind(valgrind: &Path, command: &[OsString], scratch: &Path) -> Res
         .arg(format!("--callgrind-out-file={scratch}/{DUMP_FOLDER}/%p"))
         .arg(format!("--log-file={scratch}/{LOG_PREFIX}%p"))
         .args(DUMP_BEFORE.map(|function| format!("--dump-before={function}")))
+        .args((!args.no_stacks).then_some(KEEP_CALLERS))
         .arg("--")
-        .args(command)
+        .args(&args.command)
         .spawn()
         .context("cannot run valgrind")
 }

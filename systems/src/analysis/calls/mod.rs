@@ -1,5 +1,6 @@
 //! Each call site with each of its targets.
 
+mod callees;
 mod find;
 mod table;
 

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, AddressSpace, Endpoint, Function, table};
+use dynoscope_schemas::{Address, AddressSpace, Function, table};
 
 use super::Calls;
+use super::callees::Callees;
+use crate::analysis::call_graph::InclusiveCosts;
 use crate::analysis::records::Identities;
 use crate::binary::Binary;
 use crate::count::Quality;
-use crate::resolve::BoundProfile;
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
 
@@ -35,6 +36,11 @@ table! {
         mispredicts: Option<i64>,
         /// `recorded`, `inferred`, `estimated` or `unknown`.
         evidence: &'static str,
+        /// The callee's symbol, demangled.
+        callee_demangled: Option<&'a str>,
+        /// What the callee and its callees cost when called from here, with recursion counted once.
+        /// Null if the profile cannot tell, as for a tail call among sampled stacks.
+        inclusive_cost: Option<i64>,
     }
 }
 
@@ -43,51 +49,39 @@ pub fn write_calls(
     inputs: Res<Inputs>,
     functions: Query<(&Function, &Calls)>,
     quality: Res<Quality>,
+    inclusive: Res<InclusiveCosts>,
     tables: Res<Tables>,
 ) {
     let identities = Identities::new(&inputs.bound);
+    let callees = Callees::new(&inputs, &inclusive);
     tables.write_by_function(
         functions,
         |calls| calls.len(),
         |function, calls, rows| {
-            for call in calls.iter() {
-                let callee = identities.of_endpoint(&binary, call.callee);
-                // Only a link-time address can be joined with the other tables.
-                let callee_address = match callee.space {
-                    AddressSpace::Link => callee.address,
-                    _ => None,
-                };
-                rows.push(&CallRow {
-                    address: call.address,
-                    caller_address: function.address,
-                    callee_address,
-                    callee_binary_id: callee.binary_id,
-                    callee_name: callee_name(&binary, &inputs.bound, call.callee),
-                    kind: call.kind.label(),
-                    executions: call.evidence.if_known(call.executions),
-                    mispredicts: quality.known_mispredicts(call.evidence, call.mispredicts),
-                    evidence: call.evidence.label(),
-                });
+            for site in calls.chunk_by(|left, right| left.address == right.address) {
+                for call in site {
+                    let identity = identities.of_endpoint(&binary, call.callee);
+                    // Only a link-time address can be joined with the other tables.
+                    let callee_address = match identity.space {
+                        AddressSpace::Link => identity.address,
+                        _ => None,
+                    };
+                    let callee = callees.find(call.callee);
+                    rows.push(&CallRow {
+                        address: call.address,
+                        caller_address: function.address,
+                        callee_address,
+                        callee_binary_id: identity.binary_id,
+                        callee_name: callee.map(|callee| callees.name(callee)),
+                        kind: call.kind.label(),
+                        executions: call.evidence.if_known(call.executions),
+                        mispredicts: quality.known_mispredicts(call.evidence, call.mispredicts),
+                        evidence: call.evidence.label(),
+                        callee_demangled: callee.map(|callee| callees.demangled(callee)),
+                        inclusive_cost: callees.inclusive_cost(call, site.len() == 1),
+                    });
+                }
             }
         },
     );
-}
-
-/// The callee's symbol, if it lies in this binary or in another that the run analyses.
-fn callee_name<'a>(
-    binary: &'a Binary,
-    bound: &'a BoundProfile,
-    callee: Endpoint,
-) -> Option<Cow<'a, str>> {
-    match callee {
-        Endpoint::Here(address) => name_at(binary, address),
-        Endpoint::Other { space, offset, .. } => {
-            name_at(&bound.binaries[bound.owner(space)?], Address(offset))
-        }
-        _ => None,
-    }
-}
-
-fn name_at(binary: &Binary, address: Address) -> Option<Cow<'_, str>> {
-    Some(binary.name(binary.function_at(address)?.id))
 }

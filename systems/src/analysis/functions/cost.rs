@@ -32,8 +32,10 @@ impl<'a> FunctionCost<'a> {
         if counters.is_none() && hits.state == FunctionState::NeverRan {
             counters = Some(&Counters::ZERO);
         }
+        let fit = fit.copied().unwrap_or_default();
         if quality.kind != Some(ProfileKind::PlainSamples) {
-            let self_cost = counters.map(|counters| counters[Counter::Instructions]);
+            let self_cost = counters
+                .map(|counters| counters[Counter::Instructions].saturating_add(fit.repetitions));
             return Self {
                 counters,
                 samples: None,
@@ -41,7 +43,6 @@ impl<'a> FunctionCost<'a> {
             };
         }
 
-        let fit = fit.copied().unwrap_or_default();
         Self {
             counters,
             samples: Some(fit.samples),

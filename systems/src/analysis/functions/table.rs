@@ -7,9 +7,11 @@ use bevy_ecs::query::QueryData;
 use dynoscope_schemas::{Address, DynoStats, Function, FunctionKind, Hits, KnownCounters, table};
 
 use super::FunctionCost;
+use crate::analysis::call_graph::InclusiveCosts;
 use crate::analysis::source::SourceOrigin;
 use crate::binary::{Binary, FunctionEntities, demangle};
 use crate::count::{FunctionFit, Quality};
+use crate::resolve::records::Inputs;
 use crate::tables::{BATCH_ROWS, Tables};
 
 /// Names make these rows long, so smaller batches spread better over the cores.
@@ -53,6 +55,11 @@ table! {
         counters: Option<KnownCounters<'a>>,
         /// What its own instructions cost, cold parts included, in `profiles.cost_unit`.
         self_cost: Option<i64>,
+        /// Its self cost plus that of its callees, in any binary. Recursion counts once.
+        inclusive_cost: Option<i64>,
+        /// `recorded` from stacks or callgrind's calls, or `estimated` from call counts. It holds
+        /// for `calls.inclusive_cost` too.
+        inclusive_evidence: Option<&'static str>,
     }
 }
 
@@ -67,7 +74,9 @@ pub struct FunctionFacts {
 
 pub fn write_functions(
     binary: Res<Binary>,
+    inputs: Res<Inputs>,
     quality: Res<Quality>,
+    inclusive: Res<InclusiveCosts>,
     entities: Res<FunctionEntities>,
     functions: Query<FunctionFacts>,
     tables: Res<Tables>,
@@ -77,7 +86,11 @@ pub fn write_functions(
         rows.reserve(batch.len());
         let in_batch = batch.iter().map(|function| entities.get(function.id));
         for facts in functions.iter_many(in_batch).matched() {
-            rows.push(&function_row(&binary, &quality, facts));
+            let id = facts.function.id;
+            let mut row = function_row(&binary, &quality, facts);
+            row.inclusive_cost = inclusive.of_function(inputs.binary, id, row.self_cost);
+            row.inclusive_evidence = row.inclusive_cost.map(|_| inclusive.evidence().label());
+            rows.push(&row);
         }
     });
 }
@@ -111,5 +124,7 @@ fn function_row<'a>(
         profile_fit: facts.fit.and_then(FunctionFit::share),
         counters: cost.counters.map(|counters| quality.known(counters)),
         self_cost: cost.self_cost,
+        inclusive_cost: None,
+        inclusive_evidence: None,
     }
 }

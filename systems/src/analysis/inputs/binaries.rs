@@ -56,7 +56,8 @@ pub fn binary_cost(inputs: &Inputs, totals: &Totals) -> Option<i64> {
     } else if inputs.bound.profile.has_plain_samples() {
         Some(inputs.bound.costs.by_binary[inputs.binary].cost)
     } else {
-        Some(totals[Counter::Instructions])
+        let repetitions = inputs.bound.costs.by_binary[inputs.binary].repetitions();
+        Some(totals[Counter::Instructions].saturating_add(repetitions))
     }
 }
 

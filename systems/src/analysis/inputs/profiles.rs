@@ -39,10 +39,11 @@ table! {
         /// Observations per instruction in the blocks that make up 99% of the work, over all
         /// profiles.
         sample_density: Option<f64>,
-        /// What `self_cost` counts: `instructions`, `nanoseconds`, the name of the sampled event, or
-        /// `samples` if they have no period.
+        /// What `self_cost` counts: `instructions`, `nanoseconds`, the name of the sampled event,
+        /// or `samples` if they have no period.
         cost_unit: &'a str,
-        /// Whether mispredictions were recorded. If not they are null, or 0 where a column cannot be.
+        /// Whether mispredictions were recorded. If not they are null, or 0 where a column cannot
+        /// be.
         has_mispredicts: bool,
         /// The exit status of the program. Null if a signal ended it, or `record` did not run it.
         exit_status: Option<i64>,

@@ -66,7 +66,8 @@ impl<'a> Sections<'a> {
 }
 
 /// Linkers leave the lines of the code that they discard at address 0, from where they can reach
-/// over real code. This gives them the address -1, which gimli skips. Returns whether there were any.
+/// over real code. This gives them the address -1, which gimli skips. Returns whether there were
+/// any.
 fn hide_discarded_lines(section: &mut Cow<[u8]>) -> bool {
     const OPCODE_SIZE: usize = 3;
     const SET_ADDRESS_TO_0: [u8; 11] = [0, 9, 2, 0, 0, 0, 0, 0, 0, 0, 0];

@@ -6,14 +6,7 @@ use std::sync::Arc;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Address;
 
-/// Parts of a path that mark a system header or a toolchain's library.
-const LIBRARY_PATHS: [&str; 5] = [
-    "/usr/include/",
-    "/usr/lib/",
-    "/rustc/",
-    "/include/c++/",
-    "/rustlib/",
-];
+use super::library_paths::is_library_path;
 
 /// One level of an inline chain: a line of one source function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,7 +39,7 @@ impl SourceFrame {
     }
 
     fn is_in_library(&self) -> bool {
-        LIBRARY_PATHS.iter().any(|path| self.file().contains(path))
+        is_library_path(self.file())
     }
 }
 
@@ -78,9 +71,9 @@ pub struct LineRange {
 
 /// A decoded function's ranges, in address order. A function without debug information lacks this
 /// component.
-#[derive(Component, Debug)]
+#[derive(Component, Clone, Debug)]
 #[component(storage = "SparseSet")]
-pub struct SourceLines(pub(super) Box<[LineRange]>);
+pub struct SourceLines(pub(super) Arc<[LineRange]>);
 
 impl SourceLines {
     /// The range that holds an address.

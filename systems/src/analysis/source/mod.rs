@@ -1,6 +1,7 @@
 //! Source lines and inline chains, from DWARF.
 
 mod dwarf;
+mod library_paths;
 mod lines;
 mod look_up;
 pub(crate) mod statements;
@@ -11,10 +12,11 @@ use std::collections::BTreeMap;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{FunctionId, Instruction, Instructions, View};
 
+pub(crate) use self::library_paths::is_library_path;
 use self::lines::FunctionInFile;
 pub use self::lines::{LineRange, SourceFrame, SourceLines, SourceOrigin};
 use self::look_up::{FunctionSource, look_up};
-use self::table::{LineRow, write_lines};
+use self::table::{FrameRow, LineRow, write_frames, write_lines};
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::{Diagnostics, Engine, Scheduled, Stage};
 
@@ -23,6 +25,7 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<SourceLines>()
         .add_pass(Stage::Analyze, SourceSystems, find_lines_and_origins)
         .add_table::<LineRow>(write_lines)
+        .add_table::<FrameRow>(write_frames)
         .add_view(View::new(
             "hot_lines",
             &["instructions", "lines"],

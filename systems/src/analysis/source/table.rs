@@ -1,4 +1,4 @@
-//! The `lines` table.
+//! The `lines` and `frames` tables.
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Function, table};
@@ -28,6 +28,42 @@ table! {
         /// inlined.
         inline_chain: Option<String>,
     }
+}
+
+table! {
+    /// One frame of the inline chain of a range in `lines`.
+    pub struct FrameRow<'a> as "frames" {
+        /// The range's first byte.
+        address: Address,
+        /// 0 for the function itself, and one more for each inlined call.
+        depth: i64,
+        /// The source function, demangled.
+        function: Option<&'a str>,
+        /// Its source file.
+        file: &'a str,
+        /// The line of the inlined call or, in the deepest frame, of the range.
+        line: Option<i64>,
+    }
+}
+
+pub fn write_frames(functions: Query<(&Function, &SourceLines)>, tables: Res<Tables>) {
+    tables.write_by_function(
+        functions,
+        |lines| lines.iter().map(|range| range.frames.len()).sum(),
+        |_, lines, rows| {
+            for range in lines.iter() {
+                for (depth, frame) in (0..).zip(range.frames.iter().rev()) {
+                    rows.push(&FrameRow {
+                        address: range.address,
+                        depth,
+                        function: frame.function(),
+                        file: frame.file(),
+                        line: frame.line().map(i64::from),
+                    });
+                }
+            }
+        },
+    );
 }
 
 pub fn write_lines(functions: Query<(&Function, &SourceLines)>, tables: Res<Tables>) {

@@ -42,7 +42,7 @@ pub fn read_entries(image: &Image) -> Vec<UnwindEntry> {
 
 /// Returns the address and the bytes of `.eh_frame`. Without such a section, `.eh_frame_hdr` points
 /// to them.
-fn find_eh_frame(image: &Image) -> Option<(Address, &[u8])> {
+pub fn find_eh_frame(image: &Image) -> Option<(Address, &[u8])> {
     if let Some(section) = image.section(".eh_frame") {
         return Some((section.address, image.data(section)));
     }

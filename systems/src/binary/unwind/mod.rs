@@ -1,7 +1,10 @@
-//! The unwind tables, which say where functions are and where their exceptions land.
+//! The unwind tables, which say where functions are, where their exceptions land, and how to
+//! find their callers.
 
 mod eh_frame;
+mod frame_rules;
 mod lsda;
+mod step;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -9,7 +12,9 @@ use std::sync::OnceLock;
 use dynoscope_schemas::{Address, Function};
 
 pub use self::eh_frame::UnwindEntry;
+pub use self::frame_rules::{FrameRule, FrameTables};
 pub use self::lsda::CallSite;
+pub use self::step::{CopiedStack, Registers, Step};
 use super::image::Image;
 
 /// The entries of `.eh_frame`. They are read on first use, since most binaries with symbols and

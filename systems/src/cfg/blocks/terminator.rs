@@ -85,8 +85,8 @@ impl<'a> TerminatorClassifier<'a> {
             .observed_jumps
             .binary_search_by_key(&(jump as u32), |observed| observed.source)
             .is_ok();
-        // This jump may lead to code that nothing else reaches, or be one more computed goto. A jump
-        // through a fixed slot or after an epilogue leaves the function all the same.
+        // This jump may lead to code that nothing else reaches, or be one more computed goto. A
+        // jump through a fixed slot or after an epilogue leaves the function all the same.
         let may_stay = (self.has_unreachable_code || self.has_shared_table)
             && !self.body.code[jump].has(Traits::REFERENCE)
             && !self.ends_in_epilogue(block);

@@ -1,5 +1,6 @@
 //! Reads callgrind's output, as an exact profile of a whole process.
 
+mod contexts;
 mod costs;
 mod parse;
 

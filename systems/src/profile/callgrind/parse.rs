@@ -3,11 +3,13 @@
 use dynoscope_schemas::{AddressSpace, Basis, ProfileKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::contexts::{ContextCosts, context_named};
 use super::costs::CallgrindCosts;
 use super::{EVENT, UNPLACED};
 use crate::core::{Diagnostic, Error, Result};
 use crate::profile::CUT_SHORT;
-use crate::profile::model::{Location, Recording, Spaces};
+use crate::profile::model::paths::{Context, ContextCall};
+use crate::profile::model::{Location, RecordCounts, Recording, Spaces};
 use crate::profile::text::{self, Fields, Malformed, Parsed, expected};
 
 /// A profile of more instructions than this, but no jumps, was surely recorded without
@@ -36,6 +38,8 @@ pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
 
     recording.source.has_mispredicts = Some(!parser.columns.mispredicts.is_empty());
     parser.costs.append_records(&mut recording.records);
+    recording.paths.context_costs = parser.contexts.costs;
+    recording.paths.context_calls = parser.contexts.calls;
     recording.set_basis(Basis::Instructions);
     recording.set_event(EVENT);
     recording.source.kind = Some(ProfileKind::Exact);
@@ -73,6 +77,8 @@ struct CallgrindParser<'a> {
     object_spaces: FxHashMap<&'a [u8], u32>,
     /// The ids of the names of the loader's lazy-binding routine.
     resolver_ids: FxHashSet<&'a [u8]>,
+    /// The context of each function, by the id of its name.
+    contexts_by_id: FxHashMap<&'a [u8], Context>,
 
     /// The space of the object that cost lines are in.
     object: u32,
@@ -80,10 +86,12 @@ struct CallgrindParser<'a> {
     base_address: u64,
     /// The space of the next call's target, if a `cob=` line gave it.
     callee_object: Option<u32>,
+    callee: Context,
     is_callee_resolver: bool,
     pending_branch: Option<PendingBranch>,
 
     costs: CallgrindCosts,
+    contexts: ContextCosts,
     has_jumps: bool,
     /// Whether a `totals:` line has followed the latest `events:` line.
     has_totals: bool,
@@ -93,6 +101,8 @@ struct CallgrindParser<'a> {
 struct PendingBranch {
     to: Location,
     count: i64,
+    /// For a call, where it went. That differs from `to` for lazy binding.
+    call_target: Option<Location>,
 }
 
 impl<'a> CallgrindParser<'a> {
@@ -124,9 +134,11 @@ impl<'a> CallgrindParser<'a> {
             b"totals:" => self.has_totals = true,
             b"ob=" => self.object = self.parse_object(value, spaces)?,
             b"cob=" => self.callee_object = Some(self.parse_object(value, spaces)?),
-            b"fn=" | b"cfn=" | b"jfn=" => {
-                let id = self.parse_function(value);
-                self.is_callee_resolver = key == b"cfn=" && self.resolver_ids.contains(id);
+            b"fn=" => self.contexts.current = self.parse_function(value),
+            b"jfn=" => _ = self.parse_function(value),
+            b"cfn=" => {
+                self.callee = self.parse_function(value);
+                self.is_callee_resolver = self.resolver_ids.contains(split_id_and_name(value).0);
             }
             b"calls=" => self.parse_call(Fields::new(value))?,
             b"jump=" | b"jcnd=" => {
@@ -157,13 +169,16 @@ impl<'a> CallgrindParser<'a> {
         Ok(space)
     }
 
-    /// Returns the id of the function's name, and remembers it if that is the lazy-binding routine.
-    fn parse_function(&mut self, value: &'a [u8]) -> &'a [u8] {
+    /// Remembers a function that is named for the first time.
+    fn parse_function(&mut self, value: &'a [u8]) -> Context {
         let (id, name) = split_id_and_name(value);
         if name.starts_with(b"_dl_runtime_resolve") {
             self.resolver_ids.insert(id);
         }
-        id
+        if !name.is_empty() {
+            self.contexts_by_id.insert(id, context_named(name));
+        }
+        self.contexts_by_id.get(id).copied().unwrap_or_default()
     }
 
     fn parse_call(&mut self, mut fields: Fields) -> Parsed<()> {
@@ -178,7 +193,11 @@ impl<'a> CallgrindParser<'a> {
         } else {
             Location { space, offset }
         };
-        self.pending_branch = Some(PendingBranch { to, count });
+        self.pending_branch = Some(PendingBranch {
+            to,
+            count,
+            call_target: Some(Location { space, offset }),
+        });
         Ok(())
     }
 
@@ -196,7 +215,11 @@ impl<'a> CallgrindParser<'a> {
             offset: self.parse_position(fields.word())?,
         };
 
-        self.pending_branch = Some(PendingBranch { to, count });
+        self.pending_branch = Some(PendingBranch {
+            to,
+            count,
+            call_target: None,
+        });
         self.has_jumps = true;
         Ok(())
     }
@@ -216,30 +239,24 @@ impl<'a> CallgrindParser<'a> {
         if !self.is_from_valgrind {
             self.base_address = location.offset;
         }
-        // The costs on this line are the callee's, so they are not read.
         self.costs.add_branch(location, branch.to, branch.count);
+        if let Some(target) = branch.call_target {
+            self.contexts.calls.push(ContextCall {
+                caller: self.contexts.current,
+                site: location,
+                callee: self.callee,
+                target,
+                count: branch.count,
+                inclusive_cost: self.columns.parse_costs(fields)?.count,
+            });
+        }
         Ok(())
     }
 
-    fn add_instruction_costs(&mut self, location: Location, mut fields: Fields) -> Parsed<()> {
-        for _ in 0..self.columns.positions_after_address {
-            fields.word();
-        }
-        let Some(executions_column) = self.columns.executions else {
-            return Err(Malformed::NoInstructionEvent);
-        };
-
-        let totals = self.costs.instruction_mut(location);
-        let mut column = 0;
-        while !fields.rest().is_empty() {
-            let cost = fields.count("a cost")?;
-            if column == executions_column {
-                totals.count = totals.count.saturating_add(cost);
-            } else if self.columns.mispredicts.contains(&column) {
-                totals.mispredicts = totals.mispredicts.saturating_add(cost);
-            }
-            column += 1;
-        }
+    fn add_instruction_costs(&mut self, location: Location, fields: Fields) -> Parsed<()> {
+        let costs = self.columns.parse_costs(fields)?;
+        self.costs.instruction_mut(location).add(costs);
+        self.contexts.add_cost(location, costs.count);
         Ok(())
     }
 
@@ -272,6 +289,29 @@ struct CostColumns {
 }
 
 impl CostColumns {
+    /// Reads the rest of a cost line after its address.
+    fn parse_costs(&self, mut fields: Fields) -> Parsed<RecordCounts> {
+        for _ in 0..self.positions_after_address {
+            fields.word();
+        }
+        let Some(executions_column) = self.executions else {
+            return Err(Malformed::NoInstructionEvent);
+        };
+
+        let mut costs = RecordCounts::default();
+        let mut column = 0;
+        while !fields.rest().is_empty() {
+            let cost = fields.count("a cost")?;
+            if column == executions_column {
+                costs.count = cost;
+            } else if self.mispredicts.contains(&column) {
+                costs.mispredicts = costs.mispredicts.saturating_add(cost);
+            }
+            column += 1;
+        }
+        Ok(costs)
+    }
+
     fn set_positions(&mut self, names: &[u8]) {
         let mut names = words(names);
         self.has_addresses = names.next() == Some(b"instr");

@@ -4,6 +4,7 @@
 //! and a location is an offset in a [`Space`], such as a symbol or a mapped file.
 
 mod location;
+pub mod paths;
 mod record;
 mod recording;
 mod spaces;

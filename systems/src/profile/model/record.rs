@@ -21,7 +21,8 @@ pub struct Record {
     pub origin: Location,
     pub count: i64,
     pub mispredicts: i64,
-    /// For plain samples, the sum of their periods. A reader that knows no period leaves it 0.
+    /// For plain samples, the sum of their periods. A reader that knows no period leaves it 0. For
+    /// an instruction, its further passes under `rep`.
     pub cost: i64,
 }
 
@@ -51,6 +52,15 @@ impl RecordCounts {
             count,
             mispredicts,
             cost: 0,
+        }
+    }
+
+    #[inline]
+    pub fn of_sample(period: i64) -> Self {
+        Self {
+            count: 1,
+            mispredicts: 0,
+            cost: period,
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use dynoscope_schemas::{Address, Basis, ProfileKind, RecordKind};
 
 use super::location::Location;
+use super::paths::RecordedPaths;
 use super::record::{Record, saturate, weight};
 use super::spaces::Spaces;
 use crate::core::Diagnostic;
@@ -46,6 +47,7 @@ pub struct Recording {
     pub(crate) source: Source,
     pub(crate) spaces: Spaces,
     pub(crate) records: Vec<Record>,
+    pub(crate) paths: RecordedPaths,
     pub(crate) diagnostics: Vec<Diagnostic>,
 }
 

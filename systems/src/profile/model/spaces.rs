@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 
 use super::location::Location;
+use super::paths::RecordedPaths;
 use super::record::Record;
 
 /// What the offset of a [`Location`] counts from.
@@ -56,6 +57,13 @@ impl Object {
             Some(id) => id.clone(),
             None => format!("{}{}", Self::PATH_PREFIX, self.path),
         }
+    }
+
+    /// A name in brackets, such as `[vdso]`, is not a path. A file in memory is mostly generated
+    /// code, unless it has a build id.
+    pub fn is_file(&self) -> bool {
+        let is_generated = self.path.starts_with(Self::IN_MEMORY_PREFIX) && self.id.is_none();
+        self.addresses != AddressSpace::Runtime && !self.path.starts_with('[') && !is_generated
     }
 
     /// The path, or the id if the path is not known.
@@ -131,8 +139,8 @@ impl Spaces {
         }))
     }
 
-    /// Takes in other spaces, and renumbers the records that refer to them.
-    pub fn adopt(&mut self, other: Self, records: &mut [Record]) {
+    /// Takes in other spaces, and renumbers the records and paths that refer to them.
+    pub fn adopt(&mut self, other: Self, records: &mut [Record], paths: &mut RecordedPaths) {
         let is_unused = matches!(self.by_id[..], [Space::Outside, Space::Link]);
         if is_unused {
             *self = other;
@@ -144,12 +152,14 @@ impl Spaces {
             .into_iter()
             .map(|space| self.intern(space))
             .collect();
+        let renumber = |location: Location| Location {
+            space: new_ids[location.space as usize],
+            ..location
+        };
         for record in records {
-            record.relocate(|location| Location {
-                space: new_ids[location.space as usize],
-                ..location
-            });
+            record.relocate(renumber);
         }
+        paths.relocate(renumber);
     }
 
     /// Every space, indexed by its id.

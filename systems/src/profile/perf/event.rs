@@ -4,6 +4,7 @@
 use dynoscope_schemas::RuntimeAddress;
 
 use super::branch_entry::{BRANCH_ENTRY_SIZE, BranchEntry};
+use super::default_name::{TYPE_CACHE, TYPE_HARDWARE, default_name};
 use super::wire::Cursor;
 
 /// Offsets of the fields of `perf_event_attr`.
@@ -14,6 +15,7 @@ mod offset {
     pub const READ_FORMAT: usize = 32;
     pub const FLAGS: usize = 40;
     pub const BRANCH_SAMPLE_TYPE: usize = 72;
+    pub const USER_REGISTERS: usize = 80;
 }
 
 /// Bits of `sample_type`, which say what fields a sample has.
@@ -30,6 +32,8 @@ mod field {
     pub const STREAM_ID: u64 = 1 << 9;
     pub const RAW: u64 = 1 << 10;
     pub const BRANCH_STACK: u64 = 1 << 11;
+    pub const REGS_USER: u64 = 1 << 12;
+    pub const STACK_USER: u64 = 1 << 13;
     pub const DATA_SRC: u64 = 1 << 15;
     pub const IDENTIFIER: u64 = 1 << 16;
 }
@@ -50,6 +54,7 @@ mod branch {
     pub const ANY: u64 = 1 << 3;
     pub const CALL_STACK: u64 = 1 << 11;
     pub const HW_INDEX: u64 = 1 << 17;
+    pub const COUNTERS: u64 = 1 << 19;
 }
 
 /// Bits of the attribute's flags.
@@ -62,10 +67,6 @@ mod flag {
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
 }
 
-const TYPE_HARDWARE: u32 = 0;
-const TYPE_SOFTWARE: u32 = 1;
-const TYPE_CACHE: u32 = 3;
-
 pub struct Event {
     pub name: String,
     /// The PMU that counts it. On a hybrid CPU, each core type has its own.
@@ -76,6 +77,8 @@ pub struct Event {
     read_format: u64,
     flags: u64,
     branch_sample_type: u64,
+    /// A bit for each register that samples hold.
+    user_registers: u64,
 }
 
 /// The fields of a sample that are of use. Those that its event does not record are `None`, zero or
@@ -89,7 +92,18 @@ pub struct PerfSample<'a> {
     pub period: u64,
     /// The `READ` field, which holds counter values.
     counter_values: &'a [u8],
+    pub call_chain: &'a [u8],
     branch_stack: &'a [[u8; BRANCH_ENTRY_SIZE]],
+    /// The fields from the branch stack on.
+    pub rest: &'a [u8],
+}
+
+/// The registers of user code at a sample, and the top of its stack.
+pub struct UserState<'a> {
+    pub register_mask: u64,
+    /// A word for each bit of the mask.
+    pub registers: &'a [u8],
+    pub stack: &'a [u8],
 }
 
 /// What the counter with this id had counted by the time of a sample.
@@ -114,6 +128,7 @@ impl Event {
             read_format: word_at(offset::READ_FORMAT)?,
             flags: word_at(offset::FLAGS)?,
             branch_sample_type: word_at(offset::BRANCH_SAMPLE_TYPE).unwrap_or(0),
+            user_registers: word_at(offset::USER_REGISTERS).unwrap_or(0),
         })
     }
 
@@ -180,7 +195,7 @@ impl Event {
             return None;
         }
         let filter = self.branch_sample_type;
-        if filter & branch::CALL_STACK != 0 {
+        if self.has_hardware_call_stack() {
             return Some("call stacks (LBR in call-stack mode)");
         }
 
@@ -191,6 +206,45 @@ impl Event {
             return Some("of some kinds of branch only");
         }
         None
+    }
+
+    /// Whether its samples say who called the sampled code.
+    pub fn has_callers(&self) -> bool {
+        self.has(field::CALLCHAIN | field::STACK_USER) || self.has_hardware_call_stack()
+    }
+
+    pub fn has_hardware_call_stack(&self) -> bool {
+        self.has(field::BRANCH_STACK) && self.branch_sample_type & branch::CALL_STACK != 0
+    }
+
+    /// The calls that the CPU saw and that have not returned, the newest first.
+    pub fn hardware_calls<'a>(
+        &self,
+        sample: &PerfSample<'a>,
+    ) -> impl Iterator<Item = BranchEntry> + use<'a> {
+        let entries = self.read_branch_stack(&mut Cursor(sample.rest));
+        entries.unwrap_or_default().iter().map(BranchEntry::parse)
+    }
+
+    /// Returns `None` if the sample has none, as in a kernel thread, or if they are cut off.
+    pub fn user_state<'a>(&self, sample: &PerfSample<'a>) -> Option<UserState<'a>> {
+        const ABI_64: u64 = 2;
+        if !self.has(field::REGS_USER) || !self.has(field::STACK_USER) {
+            return None;
+        }
+        let cursor = &mut Cursor(sample.rest);
+        self.read_branch_stack(cursor)?;
+        cursor.u64().filter(|abi| *abi == ABI_64)?;
+        let registers = cursor.words(self.user_registers.count_ones().into())?;
+
+        let room = cursor.u64()?;
+        let stack = cursor.bytes(room)?;
+        let filled = if room == 0 { 0 } else { cursor.u64()? };
+        Some(UserState {
+            register_mask: self.user_registers,
+            registers,
+            stack: stack.get(..filled as usize)?,
+        })
     }
 
     /// The offset at which a sample holds its event's id.
@@ -233,8 +287,14 @@ impl Event {
         let period = self.read_word(cursor, field::PERIOD)?.unwrap_or(0);
 
         let counter_values = self.read_counter_values(cursor)?;
-        self.skip_to_branch_stack(cursor)?;
-        let branch_stack = self.read_branch_stack(cursor)?;
+        let call_chain = self.read_call_chain(cursor)?;
+        let rest = cursor.0;
+        // A stack that lacks some taken branches is of no use for counting.
+        let branch_stack = if self.has_all_branches() {
+            self.read_branch_stack(cursor)?
+        } else {
+            &[]
+        };
 
         Some(PerfSample {
             ip: ip.map(RuntimeAddress),
@@ -244,7 +304,9 @@ impl Event {
             data_address: data_address.map(RuntimeAddress),
             period,
             counter_values,
+            call_chain,
             branch_stack,
+            rest,
         })
     }
 
@@ -259,18 +321,19 @@ impl Event {
         }
     }
 
-    /// Skips the fields of varying size that lie between the counter values and the branch stack.
+    /// Also skips the raw data that follows it.
     #[inline]
-    fn skip_to_branch_stack(&self, cursor: &mut Cursor) -> Option<()> {
+    fn read_call_chain<'a>(&self, cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
+        let mut chain: &[u8] = &[];
         if self.has(field::CALLCHAIN) {
             let depth = cursor.u64()?;
-            cursor.words(depth)?;
+            chain = cursor.words(depth)?;
         }
         if self.has(field::RAW) {
             let size = cursor.u32()?;
             cursor.bytes(size.into())?;
         }
-        Some(())
+        Some(chain)
     }
 
     #[inline]
@@ -296,13 +359,12 @@ impl Event {
         (self.read_format & fields).count_ones().into()
     }
 
-    /// A stack that lacks some taken branches is of no use, and is read as empty.
     #[inline]
     fn read_branch_stack<'a>(
         &self,
         cursor: &mut Cursor<'a>,
     ) -> Option<&'a [[u8; BRANCH_ENTRY_SIZE]]> {
-        if !self.has_all_branches() {
+        if !self.has(field::BRANCH_STACK) {
             return Some(&[]);
         }
         let depth = cursor.u64()?;
@@ -310,6 +372,9 @@ impl Event {
             cursor.u64()?;
         }
         let bytes = cursor.bytes(depth.checked_mul(BRANCH_ENTRY_SIZE as u64)?)?;
+        if self.branch_sample_type & branch::COUNTERS != 0 {
+            cursor.words(depth)?;
+        }
         let (entries, _) = bytes.as_chunks();
         Some(entries)
     }
@@ -335,35 +400,5 @@ impl PerfSample<'_> {
     #[inline]
     pub fn branches(&self) -> impl Iterator<Item = BranchEntry> {
         self.branch_stack.iter().map(BranchEntry::parse)
-    }
-}
-
-/// Names an event of a recording that has no event descriptions.
-fn default_name(event_type: u32, config: u64) -> String {
-    let names: &[&str] = match event_type {
-        TYPE_HARDWARE => &[
-            "cycles",
-            "instructions",
-            "cache-references",
-            "cache-misses",
-            "branches",
-            "branch-misses",
-        ],
-        TYPE_SOFTWARE => &[
-            "cpu-clock",
-            "task-clock",
-            "page-faults",
-            "context-switches",
-            "cpu-migrations",
-            "minor-faults",
-            "major-faults",
-        ],
-        _ => &[],
-    };
-    // On a hybrid CPU the upper half of `config` is the core type.
-    let event_number = config as u32;
-    match names.get(event_number as usize) {
-        Some(name) => name.to_string(),
-        None => format!("type{event_type}-{config:#x}"),
     }
 }

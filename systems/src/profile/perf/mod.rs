@@ -8,11 +8,14 @@ mod branch_entry;
 mod choice;
 mod container;
 mod counters;
+mod default_name;
 mod event;
 mod folder;
 mod maps;
 mod samples;
+mod stacks;
 mod survey;
+mod threads;
 mod totals;
 mod unpack;
 mod wire;
@@ -26,14 +29,19 @@ use self::choice::EventChoice;
 use self::container::Container;
 use self::event::Event;
 pub use self::folder::header_in_folder;
+use self::maps::KernelLayout;
 use self::samples::SamplePass;
+use self::stacks::{Labels, MappedFiles};
 use self::survey::Survey;
 use self::totals::SampleTotals;
+use super::model::paths::RecordedThread;
 use super::{ReadOptions, Recording};
 use crate::core::diagnostics::some_of;
 use crate::core::file::Bytes;
 use crate::core::{Diagnostic, Error, Result};
 use crate::profile::CUT_SHORT;
+use rustc_hash::FxHashMap;
+use std::mem;
 
 /// Records are read in chunks of about this many bytes. Each chunk's pages are given back once it
 /// is read, so that memory does not grow with the file.
@@ -49,13 +57,17 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
     let gathered = unpack::gather_records(&path, file, &mut container)?;
     let bytes = gathered.as_ref().unwrap_or(file);
 
-    let survey = Survey::take(bytes, &mut container);
+    let mut survey = Survey::take(bytes, &mut container);
     warn_of_missing_records(&container, &survey, recording);
 
     let choice = EventChoice::make(&path, &container.events, &survey, options)?;
     warn_of_unused_data(&choice, &survey, options, recording);
 
     recording.source.mapped_files = survey.mappings.mapped_files(modification_time(&path));
+    let labels = Labels::new(
+        options.sysroot.as_deref(),
+        kernel_of(&mut survey, &container),
+    );
     let maps = survey
         .mappings
         .finish(&container.build_ids, &mut recording.spaces)
@@ -65,13 +77,23 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
         container: &container,
         maps: &maps,
         options,
+        files: &MappedFiles::new(&recording.spaces, options),
+        labels: &labels,
         is_counted: &choice.is_counted,
     };
-    let totals = pass.sum(&survey.chunks);
+    let mut totals = pass.sum(&survey.chunks);
 
     check_totals(&totals, options, recording)?;
+    store_paths(&mut totals, survey.thread_names.finish(), recording);
     store_totals(totals, choice.event, recording);
     Ok(())
+}
+
+fn kernel_of(survey: &mut Survey, container: &Container) -> Option<KernelLayout> {
+    let mut kernel = survey.mappings.kernel.take()?;
+    let in_header = container.build_ids.get(KernelLayout::PATH).cloned();
+    kernel.build_id = kernel.build_id.or(in_header);
+    Some(kernel)
 }
 
 /// A pipe has none that says when the recording was made.
@@ -117,7 +139,9 @@ fn warn_of_unused_data(
         );
         warn(recording, "other_events", &message);
     }
-    if let Some(filter) = choice.event.partial_branch_filter() {
+    if let Some(filter) = choice.event.partial_branch_filter()
+        && !choice.event.has_hardware_call_stack()
+    {
         let message = format!(
             "its branch stacks are {filter}, so its plain samples were used; record with `perf record -b`"
         );
@@ -155,6 +179,21 @@ fn check_totals(
         ));
     }
     Ok(())
+}
+
+fn store_paths(
+    totals: &mut SampleTotals,
+    names: FxHashMap<u32, String>,
+    recording: &mut Recording,
+) {
+    recording.paths.stacks = mem::take(&mut totals.stacks);
+    for ((pid, tid), samples) in totals.threads.drain() {
+        let name = names.get(&tid).cloned();
+        recording
+            .paths
+            .threads
+            .insert((pid, tid), RecordedThread { name, samples });
+    }
 }
 
 fn store_totals(totals: SampleTotals, event: &Event, recording: &mut Recording) {

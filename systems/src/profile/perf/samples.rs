@@ -9,6 +9,7 @@ use super::container::Container;
 use super::counters::CounterState;
 use super::event::PerfSample;
 use super::maps::{ProcessMaps, WindowCache};
+use super::stacks::{Labels, MappedFiles, StackReader};
 use super::survey::RecordChunk;
 use super::totals::SampleTotals;
 use super::wire::{self, PerfRecord, kind};
@@ -21,6 +22,8 @@ pub struct SamplePass<'a> {
     pub container: &'a Container,
     pub maps: &'a ProcessMaps,
     pub options: &'a ReadOptions,
+    pub files: &'a MappedFiles<'a>,
+    pub labels: &'a Labels,
     /// For each event, whether its samples are counted.
     pub is_counted: &'a [bool],
 }
@@ -37,14 +40,15 @@ impl SamplePass<'_> {
 
     fn sum_on_one_core(&self, chunks: &[RecordChunk], next_chunk: &AtomicUsize) -> SampleTotals {
         let mut totals = SampleTotals::default();
+        let mut stacks = StackReader::new(self.files, self.labels);
         while let Some(chunk) = chunks.get(next_chunk.fetch_add(1, Ordering::Relaxed)) {
-            self.add_chunk(chunk, &mut totals);
+            self.add_chunk(chunk, &mut stacks, &mut totals);
             self.bytes.release(chunk.range.clone());
         }
         totals
     }
 
-    fn add_chunk(&self, chunk: &RecordChunk, totals: &mut SampleTotals) {
+    fn add_chunk(&self, chunk: &RecordChunk, stacks: &mut StackReader, totals: &mut SampleTotals) {
         let mut windows = WindowCache::new(self.maps);
         let mut counters = chunk.counters.clone();
 
@@ -60,18 +64,23 @@ impl SamplePass<'_> {
                 continue;
             }
 
+            let event = &self.container.events[event];
             let mut translator = if is_in_guest(&record) {
                 windows.guest_translator()
             } else {
                 windows.translator(sample.pid, self.time_of(&sample, &record))
             };
             if let (Some(ip), Some(data_address)) = (sample.ip, sample.data_address)
-                && self.container.events[event].is_memory()
+                && event.is_memory()
             {
                 totals.add_access(translator.locate(ip), translator.locate(data_address));
             }
             if let Some(period) = period {
                 totals.add_sample(&sample, period, &mut translator);
+                if event.has_callers() {
+                    let cost = period.max(1);
+                    stacks.add_stack(event, &sample, cost, &mut translator, &mut totals.stacks);
+                }
             }
         }
     }

@@ -8,6 +8,7 @@ use super::CHUNK_SIZE;
 use super::container::Container;
 use super::counters::CounterState;
 use super::maps::MapsBuilder;
+use super::threads::ThreadNames;
 use super::wire::{self, Cursor, PerfRecord, kind};
 use crate::core::file::Bytes;
 
@@ -22,6 +23,7 @@ const MISC_FILTERED: u16 = 1 << 15;
 #[derive(Default)]
 pub struct Survey {
     pub mappings: MapsBuilder,
+    pub thread_names: ThreadNames,
     /// How many samples each event has. Events that are declared after the last sample have no
     /// entry.
     pub samples_by_event: Vec<u64>,
@@ -82,8 +84,10 @@ impl Survey {
     fn add(&mut self, record: &PerfRecord, container: &mut Container) {
         match record.kind {
             kind::SAMPLE => self.add_sample(record.body, container),
-            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
+            kind::MMAP | kind::MMAP2 => self.mappings.add(record, container.time_of(record)),
+            kind::COMM | kind::FORK => {
                 self.mappings.add(record, container.time_of(record));
+                self.thread_names.add(record, container.time_of(record));
             }
             kind::LOST => {
                 // The count follows the event's id.

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::event::PerfSample;
 use super::maps::{AddressTranslator, is_kernel};
+use crate::profile::model::paths::StackTree;
 use crate::profile::model::{Location, Record, RecordCounts, rescale, sum};
 use crate::profile::sums::Sums;
 
@@ -15,6 +16,9 @@ pub struct SampleTotals {
     /// The samples at each instruction. They are of use only in a recording without branch stacks.
     instruction_samples: FxHashMap<Location, RecordCounts>,
     accesses: FxHashMap<SampledAccess, i64>,
+    pub stacks: StackTree,
+    /// By process id and thread id.
+    pub threads: FxHashMap<(u32, u32), RecordCounts>,
     pub samples: u64,
     period_sum: u128,
     pub malformed_samples: usize,
@@ -40,12 +44,10 @@ impl SampleTotals {
                 .instruction_samples
                 .entry(translator.locate(ip))
                 .or_default();
-            counts.add(RecordCounts {
-                count: 1,
-                mispredicts: 0,
-                cost: period,
-            });
+            counts.add(RecordCounts::of_sample(period));
         }
+        let thread = self.threads.entry((sample.pid, sample.tid)).or_default();
+        thread.add(RecordCounts::of_sample(period.max(1)));
         self.add_branch_stack(sample, period.max(1), translator);
     }
 
@@ -112,6 +114,11 @@ impl SampleTotals {
         for (access, count) in other.accesses {
             *self.accesses.entry(access).or_default() += count;
         }
+        for (ids, counts) in other.threads {
+            self.threads.entry(ids).or_default().add(counts);
+        }
+        self.stacks
+            .absorb(other.stacks, |frame| frame, RecordCounts::add);
         self.samples += other.samples;
         self.period_sum += other.period_sum;
         self.malformed_samples += other.malformed_samples;

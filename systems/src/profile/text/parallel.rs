@@ -10,6 +10,7 @@ use super::malformed::{Malformed, Parsed, check_length, reject};
 use super::split::{line_end, lines};
 use crate::core::Result;
 use crate::core::file::Bytes;
+use crate::profile::model::paths::RecordedPaths;
 use crate::profile::model::{Record, Recording, Spaces};
 
 /// The pages of each chunk are released once it is parsed, so the file is never in memory whole.
@@ -68,7 +69,11 @@ pub fn parse_in_parallel<'a>(
         if let Some(BadLine { line, cause }) = bad_line {
             reject(file, line, cause, recording)?;
         }
-        recording.spaces.adopt(parsed.spaces, &mut parsed.records);
+        recording.spaces.adopt(
+            parsed.spaces,
+            &mut parsed.records,
+            &mut RecordedPaths::default(),
+        );
         if recording.records.is_empty() {
             recording.records = parsed.records;
         } else {

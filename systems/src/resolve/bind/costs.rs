@@ -8,7 +8,7 @@ use dynoscope_schemas::{Basis, RecordKind};
 
 use super::BoundProfile;
 use crate::profile::model::Object;
-use crate::profile::{Record, callgrind};
+use crate::profile::{Location, Record, callgrind};
 
 /// What the records in one place add up to. Branches of an exact profile add nothing, since they
 /// say nothing of the code outside their binary.
@@ -37,13 +37,18 @@ pub struct ProfileCosts {
     /// The most costly first.
     pub elsewhere: Vec<Elsewhere>,
     pub whole: Spending,
+    /// Each sampled or counted instruction, sorted. `None` for a profile that tells costs only with
+    /// the code at hand.
+    pub(crate) by_location: Option<Vec<(Location, i64)>>,
 }
 
 impl Spending {
     fn of(record: &Record) -> Self {
         let (observations, cost) = match (record.kind, record.basis) {
             (RecordKind::Sample, _) => (record.count, record.cost),
-            (RecordKind::Instruction, _) => (record.count, record.count),
+            (RecordKind::Instruction, _) => {
+                (record.count, record.count.saturating_add(record.cost))
+            }
             (RecordKind::Branch, Basis::Stacks) => (record.count, 0),
             _ => (0, 0),
         };
@@ -53,6 +58,11 @@ impl Spending {
     pub fn add(&mut self, other: Self) {
         self.observations = self.observations.saturating_add(other.observations);
         self.cost = self.cost.saturating_add(other.cost);
+    }
+
+    /// Of counted instructions, the further passes of those with `rep`.
+    pub fn repetitions(self) -> i64 {
+        (self.cost - self.observations).max(0)
     }
 
     /// The cost, unless there are observations whose cost cannot be told.
@@ -80,6 +90,7 @@ impl ProfileCosts {
 
         let mut costs = Self {
             by_binary: vec![Spending::default(); bound.binaries.len()],
+            by_location: costs_by_location(&bound.profile.records),
             ..Self::default()
         };
         let mut by_binary_id = BTreeMap::new();
@@ -100,6 +111,19 @@ impl ProfileCosts {
             .sort_by_key(|place| Reverse((place.spending.cost, place.spending.observations)));
         costs
     }
+}
+
+fn costs_by_location(records: &[Record]) -> Option<Vec<(Location, i64)>> {
+    let tells_cost = |record: &Record| matches!(record.basis, Basis::Samples | Basis::Instructions);
+    if !records.iter().all(tells_cost) {
+        return None;
+    }
+    let mut costs: Vec<_> = records
+        .iter()
+        .filter_map(|record| Some((record.from, Spending::of(record).known_cost()?)))
+        .collect();
+    costs.sort_unstable();
+    Some(costs)
 }
 
 impl Elsewhere {

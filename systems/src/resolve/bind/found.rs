@@ -1,15 +1,14 @@
 //! Binds a profile to every binary that it names and that can be found.
 
-use dynoscope_schemas::AddressSpace;
 use rayon::prelude::*;
 
+use super::same_build::require_fit;
 use super::{BoundProfile, RecordedObject, recorded_objects};
 use crate::binary::{Binary, DebugSearch};
 use crate::core::diagnostics::some_of;
 use crate::core::{Diagnostic, Error, Result};
-use crate::profile::model::Object;
+use crate::profile::object_files::find_image;
 use crate::profile::{Profile, ReadOptions};
-use crate::resolve::locate::{find_image, require_fit};
 
 /// The result of trying to open the file behind an object.
 struct OpenAttempt {
@@ -32,7 +31,7 @@ impl BoundProfile {
         }
         let attempts: Vec<OpenAttempt> = objects
             .par_iter()
-            .filter(|recorded| is_file(recorded.object))
+            .filter(|recorded| recorded.object.is_file())
             .map(|recorded| OpenAttempt {
                 space: recorded.space,
                 label: recorded.object.label().to_owned(),
@@ -83,14 +82,7 @@ impl BoundProfile {
     }
 }
 
-/// A name in brackets, such as `[vdso]`, is not a path. A file in memory is mostly generated code,
-/// unless it has a build id.
-fn is_file(object: &Object) -> bool {
-    let is_generated = object.path.starts_with(Object::IN_MEMORY_PREFIX) && object.id.is_none();
-    object.addresses != AddressSpace::Runtime && !object.path.starts_with('[') && !is_generated
-}
-
-fn open_binary(
+pub(super) fn open_binary(
     recorded: &RecordedObject,
     profile: &Profile,
     options: &ReadOptions,

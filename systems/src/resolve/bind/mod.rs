@@ -7,12 +7,14 @@
 mod costs;
 mod found;
 mod named;
+mod same_build;
 mod unchecked;
 
 use std::cmp::Reverse;
 
-use dynoscope_schemas::{AddressSpace, Endpoint, FileOffset};
+use dynoscope_schemas::{Address, AddressSpace, Endpoint, FileOffset, FunctionId};
 use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::costs::{Elsewhere, ProfileCosts, Spending};
 use super::callgrind;
@@ -32,6 +34,9 @@ pub struct BoundProfile {
     pub(crate) is_named: bool,
     /// For each space, the index of the binary whose link-time addresses its offsets now are.
     owners: Vec<Option<usize>>,
+    /// The files of the spaces that call paths pass through, and that are not analysed. They serve
+    /// only to name functions.
+    pub(crate) libraries: FxHashMap<u32, Binary>,
 }
 
 impl BoundProfile {
@@ -42,6 +47,7 @@ impl BoundProfile {
             binaries: Vec::new(),
             costs: ProfileCosts::default(),
             is_named: false,
+            libraries: FxHashMap::default(),
         }
     }
 
@@ -49,6 +55,16 @@ impl BoundProfile {
     #[inline]
     pub(crate) fn owner(&self, space: u32) -> Option<usize> {
         self.owners[space as usize]
+    }
+
+    /// The functions of a binary that sampled stacks pass through.
+    pub(crate) fn functions_on_stacks(&self, binary: usize) -> FxHashSet<FunctionId> {
+        let locations = self.profile.paths.stack_locations();
+        locations
+            .filter(|location| self.owner(location.space) == Some(binary))
+            .filter_map(|location| self.binaries[binary].function_at(Address(location.offset)))
+            .map(|function| function.owner)
+            .collect()
     }
 
     pub(crate) fn is_kernel(&self, end: Endpoint) -> bool {
@@ -97,6 +113,9 @@ impl BoundProfile {
             .records
             .par_iter_mut()
             .for_each(|record| record.relocate(|location| to_link_address(location, &images)));
+        self.profile
+            .paths
+            .relocate(|location| to_link_address(location, &images));
     }
 }
 
@@ -118,7 +137,7 @@ fn to_link_address(location: Location, images: &[Option<&Image>]) -> Location {
     }
 }
 
-/// An object in which some record starts or ends.
+/// An object in which some record starts or ends, or that a stack passes through.
 struct RecordedObject<'a> {
     space: u32,
     object: &'a Object,
@@ -139,6 +158,10 @@ fn recorded_objects(profile: &Profile) -> Vec<RecordedObject<'_>> {
         weights[record.to.space as usize].get_or_insert(0);
         let weight = weights[record.from.space as usize].get_or_insert(0);
         *weight = weight.saturating_add(record.count);
+    }
+
+    for location in profile.paths.stack_locations() {
+        weights[location.space as usize].get_or_insert(0);
     }
 
     let mut objects = Vec::new();

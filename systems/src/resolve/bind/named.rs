@@ -3,14 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use dynoscope_schemas::{Address, AddressSpace};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
+use super::found::open_binary;
 use super::{BoundProfile, ProfileCosts, RecordedObject, recorded_objects};
 use crate::binary::Binary;
 use crate::core::diagnostics::some_of;
 use crate::core::{Error, Result};
 use crate::profile::model::{Location, Object, Space};
+use crate::profile::object_files::has_id;
 use crate::profile::{Profile, ReadOptions};
-use crate::resolve::locate::has_id;
 
 /// The index of the only binary.
 const NAMED_BINARY: usize = 0;
@@ -43,9 +46,25 @@ impl BoundProfile {
             costs: ProfileCosts::default(),
             is_named: true,
             owners,
+            libraries: FxHashMap::default(),
         };
+        bound.open_libraries(options);
         bound.translate_records();
         Ok(bound)
+    }
+
+    fn open_libraries(&mut self, options: &ReadOptions) {
+        if !self.profile.paths.has_callers() {
+            return;
+        }
+        self.libraries = recorded_objects(&self.profile)
+            .par_iter()
+            .filter(|recorded| recorded.object.is_file() && self.owner(recorded.space).is_none())
+            .filter_map(|recorded| {
+                let library = open_binary(recorded, &self.profile, options).ok()?;
+                Some((recorded.space, library))
+            })
+            .collect();
     }
 }
 
@@ -61,17 +80,19 @@ fn claim_copied_code(profile: &mut Profile, binary: &Binary) {
         return;
     }
 
+    let claim = |location: Location| {
+        let is_own = location.space as usize == anonymous
+            && binary.function_at(Address(location.offset)).is_some();
+        if is_own {
+            Location::link(location.offset)
+        } else {
+            location
+        }
+    };
     for record in &mut profile.records {
-        record.relocate(|location| {
-            let is_own = location.space as usize == anonymous
-                && binary.function_at(Address(location.offset)).is_some();
-            if is_own {
-                Location::link(location.offset)
-            } else {
-                location
-            }
-        });
+        record.relocate(claim);
     }
+    profile.paths.relocate(claim);
 }
 
 fn has_owned_record(profile: &Profile, owners: &[Option<usize>]) -> bool {
@@ -80,6 +101,7 @@ fn has_owned_record(profile: &Profile, owners: &[Option<usize>]) -> bool {
         .records
         .iter()
         .any(|record| is_owned(record.from) || is_owned(record.to))
+        || profile.paths.stack_locations().any(is_owned)
 }
 
 /// Tells which of a profile's objects are the named binary: by build id if one was recorded, and

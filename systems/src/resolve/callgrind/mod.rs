@@ -9,7 +9,7 @@
 //! - A retpoline's jump is taken for a return, and has no record. [`retpolines`] adds it.
 //! - Branches are counted even while collection is off. [`partial`] cuts them down.
 //! - A `rep` instruction counts once for each repetition. [`drop_repetitions`] makes that once for
-//!   each execution.
+//!   each execution, and keeps the rest as cost.
 
 mod misfiled;
 mod partial;
@@ -125,11 +125,12 @@ fn drop_repetitions(site: &mut [Record]) {
     }
 
     for record in site {
-        record.count = if record.kind == RecordKind::Instruction {
-            (record.count - repetitions).max(0)
+        if record.kind == RecordKind::Instruction {
+            record.cost = repetitions.min(record.count);
+            record.count -= record.cost;
         } else {
-            0
-        };
+            record.count = 0;
+        }
         record.mispredicts = 0;
     }
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use dynoscope_schemas::AddressSpace;
 use rustc_hash::FxHashMap;
 
-use super::change::{MapsChange, MapsChangeKind, MmapRecord};
+use super::change::{KERNEL_PID, MapsChange, MapsChangeKind, MmapRecord};
 use super::{Backing, LifetimeStart, Mapping, MapsSnapshot, ProcessLifetime, ProcessMaps};
 use crate::core::limits;
 use crate::profile::model::{MappedFile, Object, Spaces};
@@ -25,12 +25,36 @@ const ANONYMOUS_PREFIXES: [&str; 6] = [
 #[derive(Default)]
 pub struct MapsBuilder {
     changes: Vec<MapsChange>,
+    pub kernel: Option<KernelLayout>,
+}
+
+/// Which kernel ran, and where it was loaded.
+pub struct KernelLayout {
+    pub symbol: String,
+    pub symbol_address: u64,
+    pub build_id: Option<String>,
+}
+
+impl KernelLayout {
+    /// The path of the kernel's mapping is this, and then the name of a symbol.
+    pub const PATH: &str = "[kernel.kallsyms]";
 }
 
 impl MapsBuilder {
     pub fn add(&mut self, record: &PerfRecord, time: u64) {
-        if let Some(change) = MapsChange::parse(record, time) {
+        let Some(change) = MapsChange::parse(record, time) else {
+            return;
+        };
+        if change.pid != KERNEL_PID {
             self.changes.push(change);
+        } else if let MapsChangeKind::Mmap(mmap) = change.kind
+            && let Some(symbol) = mmap.path.strip_prefix(KernelLayout::PATH)
+        {
+            self.kernel = Some(KernelLayout {
+                symbol: symbol.to_owned(),
+                symbol_address: mmap.offset.0,
+                build_id: mmap.build_id,
+            });
         }
     }
 

@@ -14,7 +14,7 @@ mod misc {
 }
 
 /// The pid of the kernel's mappings.
-const KERNEL_PID: u32 = u32::MAX;
+pub const KERNEL_PID: u32 = u32::MAX;
 
 pub struct MapsChange {
     pub time: u64,
@@ -76,11 +76,7 @@ fn parse_fork(record: &PerfRecord) -> Option<MapsChangeKind> {
 
 fn parse_mmap(record: &PerfRecord) -> Option<MmapRecord> {
     let mut body = Cursor(record.body);
-    let pid = body.u32()?;
-    if pid == KERNEL_PID {
-        return None;
-    }
-    let _tid = body.u32()?;
+    let _pid_and_tid = body.u64()?;
     let start = body.u64()?;
     let size = body.u64()?;
     let offset = FileOffset(body.u64()?);

@@ -11,7 +11,7 @@ mod translate;
 
 use rustc_hash::FxHashMap;
 
-pub use self::build::MapsBuilder;
+pub use self::build::{KernelLayout, MapsBuilder};
 pub use self::translate::{AddressTranslator, WindowCache, is_kernel};
 
 /// The mappings of every process of a recording, over its whole duration.

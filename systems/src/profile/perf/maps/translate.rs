@@ -75,6 +75,13 @@ impl AddressTranslator<'_> {
             .unwrap_or_else(|| self.locate_in_new_window(address))
     }
 
+    /// Returns `None` for an address that is not in user code, as far as the mappings tell.
+    #[inline]
+    pub fn locate_user_code(&mut self, address: RuntimeAddress) -> Option<Location> {
+        let location = self.locate(address);
+        (!is_kernel(address) && location.space != self.maps.unknown_space).then_some(location)
+    }
+
     #[cold]
     fn locate_in_new_window(&mut self, address: RuntimeAddress) -> Location {
         let window = self.maps.window_around(address, self.snapshot);

@@ -1,25 +1,18 @@
-//! Finds the file behind an object that a profile names, and makes sure that it is the one that
-//! ran.
+//! Finds the file behind an object that a profile names.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
-use dynoscope_schemas::{Address, AddressSpace, FileOffset, Flow, RecordKind};
-
-use super::LEAST_FIT;
-use crate::binary::{Binary, Image};
-use crate::code::Code;
+use super::ReadOptions;
+use super::model::Object;
+use crate::binary::Image;
 use crate::core::file::Input;
 use crate::core::{Error, Result};
-use crate::profile::model::{Object, Record};
-use crate::profile::{Profile, ReadOptions};
 
 /// The hexadecimal digits of the longest build id that perf records.
 const PERF_BUILD_ID_DIGITS: usize = 40;
 /// The hexadecimal digits of the id that dynoscope makes from a binary's contents.
 const CONTENT_HASH_DIGITS: usize = 32;
-/// How many records are checked to tell whether a file is the build that ran.
-const MOST_RECORDS_CHECKED: usize = 300;
 
 /// Whether an id from a profile is that of an image.
 pub fn has_id(image: &Image, recorded: &str) -> bool {
@@ -92,62 +85,4 @@ fn path_in_build_id_cache(id: &str) -> Option<PathBuf> {
     };
     let folder = cache.join(".build-id").join(first_byte).join(rest);
     Some(folder.join("elf"))
-}
-
-/// Fails unless enough of an object's records fit the code of the binary that was found for it.
-///
-/// Without a build id, a file at the recorded path may be another build. A few hundred records are
-/// enough to tell.
-pub fn require_fit(binary: &Binary, profile: &Profile, space: u32, object: &Object) -> Result<()> {
-    if object.id.is_some() {
-        return Ok(());
-    }
-    let mut records: Vec<&Record> = profile
-        .records
-        .iter()
-        .filter(|record| record.from.space == space)
-        .collect();
-    if records.is_empty() {
-        return Ok(());
-    }
-
-    records.sort_unstable_by_key(|record| (record.from, record.kind));
-    let checked = records
-        .iter()
-        .step_by(records.len() / MOST_RECORDS_CHECKED + 1);
-    let checked_count = checked.len();
-    let fitting_count = checked
-        .filter(|record| fits(binary, object, record))
-        .count();
-
-    let share = fitting_count as f64 / checked_count as f64;
-    if share < LEAST_FIT {
-        let percent = 100.0 * share;
-        return Err(Error::in_file(
-            binary.path(),
-            format_args!("only {percent:.0}% of its records fit, so it is not the build that ran"),
-            "put that build under --sysroot",
-        ));
-    }
-    Ok(())
-}
-
-/// A record must start at an instruction, and a branch at one that can transfer control.
-fn fits(binary: &Binary, object: &Object, record: &Record) -> bool {
-    let offset = record.from.offset;
-    let address = match object.addresses {
-        AddressSpace::FileOffset => binary.image().link_address(FileOffset(offset)),
-        _ => Some(Address(offset)),
-    };
-    address
-        .and_then(|address| flow_at(binary, address))
-        .is_some_and(|flow| record.kind != RecordKind::Branch || flow != Flow::Next)
-}
-
-/// The flow of the instruction at an address. Its whole function is decoded, to be sure that one
-/// starts there.
-fn flow_at(binary: &Binary, address: Address) -> Option<Flow> {
-    let code = Code::decode(binary, binary.function_at(address)?.owner);
-    let index = code.position_of(address)?;
-    Some(code[index].flow())
 }

@@ -1,0 +1,102 @@
+//! Costs along call paths as text, and what to beware of in them.
+
+use bevy_ecs::world::World;
+use dynoscope_schemas::Evidence;
+use dynoscope_systems::analysis::call_graph::GraphOrigin;
+use dynoscope_systems::analysis::call_tree::CallTree;
+use dynoscope_systems::profile::CostUnit;
+use dynoscope_systems::resolve::records::RunInputs;
+use serde::Serialize;
+
+use super::{WARNING, cost_heading, cost_text, paint, percent};
+
+/// Under this share, stacks that end early are not mentioned.
+const NOTABLE_SHARE: f64 = 0.001;
+
+const FROM_COUNTS: &str =
+    "Callers are estimated from call counts; `dynoscope record` records them.";
+const FROM_SAMPLES_ALONE: &str =
+    "Without stacks, callers are estimated and many are missing; record with `--call-graph dwarf`.";
+const FROM_CALLGRIND: &str =
+    "callgrind measures each call; how a cost divides among longer paths is estimated.";
+const FROM_BRANCH_STACKS: &str =
+    "Costs are estimated from branch stacks, and divided as the sampled call stacks are.";
+
+/// The part of a command's JSON that says what its call paths rest on.
+#[derive(Serialize)]
+pub struct PathCosts {
+    cost_unit: String,
+    pub total_cost: i64,
+    /// The cost of the stacks that end early. `None` if the profile has no stacks.
+    incomplete_cost: Option<i64>,
+    #[serde(skip)]
+    cost_without_stacks: i64,
+    #[serde(skip)]
+    unit: CostUnit,
+    #[serde(skip)]
+    origin: GraphOrigin,
+}
+
+impl PathCosts {
+    pub fn of(whole_run: &World) -> Self {
+        let tree = whole_run.resource::<CallTree>();
+        let unit = whole_run.resource::<RunInputs>().bound.profile.cost_unit();
+        Self {
+            cost_unit: unit.label().to_owned(),
+            total_cost: tree.total_cost(),
+            incomplete_cost: tree.incomplete_cost(),
+            cost_without_stacks: tree.cost_without_stacks(),
+            unit,
+            origin: tree.origin,
+        }
+    }
+
+    pub fn heading(&self) -> String {
+        cost_heading(&self.unit)
+    }
+
+    pub fn text(&self, cost: i64) -> String {
+        cost_text(cost, &self.unit)
+    }
+
+    pub fn share(&self, cost: i64) -> String {
+        percent(cost, self.total_cost)
+    }
+
+    /// `evidence` is that of the figures that are shown.
+    pub fn caveats(&self, evidence: Evidence) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if evidence == Evidence::Estimated {
+            let how = match self.origin {
+                GraphOrigin::Callgrind => FROM_CALLGRIND,
+                GraphOrigin::StacksOfBranches => FROM_BRANCH_STACKS,
+                GraphOrigin::SamplesAlone => FROM_SAMPLES_ALONE,
+                _ => FROM_COUNTS,
+            };
+            caveats.push(how.to_owned());
+        }
+        if let Some(cost) = self.incomplete_cost
+            && cost as f64 >= NOTABLE_SHARE * self.total_cost as f64
+        {
+            caveats.push(format!(
+                "Stacks end early for {} of the cost. Record with `perf record --call-graph dwarf,65528`, \
+                 or build with -fno-omit-frame-pointer and use `perf record -g`.",
+                self.share(cost)
+            ));
+        }
+        if self.cost_without_stacks > 0 {
+            let share = self.share(self.cost_without_stacks);
+            caveats.push(format!("No stack was sampled for {share} of the cost."));
+        }
+        caveats
+    }
+
+    /// The caveats, a line each.
+    pub fn describe(&self, evidence: Evidence) -> String {
+        let caveats = self.caveats(evidence);
+        caveats
+            .iter()
+            .map(|caveat| paint(WARNING, caveat) + "\n")
+            .collect()
+    }
+}

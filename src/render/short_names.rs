@@ -1,0 +1,207 @@
+//! Shortens long C++ and Rust names to what tells them apart.
+
+use std::collections::{HashMap, HashSet};
+
+/// A name of up to this many bytes stays whole.
+const SHORT_ENOUGH: usize = 48;
+
+#[derive(Clone, Copy)]
+struct Detail {
+    has_parameters: bool,
+    /// How many levels of template arguments are kept.
+    template_depth: usize,
+}
+
+const LEAST_DETAIL_FIRST: [Detail; 4] = [
+    Detail {
+        has_parameters: false,
+        template_depth: 0,
+    },
+    Detail {
+        has_parameters: true,
+        template_depth: 0,
+    },
+    Detail {
+        has_parameters: false,
+        template_depth: 1,
+    },
+    Detail {
+        has_parameters: false,
+        template_depth: 2,
+    },
+];
+
+/// The short forms of the names that are shown together.
+pub struct ShortNames<'a>(HashMap<&'a str, String>);
+
+impl<'a> ShortNames<'a> {
+    pub fn of(names: impl IntoIterator<Item = &'a str>) -> Self {
+        let distinct: HashSet<&str> = names.into_iter().collect();
+        let mut pending: Vec<&str> = distinct
+            .iter()
+            .copied()
+            .filter(|name| name.len() > SHORT_ENOUGH)
+            .collect();
+
+        let mut short_names = HashMap::new();
+        for detail in LEAST_DETAIL_FIRST {
+            let mut by_short_name: HashMap<String, Vec<&str>> = HashMap::new();
+            for name in pending.drain(..) {
+                by_short_name
+                    .entry(shorten(name, detail))
+                    .or_default()
+                    .push(name);
+            }
+            for (short, names) in by_short_name {
+                match names[..] {
+                    [name] if short == name || !distinct.contains(&*short) => {
+                        _ = short_names.insert(name, short)
+                    }
+                    _ => pending.extend(names),
+                }
+            }
+        }
+        Self(short_names)
+    }
+
+    pub fn get<'b>(&'b self, name: &'b str) -> &'b str {
+        self.0.get(name).map_or(name, String::as_str)
+    }
+}
+
+fn shorten(name: &str, detail: Detail) -> String {
+    let elided = elide_arguments(name, detail);
+    without_return_type(&elided).to_owned()
+}
+
+fn elide_arguments(name: &str, detail: Detail) -> String {
+    let mut short = String::new();
+    let mut template_depth = 0;
+    // For each open bracket, whether it holds template arguments and whether it is shown.
+    let mut open: Vec<(bool, bool)> = Vec::new();
+    let mut rest = name;
+    while let Some(token) = next_token(rest) {
+        let is_shown = open.last().is_none_or(|(_, is_shown)| *is_shown);
+        // Rust's `<T as Trait>::f` and C++'s `(anonymous namespace)` follow no name.
+        let before = &name[..name.len() - rest.len()];
+        let follows_name = !before.is_empty()
+            && !before.ends_with([' ', '.', '<', '('])
+            && !before.ends_with("::");
+        rest = &rest[token.len()..];
+
+        match token {
+            "<" | "(" => {
+                let is_template = token == "<"
+                    && (follows_name || before.ends_with("::") || before.ends_with("< "));
+                template_depth += usize::from(is_template);
+                let is_elided = if is_template {
+                    template_depth > detail.template_depth
+                } else {
+                    token == "(" && follows_name && !detail.has_parameters && !rest.starts_with(')')
+                };
+                if is_shown {
+                    short += token;
+                    short.extend(is_elided.then_some('…'));
+                }
+                open.push((is_template, is_shown && !is_elided));
+            }
+            ">" | ")" => {
+                let (was_template, _) = open.pop().unwrap_or_default();
+                template_depth -= usize::from(was_template);
+                if open.last().is_none_or(|(_, is_shown)| *is_shown) {
+                    short.truncate(short.trim_end().len());
+                    short += token;
+                }
+            }
+            _ if is_shown => short += token,
+            _ => {}
+        }
+    }
+    short
+}
+
+/// One character, or a whole operator whose brackets open nothing.
+fn next_token(text: &str) -> Option<&str> {
+    const OPERATORS: [&str; 12] = [
+        "()", "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "<", ">",
+    ];
+    let mut length = text.chars().next()?.len_utf8();
+    if let Some(rest) = text.strip_prefix("operator")
+        && let Some(operator) = OPERATORS
+            .iter()
+            .find(|operator| rest.starts_with(**operator))
+    {
+        length = "operator".len() + operator.len();
+    } else if text.starts_with("->") {
+        length = 2;
+    }
+    Some(&text[..length])
+}
+
+/// The name proper starts after the last space before the parameters, outside brackets.
+fn without_return_type(name: &str) -> &str {
+    let mut start = 0;
+    let mut depth = 0;
+    for (position, character) in name.char_indices() {
+        let rest = &name[position..];
+        match character {
+            'o' if depth == 0 && rest.starts_with("operator") => break,
+            '(' if depth == 0 && position > start && !name[..position].ends_with([':', '.']) => {
+                break;
+            }
+            '<' | '(' | '{' | '[' => depth += 1,
+            '>' | ')' | '}' | ']' => depth -= 1,
+            ' ' if depth == 0 && name.contains('(') && !rest.starts_with(" [") => {
+                start = position + 1
+            }
+            _ => {}
+        }
+    }
+    &name[start..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ShortNames;
+
+    fn shortened<const N: usize>(names: [&str; N]) -> [String; N] {
+        let short = ShortNames::of(names);
+        names.map(|name| short.get(name).to_owned())
+    }
+
+    #[test]
+    fn arguments_and_return_types_go() {
+        let names = [
+            "void std::vector<int, std::allocator<int> >::emplace<int&>(long, int&) const",
+            "bool std::operator< <char, std::char_traits<char> >(std::string const&, char const*)",
+            "(anonymous namespace)::Parser<std::pair<int, int> >::operator()(char const*)",
+            "<alloc::vec::Vec<T, alloc::alloc::Global> as core::ops::drop::Drop>::drop",
+            "example.com/some/rather/long/module/path.(*Server).handle",
+        ];
+        let expected = [
+            "std::vector<…>::emplace<…>(…) const",
+            "std::operator< <…>(…)",
+            "(anonymous namespace)::Parser<…>::operator()(…)",
+            "<alloc::vec::Vec<…> as core::ops::drop::Drop>::drop",
+            names[4],
+        ];
+        assert_eq!(shortened(names), expected);
+    }
+
+    #[test]
+    fn what_tells_names_apart_stays() {
+        let names = [
+            "Table<Key<int>, std::allocator<Key<int> > >::find(int)",
+            "Table<Key<int>, std::allocator<Key<int> > >::find(long)",
+            "Table<float, std::allocator<std::pair<int, int> > >::clear()",
+            "Table<double, std::allocator<std::pair<int, int> > >::clear()",
+        ];
+        let expected = [
+            "Table<…>::find(int)",
+            "Table<…>::find(long)",
+            "Table<float, std::allocator<…>>::clear()",
+            "Table<double, std::allocator<…>>::clear()",
+        ];
+        assert_eq!(shortened(names), expected);
+    }
+}

@@ -1,0 +1,145 @@
+//! Collects activations and calls, and gives every function's self cost to its activations.
+
+use dynoscope_schemas::Address;
+
+use super::functions::{FunctionIndex, PathFunction, Site};
+use super::work::BinaryWork;
+use super::{Activation, CallGraph, GraphCall, GraphOrigin, cycles, settle};
+use crate::core::counts::apportion;
+use crate::profile::Location;
+use crate::resolve::BoundProfile;
+
+pub(super) struct GraphBuilder<'a> {
+    pub bound: &'a BoundProfile,
+    pub functions: FunctionIndex<'a>,
+    pub activations: Vec<Activation>,
+    pub calls: Vec<GraphCall>,
+    /// All self cost that no activation has yet, sorted.
+    pub site_costs: Vec<(Site, i64)>,
+}
+
+impl<'a> GraphBuilder<'a> {
+    pub fn new(bound: &'a BoundProfile, work: &[BinaryWork]) -> Self {
+        let mut functions = FunctionIndex::new(bound);
+        let mut site_costs = Vec::new();
+        if let Some(by_location) = &bound.costs.by_location {
+            for (location, cost) in by_location {
+                site_costs.push((functions.site_at(*location), *cost));
+            }
+        } else {
+            for binary in work {
+                for (address, cost) in &binary.function_costs {
+                    site_costs.push((functions.site_in(binary.binary, *address), *cost));
+                }
+            }
+        }
+        site_costs.retain(|(_, cost)| *cost > 0);
+        site_costs.sort_unstable();
+
+        Self {
+            bound,
+            functions,
+            activations: Vec::new(),
+            calls: Vec::new(),
+            site_costs,
+        }
+    }
+
+    pub fn add_activation(&mut self, function: usize) -> usize {
+        self.activations.push(Activation {
+            function,
+            ..Activation::default()
+        });
+        self.activations.len() - 1
+    }
+
+    pub fn add_call(
+        &mut self,
+        caller: usize,
+        site: Option<Address>,
+        callee: usize,
+        weight: i64,
+    ) -> &mut GraphCall {
+        self.calls.push_mut(GraphCall {
+            caller,
+            site,
+            callee,
+            weight,
+            measured: None,
+            is_nested: false,
+            cost: None,
+        })
+    }
+
+    pub fn finish(mut self, origin: GraphOrigin) -> CallGraph {
+        self.share_self_costs(origin);
+        self.calls.sort_by_key(|call| call.caller);
+        if origin == GraphOrigin::Callgrind {
+            cycles::cancel(&mut self.calls, self.activations.len());
+        }
+
+        let mut graph = CallGraph {
+            functions: self.functions.all.into(),
+            activations: self.activations,
+            calls: self.calls,
+            callers_first: Vec::new(),
+            site_costs: self.site_costs,
+            origin,
+        };
+        settle::settle(&mut graph);
+        graph
+    }
+
+    fn share_self_costs(&mut self, origin: GraphOrigin) {
+        let mut by_function = vec![Vec::new(); self.functions.all.len()];
+        for (index, activation) in self.activations.iter().enumerate() {
+            if activation.self_weight > 0 {
+                by_function[activation.function].push(index);
+            }
+        }
+
+        let mut without_callers = Vec::new();
+        for costs in self
+            .site_costs
+            .chunk_by(|left, right| left.0.function == right.0.function)
+        {
+            let function = costs[0].0.function;
+            let total = costs
+                .iter()
+                .map(|(_, cost)| *cost)
+                .fold(0, i64::saturating_add);
+            let members = &by_function[function];
+            if members.is_empty() {
+                without_callers.push((function, total));
+            }
+            let weights: Vec<i64> = members
+                .iter()
+                .map(|index| self.activations[*index].self_weight)
+                .collect();
+            for (index, share) in members.iter().zip(apportion(total, &weights)) {
+                self.activations[*index].self_cost = share;
+            }
+        }
+        self.add_without_callers(&without_callers, origin);
+    }
+
+    /// Among sampled stacks, a root says that their callers are not known.
+    fn add_without_callers(&mut self, costs: &[(usize, i64)], origin: GraphOrigin) {
+        let has_stacks = matches!(origin, GraphOrigin::Stacks | GraphOrigin::StacksOfBranches);
+        let mut root = None;
+        if has_stacks && !costs.is_empty() {
+            let label = self
+                .functions
+                .labelled(Location::OUTSIDE.space, PathFunction::NO_STACK.into());
+            root = Some(self.add_activation(label.function));
+        }
+
+        for (function, cost) in costs {
+            let activation = self.add_activation(*function);
+            self.activations[activation].self_cost = *cost;
+            if let Some(root) = root {
+                self.add_call(root, None, activation, 1);
+            }
+        }
+    }
+}

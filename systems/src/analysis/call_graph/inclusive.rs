@@ -1,0 +1,110 @@
+//! The inclusive cost of each function and call of the analysed binaries.
+
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, Evidence, FunctionId};
+use rustc_hash::FxHashMap;
+
+use super::{CallGraph, GraphOrigin};
+use crate::core::counts::add_to;
+
+/// Binaries are given by their index among those that are analysed. Cloning is cheap.
+#[derive(Resource, Clone)]
+pub struct InclusiveCosts {
+    pub origin: GraphOrigin,
+    by_function: Arc<FxHashMap<(usize, FunctionId), i64>>,
+    /// Sorted by binary and site.
+    by_call: Arc<[CallCost]>,
+}
+
+/// A part of what one site's calls cost.
+pub struct CallCost {
+    binary: usize,
+    site: Address,
+    /// `None` if it is not in an analysed binary.
+    pub callee: Option<(usize, FunctionId)>,
+    /// `None` inside a recursion that the profile cannot count once.
+    pub cost: Option<i64>,
+}
+
+impl InclusiveCosts {
+    pub(super) fn of(graph: &CallGraph) -> Self {
+        let of_activation = |index: usize| graph.activations[index].inclusive_cost;
+        Self::from_parts(graph, of_activation, |index| graph.calls[index].cost)
+    }
+
+    pub(super) fn from_parts(
+        graph: &CallGraph,
+        of_activation: impl Fn(usize) -> i64,
+        of_call: impl Fn(usize) -> Option<i64>,
+    ) -> Self {
+        let analyzed_function = |activation: usize| {
+            let function = &graph.functions[graph.activations[activation].function];
+            Some((function.analyzed?, function.code.as_ref()?.1.id))
+        };
+
+        let mut by_function = FxHashMap::default();
+        for (index, activation) in graph.activations.iter().enumerate() {
+            if let Some(function) = analyzed_function(index)
+                && !activation.is_nested
+            {
+                add_to(
+                    by_function.entry(function).or_default(),
+                    of_activation(index),
+                );
+            }
+        }
+
+        let mut by_call = Vec::new();
+        for (index, call) in graph.calls.iter().enumerate() {
+            if let Some((binary, _)) = analyzed_function(call.caller)
+                && let Some(site) = call.site
+                && !call.is_nested
+            {
+                by_call.push(CallCost {
+                    binary,
+                    site,
+                    callee: analyzed_function(call.callee),
+                    cost: of_call(index),
+                });
+            }
+        }
+        by_call.sort_unstable_by_key(|call| (call.binary, call.site));
+
+        Self {
+            origin: graph.origin,
+            by_function: Arc::new(by_function),
+            by_call: by_call.into(),
+        }
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        self.origin.evidence()
+    }
+
+    /// It is never less than the self cost, and unknown if that is.
+    pub fn of_function(
+        &self,
+        binary: usize,
+        function: FunctionId,
+        self_cost: Option<i64>,
+    ) -> Option<i64> {
+        let inclusive = self.by_function.get(&(binary, function)).copied();
+        let cost = self_cost?.max(inclusive.unwrap_or(0));
+        // Without samples of its own, nothing tells whether a function called others.
+        (cost > 0 || self.origin != GraphOrigin::SamplesAlone).then_some(cost)
+    }
+
+    pub fn at_site(&self, binary: usize, site: Address) -> &[CallCost] {
+        let key = |call: &CallCost| (call.binary, call.site);
+        let start = self
+            .by_call
+            .partition_point(|call| key(call) < (binary, site));
+        let calls = &self.by_call[start..];
+        &calls[..calls
+            .iter()
+            .take_while(|call| key(call) == (binary, site))
+            .count()]
+    }
+}

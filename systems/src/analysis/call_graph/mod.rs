@@ -1,0 +1,154 @@
+//! Who called whom and at what cost, across all binaries of a run, and the inclusive costs that
+//! follow.
+//!
+//! A node of the graph is an *activation*: a function in one context. With sampled stacks the
+//! context is the whole path, so the graph is a tree ([`stacks`]). With callgrind it is the last
+//! few callers ([`callgrind`]). Any other profile has one for each function ([`counts`]).
+//!
+//! Each activation's cost is then shared among its callers by the weights of their calls
+//! ([`settle`]). If `f` calls `g` 3 times, `h` calls it once, and `g` costs 100, `f` pays 75.
+
+mod builder;
+mod callgrind;
+mod counts;
+mod cycles;
+mod functions;
+mod inclusive;
+mod settle;
+mod stacks;
+mod work;
+
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, Evidence};
+
+use self::builder::GraphBuilder;
+pub use self::functions::{PathFunction, Site};
+pub use self::inclusive::InclusiveCosts;
+use self::work::BinaryWork;
+use super::dyno::DynoSystems;
+use crate::core::{Engine, Gathered, Stage};
+use crate::resolve::records::RunInputs;
+
+pub fn plugin(engine: &mut Engine) {
+    engine
+        .provides::<CallGraph>()
+        .provides::<InclusiveCosts>()
+        .add_pass(
+            Stage::Analyze,
+            CallGraphSystems,
+            work::measure.after(DynoSystems),
+        )
+        .gather::<BinaryWork>()
+        .add_shared::<InclusiveCosts, _>(build_graph);
+}
+
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct CallGraphSystems;
+
+#[derive(Resource)]
+pub struct CallGraph {
+    pub functions: Arc<[PathFunction]>,
+    pub activations: Vec<Activation>,
+    /// Sorted by caller.
+    pub calls: Vec<GraphCall>,
+    /// The activations, each before those that it pays for.
+    pub callers_first: Vec<usize>,
+    /// The cost of each instruction that the profile gives one for, sorted. With sampled stacks the
+    /// activations hold these instead.
+    pub site_costs: Vec<(Site, i64)>,
+    pub origin: GraphOrigin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GraphOrigin {
+    /// Plain samples, each with its stack.
+    Stacks,
+    /// Costs are counted from branch stacks, and shared out as the call stacks beside them are.
+    StacksOfBranches,
+    Callgrind,
+    Counts,
+    /// Plain samples without stacks, from which the counts of some calls are inferred.
+    SamplesAlone,
+}
+
+impl GraphOrigin {
+    /// That of the inclusive costs of functions, calls and lines.
+    pub fn evidence(self) -> Evidence {
+        match self {
+            Self::Stacks | Self::Callgrind => Evidence::Recorded,
+            Self::StacksOfBranches | Self::Counts | Self::SamplesAlone => Evidence::Estimated,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Activation {
+    /// An index into [`CallGraph::functions`].
+    pub function: usize,
+    /// Its claim on its function's self cost.
+    self_weight: i64,
+    /// Its weight as a root, beside those of the calls to it.
+    root_weight: i64,
+    /// Another activation of its function is always further out, and counts for it.
+    is_nested: bool,
+    /// Where its samples are, and their cost.
+    pub sampled: Vec<(Option<Address>, i64)>,
+    pub self_cost: i64,
+    inclusive_cost: i64,
+    /// The part of its inclusive cost that no call pays for.
+    pub root_cost: i64,
+}
+
+pub struct GraphCall {
+    pub caller: usize,
+    pub site: Option<Address>,
+    pub callee: usize,
+    weight: i64,
+    /// Its inclusive cost, if callgrind measured it.
+    measured: Option<i64>,
+    /// The same site is always further out on the path, and counts for it.
+    is_nested: bool,
+    /// `None` if it closes a cycle, so that an outer call pays instead.
+    pub cost: Option<i64>,
+}
+
+impl CallGraph {
+    pub fn calls_from(&self, caller: usize) -> &[GraphCall] {
+        let start = self.calls.partition_point(|call| call.caller < caller);
+        let calls = &self.calls[start..];
+        &calls[..calls
+            .iter()
+            .take_while(|call| call.caller == caller)
+            .count()]
+    }
+}
+
+fn build_graph(inputs: Res<RunInputs>, work: Res<Gathered<BinaryWork>>, mut commands: Commands) {
+    let profile = &inputs.bound.profile;
+    let mut builder = GraphBuilder::new(&inputs.bound, &work);
+
+    let mut measured = None;
+    let origin = if !profile.paths.stacks.is_empty() {
+        stacks::add(&mut builder)
+    } else if callgrind::is_whole_profile(profile) {
+        measured = Some(callgrind::add(&mut builder));
+        GraphOrigin::Callgrind
+    } else {
+        counts::add(&mut builder, &work);
+        if profile.has_plain_samples() {
+            GraphOrigin::SamplesAlone
+        } else {
+            GraphOrigin::Counts
+        }
+    };
+    let graph = builder.finish(origin);
+
+    let costs = match measured {
+        Some(measured) => measured.inclusive_costs(&graph),
+        None => InclusiveCosts::of(&graph),
+    };
+    commands.insert_resource(costs);
+    commands.insert_resource(graph);
+}

@@ -1,0 +1,191 @@
+//! The graph of sampled stacks, which is a tree.
+
+use dynoscope_schemas::Address;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::GraphOrigin;
+use super::builder::GraphBuilder;
+use super::functions::{FunctionIndex, PathFunction, Site};
+use crate::core::path_tree::{OnPath, PathTree};
+use crate::profile::model::paths::{StackFrame, StackTree};
+
+/// Functions at or next to the bottom of a whole stack. The C library keeps no frame pointers, so a
+/// chain ends in the first of its functions.
+const THREAD_STARTS: [&str; 15] = [
+    "_start",
+    "_dl_start",
+    "_dl_start_user",
+    "__libc_start_main",
+    "__libc_start_call_main",
+    "main",
+    "start_thread",
+    "clone",
+    "__clone",
+    "__clone3",
+    "runtime.goexit",
+    "runtime.goexit.abi0",
+    "runtime.mstart.abi0",
+    "runtime.mcall",
+    "runtime.rt0_go.abi0",
+];
+
+/// How an activation was entered from the one before.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Entry {
+    call_site: Option<Address>,
+    function: usize,
+}
+
+/// Each node has the addresses and costs of its samples.
+type ActivationTree = PathTree<Entry, Vec<(Option<Address>, i64)>>;
+
+pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
+    let profile = &builder.bound.profile;
+    let tree = group_by_activation(&profile.paths.stacks, &mut builder.functions);
+    add_activations(&tree, builder);
+
+    if profile.has_plain_samples() {
+        take_sampled_costs(builder);
+        return GraphOrigin::Stacks;
+    }
+    for activation in &mut builder.activations {
+        activation.self_weight = total_of(&activation.sampled);
+        activation.sampled.clear();
+    }
+    GraphOrigin::StacksOfBranches
+}
+
+fn group_by_activation(stacks: &StackTree, functions: &mut FunctionIndex) -> ActivationTree {
+    // The order of the recorded nodes depends on how the cores shared the file.
+    let order = stacks.depth_first(|left, right| left.key.cmp(&right.key));
+    let sites = sites_of(stacks, &order, functions);
+    let whole = whole_stacks(stacks, &sites, functions);
+
+    let mut tree = ActivationTree::default();
+    let mut activations = vec![0; stacks.len()];
+    for id in order {
+        let node = &stacks[id as usize];
+        let site = sites[id as usize];
+        let parent = node.parent.filter(|_| !whole.contains(&id));
+        let call_site = parent.and_then(|parent| {
+            functions
+                .snap_to_instruction(sites[parent as usize])
+                .address
+        });
+
+        let entry = Entry {
+            call_site,
+            function: site.function,
+        };
+        let activation = tree.child(parent.map(|parent| activations[parent as usize]), entry);
+        activations[id as usize] = activation;
+        if node.value.cost > 0 {
+            tree.value_mut(activation)
+                .push((site.address, node.value.cost));
+        }
+    }
+    tree
+}
+
+fn sites_of(stacks: &StackTree, order: &[u32], functions: &mut FunctionIndex) -> Vec<Site> {
+    let mut sites = vec![
+        Site {
+            function: 0,
+            address: None
+        };
+        stacks.len()
+    ];
+    for id in order {
+        let frame = &stacks[*id as usize].key;
+        let space = frame.location.space;
+        sites[*id as usize] = match &frame.label {
+            Some(label) => functions.labelled(space, label.clone()),
+            None if *frame == StackFrame::CUT => {
+                functions.labelled(space, PathFunction::CUT_STACK.into())
+            }
+            None => functions.site_at(frame.location),
+        };
+    }
+    sites
+}
+
+/// The nodes just below the root of cut stacks that begin whole stacks after all.
+fn whole_stacks(stacks: &StackTree, sites: &[Site], functions: &FunctionIndex) -> FxHashSet<u32> {
+    let is_outermost = |id: &u32| {
+        let parent = stacks[*id as usize].parent;
+        parent.is_some_and(|parent| stacks[parent as usize].key == StackFrame::CUT)
+    };
+    let mut whole = FxHashSet::default();
+    for (id, node) in (0..).zip(stacks.iter()).filter(|(_, node)| node.depth <= 2) {
+        if THREAD_STARTS.contains(&functions.all[sites[id as usize].function].name()) {
+            whole.extend(
+                [Some(id), node.parent]
+                    .into_iter()
+                    .flatten()
+                    .filter(is_outermost),
+            );
+        }
+    }
+    whole
+}
+
+fn add_activations(tree: &ActivationTree, builder: &mut GraphBuilder) {
+    for node in tree.iter() {
+        let activation = builder.add_activation(node.key.function);
+        builder.activations[activation].sampled = node.value.clone();
+    }
+
+    let mut functions_on_path = OnPath::new();
+    let mut calls_on_path = OnPath::new();
+    for id in tree.depth_first(|left, right| left.key.cmp(&right.key)) {
+        let node = &tree[id as usize];
+        functions_on_path.visit(node.depth);
+        calls_on_path.visit(node.depth);
+        builder.activations[id as usize].is_nested =
+            !functions_on_path.enter(node.depth, node.key.function);
+
+        if let Some(parent) = node.parent {
+            let site = (tree[parent as usize].key.function, node.key.call_site);
+            let call = builder.add_call(parent as usize, node.key.call_site, id as usize, 1);
+            call.is_nested = !calls_on_path.enter(node.depth, site);
+        }
+    }
+}
+
+/// What is left in `site_costs` afterwards was sampled without stacks, in another input.
+fn take_sampled_costs(builder: &mut GraphBuilder) {
+    let mut on_stacks: FxHashMap<Site, i64> = FxHashMap::default();
+    for activation in &mut builder.activations {
+        activation.self_cost = total_of(&activation.sampled);
+        for (address, cost) in &activation.sampled {
+            let site = Site {
+                function: activation.function,
+                address: *address,
+            };
+            let sum = on_stacks.entry(site).or_default();
+            *sum = sum.saturating_add(*cost);
+        }
+    }
+
+    // The records do not know the labels of the kernel and of generated code, so for all code
+    // without addresses only the sum can be compared.
+    let labelled = on_stacks.iter().filter(|(site, _)| site.address.is_none());
+    let mut labelled_cost = labelled.map(|(_, cost)| *cost).fold(0, i64::saturating_add);
+    for (site, cost) in &mut builder.site_costs {
+        let available = match site.address {
+            Some(_) => on_stacks.entry(*site).or_default(),
+            None => &mut labelled_cost,
+        };
+        let taken = (*cost).min(*available);
+        *available -= taken;
+        *cost -= taken;
+    }
+    builder.site_costs.retain(|(_, cost)| *cost > 0);
+}
+
+fn total_of(samples: &[(Option<Address>, i64)]) -> i64 {
+    samples
+        .iter()
+        .map(|(_, cost)| *cost)
+        .fold(0, i64::saturating_add)
+}

@@ -1,0 +1,220 @@
+//! Unfolds the call graph into a tree. Each activation's cost arrives by some paths, and is divided
+//! among its own code and its calls.
+
+use std::cmp::Reverse;
+use std::mem;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::Address;
+use rustc_hash::FxHashMap;
+
+use super::lines::{BinaryLines, FunctionLines, sum_by_range};
+use super::split::split;
+use super::{CallNode, CallTree, SiteSource};
+use crate::analysis::call_graph::{CallGraph, Site};
+use crate::core::Gathered;
+use crate::core::counts::{add_to, total};
+use crate::core::path_tree::{PathTree, TreeNode};
+use crate::resolve::records::RunInputs;
+
+/// A path is told apart from others only while it has at least the run's cost over this.
+const FINEST_SHARE: i64 = 10_000;
+
+/// Addresses in one function, and their self costs.
+type Leaves = Vec<(Option<Address>, i64)>;
+
+#[derive(Default)]
+struct NodeCosts {
+    own: i64,
+    inclusive: i64,
+}
+
+struct Expansion<'a> {
+    graph: &'a CallGraph,
+    lines: &'a [BinaryLines],
+    /// Whether the graph has the cost of each instruction, and not only of each function.
+    has_instruction_costs: bool,
+    smallest_part: i64,
+}
+
+pub(super) fn build_tree(
+    inputs: Res<RunInputs>,
+    graph: Res<CallGraph>,
+    lines: Res<Gathered<BinaryLines>>,
+    mut commands: Commands,
+) {
+    let whole = total(
+        graph
+            .activations
+            .iter()
+            .map(|activation| activation.self_cost),
+    );
+    let expansion = Expansion {
+        graph: &graph,
+        lines: &lines,
+        has_instruction_costs: inputs.bound.costs.by_location.is_some(),
+        smallest_part: (whole / FINEST_SHARE).max(1),
+    };
+    commands.insert_resource(expansion.finish(expansion.unfold()));
+}
+
+impl Expansion<'_> {
+    fn unfold(&self) -> PathTree<Site, NodeCosts> {
+        let graph = self.graph;
+        let mut leaves = self.leaves_by_activation();
+        let mut arrivals: Vec<Vec<(Option<u32>, i64)>> = vec![Vec::new(); graph.activations.len()];
+        let mut tree = PathTree::<Site, NodeCosts>::default();
+
+        for &index in &graph.callers_first {
+            let activation = &graph.activations[index];
+            let paths = merged(mem::take(&mut arrivals[index]), activation.root_cost);
+            let leaves = mem::take(&mut leaves[index]);
+            let calls = graph.calls_from(index);
+
+            let sources: Vec<i64> = paths.iter().map(|(_, cost)| *cost).collect();
+            let call_costs = calls.iter().map(|call| call.cost.unwrap_or(0));
+            let sinks: Vec<i64> = call_costs
+                .chain(leaves.iter().map(|(_, cost)| *cost))
+                .collect();
+            split(&sources, &sinks, self.smallest_part, |path, sink, cost| {
+                let call = calls.get(sink);
+                let site = Site {
+                    function: activation.function,
+                    address: call.map_or_else(|| leaves[sink - calls.len()].0, |call| call.site),
+                };
+                let node = tree.child(paths[path].0, site);
+                add_to(&mut tree.value_mut(node).inclusive, cost);
+                match call {
+                    Some(call) => arrivals[call.callee].push((Some(node), cost)),
+                    None => add_to(&mut tree.value_mut(node).own, cost),
+                }
+            });
+        }
+        tree
+    }
+
+    fn leaves_by_activation(&self) -> Vec<Leaves> {
+        let activations = &self.graph.activations;
+        let mut leaves: Vec<Leaves> = activations
+            .iter()
+            .map(|activation| activation.sampled.clone())
+            .collect();
+        let mut by_function = vec![Vec::new(); self.graph.functions.len()];
+        for (index, activation) in activations.iter().enumerate() {
+            if activation.sampled.is_empty() && activation.self_cost > 0 {
+                by_function[activation.function].push(index);
+            }
+        }
+
+        for costs in self
+            .graph
+            .site_costs
+            .chunk_by(|left, right| left.0.function == right.0.function)
+        {
+            let members = &by_function[costs[0].0.function];
+            let places = self.places_in_function(costs);
+            let sources: Vec<i64> = members
+                .iter()
+                .map(|index| activations[*index].self_cost)
+                .collect();
+            let sinks: Vec<i64> = places.iter().map(|(_, cost)| *cost).collect();
+            split(
+                &sources,
+                &sinks,
+                self.smallest_part,
+                |member, place, cost| {
+                    leaves[members[member]].push((places[place].0, cost));
+                },
+            );
+        }
+        leaves
+    }
+
+    /// A function's self cost by range of lines or, without lines, as a whole.
+    fn places_in_function(&self, costs: &[(Site, i64)]) -> Leaves {
+        let function = costs[0].0.function;
+        let whole = total(costs.iter().map(|(_, cost)| *cost));
+        let by_range = match self.lines_of(function) {
+            Some(FunctionLines { lines, .. }) if self.has_instruction_costs => {
+                let amounts = costs
+                    .iter()
+                    .filter_map(|(site, cost)| Some((site.address?, *cost)));
+                sum_by_range(amounts, lines)
+            }
+            Some(FunctionLines { executed, .. }) => executed.clone(),
+            None => Vec::new(),
+        };
+
+        if total(by_range.iter().map(|(_, cost)| *cost)) != whole {
+            return vec![(self.graph.functions[function].address(), whole)];
+        }
+        by_range
+            .into_iter()
+            .map(|(address, cost)| (Some(address), cost))
+            .collect()
+    }
+
+    fn lines_of(&self, function: usize) -> Option<&FunctionLines> {
+        let function = &self.graph.functions[function];
+        let (_, code) = function.code.as_ref()?;
+        self.lines.get(function.analyzed?)?.0.get(&code.id)
+    }
+
+    fn finish(&self, tree: PathTree<Site, NodeCosts>) -> CallTree {
+        let order = tree.depth_first(|left, right| {
+            let rank = |node: &TreeNode<Site, NodeCosts>| (Reverse(node.value.inclusive), node.key);
+            rank(left).cmp(&rank(right))
+        });
+
+        let mut positions = vec![0; tree.len()];
+        let mut site_numbers = FxHashMap::default();
+        let mut sites = Vec::new();
+        let mut nodes = Vec::with_capacity(tree.len());
+        for (position, id) in (0..).zip(order) {
+            let node = &tree[id as usize];
+            positions[id as usize] = position;
+            let site = *site_numbers.entry(node.key).or_insert_with(|| {
+                sites.push(self.source_of(node.key));
+                sites.len() as u32 - 1
+            });
+            nodes.push(CallNode {
+                parent: node.parent.map(|parent| positions[parent as usize]),
+                depth: node.depth,
+                self_cost: node.value.own,
+                inclusive_cost: node.value.inclusive,
+                site,
+            });
+        }
+
+        CallTree {
+            nodes,
+            sites,
+            functions: self.graph.functions.clone(),
+            origin: self.graph.origin,
+        }
+    }
+
+    fn source_of(&self, site: Site) -> SiteSource {
+        let range = self
+            .lines_of(site.function)
+            .and_then(|function| function.lines.at(site.address?));
+        SiteSource {
+            site,
+            frames: range.map(|range| range.frames.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+/// One amount for each calling node, and one for no caller.
+fn merged(mut arrivals: Vec<(Option<u32>, i64)>, root_cost: i64) -> Vec<(Option<u32>, i64)> {
+    arrivals.push((None, root_cost));
+    arrivals.sort_unstable();
+    arrivals.dedup_by(|later, earlier| {
+        let is_same = later.0 == earlier.0;
+        if is_same {
+            add_to(&mut earlier.1, later.1);
+        }
+        is_same
+    });
+    arrivals
+}

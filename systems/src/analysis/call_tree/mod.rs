@@ -1,0 +1,159 @@
+//! The call tree of a whole run, down to single instructions or source lines.
+
+mod expand;
+mod lines;
+mod names;
+pub mod outline;
+mod split;
+mod tables;
+
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, Evidence};
+
+use self::lines::BinaryLines;
+use self::tables::{StackRow, ThreadRow, write_stacks, write_threads};
+use super::call_graph::{GraphOrigin, PathFunction, Site};
+use super::source::{SourceFrame, SourceSystems};
+use crate::core::counts::total;
+use crate::core::{Engine, Stage};
+
+pub fn plugin(engine: &mut Engine) {
+    engine
+        .provides::<CallTree>()
+        .add_pass(
+            Stage::Analyze,
+            CallTreeSystems,
+            lines::collect.after(SourceSystems),
+        )
+        .gather::<BinaryLines>()
+        .add_run_pass(CallTreeSystems, expand::build_tree)
+        .add_run_table::<StackRow>(write_stacks)
+        .offer(threads_plugin);
+}
+
+fn threads_plugin(engine: &mut Engine) {
+    engine.add_run_table::<ThreadRow>(write_threads);
+}
+
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CallTreeSystems;
+
+/// Every call path of the run that cost something, across binaries.
+#[derive(Resource)]
+pub struct CallTree {
+    nodes: Vec<CallNode>,
+    pub(crate) sites: Vec<SiteSource>,
+    pub(crate) functions: Arc<[PathFunction]>,
+    #[doc(hidden)]
+    pub origin: GraphOrigin,
+}
+
+/// A call, or code that cost something itself, on one path.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CallNode {
+    /// The position of the call that led here; `None` for a root.
+    pub parent: Option<u32>,
+    /// 0 for a root.
+    pub depth: u32,
+    /// What was spent here, in the profile's unit.
+    pub self_cost: i64,
+    /// Its self cost plus its children's inclusive costs.
+    pub inclusive_cost: i64,
+    /// An index into [`CallTree::sites`].
+    pub(crate) site: u32,
+}
+
+pub(crate) struct SiteSource {
+    pub site: Site,
+    /// The innermost first.
+    pub frames: Box<[SourceFrame]>,
+}
+
+impl CallTree {
+    /// In depth-first order, with the costliest of siblings first.
+    pub fn nodes(&self) -> &[CallNode] {
+        &self.nodes
+    }
+
+    /// The sum of all self costs.
+    pub fn total_cost(&self) -> i64 {
+        total(self.roots().map(|root| root.inclusive_cost))
+    }
+
+    /// `Recorded` if the paths are sampled stacks, and otherwise `Estimated`.
+    pub fn evidence(&self) -> Evidence {
+        if self.origin == GraphOrigin::Stacks {
+            Evidence::Recorded
+        } else {
+            Evidence::Estimated
+        }
+    }
+
+    /// The demangled name of a node's function, or a label such as `[kernel]`.
+    pub fn function_name(&self, node: &CallNode) -> &str {
+        self.function_of(node).name()
+    }
+
+    /// The `binary_id` of a node's code.
+    pub fn binary_id(&self, node: &CallNode) -> &str {
+        &self.function_of(node).binary_id
+    }
+
+    /// A node's link-time address; `None` for a label.
+    pub fn address(&self, node: &CallNode) -> Option<Address> {
+        self.sites[node.site as usize].site.address
+    }
+
+    /// A node's inline chain, the innermost frame first. Empty without debug information.
+    pub fn frames(&self, node: &CallNode) -> &[SourceFrame] {
+        &self.sites[node.site as usize].frames
+    }
+
+    /// The cost of the stacks that end early, or `None` if the profile has no stacks.
+    #[doc(hidden)]
+    pub fn incomplete_cost(&self) -> Option<i64> {
+        let has_stacks = matches!(
+            self.origin,
+            GraphOrigin::Stacks | GraphOrigin::StacksOfBranches
+        );
+        has_stacks.then(|| self.cost_under(PathFunction::CUT_STACK))
+    }
+
+    /// Among stacks, the cost of the samples that were recorded without one.
+    #[doc(hidden)]
+    pub fn cost_without_stacks(&self) -> i64 {
+        self.cost_under(PathFunction::NO_STACK)
+    }
+
+    fn cost_under(&self, label: &str) -> i64 {
+        let roots = self
+            .roots()
+            .filter(|root| self.function_name(root) == label);
+        total(roots.map(|root| root.inclusive_cost))
+    }
+
+    pub(crate) fn function_of(&self, node: &CallNode) -> &PathFunction {
+        &self.functions[self.sites[node.site as usize].site.function]
+    }
+
+    /// The names of a site's function, and then of those inlined into it.
+    pub(crate) fn names_at<'a>(&'a self, site: &'a SiteSource) -> impl Iterator<Item = &'a str> {
+        let inlined = site.frames.iter().rev().skip(1);
+        let outermost = self.functions[site.site.function].name();
+        [outermost]
+            .into_iter()
+            .chain(inlined.map(|frame| frame.function().unwrap_or("[inlined]")))
+    }
+
+    /// A node, and then each of its ancestors.
+    pub(crate) fn path_up<'a>(&'a self, node: &'a CallNode) -> impl Iterator<Item = &'a CallNode> {
+        std::iter::successors(Some(node), |node| Some(&self.nodes[node.parent? as usize]))
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &CallNode> {
+        self.nodes.iter().filter(|node| node.parent.is_none())
+    }
+}

@@ -1,0 +1,199 @@
+//! Walks the call tree, and charges each node to the lines on its path.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::ownership::Ownership;
+use super::text::SourceFile;
+use super::{LineCost, LineCosts, SourceOptions};
+use crate::analysis::call_tree::{CallTree, SiteSource};
+use crate::analysis::source::SourceFrame;
+use crate::binary::Binary;
+use crate::core::counts::add_to;
+use crate::core::path_tree::OnPath;
+use crate::resolve::records::RunInputs;
+
+/// The lines of one site's inline chain, as positions in the list of all lines.
+struct SiteLines<'a> {
+    /// The innermost first.
+    lines: Vec<usize>,
+    payer: Option<Payer<'a>>,
+}
+
+/// The innermost own line of a path, and what it is in the middle of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Payer<'a> {
+    line: usize,
+    work: Work<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Work<'a> {
+    Itself,
+    /// The outermost library function that is inlined into the line.
+    Inlined(&'a str),
+    /// The library function that is really called, by the line or by what is inlined into it.
+    Called(usize),
+}
+
+struct LineIndex<'a> {
+    binaries: &'a [Binary],
+    ownership: Ownership<'a>,
+    lines: Vec<LineCost>,
+    files: FxHashMap<(usize, &'a str), FileLines>,
+}
+
+struct FileLines {
+    name: Arc<str>,
+    is_own: bool,
+    positions: FxHashMap<Option<u32>, usize>,
+}
+
+pub(super) fn charge_lines(
+    inputs: Res<RunInputs>,
+    tree: Res<CallTree>,
+    options: Res<SourceOptions>,
+    mut commands: Commands,
+) {
+    let mut index = LineIndex {
+        binaries: &inputs.bound.binaries,
+        ownership: Ownership::new(&options, &tree),
+        lines: Vec::new(),
+        files: FxHashMap::default(),
+    };
+    let sites: Vec<SiteLines> = tree
+        .sites
+        .iter()
+        .map(|site| index.lines_of(site, &tree))
+        .collect();
+
+    charge_self_and_inclusive(&tree, &sites, &mut index.lines);
+    charge_own(&tree, &sites, &mut index.lines);
+
+    let own_files = index.read_own_files();
+    let mut lines = index.lines;
+    lines.sort_by_key(|line| Reverse((line.own_cost, line.inclusive_cost)));
+    commands.insert_resource(LineCosts {
+        lines,
+        evidence: tree.origin.evidence(),
+        own_files,
+    });
+}
+
+fn charge_self_and_inclusive(tree: &CallTree, sites: &[SiteLines], lines: &mut [LineCost]) {
+    let mut on_path = OnPath::new();
+    for node in tree.nodes() {
+        on_path.visit(node.depth);
+        let chain = &sites[node.site as usize].lines;
+        if let Some(innermost) = chain.first() {
+            add_to(&mut lines[*innermost].self_cost, node.self_cost);
+        }
+        for line in chain {
+            if on_path.enter(node.depth, *line) {
+                add_to(&mut lines[*line].inclusive_cost, node.inclusive_cost);
+            }
+        }
+    }
+}
+
+fn charge_own(tree: &CallTree, sites: &[SiteLines], lines: &mut [LineCost]) {
+    let mut costs: FxHashMap<Payer, i64> = FxHashMap::default();
+    let mut payers: Vec<Option<Payer>> = Vec::with_capacity(tree.nodes().len());
+    for node in tree.nodes() {
+        let mut inherited = node.parent.and_then(|parent| payers[parent as usize]);
+        if let Some(payer) = &mut inherited
+            && !matches!(payer.work, Work::Called(_))
+        {
+            payer.work = Work::Called(tree.sites[node.site as usize].site.function);
+        }
+        let payer = sites[node.site as usize].payer.or(inherited);
+        payers.push(payer);
+
+        if let Some(payer) = payer
+            && node.self_cost > 0
+        {
+            add_to(costs.entry(payer).or_default(), node.self_cost);
+        }
+    }
+
+    let mut by_name: BTreeMap<(usize, String), i64> = BTreeMap::new();
+    for (payer, cost) in costs {
+        add_to(&mut lines[payer.line].own_cost, cost);
+        let name = match payer.work {
+            Work::Itself => continue,
+            Work::Inlined(name) => name.to_owned(),
+            Work::Called(function) => tree.functions[function].name_past_stub(),
+        };
+        add_to(by_name.entry((payer.line, name)).or_default(), cost);
+    }
+    for ((line, name), cost) in by_name {
+        lines[line].spent_in.push((name, cost));
+    }
+    for line in lines {
+        line.spent_in.sort_by_key(|(_, cost)| Reverse(*cost));
+    }
+}
+
+impl<'a> LineIndex<'a> {
+    fn lines_of(&mut self, site: &'a SiteSource, tree: &CallTree) -> SiteLines<'a> {
+        let function = &tree.functions[site.site.function];
+        let mut lines = Vec::new();
+        if let Some(binary) = function.analyzed {
+            lines.extend(
+                site.frames
+                    .iter()
+                    .map(|frame| self.position_of(binary, &function.binary_id, frame)),
+            );
+        }
+
+        let own_depth = lines.iter().position(|line| self.lines[*line].is_own);
+        let payer = own_depth.map(|depth| {
+            let inlined = site.frames[..depth].last().and_then(SourceFrame::function);
+            Payer {
+                line: lines[depth],
+                work: inlined.map_or(Work::Itself, Work::Inlined),
+            }
+        });
+        SiteLines { lines, payer }
+    }
+
+    fn position_of(
+        &mut self,
+        binary: usize,
+        binary_id: &Arc<str>,
+        frame: &'a SourceFrame,
+    ) -> usize {
+        let file = self
+            .files
+            .entry((binary, frame.file()))
+            .or_insert_with(|| FileLines {
+                name: frame.file().into(),
+                is_own: self.ownership.is_own(&self.binaries[binary], frame.file()),
+                positions: FxHashMap::default(),
+            });
+        *file.positions.entry(frame.line()).or_insert_with(|| {
+            self.lines.push(LineCost {
+                binary_id: binary_id.clone(),
+                file: file.name.clone(),
+                line: frame.line(),
+                function: frame.function().map(Arc::from),
+                is_own: file.is_own,
+                ..LineCost::default()
+            });
+            self.lines.len() - 1
+        })
+    }
+
+    fn read_own_files(&self) -> Vec<SourceFile> {
+        let own = self.files.iter().filter(|(_, file)| file.is_own);
+        let sorted: BTreeSet<(usize, &str)> = own.map(|(key, _)| *key).collect();
+        sorted
+            .into_iter()
+            .filter_map(|(binary, file)| self.ownership.read(&self.binaries[binary], file))
+            .collect()
+    }
+}

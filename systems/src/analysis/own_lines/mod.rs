@@ -1,0 +1,103 @@
+//! What each source line costs, with library code charged to the user's own line that it ran for.
+
+mod charge;
+mod ownership;
+mod tables;
+pub mod text;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::Evidence;
+
+use self::tables::{SourceFileRow, SourceLineRow, write_source_files, write_source_lines};
+use self::text::SourceFile;
+use super::call_tree::CallTreeSystems;
+use crate::core::{Engine, Error, Result};
+
+pub fn plugin(engine: &mut Engine) {
+    engine
+        .insert_resource(SourceOptions::default())
+        .provides::<LineCosts>()
+        .add_run_pass(OwnLineSystems, charge::charge_lines.after(CallTreeSystems))
+        .add_run_table::<SourceLineRow>(write_source_lines)
+        .add_run_table::<SourceFileRow>(write_source_files);
+}
+
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct OwnLineSystems;
+
+#[derive(Resource, Clone, Debug, Default)]
+pub struct SourceOptions {
+    /// If there are any, only the files in them are the user's own.
+    pub folders: Vec<PathBuf>,
+    /// Keeps the text of the sources out of the tables.
+    pub omits_text: bool,
+    /// The root under which the recorded machine's binaries lie.
+    pub sysroot: Option<PathBuf>,
+    /// The name and text of a source that is not on disk.
+    pub built_in: Option<(&'static str, &'static str)>,
+}
+
+/// Every source line that cost something, in any binary of the run.
+#[derive(Resource)]
+#[non_exhaustive]
+pub struct LineCosts {
+    /// By falling own cost.
+    pub lines: Vec<LineCost>,
+    /// That of the own and inclusive costs.
+    pub evidence: Evidence,
+    #[doc(hidden)]
+    pub own_files: Vec<SourceFile>,
+}
+
+/// What one line of one binary cost, in the profile's unit.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LineCost {
+    /// The binary that it was compiled into.
+    pub binary_id: Arc<str>,
+    /// Its file, as the compiler saw it.
+    pub file: Arc<str>,
+    /// `None` for the file's code that the compiler ties to no line.
+    pub line: Option<u32>,
+    /// A function that it is part of, demangled.
+    pub function: Option<Arc<str>>,
+    /// Whether it is the user's own source, and not a library's.
+    pub is_own: bool,
+    /// That of its own instructions.
+    pub self_cost: i64,
+    /// All that was spent while it was the innermost own line on the stack.
+    pub own_cost: i64,
+    /// All that was spent while it was anywhere on the stack.
+    pub inclusive_cost: i64,
+    /// The library functions that it calls or inlines, each with its part of the own cost, the
+    /// costliest first.
+    pub spent_in: Vec<(String, i64)>,
+}
+
+impl SourceOptions {
+    pub fn check(&self) -> Result<()> {
+        match self.folders.iter().find(|folder| !folder.is_dir()) {
+            Some(folder) => Err(Error::in_file(
+                folder,
+                "this is not a folder",
+                "give --source the folder that holds your code",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl LineCosts {
+    #[doc(hidden)]
+    pub fn own(&self) -> impl Iterator<Item = &LineCost> {
+        self.lines.iter().take_while(|line| line.own_cost > 0)
+    }
+
+    #[doc(hidden)]
+    pub fn file_of(&self, line: &LineCost) -> Option<&SourceFile> {
+        self.own_files.iter().find(|file| file.name == line.file)
+    }
+}

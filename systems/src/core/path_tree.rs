@@ -1,0 +1,153 @@
+//! A tree in which each path of keys is stored once.
+
+use std::cmp::Ordering;
+use std::hash::Hash;
+use std::ops::Deref;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Dereferences to its nodes, among which a parent comes before its children.
+pub struct PathTree<Key, Value> {
+    nodes: Vec<TreeNode<Key, Value>>,
+    ids: FxHashMap<(Option<u32>, Key), u32>,
+}
+
+pub struct TreeNode<Key, Value> {
+    pub parent: Option<u32>,
+    /// 0 for a root.
+    pub depth: u32,
+    pub key: Key,
+    pub value: Value,
+}
+
+impl<Key, Value> Default for PathTree<Key, Value> {
+    fn default() -> Self {
+        Self {
+            nodes: Vec::new(),
+            ids: FxHashMap::default(),
+        }
+    }
+}
+
+impl<Key: Clone + Eq + Hash, Value: Default> PathTree<Key, Value> {
+    /// The id of a node's child, or of a root, which is added if it is new.
+    #[inline]
+    pub fn child(&mut self, parent: Option<u32>, key: Key) -> u32 {
+        let entry = self.ids.entry((parent, key));
+        *entry.or_insert_with_key(|(_, key)| {
+            let depth = parent.map_or(0, |parent| self.nodes[parent as usize].depth + 1);
+            self.nodes.push(TreeNode {
+                parent,
+                depth,
+                key: key.clone(),
+                value: Value::default(),
+            });
+            self.nodes.len() as u32 - 1
+        })
+    }
+
+    #[inline]
+    pub fn value_mut(&mut self, id: u32) -> &mut Value {
+        &mut self.nodes[id as usize].value
+    }
+
+    /// Takes in the paths of another tree, with their keys changed.
+    pub fn absorb(
+        &mut self,
+        other: Self,
+        change_key: impl Fn(Key) -> Key,
+        add: impl Fn(&mut Value, Value),
+    ) {
+        let mut new_ids: Vec<u32> = Vec::with_capacity(other.len());
+        for node in other.nodes {
+            let parent = node.parent.map(|parent| new_ids[parent as usize]);
+            let id = self.child(parent, change_key(node.key));
+            add(self.value_mut(id), node.value);
+            new_ids.push(id);
+        }
+    }
+}
+
+impl<Key, Value> PathTree<Key, Value> {
+    /// The ids in depth-first order, with siblings sorted.
+    pub fn depth_first(
+        &self,
+        compare: impl Fn(&TreeNode<Key, Value>, &TreeNode<Key, Value>) -> Ordering,
+    ) -> Vec<u32> {
+        // Slot 0 stands for the parent of the roots.
+        let slot = |parent: Option<u32>| parent.map_or(0, |parent| parent as usize + 1);
+        let mut bounds = vec![0; self.len() + 2];
+        for node in &self.nodes {
+            bounds[slot(node.parent)] += 1;
+        }
+        for slot in 1..bounds.len() {
+            bounds[slot] += bounds[slot - 1];
+        }
+        let mut by_parent = vec![0; self.len()];
+        for (id, node) in (0..).zip(&self.nodes) {
+            bounds[slot(node.parent)] -= 1;
+            by_parent[bounds[slot(node.parent)]] = id;
+        }
+
+        let mut order = Vec::with_capacity(self.len());
+        let mut pending = vec![None];
+        while let Some(parent) = pending.pop() {
+            order.extend(parent);
+            let children = &mut by_parent[bounds[slot(parent)]..bounds[slot(parent) + 1]];
+            children.sort_unstable_by(|left: &u32, right| {
+                compare(&self[*left as usize], &self[*right as usize])
+            });
+            pending.extend(children.iter().rev().copied().map(Some));
+        }
+        order
+    }
+
+    /// Adds each node's value to those of all its ancestors.
+    pub fn sum_upwards(&mut self, add_child: impl Fn(&mut Value, &Value)) {
+        for id in (0..self.len()).rev() {
+            let (earlier, rest) = self.nodes.split_at_mut(id);
+            if let Some(parent) = rest[0].parent {
+                add_child(&mut earlier[parent as usize].value, &rest[0].value);
+            }
+        }
+    }
+}
+
+impl<Key, Value> Deref for PathTree<Key, Value> {
+    type Target = [TreeNode<Key, Value>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.nodes
+    }
+}
+
+/// What lies on the current path of a depth-first walk. It tells recursion from a first visit.
+pub struct OnPath<Item> {
+    items: FxHashSet<Item>,
+    entered: Vec<(u32, Item)>,
+}
+
+impl<Item: Copy + Eq + Hash> OnPath<Item> {
+    pub fn new() -> Self {
+        Self {
+            items: FxHashSet::default(),
+            entered: Vec::new(),
+        }
+    }
+
+    /// Moves on to a node, and forgets what is not of its ancestors.
+    pub fn visit(&mut self, depth: u32) {
+        while let Some((_, item)) = self.entered.pop_if(|(entered, _)| *entered >= depth) {
+            self.items.remove(&item);
+        }
+    }
+
+    /// Adds an item of the node at `depth`. Returns false if it is on the path already.
+    pub fn enter(&mut self, depth: u32, item: Item) -> bool {
+        let is_new = self.items.insert(item);
+        if is_new {
+            self.entered.push((depth, item));
+        }
+        is_new
+    }
+}
