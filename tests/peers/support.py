@@ -112,6 +112,11 @@ def truth(binary):
     return executions
 
 
+def line_marked(source, marker):
+    lines = source.read_text().splitlines()
+    return next(n for n, text in enumerate(lines, 1) if text.endswith(f"// {marker}"))
+
+
 def doc_page(name):
     return (ROOT / f"docs/{name}.md").read_text()
 

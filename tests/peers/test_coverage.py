@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import pytest
-from support import FIXTURES, callgrind, dynoscope, run
+from support import FIXTURES, callgrind, dynoscope, line_marked, run
 
 ORDINARY = FIXTURES / "awkward/ordinary.cpp"
 DISCARDING = ["-ffunction-sections", "-Wl,--gc-sections"]
@@ -51,11 +51,6 @@ def inconsistencies(file):
             yield f"line {line} and its branches disagree"
 
 
-def line_marked(marker):
-    lines = ORDINARY.read_text().splitlines()
-    return next(n for n, text in enumerate(lines, 1) if text.endswith(f"// {marker}"))
-
-
 @pytest.mark.parametrize(
     "compiler",
     [
@@ -77,8 +72,8 @@ def test_coverage_of_ordinary_cpp_is_consistent(compiler, tmp_path):
     found = {path: list(inconsistencies(file)) for path, file in files.items()}
     assert found == {path: [] for path in files}
     line_hits = files[str(ORDINARY)].line_hits
-    assert line_hits[line_marked("RAN")] >= 50
-    assert line_marked("DISCARDED") not in line_hits
+    assert line_hits[line_marked(ORDINARY, "RAN")] >= 50
+    assert line_marked(ORDINARY, "DISCARDED") not in line_hits
 
 
 def test_genhtml_renders_coverage(tmp_path):

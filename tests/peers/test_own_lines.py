@@ -8,6 +8,7 @@ from support import (
     FIXTURES,
     as_json,
     dynoscope,
+    line_marked,
     open_folder,
     rows,
     run,
@@ -17,11 +18,6 @@ from support import (
 PLANTED = FIXTURES / "planted"
 SAMPLED_ROUNDS = 500_000
 EXACT_ROUNDS = 5_000
-
-
-def line_marked(source, marker):
-    lines = source.read_text().splitlines()
-    return next(n for n, text in enumerate(lines, 1) if text.endswith(f"// {marker}"))
 
 
 def build_threads(program):

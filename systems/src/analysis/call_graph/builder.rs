@@ -5,7 +5,7 @@ use dynoscope_schemas::Address;
 use super::functions::{FunctionIndex, PathFunction, Site};
 use super::work::BinaryWork;
 use super::{Activation, CallGraph, GraphCall, GraphOrigin, cycles, settle};
-use crate::core::counts::apportion;
+use crate::core::counts::{apportion, total};
 use crate::profile::Location;
 use crate::resolve::BoundProfile;
 
@@ -104,19 +104,16 @@ impl<'a> GraphBuilder<'a> {
             .chunk_by(|left, right| left.0.function == right.0.function)
         {
             let function = costs[0].0.function;
-            let total = costs
-                .iter()
-                .map(|(_, cost)| *cost)
-                .fold(0, i64::saturating_add);
+            let self_cost = total(costs.iter().map(|(_, cost)| *cost));
             let members = &by_function[function];
             if members.is_empty() {
-                without_callers.push((function, total));
+                without_callers.push((function, self_cost));
             }
             let weights: Vec<i64> = members
                 .iter()
                 .map(|index| self.activations[*index].self_weight)
                 .collect();
-            for (index, share) in members.iter().zip(apportion(total, &weights)) {
+            for (index, share) in members.iter().zip(apportion(self_cost, &weights)) {
                 self.activations[*index].self_cost = share;
             }
         }
@@ -125,9 +122,8 @@ impl<'a> GraphBuilder<'a> {
 
     /// Among sampled stacks, a root says that their callers are not known.
     fn add_without_callers(&mut self, costs: &[(usize, i64)], origin: GraphOrigin) {
-        let has_stacks = matches!(origin, GraphOrigin::Stacks | GraphOrigin::StacksOfBranches);
         let mut root = None;
-        if has_stacks && !costs.is_empty() {
+        if origin.has_stacks() && !costs.is_empty() {
             let label = self
                 .functions
                 .labelled(Location::OUTSIDE.space, PathFunction::NO_STACK.into());

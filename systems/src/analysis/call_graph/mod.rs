@@ -74,6 +74,10 @@ pub enum GraphOrigin {
 }
 
 impl GraphOrigin {
+    pub fn has_stacks(self) -> bool {
+        matches!(self, Self::Stacks | Self::StacksOfBranches)
+    }
+
     /// That of the inclusive costs of functions, calls and lines.
     pub fn evidence(self) -> Evidence {
         match self {

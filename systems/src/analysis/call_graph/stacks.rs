@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::GraphOrigin;
 use super::builder::GraphBuilder;
 use super::functions::{FunctionIndex, PathFunction, Site};
+use crate::core::counts::{add_to, total};
 use crate::core::path_tree::{OnPath, PathTree};
 use crate::profile::model::paths::{StackFrame, StackTree};
 
@@ -162,15 +163,14 @@ fn take_sampled_costs(builder: &mut GraphBuilder) {
                 function: activation.function,
                 address: *address,
             };
-            let sum = on_stacks.entry(site).or_default();
-            *sum = sum.saturating_add(*cost);
+            add_to(on_stacks.entry(site).or_default(), *cost);
         }
     }
 
     // The records do not know the labels of the kernel and of generated code, so for all code
     // without addresses only the sum can be compared.
     let labelled = on_stacks.iter().filter(|(site, _)| site.address.is_none());
-    let mut labelled_cost = labelled.map(|(_, cost)| *cost).fold(0, i64::saturating_add);
+    let mut labelled_cost = total(labelled.map(|(_, cost)| *cost));
     for (site, cost) in &mut builder.site_costs {
         let available = match site.address {
             Some(_) => on_stacks.entry(*site).or_default(),
@@ -184,8 +184,5 @@ fn take_sampled_costs(builder: &mut GraphBuilder) {
 }
 
 fn total_of(samples: &[(Option<Address>, i64)]) -> i64 {
-    samples
-        .iter()
-        .map(|(_, cost)| *cost)
-        .fold(0, i64::saturating_add)
+    total(samples.iter().map(|(_, cost)| *cost))
 }

@@ -115,11 +115,9 @@ impl CallTree {
     /// The cost of the stacks that end early, or `None` if the profile has no stacks.
     #[doc(hidden)]
     pub fn incomplete_cost(&self) -> Option<i64> {
-        let has_stacks = matches!(
-            self.origin,
-            GraphOrigin::Stacks | GraphOrigin::StacksOfBranches
-        );
-        has_stacks.then(|| self.cost_under(PathFunction::CUT_STACK))
+        self.origin
+            .has_stacks()
+            .then(|| self.cost_under(PathFunction::CUT_STACK))
     }
 
     /// Among stacks, the cost of the samples that were recorded without one.
