@@ -123,7 +123,7 @@ fn analyze_for<Needed: Component>(run: Run) -> World {
 
 fn export_every_table(run: Run) -> World {
     let settings = ExportSettings {
-        tables: &TableSelection::All,
+        tables: &TableSelection::default(),
         parquet: Some(&std::env::temp_dir()),
         keeps_batches: false,
         icp: &promotion::Options::DEFAULT,

@@ -30,6 +30,11 @@ pub mod decoding {
     pub use dynoscope_systems::cfg::DecodeSystems;
 }
 
+/// A better order of blocks and of functions.
+pub mod layout {
+    pub use dynoscope_systems::analysis::layout::{BlockLayout, FunctionLayout, LayoutSystems};
+}
+
 /// Natural loops, their nesting, and how often they turned.
 pub mod loops {
     pub use dynoscope_systems::analysis::loops::{Loop, LoopSystems, Loops};

@@ -29,6 +29,10 @@ pub fn main(extensions: &Extensions) -> ExitCode {
     match outcome {
         Ok(status) => status,
         Err(error) => {
+            // Whether -p may be left out depends on what the path is, which clap does not look at.
+            if let Some(misuse) = error.downcast_ref::<clap::Error>() {
+                misuse.exit();
+            }
             console.error(&format!("{error:#}"));
             ExitCode::FAILURE
         }
@@ -57,6 +61,8 @@ fn run(cli: &Cli, invocation: &Invocation) -> Result<ExitCode> {
         Command::Stats(args) => commands::stats::run(args, invocation)?,
         Command::Functions(args) => commands::functions::run(args, invocation)?,
         Command::Icp(args) => commands::icp::run(args, invocation)?,
+        Command::Layout(args) => commands::layout::run(args, invocation)?,
+        Command::Optimize(args) => commands::optimize::run(args, invocation)?,
         Command::Show(args) => commands::show::run(args, invocation)?,
         Command::Convert(args) => commands::convert::run(args, invocation)?,
         Command::Merge(args) => commands::merge::run(args, invocation)?,

@@ -61,7 +61,7 @@
 //! | | [`records::FunctionFit`] | `Attach` |
 //! | decoded function, also | [`Blocks`] | `Decode` |
 //! | | [`Edges`], [`Instructions`], [`counts::CountSteps`] | `Infer` |
-//! | | [`DynoStats`], [`calls::Calls`], [`loops::Loops`], [`source::SourceLines`] | `Analyze` |
+//! | | [`DynoStats`], [`calls::Calls`], [`loops::Loops`], [`source::SourceLines`], [`layout::BlockLayout`] | `Analyze` |
 //! | block | [`Block`], [`counts::BlockShape`] | `Decode` |
 //! | | [`BlockCounts`] | `Infer` |
 //! | instruction | [`Instruction`], [`Executions`] | `Infer` |

@@ -106,6 +106,12 @@ impl Analysis {
         self
     }
 
+    /// The build that the profiles were recorded on, as `--recorded-on` names it.
+    pub fn recorded_on(mut self, path: impl Into<PathBuf>) -> Self {
+        self.request.recorded_on = Some(path.into().into());
+        self
+    }
+
     /// Decodes every function, not only those with a profile, as `--all` does.
     pub fn all_functions(mut self) -> Self {
         self.request.all = true;

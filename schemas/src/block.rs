@@ -14,7 +14,7 @@ labels! {
         Recorded = "recorded",
         /// It follows from an exact profile by conservation of flow.
         Inferred = "inferred",
-        /// It comes from samples.
+        /// It comes from samples, or from a profile of another build.
         Estimated = "estimated",
         /// The profile does not tell.
         Unknown = "unknown",

@@ -13,8 +13,8 @@ use crate::{Address, Counter, Counters, KnownCounters};
 
 /// Declares a table: its name, its row type, and a description of each column.
 ///
-/// A column is an `Address`, `i64`, `u64`, `i32`, `u32`, `f64`, `bool`, `String` or `&str`, or an
-/// `Option` of one.
+/// A column is an `Address`, `i64`, `u64`, `i32`, `u32`, `f64`, `bool`, `String`, `&str` or
+/// `&[u8]`, or an `Option` of one.
 /// `run_id` and `binary_id` are added on export.
 #[macro_export]
 macro_rules! table {
@@ -233,6 +233,18 @@ fn append_cow(builder: &mut TextBuilder, text: &Cow<str>) {
     match text {
         Cow::Borrowed(text) => builder.append_borrowed(text),
         Cow::Owned(text) => builder.append_owned(text),
+    }
+}
+
+impl Cell for &[u8] {
+    fn columns(name: &'static str, description: &'static str) -> Vec<Column> {
+        vec![Column::required(name, description, DataType::Binary)]
+    }
+
+    fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
+        if let Some(Values::Binary(builder)) = columns.next() {
+            builder.append_option(value);
+        }
     }
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::builder::{
-    ArrayBuilder, BooleanBuilder, Float64Builder, Int32Builder, Int64Builder, LargeStringBuilder,
-    UInt32Builder, UInt64Builder,
+    ArrayBuilder, BinaryBuilder, BooleanBuilder, Float64Builder, Int32Builder, Int64Builder,
+    LargeStringBuilder, UInt32Builder, UInt64Builder,
 };
 use arrow_array::{ArrayRef, DictionaryArray};
 use arrow_schema::DataType;
@@ -25,6 +25,7 @@ pub enum Values {
     UInt64(UInt64Builder),
     Float64(Float64Builder),
     Utf8(TextBuilder),
+    Binary(BinaryBuilder),
 }
 
 impl Values {
@@ -37,6 +38,7 @@ impl Values {
             DataType::UInt64 => Self::UInt64(UInt64Builder::with_capacity(rows)),
             DataType::Float64 => Self::Float64(Float64Builder::with_capacity(rows)),
             DataType::Utf8 => Self::Utf8(TextBuilder::with_capacity(rows)),
+            DataType::Binary => Self::Binary(BinaryBuilder::with_capacity(rows, 0)),
             other => unreachable!("no field type declares a column of {other}"),
         }
     }
@@ -50,6 +52,7 @@ impl Values {
             Self::UInt64(mut builder) => Arc::new(builder.finish()),
             Self::Float64(mut builder) => Arc::new(builder.finish()),
             Self::Utf8(builder) => builder.finish(),
+            Self::Binary(mut builder) => Arc::new(builder.finish()),
         }
     }
 }

@@ -5,15 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
-use dynoscope_schemas::Counter;
+use dynoscope_systems::matching::diff::{Divisor, Measure, Scope};
 use regex::Regex;
 
 use super::destination::Destination;
 use super::inputs::{
-    InputArgs, MatchingArgs, PROFILE_HELP, ReadingArgs, RunInputArgs, SOURCE_HELP,
+    InputArgs, MatchingArgs, PROFILE_HELP, ProfileArgs, ReadingArgs, RunInputArgs, SOURCE_HELP,
 };
 use super::promotion::PromotionArgs;
-use super::values::{Gate, SortKey, parse_counter, parse_percent, parse_seconds};
+use super::values::{Gate, SortKey, parse_measure, parse_percent, parse_seconds, parse_size};
+
+const REPORT_SIZE: &str = "10M";
 
 #[derive(Args)]
 pub struct DemoArgs {
@@ -149,22 +151,28 @@ pub enum ConvertFormat {
     Fdata,
     /// Pre-aggregated text of one binary, for perf2bolt
     Preagg,
+    /// Counts by source line, for clang and rustc
+    LlvmSample,
+    /// Counts by source line, for gcc
+    GccAfdo,
     /// Call paths, for `go tool pprof`
     Pprof,
     /// Call paths, for flame graphs
     Folded,
 }
 
+const FORMATS_OF_ONE_BINARY: [&str; 4] = ["fdata", "preagg", "llvm-sample", "gcc-afdo"];
+
 #[derive(Args)]
 pub struct ConvertArgs {
     /// The format to write
-    #[arg(long, value_enum, requires_ifs = [("fdata", "binary"), ("preagg", "binary")])]
+    #[arg(long, value_enum, requires_ifs = FORMATS_OF_ONE_BINARY.map(|name| (name, "binary")))]
     pub to: ConvertFormat,
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     #[command(flatten)]
-    pub inputs: RunInputArgs,
+    pub inputs: ProfileArgs,
 }
 
 #[derive(Args)]
@@ -198,6 +206,12 @@ pub struct RecordArgs {
     #[arg(long, value_name = "HZ", conflicts_with = "exact")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub frequency: Option<u32>,
+    /// Count only inside this function and what it calls
+    #[arg(long, value_name = "FUNCTION", requires = "exact")]
+    pub only: Option<String>,
+    /// Run with a fixed environment and without random addresses, so that counts repeat
+    #[arg(long, conflicts_with = "pid")]
+    pub clean_env: bool,
     /// Record no callers, for a smaller recording
     #[arg(long)]
     pub no_stacks: bool,
@@ -217,18 +231,51 @@ pub struct DiffArgs {
     pub old_dir: PathBuf,
     /// The output folder to judge
     pub new_dir: PathBuf,
-    /// Exit 3 if the counter grew by more than this
+    /// Exit 3 if a counter, self_cost or inclusive_cost grew by more than this, and than the noise
     #[arg(long, value_name = "COUNTER=PERCENT")]
     pub fail_above: Vec<Gate>,
     /// Rank functions by this counter's change [default: that of a tripped gate, else instructions]
-    #[arg(long, value_name = "COUNTER", value_parser = parse_counter)]
-    pub sort_by: Option<Counter>,
+    #[arg(long, value_name = "COUNTER", value_parser = parse_measure)]
+    pub sort_by: Option<Measure>,
     /// How many functions to list
     #[arg(long, value_name = "N", default_value_t = 15)]
     pub top: usize,
     /// Print Markdown, for a pull request
     #[arg(long, conflicts_with = "json")]
     pub markdown: bool,
+    /// Also write the new folder's report, with the change in each view
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// The most that that file may take, such as 500k or 20M
+    #[arg(long, value_name = "BYTES", default_value = REPORT_SIZE, value_parser = parse_size)]
+    #[arg(requires = "html")]
+    pub max_size: usize,
+    /// Compare only the functions whose mangled or demangled name matches, and what they call
+    #[arg(long, value_name = "REGEX", help_heading = "Scope")]
+    function: Option<Regex>,
+    /// Compare only this binary, and what it calls
+    #[arg(long, value_name = "NAME", help_heading = "Scope")]
+    binary: Option<String>,
+    /// Divide by the calls of this function, so that runs of unlike length compare
+    #[arg(long, value_name = "FUNCTION", help_heading = "Scope")]
+    per: Option<String>,
+    /// Compare shares of the whole run
+    #[arg(long, conflicts_with = "per", help_heading = "Scope")]
+    shares: bool,
+}
+
+impl DiffArgs {
+    pub fn scope(&self) -> Scope {
+        Scope {
+            function: self.function.clone(),
+            binary: self.binary.clone(),
+            divisor: match &self.per {
+                Some(function) => Divisor::Calls(function.clone()),
+                None if self.shares => Divisor::WholeRun,
+                None => Divisor::None,
+            },
+        }
+    }
 }
 
 #[derive(Args)]
@@ -238,6 +285,9 @@ pub struct ReportArgs {
     /// The file to write [default: DIR/report.html]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// The most that the file may take, such as 500k or 20M. The coldest code is left out to fit
+    #[arg(long, value_name = "BYTES", default_value = REPORT_SIZE, value_parser = parse_size)]
+    pub max_size: usize,
 }
 
 #[derive(Args)]

@@ -20,7 +20,7 @@ pub struct Destination {
     /// The tables' file format
     #[arg(long, value_enum, default_value_t)]
     format: TableFormat,
-    /// Make only these tables, and binaries, profiles and diagnostics [default: all]
+    /// Make only these tables, and binaries, profiles and diagnostics [default: all but layout's]
     #[arg(long, value_name = "NAME,...|all", value_delimiter = ',')]
     pub tables: Vec<String>,
     #[arg(long, value_name = "DIR", help = SOURCE_HELP)]

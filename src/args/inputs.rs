@@ -1,12 +1,17 @@
-//! The flags that name a binary and its profiles, and say how to read them.
+//! The flags that name a binary and its profiles or an output folder, and say how to read them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
 use clap::Args;
+use clap::error::ErrorKind;
 use dynoscope_systems::analysis::own_lines::SourceOptions;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::profile::ReadOptions;
 use dynoscope_systems::run::Request;
+use dynoscope_systems::tables::folder::is_output_folder;
+
+use crate::render::clean;
 
 pub const PROFILE_HELP: &str =
     "A profile, a folder of them, or - for standard input; several add up";
@@ -14,13 +19,28 @@ pub const PROFILE_HELP: &str =
 pub const SOURCE_HELP: &str =
     "A folder of your own code [default: all but system headers, toolchains and dependencies]";
 
+/// What a command answers from.
+pub enum Subject<'a> {
+    Inputs(Box<Request>),
+    Folder(FolderChoice<'a>),
+}
+
+pub struct FolderChoice<'a> {
+    pub path: &'a Path,
+    /// The file name or path of one of its binaries.
+    pub binary: Option<&'a str>,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = None)]
 pub struct InputArgs {
-    /// An ELF program or library
+    /// An ELF program or library; or, without -p, an output folder
     binary: PathBuf,
-    #[arg(short, long, required = true, help = PROFILE_HELP)]
+    #[arg(short, long, help = PROFILE_HELP)]
     profile: Vec<PathBuf>,
+    /// Which of an output folder's binaries is meant [default: the costliest]
+    #[arg(long = "binary", value_name = "NAME", conflicts_with = "profile")]
+    binary_in_folder: Option<String>,
     #[command(flatten)]
     matching: MatchingArgs,
 }
@@ -29,6 +49,20 @@ pub struct InputArgs {
 #[derive(Args)]
 #[command(next_help_heading = None)]
 pub struct RunInputArgs {
+    /// An ELF program or library; or, without -p, an output folder [default: every binary that the
+    /// profile names]
+    #[arg(required_unless_present = "profile")]
+    binary: Option<PathBuf>,
+    #[arg(short, long, help = PROFILE_HELP)]
+    profile: Vec<PathBuf>,
+    #[command(flatten)]
+    matching: MatchingArgs,
+}
+
+// For commands that need the inputs themselves.
+#[derive(Args)]
+#[command(next_help_heading = None)]
+pub struct ProfileArgs {
     /// An ELF program or library [default: every binary that the profile names]
     binary: Option<PathBuf>,
     #[arg(short, long, required = true, help = PROFILE_HELP)]
@@ -49,6 +83,14 @@ pub struct MatchingArgs {
     /// The binary's file name when it was recorded, if the recording has no build id
     #[arg(long, value_name = "NAME", requires = "binary")]
     recorded_as: Option<String>,
+    /// The build that the profile was recorded on; its counts are carried over to this one
+    #[arg(
+        long,
+        value_name = "OLD_BINARY",
+        requires = "binary",
+        requires = "profile"
+    )]
+    recorded_on: Option<PathBuf>,
     /// Go on even if the profile seems to be of another build
     #[arg(long)]
     force: bool,
@@ -71,18 +113,71 @@ pub struct ReadingArgs {
 }
 
 impl InputArgs {
-    pub fn request(&self) -> Request {
-        self.matching.request(Some(&self.binary), &self.profile)
+    pub fn subject(&self) -> Result<Subject<'_>> {
+        let mut subject = self.matching.subject(Some(&self.binary), &self.profile)?;
+        if let Subject::Folder(folder) = &mut subject {
+            folder.binary = self.binary_in_folder.as_deref();
+        }
+        Ok(subject)
     }
 }
 
 impl RunInputArgs {
+    pub fn subject(&self) -> Result<Subject<'_>> {
+        self.matching.subject(self.binary.as_ref(), &self.profile)
+    }
+}
+
+impl ProfileArgs {
     pub fn request(&self) -> Request {
         self.matching.request(self.binary.as_ref(), &self.profile)
     }
 }
 
+impl FolderChoice<'_> {
+    /// Fails if one of these flags, which no table can answer, was given.
+    pub fn refuse(&self, flags: &[(&str, bool)]) -> Result<()> {
+        match flags.iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => bail!(
+                "{}: {flag} needs the binary and its profile, which an output folder does not \
+                 hold; give BINARY -p PROFILE in its place",
+                self.path.display()
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
 impl MatchingArgs {
+    fn subject<'a>(&self, named: Option<&'a PathBuf>, profiles: &[PathBuf]) -> Result<Subject<'a>> {
+        let Some(path) = named.filter(|path| profiles.is_empty() || is_output_folder(path)) else {
+            return Ok(Subject::Inputs(Box::new(self.request(named, profiles))));
+        };
+        if !profiles.is_empty() {
+            let path = path.display();
+            bail!("{path}: an output folder has its profile in it; drop -p, or name the binary");
+        }
+        if !path.is_dir() {
+            let message = format!(
+                "{} is no output folder, so --profile <PROFILE> is required\n",
+                clean(&path.to_string_lossy())
+            );
+            return Err(clap::Error::raw(ErrorKind::MissingRequiredArgument, message).into());
+        }
+
+        let folder = FolderChoice { path, binary: None };
+        folder.refuse(&[
+            ("--debug-file", self.debug_file.is_some()),
+            ("--sysroot", self.sysroot.is_some()),
+            ("--recorded-as", self.recorded_as.is_some()),
+            ("--force", self.force),
+            ("--event", self.reading.event.is_some()),
+            ("--pid", !self.reading.pid.is_empty()),
+            ("--tid", !self.reading.tid.is_empty()),
+        ])?;
+        Ok(Subject::Folder(folder))
+    }
+
     pub fn request(&self, binary: Option<&PathBuf>, profiles: &[PathBuf]) -> Request {
         Request {
             binary: binary.map(Input::from),
@@ -93,6 +188,7 @@ impl MatchingArgs {
                 ..self.reading.options()
             },
             debug_file: self.debug_file.clone(),
+            recorded_on: self.recorded_on.as_ref().map(Input::from),
             all: false,
             force: self.force,
             sources: SourceOptions::default(),

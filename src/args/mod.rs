@@ -3,6 +3,7 @@
 mod commands;
 mod destination;
 mod inputs;
+mod optimization;
 mod promotion;
 mod values;
 
@@ -10,6 +11,8 @@ use clap::{Parser, Subcommand, value_parser};
 
 pub use self::commands::*;
 pub use self::destination::Destination;
+pub use self::inputs::{FolderChoice, Subject};
+pub use self::optimization::{LayoutArgs, OptimizeArgs};
 pub use self::values::{Gate, SortKey};
 
 /// What the CPU executed, from an ELF binary and a profile.
@@ -22,6 +25,7 @@ Examples:
   dynoscope demo
   dynoscope record --exact -- ./app input.txt
   dynoscope analyze ./app -p perf.data -o out
+  dynoscope lines out
 
 Exit status: 0 done, 1 bad input or failure, 2 usage, 3 a --fail-above gate tripped."
 )]
@@ -46,7 +50,7 @@ pub enum Command {
     #[command(after_help = "Example:
   dynoscope demo -o out")]
     Demo(DemoArgs),
-    /// Write every table, and print a summary
+    /// Write the tables, and print a summary
     #[command(after_help = "Examples:
   dynoscope analyze ./app -p app.fdata -o out
   dynoscope analyze -p perf.data -o out
@@ -77,14 +81,25 @@ pub enum Command {
   dynoscope icp ./app -p app.fdata
   dynoscope icp ./app -p app.fdata --bolt --icp=calls --icp-topn=1")]
     Icp(IcpArgs),
+    /// Print what a better order of blocks and functions would save
+    #[command(after_help = "Examples:
+  dynoscope layout ./app -p app.fdata
+  dynoscope layout ./app -p perf.data --order-file app.order --for lld")]
+    Layout(LayoutArgs),
+    /// Rebuild a program with a profile of it, and measure the gain
+    #[command(after_help = "Examples:
+  dynoscope optimize --build make --binary app -- ./app input.txt
+  dynoscope optimize --build 'cargo build -r' --binary target/release/app --exact -- ./bench.sh")]
+    Optimize(OptimizeArgs),
     /// Print one function's code with its counts
     #[command(after_help = "Examples:
   dynoscope show ./app -p app.fdata Parser::next
   dynoscope show ./app -p app.fdata 0x4011a0 --dot | dot -Tsvg > cfg.svg")]
     Show(ShowArgs),
-    /// Write any profile for BOLT, pprof or a flame graph
+    /// Write any profile for a compiler, BOLT, pprof or a flame graph
     #[command(after_help = "Examples:
   dynoscope convert ./app -p perf.data --to fdata -o app.fdata
+  dynoscope convert ./app -p perf.data --to llvm-sample -o app.prof
   dynoscope convert -p perf.data --to folded -o - | flamegraph.pl > app.svg")]
     Convert(ConvertArgs),
     /// Add profiles up into one file
@@ -99,8 +114,9 @@ pub enum Command {
   dynoscope record --exact -o out -- ./app input.txt")]
     Record(RecordArgs),
     /// Compare two output folders
-    #[command(after_help = "Example:
-  dynoscope diff before after --fail-above instructions=2 --markdown")]
+    #[command(after_help = "Examples:
+  dynoscope diff before after --fail-above instructions=2 --markdown
+  dynoscope diff before after --function '^parse' --per parse_file --fail-above inclusive_cost=1")]
     Diff(DiffArgs),
     /// Turn an output folder into one HTML file
     #[command(after_help = "Example:

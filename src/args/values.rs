@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use dynoscope_schemas::Counter;
 use dynoscope_systems::bolt::text::counter_for_key;
+use dynoscope_systems::matching::diff::Measure;
 
 /// A value of `stats --sort-by`.
 #[derive(Clone, Copy)]
@@ -13,20 +14,34 @@ pub enum SortKey {
     EveryCounter,
 }
 
-/// A value of `diff --fail-above`: how much a counter may grow.
+/// A value of `diff --fail-above`: how much a counter or a cost may grow.
 #[derive(Clone, Copy)]
 pub struct Gate {
-    pub counter: Counter,
+    pub measure: Measure,
     pub limit_percent: f64,
 }
 
 /// Takes our name for a counter, or BOLT's.
-pub fn parse_counter(name: &str) -> Result<Counter, String> {
+fn parse_counter(name: &str) -> Result<Counter, String> {
     let counter = Counter::from_label(&name.replace('-', "_")).or_else(|| counter_for_key(name));
     counter.ok_or_else(|| {
         let labels: Vec<_> = Counter::ALL.iter().map(|known| known.label()).collect();
         format!("the counters are {}", labels.join(", "))
     })
+}
+
+pub fn parse_measure(name: &str) -> Result<Measure, String> {
+    let label = name.replace('-', "_");
+    if let Some(cost) = Measure::COSTS
+        .into_iter()
+        .find(|cost| cost.label() == label)
+    {
+        return Ok(cost);
+    }
+    let counter = parse_counter(name);
+    counter
+        .map(Measure::Counter)
+        .map_err(|known| format!("{known}; the costs are self_cost and inclusive_cost"))
 }
 
 impl FromStr for SortKey {
@@ -48,10 +63,10 @@ impl FromStr for Gate {
         let (name, percent) = text
             .split_once('=')
             .ok_or("expected COUNTER=PERCENT, such as instructions=2")?;
-        let counter = parse_counter(name)?;
+        let measure = parse_measure(name)?;
         match percent.trim_end_matches('%').parse::<f64>() {
             Ok(limit_percent) if limit_percent.is_finite() => Ok(Self {
-                counter,
+                measure,
                 limit_percent,
             }),
             _ => Err("the part after = must be a number".to_owned()),
@@ -72,4 +87,25 @@ pub fn parse_seconds(text: &str) -> Result<Duration, String> {
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .filter(|duration| !duration.is_zero())
         .ok_or_else(|| "give a number of seconds above 0".to_owned())
+}
+
+/// Bytes, with `k`, `M` or `G` for powers of a thousand.
+pub fn parse_size(text: &str) -> Result<usize, String> {
+    let text = text.trim().to_ascii_lowercase();
+    // The error for too small a size groups its digits.
+    let text = if text.ends_with(|last: char| last.is_ascii_digit()) {
+        text.replace(',', "")
+    } else {
+        text
+    };
+    let text = text.trim_end_matches('b');
+    let units = [('k', 1e3), ('m', 1e6), ('g', 1e9)];
+    let scaled = units
+        .into_iter()
+        .find_map(|(unit, factor)| Some((text.strip_suffix(unit)?, factor)));
+    let (digits, factor) = scaled.unwrap_or((text, 1.0));
+    match digits.trim().parse::<f64>() {
+        Ok(number) if number > 0.0 => Ok((number * factor) as usize),
+        _ => Err("give a number of bytes, such as 500k or 20M".to_owned()),
+    }
 }

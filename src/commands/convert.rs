@@ -3,9 +3,10 @@
 use anyhow::Result;
 use bevy_ecs::world::World;
 use dynoscope_systems::analysis::call_tree::CallTree;
-use dynoscope_systems::core::Plugin;
+use dynoscope_systems::core::{Engine, Plugin};
 use dynoscope_systems::emit::perf2bolt::{self, Fdata};
 use dynoscope_systems::emit::preagg::{self, Preagg};
+use dynoscope_systems::emit::sample_profile::{self, SampleFormat, SampleProfile};
 use dynoscope_systems::emit::{folded, pprof};
 use dynoscope_systems::resolve::records::RunInputs;
 use dynoscope_systems::run::Request;
@@ -28,6 +29,14 @@ pub fn run(args: &ConvertArgs, invocation: &Invocation) -> Result<()> {
         ConvertFormat::Preagg => {
             let world = run_plugin(preagg::plugin, request, invocation)?;
             ("preagg", world.resource::<Preagg>().contents())
+        }
+        ConvertFormat::LlvmSample => {
+            let profile = profile_for_compiler(SampleFormat::Llvm, request, invocation)?;
+            ("llvm-sample", profile.contents())
+        }
+        ConvertFormat::GccAfdo => {
+            let profile = profile_for_compiler(SampleFormat::Gcc, request, invocation)?;
+            ("gcc-afdo", profile.contents())
         }
         ConvertFormat::Pprof => {
             let world = find_call_paths(request, invocation)?;
@@ -52,6 +61,19 @@ fn run_plugin(
         Ok(())
     })?;
     Ok(world)
+}
+
+fn profile_for_compiler(
+    format: SampleFormat,
+    request: Request,
+    invocation: &Invocation,
+) -> Result<&'static SampleProfile> {
+    let plugin = move |engine: &mut Engine| {
+        engine
+            .insert_resource(format)
+            .require(sample_profile::plugin);
+    };
+    Ok(run_plugin(plugin, request, invocation)?.resource())
 }
 
 fn find_call_paths(request: Request, invocation: &Invocation) -> Result<&'static World> {

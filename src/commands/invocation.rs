@@ -22,10 +22,19 @@ pub struct Worlds {
     pub whole_run: &'static World,
 }
 
-impl Worlds {
+/// What spans the binaries of a run.
+pub struct WholeRun {
+    pub world: &'static World,
     /// That of the costliest binary, which speaks for all.
-    pub fn quality(&self) -> Option<ProfileQuality> {
-        self.binaries.first().map(ProfileQuality::of)
+    pub quality: Option<ProfileQuality>,
+}
+
+impl Worlds {
+    pub fn into_whole_run(self) -> WholeRun {
+        WholeRun {
+            world: self.whole_run,
+            quality: self.binaries.first().map(ProfileQuality::of),
+        }
     }
 }
 

@@ -21,7 +21,11 @@ pub fn refuse_overwriting_input(output: &Path, request: &Request) -> Result<()> 
     let Ok(target) = output.canonicalize() else {
         return Ok(());
     };
-    let mut inputs = request.binary.iter().chain(&request.profiles);
+    let mut inputs = request
+        .binary
+        .iter()
+        .chain(&request.recorded_on)
+        .chain(&request.profiles);
     let is_input = inputs.any(|input| input.path.canonicalize().is_ok_and(|path| path == target));
     if is_input && target.is_file() {
         bail!(

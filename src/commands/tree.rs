@@ -5,8 +5,9 @@ use dynoscope_systems::analysis::call_tree::CallTree;
 use dynoscope_systems::analysis::call_tree::outline::{OutlineEntry, OutlineRow, Outliner};
 use serde_json::{Value, json};
 
-use super::invocation::Invocation;
-use crate::args::TreeArgs;
+use super::folder;
+use super::invocation::{Invocation, WholeRun};
+use crate::args::{Subject, TreeArgs};
 use crate::render::paths::PathCosts;
 use crate::render::{ShortNames, TextTable, clean};
 
@@ -14,11 +15,19 @@ use crate::render::{ShortNames, TextTable, clean};
 const LISTED_MATCHES: usize = 20;
 
 pub fn run(args: &TreeArgs, invocation: &Invocation) -> Result<()> {
-    let worlds = invocation.analyze_together(args.inputs.request(), |engine, _| {
-        engine.needs::<CallTree>();
-        Ok(())
-    })?;
-    let tree = worlds.whole_run.resource::<CallTree>();
+    let WholeRun { world, quality } = match args.inputs.subject()? {
+        Subject::Inputs(request) => {
+            let worlds = invocation.analyze_together(*request, |engine, _| {
+                engine.needs::<CallTree>();
+                Ok(())
+            })?;
+            worlds.into_whole_run()
+        }
+        Subject::Folder(choice) => {
+            folder::recall_whole_run(&choice, invocation.console, |_, _| Ok(()))?
+        }
+    };
+    let tree = world.resource::<CallTree>();
     let outliner = Outliner::new(tree);
 
     let start = args
@@ -33,8 +42,7 @@ pub fn run(args: &TreeArgs, invocation: &Invocation) -> Result<()> {
         outliner.top_down(start, min_share)
     };
 
-    let paths = PathCosts::of(worlds.whole_run);
-    let quality = worlds.quality();
+    let paths = PathCosts::of(world);
     if invocation.console.json {
         return invocation.console.print_json(&json!({
             "nodes": rows.iter().map(|row| row_json(row, args.callers)).collect::<Value>(),

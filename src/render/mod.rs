@@ -15,6 +15,6 @@ pub use cost::{SampleColumns, cost_heading, cost_text};
 pub use escape::{clean, escape_json_controls, escape_markdown, shell_word};
 pub use names::{function_name, place_name, words};
 pub use numbers::{counters_json, number, number_or_unknown, percent, percent_change};
-pub use short_names::ShortNames;
+pub use short_names::{ShortNames, shortest_name};
 pub use style::{FAINT, GOOD, HEADING, HOT, WARNING, paint, shortened};
 pub use table::TextTable;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use bevy_ecs::world::World;
+use dynoscope_systems::analysis::inputs::folder::file_name;
 use dynoscope_systems::analysis::own_lines::{LineCost, LineCosts};
 use dynoscope_systems::core::diagnostics::some_of;
-use dynoscope_systems::matching::folder::file_name;
 use serde_json::{Value, json};
 
 use super::paths::PathCosts;
@@ -17,6 +17,8 @@ const NAME_LENGTH: usize = 60;
 /// At most this many library functions are named for a line, each with at least this percentage.
 const NAMED_CALLEES: usize = 2;
 const NOTABLE_PERCENT: f64 = 10.0;
+
+pub const ON_NO_LINE: &str = "[code that the compiler ties to no line]";
 
 pub const NO_LINES: &str = "No line of your own source is known. Build with -g (Cargo: \
     `debug = \"line-tables-only\"`).\nIf your code was taken for a library's, name its folder with --source.\n";
@@ -62,7 +64,10 @@ impl<'a> OwnLines<'a> {
                 .function
                 .as_deref()
                 .map(|name| format!("in {}", names.get(name)));
-            let text = self.text_of(line).or(function).unwrap_or_default();
+            let text = match line.line {
+                Some(_) => self.text_of(line).or(function).unwrap_or_default(),
+                None => ON_NO_LINE.to_owned(),
+            };
             table.row(self.row(
                 line.own_cost,
                 self.place_of(line),

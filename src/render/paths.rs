@@ -66,7 +66,8 @@ impl PathCosts {
     /// `evidence` is that of the figures that are shown.
     pub fn caveats(&self, evidence: Evidence) -> Vec<String> {
         let mut caveats = Vec::new();
-        if evidence == Evidence::Estimated {
+        // Sampled stacks are estimates only if they were carried over, which is said elsewhere.
+        if evidence == Evidence::Estimated && self.origin != GraphOrigin::Stacks {
             let how = match self.origin {
                 GraphOrigin::Callgrind => FROM_CALLGRIND,
                 GraphOrigin::StacksOfBranches => FROM_BRANCH_STACKS,

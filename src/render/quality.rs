@@ -2,10 +2,10 @@
 
 use bevy_ecs::world::World;
 use dynoscope_schemas::{Counters, KnownCounters, ProfileKind};
+use dynoscope_systems::analysis::inputs::folder::file_name;
 use dynoscope_systems::core::diagnostics::{plural, some_of};
 use dynoscope_systems::count::{Fit, Quality, SAMPLE_SCALE};
-use dynoscope_systems::matching::folder::file_name;
-use dynoscope_systems::profile::CostUnit;
+use dynoscope_systems::profile::{CarriedShares, CostUnit};
 use dynoscope_systems::resolve::BoundProfile;
 use dynoscope_systems::resolve::records::Inputs;
 use serde::Serialize;
@@ -29,8 +29,7 @@ const NOT_MULTIPLIED: &str =
     "Counts are estimates, as sampled: they are not multiplied by the period.";
 const NOT_COUNTS: &str =
     "Samples estimate where the cost is, and not how often code ran; `record --exact` counts.";
-const DOES_NOT_FIT: &str =
-    "Much of the profile does not fit: check that it was recorded on this very build.";
+const DOES_NOT_FIT: &str = "Much of the profile does not fit: check that it was recorded on this very build, or give --recorded-on.";
 const OUT_OF_BALANCE: &str =
     "Flow is badly out of balance: record for longer, or with `record --exact`.";
 const SPARSE: &str =
@@ -52,6 +51,8 @@ pub struct ProfileQuality {
     pub has_mispredicts: bool,
     /// `None` without a profile.
     cost_unit: Option<String>,
+    /// Present if the profile was recorded on another build.
+    carried: Option<CarriedFrom>,
     /// The parts of the recording that were not analysed, the largest first.
     elsewhere: Vec<UnanalyzedShare>,
     #[serde(skip)]
@@ -61,6 +62,13 @@ pub struct ProfileQuality {
     /// Present for plain samples.
     #[serde(skip)]
     pub sample_columns: Option<SampleColumns>,
+}
+
+#[derive(Serialize)]
+struct CarriedFrom {
+    recorded_on: String,
+    #[serde(flatten)]
+    shares: CarriedShares,
 }
 
 #[derive(Serialize)]
@@ -92,6 +100,10 @@ impl ProfileQuality {
             simulated_mispredicts: profile.simulates_mispredicts(),
             has_mispredicts: quality.has_mispredicts,
             cost_unit: quality.kind.map(|_| profile.cost_unit().label().to_owned()),
+            carried: profile.carried.as_ref().map(|carried| CarriedFrom {
+                recorded_on: carried.recorded_on.clone(),
+                shares: carried.shares,
+            }),
             elsewhere: elsewhere.collect(),
             counts_executions: profile.counts_executions(),
             has_many_repetitions: !profile.has_plain_samples()
@@ -170,7 +182,7 @@ impl ProfileQuality {
     fn facts(&self, kind: &str) -> Vec<String> {
         let mut source = format!("Profile: {}", words(kind));
         if let Some(event) = &self.event
-            && self.estimated
+            && self.is_sampled()
         {
             source += &format!(" of {}", clean(event));
         }
@@ -201,6 +213,19 @@ impl ProfileQuality {
     /// What the counts do not mean.
     fn limits(&self) -> Vec<String> {
         let mut limits = Vec::new();
+        if let Some(CarriedFrom {
+            recorded_on,
+            shares,
+        }) = &self.carried
+        {
+            limits.push(format!(
+                "Counts are estimates, carried from {}: {:.1}% exactly, {:.1}% inferred, {:.1}% lost.",
+                clean(recorded_on),
+                100.0 * shares.exact,
+                100.0 * shares.inferred,
+                100.0 * shares.lost
+            ));
+        }
         if !self.counts_executions {
             limits.push(NOT_COUNTS.to_owned());
         } else if self.is_plain() {
@@ -208,10 +233,10 @@ impl ProfileQuality {
                 "Counts are estimates: one sample stands for {} instructions.",
                 number(SAMPLE_SCALE)
             ));
-        } else if self.estimated {
+        } else if self.is_sampled() {
             limits.push(NOT_MULTIPLIED.to_owned());
         }
-        if self.estimated && !self.is_plain() && self.measures_time() {
+        if self.is_sampled() && !self.is_plain() && self.measures_time() {
             limits.push("The stacks were sampled by time, so slow code weighs more.".to_owned());
         }
         if self.has_many_repetitions {
@@ -253,6 +278,10 @@ impl ProfileQuality {
             advice.push(SPARSE.to_owned());
         }
         advice
+    }
+
+    fn is_sampled(&self) -> bool {
+        self.kind != Some(ProfileKind::Exact.label())
     }
 
     fn is_plain(&self) -> bool {

@@ -69,6 +69,11 @@ impl<'a> ShortNames<'a> {
     }
 }
 
+/// The least that can be said of a name, though others may share it.
+pub fn shortest_name(name: &str) -> String {
+    shorten(name, LEAST_DETAIL_FIRST[0])
+}
+
 fn shorten(name: &str, detail: Detail) -> String {
     let elided = elide_arguments(name, detail);
     without_return_type(&elided).to_owned()

@@ -1,6 +1,7 @@
 //! A run: reads the inputs once, then gives each binary a world of its own.
 
 mod export;
+mod recorded_on;
 mod selection;
 
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use crate::count::Force;
 use crate::profile::{Profile, ReadOptions};
 use crate::resolve::BoundProfile;
 use crate::resolve::records::{Inputs, RunInputs};
-use crate::{analysis, binary, cfg, count, resolve};
+use crate::{analysis, binary, bolt, cfg, count, matching, resolve};
 
 /// An engine with the built-in plugins. Each runs only if something needs it, and their order is
 /// that of `schema`.
@@ -44,8 +45,11 @@ fn default_engine() -> Engine {
     engine.offer(analysis::call_graph::plugin);
     engine.offer(analysis::call_tree::plugin);
     engine.offer(analysis::own_lines::plugin);
+    engine.offer(analysis::layout::plugin);
     engine.offer(analysis::disassembly::plugin);
     engine.offer(analysis::coverage::plugin);
+    engine.offer(matching::keys::plugin);
+    engine.offer(bolt::tables::plugin);
     engine
 }
 
@@ -57,6 +61,8 @@ pub struct Request {
     pub profiles: Vec<Input>,
     pub options: ReadOptions,
     pub debug_file: Option<PathBuf>,
+    /// The build that the profiles were recorded on, if it is not `binary`.
+    pub recorded_on: Option<Input>,
     /// Decode every function, not only those with records.
     pub all: bool,
     /// Go on however badly the profile fits.
@@ -104,16 +110,23 @@ impl<'a> Run<'a> {
             binary.require_unchanged()?;
         }
 
-        let bound = match binary {
-            Some(binary) => {
+        let bound = match (binary, &request.recorded_on) {
+            (Some(binary), Some(old)) => {
+                recorded_on::carry(request, profile, old, binary, progress)?
+            }
+            (Some(binary), None) => {
                 BoundProfile::to_binary(profile, binary, &request.options, request.force)?
             }
-            None if profile.sources.is_empty() => {
+            (None, Some(old)) => {
+                let cause = "there is no binary to carry its profile to";
+                return Err(Error::in_file(&old.path, cause, "name the new build too"));
+            }
+            (None, None) if profile.sources.is_empty() => {
                 return Err(Error::new(
                     "nothing to analyse; name a binary, a profile, or both",
                 ));
             }
-            None => BoundProfile::to_mapped_binaries(profile, &request.options)?,
+            (None, None) => BoundProfile::to_mapped_binaries(profile, &request.options)?,
         };
         Ok(Self {
             bound: Arc::new(bound),
@@ -205,7 +218,7 @@ fn binary_engine(request: &Request, bound: Arc<BoundProfile>, binary: usize) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{bolt, emit};
+    use crate::emit;
 
     #[test]
     fn no_two_built_in_systems_are_ambiguously_ordered() {
@@ -213,7 +226,8 @@ mod tests {
         engine
             .require(bolt::icp::plugin)
             .require(emit::perf2bolt::plugin)
-            .require(emit::preagg::plugin);
+            .require(emit::preagg::plugin)
+            .require(emit::sample_profile::plugin);
         assert_eq!(engine.count_ambiguous_pairs(), 0);
     }
 }

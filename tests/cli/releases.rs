@@ -58,7 +58,7 @@ fn stored_output_of_version_1_opens() {
     let scratch = Scratch::new();
     let report = scratch.path("report.html");
     succeed(&format!("report version-1/out -o {report}"));
-    assert_mentions(&read(&report), &["run_switch"]);
+    assert_mentions(&report_data(&read(&report)), &["run_switch"]);
 
     let stats = json("stats version-1/flow -p version-1/out");
     assert_eq!(&stats["counters"]["instructions"], instructions);

@@ -97,10 +97,11 @@ def callgrind(binary, output, *options):
     return output
 
 
-def trace(binary, emulator="qemu-x86_64"):
+def trace(binary, emulator="qemu-x86_64", *options):
     """Traces a program under qemu. Writes a .truth and a .preagg file beside it."""
     tracer = FIXTURES / "trace.py"
-    run("python3", tracer, binary.name, shutil.which(emulator), cwd=binary.parent)
+    emulator = shutil.which(emulator)
+    run("python3", tracer, binary.name, emulator, *options, cwd=binary.parent)
 
 
 def truth(binary):
@@ -123,3 +124,17 @@ def doc_page(name):
 
 def code_blocks(markdown, language):
     return re.findall(rf"```{language}\n(.*?)```", markdown, re.S)
+
+
+def function_addresses(binary):
+    """By symbol, as nm lists them."""
+    listed = map(str.split, run("llvm-nm-22", binary).stdout.splitlines())
+    return {row[2]: int(row[0], 16) for row in listed if row[1] in ("t", "T")}
+
+
+def record_exactly(binary, folder, *arguments):
+    """Records a program with `record --exact`, and returns the raw recording."""
+    raw = folder / f"{binary.name}.raw"
+    options = ("--exact", "--keep", raw, "-o", folder / f"{binary.name}.tables")
+    dynoscope("record", *options, "--", binary, *arguments)
+    return raw

@@ -9,7 +9,7 @@ from support import FIXTURES, PROGRAM, ROOT, code_blocks, doc_page, run
 
 def documented_commands():
     """Each line of a shell block, and each inline command that is run on `flow`."""
-    pages = ("commands", "call-paths", "bolt", "promotion")
+    pages = ("commands", "call-paths", "bolt", "promotion", "ci", "other-builds")
     manual = "".join(doc_page(name) for name in pages)
     block_lines = "".join(code_blocks(manual, "sh")).splitlines()
     inline_commands = re.findall(r"`(dynoscope \w+ flow[^`]*)`", manual)
@@ -21,7 +21,7 @@ def test_the_manuals_commands_run(tmp_path):
     shutil.copytree(ROOT / "src/demo", tmp_path / "src/demo")
     environment = {**os.environ, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
     commands = documented_commands()
-    assert len(commands) >= 19
+    assert len(commands) >= 34
 
     for command in commands:
         run("sh", "-c", command, cwd=tmp_path, env=environment)

@@ -36,23 +36,27 @@ def demo(tmp_path_factory):
     return folder
 
 
-def test_duckdb_and_pandas_load_every_table(demo, tmp_path):
-    dynoscope("analyze", *DEMO_INPUTS, "--format=arrow", "-o", tmp_path)
-    database = open_folder(demo)
+# The demo has no warnings or threads, and llvm-bolt follows its plan.
+EMPTY_IN_DEMO = {"diagnostics", "threads", "thread_stacks", "bolt_icp_departures"}
+
+
+def test_duckdb_and_pandas_load_every_table(tmp_path):
+    demo, arrow = tmp_path / "parquet", tmp_path / "arrow"
+    database = analyze(demo, *DEMO_INPUTS, "--tables=all")
+    dynoscope("analyze", *DEMO_INPUTS, "--tables=all", "--format=arrow", "-o", arrow)
 
     for table in as_json("schema")["tables"]:
         name = table["name"]
         columns = [column["name"] for column in table["columns"]]
 
         from_parquet = pandas.read_parquet(demo / f"{name}.parquet")
-        from_arrow = pandas.read_feather(tmp_path / f"{name}.arrow")
+        from_arrow = pandas.read_feather(arrow / f"{name}.arrow")
         from_duckdb = rows(database, f"FROM {name}")
 
         assert list(from_parquet.columns) == columns, name
         assert list(from_arrow.columns) == columns, name
         assert len(from_duckdb) == len(from_parquet), name
-        # The demo has no warnings, and only a perf recording has threads.
-        if name not in ("diagnostics", "threads"):
+        if name not in EMPTY_IN_DEMO:
             assert len(from_parquet) > 0, name
 
 
@@ -133,7 +137,7 @@ RECIPES = [Recipe(*parts) for parts in RECIPE_PATTERN.findall(COOKBOOK)]
 
 
 def test_every_cookbook_recipe_is_found():
-    assert len(RECIPES) == 10
+    assert len(RECIPES) == 13
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.title)

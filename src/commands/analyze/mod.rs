@@ -83,7 +83,7 @@ impl AnalyzeOutcome {
 
     fn add_folder(&mut self, path: &str, tables: &[String], selection: &TableSelection) {
         self.text += &format!("\nWrote {} tables to {}.", tables.len(), clean(path));
-        if matches!(selection, TableSelection::All) {
+        if matches!(selection, TableSelection::AllBut(_)) {
             self.text += &format!(" Next: dynoscope report {}", shell_word(path));
         }
         self.text += "\n";
@@ -113,7 +113,7 @@ pub fn make_tables(
     let console = invocation.console;
     let selection = match destination {
         Some(destination) => check_destination(destination, invocation)?,
-        None => TableSelection::All,
+        None => TableSelection::default(),
     };
     let settings = export_settings(&selection, destination, options, invocation);
 

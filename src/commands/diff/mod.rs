@@ -1,75 +1,96 @@
-//! `dynoscope diff`: prints how two output folders differ, and fails if a counter grew too much.
+//! `dynoscope diff`: prints how two output folders differ, and fails if a measure grew too much.
 
+mod json;
 mod text;
 
+use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use dynoscope_schemas::Counter;
-use dynoscope_systems::matching::{
-    Comparison, CostScale, CountChange, FunctionChanges, FunctionPair,
+use dynoscope_systems::analysis::inputs::folder::OutputFolder;
+use dynoscope_systems::matching::diff::{
+    Comparison, CountChange, Divisor, FunctionChanges, LineChange, Measure, PathChange,
 };
-use serde_json::{Value, json};
 
+use super::output_file::{is_standard_output, write_file};
+use super::report::{Change, make_page};
 use crate::args::{DiffArgs, Gate};
 use crate::console::Console;
 
 /// The exit status when a `--fail-above` limit was exceeded.
 const GATE_TRIPPED: u8 = 3;
+/// How many lines, and how many paths, are named as causes.
+const MOST_CAUSES: usize = 8;
 
 /// What the command prints, in any format.
 struct DiffFindings<'a> {
     comparison: Comparison<'a>,
     functions: FunctionChanges,
-    cost_scale: Option<CostScale>,
-    tripped_gates: Vec<TrippedGate>,
+    lines: Vec<LineChange>,
+    paths: Vec<PathChange>,
+    tripped_gates: Vec<JudgedGate>,
     /// Why the gates cannot be judged.
     doubts: Vec<String>,
     warnings: Vec<String>,
 }
 
-/// A counter that grew by more than `--fail-above` allows.
-struct TrippedGate {
+struct JudgedGate {
     gate: Gate,
     total: CountChange,
 }
 
 pub fn run(args: &DiffArgs, console: &Console) -> Result<ExitCode> {
-    let comparison = Comparison::open(&args.old_dir, &args.new_dir)?;
-    let warnings = comparison.warnings();
+    let scope = args.scope();
+    let comparison = Comparison::open(&args.old_dir, &args.new_dir, &scope)?;
+    let mut warnings = comparison.warnings()?;
+
+    let mut doubts = Vec::new();
+    if !args.fail_above.is_empty() {
+        if scope.is_whole_run() && matches!(scope.divisor, Divisor::WholeRun) {
+            bail!("the whole run's share cannot grow; give --function or --binary with --shares");
+        }
+        let measures: Vec<Measure> = args.fail_above.iter().map(|gate| gate.measure).collect();
+        doubts = comparison.doubts(&measures)?;
+    }
+    let mut tripped_gates = Vec::new();
+    if doubts.is_empty() {
+        tripped_gates = check_gates(&args.fail_above, &comparison, &mut warnings);
+    }
     for warning in &warnings {
         console.warn(warning);
     }
 
-    let mut doubts = Vec::new();
-    let mut tripped_gates = Vec::new();
-    if !args.fail_above.is_empty() {
-        let counters: Vec<Counter> = args.fail_above.iter().map(|gate| gate.counter).collect();
-        doubts = comparison.doubts(&counters)?;
-    }
-    if doubts.is_empty() {
-        tripped_gates = check_gates(args, &comparison);
-    }
-
-    let first_tripped = tripped_gates.first().map(|tripped| tripped.gate.counter);
+    let first_tripped = tripped_gates.first().map(|tripped| tripped.gate.measure);
     let mut sort_by = args
         .sort_by
         .or(first_tripped)
-        .unwrap_or(Counter::Instructions);
-    let cost_scale = comparison.cost_scale();
-    if cost_scale.is_some() && !console.json {
-        sort_by = Counter::Instructions;
+        .unwrap_or(Measure::INSTRUCTIONS);
+    let has_costs = comparison.total(Measure::SelfCost).is_some();
+    if comparison.tells_only_cost() && !sort_by.is_cost() && !console.json {
+        sort_by = Measure::SelfCost;
     }
 
+    let most_causes = if has_costs {
+        MOST_CAUSES.min(args.top)
+    } else {
+        0
+    };
     let findings = DiffFindings {
         functions: comparison.functions(sort_by)?,
+        lines: comparison.changed_lines(most_causes)?,
+        paths: comparison.changed_paths(most_causes),
         comparison,
-        cost_scale,
         tripped_gates,
         doubts,
         warnings,
     };
-    print(&findings, args, console)?;
+    if let Some(path) = &args.html {
+        write_page(&findings, args, path)?;
+    }
+    if !args.html.as_deref().is_some_and(is_standard_output) {
+        print(&findings, args, console)?;
+    }
 
     if !findings.doubts.is_empty() {
         bail!(
@@ -84,16 +105,62 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<ExitCode> {
     }
 }
 
-fn check_gates(args: &DiffArgs, comparison: &Comparison) -> Vec<TrippedGate> {
+/// Returns those that trip.
+fn check_gates(
+    gates: &[Gate],
+    comparison: &Comparison,
+    warnings: &mut Vec<String>,
+) -> Vec<JudgedGate> {
     let mut tripped = Vec::new();
-    for &gate in &args.fail_above {
-        if let Some(total) = comparison.total(gate.counter)
-            && total.grew_by_more_than(gate.limit_percent)
-        {
-            tripped.push(TrippedGate { gate, total });
+    for &gate in gates {
+        let Some(total) = comparison.total(gate.measure) else {
+            continue;
+        };
+        let judged = JudgedGate { gate, total };
+        if total.exceeds(gate.limit_percent) {
+            tripped.push(judged);
+        } else {
+            warnings.extend(judged.too_noisy());
         }
     }
     tripped
+}
+
+impl JudgedGate {
+    /// A warning, if growth past the limit could hide in the noise.
+    fn too_noisy(&self) -> Option<String> {
+        let noise = self.total.percent_of_old(self.total.noise?);
+        let limit = self.gate.limit_percent;
+        (noise > limit).then(|| {
+            format!(
+                "the noise in {} is {noise:.1}%, over the limit of {limit}%, and the gate trips \
+                 only beyond it; record for longer, or with --exact",
+                self.gate.measure.label()
+            )
+        })
+    }
+}
+
+fn write_page(findings: &DiffFindings, args: &DiffArgs, path: &Path) -> Result<()> {
+    let tripped = findings
+        .tripped_gates
+        .iter()
+        .map(|JudgedGate { gate, .. }| {
+            format!(
+                "The gate on {} tripped: its limit is {}%.",
+                gate.measure.label(),
+                gate.limit_percent
+            )
+        });
+    let doubts = findings.doubts.iter().chain(&findings.warnings).cloned();
+    let change = Change {
+        comparison: &findings.comparison,
+        baseline: args.old_dir.to_string_lossy().into_owned(),
+        remarks: tripped.chain(doubts).collect(),
+    };
+    let folder = OutputFolder::open(&args.new_dir)?;
+    let html = make_page(&folder, Some(&change), args.max_size)?;
+    write_file(path, |file| file.write_all(html.as_bytes()))
 }
 
 fn print(findings: &DiffFindings, args: &DiffArgs, console: &Console) -> Result<()> {
@@ -104,57 +171,4 @@ fn print(findings: &DiffFindings, args: &DiffArgs, console: &Console) -> Result<
     } else {
         console.print(&findings.to_text(args.top))
     }
-}
-
-impl DiffFindings<'_> {
-    fn to_json(&self) -> Value {
-        let counters: Value = Counter::ALL
-            .iter()
-            .map(|&counter| (counter.label(), total_json(self.comparison.total(counter))))
-            .collect();
-        let changed: Value = self
-            .functions
-            .changed()
-            .into_iter()
-            .map(function_json)
-            .collect();
-        let tripped: Value = self
-            .tripped_gates
-            .iter()
-            .map(|tripped| tripped.gate.counter.label())
-            .collect();
-
-        json!({
-            "counters": counters,
-            "estimated": self.comparison.is_estimated(),
-            "sorted_by": self.functions.counter.label(),
-            "functions": changed,
-            "added": names_json(&self.functions.added()),
-            "gone": names_json(&self.functions.gone()),
-            "tripped": tripped,
-            "not_judged": self.doubts,
-            "warnings": self.warnings,
-        })
-    }
-}
-
-fn total_json(total: Option<CountChange>) -> Value {
-    json!({
-        "old": total.map(|total| total.old),
-        "new": total.map(|total| total.new),
-        "change": total.map(CountChange::difference),
-    })
-}
-
-fn function_json(pair: &FunctionPair) -> Value {
-    json!({
-        "name": pair.name,
-        "old": pair.old,
-        "new": pair.new,
-        "change": CountChange::from(pair).difference(),
-    })
-}
-
-fn names_json(pairs: &[&FunctionPair]) -> Value {
-    pairs.iter().map(|pair| pair.name.as_str()).collect()
 }

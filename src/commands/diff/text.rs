@@ -1,13 +1,17 @@
 //! The findings of `diff` as text and as Markdown.
 
-use dynoscope_schemas::Counter;
-use dynoscope_systems::matching::{CountChange, FunctionPair};
+use dynoscope_systems::analysis::inputs::folder::file_name;
+use dynoscope_systems::matching::diff::{CountChange, Divisor, FunctionPair, Measure};
 
-use super::{DiffFindings, TrippedGate};
+use super::{DiffFindings, JudgedGate};
 use crate::render::{
-    HEADING, HOT, TextTable, cost_heading, cost_text, escape_markdown, number, paint,
-    percent_change,
+    HEADING, HOT, ShortNames, TextTable, clean, cost_heading, cost_text, escape_markdown, number,
+    paint, shortened,
 };
+
+/// How many of a path's last functions are shown.
+const PATH_LENGTH: usize = 4;
+const SOURCE_WIDTH: usize = 100;
 
 /// A table with a title.
 struct DiffSection {
@@ -19,7 +23,7 @@ impl DiffFindings<'_> {
     pub fn to_text(&self, max_functions: usize) -> String {
         let mut paragraphs = Vec::new();
         for DiffSection { title, table } in self.sections(max_functions) {
-            paragraphs.push(format!("{}\n{table}", paint(HEADING, &title)));
+            paragraphs.push(format!("{}\n{table}", paint(HEADING, &clean(&title))));
         }
         for gate in &self.tripped_gates {
             paragraphs.push(paint(HOT, &self.gate_message(gate)) + "\n");
@@ -42,24 +46,34 @@ impl DiffFindings<'_> {
             paragraphs.push(format!("> Warning: {}\n", escape_markdown(warning)));
         }
         for DiffSection { title, table } in self.sections(max_functions) {
-            paragraphs.push(format!("### {title}\n\n{}", table.to_markdown()));
+            paragraphs.push(format!(
+                "### {}\n\n{}",
+                escape_markdown(&title),
+                table.to_markdown()
+            ));
         }
         paragraphs.join("\n")
     }
 
-    /// The counters, then each list of functions that is not empty.
+    /// The totals, then each list that is not empty.
     fn sections(&self, max_functions: usize) -> Vec<DiffSection> {
+        let mut sections = vec![self.totals_section()];
+        if !self.lines.is_empty() {
+            sections.push(self.lines_section());
+        }
+        if !self.paths.is_empty() {
+            sections.push(self.paths_section());
+        }
+
         let changed_title = format!(
             "Functions whose {} changed",
-            self.label(self.functions.counter)
+            self.label(self.functions.measure)
         );
         let lists = [
             (changed_title.as_str(), self.functions.changed()),
             ("Functions added", self.functions.added()),
             ("Functions gone", self.functions.gone()),
         ];
-
-        let mut sections = vec![self.counters_section()];
         for (title, pairs) in lists {
             if !pairs.is_empty() {
                 sections.push(self.functions_section(title, &pairs, max_functions));
@@ -68,78 +82,172 @@ impl DiffFindings<'_> {
         sections
     }
 
-    fn counters_section(&self) -> DiffSection {
-        let title = if self.comparison.is_estimated() {
-            "Counters (estimated)"
-        } else {
-            "Counters"
-        };
-        let counters = match self.cost_scale {
-            Some(_) => &[Counter::Instructions],
-            None => Counter::ALL,
-        };
-
-        let mut table = change_table("<counter");
-        for &counter in counters {
-            if let Some(total) = self.comparison.total(counter) {
-                table.row(self.change_row(total, &self.label(counter)));
-            }
+    fn totals_section(&self) -> DiffSection {
+        let comparison = &self.comparison;
+        let mut measures = Vec::new();
+        if !comparison.scope.is_whole_run() {
+            measures.extend(Measure::COSTS);
+        } else if comparison.tells_only_cost() {
+            measures.push(Measure::SelfCost);
         }
-        let title = title.to_owned();
-        DiffSection { title, table }
+        if !comparison.tells_only_cost() {
+            measures.extend(Measure::counters());
+        }
+
+        let totals = measures
+            .into_iter()
+            .filter_map(|one| Some((one, comparison.total(one)?)));
+        let rows = totals.map(|(measure, total)| (measure, total, self.label(measure)));
+        DiffSection {
+            title: self.title(),
+            table: self.table("<counter", rows.collect()),
+        }
+    }
+
+    fn title(&self) -> String {
+        let scope = self.comparison.scope;
+        let mut title = "Counters".to_owned();
+        if let Some(pattern) = &scope.function {
+            title += &format!(" of the functions that match {pattern}");
+        }
+        if let Some(binary) = &scope.binary {
+            title += &format!(" in {binary}");
+        }
+        match &scope.divisor {
+            Divisor::None => {}
+            Divisor::Calls(function) => title += &format!(", for each call of {function}"),
+            Divisor::WholeRun => title += ", as shares of the run",
+        }
+        if self.comparison.is_estimated() {
+            title += " (estimated)";
+        }
+        title
+    }
+
+    fn lines_section(&self) -> DiffSection {
+        let rows = self.lines.iter().map(|line| {
+            let number = line.line.map_or("?".to_owned(), |line| line.to_string());
+            let text = line.text.as_ref().unwrap_or(&line.function);
+            let text = shortened(text, SOURCE_WIDTH);
+            let name = format!("{}:{number}  {text}", file_name(&line.file));
+            (Measure::SelfCost, line.change, name)
+        });
+        DiffSection {
+            title: "Your lines whose cost changed most".to_owned(),
+            table: self.table("<line", rows.collect()),
+        }
+    }
+
+    fn paths_section(&self) -> DiffSection {
+        let functions = self.paths.iter().flat_map(|path| &path.functions);
+        let names = ShortNames::of(functions.map(String::as_str));
+        let rows = self.paths.iter().map(|path| {
+            let hidden = path.functions.len().saturating_sub(PATH_LENGTH);
+            let mut shown: Vec<&str> = path.functions[hidden..]
+                .iter()
+                .map(|one| names.get(one))
+                .collect();
+            if hidden > 0 {
+                shown.insert(0, "…");
+            }
+            (Measure::SelfCost, path.change, shown.join(" > "))
+        });
+        DiffSection {
+            title: "Call paths whose cost changed most".to_owned(),
+            table: self.table("<path", rows.collect()),
+        }
     }
 
     fn functions_section(
         &self,
         title: &str,
-        pairs: &[&FunctionPair],
+        pairs: &[&(FunctionPair, CountChange)],
         max_functions: usize,
     ) -> DiffSection {
-        let rows = pairs
-            .iter()
-            .take(max_functions)
-            .map(|&pair| self.change_row(pair.into(), &pair.name));
+        let shown = pairs.iter().take(max_functions);
+        let rows = shown.map(|(pair, change)| (self.functions.measure, *change, pair.name.clone()));
         DiffSection {
             title: format!("{title}: {}", number(pairs.len())),
-            table: change_table("<function").with_rows(rows),
+            table: self.table("<function", rows.collect()),
         }
     }
 
-    fn change_row(&self, count: CountChange, name: &str) -> [String; 5] {
-        let plus = if count.difference() > 0 { "+" } else { "" };
-        [
-            self.amount(count.old),
-            self.amount(count.new),
-            format!("{plus}{}", self.amount(count.difference())),
-            percent_change(count.old, count.new),
-            name.to_owned(),
-        ]
+    fn table(&self, name_heading: &str, rows: Vec<(Measure, CountChange, String)>) -> TextTable {
+        let has_noise = rows.iter().any(|(_, change, _)| change.noise.is_some());
+        let mut headings = vec!["old", "new", "change", ""];
+        headings.extend(has_noise.then_some("noise"));
+        headings.push(name_heading);
+
+        let mut table = TextTable::new(&headings);
+        for (measure, change, name) in rows {
+            let mut cells = self.amounts(measure, change).to_vec();
+            if change.growth() > 0.0 {
+                cells[2].insert(0, '+');
+            }
+            cells.push(growth_in_percent(change));
+            cells.extend(has_noise.then(|| noise_in_percent(change).unwrap_or_default()));
+            cells.push(name);
+            table.row(cells);
+        }
+        table
     }
 
-    fn gate_message(&self, tripped: &TrippedGate) -> String {
+    /// The old value, the new one, and the change.
+    fn amounts(&self, measure: Measure, change: CountChange) -> [String; 3] {
+        let whole = |count: i64| {
+            if measure.is_cost() {
+                cost_text(count, &self.comparison.cost_unit())
+            } else {
+                number(count)
+            }
+        };
+        let [old, new] = change.values();
+        let values = [old, new, change.growth()];
+        match self.comparison.scope.divisor {
+            Divisor::None => [change.old, change.new, change.difference()].map(whole),
+            Divisor::WholeRun => values.map(|share| format!("{:.2}%", 100.0 * share)),
+            Divisor::Calls(_) if old.max(new) >= 1000.0 => {
+                values.map(|value| whole(value.round() as i64))
+            }
+            Divisor::Calls(_) => values.map(|value| format!("{value:.2}")),
+        }
+    }
+
+    fn gate_message(&self, tripped: &JudgedGate) -> String {
+        let noise =
+            noise_in_percent(tripped.total).map(|noise| format!(" and the noise of {noise}"));
         format!(
-            "Gate tripped: {} {}, over the limit of {}%",
-            self.label(tripped.gate.counter),
-            percent_change(tripped.total.old, tripped.total.new),
-            tripped.gate.limit_percent
+            "Gate tripped: {} {}, over the limit of {}%{}",
+            self.label(tripped.gate.measure),
+            growth_in_percent(tripped.total),
+            tripped.gate.limit_percent,
+            noise.unwrap_or_default()
         )
     }
 
-    fn label(&self, counter: Counter) -> String {
-        match &self.cost_scale {
-            Some(scale) if counter == Counter::Instructions => cost_heading(&scale.unit),
-            _ => counter.label().to_owned(),
+    fn label(&self, measure: Measure) -> String {
+        if !measure.is_cost() {
+            return measure.label().to_owned();
         }
-    }
-
-    fn amount(&self, count: i64) -> String {
-        match &self.cost_scale {
-            Some(scale) => cost_text(scale.cost_of(count), &scale.unit),
-            None => number(count),
-        }
+        format!(
+            "{} ({})",
+            measure.label(),
+            cost_heading(&self.comparison.cost_unit())
+        )
     }
 }
 
-fn change_table(name_heading: &str) -> TextTable {
-    TextTable::new(&["old", "new", "change", "", name_heading])
+fn growth_in_percent(change: CountChange) -> String {
+    if change.growth() == 0.0 {
+        "=".to_owned()
+    } else if change.old == 0 {
+        "new".to_owned()
+    } else {
+        format!("{:+.2}%", change.percent_of_old(change.growth()))
+    }
+}
+
+fn noise_in_percent(change: CountChange) -> Option<String> {
+    let noise = change.noise.filter(|_| change.old > 0)?;
+    Some(format!("±{:.1}%", change.percent_of_old(noise)))
 }

@@ -5,6 +5,7 @@ mod lcov;
 use std::borrow::Cow;
 
 use anyhow::Result;
+use bevy_ecs::world::World;
 use dynoscope_schemas::Evidence;
 use dynoscope_systems::analysis::call_graph::InclusiveCosts;
 use dynoscope_systems::analysis::coverage::{Coverage, CoverageOptions};
@@ -12,12 +13,14 @@ use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::functions::{self, FunctionActivity, FunctionTally, NameFilter};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::diagnostics::plural;
+use dynoscope_systems::run::Request;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use super::folder;
 use super::invocation::Invocation;
 use super::output_file::{is_standard_output, refuse_overwriting_input};
-use crate::args::FunctionsArgs;
+use crate::args::{FunctionsArgs, Subject};
 use crate::render::quality::ProfileQuality;
 use crate::render::{SampleColumns, ShortNames, TextTable, number, number_or_unknown, percent};
 
@@ -39,24 +42,18 @@ struct ListedFunction<'a> {
 pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
     let console = invocation.console;
     let filter = NameFilter(args.filter.clone());
-    let mut request = args.inputs.request();
-    if let Some(path) = &args.lcov {
-        refuse_overwriting_input(path, &request)?;
-        // Coverage is also about the lines that never ran.
-        request.all = true;
-        request.options.output = Some(path.clone());
-    }
-
-    let worlds = invocation.analyze_together(request, |engine, _| {
-        engine.needs::<Totals>().needs::<InclusiveCosts>();
-        if args.lcov.is_some() {
-            let filter = filter.clone();
-            engine.insert_resource(CoverageOptions { filter });
-            engine.needs::<Coverage>();
+    let mut recalled;
+    let world = match args.inputs.subject()? {
+        Subject::Inputs(request) => analyze(args, *request, &filter, invocation)?,
+        Subject::Folder(choice) => {
+            choice.refuse(&[("--lcov", args.lcov.is_some())])?;
+            let folder = folder::open(&choice, console)?;
+            let mut recall = folder::recall_binary(&folder, &choice, console)?;
+            recall.add_functions()?;
+            recalled = recall.world;
+            &mut recalled
         }
-        Ok(())
-    })?;
-    let world = &mut worlds.binaries[0];
+    };
     if let Some(path) = &args.lcov {
         lcov::write(path, world, console)?;
         if is_standard_output(path) {
@@ -74,7 +71,7 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
         binary: &binary,
         quality: ProfileQuality::of(world),
         tally: FunctionTally::of(world),
-        inclusive: worlds.whole_run.resource(),
+        inclusive: world.resource(),
         matches: found.len(),
         listed: demangle_first(found, args.top, &binary),
     };
@@ -84,6 +81,30 @@ pub fn run(args: &FunctionsArgs, invocation: &Invocation) -> Result<()> {
     } else {
         console.print(&list.to_text(args))
     }
+}
+
+fn analyze(
+    args: &FunctionsArgs,
+    mut request: Request,
+    filter: &NameFilter,
+    invocation: &Invocation,
+) -> Result<&'static mut World> {
+    if let Some(path) = &args.lcov {
+        refuse_overwriting_input(path, &request)?;
+        // Coverage is also about the lines that never ran.
+        request.all = true;
+        request.options.output = Some(path.clone());
+    }
+    let worlds = invocation.analyze_together(request, |engine, _| {
+        engine.needs::<Totals>().needs::<InclusiveCosts>();
+        if args.lcov.is_some() {
+            let filter = filter.clone();
+            engine.insert_resource(CoverageOptions { filter });
+            engine.needs::<Coverage>();
+        }
+        Ok(())
+    })?;
+    Ok(&mut worlds.binaries[0])
 }
 
 fn demangle_first(

@@ -3,42 +3,39 @@
 use bevy_ecs::world::World;
 use dynoscope_schemas::KnownCounters;
 use dynoscope_systems::analysis::dyno::Totals;
-use dynoscope_systems::analysis::promotion::{Decision, Options, Plan, Site};
+use dynoscope_systems::analysis::promotion::{Options, Verdict};
 use dynoscope_systems::binary::Binary;
-use dynoscope_systems::bolt::icp::{Advice, BoltSites};
+use dynoscope_systems::bolt::icp::BoltSites;
 use dynoscope_systems::bolt::view::BoltView;
 use serde_json::{Value, json};
 
+use super::outcome::Outcome;
 use crate::render::quality::ProfileQuality;
 use crate::render::{counters_json, place_name};
 
-pub fn plan(world: &World, advice: &Advice, options: &Options) -> Value {
+pub fn plan(world: &World, outcome: &Outcome) -> Value {
     let binary = world.resource::<Binary>();
-    let plan = world.resource::<Plan>();
-
     let quality = ProfileQuality::of(world);
+    let advice = outcome.advice.as_ref();
     let mut sites = Vec::new();
-    for planned in &plan.sites {
-        let mut site = site_json(
-            binary,
-            &planned.site,
-            &planned.decision,
-            options,
-            quality.has_mispredicts,
-        );
-        site["bolt_obstacle"] = json!(advice.obstacle_to(planned));
+    for verdict in &outcome.sites {
+        let mut site = site_json(binary, verdict, quality.has_mispredicts);
+        site["bolt_obstacle"] = json!(match advice {
+            Some(advice) => advice.obstacle_to(verdict),
+            None => verdict.bolt_obstacle.as_deref(),
+        });
         sites.push(site);
     }
-    let extra_sites: Value = advice.extra.iter().map(|address| address.0).collect();
+    let extra_sites = advice.map(|advice| Value::from_iter(advice.extra.iter().map(|site| site.0)));
 
     json!({
         "view": "true",
         "profile": quality,
         "sites": sites,
         "before": counters_json(quality.known(world.resource::<Totals>())),
-        "after": counters_json(quality.known(&plan.after)),
-        "bolt_options": advice.arguments,
-        "bolt_caveat": advice.caveat,
+        "after": counters_json(quality.known(&outcome.after)),
+        "bolt_options": advice.map(|advice| &advice.arguments),
+        "bolt_caveat": advice.map(|advice| &advice.caveat),
         "bolt_extra_sites": extra_sites,
     })
 }
@@ -57,7 +54,8 @@ pub fn bolt_view(world: &World, options: &Options) -> Value {
     };
     let sites: Value = decided
         .iter()
-        .map(|(site, decision)| site_json(binary, site, decision, options, has_mispredicts))
+        .map(|(site, decision)| Verdict::of(site, decision, options))
+        .map(|verdict| site_json(binary, &verdict, has_mispredicts))
         .collect();
 
     json!({
@@ -68,22 +66,16 @@ pub fn bolt_view(world: &World, options: &Options) -> Value {
     })
 }
 
-fn site_json(
-    binary: &Binary,
-    site: &Site,
-    decision: &Decision,
-    options: &Options,
-    has_mispredicts: bool,
-) -> Value {
+fn site_json(binary: &Binary, site: &Verdict, has_mispredicts: bool) -> Value {
     let mut targets = Vec::new();
-    for (rank, target) in decision.targets.iter().enumerate() {
+    for target in &site.targets {
         targets.push(json!({
             "address": target.address.map(|address| address.0),
             "name": place_name(binary, target.address),
-            "executions": target.count,
+            "executions": target.transfers,
             "mispredicts": has_mispredicts.then_some(target.mispredicts),
-            "promoted": rank < decision.promoted,
-            "reason": decision.reason_of(rank).label(),
+            "promoted": target.is_promoted,
+            "reason": &*target.reason,
         }));
     }
 
@@ -91,12 +83,12 @@ fn site_json(
         "address": site.address.0,
         "function": binary.name(site.function),
         "kind": site.kind.label(),
-        "executions": site.total(),
-        "promoted": decision.is_promoted(),
-        "promoted_executions": decision.saved(),
-        "reason": decision.reason.label(),
-        "explanation": decision.explain(site, options),
-        "load_eliminated": decision.eliminates_load,
+        "executions": site.transfers,
+        "promoted": site.is_promoted(),
+        "promoted_executions": site.made_direct,
+        "reason": &*site.reason,
+        "explanation": &*site.explanation,
+        "load_eliminated": site.eliminates_load,
         "targets": targets,
     })
 }

@@ -1,11 +1,12 @@
 //! What the whole plan buys: by kind of site, and in the binary's counters.
 
 use dynoscope_schemas::KnownCounters;
-use dynoscope_systems::analysis::promotion::{Plan, SiteKind};
+use dynoscope_systems::analysis::promotion::SiteKind;
 
+use super::outcome::Outcome;
 use crate::render::{TextTable, number, percent, percent_change, words};
 
-pub fn text(plan: &Plan, before: KnownCounters) -> String {
+pub fn text(outcome: &Outcome, before: KnownCounters) -> String {
     let mut kinds = TextTable::new(&[
         "<kind",
         "sites",
@@ -15,7 +16,7 @@ pub fn text(plan: &Plan, before: KnownCounters) -> String {
         "share",
     ]);
     for kind in [SiteKind::Call, SiteKind::TailCall, SiteKind::JumpTable] {
-        kinds.row(kind_row(plan, kind));
+        kinds.row(kind_row(outcome, kind));
     }
 
     let mut counters = TextTable::new(&["<counter", "before", "after", "change"]);
@@ -23,7 +24,7 @@ pub fn text(plan: &Plan, before: KnownCounters) -> String {
         let Some(old) = old else {
             continue;
         };
-        let new = plan.after[counter];
+        let new = outcome.after[counter];
         counters.row([
             counter.label().to_owned(),
             number(old),
@@ -34,17 +35,17 @@ pub fn text(plan: &Plan, before: KnownCounters) -> String {
     format!("\n{kinds}\n{counters}")
 }
 
-fn kind_row(plan: &Plan, kind: SiteKind) -> [String; 6] {
+fn kind_row(outcome: &Outcome, kind: SiteKind) -> [String; 6] {
     let mut sites = 0_usize;
     let mut promoted = 0_usize;
     let mut transfers = 0_i64;
     let mut made_direct = 0_i64;
-    for planned in &plan.sites {
-        if planned.site.kind == kind {
+    for site in &outcome.sites {
+        if site.kind == kind {
             sites += 1;
-            promoted += usize::from(planned.decision.is_promoted());
-            transfers = transfers.saturating_add(planned.site.total());
-            made_direct = made_direct.saturating_add(planned.decision.saved());
+            promoted += usize::from(site.is_promoted());
+            transfers = transfers.saturating_add(site.transfers);
+            made_direct = made_direct.saturating_add(site.made_direct);
         }
     }
     [

@@ -3,9 +3,11 @@
 //! Standard input and output are the program's alone, so the summary goes to standard error.
 
 mod callgrind;
+mod environment;
 mod perf;
+pub(super) mod profiler;
 mod program;
-mod signals;
+pub(super) mod signals;
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
@@ -19,6 +21,7 @@ use dynoscope_systems::profile::{Ending, RecordingNotes};
 use dynoscope_systems::run::Request;
 use signal_hook::consts::SIGTERM;
 
+use self::profiler::Profiler;
 use self::program::{exit_code, find_program};
 use self::signals::{StopRequest, Timer};
 use super::analyze::{check_destination, make_tables};
@@ -107,15 +110,28 @@ fn profile_command(
     console: &Console,
 ) -> Result<Option<ExitStatus>> {
     let stop = StopRequest::listen()?;
-    let timer = Timer::new(args.duration);
-    let mut notes = RecordingNotes::default();
-    let mut status = if args.exact {
-        timer.start()?;
-        callgrind::record(args, recording, scratch, &mut notes.gaps, console)?
-    } else {
-        perf::record(args, recording, scratch, &timer, console)?
+    let profiler = Profiler {
+        command: &args.command,
+        pid: args.pid,
+        is_exact: args.exact,
+        keeps_stacks: !args.no_stacks,
+        only: args.only.as_deref(),
+        has_clean_environment: args.clean_env,
+        frequency: args.frequency,
+        duration: args.duration,
+        redirect: &|_| Ok(()),
+        announce: &|text| console.say(text),
     };
-    let has_timed_out = timer.cancel();
+    let ProfilerOutcome {
+        mut status,
+        has_timed_out,
+        gaps,
+    } = profiler.run(recording, scratch)?;
+    let mut notes = RecordingNotes {
+        ending: None,
+        gaps,
+        only: args.only.clone(),
+    };
     if args.pid.is_some() {
         return Ok(None);
     }
@@ -143,8 +159,40 @@ fn profile_command(
 }
 
 fn failure_context(args: &RecordArgs, ending: &str) -> String {
+    if let Some(function) = &args.only {
+        return format!("{ending}; check that `{function}` is called, and is not inlined");
+    }
     if args.exact || args.pid.is_some() {
         return ending.to_owned();
     }
     format!("{ending}, but could not be analysed (`record --exact` works however short the run)")
+}
+
+pub struct ProfilerOutcome {
+    pub status: ExitStatus,
+    pub has_timed_out: bool,
+    /// Each reason why the recording may not hold the whole run.
+    pub gaps: Vec<String>,
+}
+
+impl Profiler<'_> {
+    /// Both folders are empty, and their paths absolute.
+    pub fn run(&self, recording: &Path, scratch: &Path) -> Result<ProfilerOutcome> {
+        if self.has_clean_environment && !environment::fix_addresses() && !self.is_exact {
+            (self.announce)("This system does not let address randomisation be turned off.\n");
+        }
+        let timer = Timer::new(self.duration);
+        let mut gaps = Vec::new();
+        let status = if self.is_exact {
+            timer.start()?;
+            callgrind::record(self, recording, scratch, &mut gaps)?
+        } else {
+            perf::record(self, recording, scratch, &timer)?
+        };
+        Ok(ProfilerOutcome {
+            status,
+            has_timed_out: timer.cancel(),
+            gaps,
+        })
+    }
 }

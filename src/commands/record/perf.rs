@@ -5,10 +5,10 @@ use std::process::{Command, ExitStatus, Output, Stdio};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 
+use super::environment;
+use super::profiler::Profiler;
 use super::program::find_program;
 use super::signals::Timer;
-use crate::args::RecordArgs;
-use crate::console::Console;
 
 /// Copies this much of the stack with each sample, which needs no frame pointers.
 const STACKS: &str = "--call-graph=dwarf,16384";
@@ -57,11 +57,10 @@ struct Perf<'a> {
 
 /// Records in the best mode that works, and leaves `perf.data` in the folder `recording`.
 pub fn record(
-    args: &RecordArgs,
+    profiler: &Profiler,
     recording: &Path,
     scratch: &Path,
     timer: &Timer,
-    console: &Console,
 ) -> Result<ExitStatus> {
     let Some(program) = find_program("perf".as_ref()) else {
         bail!(
@@ -70,50 +69,48 @@ pub fn record(
         );
     };
     let perf = Perf { program, scratch };
-    let (mode, mut options) = perf.best_working_mode(args)?;
+    let (mode, mut options) = perf.best_working_mode(profiler)?;
     for choices in IMPROVEMENTS {
         perf.add_first_that_works(choices, &mut options)?;
     }
-    if let Some(pid) = args.pid {
+    if let Some(pid) = profiler.pid {
         options.push(format!("--pid={pid}"));
         perf.check_attachment(pid, &options)?;
     }
 
-    let callers = if args.no_stacks {
-        ""
-    } else {
+    let callers = if profiler.keeps_stacks {
         ", with their callers"
+    } else {
+        ""
     };
-    let until = if args.pid.is_some() && args.duration.is_none() {
+    let until = if profiler.pid.is_some() && profiler.duration.is_none() {
         " Ctrl-C stops."
     } else {
         ""
     };
-    console.say(&format!(
+    (profiler.announce)(&format!(
         "Recording {}{callers}.{until}\n",
         mode.description
     ));
     timer.start()?;
-    perf.command(&options, &recording.join("perf.data"))
-        .args(["--quiet", "--"])
-        .args(&args.command)
-        .status()
-        .context("cannot run perf")
+    let mut command = perf.command(&options, &recording.join("perf.data"));
+    environment::add_program(command.arg("--quiet"), profiler)?;
+    command.status().context("cannot run perf")
 }
 
 impl SamplingMode {
-    fn options_for(&self, args: &RecordArgs) -> Vec<String> {
+    fn options_for(&self, profiler: &Profiler) -> Vec<String> {
         let mut options: Vec<String> = self
             .options
             .iter()
             .map(|option| option.to_string())
             .collect();
         let mut period = self.period;
-        if !args.no_stacks {
+        if profiler.keeps_stacks {
             options.push(STACKS.to_owned());
             period *= STACK_PERIOD_FACTOR;
         }
-        options.push(match args.frequency {
+        options.push(match profiler.frequency {
             Some(frequency) => format!("--freq={frequency}"),
             None => format!("--count={period}"),
         });
@@ -122,10 +119,13 @@ impl SamplingMode {
 }
 
 impl Perf<'_> {
-    fn best_working_mode(&self, args: &RecordArgs) -> Result<(&'static SamplingMode, Vec<String>)> {
+    fn best_working_mode(
+        &self,
+        profiler: &Profiler,
+    ) -> Result<(&'static SamplingMode, Vec<String>)> {
         let mut last_stderr = Vec::new();
         for mode in &SAMPLING_MODES {
-            let options = mode.options_for(args);
+            let options = mode.options_for(profiler);
             let probe = self.probe(&options)?;
             if probe.status.success() {
                 return Ok((mode, options));

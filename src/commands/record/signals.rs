@@ -46,6 +46,11 @@ impl StopRequest {
         Ok(request)
     }
 
+    pub fn require_none(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.signal().is_none(), "stopped on request");
+        Ok(())
+    }
+
     pub fn signal(&self) -> Option<i32> {
         Some(self.signal.load(Ordering::SeqCst)).filter(|signal| *signal != 0)
     }

@@ -1,20 +1,28 @@
 //! `dynoscope report`: writes one HTML file that needs nothing else.
 
+mod attachments;
 mod data;
 mod page;
+mod payload;
+mod preview;
 
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use dynoscope_systems::matching::folder::OutputFolder;
+use dynoscope_systems::analysis::inputs::folder::OutputFolder;
 use dynoscope_systems::tables::folder::{REPORT_FILE, is_output_file};
 use serde_json::json;
 
-use self::data::PageData;
+use self::attachments::Attachments;
+pub use self::data::Change;
+use self::data::{PageData, Run};
 use crate::args::ReportArgs;
 use crate::commands::output_file::{is_standard_output, write_file};
 use crate::console::Console;
-use crate::render::clean;
+use crate::render::{clean, number};
+
+/// Paths under each of these shares are summed, until the page leaves room for code.
+const LEAST_PATH_SHARES: [f64; 4] = [0.0, 1e-5, 1e-4, 1e-3];
 
 pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     console.phase("read");
@@ -30,7 +38,7 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
         );
     }
     let folder = OutputFolder::open(&args.dir)?;
-    let html = page::assemble(&PageData::read(&folder)?)?;
+    let html = make_page(&folder, None, args.max_size)?;
 
     console.phase("write");
     write_file(&path, |file| file.write_all(html.as_bytes()))?;
@@ -44,4 +52,34 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
     } else {
         console.print(&format!("Wrote {}\n", clean(&path)))
     }
+}
+
+/// With a `change`, the page also shows how the folder differs from an earlier one.
+pub fn make_page(
+    folder: &OutputFolder,
+    change: Option<&Change>,
+    max_size: usize,
+) -> Result<String> {
+    let run = Run::recall(folder)?;
+    let mut data = PageData::of(&run, change)?;
+    let preview = preview::markup(&run);
+    let mut summary = String::new();
+    for share in LEAST_PATH_SHARES {
+        data.draw_paths(&run, share);
+        summary = payload::element("data", &data)?;
+        if page::assemble(&preview, &summary).len() <= max_size / 2 {
+            break;
+        }
+    }
+
+    let least_size = page::assemble(&preview, &summary).len();
+    let Some(room) = max_size.checked_sub(least_size) else {
+        bail!(
+            "{}: its report takes {} bytes without any code; raise --max-size",
+            folder.path.display(),
+            number(least_size)
+        );
+    };
+    let attachments = Attachments::fill(&run, room)?;
+    Ok(page::assemble(&preview, &(summary + &attachments.markup)))
 }

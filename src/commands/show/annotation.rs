@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use dynoscope_schemas::{Address, Edge, EdgeKind, Flow, Instruction};
+use dynoscope_systems::analysis::listing::ListedBlock;
 
-use super::function::{ShownBlock, ShownFunction};
+use super::function::ShownFunction;
 use crate::render::{function_name, number, percent};
 
 const LISTED_TARGETS: usize = 20;
@@ -24,11 +25,11 @@ struct ReachedTarget {
 }
 
 /// Annotates the instruction at `position` in a block.
-pub fn annotate(function: &ShownFunction, block: &ShownBlock, position: usize) -> Annotation {
-    let instruction = block.instructions[position].instruction;
+pub fn annotate(function: &ShownFunction, block: &ListedBlock, position: usize) -> Annotation {
+    let instruction = &block.instructions[position].instruction;
     let executions = block.instructions[position].executions.unwrap_or(0);
     let is_last = position + 1 == block.instructions.len();
-    let edges = if is_last { block.edges } else { &[] };
+    let edges = if is_last { &block.edges[..] } else { &[] };
     let targets = reached_targets(function, instruction, edges);
 
     let mut beside = Vec::new();
@@ -75,10 +76,10 @@ fn reached_targets(
     edges: &[Edge],
 ) -> Vec<ReachedTarget> {
     let mut targets = Vec::new();
-    for call in function.calls.iter() {
+    for call in function.listing.calls.iter() {
         if call.address == instruction.address() && call.executions > 0 {
             targets.push(ReachedTarget {
-                name: function_name(function.binary, call.callee.here()),
+                name: function_name(function.binary, call.callee),
                 executions: call.executions,
                 mispredicts: call.mispredicts,
             });

@@ -1,8 +1,9 @@
 //! A function's control-flow graph in Graphviz's DOT language, weighted by its counts.
 
 use dynoscope_schemas::Edge;
+use dynoscope_systems::analysis::listing::ListedBlock;
 
-use super::function::{ShownBlock, ShownFunction};
+use super::function::ShownFunction;
 use crate::render::{clean, number_or_unknown};
 
 /// Graphviz refuses a string of over 16 KB.
@@ -20,11 +21,16 @@ pub fn graph(function: &ShownFunction) -> String {
 
     let mut text = format!("digraph cfg {{\n  label=\"{title}\";\n  labelloc=t;\n");
     text += "  node [shape=box, style=filled, fontname=monospace, fontsize=10];\n";
-    for (position, block) in function.blocks.iter().enumerate() {
+    for (position, block) in function.listing.blocks.iter().enumerate() {
         let attributes = node_attributes(block, function, full_heat);
         text += &format!("  b{position} [{attributes}];\n");
     }
-    for edge in function.blocks.iter().flat_map(|block| block.edges) {
+    for edge in function
+        .listing
+        .blocks
+        .iter()
+        .flat_map(|block| &block.edges)
+    {
         let mut attributes = String::new();
         if function.quality.counts_executions {
             attributes = edge_attributes(edge, full_heat);
@@ -34,13 +40,13 @@ pub fn graph(function: &ShownFunction) -> String {
     text + "}\n"
 }
 
-fn node_attributes(block: &ShownBlock, function: &ShownFunction, full_heat: f64) -> String {
+fn node_attributes(block: &ListedBlock, function: &ShownFunction, full_heat: f64) -> String {
     let weight = function.weight_of_block(block);
     let count = function.weight_text(weight);
     // `\l` ends a line that is aligned left.
     let mut label = format!("{}: {count}\\l", block.address);
     for shown in block.instructions.iter().take(INSTRUCTIONS_PER_NODE) {
-        label += &escape(&function.binary.disassemble(shown.instruction));
+        label += &escape(&shown.text);
         label += "\\l";
     }
     let saturation = FULL_SATURATION * weight.unwrap_or(0) as f64 / full_heat;

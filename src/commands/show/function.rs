@@ -1,24 +1,17 @@
-//! Gathers from the world all that is shown of one function.
+//! All that is shown of one function.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 
-use anyhow::Result;
 use bevy_ecs::world::World;
-use dynoscope_schemas::{
-    Address, Block, BlockCounts, Blocks, BranchRecord, Counter, DynoStats, Edge, Edges, Executions,
-    Function, FunctionId, Hits, Instruction, Instructions, RecordKind, RecordStatus,
-};
+use dynoscope_schemas::{Address, Counter, DynoStats, Edge, Function, FunctionId, Hits};
 use dynoscope_systems::analysis::call_graph::InclusiveCosts;
-use dynoscope_systems::analysis::calls::{self, Call, Calls};
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::functions::FunctionCost;
-use dynoscope_systems::analysis::loops::Loops;
-use dynoscope_systems::analysis::source::{self, SourceFrame, SourceLines};
+use dynoscope_systems::analysis::listing::{ListedBlock, ListedInstruction, Listing};
+use dynoscope_systems::analysis::source::SourceFrame;
 use dynoscope_systems::binary::{Binary, FunctionEntities};
 use dynoscope_systems::resolve::Spending;
-use dynoscope_systems::resolve::records::FunctionRecords;
 
 use crate::render::quality::ProfileQuality;
 use crate::render::{cost_text, number_or_unknown};
@@ -33,40 +26,14 @@ pub struct ShownFunction<'a> {
     pub executed_in_binary: i64,
     pub self_cost: Option<i64>,
     pub inclusive: &'a InclusiveCosts,
-    pub blocks: Vec<ShownBlock<'a>>,
-    /// The calls that it makes, and the calls to it that ran, the most frequent first.
-    pub calls: &'a Calls,
-    pub callers: Vec<Call>,
-    lines: Option<SourceLines>,
-    /// The plain samples at each address that has any.
-    samples: BTreeMap<Address, Spending>,
-}
-
-pub struct ShownBlock<'a> {
-    pub address: Address,
-    pub counts: &'a BlockCounts,
-    pub loop_depth: u32,
-    pub instructions: Vec<ShownInstruction<'a>>,
-    pub edges: &'a [Edge],
-}
-
-#[derive(Clone, Copy)]
-pub struct ShownInstruction<'a> {
-    pub instruction: &'a Instruction,
-    pub executions: Option<i64>,
+    pub listing: Listing,
 }
 
 impl<'a> ShownFunction<'a> {
-    pub fn gather(world: &'a mut World, id: FunctionId) -> Result<Self> {
-        let address = world.resource::<Binary>().function(id).address;
-        let callers = world.run_system_cached_with(calls::calls_to, address)?;
-        let mut lines = world.run_system_cached_with(source::lines_of, vec![id])?;
-
-        let world = &*world;
+    pub fn new(world: &'a World, id: FunctionId, listing: Listing) -> Self {
         let entity = world.entity(world.resource::<FunctionEntities>().get(id));
-        let (function, hits, stats, calls) =
-            entity.components::<(&Function, &Hits, &DynoStats, &Calls)>();
-        Ok(Self {
+        let (function, hits, stats) = entity.components::<(&Function, &Hits, &DynoStats)>();
+        Self {
             binary: world.resource(),
             quality: ProfileQuality::of(world),
             function,
@@ -82,12 +49,8 @@ impl<'a> ShownFunction<'a> {
             )
             .self_cost,
             inclusive: world.resource(),
-            blocks: gather_blocks(world, id),
-            calls,
-            callers,
-            lines: lines.remove(&id),
-            samples: gather_samples(world, entity.get()),
-        })
+            listing,
+        }
     }
 
     pub fn inclusive_cost(&self) -> Option<i64> {
@@ -98,14 +61,14 @@ impl<'a> ShownFunction<'a> {
     /// The plain samples on a range of addresses.
     pub fn samples_in(&self, addresses: impl RangeBounds<Address>) -> Spending {
         let mut total = Spending::default();
-        for (_, spending) in self.samples.range(addresses) {
+        for (_, spending) in self.listing.samples.range(addresses) {
             total.add(*spending);
         }
         total
     }
 
     /// What is shown beside an instruction: its cost if the profile tells no counts.
-    pub fn weight_of(&self, shown: &ShownInstruction) -> Option<i64> {
+    pub fn weight_of(&self, shown: &ListedInstruction) -> Option<i64> {
         if self.quality.counts_executions {
             return shown.executions;
         }
@@ -114,7 +77,7 @@ impl<'a> ShownFunction<'a> {
     }
 
     /// As [`Self::weight_of`], for a whole block.
-    pub fn weight_of_block(&self, block: &ShownBlock) -> Option<i64> {
+    pub fn weight_of_block(&self, block: &ListedBlock) -> Option<i64> {
         if self.quality.counts_executions {
             return block.counts.known_executions();
         }
@@ -139,13 +102,14 @@ impl<'a> ShownFunction<'a> {
 
     /// The innermost source line of an instruction.
     pub fn frame_at(&self, address: Address) -> Option<&SourceFrame> {
-        let frame = self.lines.as_ref()?.at(address)?.frames.first()?;
+        let frame = self.listing.lines.as_ref()?.at(address)?.frames.first()?;
         frame.line().is_some().then_some(frame)
     }
 
     /// The weight that stands for full heat: that of the hottest block, but at least 1.
     pub fn full_heat(&self) -> i64 {
         let weights = self
+            .listing
             .blocks
             .iter()
             .filter_map(|block| self.weight_of_block(block));
@@ -153,54 +117,6 @@ impl<'a> ShownFunction<'a> {
     }
 
     pub fn target_of(&self, edge: &Edge) -> Address {
-        self.blocks[edge.to as usize].address
+        self.listing.blocks[edge.to as usize].address
     }
-}
-
-fn gather_samples(world: &World, records: Option<&FunctionRecords>) -> BTreeMap<Address, Spending> {
-    let mut samples: BTreeMap<Address, Spending> = BTreeMap::new();
-    for &entity in records.into_iter().flat_map(|records| &records.leaving) {
-        let (record, status) = world
-            .entity(entity)
-            .components::<(&BranchRecord, &RecordStatus)>();
-        if record.kind == RecordKind::Sample
-            && *status == RecordStatus::Attached
-            && let Some(address) = record.from.here()
-        {
-            samples.entry(address).or_default().add(Spending {
-                observations: record.count,
-                cost: record.cost,
-            });
-        }
-    }
-    samples
-}
-
-fn gather_blocks(world: &World, id: FunctionId) -> Vec<ShownBlock<'_>> {
-    let function = world.entity(world.resource::<FunctionEntities>().get(id));
-    let (members, instructions, edges, loops) =
-        function.components::<(&Blocks, &Instructions, &Edges, &Loops)>();
-
-    let mut code = Vec::new();
-    for member in instructions.iter() {
-        let entity = world.entity(member);
-        let (instruction, executions) = entity.components::<(&Instruction, &Executions)>();
-        code.push(ShownInstruction {
-            instruction,
-            executions: executions.get(),
-        });
-    }
-
-    let mut blocks = Vec::new();
-    for (position, member) in members.iter().enumerate() {
-        let (block, counts) = world.entity(member).components::<(&Block, &BlockCounts)>();
-        blocks.push(ShownBlock {
-            address: block.address,
-            counts,
-            loop_depth: loops.depth_of(position),
-            instructions: code[block.instructions()].to_vec(),
-            edges: edges.leaving(position),
-        });
-    }
-    blocks
 }

@@ -1,14 +1,15 @@
 //! A function with its callers, blocks, instructions and edges, as JSON.
 
+use dynoscope_systems::analysis::listing::{ListedBlock, ListedInstruction};
 use dynoscope_systems::analysis::source::SourceFrame;
 use serde_json::{Value, json};
 
-use super::function::{ShownBlock, ShownFunction, ShownInstruction};
+use super::function::ShownFunction;
 use crate::render::function_name;
 
 pub fn function(shown: &ShownFunction) -> Value {
     let mut callers = Vec::new();
-    for call in &shown.callers {
+    for call in &shown.listing.callers {
         callers.push(json!({
             "address": call.address.0,
             "demangled": function_name(shown.binary, Some(call.address)),
@@ -16,6 +17,7 @@ pub fn function(shown: &ShownFunction) -> Value {
         }));
     }
     let blocks: Value = shown
+        .listing
         .blocks
         .iter()
         .map(|block| block_json(shown, block))
@@ -36,14 +38,14 @@ pub fn function(shown: &ShownFunction) -> Value {
     })
 }
 
-fn block_json(function: &ShownFunction, block: &ShownBlock) -> Value {
+fn block_json(function: &ShownFunction, block: &ListedBlock) -> Value {
     let instructions: Value = block
         .instructions
         .iter()
         .map(|instruction| instruction_json(function, instruction))
         .collect();
     let mut edges = Vec::new();
-    for edge in block.edges {
+    for edge in &block.edges {
         edges.push(json!({
             "to_address": function.target_of(edge).0,
             "kind": edge.kind.label(),
@@ -60,12 +62,12 @@ fn block_json(function: &ShownFunction, block: &ShownBlock) -> Value {
     })
 }
 
-fn instruction_json(function: &ShownFunction, shown: &ShownInstruction) -> Value {
+fn instruction_json(function: &ShownFunction, shown: &ListedInstruction) -> Value {
     let address = shown.instruction.address();
     let frame = function.frame_at(address);
     json!({
         "address": address.0,
-        "text": function.binary.disassemble(shown.instruction),
+        "text": shown.text,
         "executions": shown.executions,
         "file": frame.map(SourceFrame::file),
         "line": frame.and_then(SourceFrame::line),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use dynoscope_systems::analysis::own_lines::text::{read_source, trimmed};
+use dynoscope_systems::analysis::own_lines::text::{SourceFile, read_source, trimmed};
 
 #[derive(Default)]
 pub struct SourceText {
@@ -11,17 +11,27 @@ pub struct SourceText {
 }
 
 impl SourceText {
+    /// These files are taken as they are given, and any other from the disk.
+    pub fn with(files: &[SourceFile]) -> Self {
+        let files = files
+            .iter()
+            .map(|file| (file.name.to_string(), split(&file.text)));
+        Self {
+            lines_by_path: files.collect(),
+        }
+    }
+
     /// A line, counted from 1, without its indentation. Empty if it cannot be read.
     pub fn line(&mut self, path: &str, line: u32) -> &str {
         let lines = self
             .lines_by_path
             .entry(path.to_owned())
-            .or_insert_with(|| read_lines(path).unwrap_or_default());
+            .or_insert_with(|| split(&read_source(Path::new(path)).unwrap_or_default()));
         let index = (line as usize).saturating_sub(1);
         lines.get(index).map_or("", String::as_str)
     }
 }
 
-fn read_lines(path: &str) -> Option<Vec<String>> {
-    Some(read_source(Path::new(path))?.lines().map(trimmed).collect())
+fn split(text: &str) -> Vec<String> {
+    text.lines().map(trimmed).collect()
 }

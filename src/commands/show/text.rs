@@ -1,9 +1,10 @@
 //! A function as annotated code: its callers, then each block with its source, counts and heat.
 
+use dynoscope_systems::analysis::listing::{ListedBlock, ListedInstruction};
 use dynoscope_systems::analysis::source::SourceFrame;
 
 use super::annotation::{Annotation, annotate};
-use super::function::{ShownBlock, ShownFunction, ShownInstruction};
+use super::function::ShownFunction;
 use super::source_text::SourceText;
 use crate::render::{
     FAINT, HEADING, HOT, TextTable, WARNING, clean, function_name, number, number_or_unknown,
@@ -28,9 +29,9 @@ struct CodeWriter<'a> {
     text: String,
 }
 
-pub fn listing(function: &ShownFunction) -> String {
+pub fn listing(function: &ShownFunction, source_text: SourceText) -> String {
     let mut text = heading(function);
-    if !function.callers.is_empty() && function.quality.counts_executions {
+    if !function.listing.callers.is_empty() && function.quality.counts_executions {
         text += &format!("\n{}", callers_table(function));
     }
 
@@ -39,18 +40,22 @@ pub fn listing(function: &ShownFunction) -> String {
         function,
         full_heat,
         count_width: count_width(function),
-        source_text: SourceText::default(),
+        source_text,
         current_frame: None,
         text,
     };
-    for block in &function.blocks {
+    for block in &function.listing.blocks {
         writer.write_block(block);
     }
     writer.text
 }
 
 fn count_width(function: &ShownFunction) -> usize {
-    let instructions = function.blocks.iter().flat_map(|block| &block.instructions);
+    let instructions = function
+        .listing
+        .blocks
+        .iter()
+        .flat_map(|block| &block.instructions);
     let texts = instructions.map(|shown| function.weight_text(function.weight_of(shown)));
     texts.map(|text| text.len()).fold(1, usize::max)
 }
@@ -97,7 +102,7 @@ fn inclusive_line(shown: &ShownFunction) -> String {
 
 fn callers_table(function: &ShownFunction) -> TextTable {
     let mut table = TextTable::new(&["calls", "site", "<caller"]);
-    for call in function.callers.iter().take(LISTED_CALLERS) {
+    for call in function.listing.callers.iter().take(LISTED_CALLERS) {
         table.row([
             number(call.executions),
             call.address.to_string(),
@@ -108,7 +113,7 @@ fn callers_table(function: &ShownFunction) -> TextTable {
 }
 
 impl<'a> CodeWriter<'a> {
-    fn write_block(&mut self, block: &ShownBlock) {
+    fn write_block(&mut self, block: &ListedBlock) {
         let mut title = format!("block {}, {}", block.address, block.counts.evidence.label());
         if block.loop_depth > 0 {
             title += &format!(", loop depth {}", block.loop_depth);
@@ -135,8 +140,8 @@ impl<'a> CodeWriter<'a> {
         self.text += &format!("  {}\n", paint(FAINT, &clean(located.trim_end())));
     }
 
-    fn write_instruction(&mut self, shown: &ShownInstruction, annotation: &Annotation) {
-        let mut code = self.function.binary.disassemble(shown.instruction);
+    fn write_instruction(&mut self, shown: &ListedInstruction, annotation: &Annotation) {
+        let mut code = shown.text.clone();
         if !annotation.beside.is_empty() {
             code = format!("{code:<32} ; {}", clean(&annotation.beside.join("; ")));
         }

@@ -10,6 +10,8 @@ pub mod dyno;
 pub mod functions;
 pub mod graph;
 pub mod inputs;
+pub mod layout;
+pub mod listing;
 pub mod loops;
 pub mod opcodes;
 pub mod own_lines;

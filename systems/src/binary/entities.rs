@@ -21,7 +21,7 @@ pub struct FunctionSystems;
 
 /// Finds the entity of a function from its id.
 #[derive(Resource, Clone)]
-pub struct FunctionEntities(Arc<[Entity]>);
+pub struct FunctionEntities(pub(crate) Arc<[Entity]>);
 
 impl FunctionEntities {
     /// The entity of the function with this id.

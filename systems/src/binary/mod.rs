@@ -10,7 +10,9 @@ mod identify;
 mod image;
 mod relocations;
 mod start_index;
+mod stored;
 mod symbols;
+mod toolchain;
 mod unwind;
 
 use std::borrow::Cow;
@@ -22,6 +24,7 @@ use bevy_ecs::prelude::*;
 use cold_parts::ColdPartLink;
 pub use debug_file::DebugSearch;
 pub use demangle::demangle;
+pub(crate) use demangle::{bare_name, is_rust_symbol, is_spelling_of};
 use discover::{DiscoveredFunctions, FunctionFinder, NameSource};
 use dynoscope_schemas::{Address, Architecture, Function, FunctionId, Instruction};
 pub use entities::{FunctionEntities, FunctionSystems, plugin};
@@ -30,7 +33,9 @@ pub(crate) use image::Image;
 use relocations::Relocations;
 pub(crate) use relocations::Slot;
 use start_index::StartIndex;
+pub(crate) use stored::{NamedFunction, StoredParts};
 pub(crate) use symbols::{Symbol, SymbolKind, Symbols, name_to_str};
+pub use toolchain::{Compiler, Linker};
 pub(crate) use unwind::{CallSite, CopiedStack, FrameRule, FrameTables, Registers, Step};
 use unwind::{UnwindEntry, UnwindTables};
 
@@ -53,6 +58,7 @@ struct LoadedBinary {
     cold_parts: Vec<ColdPartLink>,
     relocations: Relocations,
     unwind_tables: UnwindTables,
+    keeps_relocations: bool,
     /// The id is computed on first use, since that may hash the whole file.
     id: OnceLock<String>,
 }
@@ -163,6 +169,15 @@ impl Binary {
         self.symbols().is_dynamic_only
     }
 
+    /// Whether it was linked with `--emit-relocs`, without which BOLT cannot move functions.
+    pub fn keeps_relocations(&self) -> bool {
+        self.0.keeps_relocations
+    }
+
+    pub fn has_same_bytes(&self, other: &Self) -> bool {
+        *self.image().bytes == *other.image().bytes
+    }
+
     pub fn debug_file(&self) -> Option<&PathBuf> {
         self.0.debug.as_ref().map(|debug| &debug.path)
     }
@@ -200,6 +215,7 @@ impl Binary {
         let start_index = StartIndex::new(starts.collect());
 
         Ok(Self(Arc::new(LoadedBinary {
+            keeps_relocations: image.section(".rela.text").is_some(),
             image,
             debug,
             symbols,
@@ -273,6 +289,18 @@ impl Binary {
     pub(crate) fn function_before(&self, address: Address) -> Option<&Function> {
         let index = self.0.start_index.last_before(address)?;
         self.functions().get(index)
+    }
+
+    /// False for a function that is named after its address.
+    pub(crate) fn has_name(&self, function: FunctionId) -> bool {
+        !matches!(self.name_source(function), NameSource::Unnamed)
+    }
+
+    pub(crate) fn is_local(&self, function: FunctionId) -> bool {
+        match *self.name_source(function) {
+            NameSource::Symbol(index) => self.symbols().all()[index as usize].is_local,
+            _ => false,
+        }
     }
 
     /// The symbols in a function or cold part.

@@ -3,7 +3,7 @@
 //! No profile records that as a branch. perf2bolt takes it from the runs between branches. A
 //! callgrind profile has no runs, but a count for each instruction, which tells the same.
 
-use dynoscope_schemas::{Basis, BranchRecord, RecordKind, RunEntry};
+use dynoscope_schemas::{Address, Basis, BranchRecord, Function, RecordKind, RunEntry};
 
 use crate::bolt_model::graph::BoltGraph;
 
@@ -29,6 +29,38 @@ impl FallThroughs {
             unexplained_entries: of_first_block.try_into().unwrap_or(0),
         }
     }
+}
+
+/// For each of the sorted `starts` in a part: how often control ran on into it from the one before.
+pub fn into_starts(part: &Function, records: &[&BranchRecord], starts: &[Address]) -> Vec<i64> {
+    // As differences from the count before, so that a long run costs no more than a short one.
+    let mut changes = vec![0_i128; starts.len() + 1];
+    let before = |address| starts.partition_point(|start| *start < address);
+    let up_to = |address| starts.partition_point(|start| *start <= address);
+    for record in records {
+        let Some(to) = record.to.here().filter(|to| part.contains(*to)) else {
+            continue;
+        };
+        let count = i128::from(record.count);
+        let (first, count) = match (record.kind, record.basis, record.from.here()) {
+            (RecordKind::Run, _, Some(from)) if part.contains(from) => (up_to(from), count),
+            (RecordKind::Instruction, ..) => (before(to), count),
+            (RecordKind::Branch, Basis::Instructions, _) => (before(to), -count),
+            _ => continue,
+        };
+        if first < up_to(to) {
+            changes[first] += count;
+            changes[up_to(to)] -= count;
+        }
+    }
+
+    let mut counts = Vec::with_capacity(starts.len());
+    let mut count = 0;
+    for change in &changes[..starts.len()] {
+        count += change;
+        counts.push(count.max(0).try_into().unwrap_or(i64::MAX));
+    }
+    counts
 }
 
 /// By block: its executions less the branches to it. Empty unless the profile counts instructions.

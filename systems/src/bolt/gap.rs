@@ -27,13 +27,7 @@ pub struct LeftOutFunction {
 
 impl BoltGap {
     pub fn between(true_counts: &[FunctionCounters], view: &BoltView, binary: &Binary) -> Self {
-        let reasons: BTreeMap<FunctionId, &str> = view
-            .functions
-            .iter()
-            .filter(|function| binary.function(function.id).owner == function.id)
-            .filter_map(|function| Some((function.id, reason_to_skip(function)?)))
-            .collect();
-
+        let reasons = skipped_functions(view, binary);
         let mut left_out = Vec::new();
         for function in true_counts {
             let instructions = function.counters[Counter::Instructions];
@@ -59,6 +53,15 @@ impl BoltGap {
         let counts = self.left_out.iter().map(|function| function.instructions);
         counts.fold(0, i64::saturating_add)
     }
+}
+
+/// The functions that BOLT neither counts nor optimizes, each with the reason.
+pub fn skipped_functions(view: &BoltView, binary: &Binary) -> BTreeMap<FunctionId, &'static str> {
+    view.functions
+        .iter()
+        .filter(|function| binary.function(function.id).owner == function.id)
+        .filter_map(|function| Some((function.id, reason_to_skip(function)?)))
+        .collect()
 }
 
 fn reason_to_skip(function: &BoltFunction) -> Option<&'static str> {

@@ -24,6 +24,7 @@
 //! | [`view`] | The dyno stats of each part and of the binary, as a resource |
 //! | [`gap`] | The functions that ran, and that BOLT counts nothing of |
 //! | [`icp`] | The indirect calls and jumps that BOLT would promote to direct ones |
+//! | `tables` | What llvm-bolt would make of our plans, for an output folder |
 //! | [`text`] | The lines of BOLT's log |
 
 mod counters;
@@ -34,6 +35,7 @@ pub mod icp;
 mod mix;
 mod profiled;
 pub(crate) mod recorded;
+pub(crate) mod tables;
 pub mod text;
 pub(crate) mod transfers;
 pub mod view;

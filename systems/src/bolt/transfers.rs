@@ -5,7 +5,7 @@
 
 use dynoscope_schemas::{Address, BranchRecord, Endpoint, Flow, RecordKind};
 
-use super::fall_throughs::FallThroughs;
+use super::fall_throughs::{self, FallThroughs};
 use crate::bolt_model::graph::BoltGraph;
 use crate::bolt_model::names;
 
@@ -27,7 +27,35 @@ pub fn of_part(graph: &BoltGraph, records: &[&BranchRecord]) -> Vec<Transfer> {
     let mut transfers = Vec::with_capacity(records.len());
     add_taken_branches(&mut transfers, graph, records);
     add_fall_throughs(&mut transfers, graph, records);
+    in_order(transfers, graph)
+}
 
+/// As [`of_part`], for a part that BOLT rewrote. Its blocks are then those of the original, which
+/// begin at the sorted `block_starts`.
+pub fn of_rewritten_part(
+    graph: &BoltGraph,
+    records: &[&BranchRecord],
+    block_starts: &[Address],
+) -> Vec<Transfer> {
+    let mut transfers = Vec::with_capacity(records.len());
+    add_taken_branches(&mut transfers, graph, records);
+    add_unexplained_entries(&mut transfers, graph, &FallThroughs::count(graph, records));
+
+    let counts = fall_throughs::into_starts(graph.part, records, block_starts);
+    for (pair, &count) in block_starts.windows(2).zip(counts.iter().skip(1)) {
+        if count > 0 {
+            transfers.push(Transfer {
+                from: Some(pair[0]),
+                to: Some(pair[1]),
+                count,
+                mispredicts: 0,
+            });
+        }
+    }
+    in_order(transfers, graph)
+}
+
+fn in_order(mut transfers: Vec<Transfer>, graph: &BoltGraph) -> Vec<Transfer> {
     transfers.sort_by_key(|transfer| {
         let starts_elsewhere = !is_in_part(graph, transfer.from);
         (starts_elsewhere, transfer.from, transfer.to)
@@ -83,8 +111,11 @@ fn address_in_function(graph: &BoltGraph, endpoint: Endpoint) -> Option<Address>
     })
 }
 
-fn add_fall_throughs(transfers: &mut Vec<Transfer>, graph: &BoltGraph, records: &[&BranchRecord]) {
-    let fall_throughs = FallThroughs::count(graph, records);
+fn add_unexplained_entries(
+    transfers: &mut Vec<Transfer>,
+    graph: &BoltGraph,
+    fall_throughs: &FallThroughs,
+) {
     if fall_throughs.unexplained_entries > 0 {
         transfers.push(Transfer {
             from: None,
@@ -93,7 +124,11 @@ fn add_fall_throughs(transfers: &mut Vec<Transfer>, graph: &BoltGraph, records: 
             mispredicts: 0,
         });
     }
+}
 
+fn add_fall_throughs(transfers: &mut Vec<Transfer>, graph: &BoltGraph, records: &[&BranchRecord]) {
+    let fall_throughs = FallThroughs::count(graph, records);
+    add_unexplained_entries(transfers, graph, &fall_throughs);
     for (block, &count) in fall_throughs.into_next_block.iter().enumerate() {
         if count > 0 {
             transfers.push(Transfer {

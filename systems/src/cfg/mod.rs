@@ -6,7 +6,7 @@ mod select;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Evidence, FunctionId};
 
-use self::blocks::Graph;
+pub(crate) use self::blocks::{Graph, build as build_graph};
 pub use self::select::DecodeOptions;
 use self::select::{SelectedFunction, select_functions};
 use crate::binary::{Binary, FunctionEntities};

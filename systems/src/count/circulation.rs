@@ -3,8 +3,9 @@
 //!
 //! # The model
 //!
-//! Each arc carries a whole flow `x >= 0`, at a cost of `a x - b ln(x + 1/2)`. The task is to find
-//! the cheapest flows such that as much leaves each node as enters it.
+//! Each arc carries a whole flow `x >= 0`, at a cost of `a x - b ln(x + 1/2)`, or else of
+//! `a |x - c|`. The task is to find the cheapest flows such that as much leaves each node as enters
+//! it.
 //!
 //! Each arc starts at its own optimum, near `b / a`. That leaves some nodes with an excess and
 //! others with a deficit. Flow is then moved from the former to the latter along the cheapest
@@ -33,38 +34,65 @@ const BUDGET_PER_ARC: usize = 2_000;
 /// A reduced cost that is negative by less than this is a rounding error.
 const COST_TOLERANCE: f64 = 1e-7;
 
-/// Carrying `x` costs `linear * x - logarithmic * ln(x + 1/2)`.
+/// Carrying `x` costs `linear * x`, less a saving that grows ever more slowly.
 #[derive(Clone, Copy)]
 pub struct ArcCost {
-    /// Must be positive if `logarithmic` is, or else more flow would always be cheaper.
-    pub linear: f64,
-    pub logarithmic: f64,
+    linear: f64,
+    saving: Saving,
+}
+
+#[derive(Clone, Copy)]
+enum Saving {
+    None,
+    /// This times `ln(x + 1/2)`.
+    Logarithmic(f64),
+    /// Twice the linear cost, for each unit up to this many.
+    UpTo(i64),
 }
 
 impl ArcCost {
     pub const fn linear(linear: f64) -> Self {
+        let saving = Saving::None;
+        Self { linear, saving }
+    }
+
+    /// `rate * x - observed * ln(x + 1/2)`. The rate must be positive.
+    pub fn poisson(rate: f64, observed: f64) -> Self {
+        if observed == 0.0 {
+            return Self::linear(rate);
+        }
         Self {
-            linear,
-            logarithmic: 0.0,
+            linear: rate,
+            saving: Saving::Logarithmic(observed),
+        }
+    }
+
+    /// `weight * |x - target|`.
+    pub const fn distance_from(target: i64, weight: f64) -> Self {
+        Self {
+            linear: weight,
+            saving: Saving::UpTo(target),
         }
     }
 
     /// About the cheapest flow for an arc on its own.
     fn optimum(self) -> i64 {
-        if self.logarithmic > 0.0 {
-            (self.logarithmic / self.linear) as i64
-        } else {
-            0
+        match self.saving {
+            Saving::None => 0,
+            Saving::Logarithmic(observed) => (observed / self.linear) as i64,
+            Saving::UpTo(target) => target,
         }
     }
 
-    /// By how much the logarithmic term lowers the cost of each unit from `flow` to `flow + step`.
+    /// By how much the saving lowers the cost of each unit from `flow` to `flow + step`.
     #[inline]
     fn saving_per_unit(self, flow: i64, step: i64) -> f64 {
-        if self.logarithmic == 0.0 {
-            return 0.0;
-        }
-        self.logarithmic * (step as f64 / (flow as f64 + 0.5)).ln_1p() / step as f64
+        let saved = match self.saving {
+            Saving::None => return 0.0,
+            Saving::Logarithmic(observed) => observed * (step as f64 / (flow as f64 + 0.5)).ln_1p(),
+            Saving::UpTo(target) => 2.0 * self.linear * (target - flow).clamp(0, step) as f64,
+        };
+        saved / step as f64
     }
 }
 
@@ -340,10 +368,7 @@ mod tests {
     use super::*;
 
     fn cost(linear: f64, logarithmic: f64) -> ArcCost {
-        ArcCost {
-            linear,
-            logarithmic,
-        }
+        ArcCost::poisson(linear, logarithmic)
     }
 
     /// The example at the top of this file.

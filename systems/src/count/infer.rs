@@ -37,8 +37,8 @@ use dynoscope_schemas::{
 use super::counter::{FunctionCounter, FunctionToCount, FunctionToCountData};
 use super::function::{BalanceByBasis, CountsByFunction, untouched_function};
 use super::quality::{self, Quality};
-use super::silent;
 use super::unwinding::UnwindingLosses;
+use super::{carried, silent};
 use crate::binary::Binary;
 use crate::core::{Diagnostics, Result};
 use crate::resolve::records::Inputs;
@@ -130,7 +130,13 @@ fn count_binary(
     if kind == ProfileKind::Exact {
         silent::doubt_callees(binary, &silent, &mut hits);
         silent::doubt_unproven(binary, profile, &counts, &mut hits);
+        if profile.is_carried() {
+            carried::doubt_new_functions(profile, &mut hits);
+        }
         silent::forget_doubted_counts(functions, &hits, &mut counts);
+    }
+    if profile.is_carried() {
+        carried::mark_as_estimates(functions, &mut counts);
     }
 
     Ok(InferredCounts {
@@ -217,6 +223,7 @@ pub fn store_counts(
         flow_imbalance: quality::flow_imbalance(&inferred.balances),
         sample_density: quality::sample_density(blocks.iter(), inferred.kind),
         unknown_functions: inferred.silent.len() + stale_functions,
+        is_carried: inputs.bound.profile.is_carried(),
         has_mispredicts: inputs.bound.profile.has_mispredicts,
     };
     if inferred.counts.has_unrecorded_retpoline() {
@@ -226,7 +233,7 @@ pub fn store_counts(
         &binary,
         inferred.silent,
         &inferred.hits,
-        inferred.kind,
+        &quality,
         &diagnostics,
     );
 }

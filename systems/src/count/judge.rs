@@ -81,7 +81,8 @@ fn warn_of_stale_functions(
     stale.sort_unstable_by_key(|(id, fit)| (Reverse(fit.records.misfits.weight), *id));
 
     let message = format!(
-        "{}: {}, whose records do not fit the code and whose counts are left unknown: {}",
+        "{}: {}, whose records do not fit the code and whose counts are left unknown: {}; \
+         if the profile is of another build, name that with --recorded-on",
         binary.file_name(),
         plural(stale.len(), "stale function"),
         some_of(stale.iter().map(|(id, _)| binary.name(*id))),
@@ -171,6 +172,7 @@ fn poor_fit_error(binary: &Binary, inputs: &Inputs, fit: &Fit, source: usize) ->
         "only {percent:.1}% of its weight fits {}, so it is probably of another program or build",
         binary.path().display()
     );
-    let remedy = "name the binary that was profiled; --force analyses whatever does fit";
+    let remedy = "name the binary that was profiled, or carry the profile over with \
+        --recorded-on THAT_BINARY; --force analyses whatever does fit";
     Error::in_file(&inputs.bound.profile.sources[source].path, cause, remedy)
 }

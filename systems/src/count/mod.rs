@@ -6,7 +6,8 @@
 
 mod attach;
 mod buckets;
-mod circulation;
+mod carried;
+pub(crate) mod circulation;
 mod counter;
 mod dispatch;
 mod fit;
@@ -23,11 +24,13 @@ mod unwinding;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{BlockCounts, CountSteps, Edges, Hits, RecordStatus};
 
+pub(crate) use self::dispatch::{end_node, start_node};
 pub use self::fit::{Fit, FunctionFit, RecordFit, Tally};
 pub(crate) use self::judge::Force;
 pub use self::quality::Quality;
 #[doc(hidden)]
 pub use self::samples::SAMPLE_SCALE;
+pub(crate) use self::samples::can_leave_function;
 use crate::core::{Engine, Stage};
 use crate::resolve::attachment::Attachment;
 

@@ -35,6 +35,8 @@ pub struct Quality {
     /// Whether the profile records mispredictions. If not, every count of them is 0 and means
     /// nothing.
     pub has_mispredicts: bool,
+    /// Whether the profile was recorded on another build, and carried over to this one.
+    pub is_carried: bool,
 }
 
 impl Quality {
@@ -52,9 +54,9 @@ impl Quality {
         evidence.if_known(count).filter(|_| self.has_mispredicts)
     }
 
-    /// Whether the counts come from samples. False for an exact profile, and without a profile.
+    /// Whether the counts come from samples or from another build. False without a profile.
     pub fn is_estimated(&self) -> bool {
-        self.kind.is_some_and(|kind| kind != ProfileKind::Exact)
+        self.is_carried || self.kind.is_some_and(|kind| kind != ProfileKind::Exact)
     }
 }
 

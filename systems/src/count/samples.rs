@@ -74,10 +74,10 @@ fn outside_node(blocks: &[ShapedBlock]) -> usize {
 
 fn add_block_arcs(network: &mut Network, blocks: &[ShapedBlock], samples: &[f64], divisor: f64) {
     for (index, block) in blocks.iter().enumerate() {
-        let cost = ArcCost {
-            linear: block.shape.mix.instructions.into(),
-            logarithmic: samples[index] / divisor * SAMPLE_SCALE as f64,
-        };
+        let cost = ArcCost::poisson(
+            block.shape.mix.instructions.into(),
+            samples[index] / divisor * SAMPLE_SCALE as f64,
+        );
         network.add_arc(start_node(index), end_node(index), cost);
     }
 }
@@ -142,7 +142,7 @@ fn add_boundary_arcs(network: &mut Network, blocks: &[ShapedBlock], edges: &Edge
     BoundaryArcs { entry, exits }
 }
 
-fn can_leave_function(terminator: Terminator) -> bool {
+pub fn can_leave_function(terminator: Terminator) -> bool {
     matches!(
         terminator,
         Terminator::Return

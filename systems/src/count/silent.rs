@@ -12,6 +12,7 @@ use dynoscope_schemas::{
 
 use super::counter::FunctionToCount;
 use super::function::{CountsByFunction, FunctionCounts};
+use super::quality::Quality;
 use crate::binary::Binary;
 use crate::code::Code;
 use crate::core::diagnostics::{plural, some_of};
@@ -19,7 +20,7 @@ use crate::core::{Diagnostic, Diagnostics};
 use crate::profile::{Profile, callgrind};
 
 /// The hits of a function that a silent one may have called.
-const DOUBTED: Hits = Hits::new(None, FunctionState::Unknown);
+pub const DOUBTED: Hits = Hits::new(None, FunctionState::Unknown);
 
 pub fn find_silent_functions(hits: &[Hits]) -> Vec<FunctionId> {
     let ids = (0..).map(FunctionId);
@@ -116,24 +117,28 @@ pub fn report(
     binary: &Binary,
     mut silent: Vec<FunctionId>,
     hits: &[Hits],
-    kind: ProfileKind,
+    quality: &Quality,
     diagnostics: &Diagnostics,
 ) {
     if silent.is_empty() {
         return;
     }
     silent.sort_by_key(|id| Reverse(hits[id.index()].count));
+    let cause = if quality.is_carried {
+        "would be called, but had no counts in the recorded build"
+    } else {
+        "ran with records missing from inside"
+    };
     let message = format!(
-        "{}: {} ran with records missing from inside, \
-         so their counts are unknown and the totals leave them out: {}",
+        "{}: {} {cause}, so their counts are unknown and the totals leave them out: {}",
         binary.file_name(),
         plural(silent.len(), "function"),
         some_of(silent.iter().map(|id| binary.name(*id)))
     );
 
     // In a sampled profile it only means that the newest entry of a branch stack led there.
-    let diagnostic = match kind {
-        ProfileKind::Exact => Diagnostic::warning("unknown_counts", message),
+    let diagnostic = match quality.kind {
+        Some(ProfileKind::Exact) => Diagnostic::warning("unknown_counts", message),
         _ => Diagnostic::note("unknown_counts", message),
     };
     diagnostics.add(diagnostic.about(silent.len(), None));

@@ -20,12 +20,20 @@ pub struct Side<'a> {
     pub offset: u64,
 }
 
+#[derive(Clone)]
 pub struct FdataLine<'a> {
     pub kind: RecordKind,
     pub from: Side<'a>,
     pub to: Side<'a>,
     pub count: i64,
     pub mispredicts: i64,
+}
+
+impl FdataLine<'_> {
+    /// All but its counts, in an order that puts memory lines last.
+    pub fn key(&self) -> impl Ord {
+        (self.kind, &self.from, &self.to)
+    }
 }
 
 /// Writes a line for each item, formatting them on every core. Memory lines must come last.

@@ -1,16 +1,18 @@
 //! Writes profiles out.
 //!
 //! [`perf2bolt`] and [`preagg`] are plugins that restate a profile in one of BOLT's formats, with
-//! the binary's help. [`merge`] adds profiles up, and needs no binary.
+//! the binary's help, and [`sample_profile`] does so for compilers. [`merge`] adds profiles up, and needs no binary.
 
 mod branch_records;
 mod fdata;
 pub mod folded;
 pub mod merge;
+pub mod order_file;
 pub mod perf2bolt;
 pub mod pprof;
 pub mod preagg;
 mod runs;
+pub mod sample_profile;
 
 use std::io::{self, Write};
 

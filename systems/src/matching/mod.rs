@@ -1,11 +1,11 @@
-//! Finds the same function in two builds of a program, and works out how its counts changed.
+//! Finds the same code in two builds of a program.
+//!
+//! [`names`] says what of a function's name lasts. On that stand the `key` of each function
+//! ([`keys`]), the comparison of two output folders ([`diff`]), and carrying a profile from one
+//! build to another ([`carry`]).
 
-mod build;
-mod comparison;
-mod doubts;
-pub mod folder;
-mod functions;
-mod names;
-
-pub use comparison::{Comparison, CostScale, CountChange, FunctionChanges};
-pub use functions::FunctionPair;
+pub(crate) mod carry;
+pub mod clones;
+pub mod diff;
+pub(crate) mod keys;
+pub mod names;

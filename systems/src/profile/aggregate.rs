@@ -1,12 +1,15 @@
 //! The profile of a run: the sum of every input that was given.
 
+use std::path::Path;
+
 use dynoscope_schemas::ProfileKind;
 
 use super::gather::{self, GroupedFile};
 use super::model::paths::RecordedPaths;
-use super::model::{Record, Source, Spaces};
+use super::model::{Record, Source, Space, Spaces};
 use super::{
-    CUT_SHORT, CostUnit, ReadOptions, callgrind, combine, event_name, fingerprint, listing,
+    CUT_SHORT, Carried, CostUnit, ONLY_FUNCTION, ReadOptions, callgrind, combine, event_name,
+    fingerprint, listing,
 };
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
@@ -21,6 +24,8 @@ pub struct Profile {
     pub diagnostics: Vec<Diagnostic>,
     /// Whether every source records mispredictions. Otherwise their number is unknown.
     pub has_mispredicts: bool,
+    /// Present if this run carried it over from another build.
+    pub carried: Option<Carried>,
 }
 
 impl Profile {
@@ -54,6 +59,9 @@ impl Profile {
             endings[group] = endings[group].max(listing.notes.ending);
             let gaps = listing.notes.gaps.into_iter();
             diagnostics.extend(gaps.map(|gap| Diagnostic::warning(CUT_SHORT, gap)));
+            diagnostics.extend(listing.notes.only.map(|function| {
+                Diagnostic::note(ONLY_FUNCTION, format!("only `{function}` and its callees"))
+            }));
             diagnostics.extend(listing.diagnostics);
         }
 
@@ -67,6 +75,7 @@ impl Profile {
             paths: gathered.paths,
             diagnostics,
             has_mispredicts: false,
+            carried: None,
         };
         for grouped in gathered.sources {
             profile.sources.push(Source {
@@ -147,6 +156,17 @@ impl Profile {
     /// Whether mispredictions come from callgrind's model rather than from the CPU.
     pub fn simulates_mispredicts(&self) -> bool {
         self.has_mispredicts && self.event() == Some(callgrind::EVENT)
+    }
+
+    /// Whether any of it was recorded on another build, and carried over by this run or an earlier.
+    pub fn is_carried(&self) -> bool {
+        self.sources.iter().any(|source| source.is_carried)
+    }
+
+    /// Whether a file of this name was mapped, in whatever folder.
+    pub(crate) fn names_file(&self, name: &str) -> bool {
+        let has_name = |space: &Space| matches!(space, Space::Object(object) if Path::new(&object.path).ends_with(name));
+        self.spaces.all().iter().any(has_name)
     }
 
     pub(crate) fn is_bolted(&self) -> bool {

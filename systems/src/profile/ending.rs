@@ -15,6 +15,8 @@ const NOTES_FILE: &str = ".dynoscope.json";
 
 /// The code of the warning that a profile lacks part of the run.
 pub const CUT_SHORT: &str = "cut_short";
+/// The code of the note that says which function `record --only` counted.
+pub const ONLY_FUNCTION: &str = "only_function";
 
 /// Of several endings, the greatest is the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,6 +61,9 @@ pub struct RecordingNotes {
     pub ending: Option<Ending>,
     /// A sentence for each reason why the recording may not hold the whole run, once.
     pub gaps: Vec<String>,
+    /// The function that counting was limited to.
+    #[serde(default)]
+    pub only: Option<String>,
 }
 
 impl RecordingNotes {
@@ -84,12 +89,14 @@ impl RecordingNotes {
         Self {
             ending: Ending::stored_in(folder),
             gaps: stored_gaps(folder).unwrap_or_default(),
+            only: None,
         }
     }
 
     pub(super) fn add(&mut self, other: Self) {
         self.ending = self.ending.max(other.ending);
         self.gaps.extend(other.gaps);
+        self.only = self.only.take().or(other.only);
     }
 }
 

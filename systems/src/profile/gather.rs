@@ -107,6 +107,7 @@ fn add_source(sources: &mut Vec<GroupedSource>, group: usize, source: Source) ->
         (Some(earlier), Some(later)) => Some(earlier && later),
         (earlier, later) => earlier.or(later),
     };
+    known.is_carried |= source.is_carried;
     known.mapped_files.extend(source.mapped_files);
     id as u32
 }

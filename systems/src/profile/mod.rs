@@ -2,6 +2,7 @@
 
 mod aggregate;
 pub(crate) mod callgrind;
+mod carried;
 mod combine;
 pub(crate) mod compression;
 mod cost_unit;
@@ -26,8 +27,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use aggregate::Profile;
+pub use carried::{Carried, CarriedShares};
 pub use cost_unit::CostUnit;
-pub use ending::{CUT_SHORT, Ending, RecordingNotes};
+pub use ending::{CUT_SHORT, Ending, ONLY_FUNCTION, RecordingNotes};
+pub use model::paths::ThreadId;
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
 

@@ -69,6 +69,7 @@ struct RecordColumns<'a> {
     period: Numbers,
     sample_weights: Vec<Option<f64>>,
     is_bolted: Numbers,
+    is_carried: Numbers,
     has_mispredicts: Numbers,
     binary_id: Texts<'a>,
     to_binary_id: Texts<'a>,
@@ -95,6 +96,7 @@ impl<'a> RecordColumns<'a> {
                 vec![None; table.rows()]
             },
             is_bolted: table.optional_numbers("is_bolted")?,
+            is_carried: table.optional_numbers("is_carried")?,
             has_mispredicts: table.optional_numbers("has_mispredicts")?,
             binary_id: table.optional_texts("binary_id")?,
             to_binary_id: table.optional_texts("to_binary_id")?,
@@ -114,6 +116,7 @@ impl<'a> RecordColumns<'a> {
             period: self.period.get(row),
             basis: self.basis.get(row),
             is_bolted: self.is_bolted.get(row),
+            is_carried: self.is_carried.get(row),
             has_mispredicts: self.has_mispredicts.get(row),
         }
     }
@@ -132,6 +135,7 @@ impl<'a> RecordColumns<'a> {
             event: self.event.get(row).map(str::to_owned),
             period: self.period.int(row).filter(|period| *period > 0),
             is_bolted: self.is_bolted.get(row) == Some(1),
+            is_carried: self.is_carried.get(row) == Some(1),
             has_mispredicts: self.has_mispredicts.get(row).map(|flag| flag == 1),
             ..Source::default()
         })
@@ -205,6 +209,7 @@ struct RecordingKey<'a> {
     period: Option<i128>,
     basis: Option<&'a str>,
     is_bolted: Option<i128>,
+    is_carried: Option<i128>,
     has_mispredicts: Option<i128>,
 }
 

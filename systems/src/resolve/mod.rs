@@ -5,7 +5,9 @@ mod bind;
 mod callgrind;
 mod endpoints;
 pub mod records;
+pub(crate) mod translation;
 
+pub(crate) use bind::Replacement;
 pub use bind::{BoundProfile, Elsewhere, ProfileCosts, Spending};
 
 /// Under this share of its weight, a profile is taken to be of another program.

@@ -25,19 +25,28 @@ pub fn declared_tables(plugins: &[Arc<dyn Plugin>]) -> Vec<Declaration> {
 }
 
 /// The tables that a run writes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub enum TableSelection {
-    #[default]
-    All,
+    AllBut(Vec<&'static str>),
     /// These, and the ones that are always written.
     Only(Vec<String>),
 }
 
+/// Every table that need not be asked for.
+impl Default for TableSelection {
+    fn default() -> Self {
+        let mut engine = default_engine();
+        let tables = engine.registry().tables.iter();
+        let on_request = tables.filter(|table| table.is_on_request);
+        Self::AllBut(on_request.map(|table| table.declaration.name).collect())
+    }
+}
+
 impl TableSelection {
-    /// What `--tables` means by these names. An empty list selects every table.
+    /// What `--tables` means by these names. An empty list selects the default.
     pub fn new(names: &[String], plugins: &[Arc<dyn Plugin>]) -> Result<Self> {
         if names.is_empty() {
-            return Ok(Self::All);
+            return Ok(Self::default());
         }
         let declared = declared_tables(plugins);
         let known: Vec<&str> = declared.iter().map(|table| table.name).collect();
@@ -57,14 +66,14 @@ impl TableSelection {
             return Err(unknown_table(name, &known));
         }
         if names.contains(&"all") {
-            return Ok(Self::All);
+            return Ok(Self::AllBut(Vec::new()));
         }
         Ok(Self::Only(names.into_iter().map(str::to_owned).collect()))
     }
 
     pub fn includes(&self, table: &str) -> bool {
         match self {
-            Self::All => true,
+            Self::AllBut(omitted) => !omitted.contains(&table),
             Self::Only(names) => {
                 ALWAYS_WRITTEN.contains(&table) || names.iter().any(|name| name == table)
             }

@@ -25,6 +25,8 @@ pub(crate) struct RegisteredTable {
     /// Holds the table's system alone, so that one table of a plugin can be written without the
     /// others.
     pub writer: PluginId,
+    /// Whether it is left out unless `--tables` asks for it.
+    pub is_on_request: bool,
 }
 
 impl Engine {
@@ -39,6 +41,18 @@ impl Engine {
         self.declare_table::<R>(|engine| {
             engine.add_pass(Stage::Export, TableSystems, system.itself());
         })
+    }
+
+    /// Declares a table that costs too much for every run.
+    pub(crate) fn add_table_on_request<R: Row>(
+        &mut self,
+        system: impl Itself<Type: IntoScheduleConfigs<ScheduleSystem, impl Sized>>,
+    ) -> &mut Self {
+        self.add_table::<R>(system);
+        if let Some(table) = self.registry().tables.last_mut() {
+            table.is_on_request = true;
+        }
+        self
     }
 
     /// Declares a table whose system runs once for the whole run, after all
@@ -62,6 +76,7 @@ impl Engine {
             declaration: R::declaration(),
             declared_by,
             writer,
+            is_on_request: false,
         });
         self
     }

@@ -23,6 +23,7 @@ const SYSTEMS_LAYERS: &[&str] = &[
     "analysis",
     "matching",
     "bolt",
+    "recall",
     "emit",
     "run",
 ];

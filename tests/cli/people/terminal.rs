@@ -1,6 +1,8 @@
 //! What reaches a terminal or a browser: escaped names, colour and shell completions.
 
-use crate::support::{Scratch, assert_mentions, command, read, renamed, run_command, succeed};
+use crate::support::{
+    Scratch, assert_mentions, command, read, renamed, report_data, run_command, succeed,
+};
 
 const ESCAPE: char = '\x1b';
 
@@ -34,7 +36,9 @@ fn names_from_the_binary_stay_text() {
 
     succeed(&format!("report {out}"));
     let page = read(&format!("{out}/report.html"));
-    assert!(page.contains("\\u003c/b>"));
+    assert!(!page.contains("</b>"));
+    assert_mentions(&page, &[r#"[2J\n"&lt;"#]);
+    assert_mentions(&report_data(&page), &["</b>"]);
 }
 
 /// Whether the demo writes colour to a pipe when only these variables are set, each to 1.

@@ -2,6 +2,7 @@
 
 mod fixtures;
 mod program;
+mod report;
 mod scratch;
 mod tables;
 mod values;
@@ -10,7 +11,10 @@ pub use fixtures::{
     DEMO, ROUNDS, TRACED_BINARIES, bytes, fixture, gcov_calls, lines_where, read, renamed,
     repository, taken_branches, truth,
 };
-pub use program::{assert_mentions, command, json, refused, run, run_command, run_tool, succeed};
+pub use program::{
+    Finished, assert_mentions, command, json, refused, run, run_command, run_tool, succeed,
+};
+pub use report::report_data;
 pub use scratch::Scratch;
 pub use tables::Tables;
 pub use values::{address, int, items, names, sum_of, text};

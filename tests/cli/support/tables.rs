@@ -100,6 +100,7 @@ fn cell(column: &dyn Array, row: usize) -> Value {
     }
     match column.data_type() {
         DataType::Utf8 => json!(column.as_string::<i32>().value(row)),
+        DataType::Binary => json!(column.as_binary::<i32>().value(row)),
         DataType::Boolean => json!(column.as_boolean().value(row)),
         DataType::UInt64 => json!(column.as_primitive::<UInt64Type>().value(row)),
         DataType::Float64 => json!(column.as_primitive::<Float64Type>().value(row)),

@@ -5,6 +5,7 @@
 
 mod dumps;
 mod log;
+mod only;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,9 +16,9 @@ use std::{fs, io, thread};
 use anyhow::{Context, Result, bail};
 
 use self::dumps::DumpCollector;
+use super::environment;
+use super::profiler::Profiler;
 use super::program::find_program;
-use crate::args::RecordArgs;
-use crate::console::Console;
 
 /// The C library's functions that fork or exec.
 const DUMP_BEFORE: [&str; 7] = [
@@ -43,11 +44,10 @@ const CHILDREN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Runs the command, and leaves the dumps of all its processes in the folder `recording`. Adds to
 /// `gaps` each reason why they may not hold the whole run.
 pub fn record(
-    args: &RecordArgs,
+    profiler: &Profiler,
     recording: &Path,
     scratch: &Path,
     gaps: &mut Vec<String>,
-    console: &Console,
 ) -> Result<ExitStatus> {
     let Some(valgrind) = find_program("valgrind".as_ref()) else {
         bail!(
@@ -55,12 +55,19 @@ pub fn record(
              (Fedora: `sudo dnf install valgrind`)"
         );
     };
+    // Debian's `valgrind` is a script that adds variables of its own.
+    let unwrapped = valgrind.with_extension("bin");
+    let valgrind = if profiler.has_clean_environment && unwrapped.is_file() {
+        unwrapped
+    } else {
+        valgrind
+    };
     let dump_folder = scratch.join(DUMP_FOLDER);
     fs::create_dir(&dump_folder)?;
     let mut collector = DumpCollector::new(&dump_folder, recording);
 
-    console.say("Recording exact counts with callgrind.\n");
-    let mut program = start_callgrind(&valgrind, args, scratch)?;
+    (profiler.announce)("Recording exact counts with callgrind.\n");
+    let mut program = start_callgrind(&valgrind, profiler, scratch)?;
     let status = wait_for_program(&mut program, &mut collector)?;
     wait_for_children(scratch, &mut collector)?;
 
@@ -69,10 +76,11 @@ pub fn record(
     Ok(status)
 }
 
-fn start_callgrind(valgrind: &Path, args: &RecordArgs, scratch: &Path) -> Result<Child> {
+fn start_callgrind(valgrind: &Path, profiler: &Profiler, scratch: &Path) -> Result<Child> {
     // In a file name, valgrind reads `%p` as the process id and `%%` as a percent sign.
     let scratch = scratch.to_string_lossy().replace('%', "%%");
-    Command::new(valgrind)
+    let mut command = Command::new(valgrind);
+    command
         .args([
             "--tool=callgrind",
             // No setting in `.valgrindrc` or `$VALGRIND_OPTS` may change the counts.
@@ -93,11 +101,10 @@ fn start_callgrind(valgrind: &Path, args: &RecordArgs, scratch: &Path) -> Result
         .arg(format!("--callgrind-out-file={scratch}/{DUMP_FOLDER}/%p"))
         .arg(format!("--log-file={scratch}/{LOG_PREFIX}%p"))
         .args(DUMP_BEFORE.map(|function| format!("--dump-before={function}")))
-        .args((!args.no_stacks).then_some(KEEP_CALLERS))
-        .arg("--")
-        .args(&args.command)
-        .spawn()
-        .context("cannot run valgrind")
+        .args(profiler.keeps_stacks.then_some(KEEP_CALLERS))
+        .args(only::options(profiler)?);
+    environment::add_program(&mut command, profiler)?;
+    command.spawn().context("cannot run valgrind")
 }
 
 /// Collects dumps until the program ends.

@@ -1,209 +1,80 @@
-//! Chooses the functions that the page lists.
+//! Every function that is listed, with its names and costs.
 
-use std::cmp::Reverse;
+use dynoscope_schemas::{FunctionId, FunctionKind};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
 
-use anyhow::Result;
-use dynoscope_systems::matching::folder::OutputFolder;
-use dynoscope_systems::tables::stored::{Numbers, StoredTable, Texts};
-use serde::ser::{Serialize, SerializeSeq, Serializer};
+use super::names::shorten_all;
+use super::run::Run;
+use crate::commands::report::payload::Hex;
 
-use super::address::{AddressInBinary, HexAddress, read_addresses};
-use super::code::{ListedCode, read_code};
-use super::heat::FunctionExtent;
-use super::names::{FunctionNameMap, short_name, source_label};
-
-const MAX_FUNCTIONS: usize = 15_000;
-/// If fewer functions than this ran, the list is filled up with some that did not.
-const MIN_FUNCTIONS: usize = 1_500;
-
-/// The columns of the `functions` table that the page needs.
-pub struct FunctionColumns<'a> {
-    starts: Vec<AddressInBinary>,
-    names: Texts<'a>,
-    files: Texts<'a>,
-    sizes: Numbers,
-    hits: Numbers,
-    instructions: Numbers,
-    calls: Numbers,
-    mispredicts: Numbers,
-    samples: Numbers,
-    costs: Numbers,
-    lines: Numbers,
-    kinds: Texts<'a>,
-    states: Texts<'a>,
-}
-
-pub struct ReportedFunction {
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PageFunction {
+    binary: usize,
+    /// The address and size of the function, and then of each cold part.
+    parts: Vec<(Hex, u32)>,
     name: String,
-    start: AddressInBinary,
-    source: Option<String>,
-    size: Option<i64>,
+    short: String,
+    /// Its symbol and its aliases.
+    symbols: Vec<String>,
     hits: Option<i64>,
-    instructions: Option<i64>,
-    calls: Option<i64>,
-    mispredicts: Option<i64>,
     samples: Option<i64>,
-    cost: Option<i64>,
-    /// Only the hottest functions come with their code.
-    code: Option<ListedCode>,
+    self_cost: Option<i64>,
+    inclusive_cost: Option<i64>,
 }
 
-impl<'a> FunctionColumns<'a> {
-    pub const NAMES: [&'static str; 13] = [
-        "address",
-        "demangled",
-        "file",
-        "size",
-        "hit_count",
-        "instructions",
-        "calls",
-        "mispredicts",
-        "samples",
-        "self_cost",
-        "line",
-        "kind",
-        "state",
-    ];
+pub fn list(run: &Run) -> Vec<PageFunction> {
+    let binaries: Vec<_> = (0..run.binaries.len())
+        .map(|index| run.binary(index))
+        .collect();
+    let functions = run.functions.par_iter();
+    let names: Vec<_> = functions
+        .map(|listed| binaries[listed.binary].demangled(listed.id()))
+        .collect();
+    let short_names = shorten_all(&names);
+    let mut cold_parts = cold_parts(run);
 
-    pub fn read(folder: &OutputFolder, table: &'a StoredTable) -> Result<Self> {
-        Ok(Self {
-            starts: read_addresses(folder, table, "address")?,
-            names: table.texts("demangled")?,
-            files: table.texts("file")?,
-            sizes: table.numbers("size")?,
-            hits: table.numbers("hit_count")?,
-            instructions: table.numbers("instructions")?,
-            calls: table.numbers("calls")?,
-            mispredicts: table.numbers("mispredicts")?,
-            samples: table.numbers("samples")?,
-            costs: table.optional_numbers("self_cost")?,
-            lines: table.numbers("line")?,
-            kinds: table.texts("kind")?,
-            states: table.texts("state")?,
-        })
+    let mut functions = Vec::with_capacity(names.len());
+    for ((listed, name), short) in run.functions.iter().zip(names).zip(short_names) {
+        let binary = binaries[listed.binary];
+        let activity = &listed.activity;
+        let mut parts = vec![(Hex(activity.function.address), activity.function.size)];
+        parts.extend(
+            cold_parts
+                .remove(&(listed.binary, listed.id()))
+                .unwrap_or_default(),
+        );
+        let symbols = [binary.name(listed.id())]
+            .into_iter()
+            .chain(binary.aliases(listed.id()));
+        functions.push(PageFunction {
+            binary: listed.binary,
+            parts,
+            name: name.into_owned(),
+            short,
+            symbols: symbols.map(String::from).collect(),
+            hits: activity.hits.count,
+            samples: activity.samples,
+            self_cost: activity.self_cost,
+            inclusive_cost: listed.inclusive_cost,
+        });
     }
-
-    /// The functions to list, hottest first, with as much of their code as the page has room for.
-    /// `period` is present for plain samples.
-    pub fn list_with_code(
-        &self,
-        folder: &OutputFolder,
-        names: &FunctionNameMap,
-        period: Option<i64>,
-    ) -> Result<Vec<ReportedFunction>> {
-        let rows = self.rows_to_list(period);
-        let hottest_first = rows.iter().map(|&row| self.starts[row]);
-        let mut code = read_code(folder, hottest_first, names)?;
-
-        let mut functions = Vec::with_capacity(rows.len());
-        for row in rows {
-            functions.push(self.listed_function(row, period, code.remove(&self.starts[row])));
-        }
-        Ok(functions)
-    }
-
-    pub fn names_by_address(&self) -> FunctionNameMap<'a> {
-        self.rows()
-            .map(|row| (self.starts[row], self.names.text(row)))
-            .collect()
-    }
-
-    pub fn extents(&self) -> Vec<FunctionExtent<'a>> {
-        self.rows()
-            .map(|row| FunctionExtent {
-                start: self.starts[row],
-                size: self.sizes.amount(row),
-                name: self.names.text(row),
-            })
-            .collect()
-    }
-
-    /// How many functions there are, without stubs and cold parts.
-    pub fn count_total(&self) -> usize {
-        self.ordinary_function_rows().count()
-    }
-
-    /// How many of [`Self::count_total`] ran.
-    pub fn count_run(&self) -> usize {
-        self.ordinary_function_rows()
-            .filter(|&row| self.has_run(row))
-            .count()
-    }
-
-    fn rows(&self) -> impl Iterator<Item = usize> {
-        0..self.starts.len()
-    }
-
-    fn ordinary_function_rows(&self) -> impl Iterator<Item = usize> {
-        self.rows()
-            .filter(|&row| self.kinds.text(row) == "function")
-    }
-
-    fn has_run(&self, row: usize) -> bool {
-        matches!(self.states.text(row), "ran" | "stale") || self.hits.int(row) > Some(0)
-    }
-
-    /// A folder of the first release stores no costs, and all its samples weigh the same.
-    fn cost(&self, row: usize, period: Option<i64>) -> Option<i64> {
-        self.costs.int(row).or_else(|| match period {
-            Some(period) => Some(self.samples.int(row)?.saturating_mul(period)),
-            None => self.instructions.int(row),
-        })
-    }
-
-    fn rows_to_list(&self, period: Option<i64>) -> Vec<usize> {
-        let mut rows: Vec<usize> = self
-            .rows()
-            .filter(|&row| self.kinds.text(row) != "cold_part")
-            .collect();
-        rows.sort_by_key(|&row| Reverse((self.has_run(row), self.cost(row, period))));
-
-        let run_count = rows.partition_point(|&row| self.has_run(row));
-        rows.truncate(run_count.clamp(MIN_FUNCTIONS, MAX_FUNCTIONS));
-        rows
-    }
-
-    fn listed_function(
-        &self,
-        row: usize,
-        period: Option<i64>,
-        code: Option<ListedCode>,
-    ) -> ReportedFunction {
-        let line = self.lines.int(row).unwrap_or(0);
-        ReportedFunction {
-            name: short_name(self.names.text(row)),
-            start: self.starts[row],
-            source: self.files.get(row).map(|file| source_label(file, line)),
-            size: self.sizes.int(row),
-            hits: self.hits.int(row),
-            instructions: self.instructions.int(row),
-            calls: self.calls.int(row),
-            mispredicts: self.mispredicts.int(row),
-            samples: self.samples.int(row),
-            cost: self.cost(row, period),
-            code,
-        }
-    }
+    functions
 }
 
-impl Serialize for ReportedFunction {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let counts = [
-            self.size,
-            self.hits,
-            self.instructions,
-            self.calls,
-            self.mispredicts,
-            self.samples,
-            self.cost,
-        ];
-        let mut array = serializer.serialize_seq(None)?;
-        array.serialize_element(&self.name)?;
-        array.serialize_element(&self.start.binary)?;
-        array.serialize_element(&HexAddress(self.start.address))?;
-        array.serialize_element(&self.source)?;
-        array.serialize_element(&counts)?;
-        array.serialize_element(&self.code)?;
-        array.end()
+fn cold_parts(run: &Run) -> FxHashMap<(usize, FunctionId), Vec<(Hex, u32)>> {
+    let mut by_parent: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for index in 0..run.binaries.len() {
+        for part in run.binary(index).functions() {
+            if part.kind == FunctionKind::ColdPart {
+                by_parent
+                    .entry((index, part.owner))
+                    .or_default()
+                    .push((Hex(part.address), part.size));
+            }
+        }
     }
+    by_parent
 }

@@ -1,21 +1,40 @@
-//! Names of functions and source files, shortened to keep the page small.
+//! Names that are short enough for a list, and keep the function's own.
 
-use dynoscope_systems::matching::folder::file_name;
 use rustc_hash::FxHashMap;
 
-use super::address::AddressInBinary;
-use crate::render::shortened;
+use crate::render::{ShortNames, shortest_name};
 
-const MAX_NAME_LENGTH: usize = 240;
+/// A longer name is shortened even if it then looks like another.
+const LONGEST_NAME: usize = 120;
 
-/// The full demangled name of the function that starts at each address.
-pub type FunctionNameMap<'a> = FxHashMap<AddressInBinary, &'a str>;
-
-pub fn short_name(name: &str) -> String {
-    shortened(name, MAX_NAME_LENGTH)
+/// The short form of each name.
+pub fn shorten_all(names: &[impl AsRef<str>]) -> Vec<String> {
+    let distinct = ShortNames::of(names.iter().map(AsRef::as_ref));
+    let shorten = |name: &str| match distinct.get(name) {
+        short if short.len() <= LONGEST_NAME => short.to_owned(),
+        _ => shortest_name(name),
+    };
+    names.iter().map(|name| shorten(name.as_ref())).collect()
 }
 
-/// For example, `main.c:12`.
-pub fn source_label(path: &str, line: i64) -> String {
-    format!("{}:{line}", short_name(file_name(path)))
+/// Gives each name a number when it is first met.
+#[derive(Default)]
+pub struct NameIndex<'a> {
+    all: Vec<&'a str>,
+    numbers: FxHashMap<&'a str, usize>,
+}
+
+impl<'a> NameIndex<'a> {
+    /// In the order of their numbers.
+    pub fn whole_and_short(&self) -> Vec<(String, String)> {
+        let whole = self.all.iter().map(ToString::to_string);
+        whole.zip(shorten_all(&self.all)).collect()
+    }
+
+    pub fn number_of(&mut self, name: &'a str) -> usize {
+        *self.numbers.entry(name).or_insert_with(|| {
+            self.all.push(name);
+            self.all.len() - 1
+        })
+    }
 }

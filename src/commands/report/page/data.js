@@ -1,276 +1,254 @@
-// Reads the embedded JSON, and names the fields of the rows that it holds as
-// arrays. The Rust modules in `../data` write it. Addresses are hexadecimal
-// text without a prefix.
+// Unpacks what `../data` and `../attachments` wrote, and finds things in it.
 
 /**
- * @typedef {object} PageData
- * @property {string[]} binaryNames
- * @property {Place[]} places The binaries and all else, the most costly first.
- * @property {number} wholeCost The cost of all places together.
- * @property {Sampling | null} sampling Present for plain samples, which tell
- *   cost and no counts.
- * @property {Profile[]} profiles One for each profile and binary.
- * @property {boolean} isEstimated Whether the counts come from samples.
- * @property {Map<string, Count>} totals By the counter's name.
- * @property {Map<string, Count>} totalsAfterPromotion
- * @property {{severity: string, message: string}[]} diagnostics
- * @property {number} functionsRun
- * @property {number} functionsTotal
- * @property {ReportedFunction[]} functions The hottest comes first.
- * @property {HeatMap[]} heatMaps
- * @property {Site[]} sites
- */
-
-/**
- * @typedef {object} Place
+ * @typedef {object} RunFunction
+ * @property {number} number Its position, the costliest first.
+ * @property {number} binary
+ * @property {bigint} address
+ * @property {[string, number][]} parts The address and size of each.
  * @property {string} name
- * @property {boolean} analyzed
- * @property {Count} cost
- */
-
-/**
- * @typedef {object} Sampling
- * @property {string} unit
- * @property {number} period
- * @property {number} samples
- */
-
-/**
- * @typedef {object} Profile
- * @property {string} path
- * @property {string} format
- * @property {string} kind
- * @property {string | null} event
- * @property {number | null} attached_share
- * @property {number | null} flow_imbalance
- * @property {number | null} sample_density
- */
-
-/**
- * @typedef {object} ReportedFunction
- * @property {string} name
- * @property {string} address
- * @property {string | null} source
- * @property {Count} size
+ * @property {string} short
+ * @property {string[]} symbols
  * @property {Count} hits
- * @property {Count} instructions
- * @property {Count} calls
- * @property {Count} mispredicts
  * @property {Count} samples
- * @property {Count} cost
- * @property {any} encodedCode The input of `decodeCode`, or null if the page
- *   has no code for it.
+ * @property {Count} selfCost
+ * @property {Count} inclusiveCost
+ * @property {Call[]} callers
+ * @property {Call[]} callees
  */
 
 /**
- * @typedef {object} Code
- * @property {Instruction[]} instructions
- * @property {{first: string, last: string}[]} blocks
- * @property {{from: string, to: string, executions: number}[]} edges
+ * @typedef {object} Call An end is a name if its function is not listed.
+ * @property {RunFunction | string} caller
+ * @property {bigint | null} site
+ * @property {RunFunction | string} callee
+ * @property {Count} executions
+ * @property {Count} cost
+ */
+
+/**
+ * @typedef {object} SourceLine
+ * @property {string} path
+ * @property {number | null} binary
+ * @property {number | null} line
+ * @property {number} selfCost
+ * @property {number} ownCost
+ * @property {number} inclusiveCost
+ * @property {string | null} text
+ * @property {[string, number] | null} spentIn
+ */
+
+/**
+ * @typedef {object} SourceFile
+ * @property {number} number
+ * @property {boolean} isOwn
+ * @property {boolean} hasText Whether the output folder has, even if the page does not.
+ * @property {SourceLine[]} lines
  */
 
 /**
  * @typedef {object} Instruction
- * @property {string} address
+ * @property {bigint} address
  * @property {string} text
+ * @property {Count} cost
+ * @property {[string, number][]} chain A file and a line, the innermost first.
+ */
+
+/**
+ * @typedef {object} Block
+ * @property {bigint} address
  * @property {Count} executions
- * @property {string | null} source
+ * @property {number} cost
+ * @property {number} loopDepth
+ * @property {{to: number, executions: Count}[]} edges
+ * @property {Instruction[]} instructions
  */
+
+/** `PageData` of `../data/mod.rs`, as `loadData` completes it. */
+let data;
+
+/** @type {Map<string, Promise<any>>} */
+const unpacked = new Map();
 
 /**
- * @typedef {object} HeatMap
- * @property {string} binaryName
- * @property {string} start
- * @property {number} cellBytes
- * @property {number} cellCount
- * @property {HeatCell[]} cells Only those in which something ran.
+ * @param {string} id The id of an element that `../payload.rs` wrote.
+ * @returns {Promise<any>}
  */
-
-/**
- * @typedef {object} HeatCell
- * @property {number} index
- * @property {number} instructions
- * @property {string} hottestFunction
- */
-
-/**
- * @typedef {object} Site An indirect call or a jump table.
- * @property {string | null} function
- * @property {string} address
- * @property {string} kind
- * @property {Count} executions
- * @property {Count} madeDirect The executions that promotion would make direct.
- * @property {string} explanation
- * @property {string | null} obstacle
- * @property {Target[]} targets
- */
-
-/**
- * @typedef {object} Target
- * @property {string} name
- * @property {Count} executions
- * @property {boolean} isPromoted
- */
-
-/** @returns {PageData} */
-function readPageData() {
-  const json = JSON.parse(byId("data").textContent);
-  /** @type {Profile[]} */
-  const profiles = json.profiles;
-  const binaryNames = json.binaries.map(fileName);
-
-  const totals = sumByCounter(json.counters);
-
-  /** @type {Place[]} */
-  const places = json.places;
-  places.sort((left, right) => (right.cost ?? 0) - (left.cost ?? 0));
-
-  return {
-    binaryNames,
-    places,
-    wholeCost: wholeCost(places, json.sampling, totals),
-    sampling: json.sampling,
-    profiles,
-    isEstimated: profiles.some((profile) => profile.kind !== "exact"),
-    totals,
-    totalsAfterPromotion: sumByCounter(json.promoted),
-    diagnostics: json.diagnostics,
-    functionsRun: json.functionsRun,
-    functionsTotal: json.functionsTotal,
-    functions: json.functions.map((row) => decodeFunction(row, binaryNames)),
-    heatMaps: json.heat.map((map) => decodeHeatMap(map, binaryNames)),
-    sites: json.sites.map(decodeSite),
-  };
-}
-
-/**
- * @param {Place[]} places
- * @param {Sampling | null} sampling
- * @param {Map<string, Count>} totals
- * @returns {number}
- */
-function wholeCost(places, sampling, totals) {
-  const stored = places.reduce((sum, place) => sum + (place.cost ?? 0), 0);
-  if (stored > 0) {
-    return stored;
+function unpack(id) {
+  if (!unpacked.has(id)) {
+    const characters = atob(byId(id).textContent);
+    const bytes = new Uint8Array(characters.length).map((_, index) =>
+      characters.charCodeAt(index),
+    );
+    const json = new Blob([bytes])
+      .stream()
+      .pipeThrough(new DecompressionStream("gzip"));
+    unpacked.set(id, new Response(json).json());
   }
-  // A folder of the first release stores no costs.
-  if (sampling) {
-    return sampling.samples * sampling.period;
+  return unpacked.get(id);
+}
+
+async function loadData() {
+  data = await unpack("data");
+  for (const [number, entry] of data.functions.entries()) {
+    const address = parseAddress(entry.parts[0][0]);
+    Object.assign(entry, { number, address, callers: [], callees: [] });
   }
-  return totals.get("instructions") ?? 0;
+  data.partsByBinary = sortParts();
+  linkCalls();
+  data.sources = indexSources();
 }
 
 /**
- * @param {PageData} data
- * @param {string} label The label of a count.
- * @returns {string}
+ * @param {string} text Hexadecimal digits, with or without `0x`.
+ * @returns {bigint | null}
  */
-function markIfEstimated(data, label) {
-  return data.isEstimated ? `${label} (estimated)` : label;
+function parseAddress(text) {
+  const digits = /^(?:0x)?([0-9a-f]{1,16})$/i.exec(text ?? "");
+  return digits ? BigInt(`0x${digits[1]}`) : null;
 }
 
-/**
- * @param {{counter: string, value: Count}[]} rows One for each counter and
- *   binary.
- * @returns {Map<string, Count>}
- */
-function sumByCounter(rows) {
-  const sums = new Map();
-  for (const { counter, value } of rows) {
-    if (value == null || sums.get(counter) === null) {
-      sums.set(counter, null);
-    } else {
-      sums.set(counter, (sums.get(counter) ?? 0) + value);
+/** @returns {{start: bigint, end: bigint, owner: RunFunction}[][]} */
+function sortParts() {
+  const byBinary = data.binaries.map(() => []);
+  for (const owner of data.functions) {
+    for (const [address, size] of owner.parts) {
+      const start = parseAddress(address);
+      byBinary[owner.binary].push({ start, end: start + BigInt(size), owner });
     }
   }
-  return sums;
+  return byBinary.map((parts) =>
+    parts.sort((left, right) => (left.start < right.start ? -1 : 1)),
+  );
 }
 
-/**
- * @param {any[]} row
- * @param {string[]} binaryNames
- * @returns {ReportedFunction}
- */
-function decodeFunction(row, binaryNames) {
-  const [name, binary, address, source, counts, encodedCode] = row;
-  const [size, hits, instructions, calls, mispredicts, samples, cost] = counts;
-  return {
-    name: binaryNames.length > 1 ? `${binaryNames[binary]}: ${name}` : name,
-    address,
-    source,
-    size,
-    hits,
-    instructions,
-    calls,
-    mispredicts,
-    samples,
-    cost,
-    encodedCode,
-  };
-}
-
-/**
- * Code is most of the data, so it is decoded only when its function is opened.
- * @param {{instructions: any[][], blocks: any[][], edges: any[][]}} json
- * @returns {Code}
- */
-function decodeCode(json) {
-  return {
-    instructions: json.instructions.map(decodeInstruction),
-    blocks: json.blocks.map(([first, last]) => ({ first, last })),
-    edges: json.edges.map(([from, to, executions]) => ({
-      from,
-      to,
+function linkCalls() {
+  const endOf = (end) => (typeof end === "number" ? data.functions[end] : end);
+  for (const [from, site, to, executions, cost] of data.calls) {
+    const call = {
+      caller: endOf(from),
+      site: parseAddress(site),
+      callee: endOf(to),
       executions,
-    })),
-  };
+      cost,
+    };
+    call.caller.callees?.push(call);
+    call.callee.callers?.push(call);
+  }
+}
+
+/** @returns {Map<string, SourceFile>} By path. */
+function indexSources() {
+  const sources = new Map();
+  for (const { path, binary, hasText, lines } of data.files ?? []) {
+    if (!sources.has(path)) {
+      sources.set(path, {
+        number: sources.size,
+        isOwn: false,
+        hasText,
+        lines: [],
+      });
+    }
+    const file = sources.get(path);
+    for (const line of lines) {
+      file.lines.push(Object.assign(line, { path, binary }));
+      file.isOwn ||= line.ownCost > 0;
+    }
+  }
+  return sources;
 }
 
 /**
- * @param {any[]} row
- * @returns {Instruction}
+ * @param {number} binary
+ * @param {bigint | null} address
+ * @returns {RunFunction | null} The listed function that holds the address.
  */
-function decodeInstruction([address, text, executions, source]) {
-  return { address, text, executions, source };
+function functionAt(binary, address) {
+  const parts = data.partsByBinary[binary] ?? [];
+  let low = 0;
+  let high = address == null ? 0 : parts.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (parts[middle].start <= address) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  const part = parts[low - 1];
+  return part && address < part.end ? part.owner : null;
+}
+
+/** @returns {{id: string, first: number, end: number}[]} */
+function codeChunks() {
+  return [...document.querySelectorAll("script[id^='code-']")].map(({ id }) => {
+    const [, first, end] = id.split("-").map(Number);
+    return { id, first, end };
+  });
+}
+
+/** @returns {number} How many of the costliest functions had room for code. */
+function functionsWithRoom() {
+  return codeChunks().at(-1)?.end ?? 0;
 }
 
 /**
- * @param {any} json
- * @param {string[]} binaryNames
- * @returns {HeatMap}
+ * @param {RunFunction} owner
+ * @returns {Promise<Block[] | null>}
  */
-function decodeHeatMap(json, binaryNames) {
+async function loadCode({ number }) {
+  const place = codeChunks().find(({ end }) => number < end);
+  if (!place) {
+    return null;
+  }
+  const { functions, chains } = await unpack(place.id);
+  return (
+    functions[number - place.first]?.map((row) => blockOf(row, chains)) ?? null
+  );
+}
+
+/** @returns {Block} */
+function blockOf([start, executions, loopDepth, edges, rows], chains) {
+  const instructions = [];
+  let address = parseAddress(start);
+  for (const [size, text, cost, chain] of rows) {
+    instructions.push({ address, text, cost, chain: chains[chain] ?? [] });
+    address += BigInt(size);
+  }
   return {
-    binaryName: binaryNames[json.binary],
-    start: json.start,
-    cellBytes: json.step,
-    cellCount: json.count,
-    cells: json.cells.map(decodeHeatCell),
+    address: parseAddress(start),
+    executions,
+    cost: sumOf(instructions, ({ cost }) => cost),
+    loopDepth,
+    edges: edges.map(([to, executions]) => ({ to, executions })),
+    instructions,
   };
 }
 
 /**
- * @param {any[]} row
- * @returns {HeatCell}
+ * @param {string} path
+ * @returns {Promise<string[] | null>} Its lines, if the page has its text.
  */
-function decodeHeatCell([index, instructions, hottestFunction]) {
-  return { index, instructions, hottestFunction };
+async function loadSource(path) {
+  const file = data.sources.get(path);
+  if (!file || !byId(`source-${file.number}`)) {
+    return null;
+  }
+  file.text ??= (await unpack(`source-${file.number}`))
+    .replace(/\r?\n$/, "")
+    .split(/\r?\n/);
+  return file.text;
 }
 
 /**
- * @param {any} json
- * @returns {Site}
+ * @param {string} path
+ * @param {number} line
+ * @returns {Promise<RunFunction[]>} Those whose code of the line is in the page.
  */
-function decodeSite(json) {
-  const targets = json.targets ?? [];
-  return { ...json, targets: targets.map(decodeTarget) };
-}
-
-/**
- * @param {any[]} row
- * @returns {Target}
- */
-function decodeTarget([name, executions, promoted]) {
-  return { name, executions, isPromoted: Boolean(promoted) };
+async function functionsOfLine(path, line) {
+  const indexes = await Promise.all(
+    codeChunks().map(({ id }) => unpack(id.replace("code", "lines"))),
+  );
+  const numbers = indexes.flatMap((index) => index[path]?.[line] ?? []);
+  return numbers.map((number) => data.functions[number]);
 }

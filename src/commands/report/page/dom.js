@@ -4,7 +4,7 @@
 /**
  * A function becomes the listener for the event of that name. A null is left
  * out.
- * @typedef {Record<string, string | number | (() => void) | null>} Attributes
+ * @typedef {Record<string, string | number | ((event: Event) => void) | null>} Attributes
  */
 
 /** @typedef {Node | string | null} Child A null is left out. */
@@ -12,7 +12,8 @@
 
 /**
  * @typedef {object} TableColumn
- * @property {string} heading
+ * @property {Child} heading
+ * @property {string | null} [sort] Its `aria-sort`.
  * @property {boolean} isText Text is aligned left, and numbers right.
  */
 
@@ -71,11 +72,11 @@ function fillElement(element, attributes, children) {
 
 /**
  * A paragraph in grey.
- * @param {string} text
+ * @param {...Children} children
  * @returns {Element}
  */
-function note(text) {
-  return html("p", { class: "faint" }, text);
+function note(...children) {
+  return html("p", { class: "faint" }, ...children);
 }
 
 /**
@@ -85,7 +86,11 @@ function note(text) {
  */
 function drawTable(columns, rows) {
   const headings = columns.map((column) =>
-    html("th", alignment(column), column.heading),
+    html(
+      "th",
+      { ...alignment(column), "aria-sort": column.sort },
+      column.heading,
+    ),
   );
   const body = html("tbody", {});
   for (const row of rows) {
@@ -94,7 +99,51 @@ function drawTable(columns, rows) {
     );
     body.append(html("tr", {}, cells));
   }
-  return html("table", {}, html("thead", {}, html("tr", {}, headings)), body);
+  const head = html("thead", {}, html("tr", {}, headings));
+  return html("div", { class: "wide" }, html("table", {}, head, body));
+}
+
+/**
+ * @param {Child} heading
+ * @returns {TableColumn}
+ */
+function textColumn(heading) {
+  return { heading, isText: true };
+}
+
+/**
+ * @param {Child} heading
+ * @returns {TableColumn}
+ */
+function numberColumn(heading) {
+  return { heading, isText: false };
+}
+
+/**
+ * @param {string} title
+ * @param {...Children} children
+ * @returns {Element}
+ */
+function section(title, ...children) {
+  return html("section", {}, html("h3", {}, title), ...children);
+}
+
+/**
+ * A box that scrolls on its own, also by keyboard.
+ * @param {string} id
+ * @param {string} label
+ * @param {...Children} children
+ * @returns {Element}
+ */
+function pane(id, label, ...children) {
+  const attributes = {
+    id,
+    class: "pane",
+    tabindex: 0,
+    role: "region",
+    "aria-label": label,
+  };
+  return html("div", attributes, ...children);
 }
 
 /**
@@ -103,4 +152,16 @@ function drawTable(columns, rows) {
  */
 function alignment(column) {
   return { class: column.isText ? "text" : null };
+}
+
+/**
+ * @param {Record<string, boolean | undefined>} classes Whether each applies.
+ * @returns {string | null}
+ */
+function joinClasses(classes) {
+  return (
+    Object.keys(classes)
+      .filter((name) => classes[name])
+      .join(" ") || null
+  );
 }

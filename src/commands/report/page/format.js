@@ -37,7 +37,7 @@ function isPositive(count) {
  * @returns {string}
  */
 function labelAsWords(label) {
-  return label.replace("_", " ");
+  return label.replaceAll("_", " ");
 }
 
 /**
@@ -58,9 +58,80 @@ function joinFacts(facts) {
 }
 
 /**
- * @param {number} heat From 0 for pale yellow to 1 for deep orange.
+ * @param {Count} before
+ * @param {Count} after
  * @returns {string}
  */
-function heatColor(heat) {
-  return `hsl(${46 - 32 * heat} 92% ${90 - 32 * heat}%)`;
+function formatChange(before, after) {
+  if (after == null || !isPositive(before)) {
+    return "";
+  }
+  return (after > before ? "+" : "") + formatPercent(after - before, before);
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ * @returns {string}
+ */
+function plural(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * @template T
+ * @param {T[]} items
+ * @param {(item: T) => Count} amountOf
+ * @returns {number}
+ */
+function sumOf(items, amountOf) {
+  return items.reduce((sum, item) => sum + (amountOf(item) ?? 0), 0);
+}
+
+/**
+ * A sorted copy, with the greatest first and the unknown last.
+ * @template T
+ * @param {Iterable<T>} items
+ * @param {(item: T) => Count} amountOf
+ * @returns {T[]}
+ */
+function ranked(items, amountOf) {
+  return [...items].sort(
+    (left, right) => (amountOf(right) ?? -1) - (amountOf(left) ?? -1),
+  );
+}
+
+/** The powers of ten below the whole run that colours tell apart. */
+const HEAT_DECADES = 4;
+
+/**
+ * The one scale of all colours, from pale yellow to deep orange.
+ * @param {number} share A self cost's share of the whole run, 0 to 1.
+ * @returns {string}
+ */
+function heatColor(share) {
+  if (!(share > 0)) {
+    return "var(--idle)";
+  }
+  const heat = heatOf(share);
+  return `hsl(${52 - 42 * heat} 95% ${88 - 26 * heat}%)`;
+}
+
+/**
+ * @param {number} share A change's share of the old total.
+ * @returns {string} Red for a rise, and blue for a fall.
+ */
+function changeColor(share) {
+  if (!share) {
+    return "var(--idle)";
+  }
+  return `hsl(${share > 0 ? 0 : 210} 90% ${92 - 26 * heatOf(Math.abs(share))}%)`;
+}
+
+/**
+ * @param {number} share Above 0.
+ * @returns {number} From 0 to 1, by its logarithm.
+ */
+function heatOf(share) {
+  return Math.min(1, Math.max(0, 1 + Math.log10(share) / HEAT_DECADES));
 }

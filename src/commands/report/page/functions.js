@@ -1,185 +1,152 @@
-// Fills the table of functions, which can be searched and sorted.
+// The list of functions, which can be searched and sorted.
 
 /**
  * @typedef {object} FunctionColumn
+ * @property {string} key What the URL calls it.
  * @property {string} heading
  * @property {boolean} isText
- * @property {(listed: ReportedFunction) => string | number} sortKey
- * @property {(listed: ReportedFunction) => string | null} cellText
+ * @property {(entry: RunFunction) => Count | string} valueOf
+ * @property {(entry: RunFunction) => Children} cellOf
  */
 
-const MAX_FUNCTION_ROWS = 300;
-/** An unknown count sorts below 0. */
-const UNKNOWN_SORT_KEY = -1;
+/** @returns {View} */
+function functionsView() {
+  const text = (route.query.get("q") ?? "").trim();
+  const address = parseAddress(text);
+  const columns = functionColumns(address);
+  const sortedBy =
+    columns.find(({ key }) => key === route.query.get("sort")) ?? columns[0];
+  const isReversed = route.query.has("reversed");
 
-class FunctionTable {
-  /**
-   * @param {PageData} data
-   * @param {(listed: ReportedFunction) => void} onOpen
-   */
-  constructor(data, onOpen) {
-    this.functions = data.functions;
-    this.onOpen = onOpen;
-    this.columns = functionColumns(data);
-    this.sortColumn = this.columns[0];
-    this.isAscending = false;
-
-    this.table = /** @type {HTMLTableElement} */ (byId("functions"));
-    this.searchBox = /** @type {HTMLInputElement} */ (byId("search"));
-    this.searchBox.addEventListener("input", () => this.show());
+  const found = sortFunctions(searchFunctions(text, address), sortedBy);
+  if (isReversed) {
+    found.reverse();
   }
-
-  show() {
-    const matches = this.findMatches();
-    matches.sort((left, right) => this.compare(left, right));
-    const shown = matches.slice(0, MAX_FUNCTION_ROWS);
-
-    const headings = this.columns.map((column) => this.drawHeading(column));
-    const rows = shown.map((listed) => this.drawRow(listed));
-    this.table.tHead?.replaceChildren(html("tr", {}, headings));
-    this.table.tBodies[0].replaceChildren(...rows);
-
-    byId("matches").textContent =
-      `${formatCount(shown.length)} of ${formatCount(matches.length)} shown. ` +
-      "Those in colour open with their graph and code.";
-  }
-
-  /** @returns {ReportedFunction[]} */
-  findMatches() {
-    const query = this.searchBox.value.toLowerCase();
-    return this.functions.filter(({ name, source }) =>
-      `${name} ${source ?? ""}`.toLowerCase().includes(query),
-    );
-  }
-
-  /**
-   * @param {ReportedFunction} left
-   * @param {ReportedFunction} right
-   * @returns {number}
-   */
-  compare(left, right) {
-    const leftKey = this.sortColumn.sortKey(left);
-    const rightKey = this.sortColumn.sortKey(right);
-    if (leftKey === rightKey) {
-      return 0;
-    }
-    const ascendingOrder = leftKey < rightKey ? -1 : 1;
-    return this.isAscending ? ascendingOrder : -ascendingOrder;
-  }
-
-  /**
-   * Text starts from A and counts from the largest. A second click reverses the
-   * order.
-   * @param {FunctionColumn} column
-   */
-  sortBy(column) {
-    if (column === this.sortColumn) {
-      this.isAscending = !this.isAscending;
-    } else {
-      this.sortColumn = column;
-      this.isAscending = column.isText;
-    }
-    this.show();
-  }
-
-  /**
-   * @param {FunctionColumn} column
-   * @returns {Element}
-   */
-  drawHeading(column) {
-    const direction = this.isAscending ? "ascending" : "descending";
-    const attributes = {
-      ...alignment(column),
-      "aria-sort": column === this.sortColumn ? direction : null,
-      click: () => this.sortBy(column),
-    };
-    return html("th", attributes, column.heading);
-  }
-
-  /**
-   * @param {ReportedFunction} listed
-   * @returns {Element}
-   */
-  drawRow(listed) {
-    const attributes = {
-      class: listed.encodedCode ? "has-code" : null,
-      click: () => this.onOpen(listed),
-    };
-    const cells = this.columns.map((column) =>
-      html("td", alignment(column), column.cellText(listed)),
-    );
-    return html("tr", attributes, cells);
-  }
+  const headings = columns.map((column) =>
+    sortableHeading(column, sortedBy, isReversed),
+  );
+  const cellsOf = (entry) => columns.map((column) => column.cellOf(entry));
+  return {
+    title: "Functions",
+    content: [
+      text === ""
+        ? null
+        : html(
+            "p",
+            { role: "status" },
+            `${plural(found.length, "function")} for “${text}”`,
+          ),
+      pagedTable(headings, found, cellsOf),
+      data.profile.exists
+        ? missing(
+            "Only functions and stubs that were seen to run are listed.",
+            `functions ${data.folder} --unexecuted`,
+          )
+        : null,
+    ],
+  };
 }
 
 /**
- * @param {PageData} data
+ * By a part of a whole name or of a symbol, in any case, or by an address.
+ * @param {string} text
+ * @param {bigint | null} address The text as an address, if it can be one.
+ * @returns {RunFunction[]}
+ */
+function searchFunctions(text, address) {
+  const wanted = text.toLowerCase();
+  const holders = data.binaries.map((_, binary) => functionAt(binary, address));
+  const matches = (entry) => {
+    entry.searchable ??= [entry.name, entry.short, ...entry.symbols]
+      .join("\n")
+      .toLowerCase();
+    return holders.includes(entry) || entry.searchable.includes(wanted);
+  };
+  return data.functions.filter(
+    (entry) => passesFilter(entry) && (text === "" || matches(entry)),
+  );
+}
+
+/**
+ * @param {RunFunction[]} functions
+ * @param {FunctionColumn} column
+ * @returns {RunFunction[]}
+ */
+function sortFunctions(functions, { isText, valueOf }) {
+  if (!isText) {
+    return ranked(functions, valueOf);
+  }
+  const { compare } = new Intl.Collator("en");
+  return functions.sort((left, right) =>
+    compare(valueOf(left), valueOf(right)),
+  );
+}
+
+/**
+ * @param {bigint | null} address A function that holds it opens there.
  * @returns {FunctionColumn[]}
  */
-function functionColumns(data) {
-  const counts = data.sampling
-    ? [countColumn("samples", "samples")]
-    : [
-        countColumn("hits", "hits"),
-        countColumn("calls", "calls"),
-        countColumn("mispredicts", "mispredicts"),
-      ];
-  return [
-    costColumn(data),
-    shareColumn(data.wholeCost),
-    ...counts,
-    countColumn("bytes", "size"),
-    textColumn("function", "name"),
-    textColumn("source", "source"),
-  ];
-}
-
-/**
- * @param {string} heading
- * @param {"cost" | "samples" | "hits" | "calls" | "mispredicts" | "size"} field
- * @returns {FunctionColumn}
- */
-function countColumn(heading, field) {
-  return {
+function functionColumns(address) {
+  const number = (key, heading, field, format) => ({
+    key,
     heading,
     isText: false,
-    sortKey: (listed) => listed[field] ?? UNKNOWN_SORT_KEY,
-    cellText: (listed) => formatCount(listed[field]),
-  };
-}
-
-/**
- * @param {PageData} data
- * @returns {FunctionColumn}
- */
-function costColumn(data) {
-  return {
-    ...countColumn(costLabel(data), "cost"),
-    cellText: (listed) => formatCost(data, listed.cost),
-  };
-}
-
-/**
- * @param {Count} total The cost of the whole profile.
- * @returns {FunctionColumn}
- */
-function shareColumn(total) {
-  return {
-    ...countColumn("share", "cost"),
-    cellText: (listed) => formatPercent(listed.cost, total),
-  };
-}
-
-/**
- * @param {string} heading
- * @param {"name" | "source"} field
- * @returns {FunctionColumn}
- */
-function textColumn(heading, field) {
-  return {
-    heading,
+    valueOf: (entry) => entry[field],
+    cellOf: (entry) => format(entry[field]),
+  });
+  const text = (key, valueOf, cellOf) => ({
+    key,
+    heading: key,
     isText: true,
-    sortKey: (listed) => listed[field] ?? "",
-    cellText: (listed) => listed[field],
+    valueOf,
+    cellOf,
+  });
+  const linkOf = (entry) =>
+    functionLink(
+      entry,
+      functionAt(entry.binary, address) === entry ? address : null,
+    );
+  const binaryOf = (entry) => fileName(data.binaries[entry.binary].path);
+
+  const columns = [
+    number("self", costHeading(), "selfCost", formatCost),
+    number("share", "share", "selfCost", shareBadge),
+    number("inclusive", inclusiveHeading(), "inclusiveCost", formatShare),
+  ];
+  if (data.profile.hasPlainSamples) {
+    columns.push(number("samples", "samples", "samples", formatCount));
+  }
+  if (data.profile.countsExecutions) {
+    columns.push(number("hits", countHeading("hits"), "hits", formatCount));
+  }
+  columns.push(text("function", (entry) => entry.short, linkOf));
+  if (data.binaries.length > 1) {
+    columns.push(
+      text("binary", binaryOf, (entry) =>
+        html("span", { class: "place" }, binaryOf(entry)),
+      ),
+    );
+  }
+  return columns;
+}
+
+/**
+ * @param {FunctionColumn} column
+ * @param {FunctionColumn} sortedBy
+ * @param {boolean} isReversed
+ * @returns {TableColumn}
+ */
+function sortableHeading(column, sortedBy, isReversed) {
+  const isSorted = column === sortedBy;
+  const href = urlWith({
+    sort: column.key,
+    reversed: isSorted && !isReversed ? 1 : null,
+    page: null,
+  });
+  const order = column.isText === isReversed ? "descending" : "ascending";
+  return {
+    heading: html("a", { id: `sort-${column.key}`, href }, column.heading),
+    isText: column.isText,
+    sort: isSorted ? order : null,
   };
 }

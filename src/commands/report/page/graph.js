@@ -1,9 +1,6 @@
 // Draws one function's control-flow graph.
 
 const BLOCK_BOX = { width: 92, height: 32, cornerRadius: 4, lineHeight: 13 };
-const BLOCK_BORDER_COLOR = "#98a2b3";
-const EDGE_COLOR = "#475467";
-const LOOP_EDGE_COLOR = "#2563eb";
 /**
  * An edge's stroke has the least width, and a share of the extra by how hot it
  * is.
@@ -14,30 +11,79 @@ const EDGE_BEND = 20;
 const LOOP_EDGE_SWING = BLOCK_BOX.width * 1.2;
 const LONG_EDGE_SWING = -BLOCK_BOX.width * 1.1;
 
-/**
- * @param {PageData} data
- * @param {Code} code
- * @param {(address: string) => void} onSelect Gets the address of a block that
- *   is clicked.
- * @returns {Element[]} A caption and the drawing.
- */
-function drawGraph(data, code, onSelect) {
-  const { nodes, width, height } = layOutGraph(code);
-  const peak = Math.max(...nodes.map((node) => node.executions));
+/** Folded, a graph has the blocks that make up this share of its cost. */
+const HOT_SHARE = 0.95;
+/** Folding leaves out no block of a graph that has no more than this. */
+const SMALL_GRAPH_BLOCKS = 12;
+const MAX_HOT_BLOCKS = 40;
+const MAX_BLOCKS = 1500;
+const ZOOMS = [
+  [null, "100%"],
+  ["0.5", "50%"],
+  ["0.2", "20%"],
+];
 
-  const drawing = svg("svg", { width, height }, drawArrowhead());
+/**
+ * @param {RunFunction} owner
+ * @param {Block[]} blocks
+ * @param {Block} chosen
+ * @returns {Element[]} The controls and the drawing.
+ */
+function drawGraph(owner, blocks, chosen) {
+  const isFolded = route.query.get("blocks") !== "all";
+  const drawn = new Set([chosen, ...chooseBlocks(blocks, isFolded)]);
+  const { nodes, width, height } = layOutGraph(blocks, drawn);
+  const peak = Math.max(1, ...nodes.map((node) => node.block.executions ?? 0));
+
+  const zoom = Number(route.query.get("zoom")) || 1;
+  const size = {
+    width: width * zoom,
+    height: height * zoom,
+    viewBox: `0 0 ${width} ${height}`,
+  };
+  const drawing = svg("svg", size, drawArrowhead());
   for (const node of nodes) {
-    for (const edge of node.edges) {
-      drawing.append(drawEdge(data, node, edge, peak));
-    }
+    drawing.append(...node.edges.map((edge) => drawEdge(node, edge, peak)));
   }
   // The boxes come last, so that they cover the edges.
-  drawing.append(...nodes.map((node) => drawBlock(data, node, peak, onSelect)));
+  drawing.append(
+    ...nodes.map((node) => drawBlock(node, node.block === chosen)),
+  );
 
-  const caption =
-    `The ${nodes.length} hottest of ${formatCount(code.blocks.length)} blocks. ` +
-    "Blue edges close loops; click a block for its code.";
-  return [note(caption), drawing];
+  const count = `${formatCount(drawn.size)} of ${plural(blocks.length, "block")}.`;
+  const isCut = !isFolded && drawn.size < blocks.length;
+  const controls = html(
+    "div",
+    { class: "controls" },
+    switchLinks("blocks", [
+      [null, "Hot blocks"],
+      ["all", "All"],
+    ]),
+    switchLinks("zoom", ZOOMS),
+    isCut
+      ? missing(count, `${showCommand(owner)} --dot`)
+      : note(`${count} Blue edges close loops.`),
+  );
+  return [controls, pane("graph", "Control flow", drawing)];
+}
+
+/**
+ * @param {Block[]} blocks
+ * @param {boolean} isFolded
+ * @returns {Block[]}
+ */
+function chooseBlocks(blocks, isFolded) {
+  const hottestFirst = ranked(blocks, (block) => block.cost);
+  if (!isFolded || blocks.length <= SMALL_GRAPH_BLOCKS) {
+    return hottestFirst.slice(0, MAX_BLOCKS);
+  }
+  const hot = [];
+  let rest = HOT_SHARE * sumOf(blocks, (block) => block.cost);
+  while (rest > 0 && hot.length < Math.min(MAX_HOT_BLOCKS, blocks.length)) {
+    hot.push(hottestFirst[hot.length]);
+    rest -= hot.at(-1).cost;
+  }
+  return hot;
 }
 
 /** @returns {Element} */
@@ -51,28 +97,31 @@ function drawArrowhead() {
     refY: 4,
     orient: "auto",
   };
-  const triangle = svg("path", { d: "M0,0 L8,4 L0,8z", fill: EDGE_COLOR });
+  const triangle = svg("path", { d: "M0,0 L8,4 L0,8z" });
   return svg("marker", attributes, triangle);
 }
 
 /**
- * @param {PageData} data
  * @param {GraphNode} from
  * @param {GraphEdge} edge
  * @param {number} peak The executions of the hottest block.
  * @returns {Element}
  */
-function drawEdge(data, from, edge, peak) {
+function drawEdge(from, edge, peak) {
   const heat = Math.min(1, edge.executions / peak);
   const attributes = {
     d: edgeCurve(from, edge),
     fill: "none",
     "marker-end": "url(#arrow)",
-    stroke: edge.closesLoop ? LOOP_EDGE_COLOR : EDGE_COLOR,
+    class: edge.closesLoop ? "edge loop" : "edge",
     "stroke-width": EDGE_WIDTH.least + EDGE_WIDTH.extra * heat,
     opacity: 0.7,
   };
-  const tooltip = svg("title", {}, countLabel(data, edge.executions));
+  const tooltip = svg(
+    "title",
+    {},
+    data.profile.countsExecutions ? formatCount(edge.executions) : "",
+  );
   return svg("path", attributes, tooltip);
 }
 
@@ -106,37 +155,35 @@ function edgeSwing(from, edge) {
 }
 
 /**
- * @param {PageData} data
  * @param {GraphNode} node
- * @param {number} peak The executions of the hottest block.
- * @param {(address: string) => void} onSelect
+ * @param {boolean} isChosen
  * @returns {Element}
  */
-function drawBlock(data, { x, y, first, executions }, peak, onSelect) {
+function drawBlock({ x, y, block }, isChosen) {
   const { width, height, cornerRadius, lineHeight } = BLOCK_BOX;
-  const box = svg("rect", {
-    x: x - width / 2,
-    y,
-    width,
-    height,
-    rx: cornerRadius,
-    fill: heatColor(executions / peak),
-    stroke: BLOCK_BORDER_COLOR,
-  });
+  const style = `fill: ${costColor(block.cost)}`;
+  const address = block.address.toString(16);
+  const sampled = block.cost > 0 ? formatCost(block.cost) : "";
+  const amount = data.profile.countsExecutions
+    ? formatCount(block.executions)
+    : sampled;
+  const attributes = {
+    id: `block-${address}`,
+    href: urlWith({ at: address }),
+    class: isChosen ? "chosen" : null,
+  };
   return svg(
-    "g",
-    { click: () => onSelect(first) },
-    box,
-    svg("text", { x, y: y + lineHeight }, first),
-    svg("text", { x, y: y + 2 * lineHeight }, countLabel(data, executions)),
+    "a",
+    attributes,
+    svg("rect", {
+      x: x - width / 2,
+      y,
+      width,
+      height,
+      rx: cornerRadius,
+      style,
+    }),
+    svg("text", { x, y: y + lineHeight }, address),
+    svg("text", { x, y: y + 2 * lineHeight }, amount),
   );
-}
-
-/**
- * @param {PageData} data
- * @param {number} executions
- * @returns {string} Empty for plain samples, which tell no counts.
- */
-function countLabel(data, executions) {
-  return data.sampling ? "" : formatCount(executions);
 }

@@ -1,10 +1,8 @@
-// Chooses the blocks of a control-flow graph to draw, and places them in rows.
+// Places some blocks of a control-flow graph in rows.
 
 /**
- * @typedef {object} GraphNode A block that ran.
- * @property {string} first The address of its first instruction.
- * @property {string} last The address of its last instruction.
- * @property {number} executions
+ * @typedef {object} GraphNode
+ * @property {Block} block
  * @property {GraphEdge[]} edges The edges that leave it.
  * @property {number} row
  * @property {number[]} predecessorXs Where its predecessors have been placed so
@@ -16,7 +14,7 @@
 /**
  * @typedef {object} GraphEdge
  * @property {GraphNode} to
- * @property {number} executions
+ * @property {Count} executions
  * @property {boolean} closesLoop
  */
 
@@ -27,7 +25,6 @@
  * @property {number} height
  */
 
-const MAX_DRAWN_BLOCKS = 150;
 const COLUMN_SPACING = 108;
 const ROW_SPACING = 62;
 const TOP_MARGIN = 16;
@@ -35,13 +32,12 @@ const TOP_MARGIN = 16;
 const SIDE_MARGIN = 80;
 
 /**
- * @param {Code} code
+ * @param {Block[]} blocks
+ * @param {Set<Block>} drawn
  * @returns {GraphLayout}
  */
-function layOutGraph(code) {
-  const nodes = hottestNodes(code);
-  connectNodes(nodes, code);
-
+function layOutGraph(blocks, drawn) {
+  const nodes = connectedNodes(blocks, drawn);
   const rows = assignRows(nodes);
   const columnCount = Math.max(1, ...rows.map((row) => row.length));
   const width = columnCount * COLUMN_SPACING + 2 * SIDE_MARGIN;
@@ -52,55 +48,32 @@ function layOutGraph(code) {
 }
 
 /**
- * @param {Code} code
+ * The drawn blocks, with the edges between them.
+ * @param {Block[]} blocks
+ * @param {Set<Block>} drawn
  * @returns {GraphNode[]} In the order of the code.
  */
-function hottestNodes(code) {
-  const executionsByAddress = new Map();
-  for (const { address, executions } of code.instructions) {
-    executionsByAddress.set(address, executions);
+function connectedNodes(blocks, drawn) {
+  const nodes = new Map();
+  for (const block of blocks.filter((block) => drawn.has(block))) {
+    nodes.set(block, {
+      block,
+      edges: [],
+      row: 0,
+      predecessorXs: [],
+      x: 0,
+      y: 0,
+    });
   }
-
-  /** @type {GraphNode[]} */
-  const nodes = [];
-  for (const { first, last } of code.blocks) {
-    const executions = executionsByAddress.get(first);
-    if (isPositive(executions)) {
-      nodes.push({
-        first,
-        last,
-        executions,
-        edges: [],
-        row: 0,
-        predecessorXs: [],
-        x: 0,
-        y: 0,
-      });
+  for (const [block, node] of nodes) {
+    for (const { to, executions } of block.edges) {
+      const target = nodes.get(blocks[to]);
+      if (target) {
+        node.edges.push({ to: target, executions, closesLoop: false });
+      }
     }
   }
-
-  const ranked = [...nodes].sort(
-    (left, right) => right.executions - left.executions,
-  );
-  const hottest = new Set(ranked.slice(0, MAX_DRAWN_BLOCKS));
-  return nodes.filter((node) => hottest.has(node));
-}
-
-/**
- * Adds the edges whose ends are both drawn.
- * @param {GraphNode[]} nodes
- * @param {Code} code
- */
-function connectNodes(nodes, code) {
-  const byFirst = new Map(nodes.map((node) => [node.first, node]));
-  const byLast = new Map(nodes.map((node) => [node.last, node]));
-  for (const edge of code.edges) {
-    const from = byLast.get(edge.from);
-    const to = byFirst.get(edge.to);
-    if (from && to) {
-      from.edges.push({ to, executions: edge.executions, closesLoop: false });
-    }
-  }
+  return [...nodes.values()];
 }
 
 /**

@@ -1,34 +1,38 @@
 //! Puts the report's markup, style sheet, scripts and data together in one file.
 
 use dynoscope_systems::tables::folder::REPORT_HEADER;
-use serde::Serialize;
 
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// The scripts share one scope, and each uses only those before it.
-const SCRIPTS: [&str; 14] = [
+const SCRIPTS: [&str; 20] = [
     include_str!("dom.js"),
     include_str!("format.js"),
     include_str!("data.js"),
-    include_str!("cost.js"),
-    include_str!("summary.js"),
-    include_str!("treemap.js"),
-    include_str!("heat.js"),
+    include_str!("route.js"),
+    include_str!("parts.js"),
+    include_str!("change_parts.js"),
+    include_str!("assembly.js"),
     include_str!("graph_layout.js"),
     include_str!("graph.js"),
-    include_str!("detail.js"),
+    include_str!("function.js"),
     include_str!("functions.js"),
+    include_str!("source.js"),
+    include_str!("flame_tree.js"),
+    include_str!("flame_graphs.js"),
+    include_str!("flame.js"),
     include_str!("promotion.js"),
-    include_str!("counters.js"),
+    include_str!("binaries.js"),
+    include_str!("overview.js"),
+    include_str!("change.js"),
     include_str!("main.js"),
 ];
-pub fn assemble(data: &impl Serialize) -> serde_json::Result<String> {
-    // With every `<` escaped, no name can end the element that holds the data.
-    let json = serde_json::to_string(data)?.replace('<', "\\u003c");
 
-    // The data goes in last, so that a name in it cannot be taken for a placeholder.
-    Ok((REPORT_HEADER.to_owned() + TEMPLATE)
+/// `preview` stands in the page until a script replaces it, and `elements` hold the data.
+pub fn assemble(preview: &str, elements: &str) -> String {
+    (REPORT_HEADER.to_owned() + TEMPLATE)
         .replace("/* style */", STYLE)
         .replace("/* scripts */", &SCRIPTS.concat())
-        .replacen("/* data */", &json, 1))
+        .replacen("<!-- preview -->", preview, 1)
+        .replacen("<!-- data -->", elements, 1)
 }

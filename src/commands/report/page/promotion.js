@@ -1,55 +1,103 @@
-// Fills the promotion plan: each indirect call or jump table, with its targets
-// and the verdict on it.
+// The verdict on each indirect call and jump table.
 
-/** @param {PageData} data */
-function showPromotionPlan(data) {
-  if (data.sampling || data.profiles.length === 0) {
-    byId("sites").append(
-      note("Promotion needs branch records, which this run does not have."),
-    );
-    return;
-  }
-  if (data.sites.length === 0) {
-    byId("sites").append(
-      note("The profile shows no indirect calls or jump tables."),
-    );
-    return;
-  }
+const NO_BRANCHES =
+  "Plain samples show no branches, so they cannot tell what to promote.";
 
-  const columns = [
-    { heading: markIfEstimated(data, "made direct"), isText: false },
-    { heading: "transfers", isText: false },
-    { heading: "site", isText: true },
-    { heading: "targets", isText: true },
-    { heading: "verdict", isText: true },
-  ];
-  byId("sites").append(drawTable(columns, data.sites.map(siteCells)));
+/** @returns {View} */
+function promotionView() {
+  const title = "Promotion";
+  if (data.profile.hasPlainSamples) {
+    return { title, content: [note(NO_BRANCHES)] };
+  }
+  const sites = data.sites.filter(passesFilter);
+  return {
+    title,
+    content: [
+      describePromotion(sites),
+      pagedTable(siteColumns(), sites, siteCells),
+    ],
+  };
 }
 
 /**
- * @param {Site} site
+ * @param {object[]} sites
+ * @returns {Element}
+ */
+function describePromotion(sites) {
+  const promoted = sites.filter((site) => site.madeDirect > 0);
+  if (promoted.length === 0) {
+    return note(
+      `Nothing is worth promoting, of ${plural(sites.length, "indirect site")}.`,
+    );
+  }
+  const madeDirect = sumOf(promoted, (site) => site.madeDirect);
+  const share = formatPercent(
+    madeDirect,
+    sumOf(sites, (site) => site.transfers),
+  );
+  const transfers = countHeading(
+    `${formatCount(madeDirect)} indirect calls and jumps`,
+  );
+  return html(
+    "p",
+    {},
+    `Promoting ${formatCount(promoted.length)} of ${plural(sites.length, "site")} makes ${transfers} direct, ${share} of all.`,
+  );
+}
+
+/** @returns {TableColumn[]} */
+function siteColumns() {
+  return [
+    numberColumn(countHeading("made direct")),
+    numberColumn("of"),
+    textColumn("site"),
+    textColumn("targets"),
+  ];
+}
+
+/**
+ * @param {object} site
  * @returns {Children[]}
  */
 function siteCells(site) {
-  const location = `${labelAsWords(site.kind)} at 0x${site.address}`;
-  const verdict = isPositive(site.madeDirect) ? "Promote" : "Reject";
-  const obstacle = html("div", { class: "faint" }, site.obstacle);
+  const verdict = site.madeDirect > 0 ? "promote" : "reject";
+  const targets = site.targets.map(({ address, transfers, isPromoted }) =>
+    html(
+      "div",
+      { class: isPromoted ? "promoted" : null },
+      `${formatPercent(transfers, site.transfers)} `,
+      placeLink(site.binary, parseAddress(address)),
+    ),
+  );
+  if (site.unlistedTargets > 0) {
+    targets.push(
+      missing(
+        `${formatCount(site.unlistedTargets)} more:`,
+        `icp ${folderArguments(site.binary)} --json`,
+      ),
+    );
+  }
   return [
     formatCount(site.madeDirect),
-    formatCount(site.executions),
-    [site.function, html("div", { class: "faint" }, location)],
-    site.targets.map((target) => drawTarget(site, target)),
-    [`${verdict}: ${site.explanation}`, obstacle],
+    formatCount(site.transfers),
+    [
+      siteLinks(site),
+      note(`${verdict} ${labelAsWords(site.kind)}: ${site.explanation}`),
+    ],
+    targets,
   ];
 }
 
 /**
- * @param {Site} site
- * @param {Target} target
- * @returns {Element}
+ * @param {object} site
+ * @returns {Element} Its source line, and its instruction.
  */
-function drawTarget(site, target) {
-  const share = formatPercent(target.executions, site.executions);
-  const attributes = { class: target.isPromoted ? "promoted" : "faint" };
-  return html("div", attributes, `${share} ${target.name}`);
+function siteLinks({ binary, address, file, line }) {
+  const source = file == null ? [] : [lineLink(file, line), " in "];
+  return html(
+    "div",
+    { class: "site" },
+    source,
+    placeLink(binary, parseAddress(address)),
+  );
 }

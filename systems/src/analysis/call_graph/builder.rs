@@ -85,6 +85,7 @@ impl<'a> GraphBuilder<'a> {
             callers_first: Vec::new(),
             site_costs: self.site_costs,
             origin,
+            evidence: origin.evidence(&self.bound.profile),
         };
         settle::settle(&mut graph);
         graph

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::CallGraph;
 use super::builder::GraphBuilder;
 use super::functions::Site;
 use super::inclusive::InclusiveCosts;
+use super::{CallGraph, GraphCall};
 use crate::core::counts::{add_to, total};
 use crate::profile::model::paths::{Context, ContextCall};
 use crate::profile::{Location, Profile, callgrind};
@@ -117,6 +117,12 @@ impl ContextReader<'_, '_> {
     fn add_call(&mut self, call: &ContextCall) {
         let (caller, site) = self.activation_at(call.caller, call.site);
         let (callee, _) = self.activation_at(call.callee, call.target);
+        // A jump to a cold part and back can leave a function in a context inside its own.
+        let function_of = |activation: usize| self.builder.activations[activation].function;
+        if caller != callee && function_of(caller) == function_of(callee) {
+            self.builder.activations[callee].is_nested = true;
+        }
+
         let cost = call.inclusive_cost;
         add_to(&mut self.measured.activations[caller].inclusive_cost, cost);
         add_to(&mut self.measured.activations[callee].paid, cost);
@@ -143,6 +149,11 @@ impl ContextReader<'_, '_> {
     /// Without symbols, callgrind takes a jump to another function for part of the same one. So an
     /// activation that nothing calls hangs from the called one of its context.
     fn connect_contexts(&mut self) {
+        let GraphBuilder {
+            calls, activations, ..
+        } = &*self.builder;
+        let with_caller = |call: &GraphCall| (call.callee, activations[call.caller].function);
+        let callers: FxHashSet<(usize, usize)> = calls.iter().map(with_caller).collect();
         let members: Vec<_> = self
             .activations
             .iter()
@@ -162,6 +173,9 @@ impl ContextReader<'_, '_> {
                 } = self.measured.activations[other];
                 if paid == 0 && inclusive_cost > 0 && self.is_same_binary(entry, other) {
                     self.builder.add_call(entry, None, other, inclusive_cost);
+                    // It is the rest of the caller, after a cold part that has no symbol here.
+                    let activation = &mut self.builder.activations[other];
+                    activation.is_nested |= callers.contains(&(entry, activation.function));
                     self.measured.activations[other].paid = inclusive_cost;
                     add_to(
                         &mut self.measured.activations[entry].inclusive_cost,

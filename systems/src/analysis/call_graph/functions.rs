@@ -32,6 +32,16 @@ impl PathFunction {
     pub const CUT_STACK: &str = "[incomplete stack]";
     pub const NO_STACK: &str = "[no stack]";
 
+    /// Code that is known only by a name.
+    pub(crate) fn named(binary_id: Arc<str>, name: Arc<str>) -> Self {
+        Self {
+            binary_id,
+            analyzed: None,
+            code: None,
+            name: name.into(),
+        }
+    }
+
     /// Its demangled name, or its label.
     pub fn name(&self) -> &str {
         self.name.get_or_init(|| match &self.code {
@@ -143,7 +153,7 @@ impl<'a> FunctionIndex<'a> {
             return self.site_in_code(Holder::Space(location.space), library, address);
         }
 
-        let name = object.map_or("[outside the binary]", |object| {
+        let name = object.map_or(Elsewhere::OUTSIDE, |object| {
             Elsewhere::name_of_path(object.label())
         });
         self.labelled(location.space, bracketed(name))

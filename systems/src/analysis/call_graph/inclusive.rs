@@ -13,6 +13,7 @@ use crate::core::counts::add_to;
 #[derive(Resource, Clone)]
 pub struct InclusiveCosts {
     pub origin: GraphOrigin,
+    evidence: Evidence,
     by_function: Arc<FxHashMap<(usize, FunctionId), i64>>,
     /// Sorted by binary and site.
     by_call: Arc<[CallCost]>,
@@ -74,13 +75,29 @@ impl InclusiveCosts {
 
         Self {
             origin: graph.origin,
+            evidence: graph.evidence,
             by_function: Arc::new(by_function),
             by_call: by_call.into(),
         }
     }
 
+    /// The costs of one binary's functions, without those of calls. With [`Evidence::Unknown`] no
+    /// cost is known.
+    pub(crate) fn of_functions(
+        costs: impl Iterator<Item = (FunctionId, i64)>,
+        origin: GraphOrigin,
+        evidence: Evidence,
+    ) -> Self {
+        Self {
+            origin,
+            evidence,
+            by_function: Arc::new(costs.map(|(id, cost)| ((0, id), cost)).collect()),
+            by_call: Arc::default(),
+        }
+    }
+
     pub fn evidence(&self) -> Evidence {
-        self.origin.evidence()
+        self.evidence
     }
 
     /// It is never less than the self cost, and unknown if that is.
@@ -91,7 +108,9 @@ impl InclusiveCosts {
         self_cost: Option<i64>,
     ) -> Option<i64> {
         let inclusive = self.by_function.get(&(binary, function)).copied();
-        let cost = self_cost?.max(inclusive.unwrap_or(0));
+        let cost = self
+            .evidence
+            .if_known(self_cost?.max(inclusive.unwrap_or(0)))?;
         // Without samples of its own, nothing tells whether a function called others.
         (cost > 0 || self.origin != GraphOrigin::SamplesAlone).then_some(cost)
     }

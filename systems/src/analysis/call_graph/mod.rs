@@ -29,6 +29,7 @@ pub use self::inclusive::InclusiveCosts;
 use self::work::BinaryWork;
 use super::dyno::DynoSystems;
 use crate::core::{Engine, Gathered, Stage};
+use crate::profile::{Profile, ThreadId};
 use crate::resolve::records::RunInputs;
 
 pub fn plugin(engine: &mut Engine) {
@@ -59,6 +60,8 @@ pub struct CallGraph {
     /// activations hold these instead.
     pub site_costs: Vec<(Site, i64)>,
     pub origin: GraphOrigin,
+    /// That of the inclusive costs of functions, calls and lines.
+    pub evidence: Evidence,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,15 +77,37 @@ pub enum GraphOrigin {
 }
 
 impl GraphOrigin {
+    const ALL: [Self; 5] = [
+        Self::Stacks,
+        Self::StacksOfBranches,
+        Self::Callgrind,
+        Self::Counts,
+        Self::SamplesAlone,
+    ];
+
+    /// The text that stands for it in the `stacks` table.
+    pub(crate) const fn label(self) -> &'static str {
+        match self {
+            Self::Stacks => "stacks",
+            Self::StacksOfBranches => "stacks_of_branches",
+            Self::Callgrind => "callgrind",
+            Self::Counts => "counts",
+            Self::SamplesAlone => "samples_alone",
+        }
+    }
+
+    pub(crate) fn from_label(label: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|origin| origin.label() == label)
+    }
+
     pub fn has_stacks(self) -> bool {
         matches!(self, Self::Stacks | Self::StacksOfBranches)
     }
 
-    /// That of the inclusive costs of functions, calls and lines.
-    pub fn evidence(self) -> Evidence {
+    fn evidence(self, profile: &Profile) -> Evidence {
         match self {
-            Self::Stacks | Self::Callgrind => Evidence::Recorded,
-            Self::StacksOfBranches | Self::Counts | Self::SamplesAlone => Evidence::Estimated,
+            Self::Stacks | Self::Callgrind if !profile.is_carried() => Evidence::Recorded,
+            _ => Evidence::Estimated,
         }
     }
 }
@@ -97,12 +122,19 @@ pub struct Activation {
     root_weight: i64,
     /// Another activation of its function is always further out, and counts for it.
     is_nested: bool,
-    /// Where its samples are, and their cost.
-    pub sampled: Vec<(Option<Address>, i64)>,
+    pub sampled: Vec<Sampled>,
     pub self_cost: i64,
     inclusive_cost: i64,
     /// The part of its inclusive cost that no call pays for.
     pub root_cost: i64,
+}
+
+/// The samples of one thread at one place of an activation.
+#[derive(Clone, Copy)]
+pub struct Sampled {
+    pub address: Option<Address>,
+    pub thread: ThreadId,
+    pub cost: i64,
 }
 
 pub struct GraphCall {

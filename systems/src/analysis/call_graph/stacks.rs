@@ -3,9 +3,9 @@
 use dynoscope_schemas::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::GraphOrigin;
 use super::builder::GraphBuilder;
 use super::functions::{FunctionIndex, PathFunction, Site};
+use super::{GraphOrigin, Sampled};
 use crate::core::counts::{add_to, total};
 use crate::core::path_tree::{OnPath, PathTree};
 use crate::profile::model::paths::{StackFrame, StackTree};
@@ -37,8 +37,7 @@ struct Entry {
     function: usize,
 }
 
-/// Each node has the addresses and costs of its samples.
-type ActivationTree = PathTree<Entry, Vec<(Option<Address>, i64)>>;
+type ActivationTree = PathTree<Entry, Vec<Sampled>>;
 
 pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
     let profile = &builder.bound.profile;
@@ -80,9 +79,12 @@ fn group_by_activation(stacks: &StackTree, functions: &mut FunctionIndex) -> Act
         };
         let activation = tree.child(parent.map(|parent| activations[parent as usize]), entry);
         activations[id as usize] = activation;
-        if node.value.cost > 0 {
-            tree.value_mut(activation)
-                .push((site.address, node.value.cost));
+        for (thread, cost) in node.value.iter() {
+            tree.value_mut(activation).push(Sampled {
+                address: site.address,
+                thread,
+                cost,
+            });
         }
     }
     tree
@@ -158,7 +160,7 @@ fn take_sampled_costs(builder: &mut GraphBuilder) {
     let mut on_stacks: FxHashMap<Site, i64> = FxHashMap::default();
     for activation in &mut builder.activations {
         activation.self_cost = total_of(&activation.sampled);
-        for (address, cost) in &activation.sampled {
+        for Sampled { address, cost, .. } in &activation.sampled {
             let site = Site {
                 function: activation.function,
                 address: *address,
@@ -183,6 +185,6 @@ fn take_sampled_costs(builder: &mut GraphBuilder) {
     builder.site_costs.retain(|(_, cost)| *cost > 0);
 }
 
-fn total_of(samples: &[(Option<Address>, i64)]) -> i64 {
-    total(samples.iter().map(|(_, cost)| *cost))
+fn total_of(samples: &[Sampled]) -> i64 {
+    total(samples.iter().map(|sampled| sampled.cost))
 }

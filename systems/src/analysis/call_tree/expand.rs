@@ -10,11 +10,12 @@ use rustc_hash::FxHashMap;
 
 use super::lines::{BinaryLines, FunctionLines, sum_by_range};
 use super::split::split;
-use super::{CallNode, CallTree, SiteSource};
-use crate::analysis::call_graph::{CallGraph, Site};
+use super::{CallNode, CallTree, SiteSource, ThreadCost};
+use crate::analysis::call_graph::{CallGraph, GraphCall, GraphOrigin, Site};
 use crate::core::Gathered;
 use crate::core::counts::{add_to, total};
 use crate::core::path_tree::{PathTree, TreeNode};
+use crate::profile::model::paths::ThreadCosts;
 use crate::resolve::records::RunInputs;
 
 /// A path is told apart from others only while it has at least the run's cost over this.
@@ -27,6 +28,7 @@ type Leaves = Vec<(Option<Address>, i64)>;
 struct NodeCosts {
     own: i64,
     inclusive: i64,
+    by_thread: ThreadCosts,
 }
 
 struct Expansion<'a> {
@@ -78,6 +80,9 @@ impl Expansion<'_> {
                 .collect();
             split(&sources, &sinks, self.smallest_part, |path, sink, cost| {
                 let call = calls.get(sink);
+                if let Some(call) = call.filter(|call| self.is_jump_between_parts(call)) {
+                    return arrivals[call.callee].push((paths[path].0, cost));
+                }
                 let site = Site {
                     function: activation.function,
                     address: call.map_or_else(|| leaves[sink - calls.len()].0, |call| call.site),
@@ -86,18 +91,44 @@ impl Expansion<'_> {
                 add_to(&mut tree.value_mut(node).inclusive, cost);
                 match call {
                     Some(call) => arrivals[call.callee].push((Some(node), cost)),
-                    None => add_to(&mut tree.value_mut(node).own, cost),
+                    None => {
+                        let costs = tree.value_mut(node);
+                        add_to(&mut costs.own, cost);
+                        if let Some(sampled) = activation.sampled.get(sink - calls.len()) {
+                            costs.by_thread.add(sampled.thread, cost);
+                        }
+                    }
                 }
             });
         }
         tree
     }
 
+    /// callgrind takes a jump to a cold part, or back from it, for a call.
+    fn is_jump_between_parts(&self, call: &GraphCall) -> bool {
+        let graph = self.graph;
+        let function = graph.activations[call.caller].function;
+        if graph.origin != GraphOrigin::Callgrind
+            || graph.activations[call.callee].function != function
+        {
+            return false;
+        }
+        let code = graph.functions[function].code.as_ref();
+        let site = code.and_then(|(binary, _)| binary.decode_at(call.site?));
+        site.is_some_and(|site| !site.flow().is_call())
+    }
+
     fn leaves_by_activation(&self) -> Vec<Leaves> {
         let activations = &self.graph.activations;
         let mut leaves: Vec<Leaves> = activations
             .iter()
-            .map(|activation| activation.sampled.clone())
+            .map(|activation| {
+                activation
+                    .sampled
+                    .iter()
+                    .map(|at| (at.address, at.cost))
+                    .collect()
+            })
             .collect();
         let mut by_function = vec![Vec::new(); self.graph.functions.len()];
         for (index, activation) in activations.iter().enumerate() {
@@ -170,6 +201,7 @@ impl Expansion<'_> {
         let mut site_numbers = FxHashMap::default();
         let mut sites = Vec::new();
         let mut nodes = Vec::with_capacity(tree.len());
+        let mut thread_costs = Vec::new();
         for (position, id) in (0..).zip(order) {
             let node = &tree[id as usize];
             positions[id as usize] = position;
@@ -177,6 +209,12 @@ impl Expansion<'_> {
                 sites.push(self.source_of(node.key));
                 sites.len() as u32 - 1
             });
+            let by_thread = node.value.by_thread.iter();
+            thread_costs.extend(by_thread.map(|(thread, cost)| ThreadCost {
+                node: position,
+                thread,
+                cost,
+            }));
             nodes.push(CallNode {
                 parent: node.parent.map(|parent| positions[parent as usize]),
                 depth: node.depth,
@@ -188,9 +226,11 @@ impl Expansion<'_> {
 
         CallTree {
             nodes,
+            thread_costs,
             sites,
             functions: self.graph.functions.clone(),
             origin: self.graph.origin,
+            graph_evidence: self.graph.evidence,
         }
     }
 

@@ -13,11 +13,14 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Evidence};
 
 use self::lines::BinaryLines;
-use self::tables::{StackRow, ThreadRow, write_stacks, write_threads};
+use self::tables::{
+    StackRow, ThreadRow, ThreadStackRow, write_stacks, write_thread_stacks, write_threads,
+};
 use super::call_graph::{GraphOrigin, PathFunction, Site};
 use super::source::{SourceFrame, SourceSystems};
 use crate::core::counts::total;
 use crate::core::{Engine, Stage};
+use crate::profile::ThreadId;
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -30,6 +33,7 @@ pub fn plugin(engine: &mut Engine) {
         .gather::<BinaryLines>()
         .add_run_pass(CallTreeSystems, expand::build_tree)
         .add_run_table::<StackRow>(write_stacks)
+        .add_run_table::<ThreadStackRow>(write_thread_stacks)
         .offer(threads_plugin);
 }
 
@@ -43,11 +47,16 @@ pub(crate) struct CallTreeSystems;
 /// Every call path of the run that cost something, across binaries.
 #[derive(Resource)]
 pub struct CallTree {
-    nodes: Vec<CallNode>,
+    pub(crate) nodes: Vec<CallNode>,
+    /// Empty unless the paths are those of plain samples.
+    #[doc(hidden)]
+    pub thread_costs: Vec<ThreadCost>,
     pub(crate) sites: Vec<SiteSource>,
     pub(crate) functions: Arc<[PathFunction]>,
     #[doc(hidden)]
     pub origin: GraphOrigin,
+    /// That of the costs of functions and lines, which callgrind measures, unlike those of paths.
+    pub(crate) graph_evidence: Evidence,
 }
 
 /// A call, or code that cost something itself, on one path.
@@ -64,6 +73,13 @@ pub struct CallNode {
     pub inclusive_cost: i64,
     /// An index into [`CallTree::sites`].
     pub(crate) site: u32,
+}
+
+/// One thread's part of a node's self cost.
+pub struct ThreadCost {
+    pub node: u32,
+    pub thread: ThreadId,
+    pub cost: i64,
 }
 
 pub(crate) struct SiteSource {
@@ -86,7 +102,7 @@ impl CallTree {
     /// `Recorded` if the paths are sampled stacks, and otherwise `Estimated`.
     pub fn evidence(&self) -> Evidence {
         if self.origin == GraphOrigin::Stacks {
-            Evidence::Recorded
+            self.graph_evidence
         } else {
             Evidence::Estimated
         }

@@ -15,6 +15,7 @@ use super::{CallNode, CallTree};
 use crate::binary::demangle;
 use crate::core::counts::{add_to, total};
 use crate::core::path_tree::{OnPath, PathTree};
+use crate::profile::ThreadId;
 
 /// A line of an outline, in depth-first order.
 pub struct OutlineRow<'a> {
@@ -98,9 +99,34 @@ impl<'a> Outliner<'a> {
 
     /// From the roots, or from each outermost call of the function with this position in `names`.
     pub fn top_down(&self, start: Option<usize>, min_share: f64) -> Vec<OutlineRow<'_>> {
+        let costs = self.tree.nodes().iter().map(|node| node.self_cost);
+        self.top_down_with(costs, start, min_share)
+    }
+
+    /// From the roots, with one thread's costs alone.
+    pub fn of_thread(&self, thread: ThreadId, min_share: f64) -> Vec<OutlineRow<'_>> {
+        let mut costs = vec![0; self.tree.nodes().len()];
+        for part in self
+            .tree
+            .thread_costs
+            .iter()
+            .filter(|part| part.thread == thread)
+        {
+            add_to(&mut costs[part.node as usize], part.cost);
+        }
+        self.top_down_with(costs.into_iter(), None, min_share)
+    }
+
+    /// `costs` has a self cost for each node.
+    fn top_down_with(
+        &self,
+        costs: impl Iterator<Item = i64>,
+        start: Option<usize>,
+        min_share: f64,
+    ) -> Vec<OutlineRow<'_>> {
         let mut outline = Outline::default();
         let mut cursors: Vec<Cursor> = Vec::with_capacity(self.tree.nodes().len());
-        for node in self.tree.nodes() {
+        for (node, cost) in self.tree.nodes().iter().zip(costs) {
             let mut cursor = node
                 .parent
                 .map_or_else(Cursor::default, |parent| cursors[parent as usize]);
@@ -111,7 +137,7 @@ impl<'a> Outliner<'a> {
                     cursor = outline.advance(cursor, frame.as_root());
                 }
             }
-            outline.end_path(cursor, node.self_cost);
+            outline.end_path(cursor, cost);
             cursors.push(cursor);
         }
         self.rows(outline, min_share)

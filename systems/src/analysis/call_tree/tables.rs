@@ -1,11 +1,14 @@
-//! The `stacks` and `threads` tables.
+//! The tables `stacks`, `thread_stacks` and `threads`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, table};
+use rayon::prelude::*;
 
 use super::CallTree;
+use super::names::distinct_names;
 use crate::resolve::records::RunInputs;
 use crate::tables::{BATCH_ROWS, Tables};
 
@@ -30,6 +33,29 @@ table! {
         inclusive_cost: i64,
         /// `recorded` if the path was sampled, and otherwise `estimated`.
         evidence: &'static str,
+        /// Its function, demangled, or its label. A shared name has its binary or its address in
+        /// brackets.
+        function: &'a str,
+        /// The functions that are inlined at its address, the outermost first, a line each.
+        inlined: Option<&'a str>,
+        /// What the paths come from: `stacks`, `stacks_of_branches`, `callgrind`, `counts` or
+        /// `samples_alone`.
+        origin: &'static str,
+    }
+}
+
+table! {
+    /// One thread's part of a node's self cost, for plain samples with stacks. Its `binary_id` is
+    /// that of the costliest binary.
+    pub struct ThreadStackRow as "thread_stacks" {
+        /// The node of `stacks`.
+        stack_id: i64,
+        /// As in `threads`.
+        pid: i64,
+        /// As in `threads`.
+        tid: i64,
+        /// What the thread spent there, in `profiles.cost_unit`.
+        self_cost: i64,
     }
 }
 
@@ -58,6 +84,12 @@ pub fn write_stacks(tree: Res<CallTree>, tables: Res<Tables>) {
             .push(position);
     }
 
+    let functions = distinct_names(&tree.functions);
+    let inlined: Vec<String> = tree
+        .sites
+        .par_iter()
+        .map(|site| tree.names_at(site).skip(1).collect::<Vec<_>>().join("\n"))
+        .collect();
     for (binary_id, positions) in by_binary {
         let batches: Vec<&[usize]> = positions.chunks(BATCH_ROWS).collect();
         tables
@@ -65,14 +97,21 @@ pub fn write_stacks(tree: Res<CallTree>, tables: Res<Tables>) {
             .write_batches(&batches, |batch, rows| {
                 rows.reserve(batch.len());
                 for position in *batch {
-                    rows.push(&stack_row(&tree, *position));
+                    rows.push(&stack_row(&tree, *position, &functions, &inlined));
                 }
             });
     }
 }
 
-fn stack_row(tree: &CallTree, position: usize) -> StackRow<'_> {
+/// `functions` has a name for each function of the tree, and `inlined` the names for each site.
+fn stack_row<'a>(
+    tree: &'a CallTree,
+    position: usize,
+    functions: &'a [Cow<str>],
+    inlined: &'a [String],
+) -> StackRow<'a> {
     let node = &tree.nodes()[position];
+    let site = node.site as usize;
     let function = tree.function_of(node);
     let has_row = function.analyzed.is_some() && function.code.is_some();
     StackRow {
@@ -84,7 +123,19 @@ fn stack_row(tree: &CallTree, position: usize) -> StackRow<'_> {
         self_cost: node.self_cost,
         inclusive_cost: node.inclusive_cost,
         evidence: tree.evidence().label(),
+        function: &functions[tree.sites[site].site.function],
+        inlined: Some(inlined[site].as_str()).filter(|names| !names.is_empty()),
+        origin: tree.origin.label(),
     }
+}
+
+pub fn write_thread_stacks(tree: Res<CallTree>, tables: Res<Tables>) {
+    tables.write(tree.thread_costs.iter().map(|part| ThreadStackRow {
+        stack_id: part.node.into(),
+        pid: part.thread.0.into(),
+        tid: part.thread.1.into(),
+        self_cost: part.cost,
+    }));
 }
 
 pub fn write_threads(inputs: Res<RunInputs>, tables: Res<Tables>) {

@@ -1,4 +1,6 @@
-//! The `disassembly` table: the hottest functions as text.
+//! The `disassembly` table, with the hottest functions as text, and `code`, with all as bytes.
+
+mod code;
 
 use std::cmp::Reverse;
 
@@ -16,11 +18,13 @@ const MOST_FUNCTIONS: usize = 60;
 const MOST_INSTRUCTIONS: usize = 60_000;
 
 pub fn plugin(engine: &mut Engine) {
-    engine.add_table::<DisassemblyRow>(write_disassembly);
+    engine
+        .add_table::<DisassemblyRow>(write_disassembly)
+        .add_table::<code::CodeRow>(code::write_code);
 }
 
 table! {
-    /// An instruction of one of the hottest functions, as text, so that a report needs no binary.
+    /// An instruction of one of the hottest functions, as text.
     pub struct DisassemblyRow as "disassembly" {
         /// Its first byte.
         address: Address,

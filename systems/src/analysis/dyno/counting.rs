@@ -105,3 +105,9 @@ pub fn with_totals(counters: Counters) -> Counters {
         _ => value,
     })
 }
+
+/// Totals, after a function with the counters `before` is replaced by a copy with `after`.
+pub fn with_replacement(totals: &Counters, before: &Counters, after: &Counters) -> Counters {
+    totals
+        .map(|counter, total| total.saturating_add(after[counter].saturating_sub(before[counter])))
+}

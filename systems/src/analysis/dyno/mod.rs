@@ -13,7 +13,7 @@ use dynoscope_schemas::{
 };
 use rayon::prelude::*;
 
-pub(crate) use self::counting::{add_block, executed, with_totals};
+pub(crate) use self::counting::{add_block, executed, with_replacement, with_totals};
 pub use self::ranking::{FunctionCounters, Ranking, by_function};
 use self::table::{DynoStatRow, write_dyno_stats};
 use crate::core::counts::saturated;
@@ -48,7 +48,7 @@ impl Deref for Totals {
     }
 }
 
-/// Counts the entities that have a `Marker`: the binary's functions, or their promoted copies,
+/// Counts the entities that have a `Marker`: the binary's functions, or their rewritten copies,
 /// which are disabled.
 pub(crate) fn count_functions<Marker: Component>(
     functions: Query<(Entity, &Blocks, &CountSteps), (With<Marker>, Allow<Disabled>)>,

@@ -15,7 +15,7 @@ table! {
         /// Its sum over the functions whose counts are known. Null without a profile, and for
         /// mispredicts if it does not record them.
         value: Option<i64>,
-        /// Whether it comes from samples.
+        /// Whether it comes from samples, or from another build.
         estimated: bool,
         /// How many functions ran but are left out, because their counts are unknown or stale.
         unknown_functions: i64,

@@ -71,7 +71,8 @@ pub fn hottest(world: &mut World, top: usize) -> Vec<FunctionActivity> {
     functions
 }
 
-fn counts_where(
+/// The functions and cold parts that pass a test, in no order.
+pub fn counts_where(
     world: &mut World,
     keep: impl Fn(&FunctionActivity) -> bool,
 ) -> Vec<FunctionActivity> {

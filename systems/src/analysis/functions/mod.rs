@@ -1,6 +1,7 @@
 //! Functions as a whole: the `functions` table, lists of them, and finding one by name.
 
 mod cost;
+mod keys;
 mod lists;
 mod search;
 mod table;
@@ -8,8 +9,11 @@ mod table;
 use dynoscope_schemas::View;
 
 pub use self::cost::FunctionCost;
-pub use self::lists::{FunctionActivity, FunctionTally, executed, hottest, unexecuted};
-pub use self::search::{NameFilter, find};
+pub(crate) use self::keys::FunctionKeys;
+pub use self::lists::{
+    FunctionActivity, FunctionTally, counts_where, executed, hottest, unexecuted,
+};
+pub use self::search::{NameFilter, find, find_named};
 use self::table::{FunctionRow, write_functions};
 use crate::core::Engine;
 

@@ -4,7 +4,7 @@ use dynoscope_schemas::{Address, Function, FunctionId, FunctionKind};
 use rayon::prelude::*;
 use regex::Regex;
 
-use crate::binary::Binary;
+use crate::binary::{Binary, is_spelling_of};
 
 /// Selects the functions whose mangled or demangled name matches. With no pattern, it selects all.
 #[derive(Clone, Default)]
@@ -29,6 +29,8 @@ enum Spelling {
     Symbol,
     /// Its demangled name, with or without the parameters.
     Demangled,
+    /// Its name without a return type, or without a suffix such as `.isra.0`.
+    Shortened,
     PartOfName,
     /// An address without `0x`. It comes last, since `add` and `feed` are names too.
     BareAddress,
@@ -46,7 +48,17 @@ const CLOSEST_FIRST: [Spelling; 5] = [
 ///
 /// A match in a cold part is one of its parent.
 pub fn find(binary: &Binary, text: &str) -> Vec<FunctionId> {
-    for spelling in CLOSEST_FIRST {
+    find_spelled(binary, text, &CLOSEST_FIRST)
+}
+
+/// As [`find`], by a whole name alone. It may be that of the function which a clone was made from.
+pub fn find_named(binary: &Binary, text: &str) -> Vec<FunctionId> {
+    let spellings = [Spelling::Symbol, Spelling::Demangled, Spelling::Shortened];
+    find_spelled(binary, text, &spellings)
+}
+
+fn find_spelled(binary: &Binary, text: &str, spellings: &[Spelling]) -> Vec<FunctionId> {
+    for spelling in spellings {
         let mut found: Vec<FunctionId> = binary
             .functions()
             .par_iter()
@@ -76,6 +88,10 @@ impl Spelling {
                 .demangled(id)
                 .strip_prefix(text)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('(')),
+            Self::Shortened => {
+                binary.name(id).split('.').next() == Some(text)
+                    || is_spelling_of(text, &binary.demangled(id))
+            }
             Self::PartOfName => {
                 function.kind != FunctionKind::ColdPart
                     && (binary.name(id).contains(text) || binary.demangled(id).contains(text))

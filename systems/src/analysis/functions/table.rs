@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
 use dynoscope_schemas::{Address, DynoStats, Function, FunctionKind, Hits, KnownCounters, table};
 
-use super::FunctionCost;
+use super::{FunctionCost, FunctionKeys};
 use crate::analysis::call_graph::InclusiveCosts;
 use crate::analysis::source::SourceOrigin;
 use crate::binary::{Binary, FunctionEntities, demangle};
@@ -42,7 +42,7 @@ table! {
         line: Option<i64>,
         /// `ran`, `never_ran`, `not_seen` (no sample hit it), `unknown` or `stale`.
         state: &'static str,
-        /// Whether its counts come from samples.
+        /// Whether its counts come from samples, or from another build.
         estimated: bool,
         /// Entries by call, by tail call or from outside; a loop back to the first instruction is
         /// none. Null for samples of anything but instructions.
@@ -60,6 +60,9 @@ table! {
         /// `recorded` from stacks or callgrind's calls, or `estimated` from call counts. It holds
         /// for `calls.inclusive_cost` too.
         inclusive_evidence: Option<&'static str>,
+        /// Names the same function in other builds, and no other in this binary. Null if it has no
+        /// symbol.
+        key: Option<String>,
     }
 }
 
@@ -77,6 +80,7 @@ pub fn write_functions(
     inputs: Res<Inputs>,
     quality: Res<Quality>,
     inclusive: Res<InclusiveCosts>,
+    keys: Res<FunctionKeys>,
     entities: Res<FunctionEntities>,
     functions: Query<FunctionFacts>,
     tables: Res<Tables>,
@@ -90,6 +94,7 @@ pub fn write_functions(
             let mut row = function_row(&binary, &quality, facts);
             row.inclusive_cost = inclusive.of_function(inputs.binary, id, row.self_cost);
             row.inclusive_evidence = row.inclusive_cost.map(|_| inclusive.evidence().label());
+            row.key = keys.get(id);
             rows.push(&row);
         }
     });
@@ -126,5 +131,6 @@ fn function_row<'a>(
         self_cost: cost.self_cost,
         inclusive_cost: None,
         inclusive_evidence: None,
+        key: None,
     }
 }

@@ -31,6 +31,8 @@ table! {
         mispredicts: Option<i64>,
         /// How many loops hold it.
         loop_depth: i64,
+        /// How often its conditional branch was taken, or its indirect jump left the function.
+        taken: Option<i64>,
     }
 }
 
@@ -57,6 +59,7 @@ pub fn write_blocks(
                     terminator: shape.terminator.label(),
                     mispredicts: quality.known_mispredicts(counts.evidence, counts.mispredicts),
                     loop_depth: loops.depth_of(position).into(),
+                    taken: counts.evidence.if_known(counts.taken),
                 });
             }
         },

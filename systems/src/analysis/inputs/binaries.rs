@@ -8,8 +8,10 @@ use dynoscope_schemas::{Counter, table};
 use crate::analysis::dyno::Totals;
 use crate::binary::Binary;
 use crate::core::Diagnostics;
-use crate::resolve::BoundProfile;
+use crate::count::Quality;
+use crate::profile::model::Object;
 use crate::resolve::records::Inputs;
+use crate::resolve::{BoundProfile, Spending};
 use crate::tables::{Output, Tables};
 
 table! {
@@ -27,17 +29,28 @@ table! {
         stripped: Option<bool>,
         /// The separate debug file that was read.
         debug_file: Option<String>,
- /// All that was spent in its own code, in `profiles.cost_unit`. Null if the profile cannot tell.
- self_cost: Option<i64>,
-}
+        /// All that was spent in its own code, in `profiles.cost_unit`. Null if the profile cannot
+        /// tell.
+        self_cost: Option<i64>,
+        /// The plain samples, counted instructions or sampled branches that the profile has in it.
+        observations: i64,
+        /// What those cost, whether or not they fit its code; 0 for branches.
+        observed_cost: i64,
+        /// As in `dyno_stats`.
+        unknown_functions: Option<i64>,
+        /// Whether it was linked with `--emit-relocs`, which BOLT needs to move functions.
+        keeps_relocations: Option<bool>,
+    }
 }
 
 pub fn write_binary(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     totals: Res<Totals>,
+    quality: Res<Quality>,
     tables: Res<Tables>,
 ) {
+    let spending = inputs.bound.costs.by_binary[inputs.binary];
     tables.write([BinaryRow {
         path: &binary.path().to_string_lossy(),
         architecture: Some(binary.architecture().label()),
@@ -46,6 +59,10 @@ pub fn write_binary(
         stripped: Some(binary.is_stripped()),
         debug_file: binary.debug_file().map(|path| path.display().to_string()),
         self_cost: binary_cost(&inputs, &totals),
+        observations: spending.observations,
+        observed_cost: spending.cost,
+        unknown_functions: Some(quality.unknown_functions as i64),
+        keeps_relocations: Some(binary.keeps_relocations()),
     }]);
 }
 
@@ -61,7 +78,8 @@ pub fn binary_cost(inputs: &Inputs, totals: &Totals) -> Option<i64> {
     }
 }
 
-/// Adds a row for each object that a record names and that was not analysed.
+/// Adds a row for each object that a record names and that was not analysed, and one for the
+/// code that the profile places in no object.
 pub fn write_unanalyzed_binaries(bound: &BoundProfile, output: &Output, diagnostics: &Diagnostics) {
     let spaces = &bound.profile.spaces;
     let mut has_records = vec![false; spaces.all().len()];
@@ -80,17 +98,38 @@ pub fn write_unanalyzed_binaries(bound: &BoundProfile, output: &Output, diagnost
         }
     }
 
+    let elsewhere = &bound.costs.elsewhere;
     for (binary_id, object) in by_binary_id {
-        let mut elsewhere = bound.costs.elsewhere.iter();
-        let place = elsewhere.find(|place| place.binary_id.as_ref() == Some(&binary_id));
-        output.tables(&binary_id, diagnostics).write([BinaryRow {
-            path: &object.path,
-            architecture: None,
-            analyzed: false,
-            build_id: object.id.as_deref(),
-            stripped: None,
-            debug_file: None,
-            self_cost: place.and_then(|place| place.spending.known_cost()),
-        }]);
+        let place = elsewhere
+            .iter()
+            .find(|place| place.binary_id.as_ref() == Some(&binary_id));
+        let spending = place.map(|place| place.spending).unwrap_or_default();
+        let row = unanalyzed_row(&object.path, object.id.as_deref(), spending);
+        output.tables(&binary_id, diagnostics).write([row]);
+    }
+    if let Some(outside) = elsewhere.iter().find(|place| place.binary_id.is_none()) {
+        let binary_id = format!("{}{}", Object::PATH_PREFIX, outside.name);
+        let row = unanalyzed_row(&outside.name, None, outside.spending);
+        output.tables(&binary_id, diagnostics).write([row]);
+    }
+}
+
+fn unanalyzed_row<'a>(
+    path: &'a str,
+    build_id: Option<&'a str>,
+    spending: Spending,
+) -> BinaryRow<'a> {
+    BinaryRow {
+        path,
+        architecture: None,
+        analyzed: false,
+        build_id,
+        stripped: None,
+        debug_file: None,
+        self_cost: spending.known_cost(),
+        observations: spending.observations,
+        observed_cost: spending.cost,
+        unknown_functions: None,
+        keeps_relocations: None,
     }
 }

@@ -2,6 +2,7 @@
 
 mod binaries;
 mod diagnostics;
+pub mod folder;
 mod profiles;
 
 use xxhash_rust::xxh3::xxh3_64;

@@ -49,6 +49,16 @@ table! {
         exit_status: Option<i64>,
         /// The signal that ended the program.
         signal: Option<i64>,
+        /// The build that `--recorded-on` named. The profiles then make one row.
+        recorded_on: Option<&'a str>,
+        /// Of what that build executed, the share that kept its code and its count, 0 to 1.
+        carried_exact_share: Option<f64>,
+        /// The share in changed code, whose counts were inferred.
+        carried_inferred_share: Option<f64>,
+        /// The share in functions that this build lacks.
+        carried_lost_share: Option<f64>,
+        /// Whether it was recorded on another build, and carried over by this run or an earlier.
+        is_carried: bool,
     }
 }
 
@@ -71,6 +81,7 @@ pub fn write_profiles(
     };
 
     let cost_unit = profile.cost_unit();
+    let carried = profile.carried.as_ref();
     let rows = profile.sources.iter().enumerate().map(|(index, source)| {
         let fit = &fit.by_source[index];
         ProfileRow {
@@ -91,6 +102,11 @@ pub fn write_profiles(
             has_mispredicts: quality.has_mispredicts,
             exit_status: source.ending.and_then(Ending::exit_status),
             signal: source.ending.and_then(Ending::signal),
+            recorded_on: carried.map(|carried| carried.recorded_on.as_str()),
+            carried_exact_share: carried.map(|carried| carried.shares.exact),
+            carried_inferred_share: carried.map(|carried| carried.shares.inferred),
+            carried_lost_share: carried.map(|carried| carried.shares.lost),
+            is_carried: source.is_carried,
         }
     });
     tables.write(rows);

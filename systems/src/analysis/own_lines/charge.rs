@@ -75,13 +75,7 @@ pub(super) fn charge_lines(
     charge_own(&tree, &sites, &mut index.lines);
 
     let own_files = index.read_own_files();
-    let mut lines = index.lines;
-    lines.sort_by_key(|line| Reverse((line.own_cost, line.inclusive_cost)));
-    commands.insert_resource(LineCosts {
-        lines,
-        evidence: tree.origin.evidence(),
-        own_files,
-    });
+    commands.insert_resource(LineCosts::new(index.lines, tree.graph_evidence, own_files));
 }
 
 fn charge_self_and_inclusive(tree: &CallTree, sites: &[SiteLines], lines: &mut [LineCost]) {

@@ -5,13 +5,14 @@ mod ownership;
 mod tables;
 pub mod text;
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Evidence;
 
-use self::tables::{SourceFileRow, SourceLineRow, write_source_files, write_source_lines};
+use self::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 use self::text::SourceFile;
 use super::call_tree::CallTreeSystems;
 use crate::core::{Engine, Error, Result};
@@ -21,8 +22,9 @@ pub fn plugin(engine: &mut Engine) {
         .insert_resource(SourceOptions::default())
         .provides::<LineCosts>()
         .add_run_pass(OwnLineSystems, charge::charge_lines.after(CallTreeSystems))
-        .add_run_table::<SourceLineRow>(write_source_lines)
-        .add_run_table::<SourceFileRow>(write_source_files);
+        .add_run_table::<SourceLineRow>(tables::write_source_lines)
+        .add_run_table::<SourceCalleeRow>(tables::write_source_callees)
+        .add_run_table::<SourceFileRow>(tables::write_source_files);
 }
 
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +79,13 @@ pub struct LineCost {
     pub spent_in: Vec<(String, i64)>,
 }
 
+impl LineCost {
+    fn rank(&self) -> impl Ord {
+        let costs = (self.own_cost, self.inclusive_cost);
+        (Reverse(costs), &self.file, self.line, &self.binary_id)
+    }
+}
+
 impl SourceOptions {
     pub fn check(&self) -> Result<()> {
         match self.folders.iter().find(|folder| !folder.is_dir()) {
@@ -91,6 +100,19 @@ impl SourceOptions {
 }
 
 impl LineCosts {
+    pub(crate) fn new(
+        mut lines: Vec<LineCost>,
+        evidence: Evidence,
+        own_files: Vec<SourceFile>,
+    ) -> Self {
+        lines.sort_unstable_by(|left, right| left.rank().cmp(&right.rank()));
+        Self {
+            lines,
+            evidence,
+            own_files,
+        }
+    }
+
     #[doc(hidden)]
     pub fn own(&self) -> impl Iterator<Item = &LineCost> {
         self.lines.iter().take_while(|line| line.own_cost > 0)

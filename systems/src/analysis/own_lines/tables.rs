@@ -1,4 +1,4 @@
-//! The `source_lines` and `source_files` tables.
+//! The tables `source_lines`, `source_callees` and `source_files`.
 
 use std::collections::BTreeMap;
 
@@ -35,6 +35,20 @@ table! {
 }
 
 table! {
+    /// A library function that a line of your own calls or inlines. A line's costliest is first.
+    pub struct SourceCalleeRow<'a> as "source_callees" {
+        /// As in `source_lines`.
+        file: &'a str,
+        /// As in `source_lines`.
+        line: Option<i64>,
+        /// The library function, demangled.
+        callee: &'a str,
+        /// Its part of the line's own cost.
+        cost: i64,
+    }
+}
+
+table! {
     /// A file of your own source that cost something. Empty with `--no-source`.
     pub struct SourceFileRow<'a> as "source_files" {
         /// Its path, as the compiler saw it.
@@ -65,6 +79,22 @@ pub fn write_source_lines(costs: Res<LineCosts>, tables: Res<Tables>) {
                 spent_in_cost: costliest.map(|(_, cost)| *cost),
                 evidence: costs.evidence.label(),
             });
+    }
+    for (binary_id, rows) in by_binary {
+        tables.of_binary(binary_id).write(rows);
+    }
+}
+
+pub fn write_source_callees(costs: Res<LineCosts>, tables: Res<Tables>) {
+    let mut by_binary: BTreeMap<&str, Vec<SourceCalleeRow>> = BTreeMap::new();
+    for line in &costs.lines {
+        let rows = line.spent_in.iter().map(|(callee, cost)| SourceCalleeRow {
+            file: &line.file,
+            line: line.line.map(i64::from),
+            callee,
+            cost: *cost,
+        });
+        by_binary.entry(&line.binary_id).or_default().extend(rows);
     }
     for (binary_id, rows) in by_binary {
         tables.of_binary(binary_id).write(rows);

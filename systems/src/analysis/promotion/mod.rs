@@ -23,6 +23,7 @@ mod rewrite;
 mod select;
 mod site;
 mod tables;
+mod verdict;
 
 use bevy_ecs::prelude::*;
 
@@ -35,6 +36,7 @@ pub use self::plan::{Plan, PlannedSite};
 pub use self::promoted::Promoted;
 pub use self::site::{Site, SiteKind, Target};
 use self::tables::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};
+pub use self::verdict::{TargetVerdict, Verdict};
 use crate::analysis::dyno::{self, DynoSystems};
 use crate::core::{Engine, Stage};
 

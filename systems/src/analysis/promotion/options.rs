@@ -29,7 +29,7 @@ impl Scope {
 /// The settings of promotion.
 ///
 /// Their `Debug` text is hashed into `run_id`, so renaming or moving a field changes every id.
-#[derive(Resource, Clone, Debug)]
+#[derive(Resource, Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     pub scope: Scope,
     /// The most guards at one site; 0 for no limit.

@@ -13,7 +13,7 @@ use super::options::Options;
 use super::original::OriginalFunctions;
 use super::plan::{Plan, PlannedSite};
 use super::rewrite::{RewrittenFunction, rewrite};
-use crate::analysis::dyno::Totals;
+use crate::analysis::dyno::{Totals, with_replacement};
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::parallel;
 
@@ -89,10 +89,7 @@ pub fn add_up(
             && let Some(before) = original_stats.get()
             && let Some(after) = copy_stats.get()
         {
-            plan.after = plan.after.map(|counter, total| {
-                let change = after[counter].saturating_sub(before[counter]);
-                total.saturating_add(change)
-            });
+            plan.after = with_replacement(&plan.after, before, after);
         }
     }
 }

@@ -42,6 +42,8 @@ table! {
         has_mispredicts: bool,
         /// Whether the profile is a `boltedcollection`, whose branches may start at their blocks.
         is_bolted: bool,
+        /// Whether the record was carried over from another build, and so is an estimate.
+        is_carried: bool,
     }
 }
 
@@ -62,6 +64,7 @@ pub struct RowMaker<'a> {
     period: Option<i64>,
     has_mispredicts: bool,
     is_bolted: bool,
+    is_carried: bool,
 }
 
 impl<'a> RowMaker<'a> {
@@ -72,6 +75,7 @@ impl<'a> RowMaker<'a> {
             period: bound.profile.period(),
             has_mispredicts: bound.profile.has_mispredicts,
             is_bolted: bound.profile.is_bolted(),
+            is_carried: bound.profile.is_carried(),
         }
     }
 
@@ -105,6 +109,7 @@ impl<'a> RowMaker<'a> {
             sample_weight: self.sample_weight(&record),
             has_mispredicts: self.has_mispredicts,
             is_bolted: self.is_bolted,
+            is_carried: self.is_carried,
         };
         let has_one_address = matches!(record.kind, RecordKind::Sample | RecordKind::Instruction);
         if has_one_address {

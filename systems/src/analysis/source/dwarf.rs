@@ -33,7 +33,7 @@ const NEEDED_SECTIONS: [SectionId; 10] = [
 const LONGEST_DISCARDED_FUNCTION: u64 = 1 << 20;
 
 /// Frames read from one inline chain.
-const MAX_INLINE_DEPTH: usize = 8 * limits::NESTING;
+pub const MAX_INLINE_DEPTH: usize = 8 * limits::NESTING;
 
 /// The DWARF sections of one file, decompressed.
 pub struct Sections<'a> {

@@ -23,6 +23,14 @@ pub(super) struct FunctionInFile {
 }
 
 impl SourceFrame {
+    pub(crate) fn new(function: Option<&str>, file: Arc<str>, line: Option<u32>) -> Self {
+        let function = function.map(Box::from);
+        Self {
+            scope: Arc::new(FunctionInFile { function, file }),
+            line,
+        }
+    }
+
     /// The source function, demangled.
     pub fn function(&self) -> Option<&str> {
         self.scope.function.as_deref()
@@ -73,7 +81,7 @@ pub struct LineRange {
 /// component.
 #[derive(Component, Clone, Debug)]
 #[component(storage = "SparseSet")]
-pub struct SourceLines(pub(super) Arc<[LineRange]>);
+pub struct SourceLines(pub(crate) Arc<[LineRange]>);
 
 impl SourceLines {
     /// The range that holds an address.

@@ -1,11 +1,13 @@
 //! Source lines and inline chains, from DWARF.
 
 mod dwarf;
+pub(crate) mod inline_tree;
 mod library_paths;
 mod lines;
 mod look_up;
 pub(crate) mod statements;
 mod table;
+mod units;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +19,7 @@ use self::lines::FunctionInFile;
 pub use self::lines::{LineRange, SourceFrame, SourceLines, SourceOrigin};
 use self::look_up::{FunctionSource, look_up};
 use self::table::{FrameRow, LineRow, write_frames, write_lines};
+pub use self::units::producers;
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::{Diagnostics, Engine, Scheduled, Stage};
 

@@ -11,6 +11,7 @@ use dynoscope_schemas::Address;
 use gimli::{FileEntry, LineProgramHeader, UnitRef};
 
 use super::dwarf::{Reader, Sections};
+use super::units::Units;
 use crate::binary::Binary;
 
 pub struct Statement {
@@ -26,12 +27,8 @@ pub fn read(binary: &Binary) -> Vec<Statement> {
         return statements;
     };
 
-    let dwarf = sections.dwarf();
-    let mut headers = dwarf.units();
-    while let Ok(Some(header)) = headers.next() {
-        if let Ok(unit) = dwarf.unit(header) {
-            add_statements(unit.unit_ref(&dwarf), &mut statements);
-        }
+    for unit in Units::parse(&sections).all() {
+        add_statements(unit, &mut statements);
     }
     statements.sort_by_key(|statement| statement.address);
     statements

@@ -1,11 +1,13 @@
 //! Turns C++ and Rust symbols into the names that their source uses.
 
+mod bare_name;
 mod itanium;
 
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
+pub use self::bare_name::{bare_name, is_spelling_of};
 use crate::core::limits;
 
 /// Demangles a symbol, and keeps a suffix such as a version or `@PLT`.
@@ -26,6 +28,10 @@ pub fn demangle(name: &str) -> Option<String> {
         itanium::demangle(mangled).or_else(|| demangle_uncommon_cpp(mangled))
     };
     Some(demangled? + suffix)
+}
+
+pub fn is_rust_symbol(name: &str) -> bool {
+    (name.starts_with("_ZN") || name.starts_with("_R")) && looks_like_rust(name)
 }
 
 /// Rust's legacy scheme is C++'s with a hash as the last component: `17h`, 16 digits, then `E`.

@@ -5,7 +5,7 @@ mod headers;
 mod supported;
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use dynoscope_schemas::{Address, Architecture, FileOffset};
 use object::elf;
@@ -95,6 +95,21 @@ impl Image {
         })
     }
 
+    /// An image that only holds the names of symbols.
+    pub fn without_code(path: &Path, architecture: Architecture, bytes: Vec<u8>) -> Self {
+        Self {
+            path: path.to_owned(),
+            bytes: Bytes::Held(bytes.into()),
+            architecture,
+            entry: Address::default(),
+            is_position_independent: false,
+            build_id: None,
+            sections: Vec::new(),
+            segments: Vec::new(),
+            eh_frame_hdr: None,
+        }
+    }
+
     pub fn require_code(&self) -> Result<()> {
         if self.executable_regions().is_empty() {
             return Err(Error::in_file(
@@ -109,11 +124,14 @@ impl Image {
     /// The build id, or else a hash of the file. BOLT's outputs are always hashed, because it gives
     /// all of them the build id of its input, give or take a bit.
     pub fn id(&self) -> String {
-        let is_bolt_output = self.section(".note.bolt_info").is_some();
         match &self.build_id {
-            Some(build_id) if !is_bolt_output => build_id.clone(),
+            Some(build_id) if !self.is_bolt_output() => build_id.clone(),
             _ => format!("{:032x}", xxh3_128(&self.bytes)),
         }
+    }
+
+    pub fn is_bolt_output(&self) -> bool {
+        self.section(".note.bolt_info").is_some()
     }
 
     pub fn section(&self, name: &str) -> Option<&Section> {

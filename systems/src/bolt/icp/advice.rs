@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use dynoscope_schemas::{Address, Counter, Counters, FunctionId};
 
 use super::BoltSites;
-use crate::analysis::promotion::{self, Options, Plan, PlannedSite, Site};
+use crate::analysis::promotion::{self, Options, Plan, Site, Verdict};
 use crate::binary::Binary;
 use crate::bolt_model::names;
 
@@ -22,22 +22,22 @@ pub struct Advice {
     /// Empty if it can apply none of it.
     pub arguments: Vec<String>,
     /// The sites of the plan that it will not promote.
-    missed: BTreeSet<Address>,
+    pub(crate) missed: BTreeSet<Address>,
     /// The sites outside the plan that it will promote.
     pub extra: Vec<Address>,
     /// Why the promotions would not pay.
-    pub caveat: Option<&'static str>,
+    pub caveat: Option<String>,
     /// By BOLT's own count, tail calls included.
     pub fewer_indirect_calls: i64,
 }
 
 impl Advice {
     /// Why llvm-bolt will not promote a site; `None` if nothing keeps it from doing so.
-    pub fn obstacle_to<'a>(&self, planned: &'a PlannedSite) -> Option<&'a str> {
-        if let Some(obstacle) = &planned.bolt_obstacle {
+    pub fn obstacle_to<'a>(&self, verdict: &'a Verdict) -> Option<&'a str> {
+        if let Some(obstacle) = &verdict.bolt_obstacle {
             return Some(obstacle);
         }
-        let is_missed = self.missed.contains(&planned.site.address);
+        let is_missed = self.missed.contains(&verdict.address);
         is_missed.then_some("BOLT's rules reject it on BOLT's own counts")
     }
 }
@@ -70,7 +70,7 @@ impl BoltSites {
             arguments: closest.arguments(),
             missed,
             extra: applied.difference(&wanted).copied().collect(),
-            caveat: is_position_independent.then_some(GUARDS_NEVER_MATCH),
+            caveat: is_position_independent.then(|| GUARDS_NEVER_MATCH.to_owned()),
             fewer_indirect_calls: -change[Counter::IndirectCalls],
         }
     }

@@ -22,7 +22,7 @@ impl<'a> BoltGraph<'a> {
         strict: Option<&Structure>,
         records: &[&BranchRecord],
     ) -> Vec<Self> {
-        let has_relocations = binary.image().section(".rela.text").is_some();
+        let has_relocations = binary.keeps_relocations();
         let strict = if has_relocations && binary.is_x86() {
             strict
         } else {

@@ -19,7 +19,7 @@ mod lookup;
 mod spell;
 
 pub use self::lookup::{has_name, resolve_all};
-pub use self::spell::{first_name, locate, of_symbol, plain_name, printed_name};
+pub use self::spell::{first_name, locate, name_with_file, of_symbol, plain_name, printed_name};
 
 const SECTION_PREFIX: &str = "__BOLT_PSEUDO_";
 const FDE_PREFIX: &str = "__BOLT_FDE_FUNCat";

@@ -37,6 +37,27 @@ pub fn first_name<'a>(binary: &'a Binary, function: &Function) -> Cow<'a, [u8]> 
     }
 }
 
+/// As [`first_name`], but a local function's includes its source file, if that is known. It lasts
+/// when BOLT reorders the functions.
+pub fn name_with_file<'a>(binary: &'a Binary, function: &Function) -> Cow<'a, [u8]> {
+    let symbols = binary.symbols();
+    let mut locals = binary
+        .symbols_of(function)
+        .iter()
+        .filter(|one| one.is_local);
+    let Some((symbol, file)) = locals.find_map(|one| Some((one, symbols.file_of(one)?))) else {
+        return first_name(binary, function);
+    };
+
+    let name = symbols.name(symbol);
+    let earlier_in_file = symbols
+        .named(name)
+        .filter(|other| symbols.file_of(other) == Some(file) && other.address < symbol.address)
+        .count();
+    let number = format!("/{}", earlier_in_file + 1);
+    [name, b"/", file, number.as_bytes()].concat().into()
+}
+
 /// PLT code that is no function's stub is named after its section.
 fn stub_name(binary: &Binary, stub: &Function) -> String {
     let name = binary.name(stub.id);

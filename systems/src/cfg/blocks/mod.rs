@@ -6,7 +6,7 @@ mod terminator;
 
 use std::ops::Range;
 
-use dynoscope_schemas::{Address, Block, BlockShape, Edges, Flow, Function, Traits};
+use dynoscope_schemas::{Address, Block, BlockShape, Edges, Flow, Function, Instruction, Traits};
 
 use self::body::FunctionBody;
 use self::terminator::TerminatorClassifier;
@@ -29,6 +29,19 @@ pub struct Graph {
     pub edges: Edges,
     /// The function holds marked data, or bytes that did not decode.
     pub has_data: bool,
+}
+
+impl Graph {
+    /// The position of the block that holds the instruction at an address.
+    pub fn block_at(&self, address: Address) -> Option<usize> {
+        let position = self.code.position_of(address)?;
+        let ends_before = |(block, _): &(Block, BlockShape)| block.instructions().end <= position;
+        Some(self.blocks.partition_point(ends_before))
+    }
+
+    pub fn instructions_of(&self, block: usize) -> &[Instruction] {
+        &self.code[self.blocks[block].0.instructions()]
+    }
 }
 
 /// Decodes a function and builds its graph.

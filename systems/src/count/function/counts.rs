@@ -97,6 +97,15 @@ impl CountsByFunction {
         }
     }
 
+    pub fn change_evidence(&mut self, change: impl Fn(&mut Evidence)) {
+        for counts in self.by_id.iter_mut().flatten() {
+            change(&mut counts.evidence);
+            for (_, block) in &mut counts.blocks {
+                change(&mut block.evidence);
+            }
+        }
+    }
+
     /// In address order.
     pub fn iter(&self) -> impl Iterator<Item = (FunctionId, &FunctionCounts)> {
         let ids = (0..).map(FunctionId);
@@ -104,12 +113,12 @@ impl CountsByFunction {
             .filter_map(|(id, counts)| Some((id, counts.as_deref()?)))
     }
 
-    /// Adds in address order, so that rounding does not depend on the number of cores.
     pub fn has_unrecorded_retpoline(&self) -> bool {
         self.iter()
             .any(|(_, counts)| counts.unfinished.has_unrecorded_retpoline)
     }
 
+    /// Adds in address order, so that rounding does not depend on the number of cores.
     pub fn total_balances(&self) -> BalanceByBasis {
         let mut totals = BalanceByBasis::default();
         for (_, counts) in self.iter() {

@@ -4,21 +4,49 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::location::Location;
 use super::record::RecordCounts;
+use crate::core::counts::add_to;
 use crate::core::path_tree::PathTree;
 
 #[derive(Default)]
 pub struct RecordedPaths {
-    /// Each node has the samples whose stacks end in it.
+    /// Each node has the cost of the samples whose stacks end in it.
     pub stacks: StackTree,
     pub context_costs: Vec<ContextCost>,
     pub context_calls: Vec<ContextCall>,
-    /// By process id and thread id.
-    pub threads: BTreeMap<(u32, u32), RecordedThread>,
+    pub threads: BTreeMap<ThreadId, RecordedThread>,
 }
 
-pub type StackTree = PathTree<StackFrame, RecordCounts>;
+pub type StackTree = PathTree<StackFrame, ThreadCosts>;
+
+/// A process id and a thread id.
+pub type ThreadId = (u32, u32);
+
+/// A cost for each of some threads, in the order of their ids.
+#[derive(Default)]
+pub struct ThreadCosts(SmallVec<[(ThreadId, i64); 1]>);
+
+impl ThreadCosts {
+    pub fn add(&mut self, thread: ThreadId, cost: i64) {
+        match self.0.binary_search_by_key(&thread, |(known, _)| *known) {
+            Ok(position) => add_to(&mut self.0[position].1, cost),
+            Err(position) => self.0.insert(position, (thread, cost)),
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        for (thread, cost) in other.0 {
+            self.add(thread, cost);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (ThreadId, i64)> {
+        self.0.iter().copied()
+    }
+}
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StackFrame {
@@ -78,7 +106,7 @@ impl RecordedPaths {
             ..frame
         };
         self.stacks
-            .absorb(other.stacks, change_frame, RecordCounts::add);
+            .absorb(other.stacks, change_frame, ThreadCosts::absorb);
 
         for mut cost in other.context_costs {
             cost.start = change(cost.start);

@@ -25,6 +25,8 @@ pub struct Source {
     /// The profile was taken on BOLT's output and mapped back, so a branch's source may be only its
     /// block's start.
     pub is_bolted: bool,
+    /// Its records were made from those of another build.
+    pub is_carried: bool,
     /// `None` if the format always has a field for mispredictions, whether or not it is filled.
     pub has_mispredicts: Option<bool>,
     pub ending: Option<Ending>,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::event::PerfSample;
 use super::maps::{AddressTranslator, is_kernel};
-use crate::profile::model::paths::StackTree;
+use crate::profile::model::paths::{StackTree, ThreadCosts};
 use crate::profile::model::{Location, Record, RecordCounts, rescale, sum};
 use crate::profile::sums::Sums;
 
@@ -118,7 +118,7 @@ impl SampleTotals {
             self.threads.entry(ids).or_default().add(counts);
         }
         self.stacks
-            .absorb(other.stacks, |frame| frame, RecordCounts::add);
+            .absorb(other.stacks, |frame| frame, ThreadCosts::absorb);
         self.samples += other.samples;
         self.period_sum += other.period_sum;
         self.malformed_samples += other.malformed_samples;

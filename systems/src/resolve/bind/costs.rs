@@ -127,12 +127,13 @@ fn costs_by_location(records: &[Record]) -> Option<Vec<(Location, i64)>> {
 }
 
 impl Elsewhere {
+    /// The name of code that the profile places in no object.
+    pub const OUTSIDE: &str = "[outside the binary]";
+
     fn new(object: Option<&Object>) -> Self {
         Self {
             name: object
-                .map_or("[outside the binary]", |object| {
-                    Self::name_of_path(object.label())
-                })
+                .map_or(Self::OUTSIDE, |object| Self::name_of_path(object.label()))
                 .to_owned(),
             binary_id: object.map(Object::binary_id),
             spending: Spending::default(),

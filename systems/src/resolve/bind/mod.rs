@@ -7,6 +7,7 @@
 mod costs;
 mod found;
 mod named;
+mod rebind;
 mod same_build;
 mod unchecked;
 
@@ -17,6 +18,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::costs::{Elsewhere, ProfileCosts, Spending};
+pub(crate) use self::rebind::Replacement;
 use super::callgrind;
 use crate::binary::{Binary, Image};
 use crate::profile::Profile;

@@ -188,7 +188,8 @@ impl<'a> ObjectMatcher<'a> {
             return Error::in_file(
                 profile_path,
                 format_args!("it was recorded on build {recorded_id}, but {path} is build {id}"),
-                "name the binary that was recorded, or use --force",
+                "name the binary that was recorded, carry the profile over with \
+                 --recorded-on THAT_BINARY, or use --force",
             );
         }
 
@@ -196,7 +197,8 @@ impl<'a> ObjectMatcher<'a> {
         Error::in_file(
             profile_path,
             format_args!("it has no samples in {path} (id {id}), only in {labels}"),
-            "name one of those, or give the name it had then with --recorded-as",
+            "name one of those, give the name it had then with --recorded-as, or carry the \
+             profile over with --recorded-on THAT_BINARY",
         )
     }
 }

@@ -1,4 +1,4 @@
-//! Converts a stored column, of whichever Arrow type, to whole numbers, doubles or text.
+//! Converts a stored column, of whichever Arrow type, to whole numbers, doubles, text or bytes.
 //!
 //! Each conversion returns `None` if the array holds something else.
 
@@ -108,6 +108,16 @@ pub fn texts(array: &dyn Array) -> Option<Vec<Option<&str>>> {
         DataType::LargeUtf8 => Some(array.as_string::<i64>().iter().collect()),
         DataType::Utf8View => Some(array.as_string_view().iter().collect()),
         DataType::Dictionary(..) => through_dictionary(array, None, texts),
+        _ => None,
+    }
+}
+
+pub fn bytes(array: &dyn Array) -> Option<Vec<Option<Vec<u8>>>> {
+    let owned = |cell: Option<&[u8]>| cell.map(<[u8]>::to_vec);
+    match array.data_type() {
+        DataType::Binary => Some(array.as_binary::<i32>().iter().map(owned).collect()),
+        DataType::LargeBinary => Some(array.as_binary::<i64>().iter().map(owned).collect()),
+        DataType::BinaryView => Some(array.as_binary_view().iter().map(owned).collect()),
         _ => None,
     }
 }

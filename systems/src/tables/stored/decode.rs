@@ -10,6 +10,7 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::file::metadata::FileMetaData;
 
+use super::filter::RowFilter;
 use crate::core::file::Bytes;
 use crate::tables::ipc::{self, CONTINUATION_MARKER};
 
@@ -50,11 +51,16 @@ fn is_arrow(bytes: &[u8]) -> bool {
 }
 
 /// Decodes at least the named columns, or all without `columns`. An empty list reads no rows.
-pub fn decode(bytes: Bytes, columns: Option<&[&str]>) -> DecodeResult<DecodedTable> {
+/// Rows that do not pass `filter` may be left out.
+pub fn decode(
+    bytes: Bytes,
+    columns: Option<&[&str]>,
+    filter: RowFilter,
+) -> DecodeResult<DecodedTable> {
     if is_arrow(&bytes) {
         decode_arrow(&bytes, columns)
     } else {
-        decode_parquet(bytes, columns)
+        decode_parquet(bytes, columns, filter)
     }
 }
 
@@ -85,7 +91,11 @@ fn decode_arrow(bytes: &[u8], columns: Option<&[&str]>) -> DecodeResult<DecodedT
     })
 }
 
-fn decode_parquet(bytes: Bytes, columns: Option<&[&str]>) -> DecodeResult<DecodedTable> {
+fn decode_parquet(
+    bytes: Bytes,
+    columns: Option<&[&str]>,
+    filter: RowFilter,
+) -> DecodeResult<DecodedTable> {
     let max_rows = bytes.len().saturating_mul(MAX_ROWS_PER_BYTE);
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let contents = bytes::Bytes::from_owner(bytes);
@@ -94,7 +104,12 @@ fn decode_parquet(bytes: Bytes, columns: Option<&[&str]>) -> DecodeResult<Decode
 
     let wanted = column_indices(builder.schema(), columns);
     let projection = ProjectionMask::roots(builder.parquet_schema(), wanted.iter().copied());
+    let groups = builder.metadata().row_groups();
+    let wanted_groups = (0..groups.len())
+        .filter(|index| !filter.excludes(&groups[*index]))
+        .collect();
     let reader = builder
+        .with_row_groups(wanted_groups)
         .with_projection(projection)
         .with_batch_size(READ_BATCH_ROWS)
         .build()?;

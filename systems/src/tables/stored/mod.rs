@@ -2,17 +2,21 @@
 
 mod columns;
 mod decode;
+mod filter;
 mod partitions;
+pub(crate) mod rows;
 
 use std::path::{Path, PathBuf};
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_schema::SchemaRef;
+use arrow_select::filter::filter_record_batch;
 use dynoscope_schemas::SCHEMA_VERSION;
 
 pub use self::columns::{Numbers, Texts};
 use self::decode::DecodedTable;
 pub(crate) use self::decode::recognizes;
+pub use self::filter::RowFilter;
 use self::partitions::Partition;
 use super::contain::contain_panic;
 use super::{Format, TABLE_KEY, VERSION_KEY, VIEWS_FILE};
@@ -30,23 +34,67 @@ pub struct StoredTable {
 impl StoredTable {
     /// One table of an output folder, with only the columns named.
     pub fn open(folder: &Path, name: &str, columns: &[&str]) -> Result<Self> {
-        let path = Format::ALL
+        Self::open_where(folder, name, columns, RowFilter::default())
+    }
+
+    /// As [`Self::open`], with only the rows that pass a filter.
+    pub fn open_where(
+        folder: &Path,
+        name: &str,
+        columns: &[&str],
+        filter: RowFilter,
+    ) -> Result<Self> {
+        let path = Self::path_in(folder, name).ok_or_else(|| missing_table(folder, name))?;
+        let columns: Vec<&str> = columns.iter().copied().chain(filter.columns()).collect();
+        let decoded = decode_checked(&path, Input::from(&path).open()?, Some(&columns), filter)?;
+        let mut table = Self::new(&path, decoded);
+
+        if let Some((column, wanted)) = filter.text {
+            let texts = table.texts(column)?.values.into_iter();
+            table.retain(texts.map(|text| text == Some(wanted)).collect())?;
+        }
+        if let Some((column, ranges)) = filter.number {
+            let numbers = table.numbers(column)?;
+            let is_wanted = |row| {
+                let number = numbers.address(row);
+                numbers.get(row).is_some() && filter::overlap(ranges, number, number)
+            };
+            table.retain((0..table.rows()).map(is_wanted).collect())?;
+        }
+        Ok(table)
+    }
+
+    pub fn path_in(folder: &Path, name: &str) -> Option<PathBuf> {
+        let mut paths = Format::ALL
             .into_iter()
-            .map(|format| folder.join(format.file_name(name)))
-            .find(|path| path.is_file())
-            .ok_or_else(|| missing_table(folder, name))?;
-        Self::from_bytes(&path, Input::from(&path).open()?, Some(columns))
+            .map(|format| folder.join(format.file_name(name)));
+        paths.find(|path| path.is_file())
     }
 
     /// The table in the contents of the file `path`. Without `columns`, all are read.
     pub(crate) fn from_bytes(path: &Path, bytes: Bytes, columns: Option<&[&str]>) -> Result<Self> {
-        let decoded = decode_checked(path, bytes, columns)?;
-        Ok(Self {
+        let decoded = decode_checked(path, bytes, columns, RowFilter::default())?;
+        Ok(Self::new(path, decoded))
+    }
+
+    fn new(path: &Path, decoded: DecodedTable) -> Self {
+        Self {
             path: path.to_owned(),
             schema: decoded.schema,
             batches: decoded.batches,
             partitions: Partition::all_in(path),
-        })
+        }
+    }
+
+    fn retain(&mut self, is_kept: Vec<bool>) -> Result<()> {
+        let is_kept = BooleanArray::from(is_kept);
+        let mut start = 0;
+        for batch in &mut self.batches {
+            let rows = batch.num_rows();
+            *batch = filter_record_batch(batch, &is_kept.slice(start, rows)).map_err(Error::new)?;
+            start += rows;
+        }
+        Ok(())
     }
 
     pub fn rows(&self) -> usize {
@@ -167,14 +215,19 @@ pub fn missing_table(folder: &Path, name: &str) -> Error {
 pub(super) fn recorded_name(path: &Path) -> Option<String> {
     let bytes = Input::from(path).open().ok()?;
     let no_columns: &[&str] = &[];
-    let decoded = decode_checked(path, bytes, Some(no_columns)).ok()?;
+    let decoded = decode_checked(path, bytes, Some(no_columns), RowFilter::default()).ok()?;
     decoded.metadata_value(TABLE_KEY).map(str::to_owned)
 }
 
 /// Decodes a file, and fails if it is damaged or of a newer schema version.
-fn decode_checked(path: &Path, bytes: Bytes, columns: Option<&[&str]>) -> Result<DecodedTable> {
+fn decode_checked(
+    path: &Path,
+    bytes: Bytes,
+    columns: Option<&[&str]>,
+    filter: RowFilter,
+) -> Result<DecodedTable> {
     let outcome =
-        contain_panic(|| decode::decode(bytes, columns).map_err(|error| error.to_string()));
+        contain_panic(|| decode::decode(bytes, columns, filter).map_err(|error| error.to_string()));
     let decoded = outcome.map_err(|cause| {
         Error::in_file(
             path,

@@ -14,8 +14,8 @@ use self::unwind::Unwinder;
 use super::event::{Event, PerfSample};
 use super::maps::{AddressTranslator, is_kernel};
 use crate::core::limits;
+use crate::profile::model::Location;
 use crate::profile::model::paths::{StackFrame, StackTree};
-use crate::profile::model::{Location, RecordCounts};
 
 /// In a call chain, the addresses of user code follow this marker.
 const CONTEXT_USER: u64 = -512_i64 as u64;
@@ -66,7 +66,7 @@ impl<'a> StackReader<'a> {
             parent = Some(stacks.child(parent, self.frame_at(*address, sample.pid, translator)));
         }
         let leaf = stacks.child(parent, self.frame_at(sampled, sample.pid, translator));
-        stacks.value_mut(leaf).add(RecordCounts::of_sample(period));
+        stacks.value_mut(leaf).add((sample.pid, sample.tid), period);
     }
 
     /// Returns whether the outermost is known to be the thread's first.

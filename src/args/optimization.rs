@@ -1,0 +1,84 @@
+//! The arguments of `layout` and `optimize`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum, value_parser};
+use dynoscope_systems::binary::Compiler;
+use dynoscope_systems::emit::order_file::OrderFormat;
+
+use super::inputs::InputArgs;
+
+#[derive(Args)]
+pub struct LayoutArgs {
+    /// Write the order of functions to this file, or - for standard output
+    #[arg(long, value_name = "FILE")]
+    pub order_file: Option<PathBuf>,
+    /// Who is to read that file [default: the binary's linker]
+    #[arg(long = "for", value_enum, value_name = "TOOL", requires = "order_file")]
+    reader: Option<OrderReader>,
+    /// How many functions to list; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 15)]
+    pub top: usize,
+    #[command(flatten)]
+    pub inputs: InputArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum OrderReader {
+    Lld,
+    Ld,
+    Bolt,
+}
+
+impl LayoutArgs {
+    pub fn order_format(&self) -> Option<OrderFormat> {
+        self.reader.map(|reader| match reader {
+            OrderReader::Lld => OrderFormat::Lld,
+            OrderReader::Ld => OrderFormat::GnuLd,
+            OrderReader::Bolt => OrderFormat::Bolt,
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct OptimizeArgs {
+    /// A shell command that builds with $CFLAGS, $CXXFLAGS and $LDFLAGS, or $RUSTFLAGS
+    #[arg(long, value_name = "COMMAND")]
+    pub build: String,
+    /// The program or library that it builds
+    #[arg(long, value_name = "FILE")]
+    pub binary: PathBuf,
+    /// Count every instruction with callgrind, at about a fiftieth of the speed
+    #[arg(long)]
+    pub exact: bool,
+    /// The folder for both binaries, the profile and the flags
+    #[arg(short, long, value_name = "DIR", default_value = "dynoscope-optimized")]
+    pub output: PathBuf,
+    /// How often to time each program [default: as often as 20 seconds allow, from 6 to 100]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(6..=1000))]
+    pub runs: Option<u16>,
+    /// The compiler to use the profile with [default: the one that the binary names]
+    #[arg(long, value_enum)]
+    compiler: Option<CompilerName>,
+    /// A typical run of the binary, which can be repeated
+    #[arg(required = true, trailing_var_arg = true)]
+    pub workload: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum CompilerName {
+    Clang,
+    Gcc,
+    Rustc,
+}
+
+impl OptimizeArgs {
+    pub fn compiler(&self) -> Option<Compiler> {
+        self.compiler.map(|name| match name {
+            CompilerName::Clang => Compiler::Clang,
+            CompilerName::Gcc => Compiler::Gcc,
+            CompilerName::Rustc => Compiler::Rustc,
+        })
+    }
+}

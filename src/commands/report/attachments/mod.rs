@@ -1,0 +1,141 @@
+//! Fills the room that is left in the page with source files and code, the costliest first. The
+//! page unpacks each when it is first shown.
+
+mod code;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::Result;
+use dynoscope_schemas::FunctionId;
+use dynoscope_systems::analysis::listing::Listing;
+use rayon::prelude::*;
+
+use self::code::CodeChunk;
+use super::data::{Run, RunFunction};
+use super::payload;
+
+/// The machine code in one chunk, unless a single function has more.
+const CHUNK_BYTES: usize = 24_000;
+
+/// A byte of machine code seldom takes less room than this.
+const ROOM_PER_BYTE: usize = 2;
+
+pub struct Attachments {
+    pub markup: String,
+    room: usize,
+}
+
+impl Attachments {
+    pub fn fill(run: &Run, room: usize) -> Result<Self> {
+        let mut attachments = Self {
+            markup: String::new(),
+            room,
+        };
+        attachments.add_sources(run)?;
+        attachments.add_code(run)?;
+        Ok(attachments)
+    }
+
+    /// They may take two thirds of the room. A file's id has the position of its path among the
+    /// paths of all lines, sorted.
+    fn add_sources(&mut self, run: &Run) -> Result<()> {
+        let Some(costs) = run.line_costs() else {
+            return Ok(());
+        };
+        let mut own_costs: BTreeMap<&str, i64> = BTreeMap::new();
+        for line in &costs.lines {
+            let cost = own_costs.entry(&line.file).or_default();
+            *cost = cost.saturating_add(line.own_cost);
+        }
+        let mut files: Vec<_> = own_costs.into_iter().enumerate().collect();
+        files.sort_by_key(|(_, (_, cost))| Reverse(*cost));
+
+        let room_for_code = self.room / 3;
+        for (number, (path, _)) in files {
+            if let Some(file) = costs.own_files.iter().find(|file| &*file.name == path) {
+                let element = payload::element(&format!("source-{number}"), &file.text)?;
+                if element.len() + room_for_code <= self.room {
+                    self.add(&element);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads as much code at once as is likely to fit, since each reading goes through the tables.
+    fn add_code(&mut self, run: &Run) -> Result<()> {
+        if !run.quality.has_profile() {
+            return Ok(());
+        }
+        let chunks = cut_into_chunks(&run.functions, CHUNK_BYTES.min(self.room / 32));
+        let mut rest = &chunks[..];
+        while !rest.is_empty() {
+            let likely_to_fit = (self.room / ROOM_PER_BYTE / CHUNK_BYTES).max(32);
+            let (batch, later) = rest.split_at(likely_to_fit.min(rest.len()));
+            for element in pack(run, batch)? {
+                if element.len() > self.room {
+                    return Ok(());
+                }
+                self.add(&element);
+            }
+            rest = later;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, element: &str) {
+        self.room -= element.len();
+        self.markup += element;
+    }
+}
+
+/// Ranges of the functions' numbers.
+fn cut_into_chunks(functions: &[RunFunction], chunk_bytes: usize) -> Vec<Range<usize>> {
+    let mut chunks: Vec<Range<usize>> = Vec::new();
+    let mut bytes = 0;
+    for (number, listed) in functions.iter().enumerate() {
+        let size = listed.activity.function.size as usize;
+        match chunks.last_mut() {
+            Some(chunk) if bytes + size <= chunk_bytes => {
+                chunk.end += 1;
+                bytes += size;
+            }
+            _ => {
+                chunks.push(number..number + 1);
+                bytes = size;
+            }
+        }
+    }
+    chunks
+}
+
+/// The markup of each of these consecutive chunks.
+fn pack(run: &Run, chunks: &[Range<usize>]) -> Result<Vec<String>> {
+    let mut ids: Vec<Vec<FunctionId>> = vec![Vec::new(); run.binaries.len()];
+    for listed in chunks
+        .iter()
+        .flat_map(|chunk| &run.functions[chunk.clone()])
+    {
+        ids[listed.binary].push(listed.id());
+    }
+    let mut listings: Vec<BTreeMap<FunctionId, Listing>> = Vec::new();
+    for (recall, ids) in run.binaries.iter().zip(&ids) {
+        listings.push(recall.listings(ids)?);
+    }
+
+    let costs_are_counts = run.quality.sample_columns.is_none();
+    let functions = &run.functions;
+    let pack_chunk = |numbers: &Range<usize>| {
+        let mut chunk = CodeChunk::new(costs_are_counts);
+        for number in numbers.clone() {
+            let listed = &functions[number];
+            chunk.add(number, listings[listed.binary].get(&listed.id()));
+        }
+        let id = format!("{}-{}", numbers.start, numbers.end);
+        let code = payload::element(&format!("code-{id}"), &chunk)?;
+        Ok(code + &payload::element(&format!("lines-{id}"), &chunk.functions_by_line)?)
+    };
+    chunks.par_iter().map(pack_chunk).collect()
+}

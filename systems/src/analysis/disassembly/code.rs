@@ -1,0 +1,49 @@
+//! The `code` table: the bytes of the functions that ran.
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, Function, Hits, table};
+
+use crate::binary::Binary;
+use crate::resolve::records::Inputs;
+use crate::tables::Tables;
+
+/// When batches are cut, this much code weighs as one row.
+const BYTES_PER_ROW: usize = 16;
+
+table! {
+    /// A function or cold part that ran or was on a stack, so that a folder needs no binary.
+    pub struct CodeRow<'a> as "code" {
+        /// Its first byte.
+        address: Address,
+        /// Its function; for a cold part, the parent.
+        function_address: Address,
+        /// Its machine code, as linked.
+        bytes: &'a [u8],
+    }
+}
+
+pub fn write_code(
+    binary: Res<Binary>,
+    inputs: Res<Inputs>,
+    functions: Query<(&Function, &Hits)>,
+    tables: Res<Tables>,
+) {
+    let on_stacks = inputs.bound.functions_on_stacks(inputs.binary);
+    let mut parts = Vec::new();
+    for (part, hits) in functions {
+        if hits.has_run() || on_stacks.contains(&part.owner) {
+            parts.push((part, binary.image().bytes_in(part.address..part.end())));
+        }
+    }
+    tables.write_by_function(
+        parts,
+        |bytes| bytes.len().div_ceil(BYTES_PER_ROW),
+        |part, bytes, rows| {
+            rows.push(&CodeRow {
+                address: part.address,
+                function_address: binary.function(part.owner).address,
+                bytes,
+            });
+        },
+    );
+}

@@ -1,0 +1,72 @@
+//! Which compiler and linker made a binary, from the marks that they leave in it.
+
+use memchr::memmem;
+
+use super::Binary;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    Clang,
+    Gcc,
+    Rustc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linker {
+    GnuLd,
+    Gold,
+    Lld,
+    Mold,
+}
+
+impl Compiler {
+    /// gcc is the last choice, since it compiled the start-up code of nearly every program.
+    pub fn of(binary: &Binary) -> Option<Self> {
+        let marks = [
+            ("rustc version", Self::Rustc),
+            ("clang version", Self::Clang),
+            ("GCC: (", Self::Gcc),
+        ];
+        let found = marks.into_iter().find(|(mark, _)| has_mark(binary, mark));
+        found.map(|(_, compiler)| compiler)
+    }
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Clang => "clang",
+            Self::Gcc => "gcc",
+            Self::Rustc => "rustc",
+        }
+    }
+}
+
+impl Linker {
+    /// GNU ld leaves no mark.
+    pub fn of(binary: &Binary) -> Self {
+        if has_mark(binary, " LLD ") {
+            Self::Lld
+        } else if has_mark(binary, "mold ") {
+            Self::Mold
+        } else if binary.image().section(".note.gnu.gold-version").is_some() {
+            Self::Gold
+        } else {
+            Self::GnuLd
+        }
+    }
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::GnuLd => "GNU ld",
+            Self::Gold => "gold",
+            Self::Lld => "lld",
+            Self::Mold => "mold",
+        }
+    }
+}
+
+fn has_mark(binary: &Binary, mark: &str) -> bool {
+    [binary.image(), binary.debug_image()].iter().any(|image| {
+        let comment = image.section(".comment");
+        comment.is_some_and(|section| memmem::find(image.data(section), mark.as_bytes()).is_some())
+    })
+}

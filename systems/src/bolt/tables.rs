@@ -1,0 +1,92 @@
+//! The tables `bolt_skipped`, `bolt_icp` and `bolt_icp_departures`: what llvm-bolt would make of
+//! our plans.
+
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Address, table};
+
+use super::gap::skipped_functions;
+use super::icp::{self, BoltSites};
+use super::view::{self, BoltView};
+use crate::analysis::promotion::{Options, Plan};
+use crate::binary::Binary;
+use crate::core::Engine;
+use crate::tables::Tables;
+
+pub fn plugin(engine: &mut Engine) {
+    engine.offer(view::plugin);
+    engine.offer(icp::plugin);
+    engine
+        .add_table_on_request::<SkippedRow>(write_skipped)
+        .add_table_on_request::<OptionsRow>(write_options)
+        .add_table_on_request::<DepartureRow>(write_departures);
+}
+
+table! {
+    /// A function with a profile that llvm-bolt leaves as it is. Written only if `--tables` asks.
+    pub struct SkippedRow as "bolt_skipped" {
+        /// Its first byte.
+        address: Address,
+        /// Why.
+        reason: &'static str,
+    }
+}
+
+fn write_skipped(binary: Res<Binary>, view: Res<BoltView>, tables: Res<Tables>) {
+    let skipped = skipped_functions(&view, &binary).into_iter();
+    tables.write(skipped.map(|(id, reason)| SkippedRow {
+        address: binary.function(id).address,
+        reason,
+    }));
+}
+
+table! {
+    /// How to have llvm-bolt promote a binary's sites. Written only if `--tables` asks.
+    pub struct OptionsRow as "bolt_icp" {
+        /// Its arguments, a line each. Null if it can promote none of the plan's sites.
+        arguments: Option<String>,
+        /// How many indirect calls and tail calls that saves, by BOLT's count.
+        fewer_indirect_calls: i64,
+        /// Why the promotions would not pay.
+        caveat: Option<String>,
+    }
+}
+
+fn write_options(
+    binary: Res<Binary>,
+    sites: Res<BoltSites>,
+    plan: Res<Plan>,
+    options: Res<Options>,
+    tables: Res<Tables>,
+) {
+    let advice = sites.advice_for(&binary, &plan, &options);
+    tables.write([OptionsRow {
+        arguments: (!advice.arguments.is_empty()).then(|| advice.arguments.join("\n")),
+        fewer_indirect_calls: advice.fewer_indirect_calls,
+        caveat: advice.caveat,
+    }]);
+}
+
+table! {
+    /// A site at which llvm-bolt, with the arguments of `bolt_icp`, decides otherwise than
+    /// `icp_sites`. Written only if `--tables` asks.
+    pub struct DepartureRow as "bolt_icp_departures" {
+        /// The call or jump instruction.
+        address: Address,
+        /// Whether llvm-bolt promotes it.
+        promoted: bool,
+    }
+}
+
+fn write_departures(
+    binary: Res<Binary>,
+    sites: Res<BoltSites>,
+    plan: Res<Plan>,
+    options: Res<Options>,
+    tables: Res<Tables>,
+) {
+    let advice = sites.advice_for(&binary, &plan, &options);
+    let missed = advice.missed.iter().map(|address| (*address, false));
+    let extra = advice.extra.iter().map(|address| (*address, true));
+    let departures = missed.chain(extra);
+    tables.write(departures.map(|(address, promoted)| DepartureRow { address, promoted }));
+}

@@ -1,0 +1,173 @@
+//! What differs between compilers: the flags that a profile needs, names, and discriminators.
+
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+
+use crate::binary::{Binary, Compiler};
+
+/// gcc reads a discriminator from this version on. Before, it adds up a line's counts.
+const FIRST_GCC_WITH_DISCRIMINATORS: u32 = 13;
+/// LLVM defines this symbol if its back end added to the discriminators.
+const FLOW_SENSITIVE_MARK: &[u8] = b"__llvm_fs_discriminator__";
+
+#[derive(Resource, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SampleFormat {
+    /// For clang and rustc.
+    Llvm,
+    Gcc,
+}
+
+/// The flags that both the profiled build and the one that uses the profile need.
+pub fn debug_flags(compiler: Compiler) -> &'static [&'static str] {
+    // valgrind 3.19 cannot read the version 5 that clang writes by default.
+    match compiler {
+        Compiler::Clang => &[
+            "-gdwarf-4",
+            "-gno-split-dwarf",
+            "-fdebug-info-for-profiling",
+        ],
+        Compiler::Gcc => &["-gdwarf-4", "-gno-split-dwarf"],
+        Compiler::Rustc => &[
+            "-Cdebuginfo=1",
+            "-Csplit-debuginfo=off",
+            "-Cstrip=none",
+            "-Zdebug-info-for-profiling",
+        ],
+    }
+}
+
+impl SampleFormat {
+    pub const fn of(compiler: Compiler) -> Self {
+        match compiler {
+            Compiler::Clang | Compiler::Rustc => Self::Llvm,
+            Compiler::Gcc => Self::Gcc,
+        }
+    }
+
+    /// A function's name as the compiler will look it up.
+    pub(super) fn spell(self, name: &Arc<str>) -> Arc<str> {
+        let stem = match self {
+            Self::Gcc => name.split('.').next(),
+            Self::Llvm => name.split(".llvm.").next(),
+        };
+        let stem = stem.filter(|stem| !stem.is_empty()).unwrap_or("_");
+        // LLVM's text has no escapes. No linkage name needs one, so nothing is lost.
+        let can_start = |first: char| !first.is_ascii_digit() && !"#![".contains(first);
+        let breaks_text = |letter: char| letter.is_whitespace() || letter.is_control();
+        if self == Self::Llvm && (stem.contains(breaks_text) || !stem.starts_with(can_start)) {
+            return format!("_{}", stem.replace(breaks_text, "_")).into();
+        }
+        if stem.len() == name.len() {
+            name.clone()
+        } else {
+            stem.into()
+        }
+    }
+}
+
+/// The major version in a producer such as "GNU C17 12.2.0 -O2".
+pub fn gcc_version(producer: &str) -> Option<u32> {
+    let version = producer.strip_prefix("GNU ")?.split(' ').nth(1)?;
+    let is_assembler = producer.starts_with("GNU AS ");
+    version
+        .split('.')
+        .next()?
+        .parse()
+        .ok()
+        .filter(|_| !is_assembler)
+}
+
+/// How the discriminators of one compilation unit are read.
+#[derive(Clone, Copy)]
+pub enum Discriminators {
+    /// They mean nothing to the compiler that the profile is for.
+    Ignored,
+    /// gcc's are plain numbers.
+    Plain,
+    /// LLVM packs a base, a duplication factor and a copy number.
+    Packed,
+    /// The low byte is the base, and later passes add to the rest.
+    FlowSensitive,
+}
+
+pub struct Discriminator {
+    /// What the compiler looks up.
+    pub base: u16,
+    /// How many turns of a loop one execution stands for, after unrolling or vectorising.
+    pub factor: i64,
+}
+
+impl Discriminators {
+    pub fn of(binary: &Binary, producer: &str, format: SampleFormat) -> Self {
+        match (format, gcc_version(producer)) {
+            (SampleFormat::Gcc, Some(FIRST_GCC_WITH_DISCRIMINATORS..)) => Self::Plain,
+            (SampleFormat::Gcc, _) | (SampleFormat::Llvm, Some(_)) => Self::Ignored,
+            (SampleFormat::Llvm, None) => {
+                match binary.symbols().named(FLOW_SENSITIVE_MARK).next() {
+                    Some(_) => Self::FlowSensitive,
+                    None => Self::Packed,
+                }
+            }
+        }
+    }
+
+    pub fn decode(self, encoded: u64) -> Discriminator {
+        let (base, factor) = match self {
+            Self::Ignored => (0, 1),
+            Self::Plain => (encoded as u16, 1),
+            Self::FlowSensitive => (u16::from(encoded as u8), 1),
+            Self::Packed => {
+                let (base, rest) = unpack(encoded);
+                (base, unpack(rest).0.max(1))
+            }
+        };
+        Discriminator {
+            base,
+            factor: factor.into(),
+        }
+    }
+}
+
+/// Splits the lowest field off. It is 1 bit for 0, 7 bits for a value under 32, and else 14.
+fn unpack(encoded: u64) -> (u16, u64) {
+    const IS_ZERO: u64 = 1;
+    const IS_LONG: u64 = 1 << 6;
+
+    let low_bits = (encoded >> 1) as u16 & 0x1f;
+    if encoded & IS_ZERO != 0 {
+        (0, encoded >> 1)
+    } else if encoded & IS_LONG == 0 {
+        (low_bits, encoded >> 7)
+    } else {
+        let high_bits = (encoded >> 7) as u16 & 0x7f;
+        (high_bits << 5 | low_bits, encoded >> 14)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decoded(encoded: u64) -> (u16, i64) {
+        let discriminator = Discriminators::Packed.decode(encoded);
+        (discriminator.base, discriminator.factor)
+    }
+
+    #[test]
+    fn packed_fields_have_three_widths() {
+        assert_eq!(decoded(0), (0, 1));
+        assert_eq!(decoded(3 << 1), (3, 1));
+        assert_eq!(decoded(1 | 4 << 2), (0, 4));
+        // 100 is 3 × 32 + 4.
+        assert_eq!(decoded(4 << 1 | 1 << 6 | 3 << 7 | 8 << 15), (100, 8));
+    }
+
+    #[test]
+    fn no_name_can_start_a_line_of_its_own() {
+        let spelled = |name: &str| SampleFormat::Llvm.spell(&name.into()).to_string();
+        assert_eq!(spelled("f\n 1: 99"), "_f__1:_99");
+        assert_eq!(spelled("7up"), "_7up");
+        assert_eq!(spelled("_Z1fv.__uniq.12"), "_Z1fv.__uniq.12");
+    }
+}

@@ -1,0 +1,115 @@
+//! Writes a profile for a compiler: counts by source line, nested as the calls were inlined.
+//!
+//! A compiler finds its way back from a profile by a function's name and a line's distance from the
+//! declaration, so edits elsewhere in the file do no harm. Here `helper` was inlined four lines
+//! into `main`:
+//!
+//! ```text
+//! main:1012662:1          name, executed bytes, entries
+//!  3: 150000 parse:20     a line, its count, and whom it called how often
+//!  4: helper:252025
+//!   1: 8
+//! ```
+//!
+//! `executed` gathers the instructions and calls, `build` charges them to lines, `dialect` holds
+//! what differs between compilers, and `llvm` and `gcc` write the files.
+
+mod build;
+mod dialect;
+mod executed;
+mod gcc;
+mod llvm;
+mod model;
+
+use bevy_ecs::prelude::*;
+
+pub use self::dialect::{SampleFormat, debug_flags};
+use self::executed::ExecutedCode;
+pub use self::model::SampleProfile;
+use super::PendingFile;
+use crate::analysis::calls::CallSystems;
+use crate::analysis::source::inline_tree;
+use crate::binary::{Binary, Compiler};
+use crate::core::{Diagnostics, Engine, Error, Stage};
+
+/// With less of the executed instructions placed than this, the profile would be of no use.
+const USELESS_COVERAGE: f64 = 0.01;
+/// With less than this, the user is told what is missing.
+const POOR_COVERAGE: f64 = 0.9;
+
+/// Needs a [`SampleFormat`] resource.
+pub fn plugin(engine: &mut Engine) {
+    engine.provides::<SampleProfile>().add_pass(
+        Stage::Analyze,
+        SampleProfileSystems,
+        convert.after(CallSystems),
+    );
+}
+
+/// Inserts the [`SampleProfile`], in [`Stage::Analyze`].
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SampleProfileSystems;
+
+impl SampleProfile {
+    pub fn contents(&self) -> PendingFile<'_> {
+        match self.format {
+            SampleFormat::Llvm => Box::new(|out| llvm::write(self, out)),
+            SampleFormat::Gcc => Box::new(|out| gcc::write(self, out)),
+        }
+    }
+}
+
+fn convert(
+    binary: Res<Binary>,
+    format: Res<SampleFormat>,
+    code: ExecutedCode,
+    diagnostics: Res<Diagnostics>,
+    mut commands: Commands,
+) {
+    let executed = code.gather();
+    if executed.instructions.is_empty() {
+        let cause = "the profile has no counts for this binary";
+        let remedy = "record a run that spends time in it";
+        return diagnostics.fail(Error::in_file(binary.path(), cause, remedy));
+    }
+    let trees = match inline_tree::read(&binary, &executed.addresses()) {
+        Ok(trees) => trees,
+        Err(cause) => {
+            let cause = format!("its debug information cannot be read ({cause})");
+            return diagnostics.fail(Error::in_file(binary.path(), cause, "build it again"));
+        }
+    };
+
+    let profile = build::build(&binary, *format, &executed, &trees);
+    judge_coverage(&binary, &profile, &diagnostics);
+    commands.insert_resource(profile);
+}
+
+fn judge_coverage(binary: &Binary, profile: &SampleProfile, diagnostics: &Diagnostics) {
+    let compiler = match (profile.format, Compiler::of(binary)) {
+        (SampleFormat::Gcc, _) => Compiler::Gcc,
+        (SampleFormat::Llvm, Some(Compiler::Rustc)) => Compiler::Rustc,
+        (SampleFormat::Llvm, _) => Compiler::Clang,
+    };
+    let bootstrap = match compiler {
+        Compiler::Rustc => " and RUSTC_BOOTSTRAP=1",
+        _ => "",
+    };
+    let remedy = format!(
+        "build it with `{}`{bootstrap}, do not strip it, and record again",
+        debug_flags(compiler).join(" ")
+    );
+
+    if profile.coverage < USELESS_COVERAGE {
+        let cause = "the code that ran lacks the debug information for a compiler's profile";
+        diagnostics.fail(Error::in_file(binary.path(), cause, remedy));
+    } else if profile.coverage < POOR_COVERAGE {
+        let message = format!(
+            "{}: {:.0}% of the executed instructions lack the debug information for a compiler's \
+             profile; if that code is yours, {remedy}",
+            binary.path().display(),
+            100.0 * (1.0 - profile.coverage)
+        );
+        diagnostics.warn("partial_sample_profile", message);
+    }
+}

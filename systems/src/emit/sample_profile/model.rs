@@ -1,0 +1,47 @@
+//! A compiler's profile, before it is written in either format.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+
+use super::SampleFormat;
+
+#[derive(Resource)]
+pub struct SampleProfile {
+    pub(super) format: SampleFormat,
+    /// The share of the executed instructions that it holds, 0 to 1.
+    pub(super) coverage: f64,
+    /// The newest gcc that compiled any of them, which decides the version of its format.
+    pub(super) gcc_version: Option<u32>,
+    /// Positions in `bodies`, by name. Functions of one name are added up.
+    pub(super) functions: BTreeMap<Arc<str>, usize>,
+    pub(super) bodies: Vec<Body>,
+}
+
+/// A function, or its inlined copy at one place.
+#[derive(Default)]
+pub struct Body {
+    /// Executions times bytes, over its instructions and those of its inlined calls.
+    pub total: i64,
+    /// How often it was called; 0 for an inlined copy.
+    pub entries: i64,
+    /// A line with the count 0 is cold to the compiler, and one that is missing is unknown.
+    pub lines: BTreeMap<LineKey, Line>,
+    /// Positions in [`SampleProfile::bodies`], by the line of the call and the callee's name.
+    pub inlined: BTreeMap<(LineKey, Arc<str>), usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LineKey {
+    /// From the function's declaration. It wraps.
+    pub offset: u16,
+    pub discriminator: u16,
+}
+
+#[derive(Default)]
+pub struct Line {
+    /// That of its most executed instruction.
+    pub count: i64,
+    pub callees: BTreeMap<Arc<str>, i64>,
+}
