@@ -8,7 +8,7 @@
 
 import sys
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 # These columns tell one record from another. `run_id` and `status` differ by host, and
@@ -31,18 +31,19 @@ KEY_COLUMNS = [
 ]
 
 
-def main(tables: str, output: str) -> None:
-    spark = SparkSession.builder.appName("dynoscope fleet sum").getOrCreate()
-
+def sum_records(records: DataFrame) -> DataFrame:
     # Tables that an older dynoscope wrote lack the last few columns.
-    records = spark.read.option("mergeSchema", "true").parquet(tables)
     keys = [column for column in KEY_COLUMNS if column in records.columns]
-    sums = records.groupBy(keys).agg(
+    return records.groupBy(keys).agg(
         sql.sum("executions").alias("executions"),
         sql.sum("mispredicts").alias("mispredicts"),
     )
-    sums.write.parquet(output)
 
+
+def main(tables: str, output: str) -> None:
+    spark = SparkSession.builder.appName("dynoscope fleet sum").getOrCreate()
+    records = spark.read.option("mergeSchema", "true").parquet(tables)
+    sum_records(records).write.parquet(output)
     spark.stop()
 
 

@@ -1,5 +1,4 @@
-//! The command's allocator: mimalloc for small blocks, and a mapping of huge pages for each large
-//! one.
+//! The allocator: mimalloc for small blocks, and a mapping of huge pages for each large one.
 //!
 //! Page faults and `malloc` would take a third of a run. mimalloc alone would copy a component
 //! column each time it grows, and keep the old copy resident; `mremap` does neither.
@@ -17,6 +16,7 @@ use rustix::mm::{
 const HUGE_PAGE: usize = 2 << 20;
 const PAGE: usize = 4096;
 
+/// For `#[global_allocator]`, in the command and in the Python package.
 pub struct Allocator;
 
 // SAFETY: a block's layout, which the caller passes back unchanged, decides whether mimalloc or a
@@ -128,9 +128,11 @@ fn map_huge_pages(length: usize) -> *mut u8 {
     start.cast()
 }
 
-/// The test binary runs on this allocator too.
 #[cfg(test)]
 mod tests {
+    #[global_allocator]
+    static ALLOCATOR: super::Allocator = super::Allocator;
+
     #[test]
     fn contents_survive_growing_and_shrinking_across_the_threshold() {
         const COUNT: u64 = 3_000_000;

@@ -1,5 +1,6 @@
 //! Parses the command line, runs a command, and turns its outcome into an exit status.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -12,8 +13,8 @@ use crate::commands::{self, Invocation};
 use crate::console::Console;
 use crate::extensions::Extensions;
 
-pub fn main(extensions: &Extensions) -> ExitCode {
-    let cli = Cli::parse();
+pub fn main(arguments: Vec<OsString>, extensions: &Extensions) -> ExitCode {
+    let cli = Cli::parse_from(arguments);
     let console = Console::new(cli.json);
     let invocation = Invocation {
         console: &console,

@@ -81,6 +81,7 @@
 
 #![warn(missing_docs)]
 
+mod allocator;
 mod api;
 mod args;
 mod bus_error;
@@ -91,6 +92,8 @@ mod extensions;
 mod library;
 mod render;
 
+#[doc(hidden)]
+pub use allocator::Allocator;
 pub use api::*;
 pub use dynoscope_schemas::row::Row;
 pub use dynoscope_schemas::{Address, Architecture, Counter, Counters, Members, View, table};

@@ -1,6 +1,8 @@
 //! The two ways in for Rust programs: the command line with plugins added, and tables in memory.
 
 use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -42,7 +44,16 @@ impl Dynoscope {
 
     /// Runs the command line on this process's arguments.
     pub fn main(self) -> ExitCode {
-        dispatch::main(&self.extensions)
+        dispatch::main(env::args_os().collect(), &self.extensions)
+    }
+
+    /// As [`Self::main`], for the Python package. The first argument is the program's name.
+    #[doc(hidden)]
+    pub fn main_with(self, arguments: Vec<OsString>) -> u8 {
+        let status = dispatch::main(arguments, &self.extensions);
+        // An `ExitCode` does not tell its number.
+        let number = (0..=u8::MAX).find(|number| ExitCode::from(*number) == status);
+        number.unwrap_or(1)
     }
 
     /// Makes the tables that `dynoscope analyze` writes, by name, in memory. Each has at least one

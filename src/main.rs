@@ -1,7 +1,5 @@
-mod allocator;
-
 #[global_allocator]
-static ALLOCATOR: allocator::Allocator = allocator::Allocator;
+static ALLOCATOR: dynoscope::Allocator = dynoscope::Allocator;
 
 fn main() -> std::process::ExitCode {
     dynoscope::Dynoscope::new().main()

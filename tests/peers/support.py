@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -102,6 +103,17 @@ def trace(binary, emulator="qemu-x86_64", *options):
     tracer = FIXTURES / "trace.py"
     emulator = shutil.which(emulator)
     run("python3", tracer, binary.name, emulator, *options, cwd=binary.parent)
+
+
+def with_local_spark():
+    """The environment in which Spark runs in this process's Python, on loopback."""
+    options = "--master local[2] --conf spark.ui.enabled=false"
+    return {
+        **os.environ,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_PYTHON": sys.executable,
+        "PYSPARK_SUBMIT_ARGS": f"{options} pyspark-shell",
+    }
 
 
 def truth(binary):

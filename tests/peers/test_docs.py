@@ -1,27 +1,117 @@
-"""Every command that the manual shows on the fixtures runs."""
+"""Every command of the manual runs.
+
+A command is a shell block, or code in a sentence that starts with one of our tools and
+has no PLACEHOLDER. A page's commands run in order, in a copy of the repository that has
+the fixtures at its top.
+"""
 
 import os
 import re
 import shutil
+import sys
 
-from support import FIXTURES, PROGRAM, ROOT, code_blocks, doc_page, run
+import pytest
+from support import (
+    FIXTURES,
+    PROGRAM,
+    ROOT,
+    TARGET_FOLDER,
+    code_blocks,
+    run,
+    with_local_spark,
+)
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# These pages' shell blocks have tests of their own, which check what they make.
+BLOCKS_RUN_BY = {"optimize.md": "test_optimize.py", "plugins.md": "test_plugins.py"}
+
+NOT_RUN_HERE = {
+    "cargo test": ".ci/run calls it",
+    "pytest tests/peers": "it is these tests",
+    "cargo bench": "timings need a quiet machine",
+}
+
+INLINE_COMMAND = re.compile(
+    r"`((?:dynoscope \w+ |cargo |pip |maturin |pytest |python3 |cd )[^`]+)`"
+)
+PLACEHOLDER = re.compile(r"\b[A-Z]{3,}\b")
+
+# What the manual means by the user's own program.
+APP = """
+#include <stdio.h>
+__attribute__((noinline)) long parse(long n) { return n % 3 ? n / 7 : n * 5; }
+int main(void) {
+  long sum = 0;
+  for (long n = 0; n < 200000000; n++) sum += parse(n);
+  printf("%ld\\n", sum);
+}
+"""
+MAKEFILE = "app: app.c\n\tgcc -O2 -g $(CFLAGS) app.c $(LDFLAGS) -o app\n"
 
 
-def documented_commands():
-    """Each line of a shell block, and each inline command that is run on `flow`."""
-    pages = ("commands", "call-paths", "bolt", "promotion", "ci", "other-builds")
-    manual = "".join(doc_page(name) for name in pages)
-    block_lines = "".join(code_blocks(manual, "sh")).splitlines()
-    inline_commands = re.findall(r"`(dynoscope \w+ flow[^`]*)`", manual)
-    return block_lines + inline_commands
+def commands_of(page):
+    commands = []
+    for part in re.split(r"(```.*?```)", page.read_text(), flags=re.S):
+        if not part.startswith("```"):
+            inline = INLINE_COMMAND.findall(part.replace("\n", " "))
+            commands += [text for text in inline if not PLACEHOLDER.search(text)]
+        elif page.name not in BLOCKS_RUN_BY:
+            commands += code_blocks(part, "sh")
+    return commands
 
 
-def test_the_manuals_commands_run(tmp_path):
-    shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
-    shutil.copytree(ROOT / "src/demo", tmp_path / "src/demo")
-    environment = {**os.environ, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
-    commands = documented_commands()
-    assert len(commands) >= 34
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """Files keep their times, so that cargo builds nothing again."""
+    folder = tmp_path_factory.mktemp("clone")
+    ignored = shutil.ignore_patterns(".git", "target")
+    shutil.copytree(ROOT, folder, dirs_exist_ok=True, ignore=ignored)
+    for fixture in [*FIXTURES.glob("flow*"), FIXTURES / "gate.c"]:
+        shutil.copy2(fixture, folder)
 
-    for command in commands:
-        run("sh", "-c", command, cwd=tmp_path, env=environment)
+    (folder / "app.c").write_text(APP)
+    (folder / "Makefile").write_text(MAKEFILE)
+    run("make", cwd=folder)
+    run("perf", "record", "-qN", "-e", "cpu-clock:u", "./app", cwd=folder)
+    (folder / "recordings").mkdir()
+    shutil.copy(folder / "perf.data", folder / "recordings")
+    for name in ("out", "old", "new"):
+        run(PROGRAM, "analyze", "flow", "-p", "flow.preagg", "-o", name, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """Whatever a command installs goes to a folder of the test's."""
+    installed = tmp_path_factory.mktemp("installed")
+    run(sys.executable, "-m", "venv", installed)
+    os.mkdir(installed / "first")
+    os.symlink(installed / "bin/pip", installed / "first/pip")
+    return {
+        **with_local_spark(),
+        "PATH": f"{installed}/first:{PROGRAM.parent}:{os.environ['PATH']}",
+        "CARGO_INSTALL_ROOT": str(installed / "cargo"),
+        "CARGO_TARGET_DIR": str(TARGET_FOLDER),
+    }
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name
+)
+def test_a_pages_commands_run(page, clone, environment, tmp_path):
+    shutil.copytree(clone, tmp_path, dirs_exist_ok=True)
+
+    for command in commands_of(page):
+        if command not in NOT_RUN_HERE:
+            run("sh", "-ec", command, cwd=tmp_path, env=environment, input="")
+
+
+def test_commands_are_found_and_every_exception_is_one():
+    found = [command for page in PAGES for command in commands_of(page)]
+
+    assert len("\n".join(found).splitlines()) > 70
+    assert set(NOT_RUN_HERE) <= set(found)
+    for page, test in BLOCKS_RUN_BY.items():
+        reading = f'doc_page("{page.removesuffix(".md")}")'
+        assert reading in (ROOT / "tests/peers" / test).read_text()

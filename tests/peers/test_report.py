@@ -381,6 +381,24 @@ def test_markup_in_a_symbol_a_path_and_a_line_stays_text(page, tmp_path):
     assert page.all("img, b") == []
 
 
+def test_files_of_one_name_are_told_apart(page, tmp_path):
+    loop = "for (volatile long i = 0; i < 99999; i++);"
+    for folder in ("left", "right"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "util.c").write_text(f"void {folder}(void) {{ {loop} }}")
+    main = "void left(void), right(void); int main() { left(); right(); }"
+    (tmp_path / "main.c").write_text(main)
+    run("gcc", "-O1", "-g", "left/util.c", "right/util.c", "main.c", cwd=tmp_path)
+    dynoscope("record", "--exact", "-o", "out", "./a.out", cwd=tmp_path)
+    dynoscope("report", tmp_path / "out")
+
+    page.open(tmp_path / "out/report.html")
+    assert {"left/util.c:1", "right/util.c:1"} <= set(page.texts("main a"))
+
+    page.open(tmp_path / "out/report.html", "source?file=unknown.c")
+    assert "No line of such a file" in page.text()
+
+
 def test_what_was_cut_to_fit_names_the_command_that_shows_it(page, many, tmp_path):
     report = tmp_path / "small.html"
     limit = many.stat().st_size * 2 // 3

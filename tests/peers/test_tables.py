@@ -1,8 +1,6 @@
 """The tables in DuckDB, pandas and Spark."""
 
-import os
 import re
-import sys
 from typing import NamedTuple
 
 import pandas
@@ -11,10 +9,8 @@ import pyarrow.parquet
 import pytest
 from support import (
     DEMO_INPUTS,
-    FIXTURES,
     FLOW,
     FLOW_INPUTS,
-    ROOT,
     analyze,
     as_json,
     code_blocks,
@@ -23,7 +19,6 @@ from support import (
     executed,
     open_folder,
     rows,
-    run,
     truth,
 )
 
@@ -200,42 +195,3 @@ def test_records_rewritten_by_pyarrow_are_a_profile(write, tmp_path):
     database = analyze(tmp_path / "again", FLOW, "-p", tmp_path / "rewritten")
 
     assert executed(database) == truth(FLOW)
-
-
-def scaled_profile(factor):
-    """The text of flow.preagg with each count multiplied."""
-    lines = []
-    for line in (FIXTURES / "flow.preagg").read_text().splitlines():
-        kind, start, end, count, *mispredicts = line.split()
-        fields = [kind, start, end, str(int(count) * factor), *mispredicts]
-        lines.append(" ".join(fields) + "\n")
-    return "".join(lines)
-
-
-def run_with_local_spark(script, *arguments, cwd):
-    options = "--master local[2] --conf spark.ui.enabled=false"
-    environment = {
-        **os.environ,
-        "SPARK_LOCAL_IP": "127.0.0.1",
-        "PYSPARK_SUBMIT_ARGS": f"{options} pyspark-shell",
-    }
-    run(sys.executable, script, *arguments, cwd=cwd, env=environment)
-
-
-def test_spark_sums_a_hundred_hosts_as_merge_does(tmp_path):
-    hosts = range(1, 101)
-    (tmp_path / "profiles").mkdir()
-    for host in hosts:
-        profile = tmp_path / f"profiles/{host}"
-        profile.write_text(scaled_profile(factor=host))
-        dynoscope("analyze", FLOW, "-p", profile, "-o", tmp_path / f"hosts/{host}")
-
-    script = ROOT / "examples/fleet_sum.py"
-    tables = "hosts/*/branch_records.parquet"
-    run_with_local_spark(script, tables, "fleet", cwd=tmp_path)
-    dynoscope("merge", tmp_path / "profiles", "-o", tmp_path / "merged")
-
-    by_spark = as_json("stats", FLOW, "-p", tmp_path / "fleet")["counters"]
-    by_merge = as_json("stats", FLOW, "-p", tmp_path / "merged")["counters"]
-    assert by_spark == by_merge
-    assert by_spark["instructions"] == sum(hosts) * sum(truth(FLOW).values())

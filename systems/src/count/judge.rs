@@ -172,7 +172,11 @@ fn poor_fit_error(binary: &Binary, inputs: &Inputs, fit: &Fit, source: usize) ->
         "only {percent:.1}% of its weight fits {}, so it is probably of another program or build",
         binary.path().display()
     );
-    let remedy = "name the binary that was profiled, or carry the profile over with \
-        --recorded-on THAT_BINARY; --force analyses whatever does fit";
+    let mut remedy = "name the binary that was profiled, or carry the profile over with \
+        --recorded-on THAT_BINARY"
+        .to_owned();
+    if percent > 0.0 {
+        remedy += "; --force analyses whatever does fit";
+    }
     Error::in_file(&inputs.bound.profile.sources[source].path, cause, remedy)
 }

@@ -18,7 +18,7 @@ mod text_arrays;
 
 use std::path::Path;
 
-pub use output::Output;
+pub use output::{ExternalTable, Output};
 pub use registry::TableSystems;
 pub(crate) use sink::BATCH_ROWS;
 pub use sink::Tables;

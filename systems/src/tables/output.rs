@@ -35,8 +35,8 @@ struct OutputState {
     omitted: Mutex<Vec<&'static str>>,
 }
 
-/// A finished table from another program.
-pub(super) struct ExternalTable {
+/// A table from another program.
+pub struct ExternalTable {
     pub name: String,
     pub schema: SchemaRef,
     pub batches: Vec<RecordBatch>,
@@ -99,7 +99,7 @@ impl Output {
     }
 
     /// The views whose tables are all here.
-    pub(super) fn working_views(&self) -> Vec<View> {
+    pub fn working_views(&self) -> Vec<View> {
         let tables = lock(&self.state.tables);
         let mut views = lock(&self.state.views).clone();
         views.retain(|view| view.tables.iter().all(|name| tables.contains_key(*name)));

@@ -29,6 +29,7 @@ const SYSTEMS_LAYERS: &[&str] = &[
 ];
 
 const COMMAND_LINE_LAYERS: &[&str] = &[
+    "allocator",
     "api",
     "extensions",
     "render",

@@ -84,7 +84,7 @@ function drawChanges(name, items, heading, cellOf) {
  * @returns {Children}
  */
 function lineCell(line) {
-  const old = `${fileName(line.path)}:${line.line ?? "?"} (before)`;
+  const old = `${shortPath(line.path)}:${line.line ?? "?"} (before)`;
   return [
     line.new > 0 ? lineLink(line.path, line.line) : old,
     " ",

@@ -97,6 +97,7 @@ async function loadData() {
   data.partsByBinary = sortParts();
   linkCalls();
   data.sources = indexSources();
+  data.sourcesByName = Map.groupBy(data.sources.keys(), fileName);
 }
 
 /**

@@ -127,6 +127,23 @@ function placeLink(binary, address) {
 }
 
 /**
+ * @param {string} path Of a source file.
+ * @returns {string} Its name, with as many folders as tell it from its namesakes.
+ */
+function shortPath(path) {
+  const namesakes = data.sourcesByName.get(fileName(path)) ?? [];
+  const parts = path.split("/");
+  for (let count = 1; count < parts.length; count++) {
+    const ending = parts.slice(-count).join("/");
+    const isAlike = (other) => other !== path && other.endsWith(`/${ending}`);
+    if (!namesakes.some(isAlike)) {
+      return ending;
+    }
+  }
+  return path;
+}
+
+/**
  * @param {string} path
  * @param {number | null} line
  * @returns {Element}
@@ -136,7 +153,7 @@ function lineLink(path, line) {
   return html(
     "a",
     { href, title: path, class: "place" },
-    `${fileName(path)}:${line ?? "?"}`,
+    `${shortPath(path)}:${line ?? "?"}`,
   );
 }
 

@@ -41,7 +41,7 @@ async function sourceView() {
     await drawCodeOfLine(path, chosen),
   );
   return {
-    title: fileName(path),
+    title: shortPath(path),
     subject: `source ${path}`,
     content: [
       note(path),
@@ -114,7 +114,10 @@ function noteWithoutLines() {
  * @returns {Element}
  */
 function noteWithoutText(path) {
-  if (data.sources.get(path)?.hasText) {
+  if (!data.sources.has(path)) {
+    return note("No line of such a file cost anything in this run.");
+  }
+  if (data.sources.get(path).hasText) {
     return missing(
       "Its text was left out to fit --max-size.",
       `lines ${data.folder} --top 0`,

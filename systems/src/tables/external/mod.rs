@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use self::process::{PluginProcess, RequestedTable};
 use super::contain::contain_panic;
-use super::output::Output;
+use super::output::{ExternalTable, Output};
 use crate::core::{Error, Result};
 
 const PROTOCOL: u32 = 1;
@@ -37,7 +37,8 @@ pub fn run(
     binary_id: Option<&str>,
 ) -> Result<()> {
     collect_reply(command, timeout, output)
-        .and_then(|reply| contain_panic(|| add_tables(&reply, output, binary_id)))
+        .and_then(|reply| contain_panic(|| reply::read_tables(&reply)))
+        .and_then(|tables| add_tables(tables, output, binary_id))
         .map_err(|cause| Error::new(format_args!("plugin `{command}`: {cause}")))
 }
 
@@ -94,9 +95,18 @@ fn requested_table(output: &Output, name: &str) -> Result<RequestedTable, String
     Err(format!("it asks for table `{name}`; there are {available}"))
 }
 
-fn add_tables(reply: &[u8], output: &Output, binary_id: Option<&str>) -> Result<(), String> {
-    let tables = reply::read_tables(reply, output.run_id(), binary_id)?;
-    output.add_all(tables).map_err(|error| error.to_string())
+/// Adds the tables that a plugin returned to the output: all of them, or none if one is refused.
+pub fn add_tables(
+    returned: Vec<ExternalTable>,
+    output: &Output,
+    binary_id: Option<&str>,
+) -> Result<(), String> {
+    contain_panic(|| {
+        let tables = (returned.into_iter())
+            .map(|table| reply::complete_table(table, output.run_id(), binary_id))
+            .collect::<Result<_, _>>()?;
+        output.add_all(tables).map_err(|error| error.to_string())
+    })
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Tells the files that dynoscope wrote in a folder from those of the user.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::io::Read;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::staging::is_staging;
 use super::views;
 use crate::core::{Error, Result};
+use crate::tables::stored::TableFile;
 use crate::tables::{Format, VIEWS_FILE, stored};
 
 /// Where `report` writes by default. It is made from the tables, and goes when they do.
@@ -101,6 +103,24 @@ pub fn is_output_file(path: &Path) -> bool {
 /// Whether a run has written its tables to this folder.
 pub fn is_output_folder(path: &Path) -> bool {
     path.join(VIEWS_FILE).is_file()
+}
+
+/// The tables of an output folder, by name. Every Parquet or Arrow file counts, so that a damaged
+/// one is reported when it is read.
+pub fn table_files(folder: &Path) -> Result<BTreeMap<String, TableFile>> {
+    if !is_output_folder(folder) {
+        let cause = format!("this is no folder with a {VIEWS_FILE}");
+        let remedy = "name an output folder of `dynoscope analyze` or `dynoscope record`";
+        return Err(Error::in_file(folder, cause, remedy));
+    }
+    let mut files = BTreeMap::new();
+    for path in list_entries(folder).map_err(|error| Error::io(folder, "list it", &error))? {
+        if Format::of_file(&path).is_some() && path.is_file() {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            files.insert(name.into_owned(), TableFile::open(path)?);
+        }
+    }
+    Ok(files)
 }
 
 fn starts_with(path: &Path, header: &str) -> bool {

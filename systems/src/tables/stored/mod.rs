@@ -191,6 +191,26 @@ impl StoredTable {
     }
 }
 
+/// A table's file, opened to be read whole later.
+#[derive(Clone)]
+pub struct TableFile {
+    path: PathBuf,
+    bytes: Bytes,
+}
+
+impl TableFile {
+    pub(super) fn open(path: PathBuf) -> Result<Self> {
+        let bytes = Input::from(&path).open()?;
+        Ok(Self { path, bytes })
+    }
+
+    pub fn read(&self) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+        self.bytes.require_unchanged()?;
+        let table = StoredTable::from_bytes(&self.path, self.bytes.clone(), None)?;
+        Ok((table.schema, table.batches))
+    }
+}
+
 /// The error for a path that lacks the table `name`. It tells an output folder, whose run left the
 /// table out, from any other path.
 pub fn missing_table(folder: &Path, name: &str) -> Error {

@@ -1,0 +1,120 @@
+"""`analyze`, and Python functions as its plugins."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
+from typing import Any, Protocol
+
+from . import _native
+from ._tables import Tables
+
+Path = str | PathLike[str]
+
+
+class ArrowStream(Protocol):
+    """A table of pyarrow, pandas or Polars, a DuckDB relation, or the like."""
+
+    def __arrow_c_stream__(self, requested_schema: None = None, /) -> object: ...
+
+
+Plugin = Callable[[Tables], Mapping[str, ArrowStream]]
+"""Gets the tables so far, and returns new ones by name."""
+
+
+class AnalysisWarning(UserWarning):
+    """Results may be incomplete or wrong. It is also a row of `diagnostics`."""
+
+
+def analyze(
+    binary: Path | None = None,
+    profile: Path | Iterable[Path] | None = None,
+    *,
+    output: Path | None = None,
+    tables: str | Iterable[str] | None = None,
+    plugins: Plugin | Iterable[Plugin] | None = None,
+    all_functions: bool = False,
+    source: Path | Iterable[Path] | None = None,
+    no_source: bool = False,
+    debug_file: Path | None = None,
+    sysroot: Path | None = None,
+    recorded_as: str | None = None,
+    recorded_on: Path | None = None,
+    force: bool = False,
+    event: str | None = None,
+    pid: int | Iterable[int] | None = None,
+    tid: int | Iterable[int] | None = None,
+) -> Tables:
+    """Makes the tables of `dynoscope analyze`, whose flags these arguments are.
+
+    Without `binary`, every binary that the profiles name is analysed. Nothing is
+    written without `output`, or if a plugin raises. Bad input raises `Error`.
+    """
+    if binary is None and (debug_file is not None or recorded_as is not None):
+        raise TypeError("debug_file and recorded_as need a binary")
+    profiles = as_list(profile)
+    if profile is not None and not profiles:
+        # As from a pattern that matched no file.
+        raise _native.Error("the list of profiles is empty; pass None for no profile")
+
+    analysis = _native.Analysis(
+        {
+            "binary": binary,
+            "profiles": profiles,
+            "output": output,
+            "tables": [name for names in as_list(tables) for name in names.split(",")],
+            "all_functions": all_functions,
+            "sources": as_list(source),
+            "no_source": no_source,
+            "debug_file": debug_file,
+            "sysroot": sysroot,
+            "recorded_as": recorded_as,
+            "recorded_on": recorded_on,
+            "force": force,
+            "event": event,
+            "pids": as_list(pid),
+            "tids": as_list(tid),
+        }
+    )
+    for message in analysis.warnings:
+        warnings.warn(message, AnalysisWarning, stacklevel=2)
+    for plugin in as_list(plugins):
+        run_plugin(plugin, analysis)
+
+    made = tables_of(analysis)
+    analysis.publish()
+    return made
+
+
+def as_list(given: object) -> list[Any]:
+    """For an argument that takes one value, several, or None."""
+    if given is None:
+        return []
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        return list(given)
+    return [given]
+
+
+def tables_of(analysis: _native.Analysis) -> Tables:
+    batches = {name: analysis.table(name) for name in analysis.names()}
+    return Tables(list(batches), batches.__getitem__, analysis.views)
+
+
+def run_plugin(plugin: Plugin, analysis: _native.Analysis) -> None:
+    label = f"plugin `{getattr(plugin, '__name__', plugin)}`"
+    returned = plugin(tables_of(analysis))
+    if not isinstance(returned, Mapping):
+        raise _native.Error(
+            f"{label}: it returned a {type(returned).__name__}; "
+            'return {"name": table}, or {} for no table'
+        )
+
+    for name, table in returned.items():
+        if not hasattr(table, "__arrow_c_stream__"):
+            raise _native.Error(
+                f"{label}: its `{name}` is a {type(table).__name__}; "
+                "return a table of pyarrow, pandas, Polars or DuckDB"
+            )
+        try:
+            analysis.add(name, _native.Batches(table.__arrow_c_stream__()))
+        except _native.Error as error:
+            raise _native.Error(f"{label}: {error}") from None

@@ -1,0 +1,111 @@
+"""Tables, and the ways from them to pandas, Polars and DuckDB.
+
+Those libraries are optional, so each is imported where it is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from . import _native
+
+if TYPE_CHECKING:
+    import duckdb
+    import pandas
+    import polars
+    import pyarrow
+
+
+class Table:
+    """Rows in Arrow's memory. Any library that takes an Arrow stream takes it."""
+
+    def __init__(self, name: str, batches: _native.Batches) -> None:
+        self.name = name
+        self._batches = batches
+
+    @property
+    def columns(self) -> list[str]:
+        return self._batches.columns()
+
+    def to_arrow(self) -> pyarrow.Table:
+        import pyarrow
+
+        return pyarrow.table(self)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """Columns keep their Arrow types, so a count beside a null stays exact."""
+        import pandas
+
+        frame: pandas.DataFrame = self.to_arrow().to_pandas(
+            types_mapper=pandas.ArrowDtype
+        )
+        return frame
+
+    def to_polars(self) -> polars.DataFrame:
+        import polars
+
+        return polars.DataFrame(self)
+
+    def __arrow_c_schema__(self) -> object:
+        return self._batches.schema_capsule()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """As the interface allows, the caller is left to cast to what it requested."""
+        return self._batches.stream_capsule()
+
+    def __len__(self) -> int:
+        return self._batches.rows()
+
+    def __repr__(self) -> str:
+        columns = ", ".join(self.columns)
+        return f"<dynoscope.Table {self.name}: {len(self):,} rows of {columns}>"
+
+
+class Tables(Mapping[str, Table]):
+    """The tables of one run, by name. `dynoscope schema` describes them."""
+
+    def __init__(
+        self, names: list[str], read: Callable[[str], _native.Batches], views: str
+    ) -> None:
+        self._views = views
+        self._names = names
+        self._read = cache(read)
+
+    def to_duckdb(self) -> duckdb.DuckDBPyConnection:
+        """A new database with every table, and the views that `views.sql` has."""
+        import duckdb
+
+        database = duckdb.connect()
+        for name, table in self.items():
+            database.register(name, table.to_arrow())
+        database.execute(self._views)
+        return database
+
+    def __getitem__(self, name: str) -> Table:
+        if name not in self:
+            raise KeyError(
+                f"this run has no table `{name}`; it has {', '.join(self)}. "
+                'Analyse with tables="all" for every one'
+            )
+        return Table(name, self._read(name))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return f"<dynoscope.Tables {', '.join(self)}>"
+
+
+def open(folder: str | PathLike[str]) -> Tables:
+    """The tables of an output folder. Each is read when it is first asked for."""
+    opened = _native.Folder(folder)
+    return Tables(opened.names(), opened.table, opened.views)
