@@ -10,7 +10,7 @@ use super::staging::is_staging;
 use super::views;
 use crate::core::{Error, Result};
 use crate::tables::stored::TableFile;
-use crate::tables::{Format, VIEWS_FILE, stored};
+use crate::tables::{Format, VIEWS_FILE};
 
 /// Where `report` writes by default. It is made from the tables, and goes when they do.
 pub const REPORT_FILE: &str = "report.html";
@@ -97,7 +97,10 @@ pub fn is_output_file(path: &Path) -> bool {
         return false;
     }
     let stem = path.file_stem().unwrap_or_default();
-    stored::recorded_name(path).is_some_and(|name| stem == name.as_str())
+    let recorded_name = TableFile::open(path)
+        .ok()
+        .and_then(|file| file.recorded_name());
+    recorded_name.is_some_and(|name| stem == name.as_str())
 }
 
 /// Whether a run has written its tables to this folder.
@@ -117,7 +120,7 @@ pub fn table_files(folder: &Path) -> Result<BTreeMap<String, TableFile>> {
     for path in list_entries(folder).map_err(|error| Error::io(folder, "list it", &error))? {
         if Format::of_file(&path).is_some() && path.is_file() {
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
-            files.insert(name.into_owned(), TableFile::open(path)?);
+            files.insert(name.into_owned(), TableFile::open(&path)?);
         }
     }
     Ok(files)

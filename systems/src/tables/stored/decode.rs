@@ -25,16 +25,17 @@ const MAX_ROWS_PER_BYTE: usize = 1_000;
 
 const READ_BATCH_ROWS: usize = 1 << 15;
 
-type DecodeResult<T> = Result<T, Box<dyn Error>>;
+pub type DecodeResult<T> = Result<T, Box<dyn Error>>;
 
-pub struct DecodedTable {
+pub struct DecodedTable<'a> {
     pub schema: SchemaRef,
-    pub batches: Vec<RecordBatch>,
+    /// Each is decoded when it is taken.
+    pub batches: Box<dyn Iterator<Item = DecodeResult<RecordBatch>> + 'a>,
     /// The file's keys and their values.
     metadata: Vec<(String, String)>,
 }
 
-impl DecodedTable {
+impl DecodedTable<'_> {
     pub fn metadata_value(&self, wanted: &str) -> Option<&str> {
         let (_, value) = self.metadata.iter().find(|(key, _)| key == wanted)?;
         Some(value)
@@ -50,23 +51,22 @@ fn is_arrow(bytes: &[u8]) -> bool {
     bytes.starts_with(ARROW_MAGIC) || bytes.starts_with(&CONTINUATION_MARKER)
 }
 
-/// Decodes at least the named columns, or all without `columns`. An empty list reads no rows.
-/// Rows that do not pass `filter` may be left out.
-pub fn decode(
-    bytes: Bytes,
+/// Decodes at least the named columns, or all without `columns`. Rows that do not pass `filter` may be left out.
+pub fn decode<'a>(
+    bytes: &'a Bytes,
     columns: Option<&[&str]>,
     filter: RowFilter,
-) -> DecodeResult<DecodedTable> {
-    if is_arrow(&bytes) {
-        decode_arrow(&bytes, columns)
+) -> DecodeResult<DecodedTable<'a>> {
+    if is_arrow(bytes) {
+        decode_arrow(bytes)
     } else {
-        decode_parquet(bytes, columns, filter)
+        decode_parquet(bytes.clone(), columns, filter)
     }
 }
 
 /// An Arrow file is its magic, then a stream whose framing can be checked, and then an index that
 /// is not needed.
-fn decode_arrow(bytes: &[u8], columns: Option<&[&str]>) -> DecodeResult<DecodedTable> {
+fn decode_arrow(bytes: &[u8]) -> DecodeResult<DecodedTable<'_>> {
     let stream_start = bytes
         .windows(CONTINUATION_MARKER.len())
         .take(MAX_ARROW_PADDING)
@@ -80,13 +80,9 @@ fn decode_arrow(bytes: &[u8], columns: Option<&[&str]>) -> DecodeResult<DecodedT
         .iter()
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect();
-    let batches = match columns {
-        Some([]) => Vec::new(),
-        _ => reader.collect::<Result<_, _>>()?,
-    };
     Ok(DecodedTable {
         schema,
-        batches,
+        batches: Box::new(reader.map(|batch| Ok(batch?))),
         metadata,
     })
 }
@@ -95,7 +91,7 @@ fn decode_parquet(
     bytes: Bytes,
     columns: Option<&[&str]>,
     filter: RowFilter,
-) -> DecodeResult<DecodedTable> {
+) -> DecodeResult<DecodedTable<'static>> {
     let max_rows = bytes.len().saturating_mul(MAX_ROWS_PER_BYTE);
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let contents = bytes::Bytes::from_owner(bytes);
@@ -103,7 +99,7 @@ fn decode_parquet(
     let metadata = parquet_metadata(builder.metadata().file_metadata());
 
     let wanted = column_indices(builder.schema(), columns);
-    let projection = ProjectionMask::roots(builder.parquet_schema(), wanted.iter().copied());
+    let projection = ProjectionMask::roots(builder.parquet_schema(), wanted);
     let groups = builder.metadata().row_groups();
     let wanted_groups = (0..groups.len())
         .filter(|index| !filter.excludes(&groups[*index]))
@@ -114,15 +110,9 @@ fn decode_parquet(
         .with_batch_size(READ_BATCH_ROWS)
         .build()?;
 
-    let schema = reader.schema();
-    let batches = if wanted.is_empty() {
-        Vec::new()
-    } else {
-        read_batches(reader, max_rows)?
-    };
     Ok(DecodedTable {
-        schema,
-        batches,
+        schema: reader.schema(),
+        batches: Box::new(limited_batches(reader, max_rows)),
         metadata,
     })
 }
@@ -144,13 +134,12 @@ fn column_indices(schema: &SchemaRef, columns: Option<&[&str]>) -> Vec<usize> {
     indices
 }
 
-fn read_batches(
+fn limited_batches(
     reader: ParquetRecordBatchReader,
     max_rows: usize,
-) -> DecodeResult<Vec<RecordBatch>> {
-    let mut batches = Vec::new();
+) -> impl Iterator<Item = DecodeResult<RecordBatch>> {
     let mut rows = 0;
-    for batch in reader {
+    reader.map(move |batch| {
         let batch = batch?;
         rows += batch.num_rows();
         if rows > max_rows {
@@ -158,7 +147,6 @@ fn read_batches(
                 format!("it claims more than {MAX_ROWS_PER_BYTE} rows for each of its bytes");
             return Err(cause.into());
         }
-        batches.push(batch);
-    }
-    Ok(batches)
+        Ok(batch)
+    })
 }

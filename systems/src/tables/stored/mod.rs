@@ -2,6 +2,7 @@
 
 mod columns;
 mod decode;
+mod file;
 mod filter;
 mod partitions;
 pub(crate) mod rows;
@@ -11,16 +12,13 @@ use std::path::{Path, PathBuf};
 use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_schema::SchemaRef;
 use arrow_select::filter::filter_record_batch;
-use dynoscope_schemas::SCHEMA_VERSION;
 
 pub use self::columns::{Numbers, Texts};
-use self::decode::DecodedTable;
 pub(crate) use self::decode::recognizes;
+pub use self::file::TableFile;
 pub use self::filter::RowFilter;
 use self::partitions::Partition;
-use super::contain::contain_panic;
-use super::{Format, TABLE_KEY, VERSION_KEY, VIEWS_FILE};
-use crate::core::file::{Bytes, Input};
+use super::{Format, VIEWS_FILE};
 use crate::core::{Error, Result};
 
 /// A table that has been read from a Parquet or Arrow file.
@@ -46,8 +44,9 @@ impl StoredTable {
     ) -> Result<Self> {
         let path = Self::path_in(folder, name).ok_or_else(|| missing_table(folder, name))?;
         let columns: Vec<&str> = columns.iter().copied().chain(filter.columns()).collect();
-        let decoded = decode_checked(&path, Input::from(&path).open()?, Some(&columns), filter)?;
-        let mut table = Self::new(&path, decoded);
+        let file = TableFile::open(&path)?;
+        let (schema, batches) = file.batches(Some(&columns), filter)?;
+        let mut table = Self::new(&path, schema, batches.collect::<Result<_>>()?);
 
         if let Some((column, wanted)) = filter.text {
             let texts = table.texts(column)?.values.into_iter();
@@ -71,17 +70,27 @@ impl StoredTable {
         paths.find(|path| path.is_file())
     }
 
-    /// The table in the contents of the file `path`. Without `columns`, all are read.
-    pub(crate) fn from_bytes(path: &Path, bytes: Bytes, columns: Option<&[&str]>) -> Result<Self> {
-        let decoded = decode_checked(path, bytes, columns, RowFilter::default())?;
-        Ok(Self::new(path, decoded))
+    /// Hands over a file's rows as consecutive tables, so that it is never in memory whole. The
+    /// first has no rows.
+    pub(crate) fn for_each_part(
+        file: &TableFile,
+        mut on_part: impl FnMut(&Self) -> Result<()>,
+    ) -> Result<()> {
+        let (schema, batches) = file.batches(None, RowFilter::default())?;
+        let mut part = Self::new(&file.path, schema, Vec::new());
+        on_part(&part)?;
+        for batch in batches {
+            part.batches = vec![batch?];
+            on_part(&part)?;
+        }
+        Ok(())
     }
 
-    fn new(path: &Path, decoded: DecodedTable) -> Self {
+    fn new(path: &Path, schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
         Self {
             path: path.to_owned(),
-            schema: decoded.schema,
-            batches: decoded.batches,
+            schema,
+            batches,
             partitions: Partition::all_in(path),
         }
     }
@@ -191,26 +200,6 @@ impl StoredTable {
     }
 }
 
-/// A table's file, opened to be read whole later.
-#[derive(Clone)]
-pub struct TableFile {
-    path: PathBuf,
-    bytes: Bytes,
-}
-
-impl TableFile {
-    pub(super) fn open(path: PathBuf) -> Result<Self> {
-        let bytes = Input::from(&path).open()?;
-        Ok(Self { path, bytes })
-    }
-
-    pub fn read(&self) -> Result<(SchemaRef, Vec<RecordBatch>)> {
-        self.bytes.require_unchanged()?;
-        let table = StoredTable::from_bytes(&self.path, self.bytes.clone(), None)?;
-        Ok((table.schema, table.batches))
-    }
-}
-
 /// The error for a path that lacks the table `name`. It tells an output folder, whose run left the
 /// table out, from any other path.
 pub fn missing_table(folder: &Path, name: &str) -> Error {
@@ -229,42 +218,4 @@ pub fn missing_table(folder: &Path, name: &str) -> Error {
     };
     let remedy = "name an output folder of `dynoscope analyze` or `dynoscope record`";
     Error::in_file(folder, cause, remedy)
-}
-
-/// The name that dynoscope gave the table in this file, if dynoscope wrote it. No rows are read.
-pub(super) fn recorded_name(path: &Path) -> Option<String> {
-    let bytes = Input::from(path).open().ok()?;
-    let no_columns: &[&str] = &[];
-    let decoded = decode_checked(path, bytes, Some(no_columns), RowFilter::default()).ok()?;
-    decoded.metadata_value(TABLE_KEY).map(str::to_owned)
-}
-
-/// Decodes a file, and fails if it is damaged or of a newer schema version.
-fn decode_checked(
-    path: &Path,
-    bytes: Bytes,
-    columns: Option<&[&str]>,
-    filter: RowFilter,
-) -> Result<DecodedTable> {
-    let outcome =
-        contain_panic(|| decode::decode(bytes, columns, filter).map_err(|error| error.to_string()));
-    let decoded = outcome.map_err(|cause| {
-        Error::in_file(
-            path,
-            format_args!("this table cannot be read: {cause}"),
-            "write it again",
-        )
-    })?;
-
-    if let Some(version) = decoded.metadata_value(VERSION_KEY)
-        && version
-            .parse::<u32>()
-            .is_ok_and(|number| number > SCHEMA_VERSION)
-    {
-        let cause = format!(
-            "it has schema version {version}, and this dynoscope reads up to {SCHEMA_VERSION}"
-        );
-        return Err(Error::in_file(path, cause, "use a newer dynoscope"));
-    }
-    Ok(decoded)
 }

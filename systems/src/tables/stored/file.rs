@@ -1,0 +1,81 @@
+//! A table's file, read whole or a batch at a time. Damage and a newer schema version are errors.
+
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use dynoscope_schemas::SCHEMA_VERSION;
+
+use super::RowFilter;
+use super::decode::{self, DecodeResult, DecodedTable};
+use crate::core::file::{Bytes, Input};
+use crate::core::{Error, Result};
+use crate::tables::contain::contain_panic;
+use crate::tables::{TABLE_KEY, VERSION_KEY};
+
+#[derive(Clone)]
+pub struct TableFile {
+    pub(crate) path: PathBuf,
+    pub(crate) bytes: Bytes,
+}
+
+impl TableFile {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        Ok(Self {
+            path: path.to_owned(),
+            bytes: Input::from(path).open()?,
+        })
+    }
+
+    pub fn read(&self) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+        self.bytes.require_unchanged()?;
+        let (schema, batches) = self.batches(None, RowFilter::default())?;
+        Ok((schema, batches.collect::<Result<_>>()?))
+    }
+
+    /// The name that dynoscope gave the table, if dynoscope wrote it. No rows are read.
+    pub(crate) fn recorded_name(&self) -> Option<String> {
+        let decoded = self.decode(None, RowFilter::default()).ok()?;
+        decoded.metadata_value(TABLE_KEY).map(str::to_owned)
+    }
+
+    /// Without `columns`, all are read. Rows that do not pass `filter` may be left out.
+    pub(super) fn batches<'a>(
+        &'a self,
+        columns: Option<&[&str]>,
+        filter: RowFilter,
+    ) -> Result<(
+        SchemaRef,
+        impl Iterator<Item = Result<RecordBatch>> + use<'a>,
+    )> {
+        let DecodedTable {
+            schema,
+            mut batches,
+            ..
+        } = self.decode(columns, filter)?;
+        let next = move || self.contained(|| batches.next().transpose()).transpose();
+        Ok((schema, std::iter::from_fn(next)))
+    }
+
+    fn decode(&self, columns: Option<&[&str]>, filter: RowFilter) -> Result<DecodedTable<'_>> {
+        let decoded = self.contained(|| decode::decode(&self.bytes, columns, filter))?;
+        if let Some(version) = decoded.metadata_value(VERSION_KEY)
+            && version
+                .parse::<u32>()
+                .is_ok_and(|number| number > SCHEMA_VERSION)
+        {
+            let cause = format!(
+                "it has schema version {version}, and this dynoscope reads up to {SCHEMA_VERSION}"
+            );
+            return Err(Error::in_file(&self.path, cause, "use a newer dynoscope"));
+        }
+        Ok(decoded)
+    }
+
+    fn contained<T>(&self, work: impl FnOnce() -> DecodeResult<T>) -> Result<T> {
+        contain_panic(|| work().map_err(|error| error.to_string())).map_err(|cause| {
+            let cause = format!("this table cannot be read: {cause}");
+            Error::in_file(&self.path, cause, "write it again")
+        })
+    }
+}
