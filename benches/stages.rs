@@ -12,11 +12,8 @@ use dynoscope_systems::core::file::Input;
 use dynoscope_systems::profile::Profile;
 use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
 
-#[path = "../src/allocator.rs"]
-mod allocator;
-
 #[global_allocator]
-static ALLOCATOR: allocator::Allocator = allocator::Allocator;
+static ALLOCATOR: dynoscope::Allocator = dynoscope::Allocator;
 
 /// One stage of a run.
 struct StageCase {

@@ -1,11 +1,12 @@
-//! The allocator: mimalloc for small blocks, and a mapping of huge pages for each large one.
+//! The allocator: mimalloc for most blocks, and a mapping of huge pages for each large one.
 //!
 //! Page faults and `malloc` would take a third of a run. mimalloc alone would copy a component
 //! column each time it grows, and keep the old copy resident; `mremap` does neither.
 
 #![expect(unsafe_code, reason = "an allocator cannot be written without it")]
 
-use std::alloc::{GlobalAlloc, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::ops::RangeInclusive;
 use std::ptr;
 
 use mimalloc::MiMalloc;
@@ -16,57 +17,91 @@ use rustix::mm::{
 const HUGE_PAGE: usize = 2 << 20;
 const PAGE: usize = 4096;
 
+/// For each size class among these, mimalloc gives every thread 512 KiB, and huge pages make all of
+/// that resident. The C library packs them.
+const MEDIUM_SIZES: RangeInclusive<usize> = (10 << 10) + 1..=80 << 10;
+
 /// For `#[global_allocator]`, in the command and in the Python package.
 pub struct Allocator;
 
-// SAFETY: a block's layout, which the caller passes back unchanged, decides whether mimalloc or a
-// mapping holds it. Mappings are aligned to a page, zeroed, and at least as long as asked.
+/// Where a block is held. Its layout alone decides that.
+#[derive(Clone, Copy)]
+enum Home {
+    Mimalloc,
+    System,
+    Mapping { length: usize },
+}
+
+impl Home {
+    #[inline]
+    fn of(size: usize, alignment: usize) -> Self {
+        if size >= HUGE_PAGE && alignment <= PAGE {
+            let length = size.next_multiple_of(HUGE_PAGE);
+            Self::Mapping { length }
+        } else if MEDIUM_SIZES.contains(&size) {
+            Self::System
+        } else {
+            Self::Mimalloc
+        }
+    }
+}
+
+// SAFETY: a block's layout, which the caller passes back unchanged, decides its home. Mappings are
+// aligned to a page, zeroed, and at least as long as asked.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        match mapped_length(layout.size(), layout.align()) {
-            Some(length) => map_huge_pages(length),
-            // SAFETY: the caller's guarantees are those that mimalloc needs.
-            None => unsafe { MiMalloc.alloc(layout) },
+        // SAFETY: the caller's guarantees are those that any allocator needs.
+        unsafe {
+            match Home::of(layout.size(), layout.align()) {
+                Home::Mimalloc => MiMalloc.alloc(layout),
+                Home::System => System.alloc(layout),
+                Home::Mapping { length } => map_huge_pages(length),
+            }
         }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        match mapped_length(layout.size(), layout.align()) {
-            Some(length) => map_huge_pages(length),
-            // SAFETY: the caller's guarantees are those that mimalloc needs.
-            None => unsafe { MiMalloc.alloc_zeroed(layout) },
+        // SAFETY: as in `alloc`.
+        unsafe {
+            match Home::of(layout.size(), layout.align()) {
+                Home::Mimalloc => MiMalloc.alloc_zeroed(layout),
+                Home::System => System.alloc_zeroed(layout),
+                Home::Mapping { length } => map_huge_pages(length),
+            }
         }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        match mapped_length(layout.size(), layout.align()) {
-            Some(length) => {
-                // SAFETY: a block of this layout is a mapping of this length. A failure only leaks
-                // it, and an allocator has no way to report that.
-                unsafe { munmap(block.cast(), length) }.ok();
+        // SAFETY: the layout tells where the block came from, and how long its mapping is.
+        unsafe {
+            match Home::of(layout.size(), layout.align()) {
+                Home::Mimalloc => MiMalloc.dealloc(block, layout),
+                Home::System => System.dealloc(block, layout),
+                // A failure only leaks the mapping, and an allocator has no way to report that.
+                Home::Mapping { length } => _ = munmap(block.cast(), length),
             }
-            // SAFETY: a block of this layout came from mimalloc.
-            None => unsafe { MiMalloc.dealloc(block, layout) },
         }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
-        let old_length = mapped_length(layout.size(), layout.align());
-        let new_length = mapped_length(new_size, layout.align());
+        let old_home = Home::of(layout.size(), layout.align());
+        let new_home = Home::of(new_size, layout.align());
 
-        // SAFETY: as in `dealloc`, the layout tells where the block came from and how long its
-        // mapping is. The caller's guarantees are passed on unchanged.
+        // SAFETY: as in `dealloc`. The caller's guarantees are passed on unchanged.
         unsafe {
-            match (old_length, new_length) {
-                (Some(old_length), Some(new_length)) => {
-                    mremap(block.cast(), old_length, new_length, MremapFlags::MAYMOVE)
+            match (old_home, new_home) {
+                (Home::Mapping { length: old }, Home::Mapping { length: new }) => {
+                    mremap(block.cast(), old, new, MremapFlags::MAYMOVE)
                         .map_or(ptr::null_mut(), |start| start.cast())
                 }
-                (None, None) if !shrinks_noticeably(layout.size(), new_size) => {
+                (Home::System, Home::System) => System.realloc(block, layout, new_size),
+                (Home::Mimalloc, Home::Mimalloc)
+                    if !shrinks_noticeably(layout.size(), new_size) =>
+                {
                     MiMalloc.realloc(block, layout, new_size)
                 }
                 _ => self.move_to_new_block(block, layout, new_size),
@@ -93,16 +128,6 @@ impl Allocator {
             }
             new_block
         }
-    }
-}
-
-/// The length of the mapping that holds a large block, or `None` if the block is mimalloc's.
-#[inline]
-fn mapped_length(size: usize, alignment: usize) -> Option<usize> {
-    if size >= HUGE_PAGE && alignment <= PAGE {
-        Some(size.next_multiple_of(HUGE_PAGE))
-    } else {
-        None
     }
 }
 

@@ -177,7 +177,7 @@ macro_rules! scalar_cell {
                 vec![Column::required(name, description, DataType::$data_type)]
             }
 
-            #[inline]
+            #[inline(always)]
             fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
                 if let Some(Values::$data_type(builder)) = columns.next() {
                     // `append_option` is too large to be inlined into a row's `push_to`.
@@ -207,7 +207,7 @@ macro_rules! text_cell {
                 vec![Column::required(name, description, DataType::Utf8)]
             }
 
-            #[inline]
+            #[inline(always)]
             fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
                 if let Some(Values::Utf8(builder)) = columns.next() {
                     match value {
@@ -257,7 +257,7 @@ impl<T: Cell> Cell for Option<T> {
         columns
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
         T::push(value.and_then(Option::as_ref), columns);
     }
@@ -268,7 +268,7 @@ impl<T: Cell> Cell for &T {
         T::columns(name, description)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
         T::push(value.copied(), columns);
     }

@@ -1,6 +1,7 @@
 //! Shortens long C++ and Rust names to what tells them apart.
 
-use std::collections::{HashMap, HashSet};
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A name of up to this many bytes stays whole.
 const SHORT_ENOUGH: usize = 48;
@@ -32,25 +33,25 @@ const LEAST_DETAIL_FIRST: [Detail; 4] = [
 ];
 
 /// The short forms of the names that are shown together.
-pub struct ShortNames<'a>(HashMap<&'a str, String>);
+pub struct ShortNames<'a>(FxHashMap<&'a str, String>);
 
 impl<'a> ShortNames<'a> {
     pub fn of(names: impl IntoIterator<Item = &'a str>) -> Self {
-        let distinct: HashSet<&str> = names.into_iter().collect();
+        let distinct: FxHashSet<&str> = names.into_iter().collect();
         let mut pending: Vec<&str> = distinct
             .iter()
             .copied()
             .filter(|name| name.len() > SHORT_ENOUGH)
             .collect();
 
-        let mut short_names = HashMap::new();
+        let mut short_names = FxHashMap::default();
         for detail in LEAST_DETAIL_FIRST {
-            let mut by_short_name: HashMap<String, Vec<&str>> = HashMap::new();
-            for name in pending.drain(..) {
-                by_short_name
-                    .entry(shorten(name, detail))
-                    .or_default()
-                    .push(name);
+            let mut by_short_name: FxHashMap<String, Vec<&str>> = FxHashMap::default();
+            let shortened: Vec<(String, &str)> = (pending.par_drain(..))
+                .map(|name| (shorten(name, detail), name))
+                .collect();
+            for (short, name) in shortened {
+                by_short_name.entry(short).or_default().push(name);
             }
             for (short, names) in by_short_name {
                 match names[..] {

@@ -3,7 +3,9 @@
 use std::fs;
 
 use dynoscope::bevy_ecs::world::World;
-use dynoscope::prelude::{Analysis, Commands, Dynoscope, Engine, Instruction, Res, Stage, table};
+use dynoscope::prelude::{
+    Analysis, Commands, Dynoscope, Engine, Instruction, Query, Res, Stage, table,
+};
 use serde_json::json;
 
 use crate::support::*;
@@ -110,6 +112,14 @@ table! {
     }
 }
 
+table! {
+    /// Its system asks for instruction entities.
+    struct Asking as "asking" {
+        /// It has no rows.
+        unused: i64,
+    }
+}
+
 /// Counts instruction entities behind the scheduler's back, which would otherwise see the need.
 fn write_census(mut commands: Commands, tables: Res<dynoscope::Tables>) {
     let tables = tables.clone();
@@ -122,18 +132,23 @@ fn write_census(mut commands: Commands, tables: Res<dynoscope::Tables>) {
 #[test]
 fn only_the_analyses_that_the_tables_need_are_run() {
     fn plugin(engine: &mut Engine) {
-        engine.add_table::<Census>(write_census);
+        engine
+            .add_table::<Census>(write_census)
+            .add_table::<Asking>(|_: Query<&Instruction>| {});
     }
     let dynoscope = Dynoscope::new().plugin(plugin);
-    let census_beside = |table| Tables::with(&dynoscope, flow_analysis().tables(["census", table]));
+    let census_beside = |table| {
+        let tables = ["census", "instructions", table];
+        Tables::with(&dynoscope, flow_analysis().tables(tables))
+    };
 
-    let with_blocks = census_beside("blocks");
-    let with_instructions = census_beside("instructions");
+    let with_built_in = census_beside("calls");
+    let with_query = census_beside("asking");
 
-    assert_eq!(with_blocks.rows("census")[0]["instructions"], 0);
+    assert_eq!(with_built_in.rows("census")[0]["instructions"], 0);
     assert_eq!(
-        with_instructions.rows("census")[0]["instructions"],
-        with_instructions.rows("instructions").len()
+        with_query.rows("census")[0]["instructions"],
+        with_query.rows("instructions").len()
     );
 }
 

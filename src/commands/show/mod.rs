@@ -8,7 +8,7 @@ mod source_text;
 mod text;
 
 use anyhow::{Result, bail};
-use dynoscope_schemas::{FunctionId, Instructions};
+use dynoscope_schemas::FunctionId;
 use dynoscope_systems::analysis::call_graph::InclusiveCosts;
 use dynoscope_systems::analysis::calls::Calls;
 use dynoscope_systems::analysis::dyno::Totals;
@@ -50,7 +50,6 @@ fn show_analyzed(args: &ShowArgs, request: Request, invocation: &Invocation) -> 
         chosen = Some(function);
         engine
             .insert_resource(DecodeOptions::Also(function))
-            .needs::<Instructions>()
             .needs::<Calls>()
             .needs::<Loops>()
             .needs::<Totals>();

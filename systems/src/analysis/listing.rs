@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use bevy_ecs::world::World;
+use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
-    Address, Block, BlockCounts, Blocks, BranchRecord, Edge, Edges, Executions, FunctionId,
-    Instruction, Instructions, RecordKind, RecordStatus,
+    Address, Block, BlockCounts, Blocks, BranchRecord, Edge, Edges, FunctionId, Instruction,
+    RecordKind, RecordStatus,
 };
 
 use super::calls::{self, Call, Calls};
@@ -13,6 +13,7 @@ use super::loops::Loops;
 use super::source::{self, SourceLines};
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::{Error, Result};
+use crate::count::DecodedCode;
 use crate::resolve::Spending;
 use crate::resolve::records::FunctionRecords;
 
@@ -51,15 +52,16 @@ pub struct ListedCall {
 }
 
 impl Listing {
-    /// The function must have been decoded, with its instructions, calls and loops.
+    /// The function must have been decoded, with its calls and loops.
     pub fn of(world: &mut World, id: FunctionId) -> Result<Self> {
         let address = world.resource::<Binary>().function(id).address;
         let callers = world.run_system_cached_with(calls::calls_to, address);
         let lines = world.run_system_cached_with(source::lines_of, vec![id]);
 
+        let code = world.run_system_cached_with(list_instructions, id);
         let entity = world.entity(world.resource::<FunctionEntities>().get(id));
         Ok(Self {
-            blocks: gather_blocks(world, id),
+            blocks: gather_blocks(world, id, &code.map_err(Error::new)?),
             calls: listed(entity.components::<&Calls>()),
             callers: listed(&callers.map_err(Error::new)?),
             lines: lines.map_err(Error::new)?.remove(&id),
@@ -97,21 +99,25 @@ fn gather_samples(world: &World, records: Option<&FunctionRecords>) -> BTreeMap<
     samples
 }
 
-fn gather_blocks(world: &World, id: FunctionId) -> Vec<ListedBlock> {
-    let function = world.entity(world.resource::<FunctionEntities>().get(id));
-    let (members, instructions, edges, loops) =
-        function.components::<(&Blocks, &Instructions, &Edges, &Loops)>();
-
-    let mut code = Vec::new();
-    for member in instructions.iter() {
-        let entity = world.entity(member);
-        let (instruction, executions) = entity.components::<(&Instruction, &Executions)>();
-        code.push(ListedInstruction {
+fn list_instructions(
+    In(id): In<FunctionId>,
+    binary: Res<Binary>,
+    decoded: DecodedCode,
+) -> Vec<ListedInstruction> {
+    let counted = decoded.counted(id);
+    let listed = counted
+        .iter()
+        .map(|(instruction, executions)| ListedInstruction {
             instruction: *instruction,
-            text: world.resource::<Binary>().disassemble(instruction),
+            text: binary.disassemble(instruction),
             executions: executions.get(),
         });
-    }
+    listed.collect()
+}
+
+fn gather_blocks(world: &World, id: FunctionId, code: &[ListedInstruction]) -> Vec<ListedBlock> {
+    let function = world.entity(world.resource::<FunctionEntities>().get(id));
+    let (members, edges, loops) = function.components::<(&Blocks, &Edges, &Loops)>();
 
     let mut blocks = Vec::new();
     for (position, member) in members.iter().enumerate() {

@@ -91,7 +91,7 @@ impl GraphSpawner {
         };
 
         let mut with_data = Vec::new();
-        let mut pages = self.binary.image().pages();
+        let pages = self.binary.image().pages();
         parallel::pipeline(batches, decode_batch, |mut batch| {
             let holding_data = batch.iter().filter(|decoded| decoded.graph.has_data);
             with_data.extend(holding_data.map(|decoded| decoded.id));

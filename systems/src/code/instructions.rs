@@ -12,9 +12,8 @@ use crate::binary::Binary;
 
 /// The instructions of a function and then of each cold part, each part in address order.
 ///
-/// The passes up to `Infer` need every instruction of the functions that ran. They are held here
-/// because `stats` needs no entities for them.
-#[derive(Component, Default)]
+/// A function with records keeps it until something asks for instruction entities.
+#[derive(Component, Clone, Default)]
 pub struct Code {
     instructions: Vec<Instruction>,
     /// The positions in the function itself, without its cold parts.
@@ -23,6 +22,7 @@ pub struct Code {
 }
 
 /// Where the instructions of one cold part are.
+#[derive(Clone)]
 struct ColdCode {
     first_position: usize,
     positions: Positions,

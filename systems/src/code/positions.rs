@@ -6,7 +6,7 @@ use dynoscope_schemas::{Address, Function, Instruction, Traits};
 const CHUNK_BYTES: u64 = u32::BITS as u64;
 
 /// The positions of the instructions in one function or cold part.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Positions {
     start: Address,
     chunks: Box<[CodeChunk]>,

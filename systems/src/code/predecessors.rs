@@ -1,5 +1,7 @@
 //! The instructions from which control can reach each instruction of a function.
 
+use fixedbitset::FixedBitSet;
+
 use super::instructions::Code;
 
 /// A transfer of control between two positions of one function that is no fall-through.
@@ -24,6 +26,8 @@ pub struct Predecessors<'a> {
     code: &'a Code,
     /// The edges, sorted by target and then by source.
     edges: Vec<InstructionEdge>,
+    /// The positions that an edge leads to. The others, which are most, need no search.
+    targets: FixedBitSet,
 }
 
 impl<'a> Predecessors<'a> {
@@ -31,6 +35,7 @@ impl<'a> Predecessors<'a> {
         let mut predecessors = Self {
             code,
             edges: Vec::new(),
+            targets: FixedBitSet::with_capacity(code.len()),
         };
         predecessors.add(edges);
         predecessors
@@ -41,13 +46,13 @@ impl<'a> Predecessors<'a> {
         self.edges
             .sort_unstable_by_key(|edge| (edge.target, edge.source));
         self.edges.dedup();
+        self.targets
+            .extend(edges.iter().map(|edge| edge.target as usize));
     }
 
     /// Whether an edge leads to this position.
     pub fn is_target(&self, position: usize) -> bool {
-        self.edges
-            .binary_search_by_key(&(position as u32), |edge| edge.target)
-            .is_ok()
+        self.targets.contains(position)
     }
 
     /// The instruction that falls through to this position, if any, and then the sources of the
@@ -59,7 +64,11 @@ impl<'a> Predecessors<'a> {
         });
 
         let target = position as u32;
-        let first = self.edges.partition_point(|edge| edge.target < target);
+        let first = if self.is_target(position) {
+            self.edges.partition_point(|edge| edge.target < target)
+        } else {
+            self.edges.len()
+        };
         let sources = self.edges[first..]
             .iter()
             .take_while(move |edge| edge.target == target)

@@ -11,7 +11,7 @@ pub(crate) fn saturated() -> Diagnostic {
 }
 
 #[inline]
-pub(crate) fn add_to(total: &mut i64, amount: i64) {
+pub fn add_to(total: &mut i64, amount: i64) {
     *total = total.saturating_add(amount);
 }
 

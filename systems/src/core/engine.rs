@@ -97,6 +97,14 @@ impl Engine {
         self
     }
 
+    /// Says that a system which asks for `T` reads this plugin's products only if they are there,
+    /// and so is no reason to run it.
+    pub(crate) fn is_optional_beside<T: Component>(&mut self) -> &mut Self {
+        let component = self.world.register_component::<T>();
+        self.graph.add_substitute(self.current, component);
+        self
+    }
+
     /// Builds a plugin that this one depends on, unless one of its type has been built already.
     pub fn require<P: Plugin>(&mut self, plugin: P) -> &mut Self {
         let dependency = self.offer(plugin);
@@ -295,6 +303,9 @@ mod tests {
     #[derive(Component)]
     struct Mark;
 
+    #[derive(Component)]
+    struct Substitute;
+
     #[derive(Resource, Default)]
     struct MarksSeen(usize);
 
@@ -304,6 +315,7 @@ mod tests {
         };
         engine
             .provides::<Mark>()
+            .is_optional_beside::<Substitute>()
             .add_pass(Stage::Analyze, MarkSystems, spawn);
     }
 
@@ -327,6 +339,14 @@ mod tests {
         assert_eq!(marks_spawned_for(|_: Query<Entity, Without<Mark>>| {}), 1);
         assert_eq!(marks_spawned_for(|_: &World| {}), 1);
         assert_eq!(marks_spawned_for(|_: &mut World| {}), 1);
+    }
+
+    #[test]
+    fn a_system_with_a_substitute_is_no_reason_to_run_a_provider() {
+        assert_eq!(
+            marks_spawned_for(|_: Query<&Mark>, _: Query<&Substitute>| {}),
+            0
+        );
     }
 
     #[test]

@@ -1,15 +1,16 @@
 //! The engine, and what every layer uses: errors, diagnostics, input files, limits and parallel
 //! helpers.
 
-pub(crate) mod counts;
+pub mod counts;
 pub mod diagnostics;
 mod engine;
 mod error;
 pub mod file;
 pub(crate) mod limits;
 pub(crate) mod parallel;
-pub(crate) mod path_tree;
+pub mod path_tree;
 mod plugin_graph;
+pub(crate) mod short_hash;
 mod stage;
 pub mod stamp;
 mod whole_run;

@@ -4,12 +4,21 @@ use std::cmp::Ordering;
 use std::hash::Hash;
 use std::ops::Deref;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use hashbrown::HashTable;
+use rustc_hash::FxHashSet;
+
+use super::short_hash::ShortHash;
 
 /// Dereferences to its nodes, among which a parent comes before its children.
 pub struct PathTree<Key, Value> {
     nodes: Vec<TreeNode<Key, Value>>,
-    ids: FxHashMap<(Option<u32>, Key), u32>,
+    /// Finds a node by its parent and key, without a second copy of them.
+    slots: HashTable<NodeSlot>,
+}
+
+struct NodeSlot {
+    hash: ShortHash,
+    id: u32,
 }
 
 pub struct TreeNode<Key, Value> {
@@ -24,26 +33,35 @@ impl<Key, Value> Default for PathTree<Key, Value> {
     fn default() -> Self {
         Self {
             nodes: Vec::new(),
-            ids: FxHashMap::default(),
+            slots: HashTable::new(),
         }
     }
 }
 
-impl<Key: Clone + Eq + Hash, Value: Default> PathTree<Key, Value> {
+impl<Key: Eq + Hash, Value: Default> PathTree<Key, Value> {
     /// The id of a node's child, or of a root, which is added if it is new.
     #[inline]
     pub fn child(&mut self, parent: Option<u32>, key: Key) -> u32 {
-        let entry = self.ids.entry((parent, key));
-        *entry.or_insert_with_key(|(_, key)| {
-            let depth = parent.map_or(0, |parent| self.nodes[parent as usize].depth + 1);
-            self.nodes.push(TreeNode {
-                parent,
-                depth,
-                key: key.clone(),
-                value: Value::default(),
-            });
-            self.nodes.len() as u32 - 1
-        })
+        let hash = ShortHash::of(&(parent, &key));
+        let is_wanted = |slot: &NodeSlot| {
+            let node = || &self.nodes[slot.id as usize];
+            slot.hash == hash && node().parent == parent && node().key == key
+        };
+        if let Some(slot) = self.slots.find(hash.widened(), is_wanted) {
+            return slot.id;
+        }
+
+        let id = self.nodes.len() as u32;
+        let slot = NodeSlot { hash, id };
+        self.slots
+            .insert_unique(hash.widened(), slot, |slot| slot.hash.widened());
+        self.nodes.push(TreeNode {
+            parent,
+            depth: parent.map_or(0, |parent| self.nodes[parent as usize].depth + 1),
+            key,
+            value: Value::default(),
+        });
+        id
     }
 
     #[inline]
@@ -59,7 +77,10 @@ impl<Key: Clone + Eq + Hash, Value: Default> PathTree<Key, Value> {
         add: impl Fn(&mut Value, Value),
     ) {
         let mut new_ids: Vec<u32> = Vec::with_capacity(other.len());
-        for node in other.nodes {
+        let Self { nodes, slots } = other;
+        drop(slots);
+        self.slots.reserve(nodes.len(), |slot| slot.hash.widened());
+        for node in nodes {
             let parent = node.parent.map(|parent| new_ids[parent as usize]);
             let id = self.child(parent, change_key(node.key));
             add(self.value_mut(id), node.value);
@@ -127,14 +148,16 @@ pub struct OnPath<Item> {
     entered: Vec<(u32, Item)>,
 }
 
-impl<Item: Copy + Eq + Hash> OnPath<Item> {
-    pub fn new() -> Self {
+impl<Item> Default for OnPath<Item> {
+    fn default() -> Self {
         Self {
             items: FxHashSet::default(),
             entered: Vec::new(),
         }
     }
+}
 
+impl<Item: Clone + Eq + Hash> OnPath<Item> {
     /// Moves on to a node, and forgets what is not of its ancestors.
     pub fn visit(&mut self, depth: u32) {
         while let Some((_, item)) = self.entered.pop_if(|(entered, _)| *entered >= depth) {
@@ -144,7 +167,7 @@ impl<Item: Copy + Eq + Hash> OnPath<Item> {
 
     /// Adds an item of the node at `depth`. Returns false if it is on the path already.
     pub fn enter(&mut self, depth: u32, item: Item) -> bool {
-        let is_new = self.items.insert(item);
+        let is_new = self.items.insert(item.clone());
         if is_new {
             self.entered.push((depth, item));
         }

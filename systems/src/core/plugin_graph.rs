@@ -32,6 +32,8 @@ pub struct PluginGraph {
     /// For each plugin, those that it depends on.
     dependencies: Vec<Vec<PluginId>>,
     products: Vec<Product>,
+    /// A plugin, and a component whose readers can do without it.
+    substitutes: Vec<(PluginId, ComponentId)>,
 }
 
 impl PluginGraph {
@@ -40,6 +42,7 @@ impl PluginGraph {
         Self {
             dependencies: vec![Vec::new()],
             products: Vec::new(),
+            substitutes: Vec::new(),
         }
     }
 
@@ -60,6 +63,10 @@ impl PluginGraph {
         });
     }
 
+    pub fn add_substitute(&mut self, plugin: PluginId, component: ComponentId) {
+        self.substitutes.push((plugin, component));
+    }
+
     pub fn add_dependency(&mut self, plugin: PluginId, dependency: PluginId) {
         self.dependencies[plugin.0].push(dependency);
     }
@@ -76,11 +83,21 @@ impl PluginGraph {
     /// Makes a plugin depend on the providers of all that one of its systems can see.
     pub fn add_access(&mut self, plugin: PluginId, access: &SystemAccess) {
         let queries = access.to_filtered_access_set();
-        for query in queries.filtered_accesses() {
-            for product in &self.products {
-                if can_see(query, product.component) {
-                    self.dependencies[plugin.0].push(product.provider);
-                }
+        let queries = queries.filtered_accesses();
+        let named: Vec<ComponentId> = queries
+            .iter()
+            .flat_map(FilteredAccess::with_filters)
+            .collect();
+        let can_do_without = |provider: PluginId| {
+            (named.iter()).any(|component| self.substitutes.contains(&(provider, *component)))
+        };
+        for product in &self.products {
+            if queries
+                .iter()
+                .any(|query| can_see(query, product.component))
+                && !can_do_without(product.provider)
+            {
+                self.dependencies[plugin.0].push(product.provider);
             }
         }
     }

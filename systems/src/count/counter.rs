@@ -17,7 +17,7 @@ use super::function::{
     FunctionProfile, ShapedBlock, untouched_function,
 };
 use super::recorded_kinds::RecordedKinds;
-use super::samples;
+use super::samples::{self, Observations, Outline, SampledCalls};
 use super::unwinding::{RecordedEntry, UnwindingLosses};
 use crate::binary::{Binary, FunctionEntities};
 use crate::code::idioms::function_run_into;
@@ -132,6 +132,37 @@ impl FunctionCounter<'_, '_> {
         self.count_each(changed.into_par_iter(), kind, &UnwindingLosses::default())
     }
 
+    /// Estimates the functions that have plain samples again, each with what the others tell.
+    pub fn count_across_calls(
+        &self,
+        functions: &mut [FunctionToCount],
+        counts: &CountsByFunction,
+    ) -> Vec<(FunctionId, Box<FunctionCounts>)> {
+        let no_losses = UnwindingLosses::default();
+        let outline_of = |function: &mut FunctionToCount| {
+            let first = counts.get(function.id)?;
+            if first.hits.state != FunctionState::Ran {
+                return None;
+            }
+            self.with_profile(
+                function,
+                ProfileKind::PlainSamples,
+                &no_losses,
+                |profile, function| {
+                    Outline::new(profile, self.own_samples(profile), first, function.edges)
+                },
+            )
+        };
+        let calls = SampledCalls::new(functions.par_iter_mut().filter_map(outline_of).collect());
+
+        let estimate = |function: &mut FunctionToCount| {
+            let seen = calls.observations_of(function.id, &self.binary)?;
+            let counts = samples::estimate(&self.blocks_of(function.blocks), &seen, function.edges);
+            Some((function.id, Box::new(counts)))
+        };
+        functions.par_iter_mut().filter_map(estimate).collect()
+    }
+
     pub fn recorded_kinds(&self) -> RecordedKinds {
         self.fit.recorded_kinds
     }
@@ -161,8 +192,10 @@ impl FunctionCounter<'_, '_> {
         kind: ProfileKind,
         losses: &UnwindingLosses,
     ) -> Vec<(FunctionId, Box<FunctionCounts>)> {
+        let pages = self.binary.image().pages();
         functions
             .map_init(CountBuffers::default, |buffers, function| {
+                pages.have_read(self.binary.function(function.id).size as usize);
                 let counts = self.count_one(function, kind, losses, buffers);
                 (function.id, Box::new(counts))
             })
@@ -176,10 +209,35 @@ impl FunctionCounter<'_, '_> {
         losses: &UnwindingLosses,
         buffers: &mut CountBuffers,
     ) -> FunctionCounts {
-        let Ok(recorded) = self.recorded_functions.get(function.entity) else {
+        let counted = self.with_profile(function, kind, losses, |profile, function| {
+            function.steps.0.clear();
+            if profile.is_stale || profile.code.is_empty() {
+                stale_counts(profile, function.edges)
+            } else if profile.bases.contains(Basis::Samples) {
+                samples::estimate(profile.blocks, &self.own_samples(profile), function.edges)
+            } else {
+                function::count(profile, function.edges, &mut function.steps, buffers)
+            }
+        });
+        counted.unwrap_or_else(|| {
             let (hits, evidence) = untouched_function(kind);
-            return FunctionCounts::zero(hits, evidence, function.edges);
-        };
+            FunctionCounts::zero(hits, evidence, function.edges)
+        })
+    }
+
+    fn own_samples(&self, profile: &FunctionProfile) -> Observations {
+        Observations::of(profile, self.inputs.bound.profile.period().unwrap_or(1))
+    }
+
+    /// `None` for a function without records.
+    fn with_profile<T>(
+        &self,
+        function: &mut FunctionToCount,
+        kind: ProfileKind,
+        losses: &UnwindingLosses,
+        work: impl FnOnce(&FunctionProfile, &mut FunctionToCount) -> T,
+    ) -> Option<T> {
+        let recorded = self.recorded_functions.get(function.entity).ok()?;
         let records: Vec<_> = self.records_of(recorded.records).collect();
         let mut bases = BasisSet::of(&records);
         if function.run_ins > 0 {
@@ -195,20 +253,12 @@ impl FunctionCounter<'_, '_> {
             bases,
             kind,
             recorded_kinds: self.recorded_kinds(),
+            is_stale: recorded.fit.is_stale(),
             is_silent: function::is_silent(function.id, &records),
             lost_calls: losses.calls_in(function.id),
             run_ins: function.run_ins,
         };
-
-        function.steps.0.clear();
-        if recorded.fit.is_stale() || recorded.code.is_empty() {
-            stale_counts(&profile, function.edges)
-        } else if profile.bases.contains(Basis::Samples) {
-            let period = self.inputs.bound.profile.period().unwrap_or(1);
-            samples::estimate(&profile, period, function.edges)
-        } else {
-            function::count(&profile, function.edges, &mut function.steps, buffers)
-        }
+        Some(work(&profile, function))
     }
 
     fn records_of<'a>(

@@ -6,7 +6,8 @@
 //! the instruction before, and as often as control leaves it. A profile states some of these
 //! numbers, and the rest follow. Each function is counted on its own, in parallel (`counter`).
 //!
-//! Three questions span functions, and are settled here, in this order:
+//! Three questions span functions, and are settled here, in this order. Plain samples have only the
+//! one of how calls and entries agree (`samples`).
 //!
 //! 1. Is the profile exact? If its format does not say, it is counted as exact. If flow then fails
 //!    to balance, it is counted again as sampled (`quality`).
@@ -109,6 +110,10 @@ fn count_binary(
     }
 
     count_code_that_runs_on(counter, functions, kind, &mut counts);
+    // Samples of time cannot be compared so, since functions differ in their speed.
+    if kind == ProfileKind::PlainSamples && profile.counts_executions() {
+        counts.extend(counter.count_across_calls(functions, &counts));
+    }
 
     let recorded_kinds = counter.recorded_kinds();
     if kind == ProfileKind::Exact && recorded_kinds.calls && !recorded_kinds.returns {

@@ -1,7 +1,9 @@
 //! Spawns an entity for each instruction of each decoded function, whole and with its count.
 //!
 //! The entities take the place of the functions' [`Code`], which is freed batch by batch as they
-//! are spawned.
+//! are spawned. Only a plugin's query asks for them: built-in analyses go through `DecodedCode`.
+
+use std::borrow::Cow;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
@@ -10,6 +12,7 @@ use dynoscope_schemas::{
 use rayon::prelude::*;
 
 use super::CountSystems;
+use super::decoded::{CountChanges, CountedCode};
 use crate::binary::Binary;
 use crate::cfg::BATCH_BYTES;
 use crate::code::Code;
@@ -23,6 +26,7 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<Instructions>()
         .provides::<Instruction>()
         .provides::<Executions>()
+        .is_optional_beside::<Code>()
         .add_pass(
             Stage::Infer,
             InstructionSystems,
@@ -38,15 +42,9 @@ pub struct InstructionSystems;
 struct PendingFunction {
     entity: Entity,
     function: Function,
-    counts: Vec<CountFrom>,
+    counts: CountChanges,
     /// `None` for a function without records, which is decoded again.
     code: Option<Code>,
-}
-
-/// A count that holds from one instruction up to the next count's.
-struct CountFrom {
-    instruction: usize,
-    executions: Executions,
 }
 
 /// The instructions of consecutive functions, ready to spawn.
@@ -70,36 +68,13 @@ fn spawn_instructions(
         .map(|(entity, function, members, steps)| PendingFunction {
             entity,
             function: *function,
-            counts: count_changes(blocks.iter_many(members.iter()).matched(), steps),
+            counts: CountChanges::new(blocks.iter_many(members.iter()).matched(), steps),
             code: None,
         })
         .collect();
 
     let binary = binary.clone();
     commands.queue(move |world: &mut World| replace_code_with_entities(world, &binary, pending));
-}
-
-/// The places in a function where the count differs from that of the instruction before.
-fn count_changes<'a>(
-    blocks: impl Iterator<Item = (&'a Block, &'a BlockCounts)>,
-    steps: &CountSteps,
-) -> Vec<CountFrom> {
-    let mut changes = Vec::new();
-    for (index, (block, counts)) in blocks.enumerate() {
-        changes.push(CountFrom {
-            instruction: block.instructions().start,
-            executions: Executions::new(counts.known_executions()),
-        });
-        for step in steps.of_block(index) {
-            changes.push(CountFrom {
-                instruction: step.instruction as usize,
-                executions: Executions::new(Some(step.executions)),
-            });
-        }
-    }
-    changes.dedup_by_key(|change| change.executions);
-    changes.shrink_to_fit();
-    changes
 }
 
 fn replace_code_with_entities(
@@ -113,7 +88,7 @@ fn replace_code_with_entities(
     let size_of = |pending: &PendingFunction| pending.function.size as usize;
     let batches = parallel::into_batches(functions, size_of, BATCH_BYTES);
 
-    let mut pages = binary.image().pages();
+    let pages = binary.image().pages();
     let prepare = |batch| prepare_batch(binary, batch);
     parallel::pipeline(batches, prepare, |batch| {
         let families = parallel::spawn_families(world, &batch.sizes, batch.bundles.into_iter());
@@ -136,14 +111,12 @@ fn prepare_batch(binary: &Binary, functions: Vec<PendingFunction>) -> Instructio
             .unwrap_or_else(|| Code::decode(binary, pending.function.id));
         batch.functions.push(pending.entity);
         batch.sizes.push(code.len());
-        for (index, count) in pending.counts.iter().enumerate() {
-            let next = pending.counts.get(index + 1);
-            let end = next.map_or(code.len(), |next| next.instruction);
-            let stretch = code[count.instruction..end].iter();
-            batch
-                .bundles
-                .extend(stretch.map(|instruction| (*instruction, count.executions)));
-        }
+        let counted = CountedCode {
+            code: Cow::Owned(code),
+            counts: pending.counts,
+        };
+        let bundles = counted.iter();
+        (batch.bundles).extend(bundles.map(|(instruction, count)| (*instruction, count)));
     }
     batch
 }

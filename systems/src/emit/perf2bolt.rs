@@ -74,7 +74,9 @@ fn convert(
     };
     binary.symbols().index_names();
     let period = inputs.bound.profile.period().unwrap_or(1);
+    let pages = binary.image().pages();
     let mut parts = functions.par_flat_map(|function| {
+        pages.have_read(function.function.size as usize);
         lines_of_function(&binary, function, period, translation.as_ref())
     });
     parts.par_sort_unstable_by(|left, right| (&left.name, left.id).cmp(&(&right.name, right.id)));

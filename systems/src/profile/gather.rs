@@ -217,7 +217,7 @@ impl RecordAccumulator {
         source_ids: &[u32],
     ) {
         self.spaces.adopt(spaces, records, &mut paths);
-        self.paths.absorb(paths, |location| location);
+        self.paths.add(paths);
         let keeps_source_ids = source_ids == [0];
         if !keeps_source_ids {
             for record in records.iter_mut() {

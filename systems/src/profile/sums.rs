@@ -4,12 +4,12 @@
 //! it last time, and lies next to the one that came after it first. That spares most of the cache
 //! misses of a large table.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
 
 use super::model::RecordCounts;
+use crate::core::short_hash::ShortHash;
 
 pub struct Sums<K> {
     /// In the order in which their keys first came.
@@ -26,9 +26,9 @@ struct SumEntry<K> {
     successor: u32,
 }
 
-/// An index into the entries. It holds only half of the key's hash, to keep the table small.
+/// An index into the entries.
 struct SumSlot {
-    short_hash: u32,
+    hash: ShortHash,
     index: u32,
 }
 
@@ -70,15 +70,15 @@ impl<K: Copy + Eq + Hash> Sums<K> {
     /// Returns the index of the key's entry, and makes that the successor of the latest entry.
     #[inline]
     fn find_or_insert(&mut self, key: K) -> usize {
-        let short_hash = FxBuildHasher.hash_one(key) as u32;
+        let hash = ShortHash::of(&key);
         let new_index = self.entries.len() as u32;
         let slot = self.slots.entry(
-            widen(short_hash),
-            |slot| slot.short_hash == short_hash && self.entries[slot.index as usize].key == key,
-            |slot| widen(slot.short_hash),
+            hash.widened(),
+            |slot| slot.hash == hash && self.entries[slot.index as usize].key == key,
+            |slot| slot.hash.widened(),
         );
         let new_slot = SumSlot {
-            short_hash,
+            hash,
             index: new_index,
         };
         let index = slot.or_insert(new_slot).get().index;
@@ -93,12 +93,6 @@ impl<K: Copy + Eq + Hash> Sums<K> {
         self.entries[self.latest].successor = index;
         index as usize
     }
-}
-
-/// Repeats the hash in both halves, since hashbrown reads both the top and the bottom bits.
-#[inline]
-fn widen(short_hash: u32) -> u64 {
-    u64::from(short_hash) << 32 | u64::from(short_hash)
 }
 
 #[cfg(test)]

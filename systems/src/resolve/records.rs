@@ -193,7 +193,7 @@ fn positions_by_function(binary: &Binary, records: &[ResolvedRecord]) -> Vec<Rec
 
 /// A profile of taken branches has no record of control that runs from one function into the next.
 fn mark_functions_run_into(binary: &Binary, by_function: &mut [RecordPositions]) {
-    let mut pages = binary.image().pages();
+    let pages = binary.image().pages();
     for (function, next) in binary.functions().iter().zip(1..by_function.len()) {
         if by_function[function.id.index()].may_have_run() && !by_function[next].may_have_run() {
             by_function[next].is_run_into = function_run_into(binary, function).is_some();

@@ -19,6 +19,10 @@ use parquet::file::writer::SerializedFileWriter;
 
 const ZSTD_LEVEL: i32 = 1;
 
+/// Smaller columns are not compressed. A run of many libraries has thousands, and starting zstd for
+/// each would be most of its work.
+const LEAST_COMPRESSED_BYTES: usize = 1 << 10;
+
 /// A column of a batch normally fits in one page, which zstd compresses in one call.
 const PAGE_ROWS: usize = 1 << 20;
 
@@ -45,15 +49,21 @@ impl RowGroup {
 /// Makes the row groups of one table.
 pub struct RowGroupEncoder {
     schema: SchemaRef,
-    factory: ArrowRowGroupWriterFactory,
+    compressing: ArrowRowGroupWriterFactory,
+    plain: ArrowRowGroupWriterFactory,
 }
 
 impl RowGroupEncoder {
     pub fn new(schema: &SchemaRef) -> Result<Self> {
-        let (_, factory) = arrow_writer(io::sink(), schema)?.into_serialized_writer()?;
+        let factory = |compression| -> Result<_> {
+            let (_, factory) =
+                arrow_writer(io::sink(), schema, compression)?.into_serialized_writer()?;
+            Ok(factory)
+        };
         Ok(Self {
             schema: schema.clone(),
-            factory,
+            compressing: factory(zstd()?)?,
+            plain: factory(Compression::UNCOMPRESSED)?,
         })
     }
 
@@ -62,7 +72,7 @@ impl RowGroupEncoder {
     pub fn encode_with_ids(&self, ids: &[&str], columns: Vec<ArrayRef>) -> Result<RowGroup> {
         let rows = columns[0].len();
         let id_columns = ids.iter().map(|id| constant_dictionary(id, rows));
-        let mut row_group = self.encode_columns(id_columns.chain(columns))?;
+        let mut row_group = self.encode_columns(id_columns.chain(columns).collect())?;
 
         for (chunk, id) in row_group.chunks.iter_mut().zip(ids) {
             set_constant_statistics(chunk, id)?;
@@ -72,16 +82,22 @@ impl RowGroupEncoder {
 
     /// Encodes a batch with columns of any of Arrow's types.
     pub fn encode(&self, batch: &RecordBatch) -> Result<RowGroup> {
-        self.encode_columns(batch.columns().iter().cloned())
+        self.encode_columns(batch.columns().to_vec())
     }
 
-    fn encode_columns(&self, columns: impl Iterator<Item = ArrayRef>) -> Result<RowGroup> {
+    fn encode_columns(&self, columns: Vec<ArrayRef>) -> Result<RowGroup> {
+        let bytes: usize = columns
+            .iter()
+            .map(|column| column.get_buffer_memory_size())
+            .sum();
+        let factory = if bytes < LEAST_COMPRESSED_BYTES * columns.len() {
+            &self.plain
+        } else {
+            &self.compressing
+        };
         // The position of a row group in its file matters only to encryption.
         let row_group_index = 0;
-        let mut writers = self
-            .factory
-            .create_column_writers(row_group_index)?
-            .into_iter();
+        let mut writers = factory.create_column_writers(row_group_index)?.into_iter();
 
         let mut chunks = Vec::with_capacity(writers.len());
         for (field, array) in self.schema.fields().iter().zip(columns) {
@@ -97,21 +113,30 @@ impl RowGroupEncoder {
 
 /// Starts a file that takes the row groups of a [`RowGroupEncoder`] with the same schema.
 pub fn start_file<W: Write + Send>(out: W, schema: &SchemaRef) -> Result<SerializedFileWriter<W>> {
-    let (file, _) = arrow_writer(out, schema)?.into_serialized_writer()?;
+    let (file, _) = arrow_writer(out, schema, zstd()?)?.into_serialized_writer()?;
     Ok(file)
 }
 
-fn arrow_writer<W: Write + Send>(out: W, schema: &SchemaRef) -> Result<ArrowWriter<W>> {
-    let options = ArrowWriterOptions::new().with_properties(writer_properties(schema)?);
+fn zstd() -> Result<Compression> {
+    Ok(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
+}
+
+fn arrow_writer<W: Write + Send>(
+    out: W,
+    schema: &SchemaRef,
+    compression: Compression,
+) -> Result<ArrowWriter<W>> {
+    let options =
+        ArrowWriterOptions::new().with_properties(writer_properties(schema, compression)?);
     ArrowWriter::try_new_with_options(out, schema.clone(), options)
 }
 
 /// Only text gets a dictionary, which takes a hash of each value. Only integers get statistics,
 /// with which a reader skips row groups: comparing texts is slow, and their ranges exclude little.
-fn writer_properties(schema: &Schema) -> Result<WriterProperties> {
+fn writer_properties(schema: &Schema, compression: Compression) -> Result<WriterProperties> {
     let mut properties = WriterProperties::builder()
         .set_key_value_metadata(Some(sorted_metadata(schema)))
-        .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
+        .set_compression(compression)
         .set_data_page_row_count_limit(PAGE_ROWS)
         .set_dictionary_page_size_limit(DICTIONARY_BYTES)
         .set_dictionary_enabled(false)

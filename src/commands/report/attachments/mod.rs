@@ -10,6 +10,7 @@ use std::ops::Range;
 use anyhow::Result;
 use dynoscope_schemas::FunctionId;
 use dynoscope_systems::analysis::listing::Listing;
+use dynoscope_systems::core::counts::add_to;
 use rayon::prelude::*;
 
 use self::code::CodeChunk;
@@ -47,7 +48,7 @@ impl Attachments {
         let mut own_costs: BTreeMap<&str, i64> = BTreeMap::new();
         for line in &costs.lines {
             let cost = own_costs.entry(&line.file).or_default();
-            *cost = cost.saturating_add(line.own_cost);
+            add_to(cost, line.own_cost);
         }
         let mut files: Vec<_> = own_costs.into_iter().enumerate().collect();
         files.sort_by_key(|(_, (_, cost))| Reverse(*cost));

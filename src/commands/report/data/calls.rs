@@ -6,8 +6,9 @@ use anyhow::Result;
 use dynoscope_schemas::Address;
 use dynoscope_systems::analysis::call_graph::GraphOrigin;
 use dynoscope_systems::analysis::call_tree::{CallNode, CallTree};
+use dynoscope_systems::core::counts::add_to;
+use dynoscope_systems::core::path_tree::OnPath;
 use dynoscope_systems::resolve::Elsewhere;
-use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::run::Run;
@@ -66,27 +67,18 @@ impl PageCalls {
     /// from whichever site, so that the costs of sites add up.
     fn of_stacks(run: &Run, tree: &CallTree) -> Self {
         let mut costs: BTreeMap<Link, i64> = BTreeMap::new();
-        let mut on_path: FxHashSet<(End, End)> = FxHashSet::default();
-        // For each call that leads to the node, its ends unless an outer call has the same.
-        let mut path: Vec<Option<(End, End)>> = Vec::new();
+        let mut on_path = OnPath::default();
         for node in tree.nodes() {
-            let outer_calls = (node.depth as usize).saturating_sub(1);
-            for left in path.drain(outer_calls.min(path.len())..).flatten() {
-                on_path.remove(&left);
-            }
+            on_path.visit(node.depth);
             let Some(parent) = node.parent.map(|parent| &tree.nodes()[parent as usize]) else {
                 continue;
             };
             let ends = (end_of(run, tree, parent), end_of(run, tree, node));
-            let is_outermost = on_path.insert(ends.clone());
-            if is_outermost {
-                let (caller, callee) = ends.clone();
-                let cost = costs
-                    .entry((caller, tree.address(parent), callee))
-                    .or_default();
-                *cost = cost.saturating_add(node.inclusive_cost);
+            if on_path.enter(node.depth, ends.clone()) {
+                let (caller, callee) = ends;
+                let link = (caller, tree.address(parent), callee);
+                add_to(costs.entry(link).or_default(), node.inclusive_cost);
             }
-            path.push(is_outermost.then_some(ends));
         }
         let calls = costs.into_iter();
         Self(

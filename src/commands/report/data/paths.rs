@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use dynoscope_systems::analysis::call_tree::CallTree;
 use dynoscope_systems::analysis::call_tree::outline::{OutlineEntry, OutlineRow, Outliner};
+use dynoscope_systems::core::counts::add_to;
 use dynoscope_systems::profile::ThreadId;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -59,7 +60,7 @@ fn costliest_threads(tree: &CallTree) -> Vec<ThreadId> {
     let mut costs: BTreeMap<ThreadId, i64> = BTreeMap::new();
     for part in &tree.thread_costs {
         let cost = costs.entry(part.thread).or_default();
-        *cost = cost.saturating_add(part.cost);
+        add_to(cost, part.cost);
     }
     if costs.len() == 1 {
         return Vec::new();

@@ -138,8 +138,8 @@ fn add_activations(tree: &ActivationTree, builder: &mut GraphBuilder) {
         builder.activations[activation].sampled = node.value.clone();
     }
 
-    let mut functions_on_path = OnPath::new();
-    let mut calls_on_path = OnPath::new();
+    let mut functions_on_path = OnPath::default();
+    let mut calls_on_path = OnPath::default();
     for id in tree.depth_first(|left, right| left.key.cmp(&right.key)) {
         let node = &tree[id as usize];
         functions_on_path.visit(node.depth);

@@ -1,11 +1,13 @@
 //! What one binary's world tells the call tree: each function's lines, and what ran on each.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Executions, Function, FunctionId, Instruction, Instructions};
+use dynoscope_schemas::{Address, Function, FunctionId, Hits};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::source::SourceLines;
 use crate::core::counts::add_to;
+use crate::count::DecodedCode;
 
 #[derive(Resource)]
 pub(super) struct BinaryLines(pub FxHashMap<FunctionId, FunctionLines>);
@@ -17,23 +19,26 @@ pub(super) struct FunctionLines {
 }
 
 pub(super) fn collect(
-    functions: Query<(&Function, &SourceLines, &Instructions)>,
-    instructions: Query<(&Instruction, &Executions)>,
+    functions: Query<(&Function, &SourceLines, &Hits)>,
+    decoded: DecodedCode,
     mut commands: Commands,
 ) {
-    let mut by_function = FxHashMap::default();
-    for (function, lines, members) in functions {
-        let code = instructions.iter_many(members.iter()).matched();
-        let counts = code.filter_map(|(instruction, executions)| {
-            Some((instruction.address(), executions.get()?))
-        });
-        let collected = FunctionLines {
-            lines: lines.clone(),
-            executed: sum_by_range(counts, lines),
-        };
-        by_function.insert(function.id, collected);
-    }
-    commands.insert_resource(BinaryLines(by_function));
+    let lines_of = |(function, lines, hits): (&Function, &SourceLines, &Hits)| {
+        let mut executed = Vec::new();
+        if hits.has_run() {
+            let counted = decoded.counted(function.id);
+            let counts = counted.iter().filter_map(|(instruction, executions)| {
+                Some((instruction.address(), executions.get()?))
+            });
+            executed = sum_by_range(counts, lines);
+        }
+        let lines = lines.clone();
+        (function.id, FunctionLines { lines, executed })
+    };
+    let functions: Vec<_> = functions.iter().collect();
+    commands.insert_resource(BinaryLines(
+        functions.into_par_iter().map(lines_of).collect(),
+    ));
 }
 
 /// Adds up neighbouring amounts of one range. Code without a line keeps its addresses.

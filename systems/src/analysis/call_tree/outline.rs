@@ -146,7 +146,7 @@ impl<'a> Outliner<'a> {
     /// Up from a function with its inclusive cost or, with none, from all code with its self cost.
     pub fn callers(&self, start: Option<usize>, min_share: f64) -> Vec<OutlineRow<'_>> {
         let mut outline = Outline::default();
-        let mut on_path = OnPath::new();
+        let mut on_path = OnPath::default();
         for node in self.tree.nodes() {
             on_path.visit(node.depth);
             let frames = self.frames_of(node);

@@ -5,13 +5,14 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
 use bevy_ecs::system::SystemParam;
 use dynoscope_schemas::{
-    Block, BlockCounts, BlockShape, Blocks, BranchRecord, Endpoint, Evidence, Executions, Flow,
-    Function, Instruction, Instructions, Terminator,
+    Block, BlockCounts, BlockShape, Blocks, BranchRecord, CountSteps, Endpoint, Evidence, Flow,
+    Function, Instruction, Terminator,
 };
 use rayon::prelude::*;
 
 use super::{Call, CallKind, Calls};
 use crate::binary::Binary;
+use crate::count::DecodedCode;
 use crate::resolve::attachment::{Attachment, BranchRole};
 use crate::resolve::records::FunctionRecords;
 
@@ -20,7 +21,7 @@ pub struct Caller {
     entity: Entity,
     function: &'static Function,
     blocks: &'static Blocks,
-    instructions: &'static Instructions,
+    steps: &'static CountSteps,
     records: Option<&'static FunctionRecords>,
 }
 
@@ -37,7 +38,7 @@ pub fn find_calls(functions: Query<Caller>, finder: CallFinder, mut commands: Co
 pub struct CallFinder<'w, 's> {
     binary: Res<'w, Binary>,
     blocks: Query<'w, 's, (&'static Block, &'static BlockShape, &'static BlockCounts)>,
-    instructions: Query<'w, 's, (&'static Instruction, &'static Executions)>,
+    decoded: DecodedCode<'w, 's>,
     records: Query<'w, 's, (&'static BranchRecord, &'static Attachment)>,
 }
 
@@ -51,7 +52,7 @@ struct RecordedCall<'a> {
 /// An instruction that calls, or that may jump to another function.
 struct CallInstruction<'a> {
     instruction: &'a Instruction,
-    executions: Executions,
+    executions: Option<i64>,
     kind: CallKind,
     block: u32,
     block_counts: &'a BlockCounts,
@@ -61,6 +62,7 @@ struct CallInstruction<'a> {
 impl CallFinder<'_, '_> {
     fn calls_of(&self, caller: &CallerItem) -> Calls {
         let recorded = self.recorded_calls(caller);
+        let code = self.decoded.code_of(caller.function.id);
         let mut calls = Vec::new();
         let blocks = self.blocks.iter_many(caller.blocks.iter()).matched();
         for ((block, shape, block_counts), block_position) in blocks.zip(0..) {
@@ -75,10 +77,7 @@ impl CallFinder<'_, '_> {
                 (0, Some(_)) => last..last + 1,
                 _ => block.instructions(),
             };
-            let instructions = self
-                .instructions
-                .iter_many(caller.instructions.range(candidates.clone()));
-            for (position, (instruction, executions)) in candidates.zip(instructions.matched()) {
+            for (position, instruction) in candidates.clone().zip(&code[candidates]) {
                 let kind = match (call_kind(&self.binary, instruction), exit) {
                     (Some(kind), _) => kind,
                     (None, Some(kind)) if position == last => kind,
@@ -86,7 +85,11 @@ impl CallFinder<'_, '_> {
                 };
                 let site = CallInstruction {
                     instruction,
-                    executions: *executions,
+                    executions: (caller.steps).executions_at(
+                        block_position as usize,
+                        block_counts,
+                        position,
+                    ),
                     kind,
                     block: block_position,
                     block_counts,
@@ -155,7 +158,7 @@ impl CallInstruction<'_> {
         call.executions = if self.instruction.flow() == Flow::Conditional {
             self.block_counts.taken
         } else {
-            self.executions.get().unwrap_or(0)
+            self.executions.unwrap_or(0)
         };
         if call.evidence == Evidence::Recorded {
             call.evidence = Evidence::Inferred;

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
     Address, Block, BlockCounts, BlockShape, Blocks, Executions, Function, FunctionState, Hits,
-    Instruction, Instructions, Terminator,
+    Instruction, Terminator,
 };
 
 use crate::analysis::functions::NameFilter;
@@ -18,6 +18,7 @@ use crate::analysis::source::statements::{self, Statement};
 use crate::analysis::source::{SourceFrame, SourceLines, SourceOrigin, SourceSystems};
 use crate::binary::Binary;
 use crate::core::{Engine, Stage};
+use crate::count::DecodedCode;
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -84,7 +85,7 @@ struct InlinedCall<'a> {
     call_line: Option<u32>,
 }
 
-type CountedInstruction<'a> = (&'a Instruction, &'a Executions);
+type CountedInstruction<'a> = (&'a Instruction, Executions);
 
 fn measure_coverage(
     binary: Res<Binary>,
@@ -93,12 +94,11 @@ fn measure_coverage(
         &Function,
         &Hits,
         &Blocks,
-        &Instructions,
         &SourceLines,
         Option<&SourceOrigin>,
     )>,
     blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
-    instructions: Query<CountedInstruction>,
+    decoded: DecodedCode,
     mut coverage: ResMut<Coverage>,
 ) {
     let mut functions: Vec<_> = functions.iter().collect();
@@ -106,7 +106,7 @@ fn measure_coverage(
 
     let statements = statements::read(&binary);
 
-    for (function, hits, members, code, lines, origin) in functions {
+    for (function, hits, members, lines, origin) in functions {
         let is_known = !matches!(hits.state, FunctionState::Unknown | FunctionState::Stale);
         if !is_known || !options.filter.matches(&binary, function) {
             continue;
@@ -115,7 +115,8 @@ fn measure_coverage(
             coverage.add_function(&binary, function, hits, origin);
         }
 
-        let code: Vec<_> = instructions.iter_many(code.iter()).matched().collect();
+        let counted = decoded.counted(function.id);
+        let code: Vec<_> = counted.iter().collect();
         coverage.add_lines(&code, lines, &statements);
         coverage.add_inlined_functions(&code, lines);
         for (block, shape, counts) in blocks.iter_many(members.iter()).matched() {

@@ -5,12 +5,11 @@ mod code;
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{
-    Address, Counter, DynoStats, Executions, Function, Instruction, Instructions, table,
-};
+use dynoscope_schemas::{Address, Counter, DynoStats, Function, table};
 
 use crate::binary::Binary;
 use crate::core::Engine;
+use crate::count::DecodedCode;
 use crate::tables::Tables;
 
 /// The table covers the hottest functions, within both limits.
@@ -39,15 +38,15 @@ table! {
 
 fn write_disassembly(
     binary: Res<Binary>,
-    functions: Query<(&Function, &DynoStats, &Instructions)>,
-    instructions: Query<(&Instruction, &Executions)>,
+    functions: Query<(&Function, &DynoStats)>,
+    decoded: DecodedCode,
     tables: Res<Tables>,
 ) {
     tables.write_by_function(
-        hottest(&functions),
-        |members| members.len(),
-        |function, members, rows| {
-            for (instruction, executions) in instructions.iter_many(members.iter()).matched() {
+        hottest(&functions, &decoded),
+        |length| *length,
+        |function, _, rows| {
+            for (instruction, executions) in decoded.counted(function.id).iter() {
                 rows.push(&DisassemblyRow {
                     address: instruction.address(),
                     function_address: function.address,
@@ -59,36 +58,29 @@ fn write_disassembly(
     );
 }
 
-struct ExecutedFunction<'a> {
-    function: &'a Function,
-    members: &'a Instructions,
-    instructions_executed: i64,
-}
-
-/// A function that is too long for the room that is left is passed over.
+/// Each with its number of instructions. One that is too long for the room that is left is passed
+/// over.
 fn hottest<'a>(
-    functions: &'a Query<(&Function, &DynoStats, &Instructions)>,
-) -> Vec<(&'a Function, &'a Instructions)> {
+    functions: &'a Query<(&Function, &DynoStats)>,
+    decoded: &DecodedCode,
+) -> Vec<(&'a Function, usize)> {
     let mut executed = Vec::new();
-    for (function, stats, members) in functions {
+    for (function, stats) in functions {
         if let Some(counters) = stats.get()
             && counters[Counter::Instructions] > 0
         {
-            executed.push(ExecutedFunction {
-                function,
-                members,
-                instructions_executed: counters[Counter::Instructions],
-            });
+            executed.push((function, counters[Counter::Instructions]));
         }
     }
-    executed.sort_unstable_by_key(|ran| (Reverse(ran.instructions_executed), ran.function.id));
+    executed.sort_unstable_by_key(|(function, instructions)| (Reverse(*instructions), function.id));
 
     let mut chosen = Vec::new();
     let mut room = MOST_INSTRUCTIONS;
-    for ran in executed.into_iter().take(MOST_FUNCTIONS) {
-        if ran.members.len() <= room {
-            room -= ran.members.len();
-            chosen.push((ran.function, ran.members));
+    for (function, _) in executed.into_iter().take(MOST_FUNCTIONS) {
+        let length = decoded.length_of(function.id);
+        if length <= room {
+            room -= length;
+            chosen.push((function, length));
         }
     }
     chosen

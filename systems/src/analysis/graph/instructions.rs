@@ -1,11 +1,10 @@
 //! The `instructions` table.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{
-    Address, Block, Blocks, Executions, Function, Instruction, Instructions, table,
-};
+use dynoscope_schemas::{Address, Block, Blocks, Function, table};
 
 use crate::binary::Binary;
+use crate::count::DecodedCode;
 use crate::tables::Tables;
 
 table! {
@@ -28,18 +27,20 @@ table! {
 
 pub fn write_instructions(
     binary: Res<Binary>,
-    functions: Query<(&Function, (&Blocks, &Instructions))>,
+    functions: Query<(&Function, (&Function, &Blocks))>,
     blocks: Query<&Block>,
-    instructions: Query<(&Instruction, &Executions)>,
+    decoded: DecodedCode,
     tables: Res<Tables>,
 ) {
     tables.write_by_function(
         functions,
-        |(_, code)| code.len(),
-        |function, (members, code), rows| {
+        |(function, _)| decoded.length_of(function.id),
+        |function, (_, members), rows| {
+            let counted = decoded.counted(function.id);
+            let mut instructions = counted.iter();
             for block in blocks.iter_many(members.iter()).matched() {
-                let in_block = instructions.iter_many(code.range(block.instructions()));
-                for (instruction, executions) in in_block.matched() {
+                let in_block = instructions.by_ref().take(block.instructions().len());
+                for (instruction, executions) in in_block {
                     rows.push(&InstructionRow {
                         address: instruction.address(),
                         block_address: block.address,

@@ -3,15 +3,16 @@
 mod histogram;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Executions, Instruction, table};
+use dynoscope_schemas::{Address, Function, FunctionId, Hits, table};
 use rayon::prelude::*;
 
 pub use self::histogram::{Histogram, Opcode, OpcodePlace};
 use crate::binary::Binary;
 use crate::core::{Engine, Stage};
+use crate::count::DecodedCode;
 use crate::tables::Tables;
 
-const INSTRUCTIONS_PER_CHUNK: usize = 1 << 16;
+const FUNCTIONS_PER_CHUNK: usize = 256;
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -49,38 +50,31 @@ table! {
 fn count_opcodes(
     binary: Res<Binary>,
     options: Res<OpcodeOptions>,
-    instructions: Query<(&Instruction, &Executions)>,
+    functions: Query<(&Function, &Hits)>,
+    decoded: DecodedCode,
     mut histogram: ResMut<Histogram>,
 ) {
-    let count_chunk = |(instructions, counts): (&[Instruction], &[Executions])| {
-        let mut partial = Histogram::new(options.places);
-        for (instruction, executions) in instructions.iter().zip(counts) {
+    let empty = || Histogram::new(options.places);
+    let add_function = |mut partial: Histogram, id: FunctionId| {
+        for (instruction, executions) in decoded.counted(id).iter() {
             if let Some(executions) = executions.get()
                 && executions > 0
             {
-                partial.add(
-                    binary.mnemonic(instruction),
-                    instruction.address(),
-                    executions,
-                );
+                let mnemonic = binary.mnemonic(instruction);
+                partial.add(mnemonic, instruction.address(), executions);
             }
         }
         partial
     };
-    // Order does not matter here, so the components are read as they lie in memory.
-    let columns: Vec<_> = instructions
-        .contiguous_iter()
-        .into_iter()
-        .flatten()
+    let ran: Vec<FunctionId> = (functions.iter())
+        .filter(|(_, hits)| hits.has_run())
+        .map(|(function, _)| function.id)
         .collect();
-    *histogram = columns
+    *histogram = ran
         .into_par_iter()
-        .flat_map(|(instructions, counts)| {
-            let instructions = instructions.par_chunks(INSTRUCTIONS_PER_CHUNK);
-            instructions.zip(counts.par_chunks(INSTRUCTIONS_PER_CHUNK))
-        })
-        .map(count_chunk)
-        .reduce(|| Histogram::new(options.places), Histogram::merge);
+        .with_min_len(FUNCTIONS_PER_CHUNK)
+        .fold(empty, add_function)
+        .reduce(empty, Histogram::merge);
 }
 
 fn write_opcodes(histogram: Res<Histogram>, tables: Res<Tables>) {

@@ -79,7 +79,7 @@ pub(super) fn charge_lines(
 }
 
 fn charge_self_and_inclusive(tree: &CallTree, sites: &[SiteLines], lines: &mut [LineCost]) {
-    let mut on_path = OnPath::new();
+    let mut on_path = OnPath::default();
     for node in tree.nodes() {
         on_path.visit(node.depth);
         let chain = &sites[node.site as usize].lines;

@@ -3,9 +3,10 @@
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
 use dynoscope_schemas::{
-    Address, BranchRecord, EdgeKind, Flow, Function, FunctionId, FunctionKind, Instruction,
-    Instructions, RecordKind, Terminator,
+    BranchRecord, EdgeKind, Flow, Function, FunctionId, FunctionKind, Instruction, RecordKind,
+    Terminator,
 };
+use rustc_hash::FxHashMap;
 
 use super::inspect;
 use super::options::Options;
@@ -14,7 +15,7 @@ use super::site::{Site, SiteKind, Target};
 use crate::binary::{Binary, FunctionEntities};
 use crate::bolt_model::graph::{BoltGraph, promotion_obstacle};
 use crate::code::{JumpTable, Structure, mix_of};
-use crate::count::Quality;
+use crate::count::{DecodedCode, Quality};
 use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
 use crate::resolve::records::FunctionRecords;
 
@@ -28,17 +29,9 @@ pub struct SiteSearch<'w, 's> {
     options: Res<'w, Options>,
     entities: Res<'w, FunctionEntities>,
     originals: OriginalFunctions<'w, 's>,
-    profiled: Query<
-        'w,
-        's,
-        (
-            &'static Instructions,
-            &'static Structure,
-            &'static FunctionRecords,
-        ),
-    >,
+    profiled: Query<'w, 's, (&'static Structure, &'static FunctionRecords)>,
     records: Query<'w, 's, (&'static BranchRecord, &'static Attachment)>,
-    instructions: Query<'w, 's, &'static Instruction>,
+    decoded: DecodedCode<'w, 's>,
     quality: Res<'w, Quality>,
 }
 
@@ -72,12 +65,12 @@ impl SiteSearch<'_, '_> {
             return Vec::new();
         }
         let entity = self.entities.get(function.id);
-        let Ok((instructions, structure, records)) = self.profiled.get(entity) else {
+        let Ok((structure, records)) = self.profiled.get(entity) else {
             return Vec::new();
         };
 
-        // Most functions have no site, and their code need not be gathered.
-        let mut transfers = self.indirect_transfers(records, instructions);
+        // Most functions have no site, and their blocks need not be gathered.
+        let mut transfers = self.indirect_transfers(records, &self.decoded.code_of(function.id));
         transfers.extend(self.retpoline_transfers(function, records));
         transfers.sort_by_key(|transfer| (transfer.source, transfer.record.to.here()));
         if transfers.is_empty() {
@@ -118,7 +111,7 @@ impl SiteSearch<'_, '_> {
     fn indirect_transfers(
         &self,
         records: &FunctionRecords,
-        instructions: &Instructions,
+        code: &[Instruction],
     ) -> Vec<IndirectTransfer<'_>> {
         let mut transfers = Vec::new();
         for (record, attachment) in self.records.iter_many(&records.leaving).matched() {
@@ -127,7 +120,7 @@ impl SiteSearch<'_, '_> {
                 role,
                 BranchRole::Call | BranchRole::TailCall | BranchRole::Jump
             ) && let Some(from) = attachment.from
-                && self.is_indirect(instructions, from.instruction as usize)
+                && code.get(from.instruction as usize).is_some_and(is_indirect)
             {
                 transfers.push(IndirectTransfer {
                     source: from.instruction as usize,
@@ -181,7 +174,7 @@ impl SiteSearch<'_, '_> {
         if self.binary.function(function).size > MAX_THUNK_SIZE {
             return None;
         }
-        let (_, _, records) = self.profiled.get(self.entities.get(function)).ok()?;
+        let (_, records) = self.profiled.get(self.entities.get(function)).ok()?;
         let [arrival] = records.arriving[..] else {
             return None;
         };
@@ -206,14 +199,6 @@ impl SiteSearch<'_, '_> {
         jumps
     }
 
-    fn is_indirect(&self, instructions: &Instructions, position: usize) -> bool {
-        let flow = instructions
-            .get(position)
-            .and_then(|entity| self.instructions.get(entity).ok())
-            .map(Instruction::flow);
-        matches!(flow, Some(Flow::IndirectCall | Flow::IndirectJump))
-    }
-
     fn memory_records(&self, records: &FunctionRecords) -> Vec<&BranchRecord> {
         self.records
             .iter_many(&records.leaving)
@@ -222,6 +207,10 @@ impl SiteSearch<'_, '_> {
             .filter(|record| record.kind == RecordKind::Memory)
             .collect()
     }
+}
+
+fn is_indirect(instruction: &Instruction) -> bool {
+    matches!(instruction.flow(), Flow::IndirectCall | Flow::IndirectJump)
 }
 
 /// Describes the sites of one function.
@@ -289,25 +278,17 @@ impl SiteReader<'_> {
         };
 
         site.compares_index = true;
+        let mut indices = indices_by_position(table);
         for target in &mut site.targets {
-            if let Some(address) = target.address {
-                target.indices = self.indices_leading_to(table, address);
+            if let Some(address) = target.address
+                && let Some(position) = self.function.code.position_of(address)
+            {
+                target.indices = indices.remove(&position).unwrap_or_default();
             }
         }
         let load = self.function.code[table.load].address();
         site.hot_indices =
             inspect::table_accesses(&self.memory, load, table_address, table.entry_bytes);
-    }
-
-    fn indices_leading_to(&self, table: &JumpTable, target: Address) -> Vec<u32> {
-        let Some(position) = self.function.code.position_of(target) else {
-            return Vec::new();
-        };
-        (0..)
-            .zip(&table.targets)
-            .filter(|(_, entry)| **entry == Some(position as u32))
-            .map(|(index, _)| index)
-            .collect()
     }
 
     fn are_flags_live_after(&self, block: usize) -> bool {
@@ -326,6 +307,17 @@ impl SiteReader<'_> {
             .map(|edge| edge.to as usize)
             .collect()
     }
+}
+
+/// The indices of the entries that lead to each instruction.
+fn indices_by_position(table: &JumpTable) -> FxHashMap<usize, Vec<u32>> {
+    let mut indices: FxHashMap<usize, Vec<u32>> = FxHashMap::default();
+    for (index, entry) in (0..).zip(&table.targets) {
+        if let Some(position) = entry {
+            indices.entry(*position as usize).or_default().push(index);
+        }
+    }
+    indices
 }
 
 fn site_kind(instruction: &Instruction, transfers: &[IndirectTransfer]) -> SiteKind {

@@ -1,17 +1,17 @@
 //! A counted function as it is in the binary, gathered from its entities.
 
+use std::borrow::Cow;
+
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
-use dynoscope_schemas::{
-    Block, BlockCounts, BlockShape, Blocks, CountSteps, Edges, FunctionId, Instruction,
-    Instructions,
-};
+use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, CountSteps, Edges, FunctionId};
 
-use crate::binary::{Binary, FunctionEntities};
+use crate::binary::FunctionEntities;
 use crate::code::Code;
+use crate::count::DecodedCode;
 
 pub struct OriginalFunction<'a> {
-    pub code: Code,
+    pub code: Cow<'a, Code>,
     pub blocks: Vec<OriginalBlock<'a>>,
     pub edges: &'a Edges,
     pub steps: &'a CountSteps,
@@ -34,31 +34,17 @@ impl OriginalFunction<'_> {
 
 #[derive(SystemParam)]
 pub struct OriginalFunctions<'w, 's> {
-    binary: Res<'w, Binary>,
     entities: Res<'w, FunctionEntities>,
-    functions: Query<
-        'w,
-        's,
-        (
-            &'static Instructions,
-            &'static Blocks,
-            &'static Edges,
-            &'static CountSteps,
-        ),
-    >,
+    functions: Query<'w, 's, (&'static Blocks, &'static Edges, &'static CountSteps)>,
     blocks: Query<'w, 's, (&'static Block, &'static BlockShape, &'static BlockCounts)>,
-    instructions: Query<'w, 's, &'static Instruction>,
+    decoded: DecodedCode<'w, 's>,
 }
 
 impl OriginalFunctions<'_, '_> {
-    /// The function with a copy of its instructions, or `None` if it was not decoded.
+    /// `None` if the function was not decoded.
     pub fn gather(&self, id: FunctionId) -> Option<OriginalFunction<'_>> {
         let entity = self.entities.get(id);
-        let (instructions, blocks, edges, steps) = self.functions.get(entity).ok()?;
-
-        let instructions = self.instructions.iter_many(instructions.iter()).matched();
-        let code = Code::from_instructions(&self.binary, id, instructions.copied().collect());
-
+        let (blocks, edges, steps) = self.functions.get(entity).ok()?;
         let blocks = blocks
             .iter()
             .filter_map(|entity| self.blocks.get(entity).ok())
@@ -69,7 +55,7 @@ impl OriginalFunctions<'_, '_> {
             })
             .collect();
         Some(OriginalFunction {
-            code,
+            code: self.decoded.code_of(id),
             blocks,
             edges,
             steps,

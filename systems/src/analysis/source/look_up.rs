@@ -1,5 +1,6 @@
 //! Looks many functions up in the DWARF, on every core.
 
+use std::borrow::Cow;
 use std::error::Error;
 use std::sync::Mutex;
 
@@ -9,6 +10,7 @@ use rayon::prelude::*;
 use super::dwarf::{Resolver, Sections};
 use super::lines::{LineRange, SourceLines, SourceOrigin};
 use crate::binary::Binary;
+use crate::code::Code;
 use crate::core::diagnostics::lock;
 use crate::core::{Diagnostic, Diagnostics};
 
@@ -27,7 +29,7 @@ pub struct FunctionSource {
 pub fn look_up<'a>(
     binary: &Binary,
     functions: &[FunctionId],
-    code_of: impl Fn(FunctionId) -> Option<Vec<&'a Instruction>> + Sync,
+    code_of: impl Fn(FunctionId) -> Option<Cow<'a, Code>> + Sync,
     diagnostics: &Diagnostics,
 ) -> Vec<FunctionSource> {
     let image = binary.debug_image();
@@ -49,7 +51,7 @@ pub fn look_up<'a>(
 fn read_dwarf<'a>(
     binary: &Binary,
     functions: &[FunctionId],
-    code_of: impl Fn(FunctionId) -> Option<Vec<&'a Instruction>> + Sync,
+    code_of: impl Fn(FunctionId) -> Option<Cow<'a, Code>> + Sync,
 ) -> Result<Vec<FunctionSource>, Box<dyn Error>> {
     let sections = Sections::load(binary.debug_image())?;
     let chunks = functions.chunks(FUNCTIONS_PER_CHUNK);
@@ -79,7 +81,7 @@ fn read_dwarf<'a>(
 
 fn source_of(
     function: &Function,
-    code: Option<Vec<&Instruction>>,
+    code: Option<Cow<Code>>,
     resolver: &mut Resolver,
 ) -> FunctionSource {
     let outermost = resolver.frames(function.address).last().cloned();
@@ -90,7 +92,7 @@ fn source_of(
     }
 }
 
-fn line_ranges(code: &[&Instruction], resolver: &mut Resolver) -> SourceLines {
+fn line_ranges(code: &[Instruction], resolver: &mut Resolver) -> SourceLines {
     let mut ranges: Vec<LineRange> = Vec::new();
     for instruction in code {
         let address = instruction.address();

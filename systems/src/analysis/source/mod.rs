@@ -12,7 +12,7 @@ mod units;
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{FunctionId, Instruction, Instructions, View};
+use dynoscope_schemas::{FunctionId, View};
 
 pub(crate) use self::library_paths::is_library_path;
 use self::lines::FunctionInFile;
@@ -22,6 +22,7 @@ use self::table::{FrameRow, LineRow, write_frames, write_lines};
 pub use self::units::producers;
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::{Diagnostics, Engine, Scheduled, Stage};
+use crate::count::DecodedCode;
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -37,7 +38,7 @@ pub fn plugin(engine: &mut Engine) {
         .offer(origins_plugin);
 }
 
-/// Origins alone need no instruction entities. If lines are wanted too, one pass over the DWARF
+/// Origins alone need no instructions. If lines are wanted too, one pass over the DWARF
 /// finds both.
 fn origins_plugin(engine: &mut Engine) {
     let lines_are_not_wanted = |scheduled: Res<Scheduled>| !scheduled.provides::<SourceLines>();
@@ -65,12 +66,11 @@ fn find_origins(
 fn find_lines_and_origins(
     binary: Res<Binary>,
     entities: Res<FunctionEntities>,
-    functions: Query<&Instructions>,
-    instructions: Query<&Instruction>,
+    decoded: DecodedCode,
     diagnostics: Res<Diagnostics>,
     commands: Commands,
 ) {
-    let code_of = |id| instructions_of(entities.get(id), &functions, &instructions);
+    let code_of = |id| decoded.is_decoded(id).then(|| decoded.code_of(id));
     let found = look_up(&binary, &every_function(&binary), code_of, &diagnostics);
     insert_sources(found, &entities, commands);
 }
@@ -80,11 +80,9 @@ fn find_lines_and_origins(
 pub fn lines_of(
     In(wanted): In<Vec<FunctionId>>,
     binary: Res<Binary>,
-    entities: Res<FunctionEntities>,
-    functions: Query<&Instructions>,
-    instructions: Query<&Instruction>,
+    decoded: DecodedCode,
 ) -> BTreeMap<FunctionId, SourceLines> {
-    let code_of = |id| instructions_of(entities.get(id), &functions, &instructions);
+    let code_of = |id| decoded.is_decoded(id).then(|| decoded.code_of(id));
     look_up(&binary, &wanted, code_of, &Diagnostics::default())
         .into_iter()
         .filter_map(|source| Some((source.function, source.lines?)))
@@ -97,15 +95,6 @@ fn every_function(binary: &Binary) -> Vec<FunctionId> {
         .iter()
         .map(|function| function.id)
         .collect()
-}
-
-fn instructions_of<'a>(
-    function: Entity,
-    functions: &Query<&Instructions>,
-    instructions: &'a Query<&Instruction>,
-) -> Option<Vec<&'a Instruction>> {
-    let members = functions.get(function).ok()?;
-    Some(instructions.iter_many(members.iter()).matched().collect())
 }
 
 fn insert_sources(found: Vec<FunctionSource>, entities: &FunctionEntities, mut commands: Commands) {

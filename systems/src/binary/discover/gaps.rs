@@ -4,6 +4,7 @@ use std::iter;
 use std::ops::Range;
 
 use dynoscope_schemas::{Address, Architecture, Flow, Instruction, Traits};
+use fixedbitset::FixedBitSet;
 
 use super::FunctionFinder;
 use super::candidates::FunctionCandidate;
@@ -12,6 +13,9 @@ use crate::isa;
 
 /// The boundary in bytes that compilers align functions to.
 const FUNCTION_ALIGNMENT: u64 = 16;
+
+const PIECE_BYTES: usize = 1 << 14;
+const LONGEST_INSTRUCTION: usize = 16;
 
 impl FunctionFinder<'_> {
     /// The gaps between the disjoint candidates in `found`, each from its first instruction that is
@@ -80,25 +84,42 @@ impl FunctionFinder<'_> {
 
     /// Returns sorted, distinct addresses, which include the start of every gap.
     fn function_starts_in(&self, gaps: &[Range<Address>]) -> Vec<Address> {
-        let isa = isa::of(self.image.architecture);
-        let mut code = Vec::new();
+        let base = gaps[0].start;
+        let span = gaps[gaps.len() - 1].end - base;
+        let mut instruction_starts = FixedBitSet::with_capacity(span as usize);
+        let mut starts = vec![self.image.entry];
         for gap in gaps {
-            isa.sweep(self.image.bytes_in(gap.clone()), gap.start, &mut code);
+            self.sweep_in_pieces(gap.clone(), |instruction| {
+                instruction_starts.insert((instruction.address() - base) as usize);
+                starts.extend(called_function(instruction));
+            });
         }
 
-        let mut starts: Vec<Address> = code.iter().filter_map(called_function).collect();
-        starts.push(self.image.entry);
         starts.extend(self.pointers_in_section(".init_array"));
         starts.extend(self.pointers_in_section(".fini_array"));
-        starts.retain(|start| {
-            code.binary_search_by_key(start, |instruction| instruction.address())
-                .is_ok()
-        });
-
+        starts.retain(|start| instruction_starts.contains((*start - base) as usize));
         starts.extend(gaps.iter().map(|gap| gap.start));
         starts.sort_unstable();
         starts.dedup();
         starts
+    }
+
+    /// In a binary without unwind tables, one gap holds all the code.
+    fn sweep_in_pieces(&self, mut rest: Range<Address>, mut visit: impl FnMut(&Instruction)) {
+        let isa = isa::of(self.image.architecture);
+        let mut code = Vec::new();
+        while !rest.is_empty() {
+            let bytes = self.image.bytes_in(rest.clone());
+            let piece = &bytes[..bytes.len().min(PIECE_BYTES + LONGEST_INSTRUCTION)];
+            code.clear();
+            isa.sweep(piece, rest.start, &mut code);
+
+            // An instruction that the piece cuts short starts the next.
+            let whole =
+                code.partition_point(|next| next.address() - rest.start < PIECE_BYTES as u64);
+            code[..whole].iter().for_each(&mut visit);
+            rest.start = code.get(whole).map_or(rest.end, Instruction::address);
+        }
     }
 
     fn pointers_in_section(&self, name: &str) -> Vec<Address> {

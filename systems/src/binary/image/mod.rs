@@ -6,6 +6,7 @@ mod supported;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dynoscope_schemas::{Address, Architecture, FileOffset};
 use object::elf;
@@ -219,7 +220,7 @@ impl Image {
     pub fn pages(&self) -> PageReleaser<'_> {
         PageReleaser {
             image: self,
-            bytes_read: 0,
+            bytes_read: AtomicUsize::new(0),
         }
     }
 
@@ -232,17 +233,16 @@ impl Image {
 /// Gives back a file's pages every so often, while code is read from all over it.
 pub struct PageReleaser<'a> {
     image: &'a Image,
-    bytes_read: usize,
+    bytes_read: AtomicUsize,
 }
 
 impl PageReleaser<'_> {
     const BYTES_BETWEEN_RELEASES: usize = 1 << 20;
 
-    pub fn have_read(&mut self, bytes: usize) {
-        self.bytes_read += bytes;
-        if self.bytes_read >= Self::BYTES_BETWEEN_RELEASES {
+    pub fn have_read(&self, bytes: usize) {
+        let before = self.bytes_read.fetch_add(bytes, Ordering::Relaxed);
+        if before % Self::BYTES_BETWEEN_RELEASES + bytes >= Self::BYTES_BETWEEN_RELEASES {
             self.image.release_all();
-            self.bytes_read = 0;
         }
     }
 }

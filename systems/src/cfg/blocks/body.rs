@@ -194,7 +194,7 @@ impl<'a> FunctionBody<'a> {
             let next = position + 1;
             let is_dead_end = dead_ends.next_if_eq(&&(position as u32)).is_some();
             let ends_block = is_dead_end
-                || instruction.flow().ends_block()
+                || (instruction.flow().ends_block() && !self.is_amid_traps(start, position))
                 || !self.code.is_followed(position)
                 || self.is_target[next];
             if ends_block {
@@ -203,6 +203,18 @@ impl<'a> FunctionBody<'a> {
             }
         }
         ranges
+    }
+
+    /// Linkers pad with traps. A run of them that nothing leads to is one block, and not one each.
+    #[inline]
+    fn is_amid_traps(&self, block_start: usize, position: usize) -> bool {
+        let is_trap = |position| {
+            (self.code.get(position)).is_some_and(|found: &Instruction| found.flow() == Flow::Trap)
+        };
+        is_trap(position)
+            && is_trap(position + 1)
+            && is_trap(block_start)
+            && self.is_unreachable(&(block_start..position))
     }
 
     /// Whether control can pass from this instruction to the one at the next position.

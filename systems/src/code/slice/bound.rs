@@ -58,7 +58,7 @@ pub fn find(
                 place_number,
             };
             if search.steps_taken.insert(step) {
-                search.record(path.step_back(predecessor, &effects.get(predecessor), code));
+                search.record(path.step_back(predecessor, effects.get(predecessor), code));
             }
         }
     }

@@ -2,30 +2,47 @@
 
 use std::collections::VecDeque;
 
+use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashMap;
+
 use super::effects::EffectCache;
 use crate::code::predecessors::Predecessors;
 use crate::isa::{Effect, Operation, Place};
 
 const BASE_STEPS: usize = 10_000;
 const STEPS_PER_INSTRUCTION: usize = 1000;
+/// What one jump may take of them. A jump through a function pointer would take them all.
+const STEPS_PER_INSTRUCTION_AND_JUMP: usize = 16;
+const POSITIONS_CLEARED_PER_STEP: usize = 1024;
 
 /// The state that all searches in one function share.
 pub struct DefinitionSearch {
-    /// The number of the current search.
-    generation: u32,
-    /// For each position, the search that last visited it. So nothing is cleared between searches.
-    last_visited: Vec<u32>,
-    /// This budget keeps the cost of all searches in proportion to the function's size.
+    instruction_count: usize,
+    /// The budget of the current jump.
     steps_left: usize,
+    /// That of the later jumps. It keeps their cost in proportion to the function's size.
+    steps_in_reserve: usize,
 }
+
+/// Where searches have looked for each place. Those that share it find no definition twice, and so
+/// take one pass over the function between them.
+#[derive(Default)]
+pub struct Visited(FxHashMap<Place, FixedBitSet>);
 
 impl DefinitionSearch {
     pub fn new(instruction_count: usize) -> Self {
         Self {
-            generation: 0,
-            last_visited: vec![0; instruction_count],
-            steps_left: BASE_STEPS + STEPS_PER_INSTRUCTION * instruction_count,
+            instruction_count,
+            steps_left: 0,
+            steps_in_reserve: BASE_STEPS + STEPS_PER_INSTRUCTION * instruction_count,
         }
+    }
+
+    pub fn start_jump(&mut self) {
+        let allowed = BASE_STEPS + STEPS_PER_INSTRUCTION_AND_JUMP * self.instruction_count;
+        self.steps_in_reserve += self.steps_left;
+        self.steps_left = allowed.min(self.steps_in_reserve);
+        self.steps_in_reserve -= self.steps_left;
     }
 
     /// The positions of the instructions whose write to `place` reaches `position`, nearest first.
@@ -33,10 +50,18 @@ impl DefinitionSearch {
         &mut self,
         place: Place,
         position: usize,
+        visited: &mut Visited,
         predecessors: &Predecessors,
         effects: &mut EffectCache,
     ) -> Vec<usize> {
-        self.generation += 1;
+        if self.steps_left == 0 {
+            return Vec::new();
+        }
+        let visited = visited.0.entry(place).or_insert_with(|| {
+            let clearing = self.instruction_count / POSITIONS_CLEARED_PER_STEP;
+            self.steps_left = self.steps_left.saturating_sub(clearing);
+            FixedBitSet::with_capacity(self.instruction_count)
+        });
         let mut pending: VecDeque<usize> = predecessors.of(position).collect();
         let mut definitions = Vec::new();
 
@@ -44,15 +69,15 @@ impl DefinitionSearch {
             && let Some(candidate) = pending.pop_front()
         {
             self.steps_left -= 1;
-            if self.last_visited[candidate] == self.generation {
+            if visited.put(candidate) {
                 continue;
             }
-            self.last_visited[candidate] = self.generation;
-
-            if defines(&effects.get(candidate), place) {
+            if defines(effects.get(candidate), place) {
                 definitions.push(candidate);
             } else {
-                pending.extend(predecessors.of(candidate));
+                predecessors
+                    .of(candidate)
+                    .for_each(|next| pending.push_back(next));
             }
         }
         definitions

@@ -23,8 +23,8 @@ impl<'a> EffectCache<'a> {
     }
 
     #[inline]
-    pub fn get(&mut self, position: usize) -> Effect {
-        **self.effects[position]
+    pub fn get(&mut self, position: usize) -> &Effect {
+        self.effects[position]
             .get_or_insert_with(|| Box::new(self.binary.effect(&self.code[position])))
     }
 }

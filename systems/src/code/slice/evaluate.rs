@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use dynoscope_schemas::Address;
 use rustc_hash::FxHashSet;
 
-use super::definitions::DefinitionSearch;
+use super::definitions::{DefinitionSearch, Visited};
 use super::effects::EffectCache;
 use super::table_address::AddressSum;
 use super::value::{MAX_ALTERNATIVES, RegisterUse, SlicedValue, TableRead, sums};
@@ -40,6 +40,10 @@ impl Evaluator<'_, '_> {
         let Some(depth) = depth.checked_sub(1) else {
             return Vec::new();
         };
+        let [stack_pointer, _] = self.stack_registers;
+        if place == Place::Register(stack_pointer) {
+            return Vec::new();
+        }
         if let Place::Memory(memory) = place
             && !self.is_stack_slot(memory)
         {
@@ -48,6 +52,9 @@ impl Evaluator<'_, '_> {
 
         let mut values: Vec<SlicedValue> = Vec::new();
         for definition in self.origins_of(place, position) {
+            if values.len() == MAX_ALTERNATIVES {
+                break;
+            }
             for value in self.written_by(definition, depth) {
                 let is_new = !values.iter().any(|known| known.is_equivalent(value));
                 if is_new && values.len() < MAX_ALTERNATIVES {
@@ -147,7 +154,9 @@ impl Evaluator<'_, '_> {
         let is_only_term = address.terms.len() == 1;
         for (term_number, term) in address.terms.iter().enumerate() {
             let RegisterUse { register, position } = term.operand;
-            let [definition] = self.definitions_of(Place::Register(register), position)[..] else {
+            let place = Place::Register(register);
+            let [definition] = self.definitions_of(place, position, &mut Visited::default())[..]
+            else {
                 continue;
             };
             let Operation::Sum { terms, .. } = self.effects.get(definition).operation else {
@@ -175,7 +184,8 @@ impl Evaluator<'_, '_> {
     /// The definitions that reach a place, through any number of plain copies and spills. An
     /// interpreter can pass its table's address back and forth in every handler.
     fn origins_of(&mut self, place: Place, position: usize) -> Vec<usize> {
-        let mut pending = VecDeque::from(self.definitions_of(place, position));
+        let mut visited = Visited::default();
+        let mut pending = VecDeque::from(self.definitions_of(place, position, &mut visited));
         let mut seen = FxHashSet::default();
         let mut origins = Vec::new();
         while let Some(definition) = pending.pop_front() {
@@ -183,7 +193,9 @@ impl Evaluator<'_, '_> {
                 continue;
             }
             match self.copied_place(definition) {
-                Some(source) => pending.extend(self.definitions_of(source, definition)),
+                Some(source) => {
+                    pending.extend(self.definitions_of(source, definition, &mut visited))
+                }
                 None => origins.push(definition),
             }
         }
@@ -192,7 +204,8 @@ impl Evaluator<'_, '_> {
 
     /// The register or stack slot that an instruction copies whole, if that is all that it does.
     fn copied_place(&mut self, position: usize) -> Option<Place> {
-        match self.effects.get(position).operation {
+        let operation = self.effects.get(position).operation;
+        match operation {
             Operation::Copy {
                 from: Place::Memory(memory),
                 ..
@@ -207,9 +220,14 @@ impl Evaluator<'_, '_> {
         }
     }
 
-    fn definitions_of(&mut self, place: Place, position: usize) -> Vec<usize> {
+    fn definitions_of(
+        &mut self,
+        place: Place,
+        position: usize,
+        visited: &mut Visited,
+    ) -> Vec<usize> {
         self.definitions
-            .find(place, position, self.predecessors, self.effects)
+            .find(place, position, visited, self.predecessors, self.effects)
     }
 
     fn is_stack_slot(&self, memory: Memory) -> bool {

@@ -81,6 +81,7 @@ impl<'a> Slicer<'a> {
 
     /// Where the indirect jump at a position can go.
     pub fn destinations(&mut self, jump: usize) -> Vec<SlicedValue> {
+        self.definitions.start_jump();
         let mut evaluator = Evaluator {
             stack_registers: self.binary.isa().stack_registers(),
             predecessors: &self.predecessors,

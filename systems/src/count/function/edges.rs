@@ -85,22 +85,26 @@ fn recorded_edge<'a>(
     flow: Flow,
     edges: &'a mut Edges,
 ) -> Option<&'a mut Edge> {
-    let mut leaving = edges_from(edges, block)
-        .iter_mut()
-        .take_while(|edge| edge.from as usize == block);
+    let leaving = edges_from(edges, block);
     match attachment.role {
         BranchRole::Jump if flow == Flow::IndirectJump => {
             let target = profile.block_containing(attachment.target_in(profile.function)?);
-            leaving.find(|edge| edge.to as usize == target)
+            // An indirect jump's edges are in the order of their targets.
+            let first = leaving.partition_point(|edge| (edge.to as usize) < target);
+            leaving
+                .get_mut(first)
+                .filter(|edge| edge.to as usize == target)
         }
-        BranchRole::Jump => {
-            leaving.find(|edge| matches!(edge.kind, EdgeKind::Taken | EdgeKind::Jump))
-        }
-        BranchRole::FallThrough => leaving.find(|edge| edge.kind == EdgeKind::FallThrough),
+        BranchRole::Jump => leaving
+            .iter_mut()
+            .find(|edge| matches!(edge.kind, EdgeKind::Taken | EdgeKind::Jump)),
+        BranchRole::FallThrough => leaving
+            .iter_mut()
+            .find(|edge| edge.kind == EdgeKind::FallThrough),
         // This is how callgrind gives the mispredictions of a branch that was never taken.
-        BranchRole::None if flow == Flow::Conditional => {
-            leaving.find(|edge| edge.kind == EdgeKind::FallThrough)
-        }
+        BranchRole::None if flow == Flow::Conditional => leaving
+            .iter_mut()
+            .find(|edge| edge.kind == EdgeKind::FallThrough),
         _ => None,
     }
 }
@@ -153,8 +157,16 @@ fn unexplained_executions(
     unexplained
 }
 
-/// The edges that leave a block, followed by those of all later blocks.
 fn edges_from(edges: &mut Edges, block: usize) -> &mut [Edge] {
     let first = edges.partition_point(|edge| (edge.from as usize) < block);
-    &mut edges.0[first..]
+    let later = &mut edges.0[first..];
+    // Nearly every block has one edge or two, which need no search.
+    let has_few = later.get(2).is_none_or(|edge| edge.from as usize != block);
+    let searched = if has_few {
+        later.len().min(2)
+    } else {
+        later.len()
+    };
+    let length = later[..searched].partition_point(|edge| edge.from as usize == block);
+    &mut later[..length]
 }

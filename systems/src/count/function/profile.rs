@@ -26,6 +26,8 @@ pub struct FunctionProfile<'a> {
     /// The kind that the whole profile is taken to be of.
     pub kind: ProfileKind,
     pub recorded_kinds: RecordedKinds,
+    /// Too many of its records do not fit its code.
+    pub is_stale: bool,
     /// No record starts in this function, so the absence of one proves nothing.
     pub is_silent: bool,
     /// The calls that did not return, as their callees tell, sorted by position.

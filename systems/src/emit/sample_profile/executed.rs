@@ -2,9 +2,10 @@
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
-use dynoscope_schemas::{Address, Executions, Function, Hits, Instruction, Instructions};
+use dynoscope_schemas::{Address, Function, FunctionId, Hits};
 
 use crate::analysis::calls::{Call, Calls};
+use crate::count::DecodedCode;
 
 #[derive(Default)]
 pub struct Executed {
@@ -36,24 +37,15 @@ impl Executed {
 
 #[derive(SystemParam)]
 pub struct ExecutedCode<'w, 's> {
-    functions: Query<
-        'w,
-        's,
-        (
-            &'static Function,
-            &'static Hits,
-            &'static Instructions,
-            &'static Calls,
-        ),
-    >,
-    instructions: Query<'w, 's, (&'static Instruction, &'static Executions)>,
+    functions: Query<'w, 's, (&'static Function, &'static Hits, &'static Calls)>,
+    decoded: DecodedCode<'w, 's>,
 }
 
 impl ExecutedCode<'_, '_> {
     pub fn gather(&self) -> Executed {
         let mut executed = Executed::default();
-        for (function, hits, members, calls) in &self.functions {
-            let counted = self.counted(members);
+        for (function, hits, calls) in &self.functions {
+            let counted = self.counted(function.id);
             if counted.iter().all(|counted| counted.executions == 0) {
                 continue;
             }
@@ -72,9 +64,10 @@ impl ExecutedCode<'_, '_> {
     }
 
     /// Those whose count is known.
-    fn counted(&self, members: &Instructions) -> Vec<CountedInstruction> {
-        let instructions = self.instructions.iter_many(members.iter()).matched();
-        instructions
+    fn counted(&self, id: FunctionId) -> Vec<CountedInstruction> {
+        let counted = self.decoded.counted(id);
+        counted
+            .iter()
             .filter_map(|(instruction, executions)| {
                 Some(CountedInstruction {
                     address: instruction.address(),

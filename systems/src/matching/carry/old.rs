@@ -3,20 +3,18 @@
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
 use dynoscope_schemas::{
-    Address, Block, BlockCounts, BlockShape, Blocks, BranchRecord, Edges, Executions, Function,
-    FunctionId, FunctionState, Hits, Instruction, Instructions, ProfileKind, RecordKind,
-    RecordStatus,
+    Address, Block, BlockCounts, BlockShape, Blocks, BranchRecord, Edges, Function, FunctionId,
+    FunctionState, Hits, ProfileKind, RecordKind, RecordStatus,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::calls::{Call, Calls};
-use crate::binary::Binary;
 use crate::cfg::Graph;
-use crate::code::{Code, Structure};
+use crate::code::Structure;
 use crate::core::diagnostics::Severity;
 use crate::core::{Diagnostic, Diagnostics, Engine, Stage};
-use crate::count::Quality;
+use crate::count::{DecodedCode, Quality};
 
 pub fn plugin(engine: &mut Engine) {
     engine.add_systems(Stage::Analyze, gather);
@@ -56,29 +54,25 @@ impl OldFunction {
 struct Decoded {
     function: &'static Function,
     hits: &'static Hits,
-    instructions: &'static Instructions,
     blocks: &'static Blocks,
     edges: &'static Edges,
     calls: &'static Calls,
 }
 
 fn gather(
-    binary: Res<Binary>,
     quality: Res<Quality>,
     diagnostics: Res<Diagnostics>,
     all_functions: Query<(&Function, &Hits)>,
     decoded: Query<Decoded>,
     blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
-    instructions: Query<(&Instruction, &Executions)>,
+    code: DecodedCode,
     records: Query<(&BranchRecord, &RecordStatus)>,
     mut commands: Commands,
 ) {
     let mut ran: Vec<_> = decoded.iter().collect();
-    ran.retain(|old| old.hits.state == FunctionState::Ran && !old.instructions.is_empty());
+    ran.retain(|old| old.hits.state == FunctionState::Ran && !old.blocks.is_empty());
     ran.sort_unstable_by_key(|old| old.function.id);
-    let functions = ran
-        .par_iter()
-        .map(|old| old_function(&binary, old, &blocks, &instructions));
+    let functions = ran.par_iter().map(|old| old_function(old, &blocks, &code));
     let never_ran = all_functions
         .iter()
         .filter(|(_, hits)| hits.state == FunctionState::NeverRan);
@@ -115,16 +109,16 @@ impl OldBuild {
 }
 
 fn old_function(
-    binary: &Binary,
     old: &DecodedItem,
     blocks: &Query<(&Block, &BlockShape, &BlockCounts)>,
-    instructions: &Query<(&Instruction, &Executions)>,
+    code: &DecodedCode,
 ) -> OldFunction {
     let id = old.function.id;
-    let instructions = instructions.iter_many(old.instructions.iter()).matched();
-    let (code, executions) = instructions
-        .map(|(instruction, executions)| (*instruction, executions.get().unwrap_or(0)))
-        .unzip();
+    let counted = code.counted(id);
+    let executions = counted
+        .iter()
+        .map(|(_, count)| count.get().unwrap_or(0))
+        .collect();
     let blocks = blocks.iter_many(old.blocks.iter()).matched();
     let (blocks, block_counts) = blocks
         .map(|(block, shape, counts)| ((*block, *shape), *counts))
@@ -133,7 +127,7 @@ fn old_function(
     OldFunction {
         id,
         graph: Graph {
-            code: Code::from_instructions(binary, id, code),
+            code: counted.code.into_owned(),
             structure: Structure::default(),
             blocks,
             edges: old.edges.clone(),

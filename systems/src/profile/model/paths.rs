@@ -38,9 +38,16 @@ impl ThreadCosts {
     }
 
     pub fn absorb(&mut self, other: Self) {
-        for (thread, cost) in other.0 {
-            self.add(thread, cost);
-        }
+        self.0.extend(other.0);
+        // A stable sort merges the two sorted runs in one pass.
+        self.0.sort_by_key(|(thread, _)| *thread);
+        self.0.dedup_by(|later, earlier| {
+            let is_same = later.0 == earlier.0;
+            if is_same {
+                add_to(&mut earlier.1, later.1);
+            }
+            is_same
+        });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ThreadId, i64)> {
@@ -121,6 +128,14 @@ impl RecordedPaths {
             let known = self.threads.entry(ids).or_default();
             known.name = thread.name.or(known.name.take());
             known.samples.add(thread.samples);
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        if !self.has_callers() && self.context_costs.is_empty() && self.threads.is_empty() {
+            *self = other;
+        } else {
+            self.absorb(other, |location| location);
         }
     }
 

@@ -7,11 +7,18 @@
 //!
 //! In the network, each block is an arc from its start node to its end node. One more node stands
 //! for all that is outside the function, and closes the circulation.
+//!
+//! Samples of instructions then get a second pass, with what other functions tell (`across_calls`).
+
+mod across_calls;
+mod outline;
 
 use dynoscope_schemas::{
     BlockCounts, Edge, EdgeKind, Edges, Evidence, FunctionState, Hits, RecordKind, Terminator,
 };
 
+pub use self::across_calls::SampledCalls;
+pub use self::outline::Outline;
 use super::circulation::{ArcCost, Network};
 use super::dispatch::{Dispatches, end_node, start_node};
 use super::function::{FunctionCounts, FunctionProfile, ShapedBlock};
@@ -26,10 +33,70 @@ const FREE: ArcCost = ArcCost::linear(0.0);
 /// More samples than this are scaled down for the solver, so that sums of flows cannot overflow.
 const MOST_SAMPLES: f64 = 1e11;
 
-/// A sample of this `period` counts as one, and any other in proportion.
-pub fn estimate(profile: &FunctionProfile, period: i64, edges: &mut Edges) -> FunctionCounts {
-    let samples = samples_by_block(profile, period);
-    let total_samples: f64 = samples.iter().sum();
+/// What speaks for a count: `samples` were seen where each execution exposes `instructions`.
+#[derive(Clone, Copy, Default)]
+pub struct Observation {
+    instructions: f64,
+    samples: f64,
+}
+
+impl Observation {
+    /// A belief that the count is `expected`, as firm as if this many samples had shown it.
+    fn belief(expected: f64, samples: f64) -> Self {
+        let instructions = samples / expected;
+        Self {
+            instructions,
+            samples,
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.instructions += other.instructions;
+        self.samples += other.samples;
+    }
+
+    fn cost(self, divisor: f64) -> ArcCost {
+        ArcCost::poisson(
+            self.instructions,
+            self.samples / divisor * SAMPLE_SCALE as f64,
+        )
+    }
+}
+
+pub struct Observations {
+    blocks: Vec<Observation>,
+    entries: Observation,
+}
+
+impl Observations {
+    /// The function's own samples. One of this `period` counts as one, and any other in proportion.
+    pub fn of(profile: &FunctionProfile, period: i64) -> Self {
+        let unseen = |block: &ShapedBlock| Observation {
+            instructions: block.shape.mix.instructions.into(),
+            samples: 0.0,
+        };
+        let mut blocks: Vec<Observation> = profile.blocks.iter().map(unseen).collect();
+        for (record, attachment) in profile.records {
+            if record.kind == RecordKind::Sample
+                && let Some(position) = attachment.source_in(profile.function)
+            {
+                let block = &mut blocks[profile.block_containing(position)];
+                block.samples += record.cost as f64 / period as f64;
+            }
+        }
+        Self {
+            blocks,
+            entries: Observation::default(),
+        }
+    }
+
+    fn total_samples(&self) -> f64 {
+        self.blocks.iter().map(|block| block.samples).sum()
+    }
+}
+
+pub fn estimate(blocks: &[ShapedBlock], seen: &Observations, edges: &mut Edges) -> FunctionCounts {
+    let total_samples = seen.total_samples();
     if total_samples == 0.0 {
         let hits = Hits::new(None, FunctionState::NotSeen);
         return FunctionCounts::zero(hits, Evidence::Unknown, edges);
@@ -37,12 +104,14 @@ pub fn estimate(profile: &FunctionProfile, period: i64, edges: &mut Edges) -> Fu
 
     let divisor = (total_samples / MOST_SAMPLES).max(1.0);
     let dispatches = Dispatches::find(edges);
-    let first_hub = outside_node(profile.blocks) + 1;
+    let first_hub = outside_node(blocks) + 1;
     let mut network = Network::new(first_hub + dispatches.len());
-    add_block_arcs(&mut network, profile.blocks, &samples, divisor);
+    for (index, block) in seen.blocks.iter().enumerate() {
+        network.add_arc(start_node(index), end_node(index), block.cost(divisor));
+    }
     let edge_arcs = add_edge_arcs(&mut network, edges, &dispatches);
     let hub_arcs = dispatches.add_arcs(&mut network, first_hub);
-    let boundary = add_boundary_arcs(&mut network, profile.blocks, edges);
+    let boundary = add_boundary_arcs(&mut network, blocks, edges, seen.entries.cost(divisor));
 
     let mut flows = network.solve();
     for flow in &mut flows {
@@ -53,33 +122,11 @@ pub fn estimate(profile: &FunctionProfile, period: i64, edges: &mut Edges) -> Fu
         .map(|arc| arc.map_or(0, |arc| flows[arc]))
         .collect();
     dispatches.share_out(&hub_arcs, &flows, &mut edge_flows);
-    counts_from_flows(profile.blocks, &flows, &edge_flows, &boundary, edges)
-}
-
-fn samples_by_block(profile: &FunctionProfile, period: i64) -> Vec<f64> {
-    let mut samples = vec![0.0; profile.blocks.len()];
-    for (record, attachment) in profile.records {
-        if record.kind == RecordKind::Sample
-            && let Some(position) = attachment.source_in(profile.function)
-        {
-            samples[profile.block_containing(position)] += record.cost as f64 / period as f64;
-        }
-    }
-    samples
+    counts_from_flows(blocks, &flows, &edge_flows, &boundary, edges)
 }
 
 fn outside_node(blocks: &[ShapedBlock]) -> usize {
     2 * blocks.len()
-}
-
-fn add_block_arcs(network: &mut Network, blocks: &[ShapedBlock], samples: &[f64], divisor: f64) {
-    for (index, block) in blocks.iter().enumerate() {
-        let cost = ArcCost::poisson(
-            block.shape.mix.instructions.into(),
-            samples[index] / divisor * SAMPLE_SCALE as f64,
-        );
-        network.add_arc(start_node(index), end_node(index), cost);
-    }
 }
 
 /// Returns the arc of each edge, or `None` for one that goes through a hub.
@@ -114,7 +161,12 @@ struct BoundaryArcs {
 
 /// Besides the entry and the exits, this joins each block that lacks a predecessor or a successor
 /// to the outside, so that its samples can be explained.
-fn add_boundary_arcs(network: &mut Network, blocks: &[ShapedBlock], edges: &Edges) -> BoundaryArcs {
+fn add_boundary_arcs(
+    network: &mut Network,
+    blocks: &[ShapedBlock],
+    edges: &Edges,
+    entry_cost: ArcCost,
+) -> BoundaryArcs {
     let mut has_predecessor = vec![false; blocks.len()];
     let mut has_successor = vec![false; blocks.len()];
     for edge in edges.iter() {
@@ -123,7 +175,7 @@ fn add_boundary_arcs(network: &mut Network, blocks: &[ShapedBlock], edges: &Edge
     }
 
     let outside = outside_node(blocks);
-    let entry = network.add_arc(outside, start_node(0), FREE);
+    let entry = network.add_arc(outside, start_node(0), entry_cost);
     let mut exits = Vec::with_capacity(blocks.len());
     for (index, block) in blocks.iter().enumerate() {
         let exit = if can_leave_function(block.shape.terminator) {
