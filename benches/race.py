@@ -61,7 +61,7 @@ class Race:
     scratch: str
 
     def against_llvm_bolt(self, fdata: str) -> None:
-        """Races `stats` and `analyze`, and then `analyze` on two cores against one."""
+        """Races `stats` and `analyze`, and then `analyze` with several `--jobs`."""
         flags = ["--dyno-stats", "--relocs=0", "--lite"]
         bolt = measure_once(
             "llvm-bolt-22", self.binary, "-o", os.devnull, "-data", fdata, *flags
@@ -72,11 +72,20 @@ class Race:
         analyze = [self.dynoscope, "analyze", self.binary, "-p", fdata, "-o", tables]
         report("stats", measure_median(*stats), "llvm-bolt", bolt)
         report("analyze", measure_median(*analyze), "llvm-bolt", bolt)
+        few = ["--tables", "functions,calls"]
+        report(
+            "analyze " + " ".join(few),
+            measure_median(*analyze, *few),
+            "llvm-bolt",
+            bolt,
+        )
         report("analyze --all", measure_median(*analyze, "--all"), "llvm-bolt", bolt)
 
         two_cores = measure_median(*analyze, "-j2")
         one_core = measure_median(*analyze, "-j1")
         report("analyze -j2", two_cores, "`analyze -j1`", one_core)
+        many_cores = measure_median(*analyze, "-j32")
+        report("analyze -j32", many_cores, "`analyze -j2`", two_cores)
 
     def against_merge_fdata(self, fdata: str) -> None:
         copies = [fdata] * MERGED_COPIES

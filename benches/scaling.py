@@ -1,53 +1,60 @@
-"""Shows how time and memory grow with the input.
+"""Shows how time and memory grow with each dimension of the input.
 
-The inputs are a longer recording, one huge function, and many functions.
-
-usage: scaling.py [BINARY PERF_DATA]
-
-Needs `dynoscope` and a C compiler for x86-64 on PATH.
+Needs `dynoscope`, GNU time and a C compiler for x86-64 on PATH, and the duckdb package.
 """
 
+import argparse
 import struct
-import subprocess
-import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
+import growing_inputs
 from measure import Cost, measure_median, print_header, print_row
 
 # Each input is compared with one that is this many times smaller.
 GROWTH = 10
-BLOCKS = 100_000
-FUNCTIONS = 1_000_000
+
+MakeInput = Callable[[Path, int], list[str]]
+LARGE_INPUTS: list[tuple[MakeInput, int, str]] = [
+    (growing_inputs.functions, 1_000_000, "functions"),
+    (growing_inputs.blocks, 100_000, "blocks in a function"),
+    (growing_inputs.jump_targets, 100_000, "targets of a jump"),
+    (growing_inputs.computed_gotos, 4_000_000, "edges of computed gotos, sampled"),
+    (growing_inputs.binaries, 1_000, "binaries"),
+    (growing_inputs.threads, 100_000, "threads"),
+    (growing_inputs.stacks, 300_000, "distinct stacks"),
+    (growing_inputs.profiles, 10_000, "profiles"),
+    (growing_inputs.table_rows, 6_000_000, "rows of `branch_records`"),
+    (growing_inputs.dwarf_units, 2_000, "units of DWARF"),
+]
 
 # These are fields of the header of a perf.data file.
 DATA_OFFSET_AND_SIZE = slice(40, 56)
 FEATURE_BITS = slice(72, 104)
 
 
-@dataclass
-class ProfiledProgram:
-    assembly: str
-    fdata: str
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = [make.__name__ for make, _, _ in LARGE_INPUTS]
+    parser.add_argument("--only", nargs="*", choices=names, default=names)
+    parser.add_argument("--recording", nargs=2, metavar=("BINARY", "PERF_DATA"))
+    arguments = parser.parse_args()
+
+    print_header("Input", "Cost", "Time over a tenth's", "Memory over a tenth's")
+    for make, size, unit in LARGE_INPUTS:
+        if make.__name__ in arguments.only:
+            small = cost_of_analyze(make, size // GROWTH)
+            report(f"{size:,} {unit}", small, cost_of_analyze(make, size))
+    if arguments.recording:
+        with tempfile.TemporaryDirectory() as folder:
+            scale_recording(Path(folder), *arguments.recording)
 
 
-def main(arguments: list[str]) -> None:
-    print_header(
-        "Input", "Cost", "Time over a tenth of it", "Memory over a tenth of it"
-    )
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if arguments:
-            scale_recording(folder, binary=arguments[0], recording=arguments[1])
-
-        small = cost_of_analyze(folder, many_blocks(BLOCKS // GROWTH))
-        large = cost_of_analyze(folder, many_blocks(BLOCKS))
-        report(f"{BLOCKS:,} blocks in a function", small, large)
-
-        small = cost_of_analyze(folder, many_functions(FUNCTIONS // GROWTH))
-        large = cost_of_analyze(folder, many_functions(FUNCTIONS))
-        report(f"{FUNCTIONS:,} functions", small, large)
+def cost_of_analyze(make: MakeInput, size: int) -> Cost:
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = make(Path(folder), size)
+        return measure_median("dynoscope", "analyze", *inputs, "-o", f"{folder}/out")
 
 
 def scale_recording(folder: Path, binary: str, recording: str) -> None:
@@ -78,52 +85,6 @@ def repeat_records(recording: Path, copy: Path, times: int) -> None:
             file.write(records)
 
 
-def many_blocks(count: int) -> ProfiledProgram:
-    """One function of `count` blocks, with a profile in which every branch is taken."""
-    # A step is a two-byte branch over a two-byte instruction, which makes two blocks.
-    step = "je 1f\ninc %eax\n1:\n"
-    step_size = 4
-    step_count = count // 2
-
-    lines = [entry_line("main")]
-    for offset in range(0, step_count * step_size, step_size):
-        lines.append(f"1 main {offset:x} 1 main {offset + step_size:x} 0 1\n")
-    assembly = function_assembly("main", step * step_count)
-    return ProfiledProgram(assembly, fdata="".join(lines))
-
-
-def many_functions(count: int) -> ProfiledProgram:
-    """`count` tiny functions, with a profile in which every one is entered."""
-    names = [f"f{number}" for number in range(count)]
-    assembly = "".join(function_assembly(name, "inc %eax\n") for name in names)
-    assembly += function_assembly("main", "")
-    return ProfiledProgram(assembly, fdata="".join(entry_line(name) for name in names))
-
-
-def function_assembly(name: str, body: str) -> str:
-    return (
-        f".globl {name}\n"
-        f".type {name},@function\n"
-        f"{name}:\n"
-        f"{body}ret\n"
-        f".size {name},.-{name}\n"
-    )
-
-
-def entry_line(function: str) -> str:
-    """A line of .fdata that enters a function three times from outside the binary."""
-    return f"0 [unknown] 0 1 {function} 0 0 3\n"
-
-
-def cost_of_analyze(folder: Path, program: ProfiledProgram) -> Cost:
-    (folder / "program.s").write_text(program.assembly + ".section .note.GNU-stack\n")
-    (folder / "profile").write_text(program.fdata)
-    subprocess.run(["cc", "program.s", "-o", "program"], cwd=folder, check=True)
-
-    inputs = [f"{folder}/program", "-p", f"{folder}/profile"]
-    return measure_median("dynoscope", "analyze", *inputs, "-o", f"{folder}/out")
-
-
 def report(description: str, small: Cost, large: Cost) -> None:
     time_growth = f"{large.seconds / small.seconds:.1f}x"
     memory_growth = f"{large.mebibytes / small.mebibytes:.2f}x"
@@ -131,4 +92,4 @@ def report(description: str, small: Cost, large: Cost) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
