@@ -1,5 +1,6 @@
-//! Runs a binary and a profile from memory through decoding, inference and the analyses.
+//! Runs a binary and a profile through decoding, inference and the analyses.
 
+use std::env;
 use std::sync::Once;
 
 use bevy_ecs::world::World;
@@ -9,6 +10,7 @@ use dynoscope_systems::bolt;
 use dynoscope_systems::core::file::{Bytes, Input};
 use dynoscope_systems::core::{Engine, Result};
 use dynoscope_systems::emit::perf2bolt::{self, Fdata};
+use dynoscope_systems::emit::sample_profile::{self, SampleFormat};
 use dynoscope_systems::run::{Request, Run};
 
 pub const BINARY: &[u8] = include_bytes!("../tests/fixtures/flow");
@@ -16,10 +18,18 @@ pub const PROFILE: &[u8] = include_bytes!("../tests/fixtures/flow.fdata");
 
 /// `start` goes before the profile, so that it reaches one parser.
 pub fn analyze(binary: &[u8], start: &[u8], profile: &[u8]) {
+    let profile = [start, profile].concat();
+    analyze_files(
+        in_memory("flow", binary.to_vec()),
+        in_memory("profile", profile),
+    );
+}
+
+pub fn analyze_files(binary: Input, profile: Input) {
     use_one_thread();
     let request = Request {
-        binary: Some(in_memory("flow", binary.to_vec())),
-        profiles: vec![in_memory("profile", [start, profile].concat())],
+        binary: Some(binary),
+        profiles: vec![profile],
         all: true,
         force: true,
         ..Request::default()
@@ -43,11 +53,16 @@ fn require_analyses(engine: &mut Engine, _: Option<&Binary>) -> Result<()> {
         .require(promotion::plugin)
         .require(loops::plugin)
         .require(bolt::icp::plugin)
-        .require(perf2bolt::plugin);
+        .require(perf2bolt::plugin)
+        .insert_resource(SampleFormat::Llvm);
+    if env::var_os("FUZZ_INLINE_TREE").is_some() {
+        // It fails the run without debug information, which would hide the analyses after it.
+        engine.require(sample_profile::plugin);
+    }
     Ok(())
 }
 
-fn use_one_thread() {
+pub fn use_one_thread() {
     static POOL: Once = Once::new();
     POOL.call_once(|| {
         rayon::ThreadPoolBuilder::new()
