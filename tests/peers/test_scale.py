@@ -32,7 +32,8 @@ def test_code_without_symbols_or_unwind_tables_is_split_at_its_calls(tmp_path):
     callees = {f"f{number}": body for number in range(1000)}
     calls = "".join(f"call {name}\n" for name in callees)
     program = assemble(tmp_path, {"_start": calls + "ud2", **callees})
-    expected = sorted(function_addresses(program).values())
+    addresses = function_addresses(program)
+    expected = [addresses[name] for name in ("_start", *callees)]
     run("strip", program)
 
     database = analyze(tmp_path / "out", program)
@@ -79,7 +80,7 @@ def test_a_bad_row_late_in_a_table_has_its_number(tmp_path):
 
 WORK = "inc %eax\n" * 10
 BRANCH_TO_CALLS = {
-    "_start": f"{WORK}je 1f\n{WORK}call busy\nret\n1: call idle\nret",
+    "_start": f"{WORK}je 1f\nnop\ncall busy\nret\n1: call idle\nret",
     "busy": f"{WORK}ret",
     "idle": f"{WORK}ret",
 }
