@@ -28,6 +28,7 @@ KEY_COLUMNS = [
     "sample_weight",
     "has_mispredicts",
     "is_bolted",
+    "is_carried",
 ]
 
 

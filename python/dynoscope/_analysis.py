@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
+from os.path import abspath
 from typing import Any, Protocol
 
 from . import _native
@@ -51,17 +52,15 @@ def analyze(
     """
     if binary is None and (debug_file is not None or recorded_as is not None):
         raise TypeError("debug_file and recorded_as need a binary")
-    profiles = as_list(profile)
-    if profile is not None and not profiles:
-        # As from a pattern that matched no file.
-        raise _native.Error("the list of profiles is empty; pass None for no profile")
-
     analysis = _native.Analysis(
         {
             "binary": binary,
-            "profiles": profiles,
-            "output": output,
-            "tables": [name for names in as_list(tables) for name in names.split(",")],
+            "profiles": chosen(profile, "profile"),
+            # A plugin or another thread may change the current folder meanwhile.
+            "output": None if output is None else abspath(output),
+            "tables": [
+                name for names in chosen(tables, "tables") for name in names.split(",")
+            ],
             "all_functions": all_functions,
             "sources": as_list(source),
             "no_source": no_source,
@@ -71,8 +70,8 @@ def analyze(
             "recorded_on": recorded_on,
             "force": force,
             "event": event,
-            "pids": as_list(pid),
-            "tids": as_list(tid),
+            "pids": chosen(pid, "pid"),
+            "tids": chosen(tid, "tid"),
         }
     )
     for message in analysis.warnings:
@@ -92,6 +91,14 @@ def as_list(given: object) -> list[Any]:
     if isinstance(given, Iterable) and not isinstance(given, str | bytes):
         return list(given)
     return [given]
+
+
+def chosen(given: object, argument: str) -> list[Any]:
+    """An empty list, as from a search that found nothing, must not pass for None."""
+    values = as_list(given)
+    if given is not None and not values:
+        raise _native.Error(f"the list for `{argument}` is empty; pass None instead")
+    return values
 
 
 def tables_of(analysis: _native.Analysis) -> Tables:
@@ -117,4 +124,4 @@ def run_plugin(plugin: Plugin, analysis: _native.Analysis) -> None:
         try:
             analysis.add(name, _native.Batches(table.__arrow_c_stream__()))
         except _native.Error as error:
-            raise _native.Error(f"{label}: {error}") from None
+            raise _native.Error(f"{label}, table `{name}`: {error}") from None

@@ -5,6 +5,7 @@ Those libraries are optional, so each is imported where it is used.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from os import PathLike
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+
+CREATES_A_VIEW = re.compile(r"(\s|--.*\n)*CREATE OR REPLACE VIEW\s")
 
 
 class Table:
@@ -72,7 +75,7 @@ class Tables(Mapping[str, Table]):
     ) -> None:
         self._views = views
         self._names = names
-        self._read = cache(read)
+        self._table = cache(lambda name: Table(name, read(name)))
 
     def to_duckdb(self) -> duckdb.DuckDBPyConnection:
         """A new database with every table, and the views that `views.sql` has."""
@@ -81,7 +84,10 @@ class Tables(Mapping[str, Table]):
         database = duckdb.connect()
         for name, table in self.items():
             database.register(name, table.to_arrow())
-        database.execute(self._views)
+        for statement in database.extract_statements(self._views):
+            # The folder may be someone else's, and SQL can write files.
+            if CREATES_A_VIEW.match(statement.query):
+                database.execute(statement)
         return database
 
     def __getitem__(self, name: str) -> Table:
@@ -90,7 +96,7 @@ class Tables(Mapping[str, Table]):
                 f"this run has no table `{name}`; it has {', '.join(self)}. "
                 'Analyse with tables="all" for every one'
             )
-        return Table(name, self._read(name))
+        return self._table(name)
 
     def __contains__(self, name: object) -> bool:
         return name in self._names

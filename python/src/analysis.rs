@@ -119,7 +119,7 @@ impl Analysis {
         let Some(path) = &self.folder else {
             return Ok(());
         };
-        // This is not interrupted, so that no folder appears after an exception.
+        // This is not interrupted, so that no folder appears some time after the exception.
         let write = || folder::publish(&self.output, path, Format::Parquet);
         py.detach(|| on_live_threads(write)).map_err(exception)
     }

@@ -1,5 +1,6 @@
 """The Spark examples, in local mode."""
 
+import runpy
 import sys
 from collections import Counter
 
@@ -49,6 +50,15 @@ def test_spark_sums_a_hundred_hosts_as_merge_does(tmp_path):
     by_merge = as_json("stats", FLOW, "-p", tmp_path / "merged")["counters"]
     assert by_spark == by_merge
     assert by_spark["instructions"] == sum(hosts) * sum(truth(FLOW).values())
+
+
+def test_the_sum_keeps_every_column_that_describes_a_record(tmp_path):
+    dynoscope("analyze", FLOW, "-p", FIXTURES / "flow.preagg", "-o", tmp_path)
+    columns = duckdb.read_parquet(str(tmp_path / "branch_records.parquet")).columns
+
+    keys = runpy.run_path(ROOT / "examples/fleet_sum.py")["KEY_COLUMNS"]
+
+    assert set(columns) - set(keys) == {"run_id", "status", "executions", "mispredicts"}
 
 
 def record_hosts(folder, count):

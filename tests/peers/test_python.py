@@ -114,6 +114,34 @@ def test_an_open_folder_stays_of_one_run(tmp_path):
     assert opened["binaries"].to_pandas().path.item() == str(FLOW)
 
 
+def test_only_the_views_of_a_folders_script_are_run(tmp_path):
+    dynoscope.analyze(FLOW, PROFILE, output=tmp_path / "out")
+    with (tmp_path / "out/views.sql").open("a") as script:
+        script.write(f"COPY (SELECT 1) TO '{tmp_path}/written.csv';")
+
+    database = dynoscope.open(tmp_path / "out").to_duckdb()
+
+    assert database.sql("FROM hot_functions").fetchall() != []
+    assert not (tmp_path / "written.csv").exists()
+
+
+def test_a_plugins_table_is_stored_with_its_types_where_it_was_asked(
+    tmp_path, monkeypatch
+):
+    times = pyarrow.array([86_400], pyarrow.timestamp("s"))
+
+    def wanders_off(tables):
+        os.chdir(tmp_path / "elsewhere")
+        return {"times": pyarrow.table({"time": times})}
+
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    dynoscope.analyze(FLOW, PROFILE, plugins=wanders_off, output="out")
+
+    stored = dynoscope.open(tmp_path / "out")["times"].to_arrow()
+    assert stored["time"].combine_chunks() == times
+
+
 def test_errors_are_the_commands(tmp_path):
     for binary, profile in [(FLOW, tmp_path / "missing"), (DEMO, PROFILE)]:
         said = run(PROGRAM, "stats", binary, "-p", profile, status=1).stderr
@@ -125,8 +153,10 @@ def test_errors_are_the_commands(tmp_path):
 def test_other_mistakes_name_their_cause(flow, tmp_path):
     with pytest.raises(dynoscope.Error, match="there is no table `blokcs`"):
         dynoscope.analyze(FLOW, PROFILE, tables="functions, blokcs")
-    with pytest.raises(dynoscope.Error, match="list of profiles is empty"):
+    with pytest.raises(dynoscope.Error, match="list for `profile` is empty"):
         dynoscope.analyze(FLOW, tmp_path.glob("*.data"))
+    with pytest.raises(dynoscope.Error, match="list for `pid` is empty"):
+        dynoscope.analyze(FLOW, PROFILE, pid=[])
     with pytest.raises(dynoscope.Error, match="name an output folder"):
         dynoscope.open(tmp_path)
     with pytest.raises(KeyError, match="no table `block_layout`"):
@@ -185,7 +215,7 @@ ONE_ROW = pyarrow.table({"n": [1]})
         (lambda tables: ONE_ROW, dynoscope.Error, "it returned a Table; return {"),
         (lambda tables: {"a": [1]}, dynoscope.Error, "its `a` is a list"),
         (lambda tables: {"blocks": ONE_ROW}, dynoscope.Error, "`blocks` is taken"),
-        (lambda tables: {"../a": ONE_ROW}, dynoscope.Error, "plugin `<lambda>`: .*a"),
+        (lambda tables: {"../a": ONE_ROW}, dynoscope.Error, "`<lambda>`, table `../a`"),
     ],
 )
 def test_a_failed_plugin_raises_and_writes_nothing(plugin, error, message, tmp_path):

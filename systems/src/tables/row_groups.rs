@@ -19,8 +19,8 @@ use parquet::file::writer::SerializedFileWriter;
 
 const ZSTD_LEVEL: i32 = 1;
 
-/// Smaller columns are not compressed. A run of many libraries has thousands, and starting zstd for
-/// each would be most of its work.
+/// A batch whose columns are on average smaller is not compressed. A run of many libraries has
+/// thousands, and starting zstd for each would be most of its work.
 const LEAST_COMPRESSED_BYTES: usize = 1 << 10;
 
 /// A column of a batch normally fits in one page, which zstd compresses in one call.

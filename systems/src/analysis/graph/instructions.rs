@@ -27,14 +27,16 @@ table! {
 
 pub fn write_instructions(
     binary: Res<Binary>,
-    functions: Query<(&Function, (&Function, &Blocks))>,
+    functions: Query<(&Function, &Blocks)>,
     blocks: Query<&Block>,
     decoded: DecodedCode,
     tables: Res<Tables>,
 ) {
+    let with_lengths = (functions.iter())
+        .map(|(function, members)| (function, (decoded.length_of(function.id), members)));
     tables.write_by_function(
-        functions,
-        |(function, _)| decoded.length_of(function.id),
+        with_lengths,
+        |(length, _)| *length,
         |function, (_, members), rows| {
             let counted = decoded.counted(function.id);
             let mut instructions = counted.iter();

@@ -51,16 +51,21 @@ fn is_arrow(bytes: &[u8]) -> bool {
     bytes.starts_with(ARROW_MAGIC) || bytes.starts_with(&CONTINUATION_MARKER)
 }
 
-/// Decodes at least the named columns, or all without `columns`. Rows that do not pass `filter` may be left out.
-pub fn decode<'a>(
-    bytes: &'a Bytes,
-    columns: Option<&[&str]>,
-    filter: RowFilter,
-) -> DecodeResult<DecodedTable<'a>> {
+/// The least that a reader needs of a table. By default, all of it.
+#[derive(Default)]
+pub struct Wanted<'a> {
+    pub columns: Option<&'a [&'a str]>,
+    /// Rows that do not pass may be left out.
+    pub rows: RowFilter<'a>,
+    /// Otherwise a Parquet column has one type whichever library wrote it.
+    pub has_original_types: bool,
+}
+
+pub fn decode<'a>(bytes: &'a Bytes, wanted: Wanted) -> DecodeResult<DecodedTable<'a>> {
     if is_arrow(bytes) {
         decode_arrow(bytes)
     } else {
-        decode_parquet(bytes.clone(), columns, filter)
+        decode_parquet(bytes.clone(), wanted)
     }
 }
 
@@ -87,22 +92,18 @@ fn decode_arrow(bytes: &[u8]) -> DecodeResult<DecodedTable<'_>> {
     })
 }
 
-fn decode_parquet(
-    bytes: Bytes,
-    columns: Option<&[&str]>,
-    filter: RowFilter,
-) -> DecodeResult<DecodedTable<'static>> {
+fn decode_parquet(bytes: Bytes, wanted: Wanted) -> DecodeResult<DecodedTable<'static>> {
     let max_rows = bytes.len().saturating_mul(MAX_ROWS_PER_BYTE);
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(!wanted.has_original_types);
     let contents = bytes::Bytes::from_owner(bytes);
     let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(contents, options)?;
     let metadata = parquet_metadata(builder.metadata().file_metadata());
 
-    let wanted = column_indices(builder.schema(), columns);
-    let projection = ProjectionMask::roots(builder.parquet_schema(), wanted);
+    let columns = column_indices(builder.schema(), wanted.columns);
+    let projection = ProjectionMask::roots(builder.parquet_schema(), columns);
     let groups = builder.metadata().row_groups();
     let wanted_groups = (0..groups.len())
-        .filter(|index| !filter.excludes(&groups[*index]))
+        .filter(|index| !wanted.rows.excludes(&groups[*index]))
         .collect();
     let reader = builder
         .with_row_groups(wanted_groups)

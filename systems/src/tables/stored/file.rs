@@ -6,8 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use dynoscope_schemas::SCHEMA_VERSION;
 
-use super::RowFilter;
-use super::decode::{self, DecodeResult, DecodedTable};
+use super::decode::{self, DecodeResult, DecodedTable, Wanted};
 use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result};
 use crate::tables::contain::contain_panic;
@@ -29,21 +28,22 @@ impl TableFile {
 
     pub fn read(&self) -> Result<(SchemaRef, Vec<RecordBatch>)> {
         self.bytes.require_unchanged()?;
-        let (schema, batches) = self.batches(None, RowFilter::default())?;
+        let (schema, batches) = self.batches(Wanted {
+            has_original_types: true,
+            ..Wanted::default()
+        })?;
         Ok((schema, batches.collect::<Result<_>>()?))
     }
 
     /// The name that dynoscope gave the table, if dynoscope wrote it. No rows are read.
     pub(crate) fn recorded_name(&self) -> Option<String> {
-        let decoded = self.decode(None, RowFilter::default()).ok()?;
+        let decoded = self.decode(Wanted::default()).ok()?;
         decoded.metadata_value(TABLE_KEY).map(str::to_owned)
     }
 
-    /// Without `columns`, all are read. Rows that do not pass `filter` may be left out.
     pub(super) fn batches<'a>(
         &'a self,
-        columns: Option<&[&str]>,
-        filter: RowFilter,
+        wanted: Wanted,
     ) -> Result<(
         SchemaRef,
         impl Iterator<Item = Result<RecordBatch>> + use<'a>,
@@ -52,13 +52,13 @@ impl TableFile {
             schema,
             mut batches,
             ..
-        } = self.decode(columns, filter)?;
+        } = self.decode(wanted)?;
         let next = move || self.contained(|| batches.next().transpose()).transpose();
         Ok((schema, std::iter::from_fn(next)))
     }
 
-    fn decode(&self, columns: Option<&[&str]>, filter: RowFilter) -> Result<DecodedTable<'_>> {
-        let decoded = self.contained(|| decode::decode(&self.bytes, columns, filter))?;
+    fn decode(&self, wanted: Wanted) -> Result<DecodedTable<'_>> {
+        let decoded = self.contained(|| decode::decode(&self.bytes, wanted))?;
         if let Some(version) = decoded.metadata_value(VERSION_KEY)
             && version
                 .parse::<u32>()

@@ -14,6 +14,7 @@ use arrow_schema::SchemaRef;
 use arrow_select::filter::filter_record_batch;
 
 pub use self::columns::{Numbers, Texts};
+use self::decode::Wanted;
 pub(crate) use self::decode::recognizes;
 pub use self::file::TableFile;
 pub use self::filter::RowFilter;
@@ -45,7 +46,11 @@ impl StoredTable {
         let path = Self::path_in(folder, name).ok_or_else(|| missing_table(folder, name))?;
         let columns: Vec<&str> = columns.iter().copied().chain(filter.columns()).collect();
         let file = TableFile::open(&path)?;
-        let (schema, batches) = file.batches(Some(&columns), filter)?;
+        let (schema, batches) = file.batches(Wanted {
+            columns: Some(&columns),
+            rows: filter,
+            ..Wanted::default()
+        })?;
         let mut table = Self::new(&path, schema, batches.collect::<Result<_>>()?);
 
         if let Some((column, wanted)) = filter.text {
@@ -76,7 +81,7 @@ impl StoredTable {
         file: &TableFile,
         mut on_part: impl FnMut(&Self) -> Result<()>,
     ) -> Result<()> {
-        let (schema, batches) = file.batches(None, RowFilter::default())?;
+        let (schema, batches) = file.batches(Wanted::default())?;
         let mut part = Self::new(&file.path, schema, Vec::new());
         on_part(&part)?;
         for batch in batches {
