@@ -73,7 +73,8 @@ def clone(tmp_path_factory):
     (folder / "app.c").write_text(APP)
     (folder / "Makefile").write_text(MAKEFILE)
     run("make", cwd=folder)
-    run("perf", "record", "-qN", "-e", "cpu-clock:u", "./app", cwd=folder)
+    perf = ["perf", "record", "-qN", "-e", "cpu-clock:u", "-o", "perf.data"]
+    run(*perf, "./app", cwd=folder)
     (folder / "recordings").mkdir()
     shutil.copy(folder / "perf.data", folder / "recordings")
     for name in ("out", "old", "new"):
