@@ -126,11 +126,18 @@ fn elide_arguments(name: &str, detail: Detail) -> String {
     short
 }
 
-/// One character, or a whole operator whose brackets open nothing.
+/// One character, a whole operator whose brackets open nothing, or text that holds neither.
 fn next_token(text: &str) -> Option<&str> {
     const OPERATORS: [&str; 12] = [
         "()", "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "<", ">",
     ];
+    let plain = (text.bytes())
+        .take_while(|byte| !matches!(byte, b'<' | b'>' | b'(' | b')' | b'-' | b'o'))
+        .count();
+    if plain > 0 {
+        return Some(&text[..plain]);
+    }
+
     let mut length = text.chars().next()?.len_utf8();
     if let Some(rest) = text.strip_prefix("operator")
         && let Some(operator) = OPERATORS
@@ -148,6 +155,7 @@ fn next_token(text: &str) -> Option<&str> {
 fn without_return_type(name: &str) -> &str {
     let mut start = 0;
     let mut depth = 0;
+    let has_parameters = name.contains('(');
     for (position, character) in name.char_indices() {
         let rest = &name[position..];
         match character {
@@ -157,9 +165,7 @@ fn without_return_type(name: &str) -> &str {
             }
             '<' | '(' | '{' | '[' => depth += 1,
             '>' | ')' | '}' | ']' => depth -= 1,
-            ' ' if depth == 0 && name.contains('(') && !rest.starts_with(" [") => {
-                start = position + 1
-            }
+            ' ' if depth == 0 && has_parameters && !rest.starts_with(" [") => start = position + 1,
             _ => {}
         }
     }

@@ -22,6 +22,8 @@ pub struct FunctionBody<'a> {
     pub observed_jumps: Vec<InstructionEdge>,
     /// For each instruction, whether control can come from somewhere other than the one before.
     is_target: Vec<bool>,
+    /// The instructions that do more than go on to the next. Most passes need only these.
+    transfers: Vec<usize>,
 }
 
 impl<'a> FunctionBody<'a> {
@@ -35,6 +37,7 @@ impl<'a> FunctionBody<'a> {
             direct_jumps: Vec::new(),
             observed_jumps: Vec::new(),
             is_target: vec![false; code.len()],
+            transfers: positions_where(code, |position| code[position].flow() != Flow::Next),
         };
 
         body.find_direct_targets();
@@ -49,7 +52,8 @@ impl<'a> FunctionBody<'a> {
 
     fn find_direct_targets(&mut self) {
         let code = self.code;
-        for (source, instruction) in code.iter().enumerate() {
+        for &source in &self.transfers {
+            let instruction = &code[source];
             let Some(address) = instruction.target() else {
                 continue;
             };
@@ -105,10 +109,8 @@ impl<'a> FunctionBody<'a> {
 
     fn find_jump_tables(&mut self) {
         let may_have_tables = self.function.kind == FunctionKind::Function
-            && self
-                .code
-                .iter()
-                .any(|instruction| instruction.flow() == Flow::IndirectJump);
+            && (self.transfers.iter())
+                .any(|&position| self.code[position].flow() == Flow::IndirectJump);
         if !may_have_tables {
             return;
         }
@@ -161,7 +163,7 @@ impl<'a> FunctionBody<'a> {
 
     /// Finds the calls that never return. All targets must be known by now.
     pub fn find_dead_ends(&mut self, no_return: &NoReturn) {
-        self.structure.dead_ends = (0..self.code.len())
+        self.structure.dead_ends = (self.transfers.iter().copied())
             .filter(|&position| self.code[position].flow().is_call())
             .filter(|&call| self.is_dead_end(call, no_return))
             .map(|call| call as u32)
@@ -187,19 +189,21 @@ impl<'a> FunctionBody<'a> {
 
     /// The positions of each block's instructions.
     pub fn block_ranges(&self) -> Vec<Range<usize>> {
-        let mut ranges = Vec::new();
+        let code = self.code;
+        let is_cut_off = |position| !code.is_followed(position) || self.is_target[position + 1];
+        let mut possible_ends = positions_where(code, |position| {
+            code[position].flow().ends_block() | is_cut_off(position)
+        });
+        possible_ends.extend(self.structure.dead_ends.iter().map(|&call| call as usize));
+        possible_ends.sort();
+        possible_ends.dedup();
+
+        let mut ranges = Vec::with_capacity(possible_ends.len());
         let mut start = 0;
-        let mut dead_ends = self.structure.dead_ends.iter().peekable();
-        for (position, instruction) in self.code.iter().enumerate() {
-            let next = position + 1;
-            let is_dead_end = dead_ends.next_if_eq(&&(position as u32)).is_some();
-            let ends_block = is_dead_end
-                || (instruction.flow().ends_block() && !self.is_amid_traps(start, position))
-                || !self.code.is_followed(position)
-                || self.is_target[next];
-            if ends_block {
-                ranges.push(start..next);
-                start = next;
+        for last in possible_ends {
+            if !self.is_amid_traps(start, last) || is_cut_off(last) {
+                ranges.push(start..last + 1);
+                start = last + 1;
             }
         }
         ranges
@@ -237,6 +241,19 @@ impl<'a> FunctionBody<'a> {
     pub fn is_all_padding(&self, block: &Range<usize>) -> bool {
         self.code[block.clone()].iter().all(is_padding)
     }
+}
+
+/// Unlike `filter`, this does not branch on the test, which a CPU could not predict.
+#[inline]
+fn positions_where(code: &Code, test: impl Fn(usize) -> bool) -> Vec<usize> {
+    let mut positions = vec![0; code.len()];
+    let mut found = 0;
+    for position in 0..code.len() {
+        positions[found] = position;
+        found += usize::from(test(position));
+    }
+    positions.truncate(found);
+    positions
 }
 
 #[inline]

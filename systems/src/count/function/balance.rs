@@ -25,6 +25,9 @@ impl FlowBalance {
         let mut falling_in = 0;
         let code = instructions.iter().zip(profile.code.iter());
         for (position, (counts, instruction)) in code.enumerate() {
+            if falling_in == 0 && counts.is_idle() {
+                continue;
+            }
             let executions = i128::from(counts.executions);
             let inflow = i128::from(counts.branches_in) + i128::from(falling_in);
             let is_excused = inflow < executions && may_lack_arrivals(profile, position);

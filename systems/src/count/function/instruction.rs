@@ -37,6 +37,12 @@ impl InstructionCounts {
         increase(&mut self.onward, other.onward);
     }
 
+    /// Whether it did not run, and no flow touches it.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        (self.executions | self.onward | self.branches_in | self.branches_out) == 0
+    }
+
     /// Whether a record shows control leaving it, by a branch or by falling through.
     pub fn has_record(&self) -> bool {
         self.branches_out > 0 || self.has_fall_through_record()
