@@ -1,5 +1,6 @@
 //! Writing and reading tables and the output folder, and `--plugin`. It knows no table by name.
 
+mod constant_column;
 mod contain;
 pub mod external;
 pub mod folder;

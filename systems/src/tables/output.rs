@@ -170,7 +170,8 @@ impl Output {
         for batch in batches {
             let mut encoded = EncodedBatch::default();
             if let Some(encoder) = &encoder {
-                encoded.parquet = Some(encoder.encode(&batch).map_err(Error::new)?);
+                let row_group = encoder.encode(&[], batch.columns().to_vec());
+                encoded.parquet = Some(row_group.map_err(Error::new)?);
             }
             if self.keeps_batches() {
                 encoded.arrow = Some(batch);

@@ -1,21 +1,21 @@
 //! Encodes batches as Parquet row groups, apart from any file, so that any core can do it.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
-use arrow_array::{ArrayRef, DictionaryArray, RecordBatch, StringArray, UInt8Array};
+use arrow_array::ArrayRef;
 use arrow_schema::{Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Encoding, Type as PhysicalType, ZstdLevel};
-use parquet::data_type::ByteArray;
 use parquet::errors::Result;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
+
+use super::constant_column::ConstantColumn;
 
 const ZSTD_LEVEL: i32 = 1;
 
@@ -32,12 +32,16 @@ const DICTIONARY_BYTES: usize = 1 << 28;
 
 /// The encoded columns of one batch.
 pub struct RowGroup {
+    id_columns: Vec<ConstantColumn>,
     chunks: Vec<ArrowColumnChunk>,
 }
 
 impl RowGroup {
     pub fn append_to<W: Write + Send>(self, file: &mut SerializedFileWriter<W>) -> Result<()> {
         let mut writer = file.next_row_group()?;
+        for column in self.id_columns {
+            writer.append_column(&column.pages, column.description)?;
+        }
         for chunk in self.chunks {
             chunk.append_to_row_group(&mut writer)?;
         }
@@ -49,6 +53,7 @@ impl RowGroup {
 /// Makes the row groups of one table.
 pub struct RowGroupEncoder {
     schema: SchemaRef,
+    parquet_schema: SchemaDescriptor,
     compressing: ArrowRowGroupWriterFactory,
     plain: ArrowRowGroupWriterFactory,
 }
@@ -62,6 +67,7 @@ impl RowGroupEncoder {
         };
         Ok(Self {
             schema: schema.clone(),
+            parquet_schema: ArrowSchemaConverter::new().convert(schema)?,
             compressing: factory(zstd()?)?,
             plain: factory(Compression::UNCOMPRESSED)?,
         })
@@ -69,23 +75,22 @@ impl RowGroupEncoder {
 
     /// Encodes a batch whose first columns hold `ids`, each the same in every row, and whose other
     /// columns are `columns`. Text columns may be dictionary arrays.
-    pub fn encode_with_ids(&self, ids: &[&str], columns: Vec<ArrayRef>) -> Result<RowGroup> {
-        let rows = columns[0].len();
-        let id_columns = ids.iter().map(|id| constant_dictionary(id, rows));
-        let mut row_group = self.encode_columns(id_columns.chain(columns).collect())?;
-
-        for (chunk, id) in row_group.chunks.iter_mut().zip(ids) {
-            set_constant_statistics(chunk, id)?;
-        }
-        Ok(row_group)
+    pub fn encode(&self, ids: &[&str], columns: Vec<ArrayRef>) -> Result<RowGroup> {
+        let rows = columns.first().map_or(0, |column| column.len());
+        let id_columns = (ids.iter().zip(self.parquet_schema.columns()))
+            .map(|(id, column)| ConstantColumn::new(column.clone(), id, rows));
+        Ok(RowGroup {
+            id_columns: id_columns.collect::<Result<_>>()?,
+            chunks: self.encode_columns(ids.len(), columns)?,
+        })
     }
 
-    /// Encodes a batch with columns of any of Arrow's types.
-    pub fn encode(&self, batch: &RecordBatch) -> Result<RowGroup> {
-        self.encode_columns(batch.columns().to_vec())
-    }
-
-    fn encode_columns(&self, columns: Vec<ArrayRef>) -> Result<RowGroup> {
+    /// `first` is the position in the schema of the first of `columns`.
+    fn encode_columns(
+        &self,
+        first: usize,
+        columns: Vec<ArrayRef>,
+    ) -> Result<Vec<ArrowColumnChunk>> {
         let bytes: usize = columns
             .iter()
             .map(|column| column.get_buffer_memory_size())
@@ -97,17 +102,18 @@ impl RowGroupEncoder {
         };
         // The position of a row group in its file matters only to encryption.
         let row_group_index = 0;
-        let mut writers = factory.create_column_writers(row_group_index)?.into_iter();
+        let all_writers = factory.create_column_writers(row_group_index)?;
+        let mut writers = all_writers.into_iter().skip(first);
 
         let mut chunks = Vec::with_capacity(writers.len());
-        for (field, array) in self.schema.fields().iter().zip(columns) {
+        for (field, array) in self.schema.fields()[first..].iter().zip(columns) {
             let leaves = compute_leaves(field, &array)?;
             for (leaf, mut writer) in leaves.iter().zip(&mut writers) {
                 writer.write(leaf)?;
                 chunks.push(writer.close()?);
             }
         }
-        Ok(RowGroup { chunks })
+        Ok(chunks)
     }
 }
 
@@ -165,33 +171,4 @@ fn sorted_metadata(schema: &Schema) -> Vec<KeyValue> {
         .collect();
     metadata.sort_by(|left, right| left.key.cmp(&right.key));
     metadata
-}
-
-fn constant_dictionary(text: &str, rows: usize) -> ArrayRef {
-    let keys = UInt8Array::from(vec![0; rows]);
-    let values = Arc::new(StringArray::from(vec![text]));
-    Arc::new(DictionaryArray::new(keys, values))
-}
-
-/// Lets a reader skip the row groups of other runs and binaries. The writer would find the same
-/// bounds, but by comparing the text of every row.
-fn set_constant_statistics(chunk: &mut ArrowColumnChunk, text: &str) -> Result<()> {
-    let bound = Some(ByteArray::from(text));
-    let distinct_count = None;
-    let null_count = Some(0);
-    let uses_deprecated_fields = false;
-    let statistics = ValueStatistics::new(
-        bound.clone(),
-        bound,
-        distinct_count,
-        null_count,
-        uses_deprecated_fields,
-    );
-
-    let metadata = &mut chunk.close_mut().metadata;
-    let builder = metadata.clone().into_builder();
-    *metadata = builder
-        .set_statistics(Statistics::from(statistics))
-        .build()?;
-    Ok(())
 }

@@ -149,7 +149,7 @@ impl Tables {
             encoded.arrow = Some(self.record_batch(&columns, schema)?);
         }
         if let Some(encoder) = encoder {
-            let row_group = encoder.encode_with_ids(&self.ids(), columns);
+            let row_group = encoder.encode(&self.ids(), columns);
             encoded.parquet = Some(row_group.map_err(Error::new)?);
         }
         Ok(encoded)
