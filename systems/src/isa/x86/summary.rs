@@ -1,7 +1,7 @@
 //! Reduces what iced decoded to a 16-byte [`Instruction`].
 
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::hint::select_unpredictable;
+use std::sync::{LazyLock, OnceLock};
 
 use dynoscope_schemas::{Address, Flow, Instruction, Traits};
 use iced_x86::{
@@ -13,77 +13,71 @@ const LOCK_PREFIX: u8 = 0xf0;
 const XACQUIRE_PREFIX: u8 = 0xf2;
 const XRELEASE_PREFIX: u8 = 0xf3;
 
-/// The traits of each opcode, without and with a memory operand; 0 until first needed.
+/// What follows from each opcode, without and with a memory operand.
 ///
 /// Asking iced for an instruction's accesses costs as much as decoding it, and the answer depends
 /// only on the opcode and on whether an operand is memory.
-static OPCODE_TRAITS: LazyLock<Vec<AtomicU8>> = LazyLock::new(|| {
-    let entries = Code::values().len() * 2;
-    (0..entries).map(|_| AtomicU8::new(0)).collect()
-});
+static OPCODES: LazyLock<Vec<OnceLock<OpcodeFacts>>> =
+    LazyLock::new(|| vec![OnceLock::new(); Code::values().len() * 2]);
 
-/// A bit that no trait uses. It tells an entry without traits from one that is not filled in yet.
-const IS_CACHED: u8 = !Traits::all().bits();
+#[derive(Clone, Copy)]
+struct OpcodeFacts {
+    flow: Flow,
+    traits: Traits,
+    mnemonic: Mnemonic,
+}
 
-/// Holds [`OPCODE_TRAITS`] directly, so that a sweep passes the `LazyLock` only once.
+/// Holds [`OPCODES`] directly, so that a sweep passes the `LazyLock` only once.
 #[derive(Clone, Copy)]
 pub struct Summarizer {
-    opcode_traits: &'static [AtomicU8],
+    opcodes: &'static [OnceLock<OpcodeFacts>],
 }
 
 impl Summarizer {
     #[inline]
     pub fn new() -> Self {
-        Self {
-            opcode_traits: &OPCODE_TRAITS,
-        }
+        Self { opcodes: &OPCODES }
     }
 
+    /// It avoids branching on the kinds of operand, which a CPU could not predict.
     #[inline(always)]
     pub fn summarize(self, decoded: &IcedInstruction, first_byte: u8) -> Instruction {
         let has_memory = has_memory_operand(decoded);
-        let mut traits = self.cached_traits(decoded, has_memory);
-        if first_byte == LOCK_PREFIX || (has_memory && is_elision_hint(first_byte, decoded)) {
+        let entry = &self.opcodes[decoded.code() as usize * 2 + usize::from(has_memory)];
+        let facts = entry.get_or_init(|| OpcodeFacts {
+            flow: flow_of(decoded),
+            traits: traits_of_opcode(decoded, has_memory),
+            mnemonic: decoded.mnemonic(),
+        });
+
+        let is_reference = has_memory & has_fixed_address(decoded);
+        let mut traits =
+            select_unpredictable(is_reference, facts.traits | Traits::REFERENCE, facts.traits);
+        if first_byte == LOCK_PREFIX || (is_elision_hint(first_byte, decoded) && has_memory) {
             traits |= Traits::LOCK_PREFIX;
         }
 
-        let mut operand_address = decoded.near_branch_target();
-        if has_memory && has_fixed_address(decoded) {
-            operand_address = decoded.memory_displacement64();
-            traits |= Traits::REFERENCE;
-        }
+        let is_branch = decoded.op0_kind() == OpKind::NearBranch64;
+        let target = select_unpredictable(is_branch, decoded.near_branch64(), 0);
+        let operand = select_unpredictable(is_reference, decoded.memory_displacement64(), target);
 
         Instruction::new(
             Address(decoded.ip()),
             decoded.len().max(1) as u8,
-            flow_of(decoded),
+            facts.flow,
             traits,
-            decoded.mnemonic() as u16,
-            Address(operand_address),
+            facts.mnemonic as u16,
+            Address(operand),
         )
-    }
-
-    #[inline(always)]
-    fn cached_traits(self, decoded: &IcedInstruction, has_memory: bool) -> Traits {
-        let entry = &self.opcode_traits[decoded.code() as usize * 2 + usize::from(has_memory)];
-        let mut bits = entry.load(Ordering::Relaxed);
-        if bits == 0 {
-            bits = traits_of_opcode(decoded, has_memory).bits() | IS_CACHED;
-            entry.store(bits, Ordering::Relaxed);
-        }
-        Traits::from_bits_truncate(bits)
     }
 }
 
 #[inline(always)]
 fn has_memory_operand(decoded: &IcedInstruction) -> bool {
-    let kinds = [
-        decoded.op0_kind(),
-        decoded.op1_kind(),
-        decoded.op2_kind(),
-        decoded.op3_kind(),
-    ];
-    kinds.contains(&OpKind::Memory)
+    (decoded.op0_kind() == OpKind::Memory)
+        | (decoded.op1_kind() == OpKind::Memory)
+        | (decoded.op2_kind() == OpKind::Memory)
+        | (decoded.op3_kind() == OpKind::Memory)
 }
 
 /// Whether the first byte is a lock-elision hint. Before other instructions, the same bytes are
@@ -98,12 +92,11 @@ fn is_elision_hint(first_byte: u8, decoded: &IcedInstruction) -> bool {
 /// Whether the address of the memory operand is known at link time.
 #[inline(always)]
 fn has_fixed_address(decoded: &IcedInstruction) -> bool {
-    let is_absolute =
-        decoded.memory_base() == IcedRegister::None && decoded.memory_index() == IcedRegister::None;
-    (decoded.is_ip_rel_memory_operand() || is_absolute) && !decoded.has_segment_prefix()
+    let is_absolute = (decoded.memory_base() == IcedRegister::None)
+        & (decoded.memory_index() == IcedRegister::None);
+    (decoded.is_ip_rel_memory_operand() | is_absolute) & !decoded.has_segment_prefix()
 }
 
-#[inline]
 fn flow_of(decoded: &IcedInstruction) -> Flow {
     match decoded.flow_control() {
         FlowControl::Next if decoded.code() == Code::Hlt => Flow::Trap,
@@ -121,7 +114,6 @@ fn flow_of(decoded: &IcedInstruction) -> Flow {
     }
 }
 
-#[cold]
 fn traits_of_opcode(decoded: &IcedInstruction, has_memory: bool) -> Traits {
     let mut traits = Traits::empty();
     for memory in InstructionInfoFactory::new().info(decoded).used_memory() {
