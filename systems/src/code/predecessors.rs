@@ -22,6 +22,7 @@ impl InstructionEdge {
 }
 
 /// A function's control flow, reversed. It knows the fall-throughs and the edges added so far.
+#[derive(Clone)]
 pub struct Predecessors<'a> {
     code: &'a Code,
     /// The edges, sorted by target and then by source.
@@ -43,8 +44,8 @@ impl<'a> Predecessors<'a> {
 
     pub fn add(&mut self, edges: &[InstructionEdge]) {
         self.edges.extend_from_slice(edges);
-        self.edges
-            .sort_unstable_by_key(|edge| (edge.target, edge.source));
+        // The stable sort merges the new edges into the sorted ones.
+        self.edges.sort_by_key(|edge| (edge.target, edge.source));
         self.edges.dedup();
         self.targets
             .extend(edges.iter().map(|edge| edge.target as usize));

@@ -24,18 +24,18 @@ pub fn recover(
         return Vec::new();
     }
 
+    let direct_flow = Predecessors::new(code, edges);
     let mut recovery = TableRecovery {
         reader: JumpTableReader {
             binary,
             function,
             code,
         },
-        slicer: Slicer::new(binary, code, edges),
+        slicer: Slicer::new(binary, code, direct_flow.clone()),
     };
     let drafts = recovery.resolve_in_rounds(jumps);
 
     let starts = TableStarts::new(&drafts);
-    let direct_flow = Predecessors::new(code, edges);
     let mut tables: Vec<JumpTable> = drafts
         .into_iter()
         .filter_map(|draft| recovery.finish(draft, &starts, &direct_flow))

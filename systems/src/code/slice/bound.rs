@@ -45,21 +45,21 @@ pub fn find(
     while !search.is_unbounded
         && let Some(path) = search.pending.pop()
     {
-        if path.position == 0 || search.steps_taken.len() > MAX_STEPS {
+        if path.position == 0 || search.steps > MAX_STEPS {
             search.record(path.end_unchecked());
             continue;
         }
 
-        let place_number = search.number_of(path.index);
+        let visit = Visit {
+            position: path.position as u32,
+            place_number: search.number_of(path.index),
+        };
+        if !search.visited.insert(visit) {
+            continue;
+        }
         for predecessor in predecessors.of(path.position) {
-            let step = BackwardStep {
-                from: path.position as u32,
-                to: predecessor as u32,
-                place_number,
-            };
-            if search.steps_taken.insert(step) {
-                search.record(path.step_back(predecessor, effects.get(predecessor), code));
-            }
+            search.steps += 1;
+            search.record(path.step_back(predecessor, effects.get(predecessor), code));
         }
     }
 
@@ -72,9 +72,10 @@ pub fn find(
 /// The state of a depth-first search along all paths.
 struct BoundSearch {
     pending: Vec<IndexPath>,
-    steps_taken: FxHashSet<BackwardStep>,
+    visited: FxHashSet<Visit>,
+    steps: usize,
     /// The places in which the index has been. They are few, and a place is slow to hash, so a
-    /// step holds its number in this list.
+    /// visit holds its number in this list.
     places: Vec<Place>,
     /// The join of the bounds on the paths that have ended.
     bound: Option<IndexBound>,
@@ -82,11 +83,10 @@ struct BoundSearch {
     is_unbounded: bool,
 }
 
-/// A step from an instruction to a predecessor, with the index in a certain place.
+/// An instruction that a path went back from, with the index in a certain place.
 #[derive(PartialEq, Eq, Hash)]
-struct BackwardStep {
-    from: u32,
-    to: u32,
+struct Visit {
+    position: u32,
     place_number: u32,
 }
 
@@ -94,7 +94,8 @@ impl BoundSearch {
     fn new(start: IndexPath) -> Self {
         Self {
             pending: vec![start],
-            steps_taken: FxHashSet::with_capacity_and_hasher(MAX_STEPS, FxBuildHasher),
+            visited: FxHashSet::with_capacity_and_hasher(MAX_STEPS, FxBuildHasher),
+            steps: 0,
             places: Vec::new(),
             bound: None,
             is_unbounded: false,

@@ -63,12 +63,11 @@ pub struct Slicer<'a> {
 }
 
 impl<'a> Slicer<'a> {
-    /// `edges` holds the known transfers of control that are no fall-through.
-    pub fn new(binary: &'a Binary, code: &'a Code, edges: &[InstructionEdge]) -> Self {
+    pub fn new(binary: &'a Binary, code: &'a Code, predecessors: Predecessors<'a>) -> Self {
         Self {
             binary,
             code,
-            predecessors: Predecessors::new(code, edges),
+            predecessors,
             effects: EffectCache::new(binary, code),
             definitions: DefinitionSearch::new(code.len()),
         }
