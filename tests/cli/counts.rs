@@ -27,6 +27,33 @@ fn instruction_counts_equal_the_trace() {
     }
 }
 
+/// `stats` leaves out the blocks that no record reaches, but not with `--opcodes`. A profile that
+/// lacks lines leaves the most to inference.
+#[test]
+fn the_blocks_that_stats_leaves_out_count_nothing() {
+    let scratch = Scratch::new();
+    for binary in TRACED_BINARIES {
+        for format in FORMATS {
+            let whole = read(&format!("{binary}.{format}"));
+            for step in [1, 2, 3, 7] {
+                let lines: Vec<&str> = whole.lines().step_by(step).collect();
+                let profile = scratch.write("thinned", lines.join("\n") + "\n");
+                let command = format!("stats {binary} -p {profile} --force --sort-by all");
+
+                let of_reached_blocks = json(&command);
+                let mut of_all_blocks = json(&format!("{command} --opcodes 1"));
+
+                let fields = of_all_blocks.as_object_mut().unwrap();
+                fields.remove("opcodes").unwrap();
+                assert_eq!(
+                    of_reached_blocks, of_all_blocks,
+                    "{binary}.{format} by {step}"
+                );
+            }
+        }
+    }
+}
+
 #[test]
 fn taken_branches_alone_give_the_same_counts() {
     let scratch = Scratch::new();

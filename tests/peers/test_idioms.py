@@ -85,6 +85,10 @@ def test_counts_from_taken_branches_equal_the_trace(compiler, source, tmp_path):
     assert own & theirs.keys()
     assert {at: ours.get(at) for at in own} == {at: theirs.get(at) for at in own}
 
+    # `stats` builds only the blocks that records reach, and must lose nothing by it.
+    stats = as_json("stats", program, "-p", fdata)
+    assert stats["counters"]["instructions"] == sum(ours.values())
+
 
 def test_basic_block_sections_join_their_function(tmp_path):
     program = build(tmp_path, [*CLANG, "-fbasic-block-sections=all"], "pointers.c")

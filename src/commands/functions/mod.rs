@@ -12,6 +12,7 @@ use dynoscope_systems::analysis::coverage::{Coverage, CoverageOptions};
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::functions::{self, FunctionActivity, FunctionTally, NameFilter};
 use dynoscope_systems::binary::Binary;
+use dynoscope_systems::cfg::OnlyReachedBlocks;
 use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::run::Request;
 use rayon::prelude::*;
@@ -101,6 +102,8 @@ fn analyze(
             let filter = filter.clone();
             engine.insert_resource(CoverageOptions { filter });
             engine.needs::<Coverage>();
+        } else {
+            engine.insert_resource(OnlyReachedBlocks);
         }
         Ok(())
     })?;

@@ -11,6 +11,7 @@ use bevy_ecs::world::World;
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::opcodes::{Histogram, OpcodeOptions};
 use dynoscope_systems::bolt::view::{self, WantOpcodes};
+use dynoscope_systems::cfg::OnlyReachedBlocks;
 use dynoscope_systems::core::Engine;
 use dynoscope_systems::run::Request;
 
@@ -83,6 +84,9 @@ fn request_true_view(engine: &mut Engine, args: &StatsArgs) {
     }
     if args.bolt_gap {
         engine.require(view::plugin);
+    }
+    if args.opcodes.is_none() && !args.bolt_gap {
+        engine.insert_resource(OnlyReachedBlocks);
     }
 }
 

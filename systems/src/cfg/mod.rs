@@ -6,8 +6,8 @@ mod select;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Evidence, FunctionId};
 
-pub(crate) use self::blocks::{Graph, build as build_graph};
-pub use self::select::DecodeOptions;
+pub(crate) use self::blocks::{Graph, Recorded, build as build_graph};
+pub use self::select::{DecodeOptions, OnlyReachedBlocks};
 use self::select::{SelectedFunction, select_functions};
 use crate::binary::{Binary, FunctionEntities};
 use crate::code::no_return::NoReturn;
@@ -112,12 +112,7 @@ impl GraphSpawner {
     ) -> DecodedFunction {
         let function = &selected.function;
         let mut graph = if self.wants_blocks {
-            blocks::build(
-                &self.binary,
-                function,
-                &selected.recorded_branches,
-                no_return,
-            )
+            blocks::build(&self.binary, function, &selected.recorded, no_return)
         } else {
             blocks::without_blocks(&self.binary, function)
         };

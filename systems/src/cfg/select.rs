@@ -1,10 +1,12 @@
 //! Chooses the functions to decode.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Blocks, BranchRecord, Function, FunctionId, FunctionKind, RecordKind};
+use dynoscope_schemas::{
+    Blocks, BranchRecord, Endpoint, Function, FunctionId, FunctionKind, RecordKind,
+};
 use rayon::prelude::*;
 
-use super::blocks::RecordedBranch;
+use super::blocks::{Recorded, RecordedBranch};
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::Scheduled;
 use crate::resolve::records::{FunctionRecords, Inputs};
@@ -19,11 +21,17 @@ pub enum DecodeOptions {
     Also(FunctionId),
 }
 
+/// Leaves out the blocks that no record reaches, which are nearly half of a function that ran.
+///
+/// It is for a run that wants only sums of counts. Whatever lists blocks or instructions, or follows
+/// edges, needs them all. So does an estimate from plain samples, which therefore gets them all.
+#[derive(Resource)]
+pub struct OnlyReachedBlocks;
+
 pub struct SelectedFunction {
     pub function: Function,
     pub has_records: bool,
-    /// The profile's branches into it, each of which starts a block.
-    pub recorded_branches: Vec<RecordedBranch>,
+    pub recorded: Recorded,
 }
 
 /// The functions to decode, in address order. A cold part is decoded with its parent.
@@ -31,12 +39,14 @@ pub fn select_functions(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     options: Res<DecodeOptions>,
+    only_reached: Option<Res<OnlyReachedBlocks>>,
     scheduled: Res<Scheduled>,
     entities: Res<FunctionEntities>,
     function_records: Query<&FunctionRecords>,
     records: Query<&BranchRecord>,
 ) -> Vec<SelectedFunction> {
     let wants_blocks = scheduled.provides::<Blocks>();
+    let only_reached = only_reached.is_some() && !inputs.bound.profile.has_plain_samples();
     let on_stacks = inputs.bound.functions_on_stacks(inputs.binary);
     let is_asked_for = |function: &Function| match *options {
         DecodeOptions::Profiled => !inputs.has_profile(),
@@ -49,17 +59,17 @@ pub fn select_functions(
         if !is_seen && !is_asked_for(function) {
             return None;
         }
-        let recorded_branches = match records_of_function {
+        let recorded = match records_of_function {
             Some(FunctionRecords { leaving, arriving }) if wants_blocks => {
                 let touching = records.iter_many(leaving.iter().chain(arriving)).matched();
-                branches_into(&binary, &inputs, function, touching)
+                recorded_in(&binary, &inputs, function, touching, only_reached)
             }
-            _ => Vec::new(),
+            _ => Recorded::default(),
         };
         Some(SelectedFunction {
             function: *function,
             has_records: records_of_function.is_some(),
-            recorded_branches,
+            recorded,
         })
     };
     binary
@@ -70,22 +80,36 @@ pub fn select_functions(
         .collect()
 }
 
-fn branches_into<'a>(
+fn recorded_in<'a>(
     binary: &Binary,
     inputs: &Inputs,
     function: &Function,
     records: impl Iterator<Item = &'a BranchRecord>,
-) -> Vec<RecordedBranch> {
-    let mut branches = Vec::new();
+    only_reached: bool,
+) -> Recorded {
+    let parts = binary.parts(function.id);
+    let inside = |end: Endpoint| {
+        end.here()
+            .filter(|address| parts.clone().any(|part| part.contains(*address)))
+    };
+
+    let mut recorded = Recorded {
+        branches: Vec::new(),
+        addresses: only_reached.then(Vec::new),
+    };
     for record in records {
+        let to = inside(record.to);
         if record.kind == RecordKind::Branch
             && !inputs.bound.is_kernel(record.from)
-            && let Some(to) = record.to.here()
-            && binary.parts(function.id).any(|part| part.contains(to))
+            && let Some(to) = to
         {
             let from = record.from.here();
-            branches.push(RecordedBranch { from, to });
+            recorded.branches.push(RecordedBranch { from, to });
+        }
+        if let Some(addresses) = &mut recorded.addresses {
+            addresses.extend(inside(record.from));
+            addresses.extend(to);
         }
     }
-    branches
+    recorded
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod edges;
+mod reached;
 mod terminator;
 
 use std::ops::Range;
@@ -9,6 +10,7 @@ use std::ops::Range;
 use dynoscope_schemas::{Address, Block, BlockShape, Edges, Flow, Function, Instruction, Traits};
 
 use self::body::FunctionBody;
+use self::reached::reached_blocks;
 use self::terminator::TerminatorClassifier;
 use crate::binary::Binary;
 use crate::code::no_return::NoReturn;
@@ -19,6 +21,15 @@ pub struct RecordedBranch {
     /// The branch's address, if that is in this binary.
     pub from: Option<Address>,
     pub to: Address,
+}
+
+/// What the profile says of the function.
+#[derive(Default)]
+pub struct Recorded {
+    /// The branches into it, each of which starts a block.
+    pub branches: Vec<RecordedBranch>,
+    /// Where its records start and end, if only the blocks that they reach are wanted.
+    pub addresses: Option<Vec<Address>>,
 }
 
 /// One function's instructions and control-flow graph.
@@ -48,17 +59,21 @@ impl Graph {
 pub fn build(
     binary: &Binary,
     function: &Function,
-    recorded: &[RecordedBranch],
+    recorded: &Recorded,
     no_return: &NoReturn,
 ) -> Graph {
     let code = Code::decode(binary, function.id);
     let mut body = FunctionBody::analyze(binary, function, &code);
-    body.add_recorded_branches(recorded);
+    body.add_recorded_branches(&recorded.branches);
     body.find_dead_ends(no_return);
 
-    let ranges = body.block_ranges();
+    let mut ranges = body.block_ranges();
+    let terminators = TerminatorClassifier::new(&body, &ranges);
+    if let Some(addresses) = &recorded.addresses {
+        ranges = reached_blocks(&ranges, &code, addresses);
+    }
     let edges = edges::connect(&body, &ranges);
-    let blocks = describe_blocks(&body, &ranges);
+    let blocks = describe_blocks(&body, &ranges, &terminators);
 
     Graph {
         structure: body.structure,
@@ -90,8 +105,11 @@ pub fn without_blocks(binary: &Binary, function: &Function) -> Graph {
     }
 }
 
-fn describe_blocks(body: &FunctionBody, ranges: &[Range<usize>]) -> Vec<(Block, BlockShape)> {
-    let terminators = TerminatorClassifier::new(body, ranges);
+fn describe_blocks(
+    body: &FunctionBody,
+    ranges: &[Range<usize>],
+    terminators: &TerminatorClassifier,
+) -> Vec<(Block, BlockShape)> {
     let mut blocks = Vec::with_capacity(ranges.len());
     for range in ranges {
         let block = Block::new(body.function.id, body.code, range.clone());

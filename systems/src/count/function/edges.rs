@@ -118,7 +118,9 @@ fn count_exceptions(
     let mut unexplained = unexplained_executions(profile, instructions, edges);
     for throw in &profile.structure.throws {
         let call_block = profile.block_containing(throw.source as usize);
-        let pad_block = profile.block_containing(throw.target as usize);
+        let Some(pad_block) = profile.block_starting_at(throw.target as usize) else {
+            continue;
+        };
         let Some(edge) = edges_from(edges, call_block)
             .iter_mut()
             .find(|edge| edge.to as usize == pad_block && edge.kind == EdgeKind::Exception)

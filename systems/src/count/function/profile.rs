@@ -77,6 +77,12 @@ impl FunctionProfile<'_> {
             .partition_point(|block| block.instructions().end <= position)
     }
 
+    /// The index of the block that starts at a position, unless it was left out as never reached.
+    pub fn block_starting_at(&self, position: usize) -> Option<usize> {
+        let start_of = |block: &ShapedBlock| block.instructions().start;
+        self.blocks.binary_search_by_key(&position, start_of).ok()
+    }
+
     /// Whether the call at a position goes to a function that cannot return.
     pub fn never_returns(&self, call: usize) -> bool {
         let dead_ends = &self.structure.dead_ends;
