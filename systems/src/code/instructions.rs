@@ -14,6 +14,7 @@ use crate::binary::Binary;
 ///
 /// A function with records keeps it until something asks for instruction entities.
 #[derive(Component, Clone, Default)]
+#[component(storage = "SparseSet")]
 pub struct Code {
     instructions: Vec<Instruction>,
     /// The positions in the function itself, without its cold parts.

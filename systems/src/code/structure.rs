@@ -8,6 +8,7 @@ use super::predecessors::InstructionEdge;
 /// A function's jump tables, landing pads and calls that never return. All numbers are positions
 /// in the function's [`Code`](super::Code).
 #[derive(Component, Default)]
+#[component(storage = "SparseSet")]
 pub struct Structure {
     /// The jump tables, sorted by the position of their jump.
     pub tables: Vec<JumpTable>,

@@ -4,7 +4,7 @@
 use dynoscope_schemas::{Basis, Flow};
 
 use super::instruction::{InstructionCounts, increase};
-use super::profile::FunctionProfile;
+use super::profile::{FunctionProfile, LostCalls};
 use crate::code::idioms::is_retpoline_jump;
 use crate::resolve::attachment::{Attachment, BranchRole};
 
@@ -16,14 +16,8 @@ pub struct Unfinished {
     pub run_offs: i64,
     /// Whether a retpoline ran with no record of where it led, as in any `.fdata`.
     pub has_unrecorded_retpoline: bool,
-    /// Each call that ran, sorted by position.
-    calls: Vec<ExecutedCall>,
-}
-
-struct ExecutedCall {
-    position: u32,
-    /// How often it did not return, if the function's own records tell.
-    lost: Option<i64>,
+    /// The calls that ran and whose returns the function's own records tell, sorted by position.
+    calls: Vec<LostCalls>,
 }
 
 impl Unfinished {
@@ -48,7 +42,7 @@ impl Unfinished {
                 Flow::Return => increase(&mut exits, counts.executions),
                 // A stub's jump has no record.
                 Flow::IndirectJump if profile.is_silent => increase(&mut exits, counts.executions),
-                flow if flow.is_call() => calls.push(ExecutedCall::new(position, counts)),
+                flow if flow.is_call() => calls.extend(known_loss_at(position, counts)),
                 _ if !profile.code.is_followed(position) => increase(&mut exits, counts.onward),
                 _ => {}
             }
@@ -83,22 +77,17 @@ impl Unfinished {
     pub fn known_loss(&self, call: u32) -> Option<i64> {
         let index = self
             .calls
-            .binary_search_by_key(&call, |executed| executed.position)
+            .binary_search_by_key(&call, |lost| lost.position)
             .ok()?;
-        self.calls[index].lost
+        Some(self.calls[index].count)
     }
 }
 
-impl ExecutedCall {
-    fn new(position: usize, counts: &InstructionCounts) -> Self {
-        let lost = counts
-            .knows_onward
-            .then(|| (counts.executions - counts.onward).max(0));
-        Self {
-            position: position as u32,
-            lost,
-        }
-    }
+fn known_loss_at(call: usize, counts: &InstructionCounts) -> Option<LostCalls> {
+    counts.knows_onward.then(|| LostCalls {
+        position: call as u32,
+        count: (counts.executions - counts.onward).max(0),
+    })
 }
 
 fn unrecorded_run_offs(profile: &FunctionProfile, instructions: &[InstructionCounts]) -> i64 {
