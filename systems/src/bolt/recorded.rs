@@ -2,10 +2,11 @@
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
-use dynoscope_schemas::{BranchRecord, Function, RecordStatus};
+use dynoscope_schemas::{Basis, BranchRecord, Function, RecordStatus};
 use rayon::prelude::*;
 
 use crate::code::{Code, Structure};
+use crate::resolve::attachment::{Attachment, BranchRole};
 use crate::resolve::records::FunctionRecords;
 
 /// The functions that have records.
@@ -21,7 +22,15 @@ pub struct RecordedFunctions<'w, 's> {
             &'static FunctionRecords,
         ),
     >,
-    records: Query<'w, 's, (&'static BranchRecord, &'static RecordStatus)>,
+    records: Query<
+        'w,
+        's,
+        (
+            &'static BranchRecord,
+            &'static RecordStatus,
+            &'static Attachment,
+        ),
+    >,
 }
 
 /// A function, its cold parts included.
@@ -44,21 +53,25 @@ impl RecordedFunctions<'_, '_> {
                     function,
                     code,
                     structure,
-                    records: self.user_space_records(entities),
+                    records: self.records_for_bolt(entities),
                 })
             })
             .collect()
     }
 
-    /// perf2bolt drops the branches into and out of the kernel.
-    fn user_space_records(&self, entities: &FunctionRecords) -> Vec<&BranchRecord> {
+    /// perf2bolt drops the branches into and out of the kernel, and the returns. Those of counted
+    /// instructions stay, since fall-throughs are worked out from them.
+    fn records_for_bolt(&self, entities: &FunctionRecords) -> Vec<&BranchRecord> {
         entities
             .leaving
             .iter()
             .chain(&entities.arriving)
             .filter_map(|entity| self.records.get(*entity).ok())
-            .filter(|(_, status)| **status != RecordStatus::Kernel)
-            .map(|(record, _)| record)
+            .filter(|(_, status, _)| **status != RecordStatus::Kernel)
+            .filter(|(record, _, attachment)| {
+                attachment.role != BranchRole::Return || record.basis == Basis::Instructions
+            })
+            .map(|(record, ..)| record)
             .collect()
     }
 }
