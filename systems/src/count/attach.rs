@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use bevy_ecs::batching::BatchingStrategy;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
 use dynoscope_schemas::{
@@ -16,6 +17,9 @@ use crate::code::idioms::{is_call_to_next, is_retpoline_jump};
 use crate::code::{Code, Structure};
 use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
 use crate::resolve::records::Inputs;
+
+/// By default each core gets one batch, and some stretches of records take far longer than others.
+const RECORDS_PER_BATCH: usize = 4096;
 
 pub fn attach_records(
     inputs: Res<Inputs>,
@@ -29,6 +33,7 @@ pub fn attach_records(
     };
     records
         .par_iter_mut()
+        .batching_strategy(BatchingStrategy::fixed(RECORDS_PER_BATCH))
         .for_each(
             |(record, mut status, mut attachment)| match attacher.attach(record) {
                 Ok(attached) => *attachment = attached,

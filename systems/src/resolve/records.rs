@@ -1,9 +1,12 @@
 //! Sums the records that touch one binary, and spawns them as entities.
 
+use std::iter;
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Basis, BranchRecord, Endpoint, FunctionId, RecordKind, RecordStatus};
+use dynoscope_schemas::{
+    Basis, BranchRecord, Endpoint, Function, FunctionId, RecordKind, RecordStatus,
+};
 use rayon::prelude::*;
 
 use super::BoundProfile;
@@ -194,11 +197,19 @@ fn positions_by_function(binary: &Binary, records: &[ResolvedRecord]) -> Vec<Rec
 /// A profile of taken branches has no record of control that runs from one function into the next.
 fn mark_functions_run_into(binary: &Binary, by_function: &mut [RecordPositions]) {
     let pages = binary.image().pages();
-    for (function, next) in binary.functions().iter().zip(1..by_function.len()) {
-        if by_function[function.id.index()].may_have_run() && !by_function[next].may_have_run() {
-            by_function[next].is_run_into = function_run_into(binary, function).is_some();
-            pages.have_read(function.size as usize);
+    let next_without_records = |function: &&Function| {
+        if by_function.get(function.id.index() + 1)?.may_have_run() {
+            return None;
         }
+        pages.have_read(function.size as usize);
+        function_run_into(binary, function)
+    };
+    let run_into: Vec<&Function> = (binary.functions().par_iter())
+        .filter(|function| by_function[function.id.index()].may_have_run())
+        .flat_map_iter(|function| iter::successors(Some(function), next_without_records).skip(1))
+        .collect();
+    for function in run_into {
+        by_function[function.id.index()].is_run_into = true;
     }
 }
 

@@ -1,6 +1,7 @@
 //! Collects activations and calls, and gives every function's self cost to its activations.
 
 use dynoscope_schemas::Address;
+use rayon::prelude::*;
 
 use super::functions::{FunctionIndex, PathFunction, Site};
 use super::work::BinaryWork;
@@ -73,7 +74,7 @@ impl<'a> GraphBuilder<'a> {
 
     pub fn finish(mut self, origin: GraphOrigin) -> CallGraph {
         self.share_self_costs(origin);
-        self.calls.sort_by_key(|call| call.caller);
+        self.calls.par_sort_by_key(|call| call.caller);
         if origin == GraphOrigin::Callgrind {
             cycles::cancel(&mut self.calls, self.activations.len());
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Evidence, FunctionId};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{CallGraph, GraphOrigin};
@@ -71,7 +72,7 @@ impl InclusiveCosts {
                 });
             }
         }
-        by_call.sort_unstable_by_key(|call| (call.binary, call.site));
+        by_call.par_sort_unstable_by_key(|call| (call.binary, call.site));
 
         Self {
             origin: graph.origin,

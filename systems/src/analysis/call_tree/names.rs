@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use dynoscope_schemas::FunctionKind;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::call_graph::PathFunction;
@@ -10,17 +11,18 @@ use crate::analysis::call_graph::PathFunction;
 /// Each function's name. A shared one gets its binary in brackets or, within one binary, its
 /// address.
 pub(super) fn distinct_names(functions: &[PathFunction]) -> Vec<Cow<'_, str>> {
+    // Most of the work is demangling, which every core can share.
+    let plain_names: Vec<&str> = functions.par_iter().map(PathFunction::name).collect();
     let mut binaries_by_name: FxHashMap<&str, Vec<&str>> = FxHashMap::default();
-    for function in functions {
+    for (function, name) in functions.iter().zip(&plain_names) {
         binaries_by_name
-            .entry(function.name())
+            .entry(name)
             .or_default()
             .push(&function.binary_id);
     }
 
     let mut names = Vec::with_capacity(functions.len());
-    for function in functions {
-        let name = function.name();
+    for (function, name) in functions.iter().zip(plain_names) {
         let binaries = &binaries_by_name[name];
         names.push(match &function.code {
             Some((binary, code)) if binaries.len() > 1 && code.kind == FunctionKind::Function => {

@@ -1,6 +1,7 @@
 //! The running totals of a recording's samples, and the records that they become.
 
 use dynoscope_schemas::{Basis, RecordKind};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::event::PerfSample;
@@ -185,10 +186,15 @@ fn branches_and_runs(sums: Sums<BranchAndRun>) -> Vec<Record> {
 fn restate_in_periods(records: &mut Vec<Record>, period: i64) {
     // With one period for all samples nothing is rounded, and the order does not matter.
     let is_whole = |record: &Record| record.count % period == 0 && record.mispredicts % period == 0;
-    if !records.iter().all(is_whole) {
+    if records.par_iter().all(is_whole) {
+        records.par_iter_mut().for_each(|record| {
+            record.count /= period;
+            record.mispredicts /= period;
+        });
+    } else {
         sum(records);
+        rescale(records.iter_mut(), 1, period);
     }
-    rescale(records.iter_mut(), 1, period);
 }
 
 /// An instruction and the data that it accessed.
