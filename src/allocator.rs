@@ -17,6 +17,9 @@ use rustix::mm::{
 const HUGE_PAGE: usize = 2 << 20;
 const PAGE: usize = 4096;
 
+/// A mapping wastes half a huge page on average, which is too much for a smaller block.
+const LEAST_MAPPED_SIZE: usize = 2 * HUGE_PAGE;
+
 /// For each size class among these, mimalloc gives every thread 512 KiB, and huge pages make all of
 /// that resident. The C library packs them.
 const MEDIUM_SIZES: RangeInclusive<usize> = (10 << 10) + 1..=80 << 10;
@@ -35,7 +38,7 @@ enum Home {
 impl Home {
     #[inline]
     fn of(size: usize, alignment: usize) -> Self {
-        if size >= HUGE_PAGE && alignment <= PAGE {
+        if size >= LEAST_MAPPED_SIZE && alignment <= PAGE {
             let length = size.next_multiple_of(HUGE_PAGE);
             Self::Mapping { length }
         } else if MEDIUM_SIZES.contains(&size) {
@@ -174,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_large_zeroed_block_is_zero() {
-        let block = vec![0_u8; super::HUGE_PAGE];
+        let block = vec![0_u8; super::LEAST_MAPPED_SIZE];
         assert!(block.iter().all(|&byte| byte == 0));
     }
 }
