@@ -23,8 +23,8 @@ pub enum DecodeOptions {
 
 /// Leaves out the blocks that no record reaches, which are nearly half of a function that ran.
 ///
-/// It is for a run that wants only sums of counts. Whatever lists blocks or instructions, or follows
-/// edges, needs them all. So does an estimate from plain samples, which therefore gets them all.
+/// It is for a run that wants only sums of counts. Whatever lists blocks or instructions, or
+/// follows edges, needs them all. Estimates from plain samples do, so it has no effect on them.
 #[derive(Resource)]
 pub struct OnlyReachedBlocks;
 

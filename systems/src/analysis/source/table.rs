@@ -88,8 +88,8 @@ pub fn write_lines(functions: Query<(&Function, &SourceLines)>, tables: Res<Tabl
     );
 }
 
-/// An inline chain makes a row long, so each inlined frame weighs as four more rows when batches are
-/// cut.
+/// An inline chain makes a row long, so each inlined frame weighs as four more rows when batches
+/// are cut.
 fn weight_in_rows(lines: &SourceLines) -> usize {
     lines.iter().map(|range| 4 * range.frames.len() - 3).sum()
 }
