@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
+use dynoscope_systems::analysis::own_lines::SourceOptions;
 use dynoscope_systems::matching::diff::{Divisor, Measure, Scope};
 use regex::Regex;
 
@@ -138,11 +139,23 @@ pub struct ShowArgs {
     /// Print the weighted control-flow graph for Graphviz
     #[arg(long)]
     pub dot: bool,
+    /// A folder whose files may be quoted [default: the repository that you are in]
+    #[arg(long, value_name = "DIR")]
+    source: Vec<PathBuf>,
     #[command(flatten)]
     pub inputs: InputArgs,
     /// A mangled or demangled name, a unique part of one, or an address such as 0x4011a0
     #[arg(help_heading = None)]
     pub function: String,
+}
+
+impl ShowArgs {
+    pub fn sources(&self) -> SourceOptions {
+        SourceOptions {
+            folders: self.source.clone(),
+            ..SourceOptions::default()
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

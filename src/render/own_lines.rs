@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bevy_ecs::world::World;
 use dynoscope_systems::analysis::inputs::folder::file_name;
 use dynoscope_systems::analysis::own_lines::{LineCost, LineCosts};
-use dynoscope_systems::core::diagnostics::some_of;
+use dynoscope_systems::core::diagnostics::{plural, some_of};
 use serde_json::{Value, json};
 
 use super::paths::PathCosts;
@@ -22,6 +22,14 @@ pub const ON_NO_LINE: &str = "[code that the compiler ties to no line]";
 
 pub const NO_LINES: &str = "No line of your own source is known. Build with -g (Cargo: \
     `debug = \"line-tables-only\"`).\nIf your code was taken for a library's, name its folder with --source.\n";
+
+/// Ends the sentence that announces a folder or a report, so that nobody shares source unaware.
+pub fn with_source(files: usize) -> String {
+    if files == 0 {
+        return String::new();
+    }
+    format!(", with the text of {}", plural(files, "source file"))
+}
 
 pub struct OwnLines<'a> {
     costs: &'a LineCosts,

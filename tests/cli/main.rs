@@ -19,4 +19,5 @@ mod properties;
 mod record;
 mod releases;
 mod selection;
+mod source_text;
 mod support;

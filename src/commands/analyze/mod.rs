@@ -23,7 +23,7 @@ use self::summary::BinarySummary;
 use super::invocation::Invocation;
 use crate::args::{AnalyzeArgs, Destination};
 use crate::console::Console;
-use crate::render::own_lines::OwnLines;
+use crate::render::own_lines::{OwnLines, with_source};
 use crate::render::{clean, shell_word};
 
 /// How many own lines the summary lists.
@@ -81,14 +81,26 @@ impl AnalyzeOutcome {
         }
     }
 
-    fn add_folder(&mut self, path: &str, tables: &[String], selection: &TableSelection) {
-        self.text += &format!("\nWrote {} tables to {}.", tables.len(), clean(path));
+    fn add_folder(
+        &mut self,
+        path: &str,
+        tables: &[String],
+        source_files: usize,
+        selection: &TableSelection,
+    ) {
+        let source = with_source(source_files);
+        self.text += &format!(
+            "\nWrote {} tables to {}{source}.",
+            tables.len(),
+            clean(path)
+        );
         if matches!(selection, TableSelection::AllBut(_)) {
             self.text += &format!(" Next: dynoscope report {}", shell_word(path));
         }
         self.text += "\n";
         self.json["output"] = json!(path);
         self.json["tables"] = json!(tables);
+        self.json["source_files"] = json!(source_files);
     }
 }
 
@@ -135,6 +147,8 @@ pub fn make_tables(
     };
     let mut outcome = AnalyzeOutcome::new(&exported, summaries, &run.bound);
     let output = exported.output;
+    let line_costs = exported.run_world.get_resource::<LineCosts>();
+    let source_files = line_costs.map_or(0, LineCosts::count_files);
     mem::forget(exported.run_world);
     outcome.has_failed_plugin = has_failed_plugin;
     if let Some(destination) = destination {
@@ -143,7 +157,11 @@ pub fn make_tables(
 
         let tables = output.names();
         folder::publish(&output, &destination.output, destination.format())?;
-        outcome.add_folder(&destination.output.to_string_lossy(), &tables, &selection);
+        let has_text =
+            !request.sources.omits_text && tables.iter().any(|name| name == "source_files");
+        let stored_files = if has_text { source_files } else { 0 };
+        let path = destination.output.to_string_lossy();
+        outcome.add_folder(&path, &tables, stored_files, &selection);
     }
     Ok(outcome)
 }

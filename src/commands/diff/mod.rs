@@ -86,7 +86,7 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<ExitCode> {
         warnings,
     };
     if let Some(path) = &args.html {
-        write_page(&findings, args, path)?;
+        write_page(&findings, args, path, console)?;
     }
     if !args.html.as_deref().is_some_and(is_standard_output) {
         print(&findings, args, console)?;
@@ -141,7 +141,12 @@ impl JudgedGate {
     }
 }
 
-fn write_page(findings: &DiffFindings, args: &DiffArgs, path: &Path) -> Result<()> {
+fn write_page(
+    findings: &DiffFindings,
+    args: &DiffArgs,
+    path: &Path,
+    console: &Console,
+) -> Result<()> {
     let tripped = findings
         .tripped_gates
         .iter()
@@ -159,8 +164,12 @@ fn write_page(findings: &DiffFindings, args: &DiffArgs, path: &Path) -> Result<(
         remarks: tripped.chain(doubts).collect(),
     };
     let folder = OutputFolder::open(&args.new_dir)?;
-    let html = make_page(&folder, Some(&change), args.max_size)?;
-    write_file(path, |file| file.write_all(html.as_bytes()))
+    let page = make_page(&folder, Some(&change), args.max_size)?;
+    write_file(path, |file| file.write_all(page.html.as_bytes()))?;
+    if !is_standard_output(path) {
+        console.say(&page.announcement(path));
+    }
+    Ok(())
 }
 
 fn print(findings: &DiffFindings, args: &DiffArgs, console: &Console) -> Result<()> {

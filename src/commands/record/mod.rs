@@ -37,6 +37,7 @@ pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<ExitCode> {
         sources: args.destination.sources(),
         ..Request::default()
     };
+    request.sources.is_trusted = true;
     request.options.sysroot = args.sysroot.clone();
     request.sources.check()?;
     check_target(args)?;

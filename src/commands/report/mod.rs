@@ -7,6 +7,7 @@ mod payload;
 mod preview;
 
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use dynoscope_systems::analysis::inputs::folder::OutputFolder;
@@ -19,6 +20,7 @@ use self::data::{PageData, Run};
 use crate::args::ReportArgs;
 use crate::commands::output_file::{is_standard_output, write_file};
 use crate::console::Console;
+use crate::render::own_lines::with_source;
 use crate::render::{clean, number};
 
 /// Paths under each of these shares are summed, until the page leaves room for code.
@@ -38,28 +40,37 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
         );
     }
     let folder = OutputFolder::open(&args.dir)?;
-    let html = make_page(&folder, None, args.max_size)?;
+    let page = make_page(&folder, None, args.max_size)?;
 
     console.phase("write");
-    write_file(&path, |file| file.write_all(html.as_bytes()))?;
+    write_file(&path, |file| file.write_all(page.html.as_bytes()))?;
 
     if is_standard_output(&path) {
         return Ok(());
     }
-    let path = path.to_string_lossy();
     if console.json {
-        console.print_json(&json!({"output": path}))
+        let path = path.to_string_lossy();
+        console.print_json(&json!({"output": path, "source_files": page.source_files}))
     } else {
-        console.print(&format!("Wrote {}\n", clean(&path)))
+        console.print(&page.announcement(&path))
+    }
+}
+
+pub struct Page {
+    pub html: String,
+    /// How many it holds the text of.
+    source_files: usize,
+}
+
+impl Page {
+    pub fn announcement(&self, path: &Path) -> String {
+        let source = with_source(self.source_files);
+        format!("Wrote {}{source}\n", clean(&path.to_string_lossy()))
     }
 }
 
 /// With a `change`, the page also shows how the folder differs from an earlier one.
-pub fn make_page(
-    folder: &OutputFolder,
-    change: Option<&Change>,
-    max_size: usize,
-) -> Result<String> {
+pub fn make_page(folder: &OutputFolder, change: Option<&Change>, max_size: usize) -> Result<Page> {
     let run = Run::recall(folder)?;
     let mut data = PageData::of(&run, change)?;
     let preview = preview::markup(&run);
@@ -81,5 +92,8 @@ pub fn make_page(
         );
     };
     let attachments = Attachments::fill(&run, room)?;
-    Ok(page::assemble(&preview, &(summary + &attachments.markup)))
+    Ok(Page {
+        html: page::assemble(&preview, &(summary + &attachments.markup)),
+        source_files: attachments.source_files,
+    })
 }

@@ -16,6 +16,7 @@ use dynoscope_systems::analysis::functions;
 use dynoscope_systems::analysis::inputs::folder::OutputFolder;
 use dynoscope_systems::analysis::listing::Listing;
 use dynoscope_systems::analysis::loops::Loops;
+use dynoscope_systems::analysis::own_lines::text::SourceFile;
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::cfg::DecodeOptions;
 use dynoscope_systems::recall::{self, Recall};
@@ -33,6 +34,7 @@ use crate::render::clean;
 const LISTED_MATCHES: usize = 20;
 
 pub fn run(args: &ShowArgs, invocation: &Invocation) -> Result<()> {
+    args.sources().check()?;
     match args.inputs.subject()? {
         Subject::Inputs(request) => show_analyzed(args, *request, invocation),
         Subject::Folder(choice) => show_recalled(args, &choice, invocation.console),
@@ -59,7 +61,7 @@ fn show_analyzed(args: &ShowArgs, request: Request, invocation: &Invocation) -> 
     let world = &mut worlds.binaries[0];
     let listing = Listing::of(world, chosen)?;
     let function = ShownFunction::new(world, chosen, listing);
-    print(args, &function, SourceText::default(), invocation.console)
+    print(args, &function, &[], invocation.console)
 }
 
 fn show_recalled(args: &ShowArgs, choice: &FolderChoice, console: &Console) -> Result<()> {
@@ -74,8 +76,7 @@ fn show_recalled(args: &ShowArgs, choice: &FolderChoice, console: &Console) -> R
     recall.add_functions()?;
 
     let function = ShownFunction::new(&recall.world, chosen, listing);
-    let source_text = SourceText::with(&recall::source_files(&folder)?);
-    print(args, &function, source_text, console)
+    print(args, &function, &recall::source_files(&folder)?, console)
 }
 
 /// The costliest binary in which the function ran, or else that has it. A whole name comes first.
@@ -111,7 +112,7 @@ fn recall_binary_with<'a>(
 fn print(
     args: &ShowArgs,
     function: &ShownFunction,
-    source_text: SourceText,
+    stored_files: &[SourceFile],
     console: &Console,
 ) -> Result<()> {
     if args.dot {
@@ -119,7 +120,12 @@ fn print(
     } else if console.json {
         console.print_json(&json::function(function))
     } else {
-        console.print(&text::listing(function, source_text))
+        let mut source_text = SourceText::new(stored_files, args.sources().reader());
+        let listing = text::listing(function, &mut source_text);
+        if let Some(message) = source_text.reader.withheld() {
+            console.warn(&message);
+        }
+        console.print(&listing)
     }
 }
 

@@ -3,21 +3,23 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use dynoscope_systems::analysis::own_lines::text::{SourceFile, read_source, trimmed};
+use dynoscope_systems::analysis::own_lines::SourceReader;
+use dynoscope_systems::analysis::own_lines::text::{SourceFile, trimmed};
 
-#[derive(Default)]
 pub struct SourceText {
     lines_by_path: HashMap<String, Vec<String>>,
+    pub reader: SourceReader,
 }
 
 impl SourceText {
-    /// These files are taken as they are given, and any other from the disk.
-    pub fn with(files: &[SourceFile]) -> Self {
+    /// These files are taken as they are given, and any other from `reader`.
+    pub fn new(files: &[SourceFile], reader: SourceReader) -> Self {
         let files = files
             .iter()
             .map(|file| (file.name.to_string(), split(&file.text)));
         Self {
             lines_by_path: files.collect(),
+            reader,
         }
     }
 
@@ -26,7 +28,7 @@ impl SourceText {
         let lines = self
             .lines_by_path
             .entry(path.to_owned())
-            .or_insert_with(|| split(&read_source(Path::new(path)).unwrap_or_default()));
+            .or_insert_with(|| split(&self.reader.read(Path::new(path)).unwrap_or_default()));
         let index = (line as usize).saturating_sub(1);
         lines.get(index).map_or("", String::as_str)
     }

@@ -24,12 +24,12 @@ struct CodeWriter<'a> {
     function: &'a ShownFunction<'a>,
     full_heat: i64,
     count_width: usize,
-    source_text: SourceText,
+    source_text: &'a mut SourceText,
     current_frame: Option<&'a SourceFrame>,
     text: String,
 }
 
-pub fn listing(function: &ShownFunction, source_text: SourceText) -> String {
+pub fn listing(function: &ShownFunction, source_text: &mut SourceText) -> String {
     let mut text = heading(function);
     if !function.listing.callers.is_empty() && function.quality.counts_executions {
         text += &format!("\n{}", callers_table(function));

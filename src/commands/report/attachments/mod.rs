@@ -25,6 +25,7 @@ const ROOM_PER_BYTE: usize = 2;
 
 pub struct Attachments {
     pub markup: String,
+    pub source_files: usize,
     room: usize,
 }
 
@@ -32,6 +33,7 @@ impl Attachments {
     pub fn fill(run: &Run, room: usize) -> Result<Self> {
         let mut attachments = Self {
             markup: String::new(),
+            source_files: 0,
             room,
         };
         attachments.add_sources(run)?;
@@ -59,6 +61,7 @@ impl Attachments {
                 let element = payload::element(&format!("source-{number}"), &file.text)?;
                 if element.len() + room_for_code <= self.room {
                     self.add(&element);
+                    self.source_files += 1;
                 }
             }
         }

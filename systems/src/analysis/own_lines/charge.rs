@@ -9,10 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::ownership::Ownership;
 use super::text::SourceFile;
-use super::{LineCost, LineCosts, SourceOptions};
+use super::{LineCost, LineCosts, SourceOptions, SourceReader};
 use crate::analysis::call_tree::{CallTree, SiteSource};
 use crate::analysis::source::SourceFrame;
 use crate::binary::Binary;
+use crate::core::Diagnostics;
 use crate::core::counts::add_to;
 use crate::core::path_tree::OnPath;
 use crate::resolve::records::RunInputs;
@@ -57,6 +58,7 @@ pub(super) fn charge_lines(
     inputs: Res<RunInputs>,
     tree: Res<CallTree>,
     options: Res<SourceOptions>,
+    diagnostics: Res<Diagnostics>,
     mut commands: Commands,
 ) {
     let mut index = LineIndex {
@@ -74,7 +76,13 @@ pub(super) fn charge_lines(
     charge_self_and_inclusive(&tree, &sites, &mut index.lines);
     charge_own(&tree, &sites, &mut index.lines);
 
-    let own_files = index.read_own_files();
+    let mut reader = options.reader();
+    let own_files = index.read_own_files(&mut reader);
+    if let Some(message) = reader.withheld()
+        && !options.omits_text
+    {
+        diagnostics.warn("source_left_out", message);
+    }
     commands.insert_resource(LineCosts::new(index.lines, tree.graph_evidence, own_files));
 }
 
@@ -182,12 +190,12 @@ impl<'a> LineIndex<'a> {
         })
     }
 
-    fn read_own_files(&self) -> Vec<SourceFile> {
+    fn read_own_files(&self, reader: &mut SourceReader) -> Vec<SourceFile> {
         let own = self.files.iter().filter(|(_, file)| file.is_own);
         let sorted: BTreeSet<(usize, &str)> = own.map(|(key, _)| *key).collect();
         sorted
             .into_iter()
-            .filter_map(|(binary, file)| self.ownership.read(&self.binaries[binary], file))
+            .filter_map(|(binary, file)| self.ownership.read(&self.binaries[binary], file, reader))
             .collect()
     }
 }

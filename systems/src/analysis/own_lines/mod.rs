@@ -2,16 +2,19 @@
 
 mod charge;
 mod ownership;
+mod quotable;
 mod tables;
 pub mod text;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Evidence;
 
+pub use self::quotable::SourceReader;
 use self::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 use self::text::SourceFile;
 use super::call_tree::CallTreeSystems;
@@ -36,6 +39,8 @@ pub struct SourceOptions {
     pub folders: Vec<PathBuf>,
     /// Keeps the text of the sources out of the tables.
     pub omits_text: bool,
+    /// The user has run the program, so any file that it names may be quoted.
+    pub is_trusted: bool,
     /// The root under which the recorded machine's binaries lie.
     pub sysroot: Option<PathBuf>,
     /// The name and text of a source that is not on disk.
@@ -87,6 +92,14 @@ impl LineCost {
 }
 
 impl SourceOptions {
+    pub fn reader(&self) -> SourceReader {
+        if self.is_trusted {
+            SourceReader::unlimited()
+        } else {
+            SourceReader::within(&self.folders)
+        }
+    }
+
     pub fn check(&self) -> Result<()> {
         match self.folders.iter().find(|folder| !folder.is_dir()) {
             Some(folder) => Err(Error::in_file(
@@ -116,6 +129,13 @@ impl LineCosts {
     #[doc(hidden)]
     pub fn own(&self) -> impl Iterator<Item = &LineCost> {
         self.lines.iter().take_while(|line| line.own_cost > 0)
+    }
+
+    /// How many files it has the text of. Several binaries may share one.
+    #[doc(hidden)]
+    pub fn count_files(&self) -> usize {
+        let names: BTreeSet<_> = self.own_files.iter().map(|file| &file.name).collect();
+        names.len()
     }
 
     #[doc(hidden)]

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-use super::SourceOptions;
-use super::text::{SourceFile, read_source};
+use super::text::SourceFile;
+use super::{SourceOptions, SourceReader};
 use crate::analysis::call_tree::CallTree;
 use crate::analysis::source::is_library_path;
 use crate::binary::Binary;
@@ -83,7 +83,12 @@ impl<'a> Ownership<'a> {
         self.folders.iter().any(|folder| path.starts_with(folder))
     }
 
-    pub fn read(&self, binary: &Binary, file: &str) -> Option<SourceFile> {
+    pub fn read(
+        &self,
+        binary: &Binary,
+        file: &str,
+        reader: &mut SourceReader,
+    ) -> Option<SourceFile> {
         let mut source = SourceFile {
             binary_id: binary.id().into(),
             name: file.into(),
@@ -101,7 +106,7 @@ impl<'a> Ownership<'a> {
                 .and_then(|metadata| metadata.modified())
                 .ok()
         };
-        source.text = read_source(&path)?;
+        source.text = reader.read(&path)?;
         source.is_changed =
             modified(binary.path()).is_some_and(|built| modified(&path) > Some(built));
         Some(source)

@@ -16,7 +16,7 @@ pub struct SourceFile {
     pub is_changed: bool,
 }
 
-pub fn read_source(path: &Path) -> Option<String> {
+pub(super) fn read_source(path: &Path) -> Option<String> {
     let metadata = fs::metadata(path).ok()?;
     // Files under /proc claim to be empty, and some never end.
     if !metadata.is_file() || !(1..MAX_SOURCE_BYTES).contains(&metadata.len()) {
