@@ -11,7 +11,8 @@ use super::program::find_program;
 use super::signals::Timer;
 
 /// Copies this much of the stack with each sample, which needs no frame pointers.
-const STACKS: &str = "--call-graph=dwarf,16384";
+/// New kernels refuse an ordinary user the kernel's part of a call chain, even for user events.
+const STACKS: [&str; 2] = ["--call-graph=dwarf,16384", "--user-callchains"];
 /// Samples with stacks are large, so they are taken this many times less often.
 const STACK_PERIOD_FACTOR: u64 = 5;
 
@@ -107,7 +108,7 @@ impl SamplingMode {
             .collect();
         let mut period = self.period;
         if profiler.keeps_stacks {
-            options.push(STACKS.to_owned());
+            options.extend(STACKS.map(str::to_owned));
             period *= STACK_PERIOD_FACTOR;
         }
         options.push(match profiler.frequency {
