@@ -57,6 +57,17 @@ jobs:
           comment=$RUNNER_TEMP/comment.md
           [ -s "$comment" ] || exit 0
           cat "$comment" >>"$GITHUB_STEP_SUMMARY"
-          if [ "$IS_FORK" != true ]; then
-            gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$comment"
+          [ "$IS_FORK" != true ] || exit 0
+
+          # Every workflow comments as the same user, so a mark tells which comment is this one's.
+          mark="<!-- dynoscope: $GITHUB_WORKFLOW, $GITHUB_JOB -->"
+          printf '\n%s\n' "$mark" >>"$comment"
+          issues=repos/$GITHUB_REPOSITORY/issues
+          own=$(gh api --paginate "$issues/$NUMBER/comments" | jq --slurp --arg mark "$mark" '
+            add | map(select(.user.login == "github-actions[bot]" and (.body | contains($mark))))
+            | last | .id // empty')
+          if [ "$own" ]; then
+            gh api --silent --method PATCH "$issues/comments/$own" --field "body=@$comment"
+          else
+            gh api --silent --method POST "$issues/$NUMBER/comments" --field "body=@$comment"
           fi

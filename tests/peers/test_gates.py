@@ -187,10 +187,16 @@ def test_only_a_function_that_never_runs_is_an_error(runs, tmp_path):
     assert "`absent` is called" in done.stderr
 
 
+GH_STAND_IN = """#!/bin/sh
+[ "$2" = --paginate ] && exec cat "$RUNNER_TEMP/comments"
+{ echo "$4 $5"; cat "${7#body=@}"; } >"$RUNNER_TEMP/request"
+"""
+
+
 def test_the_workflow_comments_and_fails(tmp_path):
     workflow = (ROOT / "examples/ci/dynoscope.yml").read_text()
     settings = dict(re.findall(r"^  ([A-Z]+): (.*)", workflow, re.M))
-    pattern = r"- name: (\w+)\n(?:.*\n)*? +run: \|\n((?: {10}.*\n)+)"
+    pattern = r"- name: (\w+)\n(?:.*\n)*? +run: \|\n((?:(?: {10}.*)?\n)+)"
     steps = dict(re.findall(pattern, workflow))
 
     repository = tmp_path / "repository"
@@ -208,22 +214,42 @@ def test_the_workflow_comments_and_fails(tmp_path):
         (repository / "gate.c").write_text(first_line + SOURCE.read_text())
         run(*git, "add", "gate.c")
         run(*git, "commit", "--message", "Change")
-    (tmp_path / "gh").write_text('#!/bin/sh\ncp "$7" "$RUNNER_TEMP/posted-to-$3"\n')
+    (tmp_path / "gh").write_text(GH_STAND_IN)
     (tmp_path / "gh").chmod(0o755)
     environment = settings | {
         "PATH": f"{tmp_path}:{PROGRAM.parent}:{os.environ['PATH']}",
         "RUNNER_TEMP": str(tmp_path),
         "GITHUB_STEP_SUMMARY": str(tmp_path / "summary"),
+        "GITHUB_REPOSITORY": "team/app",
+        "GITHUB_WORKFLOW": "dynoscope",
+        "GITHUB_JOB": "compare",
         "NUMBER": "7",
     }
 
-    for step, status in (("Record", 0), ("Compare", TRIPPED), ("Comment", 0)):
-        script = textwrap.dedent(steps[step])
+    def run_step(name, status=0):
+        script = textwrap.dedent(steps[name])
         run("bash", "-ec", script, cwd=repository, env=environment, status=status)
 
-    comment = (tmp_path / "posted-to-7").read_text()
+    def comment_among(*pages):
+        (tmp_path / "comments").write_text("".join(map(json.dumps, pages)))
+        run_step("Compare", TRIPPED)
+        run_step("Comment")
+        return (tmp_path / "request").read_text().split("\n", 1)
+
+    def by(login, number, body):
+        return {"user": {"login": login}, "id": number, "body": body}
+
+    run_step("Record")
+    other_workflow = by("github-actions[bot]", 13, "Coverage fell")
+    request, comment = comment_among([other_workflow])
+    assert request == "POST repos/team/app/issues/7/comments"
     assert comment.startswith("**Gate tripped")
     assert "spin" in comment
+
+    own = by("github-actions[bot]", 11, comment)
+    quote = by("reader", 12, comment)
+    request, _ = comment_among([own, quote], [other_workflow])
+    assert request == "PATCH repos/team/app/issues/comments/11"
 
 
 def test_a_gate_does_not_judge_a_part_against_the_whole(runs, tmp_path):
