@@ -23,6 +23,9 @@ DEMO_INPUTS = (DEMO, "-p", f"{DEMO}.preagg")
 TARGET_FOLDER = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
 PROGRAM = TARGET_FOLDER / "release/dynoscope"
 
+# Newer compilers than Debian's, which `.ci/run` installs from conda-forge.
+NEWER = TARGET_FOLDER / "compilers/bin"
+
 # How often the main loop of flow.c ran when it was traced.
 ROUNDS = 40
 

@@ -6,14 +6,17 @@ scan.c calls through a pointer once for each item. All but every hundredth call 
 
 import os
 import re
+import shutil
 from collections import Counter
 
 import pytest
 from support import (
     FIXTURES,
     FLOW_INPUTS,
+    NEWER,
     convert_to_fdata,
     dynoscope,
+    line_marked,
     record_exactly,
     run,
     trace,
@@ -150,6 +153,86 @@ def test_gcc_reads_the_counts_and_the_call_target(tmp_path):
     assert "[count: 10000000]" in text
     assert "[count: 9900000]" in text
     assert re.search(r"Indirect call -> direct call .* => common", text)
+
+
+def counts_that_gcc_applies(compiler, sources, folder, *flags):
+    """Builds, records and rebuilds. Gives the counts of each function's blocks."""
+    binary, build = folder / "app", (compiler, "-O2", "-gdwarf-4", *flags)
+    run(*build, *sources, "-o", binary)
+    profile = convert(binary, record_exactly(binary, folder), "gcc-afdo")
+
+    counts = {}
+    for source in sources:
+        dump = folder / "afdo.txt"
+        options = (f"-fauto-profile={profile}", f"-fdump-ipa-afdo-details={dump}")
+        run(*build, *options, "-c", source, "-o", folder / "app.o")
+        text = dump.read_text()
+        # gcc 16 tells the count of each statement, and gcc 12 that of each block.
+        for count, code in re.findall(r"count (\d+) in stmt: (.*)", text) or re.findall(
+            r"\[count: (\d+)\]:\n((?:.+\n)+)", text
+        ):
+            for variable in re.findall(r"(\w+) =\{v\}", code):
+                counts[variable] = int(count) // 100
+    return counts
+
+
+@pytest.mark.parametrize("compiler", ["g++", NEWER / "g++"])
+def test_methods_of_internal_linkage_keep_a_profile_each(tmp_path, compiler):
+    source = FIXTURES / "profiles/internal.cpp"
+
+    counts = counts_that_gcc_applies(compiler, [source], tmp_path)
+
+    assert (counts["read"], counts["written"]) == (10, 990)
+
+
+def test_gcc_16_tells_statics_of_one_name_apart_by_their_files(tmp_path):
+    sources = [FIXTURES / f"profiles/{name}.c" for name in ("seldom", "often")]
+
+    counts = counts_that_gcc_applies(NEWER / "gcc", sources, tmp_path)
+
+    assert (counts["seldom"], counts["often"]) == (10, 990)
+
+
+def test_gcc_16_gets_the_turns_of_a_loop_that_it_vectorised(tmp_path):
+    source = FIXTURES / "profiles/vectorised.c"
+    counts_that_gcc_applies(NEWER / "gcc", [source], tmp_path, "-O3")
+
+    dump = (tmp_path / "afdo.txt").read_text()
+    [count] = set(re.findall(r"count (\d+) in stmt: .* \* 3;", dump))
+    assert "xmm" in run("objdump", "-d", tmp_path / "app").stdout
+    assert int(count) // 100 == pytest.approx(4003, abs=3)
+
+
+def test_clang_finds_the_counts_of_a_coroutine(tmp_path):
+    binary, source = tmp_path / "app", FIXTURES / "profiles/coroutine.cpp"
+    build = ("clang++-22", *CLANG[1:], "-std=c++20", "-fno-unroll-loops", source)
+    run(*build, "-o", binary)
+    profile = convert(binary, record_exactly(binary, tmp_path))
+
+    options = (f"-fprofile-sample-use={profile}", "-Rpass-analysis=sample-profile")
+    remarks = run(*build, *options, "-o", binary).stderr
+
+    line = line_marked(source, "9,900 times")
+    assert re.search(rf"coroutine.cpp:{line}:\d+: remark: Applied 9900 ", remarks)
+    assert re.search(r"^_Z5stepsi:\d+:1$", profile.read_text(), re.M)
+
+
+@pytest.mark.parametrize("how", [["--exact"], []])
+def test_go_inlines_and_devirtualises_by_our_pprof(tmp_path, how):
+    shutil.copy(FIXTURES / "profiles/shapes.go", tmp_path)
+    settings = {"GOCACHE": str(tmp_path.parent / "go-cache"), "CGO_ENABLED": "0"}
+    # valgrind cannot run Go's preemption, nor read DWARF 5.
+    settings |= {"GODEBUG": "asyncpreemptoff=1", "GOEXPERIMENT": "nodwarf5"}
+    here = {"cwd": tmp_path, "env": os.environ | settings}
+    run(NEWER / "go", "build", "shapes.go", **here)
+    rounds = 100_000 if how else 30_000_000
+    dynoscope("record", *how, "--keep", "raw", "--", "./shapes", rounds, **here)
+    dynoscope("convert", "-p", "raw", "--to", "pprof", "-o", "cpu.pprof", **here)
+
+    options = ("-pgo=cpu.pprof", "-gcflags=-m")
+    remarks = run(NEWER / "go", "build", *options, "shapes.go", **here).stderr
+
+    assert "PGO devirtualizing interface call shape.area to (*circle).area" in remarks
 
 
 def test_gccs_discriminators_are_not_read_as_llvms(tmp_path):

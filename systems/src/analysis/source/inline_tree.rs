@@ -3,8 +3,8 @@
 //!
 //! addr2line gives none of these, so this reads the DWARF itself.
 
-use std::io;
 use std::ops::Range;
+use std::{io, iter};
 
 use dynoscope_schemas::Address;
 use gimli::{DebuggingInformationEntry, UnitRef};
@@ -25,9 +25,18 @@ pub struct InlineTree {
     pub places: Vec<(usize, Place)>,
 }
 
+impl InlineTree {
+    /// A scope, and then each that it is inlined in.
+    pub fn chain(&self, scope: usize) -> impl Iterator<Item = usize> {
+        iter::successors(Some(scope), |scope| Some(self.scopes[*scope].call?.scope))
+    }
+}
+
 /// A function, or one inlined copy of it.
 pub struct Scope {
     pub declaration: Declaration,
+    /// One of its instructions.
+    pub address: Address,
     /// `None` for a function that stands by itself.
     pub call: Option<Place>,
 }
@@ -117,12 +126,14 @@ impl<'a> UnitReader<'_, 'a> {
         call: Option<Place>,
     ) -> Option<usize> {
         let ranges = self.positions_of(entry);
-        if ranges.is_empty() {
-            return None;
-        }
+        let address = self.addresses[ranges.first()?.start];
         let declaration = self.units.declaration(self.unit, entry.offset())?;
         let scope = self.tree.scopes.len();
-        self.tree.scopes.push(Scope { declaration, call });
+        self.tree.scopes.push(Scope {
+            declaration,
+            address,
+            call,
+        });
         for position in ranges.into_iter().flatten() {
             self.scope_of.insert(position, scope);
         }

@@ -22,7 +22,12 @@ pub struct Units<'a> {
 pub struct Declaration {
     /// The linkage name, or else the plain one. A clone such as `f.part.0` has that of `f`.
     pub name: Arc<str>,
+    pub has_linkage_name: bool,
+    /// The last part of its file's path.
+    pub file_name: Option<Arc<str>>,
     pub line: Option<u64>,
+    /// The offset of the entry that the function shares with its clones and inlined copies.
+    pub origin: usize,
 }
 
 impl<'a> Units<'a> {
@@ -53,7 +58,9 @@ impl<'a> Units<'a> {
     ) -> Option<Declaration> {
         let mut linkage_name = None;
         let mut plain_name = None;
+        let mut file_name = None;
         let mut line = None;
+        let mut origin = None;
         for _ in 0..MAX_REFERENCES {
             let entry = unit.entry(offset).ok()?;
             let text = |name| unit.attr_string(entry.attr_value(name)?).ok();
@@ -61,18 +68,27 @@ impl<'a> Units<'a> {
                 .or_else(|| text(gimli::DW_AT_linkage_name))
                 .or_else(|| text(gimli::DW_AT_MIPS_linkage_name));
             plain_name = plain_name.or_else(|| text(gimli::DW_AT_name));
+            file_name =
+                file_name.or_else(|| file_name_of(unit, entry.attr_value(gimli::DW_AT_decl_file)?));
             line = line.or_else(|| entry.attr(gimli::DW_AT_decl_line)?.udata_value());
 
-            let reference = entry
-                .attr_value(gimli::DW_AT_abstract_origin)
-                .or_else(|| entry.attr_value(gimli::DW_AT_specification));
+            let mut reference = entry.attr_value(gimli::DW_AT_abstract_origin);
+            if reference.is_none() {
+                origin.get_or_insert(unit.header.offset().0 + offset.0);
+                reference = entry.attr_value(gimli::DW_AT_specification);
+            }
             match reference.and_then(|reference| self.follow(unit, reference)) {
                 Some(next) => (unit, offset) = next,
                 None => break,
             }
         }
-        let name = name_to_str(linkage_name.or(plain_name)?.slice()).into();
-        Some(Declaration { name, line })
+        Some(Declaration {
+            name: name_to_str(linkage_name.or(plain_name)?.slice()).into(),
+            has_linkage_name: linkage_name.is_some(),
+            file_name,
+            line,
+            origin: origin.unwrap_or(unit.header.offset().0 + offset.0),
+        })
     }
 
     fn follow<'u>(
@@ -93,6 +109,19 @@ impl<'a> Units<'a> {
             _ => None,
         }
     }
+}
+
+fn file_name_of<'a>(
+    unit: UnitRef<Reader<'a>>,
+    file: AttributeValue<Reader<'a>>,
+) -> Option<Arc<str>> {
+    let AttributeValue::FileIndex(index) = file else {
+        return None;
+    };
+    let file = unit.line_program.as_ref()?.header().file(index)?;
+    let path = unit.attr_string(file.path_name()).ok()?;
+    let name = path.slice().rsplit(|byte| *byte == b'/').next()?;
+    Some(name_to_str(name).into())
 }
 
 /// What the compiler of each unit says of itself: its name, its version, and perhaps its flags.

@@ -80,4 +80,7 @@ pub struct Function {
     pub name: u64,
     #[prost(uint64, tag = "4")]
     pub file_name: u64,
+    /// The line of its declaration; 0 if that is unknown.
+    #[prost(uint64, tag = "5")]
+    pub start_line: u64,
 }

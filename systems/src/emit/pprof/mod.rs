@@ -1,6 +1,7 @@
 //! Writes call paths in pprof's format, which is a protocol buffer under gzip.
 
 mod messages;
+mod start_lines;
 
 use std::io::{BufWriter, Write};
 
@@ -11,30 +12,34 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use self::messages::{Function, Line, Location, Mapping, Profile, Sample, ValueType};
+use self::start_lines::StartLines;
 use super::PendingFile;
 use crate::analysis::call_graph::PathFunction;
 use crate::analysis::call_tree::{CallNode, CallTree, SiteSource};
 use crate::profile::CostUnit;
 
+const GO_SAMPLE_TYPES: [(&str, &str); 2] = [("samples", "count"), ("cpu", "nanoseconds")];
+
 pub fn contents(tree: &CallTree, unit: CostUnit) -> PendingFile<'_> {
     Box::new(move |out| {
         let mut out = BufWriter::new(GzEncoder::new(out, Compression::default()));
         // Messages in a row read as one, so the samples need not all be in memory.
-        out.write_all(&describe_code(tree, &unit).encode_to_vec())?;
+        let code = describe_code(tree, &unit);
+        out.write_all(&code.encode_to_vec())?;
         for node in tree.nodes().iter().filter(|node| node.self_cost > 0) {
-            out.write_all(&sample_of(node, tree).encode_to_vec())?;
+            out.write_all(&sample_of(node, tree, code.sample_types.len()).encode_to_vec())?;
         }
         out.into_inner()?.finish().map(drop)
     })
 }
 
-fn sample_of(node: &CallNode, tree: &CallTree) -> Profile {
+fn sample_of(node: &CallNode, tree: &CallTree, sample_types: usize) -> Profile {
     let sample = Sample {
         location_ids: tree
             .path_up(node)
             .map(|node| u64::from(node.site) + 1)
             .collect(),
-        values: vec![node.self_cost],
+        values: vec![node.self_cost; sample_types],
     };
     Profile {
         samples: vec![sample],
@@ -45,22 +50,23 @@ fn sample_of(node: &CallNode, tree: &CallTree) -> Profile {
 fn describe_code(tree: &CallTree, unit: &CostUnit) -> Profile {
     let mut builder = ProfileBuilder::default();
     builder.text("");
-    let (kind, unit) = match unit {
+    let start_lines = StartLines::of(tree);
+    let sample_type = match unit {
         CostUnit::Nanoseconds => ("cpu", "nanoseconds"),
         _ => (unit.label(), "count"),
     };
-    let sample_type = ValueType {
-        kind: builder.text(kind),
-        unit: builder.text(unit),
-    };
-    builder.profile.sample_types.push(sample_type);
+    // Go's compiler takes no other types. pprof shows the last.
+    if start_lines.has_go_code && !GO_SAMPLE_TYPES.contains(&sample_type) {
+        builder.add_sample_type(GO_SAMPLE_TYPES[0]);
+    }
+    builder.add_sample_type(sample_type);
     if tree.evidence() == Evidence::Estimated {
         let comment = builder.text("Call paths are estimated.");
         builder.profile.comments.push(comment);
     }
 
-    for site in &tree.sites {
-        builder.add_location(site, tree);
+    for (site, start_lines) in tree.sites.iter().zip(&start_lines.by_site) {
+        builder.add_location(site, start_lines, tree);
     }
     builder.profile
 }
@@ -69,20 +75,31 @@ fn describe_code(tree: &CallTree, unit: &CostUnit) -> Profile {
 struct ProfileBuilder {
     profile: Profile,
     texts: FxHashMap<String, u64>,
-    /// By the texts of the name and the file.
-    function_ids: FxHashMap<(u64, u64), u64>,
+    /// By the texts of the name and the file, and the start line.
+    function_ids: FxHashMap<[u64; 3], u64>,
     /// By the text of the binary's id.
     mapping_ids: FxHashMap<u64, u64>,
 }
 
 impl ProfileBuilder {
-    fn add_location(&mut self, site: &SiteSource, tree: &CallTree) {
+    fn add_sample_type(&mut self, (kind, unit): (&str, &str)) {
+        let sample_type = ValueType {
+            kind: self.text(kind),
+            unit: self.text(unit),
+        };
+        self.profile.sample_types.push(sample_type);
+    }
+
+    fn add_location(&mut self, site: &SiteSource, start_lines: &[u64], tree: &CallTree) {
         let mut frames = site.frames.iter().rev();
+        let mut start_lines = start_lines.iter().rev();
         let mut lines = Vec::new();
         for name in tree.names_at(site) {
             let frame = frames.next();
+            let file = frame.map_or("", |frame| frame.file());
+            let start_line = start_lines.next().copied().unwrap_or(0);
             lines.push(Line {
-                function_id: self.function_id(name, frame.map_or("", |frame| frame.file())),
+                function_id: self.function_id(name, file, start_line),
                 line: frame.and_then(|frame| frame.line()).unwrap_or(0).into(),
             });
         }
@@ -97,18 +114,19 @@ impl ProfileBuilder {
         self.profile.locations.push(location);
     }
 
-    fn function_id(&mut self, name: &str, file: &str) -> u64 {
+    fn function_id(&mut self, name: &str, file: &str, start_line: u64) -> u64 {
         let name = self.text(name);
         let file_name = self.text(file);
         *self
             .function_ids
-            .entry((name, file_name))
+            .entry([name, file_name, start_line])
             .or_insert_with(|| {
                 let id = self.profile.functions.len() as u64 + 1;
                 self.profile.functions.push(Function {
                     id,
                     name,
                     file_name,
+                    start_line,
                 });
                 id
             })

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dynoscope_schemas::{Address, FunctionKind};
+use rustc_hash::FxHashMap;
 
 use super::dialect::{Discriminators, SampleFormat, gcc_version};
 use super::executed::{CountedInstruction, Executed};
 use super::model::{Body, LineKey, SampleProfile};
+use super::names::Names;
 use crate::analysis::calls::{Call, CallKind};
 use crate::analysis::source::inline_tree::{InlineTree, Place};
 use crate::binary::Binary;
@@ -20,22 +22,29 @@ pub fn build(
     trees: &[InlineTree],
 ) -> SampleProfile {
     let versions = trees.iter().filter_map(|tree| gcc_version(&tree.producer));
+    let gcc_version = versions.max();
+    let names = Names::new(binary, format, gcc_version, trees);
     let mut builder = ProfileBuilder {
         binary,
         executed,
+        copies: FxHashMap::default(),
         profile: SampleProfile {
             format,
             coverage: 0.0,
-            gcc_version: versions.max(),
+            gcc_version,
             functions: BTreeMap::new(),
             bodies: Vec::new(),
+            files: names.files_of_namesakes(),
         },
-        headers: Vec::new(),
+        names,
+        callers: Vec::new(),
+        functions: Vec::new(),
         charged: vec![None; executed.instructions.len()],
     };
     for tree in trees {
         builder.add_tree(tree);
     }
+    builder.add_up_copies();
     for (address, entries) in &executed.entries {
         builder.add_entries(*address, *entries);
     }
@@ -48,25 +57,44 @@ pub fn build(
 struct ProfileBuilder<'a> {
     binary: &'a Binary,
     executed: &'a Executed,
+    names: Names<'a>,
+    /// The count of each copy of a line so far.
+    copies: FxHashMap<LineCopy, i64>,
     profile: SampleProfile,
-    /// One for each of the profile's bodies.
-    headers: Vec<BodyHeader>,
+    /// For each of the profile's bodies, the one that it is inlined in, which comes before it.
+    callers: Vec<Option<usize>>,
+    functions: Vec<CompiledFunction>,
     /// Where each instruction went.
-    charged: Vec<Option<ChargedLine>>,
+    charged: Vec<Option<ChargedInstruction>>,
 }
 
-struct BodyHeader {
-    name: Arc<str>,
-    /// The body that it is inlined in, which comes before it.
-    caller: Option<usize>,
-    /// The outermost body around it.
-    function: usize,
-}
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct ChargedLine {
     body: usize,
     key: LineKey,
+}
+
+#[derive(Clone, Copy)]
+struct ChargedInstruction {
+    line: ChargedLine,
+    /// A position in [`ProfileBuilder::functions`].
+    function: usize,
+}
+
+/// Instructions that stand for the same executions of a line.
+#[derive(PartialEq, Eq, Hash)]
+struct LineCopy {
+    line: ChargedLine,
+    /// The clone that they are in, for gcc. llvm-profgen does not tell clones apart.
+    function: Option<usize>,
+    number: u16,
+}
+
+/// A function of the binary.
+struct CompiledFunction {
+    name: Arc<str>,
+    /// `None` for a part of a coroutine, since resuming it is no call of the coroutine.
+    entered_body: Option<usize>,
 }
 
 /// An inline tree that is being added.
@@ -75,6 +103,8 @@ struct OpenTree<'a> {
     discriminators: Discriminators,
     /// The body of each scope that has been charged.
     bodies: Vec<Option<usize>>,
+    /// The function of each outermost scope that has been charged.
+    functions: Vec<Option<usize>>,
 }
 
 impl OpenTree<'_> {
@@ -98,6 +128,7 @@ impl ProfileBuilder<'_> {
             tree,
             discriminators: Discriminators::of(self.binary, &tree.producer, self.profile.format),
             bodies: vec![None; tree.scopes.len()],
+            functions: vec![None; tree.scopes.len()],
         };
         for &(position, place) in &tree.places {
             if self.charged[position].is_none() {
@@ -110,17 +141,37 @@ impl ProfileBuilder<'_> {
         let CountedInstruction {
             size, executions, ..
         } = self.executed.instructions[position];
-        let charged = ChargedLine {
+        let line = ChargedLine {
             body: self.body_of(place.scope, open),
             key: open.key_of(place),
         };
-        self.charged[position] = Some(charged);
+        let function = self.function_of(place.scope, open);
+        self.charged[position] = Some(ChargedInstruction { line, function });
 
-        let factor = open.discriminators.decode(place.discriminator).factor;
-        let body = &mut self.profile.bodies[charged.body];
-        add_to(&mut body.total, executions.saturating_mul(size.into()));
-        let line = body.lines.entry(charged.key).or_default();
-        line.count = line.count.max(executions.saturating_mul(factor));
+        let discriminator = open.discriminators.decode(place.discriminator);
+        let copy = LineCopy {
+            line,
+            function: (self.profile.format == SampleFormat::Gcc).then_some(function),
+            number: discriminator.copy,
+        };
+        let count = self.copies.entry(copy).or_default();
+        *count = (*count).max(executions.saturating_mul(discriminator.factor));
+        let total = &mut self.profile.bodies[line.body].total;
+        add_to(total, executions.saturating_mul(size.into()));
+    }
+
+    fn function_of(&mut self, scope: usize, open: &mut OpenTree) -> usize {
+        let outermost = open.tree.chain(scope).last().unwrap_or(scope);
+        if let Some(function) = open.functions[outermost] {
+            return function;
+        }
+        let name = self.names.of_scope(&open.tree.scopes[outermost]);
+        let body = self.body_of(outermost, open);
+        self.functions.push(CompiledFunction {
+            entered_body: self.names.coroutine_of(&name).is_none().then_some(body),
+            name,
+        });
+        *open.functions[outermost].insert(self.functions.len() - 1)
     }
 
     fn body_of(&mut self, scope: usize, open: &mut OpenTree) -> usize {
@@ -128,36 +179,44 @@ impl ProfileBuilder<'_> {
             return body;
         }
         let described = &open.tree.scopes[scope];
-        let name = self.profile.format.spell(&described.declaration.name);
-        let call = described.call.map(|call| ChargedLine {
+        let name = self.names.of_scope(described);
+        // When the profile is read a coroutine is still whole, so no part of it is inlined yet.
+        let (name, call) = match self.names.coroutine_of(&name) {
+            Some(coroutine) => (coroutine, None),
+            None => (name, described.call),
+        };
+        let call = call.map(|call| ChargedLine {
             body: self.body_of(call.scope, open),
             key: open.key_of(call),
         });
 
         let unused = self.profile.bodies.len();
         let body = match call {
-            None => *self.profile.functions.entry(name.clone()).or_insert(unused),
+            None => *self.profile.functions.entry(name).or_insert(unused),
             Some(call) => {
                 let inlined = &mut self.profile.bodies[call.body].inlined;
-                *inlined.entry((call.key, name.clone())).or_insert(unused)
+                *inlined.entry((call.key, name)).or_insert(unused)
             }
         };
         if body == unused {
-            let caller = call.map(|call| call.body);
             self.profile.bodies.push(Body::default());
-            self.headers.push(BodyHeader {
-                name,
-                caller,
-                function: caller.map_or(body, |caller| self.headers[caller].function),
-            });
+            self.callers.push(call.map(|call| call.body));
         }
         open.bodies[scope] = Some(body);
         body
     }
 
+    fn add_up_copies(&mut self) {
+        for (copy, count) in self.copies.drain() {
+            let lines = &mut self.profile.bodies[copy.line.body].lines;
+            add_to(&mut lines.entry(copy.line.key).or_default().count, count);
+        }
+    }
+
     fn add_entries(&mut self, address: Address, entries: i64) {
-        if let Some(function) = self.function_charged_for(address) {
-            add_to(&mut self.profile.bodies[function].entries, entries);
+        let function = self.function_charged_for(address);
+        if let Some(body) = function.and_then(|function| function.entered_body) {
+            add_to(&mut self.profile.bodies[body].entries, entries);
         }
     }
 
@@ -167,7 +226,7 @@ impl ProfileBuilder<'_> {
         if self.profile.format == SampleFormat::Gcc && !is_indirect {
             return;
         }
-        if let Some(site) = self.line_charged_for(call.address)
+        if let Some(ChargedInstruction { line: site, .. }) = self.charged_at(call.address)
             && let Some(callee) = call.callee.here()
             && let Some(name) = self.callee_name(callee)
             && let Some(line) = self.profile.bodies[site.body].lines.get_mut(&site.key)
@@ -183,29 +242,25 @@ impl ProfileBuilder<'_> {
             return None;
         }
         match self.function_charged_for(address) {
-            Some(function) => Some(self.headers[function].name.clone()),
+            Some(function) => Some(function.name.clone()),
             None if self.binary.symbols_of(callee).is_empty() => None,
-            None => Some(
-                self.profile
-                    .format
-                    .spell(&self.binary.name(callee.id).into()),
-            ),
+            None => Some(self.names.spell(&self.binary.name(callee.id))),
         }
     }
 
-    fn line_charged_for(&self, address: Address) -> Option<ChargedLine> {
+    fn charged_at(&self, address: Address) -> Option<ChargedInstruction> {
         self.charged[self.executed.position_of(address)?]
     }
 
-    fn function_charged_for(&self, address: Address) -> Option<usize> {
-        Some(self.headers[self.line_charged_for(address)?.body].function)
+    fn function_charged_for(&self, address: Address) -> Option<&CompiledFunction> {
+        Some(&self.functions[self.charged_at(address)?.function])
     }
 
     fn finish(mut self) -> SampleProfile {
         self.profile.coverage = self.coverage();
         let bodies = &mut self.profile.bodies;
-        for (body, header) in self.headers.iter().enumerate().rev() {
-            if let Some(caller) = header.caller {
+        for (body, caller) in self.callers.into_iter().enumerate().rev() {
+            if let Some(caller) = caller {
                 let inlined_total = bodies[body].total;
                 add_to(&mut bodies[caller].total, inlined_total);
             } else if self.profile.format == SampleFormat::Llvm {

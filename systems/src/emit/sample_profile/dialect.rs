@@ -1,13 +1,13 @@
 //! What differs between compilers: the flags that a profile needs, names, and discriminators.
 
-use std::sync::Arc;
-
 use bevy_ecs::prelude::*;
 
 use crate::binary::{Binary, Compiler};
 
 /// gcc reads a discriminator from this version on. Before, it adds up a line's counts.
 const FIRST_GCC_WITH_DISCRIMINATORS: u32 = 13;
+/// It also began to pack its discriminators, and to tell clones apart.
+pub const FIRST_GCC_WITH_VERSION_3: u32 = 16;
 /// LLVM defines this symbol if its back end added to the discriminators.
 const FLOW_SENSITIVE_MARK: &[u8] = b"__llvm_fs_discriminator__";
 
@@ -44,26 +44,6 @@ impl SampleFormat {
             Compiler::Gcc => Self::Gcc,
         }
     }
-
-    /// A function's name as the compiler will look it up.
-    pub(super) fn spell(self, name: &Arc<str>) -> Arc<str> {
-        let stem = match self {
-            Self::Gcc => name.split('.').next(),
-            Self::Llvm => name.split(".llvm.").next(),
-        };
-        let stem = stem.filter(|stem| !stem.is_empty()).unwrap_or("_");
-        // LLVM's text has no escapes. No linkage name needs one, so nothing is lost.
-        let can_start = |first: char| !first.is_ascii_digit() && !"#![".contains(first);
-        let breaks_text = |letter: char| letter.is_whitespace() || letter.is_control();
-        if self == Self::Llvm && (stem.contains(breaks_text) || !stem.starts_with(can_start)) {
-            return format!("_{}", stem.replace(breaks_text, "_")).into();
-        }
-        if stem.len() == name.len() {
-            name.clone()
-        } else {
-            stem.into()
-        }
-    }
 }
 
 /// The major version in a producer such as "GNU C17 12.2.0 -O2".
@@ -83,8 +63,10 @@ pub fn gcc_version(producer: &str) -> Option<u32> {
 pub enum Discriminators {
     /// They mean nothing to the compiler that the profile is for.
     Ignored,
-    /// gcc's are plain numbers.
+    /// Those of gcc 13 to 15 are plain numbers.
     Plain,
+    /// gcc 16 has a base in 8 bits, a factor in 7 and a copy number in 11 (`gcc/input.h`).
+    Hierarchical,
     /// LLVM packs a base, a duplication factor and a copy number.
     Packed,
     /// The low byte is the base, and later passes add to the rest.
@@ -96,11 +78,14 @@ pub struct Discriminator {
     pub base: u16,
     /// How many turns of a loop one execution stands for, after unrolling or vectorising.
     pub factor: i64,
+    /// Tells apart the copies of a statement, whose counts add up.
+    pub copy: u16,
 }
 
 impl Discriminators {
     pub fn of(binary: &Binary, producer: &str, format: SampleFormat) -> Self {
         match (format, gcc_version(producer)) {
+            (SampleFormat::Gcc, Some(FIRST_GCC_WITH_VERSION_3..)) => Self::Hierarchical,
             (SampleFormat::Gcc, Some(FIRST_GCC_WITH_DISCRIMINATORS..)) => Self::Plain,
             (SampleFormat::Gcc, _) | (SampleFormat::Llvm, Some(_)) => Self::Ignored,
             (SampleFormat::Llvm, None) => {
@@ -113,18 +98,24 @@ impl Discriminators {
     }
 
     pub fn decode(self, encoded: u64) -> Discriminator {
+        let mut copy = 0;
         let (base, factor) = match self {
             Self::Ignored => (0, 1),
             Self::Plain => (encoded as u16, 1),
+            Self::Hierarchical => {
+                copy = (encoded >> 15) as u16 & 0x7ff;
+                (u16::from(encoded as u8), (encoded >> 8) as u16 & 0x7f)
+            }
             Self::FlowSensitive => (u16::from(encoded as u8), 1),
             Self::Packed => {
                 let (base, rest) = unpack(encoded);
-                (base, unpack(rest).0.max(1))
+                (base, unpack(rest).0)
             }
         };
         Discriminator {
             base,
-            factor: factor.into(),
+            factor: factor.max(1).into(),
+            copy,
         }
     }
 }
@@ -164,10 +155,8 @@ mod tests {
     }
 
     #[test]
-    fn no_name_can_start_a_line_of_its_own() {
-        let spelled = |name: &str| SampleFormat::Llvm.spell(&name.into()).to_string();
-        assert_eq!(spelled("f\n 1: 99"), "_f__1:_99");
-        assert_eq!(spelled("7up"), "_7up");
-        assert_eq!(spelled("_Z1fv.__uniq.12"), "_Z1fv.__uniq.12");
+    fn gcc_16_has_fields_of_fixed_widths() {
+        let decoded = Discriminators::Hierarchical.decode(5 << 15 | 4 << 8 | 3);
+        assert_eq!((decoded.base, decoded.factor, decoded.copy), (3, 4, 5));
     }
 }

@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use super::dialect::FIRST_GCC_WITH_VERSION_3;
 use super::model::{Body, LineKey, SampleProfile};
 use crate::core::counts::{add_to, total};
 
@@ -18,7 +19,6 @@ const MODULES_TAG: u32 = 0xae00_0000;
 /// The kind of histogram that lists the targets of an indirect call.
 const INDIRECT_CALL_TARGETS: u32 = 7;
 const NO_FILE: u32 = u32::MAX;
-const FIRST_GCC_WITH_VERSION_3: u32 = 16;
 /// The summary says how hot a line must be to lie in each of these shares of all counts, in
 /// millionths. gcc takes its threshold for hot code from them.
 const CUTOFFS: [u32; 8] = [
@@ -112,19 +112,24 @@ impl Encoder<'_> {
     }
 
     fn name_table(&mut self) {
+        let files = &self.profile.files;
+        let listed_files = Vec::from_iter(BTreeSet::from_iter(files.values()));
         if self.is_version_3 {
-            // No source files are listed, since functions of one name are added up.
-            self.section(NAMES_TAG, 0);
+            self.section(NAMES_TAG, listed_files.len());
+            for file in &listed_files {
+                self.text(file);
+            }
             self.word(self.names.len() as u32);
         } else {
             self.section(NAMES_TAG, self.names.len());
         }
         for name in self.names.clone() {
-            self.word(name.len() as u32 + 1);
-            self.bytes.extend(name.as_bytes());
-            self.bytes.push(0);
+            self.text(name);
             if self.is_version_3 {
-                self.word(NO_FILE);
+                let position = files
+                    .get(name)
+                    .and_then(|file| listed_files.binary_search(&file).ok());
+                self.word(position.map_or(NO_FILE, |position| position as u32));
             }
         }
     }
@@ -175,6 +180,12 @@ impl Encoder<'_> {
 
     fn line_key(&mut self, key: LineKey) {
         self.word(u32::from(key.offset) << 16 | u32::from(key.discriminator));
+    }
+
+    fn text(&mut self, text: &str) {
+        self.word(text.len() as u32 + 1);
+        self.bytes.extend(text.as_bytes());
+        self.bytes.push(0);
     }
 
     fn word(&mut self, value: u32) {

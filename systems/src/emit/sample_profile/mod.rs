@@ -11,8 +11,8 @@
 //!   1: 8
 //! ```
 //!
-//! `executed` gathers the instructions and calls, `build` charges them to lines, `dialect` holds
-//! what differs between compilers, and `llvm` and `gcc` write the files.
+//! `executed` gathers the instructions and calls, `build` charges them to lines, `dialect` and
+//! `names` hold what differs between compilers, and `llvm` and `gcc` write the files.
 
 mod build;
 mod dialect;
@@ -20,6 +20,7 @@ mod executed;
 mod gcc;
 mod llvm;
 mod model;
+mod names;
 
 use bevy_ecs::prelude::*;
 

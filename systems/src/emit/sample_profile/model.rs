@@ -17,6 +17,8 @@ pub struct SampleProfile {
     /// Positions in `bodies`, by name. Functions of one name are added up.
     pub(super) functions: BTreeMap<Arc<str>, usize>,
     pub(super) bodies: Vec<Body>,
+    /// The source file of each name that needs one to be found.
+    pub(super) files: BTreeMap<Arc<str>, Arc<str>>,
 }
 
 /// A function, or its inlined copy at one place.
@@ -32,7 +34,7 @@ pub struct Body {
     pub inlined: BTreeMap<(LineKey, Arc<str>), usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LineKey {
     /// From the function's declaration. It wraps.
     pub offset: u16,
@@ -41,7 +43,7 @@ pub struct LineKey {
 
 #[derive(Default)]
 pub struct Line {
-    /// That of its most executed instruction.
+    /// That of its most executed instruction, added up over the copies that can be told apart.
     pub count: i64,
     pub callees: BTreeMap<Arc<str>, i64>,
 }
