@@ -43,7 +43,7 @@ impl LayoutArgs {
 
 #[derive(Args)]
 pub struct OptimizeArgs {
-    /// A shell command that builds with $CFLAGS, $CXXFLAGS and $LDFLAGS, or $RUSTFLAGS
+    /// The shell command that you build with, such as make
     #[arg(long, value_name = "COMMAND")]
     pub build: String,
     /// The program or library that it builds

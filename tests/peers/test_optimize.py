@@ -1,43 +1,39 @@
-"""`optimize` with each compiler and build system, and with builds that go wrong."""
+"""`optimize` with each compiler, with libraries, and with builds that go wrong."""
 
 import json
 import os
-import re
 import shutil
-import signal
-import subprocess
-import time
 
 import pytest
-from support import FIXTURES, PROGRAM, code_blocks, doc_page, dynoscope, run
+from optimizing import (
+    CARGO_TOML,
+    CLANG,
+    ITEMS,
+    RESULTS,
+    WORKLOAD,
+    faster,
+    instructions,
+    optimize,
+    read,
+    shell,
+    when_optimized,
+    write,
+)
+from support import FIXTURES, NEWER, PROGRAM, code_blocks, doc_page, run
 
-ITEMS = "200000"
-WORKLOAD = ("./scan", ITEMS)
-CLANG = "clang-22 -fuse-ld=lld -O2 $CFLAGS scan.c $LDFLAGS -o scan"
-MAKEFILE = "CC = clang-22\nCFLAGS {} -O2\nscan: scan.o\n"
-CMAKE_LISTS = "project(scan C)\nadd_executable(scan scan.c)\n"
-CARGO_TOML = """
-[package]
-name = "scan"
-edition = "2024"
-[[bin]]
-name = "scan"
-path = "scan.rs"
+pytestmark = pytest.mark.usefixtures("scan_project")
+
+GCC = "gcc -O2 scan.c -o scan"
+# Plays a rustc that knows one option by another name, and the other as stable.
+NEWER_RUSTC = """#!/usr/bin/env bash
+if [ "$1" = -Zhelp ]; then
+  "$REAL" "$1" | sed 's/debug-info-for/debuginfo-for/; /sample-use/d'
+  exit
+fi
+case "$*" in *debug-info-for* | *-Zprofile-sample-use*) exit 1 ;; esac
+set -- "${@/debuginfo-for/debug-info-for}"
+exec "$REAL" "${@/-Cprofile-sample-use/-Zprofile-sample-use}"
 """
-
-
-@pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    shutil.copytree(FIXTURES / "optimize", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    for variable in ("CFLAGS", "LDFLAGS", "RUSTFLAGS", "CARGO_TARGET_DIR"):
-        monkeypatch.delenv(variable, raising=False)
-    return tmp_path
-
-
-def optimize(build, *options, binary="scan", workload=WORKLOAD, **run_options):
-    fixed = ("--build", build, "--binary", binary, "--runs", 6, "--json")
-    return dynoscope("optimize", *fixed, *options, "--", *workload, **run_options)
 
 
 def refused(build, *phrases, workload=WORKLOAD, options=("--exact",)):
@@ -45,84 +41,65 @@ def refused(build, *phrases, workload=WORKLOAD, options=("--exact",)):
     for phrase in phrases:
         assert phrase in done.stderr
     assert done.stdout == ""
+    assert not os.path.exists(RESULTS)
 
 
-def instructions(binary):
-    options = ("--tool=callgrind", "--callgrind-out-file=callgrind.out")
-    log = run("valgrind", *options, binary, ITEMS).stderr
-    return int(re.search(r"Collected : (\d+)", log)[1])
-
-
-def assert_gains(done, binary):
+def assert_gains(result):
     """The rebuilt program executes less, by our count and by callgrind's."""
-    result = json.loads(done.stdout)
     before, after = result["files"]["before"], result["files"]["after"]
     counters = result["counters"]
     saved = counters["before"]["instructions"] - counters["after"]["instructions"]
 
     assert saved > int(ITEMS) / 2
     assert instructions(before) - instructions(after) == pytest.approx(saved, rel=0.02)
+    assert read(result["binary"]) == read(after if result["is_rebuilt"] else before)
+
+
+@pytest.mark.parametrize(
+    ("build", "compiler"),
+    [
+        (CLANG, "clang"),
+        (GCC, "gcc"),
+        (f"{NEWER}/{GCC}", "gcc"),
+        ("ccache gcc -O2 -c scan.c && gcc scan.o -o scan", "gcc"),
+        ("clang-22 -O2 -Wall -Werror -c -- scan.c && clang-22 scan.o -o scan", "clang"),
+        ("echo '-O2 scan.c -o scan' >flags && gcc @flags", "gcc"),
+        ("clang-22 -O2 $(seq -f -DUNUSED_%g 20000) scan.c -o scan", "clang"),
+        ("rustc -O scan.rs", "rustc"),
+    ],
+)
+def test_each_way_to_call_a_compiler_gains(build, compiler):
+    result = faster(build)
+
+    assert_gains(result)
+    assert result["compiler"] == compiler
     assert result["is_ordered"]
-    assert binary.read_bytes() == read(after if result["is_rebuilt"] else before)
-    return result
 
 
-def read(path):
-    with open(path, "rb") as file:
-        return file.read()
+def test_a_rustc_with_renamed_options(monkeypatch):
+    monkeypatch.setenv("REAL", shutil.which("rustc"))
+    write({"bin/rustc": NEWER_RUSTC})
+
+    result = faster("bin/rustc -O scan.rs")
+
+    assert_gains(result)
+    assert "-Zdebuginfo-for-profiling -Cprofile-sample" in result["flags"]["RUSTFLAGS"]
 
 
-def test_clang_through_make_and_the_flags_reproduce_it(project):
-    (project / "Makefile").write_text(MAKEFILE.format("+="))
-    run("make")
-
-    result = assert_gains(optimize("make", "--exact"), project / "scan")
-
-    assert result["compiler"] == "clang"
-    run("sh", "-c", f". {result['files']['flags']} && make -B")
-    assert read("scan") == read(result["files"]["after"])
+@pytest.mark.parametrize("stripping", [" -s", " -Wl,-O1,-s", " && strip scan"])
+def test_a_build_that_strips_gains_and_still_strips(stripping):
+    assert_gains(faster(GCC + stripping))
+    assert "no symbols" in run("nm", "scan").stderr
 
 
-def test_a_default_level_that_gives_way_is_put_back(project):
-    (project / "Makefile").write_text(MAKEFILE.format("?="))
-
-    done = optimize("make", "--exact")
-
-    assert "-O2 is added" in done.stderr
-    assert assert_gains(done, project / "scan")["flags"]["CFLAGS"].startswith("-O2 ")
+def test_a_cargo_profile_that_strips_still_does():
+    write({"Cargo.toml": CARGO_TOML + "[profile.release]\nstrip = true\n"})
+    assert_gains(faster("cargo build --release", binary="target/release/scan"))
+    assert "no symbols" in run("nm", "target/release/scan").stderr
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
-def test_cmake_takes_the_flags_and_its_cache_is_restored(project, compiler):
-    (project / "CMakeLists.txt").write_text(CMAKE_LISTS)
-    settings = (f"-DCMAKE_C_COMPILER={compiler}", "-DCMAKE_C_FLAGS=-O2 -DKEPT='a b'")
-    run("cmake", "-B", "build", *settings)
-    cache = read("build/CMakeCache.txt")
-
-    options = {"binary": "build/scan", "workload": ("build/scan", ITEMS)}
-    done = optimize("cmake --build build", "--exact", **options)
-
-    assert compiler.startswith(assert_gains(done, project / "build/scan")["compiler"])
-    flag_lines = rb"^CMAKE_\w+_FLAGS:.*"
-    restored = re.findall(flag_lines, read("build/CMakeCache.txt"), re.M)
-    assert restored == re.findall(flag_lines, cache, re.M)
-
-
-def test_cargo(project):
-    (project / "Cargo.toml").write_text(CARGO_TOML)
-    (project / ".cargo").mkdir()
-    (project / ".cargo/config.toml").write_text('build.rustflags = ["-Awarnings"]')
-    binary = "target/release/scan"
-
-    options = {"binary": binary, "workload": (binary, ITEMS)}
-    done = optimize("cargo build --release", "--exact", **options)
-
-    assert assert_gains(done, project / binary)["compiler"] == "rustc"
-    assert "config.toml: cargo ignores its rustflags" in done.stderr
-
-
-def test_samples_a_folder_with_a_blank_and_input_from_a_file(project):
-    (project / "input").write_text("60000000\n")
+def test_samples_a_folder_with_a_blank_and_input_from_a_file():
+    write({"input": "60000000\n"})
     workload = ("sh", "-c", "read items && ./scan $items")
 
     with open("input") as stdin:
@@ -132,44 +109,105 @@ def test_samples_a_folder_with_a_blank_and_input_from_a_file(project):
     assert instructions("my results/scan.after") < instructions(
         "my results/scan.before"
     )
-    time_taken = result["time"]
-    assert time_taken["ratio_low"] <= time_taken["ratio"] <= time_taken["ratio_high"]
-    assert "cannot take this path" in done.stderr
+    for times in (result["time"], result["cpu_time"]):
+        assert times["ratio_low"] <= times["ratio"] <= times["ratio_high"]
 
 
-def when_rebuilt(action):
-    """A workload that also does something if `scan` is the optimized build."""
-    return ("sh", "-c", f"./scan && if grep -q sample-use scan; then {action}; fi")
+def test_a_library_of_the_same_build_gets_the_profile():
+    write({"main.c": "int run(int, char **); int main(int n, char **w) { run(n, w); }"})
+    library = (
+        "clang-22 -O2 -fPIC -shared -Dmain=run -Wl,-Bsymbolic scan.c -o libscan.so"
+    )
+    build = f"{library} && gcc -O2 main.c ./libscan.so -o scan"
+    shell(build)
+    before = instructions("./scan")
+
+    result = faster(build, watched="libscan.so")
+
+    assert result["profiled"] == [os.path.abspath("libscan.so")]
+    assert result["compiler"] == "clang"
+    assert before - instructions("./scan") > int(ITEMS) / 2
 
 
-def assert_plain_build_is_left(build=CLANG):
-    left = read("scan")
-    run("sh", "-c", build)
-    assert left == read("scan")
+def test_a_library_from_elsewhere_is_named():
+    write({"main.c": "int run(int, char **); int main(int n, char **w) { run(n, w); }"})
+    shell("gcc -O2 -fPIC -shared -Dmain=run scan.c -o libscan.so")
+
+    refused(
+        "gcc -O2 main.c ./libscan.so -o scan",
+        "of the run is in libscan.so, which the build did not compile",
+        workload=("./scan", "50000000"),
+        options=(),
+    )
 
 
-def test_a_slower_program_is_not_kept():
-    done = optimize(CLANG, "--exact", workload=when_rebuilt("sleep 0.3; echo more"))
+def test_clang_keeps_statics_of_one_name_apart():
+    shell(f"cp {FIXTURES}/profiles/seldom.c {FIXTURES}/profiles/often.c .")
+    shell("sed -i 's/noipa/noinline/; s/often = i/often = i * i/' seldom.c often.c")
 
-    assert json.loads(done.stdout)["verdict"] == "slower"
-    assert "prints something else" in done.stderr
-    assert_plain_build_is_left()
+    result = faster("clang-22 -O2 seldom.c often.c -o scan")
+
+    lines = read(result["files"]["profile"]).splitlines()
+    assert len([line for line in lines if line.startswith(b"_ZL4note")]) == 2
+
+
+@pytest.mark.parametrize(
+    "linker",
+    [
+        '#!/bin/sh\ncase "$*" in *--script=*) exit 1 ;; esac; exec /usr/bin/ld "$@"',
+        '#!/bin/sh\nexec mold "$@"',
+    ],
+)
+def test_it_goes_on_without_an_order_that_the_linker_cannot_take(linker):
+    write({"bin/ld": linker})
+
+    result = faster(f"{GCC} -Bbin")
+
+    assert_gains(result)
+    assert not result["is_ordered"]
+    assert "LDFLAGS" not in result["flags"]
+
+
+def test_the_users_own_order_stays():
+    write({"mine.order": "never_called\nmain\n"})
+
+    faster(f"{CLANG} -ffunction-sections -Wl,--symbol-ordering-file=mine.order")
+
+    names = run("nm", "--numeric-sort", "scan").stdout
+    assert names.index("never_called") < names.index(" main") < names.index(" T scan")
+
+
+@pytest.mark.parametrize(
+    ("changed", "usual", "place"),
+    [
+        ("echo $$ 41", "echo $$ 42", "standard output"),
+        ("echo 41 >&2", "echo 42 >&2", "standard error"),
+        ("echo 41 >answer", "echo 42 >answer", "/answer"),
+    ],
+)
+def test_other_output_is_refused(changed, usual, place):
+    refused(GCC, "other output", place, " 41", workload=when_optimized(changed, usual))
+
+
+def test_output_that_varies_anyway_is_no_change():
+    workload = ("sh", "-c", f"./scan {ITEMS}; date +%s.%N; mktemp -u; seq 9 | shuf")
+
+    result = json.loads(optimize(GCC, "--exact", workload=workload).stdout)
+
+    assert result["output_varies"]
 
 
 def test_a_workload_that_ends_differently():
-    workload = when_rebuilt("echo oops >&2; exit 7")
+    workload = when_optimized("echo oops >&2; exit 7")
     refused(CLANG, "ends differently", "status: 7", "oops", workload=workload)
-    assert_plain_build_is_left()
 
 
 def test_a_workload_that_fails():
     refused(CLANG, "the workload fails on the plain build", workload=("false",))
-    assert_plain_build_is_left()
 
 
 def test_a_workload_that_is_too_short():
     refused(CLANG, "too short to sample", "--exact", workload=("./scan",), options=())
-    assert_plain_build_is_left()
 
 
 def test_a_workload_that_runs_something_else():
@@ -177,60 +215,33 @@ def test_a_workload_that_runs_something_else():
 
 
 def test_a_build_that_fails_leaves_what_was_there():
-    run("sh", "-c", CLANG)
+    shell(CLANG)
+    earlier = read("scan")
+
     refused("rm scan; echo no such rule; exit 2", "fails as it is", "no such rule")
-    assert_plain_build_is_left()
 
-
-def test_a_build_that_fails_with_the_profile():
-    build = f'rm -f scan; case "$CFLAGS" in *sample-use*) exit 1;; esac; {CLANG}'
-    refused(build, "the build fails with CFLAGS=")
-    assert_plain_build_is_left()
+    assert read("scan") == earlier
 
 
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        ("gcc -O2 scan.c -o scan", "left it unchanged"),
-        ("gcc -O2 -g -Wl,--build-id=uuid scan.c -o scan", "ignores the flags"),
-        (f"test -e scan || {CLANG}", "left it unchanged"),
-        (f"{CLANG} -s", "strips it"),
+        (f"test -e scan || {CLANG}", "did not compile it again"),
         (f"{CLANG} -O0", "without optimisation"),
+        ("gcc scan.c -o scan", "without optimisation"),
+        ("rustc scan.rs", "without optimisation"),
         (f"{CLANG} -o other", "no such program"),
+        ("gcc -O2 scan.c -o full && strip full -o scan", "strips it"),
     ],
 )
-def test_a_build_that_cannot_use_a_profile(project, build, cause):
+def test_a_build_that_cannot_use_a_profile(build, cause):
     refused(build, cause)
-    assert not (project / "dynoscope-optimized").exists()
 
 
-def test_the_remedy_for_a_makefile_that_sets_the_flags_works(project):
-    (project / "Makefile").write_text(MAKEFILE.format("="))
-
-    message = optimize("make", "--exact", status=1).stderr
-    remedy = re.search(r"--build '(.*)'", message)[1]
-
-    assert_gains(optimize(remedy, "--exact"), project / "scan")
-
-
-def test_sigterm_leaves_the_plain_build(project):
-    build = f'if [ "$CFLAGS" ]; then rm scan; touch waiting; sleep 60; fi; {CLANG}'
-    command = [PROGRAM, "optimize", "--build", build, "--binary", "scan", *WORKLOAD]
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    while not (project / "waiting").exists():
-        assert process.poll() is None
-        time.sleep(0.01)
-
-    process.send_signal(signal.SIGTERM)
-
-    assert "stopped on request" in process.communicate()[1]
-    assert_plain_build_is_left()
-
-
-def test_the_manuals_steps_run(project):
+def test_the_manuals_steps_run():
     environment = {**os.environ, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
     blocks = code_blocks(doc_page("optimize"), "sh")
     assert len(blocks) >= 3
 
     for block in blocks:
-        run("sh", "-ec", block, env=environment)
+        shell(block, env=environment)

@@ -1,33 +1,33 @@
-//! Records the workload on whichever build is in place, and analyses that binary.
+//! Records the workload on whichever build is in place, and analyses the binaries that do its work.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use bevy_ecs::world::World;
 use dynoscope_schemas::{Counters, ProfileKind};
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::layout::FunctionLayout;
+use dynoscope_systems::binary::Linker;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::count::Quality;
 use dynoscope_systems::emit::order_file::{OrderFile, OrderFormat};
 use dynoscope_systems::emit::sample_profile::{self, SampleFormat, SampleProfile};
 use dynoscope_systems::profile::RecordingNotes;
-use dynoscope_systems::run::{Request, Run};
+use dynoscope_systems::run::Request;
 
-use super::flags::GuidancePaths;
-use super::inspect::{Toolchain, how_to_pass_flags};
+use super::flags::Guide;
+use super::inspect;
+use super::work::Work;
 use super::workload::Workload;
 use crate::args::OptimizeArgs;
 use crate::commands::Invocation;
 use crate::commands::output_file::write_file;
 use crate::commands::record::profiler::Profiler;
-use crate::render::number;
 
-/// A run with fewer samples in the binary is mostly start-up, and too short to sample.
-const FEWEST_SAMPLES: i64 = 100;
 /// The workload is repeated to reach this many, within the two limits below.
 const WANTED_SAMPLES: u64 = 100_000;
 const MOST_REPEATS: u64 = 200;
@@ -35,7 +35,8 @@ const TIME_BUDGET: Duration = Duration::from_secs(20);
 /// Runs its arguments `$0` times, each with standard input from its start. perf is slow to start.
 const REPEAT_SCRIPT: &str = r#"left=$0; while [ "$left" -gt 0 ]; do "$@" </proc/self/fd/0 || exit; left=$((left - 1)); done"#;
 
-const TOO_SHORT: &str = "give it more to do, or use --exact, which works however short the run";
+const NO_PROFILE: &str = "no profile can be made. If the build did not compile this code again, \
+    give --build a command that cleans first";
 
 pub struct Recorder<'a> {
     args: &'a OptimizeArgs,
@@ -47,9 +48,11 @@ pub struct Recorder<'a> {
 
 /// What the profiled build tells the next one.
 pub struct Guidance {
-    pub format: SampleFormat,
-    profile: &'static SampleProfile,
-    pub order: Option<(OrderFormat, OrderFile)>,
+    pub work: Work,
+    /// Its files are in the scratch folder.
+    pub guide: Guide,
+    pub linker: Linker,
+    pub order: Option<OrderFile>,
     /// Of one run of the profiled build; `None` for plain samples, which count nothing.
     pub counted: Option<Counted>,
 }
@@ -58,18 +61,6 @@ pub struct Guidance {
 pub struct Counted {
     pub counters: Counters,
     pub quality: Quality,
-}
-
-impl Guidance {
-    pub fn write(&self, paths: &GuidancePaths) -> Result<()> {
-        write_file(&paths.profile, |file| self.profile.contents()(file))?;
-        if let Some((_, order)) = &self.order
-            && let Some((_, path)) = &paths.order
-        {
-            write_file(path, |file| order.contents()(file))?;
-        }
-        Ok(())
-    }
 }
 
 impl<'a> Recorder<'a> {
@@ -88,84 +79,109 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// `run_time` is how long the workload takes.
-    pub fn guidance(&mut self, toolchain: Toolchain, run_time: Duration) -> Result<Guidance> {
+    /// `linked` are the build's programs and libraries. `run_time` is how long the workload takes.
+    pub fn guidance(
+        &mut self,
+        binary: &Path,
+        linked: &BTreeSet<PathBuf>,
+        run_time: Duration,
+    ) -> Result<Guidance> {
         let mut recordings = vec![self.record(self.workload.command)?];
+        let mut work = Work::find(&recordings[0], binary, linked, self.args.exact)?;
         let affordable = TIME_BUDGET.div_duration_f64(run_time) as u64;
-        let repeats = self.repeats_wanted(&recordings[0])?.min(affordable);
+        let wanted = (WANTED_SAMPLES / work.observations.max(1) as u64).min(MOST_REPEATS);
+        let repeats = if self.args.exact {
+            0
+        } else {
+            wanted.min(affordable)
+        };
         if repeats > 0 {
             let shell = ["sh", "-c", REPEAT_SCRIPT, &repeats.to_string()].map(OsString::from);
             recordings.push(self.record(&[&shell, self.workload.command].concat())?);
         }
 
-        let format = SampleFormat::of(toolchain.compiler);
-        let world: &World = self
-            .invocation
-            .analyze(self.request(&recordings), |engine, _| {
-                engine
-                    .insert_resource(format)
-                    .require(sample_profile::plugin)
-                    .needs::<FunctionLayout>()
-                    .needs::<Totals>();
-                Ok(())
-            })
-            .with_context(|| {
-                let remedy = how_to_pass_flags(toolchain.compiler);
-                format!("no profile can be made. If part of the build ignores the flags, {remedy}")
-            })?;
+        let costliest = inspect::open(&work.binaries[0])?;
+        inspect::require_symbols(&costliest)?;
+        let compiler = inspect::compiler_of(&costliest, self.args.compiler())?;
+        let linker = Linker::of(&costliest);
+        let worlds = self.analyze_each(&mut work, &recordings, SampleFormat::of(compiler))?;
 
-        let functions = world.resource::<FunctionLayout>();
-        let order_in = |format| (format, OrderFile::new(world.resource(), functions, format));
-        let has_counts = world.resource::<Quality>().kind != Some(ProfileKind::PlainSamples);
-        let mut counted = Counted::of(world);
-        counted.counters = counted
-            .counters
-            .map(|_, total| total / (1 + repeats as i64));
+        let profile = SampleProfile::sum(
+            worlds[0].resource(),
+            worlds[1..].iter().map(|world| world.resource()),
+        );
+        let mut guide = Guide {
+            compiler,
+            gcc_version: profile.gcc_version,
+            profile: self.scratch.join("profile"),
+            order: None,
+        };
+        write_file(&guide.profile, |file| profile.contents()(file))?;
+        let order = OrderFormat::of(linker).map(|format| (format, order_of(&worlds, format)));
+        if let Some((format, order)) = &order {
+            let path = self.scratch.join("order");
+            write_file(&path, |file| order.contents()(file))?;
+            guide.order = Some((*format, path));
+        }
+
+        let mut counted = Counted::of(&worlds);
+        let runs = 1 + repeats as i64;
+        counted.counters = counted.counters.map(|_, total| total / runs);
+        let has_counts = counted.quality.kind != Some(ProfileKind::PlainSamples);
         Ok(Guidance {
-            format,
-            profile: world.resource(),
-            order: OrderFormat::of(toolchain.linker).map(order_in),
+            work,
+            guide,
+            linker,
+            order: order.map(|(_, order)| order),
             counted: has_counts.then_some(counted),
         })
     }
 
     /// The dyno stats of one run.
-    pub fn count(&mut self) -> Result<Counted> {
-        let recording = self.record(self.workload.command)?;
-        let world = self
-            .invocation
-            .analyze(self.request(&[recording]), |engine, _| {
-                engine.needs::<Totals>();
-                Ok(())
-            })?;
-        Ok(Counted::of(world))
-    }
-
-    /// Fails if the first recording holds too little of the binary.
-    fn repeats_wanted(&self, first: &Path) -> Result<u64> {
-        let binary = self.args.binary.display();
-        let request = self.request(&[first.to_owned()]);
-        // The recording is our own, so it can only fail to open for lack of the binary's records.
-        let run = Run::open(&request, &|_| {}).ok();
-        if self.args.exact {
-            run.with_context(|| {
-                format!("the workload does not seem to run {binary}; have it use that very file")
-            })?;
-            return Ok(0);
-        }
-
-        let run = run.with_context(|| {
-            format!("the workload is too short to sample, or does not run {binary}; {TOO_SHORT}")
-        })?;
-        let samples = run.bound.costs.by_binary[0].observations;
-        if samples < FEWEST_SAMPLES {
-            bail!(
-                "the workload is too short to sample: it gave {} samples in {binary}, and \
-                 {FEWEST_SAMPLES} are needed; {TOO_SHORT}",
-                number(samples)
+    pub fn count(&mut self, work: &Work) -> Result<Counted> {
+        let recording = [self.record(self.workload.command)?];
+        let mut worlds: Vec<&World> = Vec::new();
+        for binary in &work.binaries {
+            worlds.push(
+                self.invocation
+                    .analyze(request(binary, &recording), |engine, _| {
+                        engine.needs::<Totals>();
+                        Ok(())
+                    })?,
             );
         }
-        Ok((WANTED_SAMPLES / samples as u64).min(MOST_REPEATS))
+        Ok(Counted::of(&worlds))
+    }
+
+    /// A binary other than the costliest is left out of the work if it gives no profile.
+    fn analyze_each(
+        &self,
+        work: &mut Work,
+        recordings: &[PathBuf],
+        format: SampleFormat,
+    ) -> Result<Vec<&'static World>> {
+        let mut worlds: Vec<&World> = Vec::new();
+        for binary in work.binaries.clone() {
+            let outcome = self
+                .invocation
+                .analyze(request(&binary, recordings), |engine, _| {
+                    engine
+                        .insert_resource(format)
+                        .require(sample_profile::plugin)
+                        .needs::<FunctionLayout>()
+                        .needs::<Totals>();
+                    Ok(())
+                });
+            match outcome {
+                Ok(world) => worlds.push(world),
+                Err(error) if worlds.is_empty() => return Err(error.context(NO_PROFILE)),
+                Err(error) => {
+                    self.invocation.console.warn(&format!("{error:#}"));
+                    work.binaries.retain(|other| *other != binary);
+                }
+            }
+        }
+        Ok(worlds)
     }
 
     fn record(&mut self, command: &[OsString]) -> Result<PathBuf> {
@@ -203,21 +219,36 @@ impl<'a> Recorder<'a> {
         notes.write_into(&recording)?;
         Ok(recording)
     }
+}
 
-    fn request(&self, recordings: &[PathBuf]) -> Request {
-        Request {
-            binary: Some(Input::from(&self.args.binary)),
-            profiles: recordings.iter().map(Input::from).collect(),
-            ..Request::default()
-        }
+fn request(binary: &Path, recordings: &[PathBuf]) -> Request {
+    Request {
+        binary: Some(Input::from(binary)),
+        profiles: recordings.iter().map(Input::from).collect(),
+        ..Request::default()
     }
 }
 
+/// One file serves every link. A linker passes over the names that it lacks.
+fn order_of(worlds: &[&World], format: OrderFormat) -> OrderFile {
+    let of = |world: &World| {
+        OrderFile::new(world.resource(), world.resource::<FunctionLayout>(), format)
+    };
+    let mut order = of(worlds[0]);
+    for world in &worlds[1..] {
+        order.append(of(world));
+    }
+    order
+}
+
 impl Counted {
-    fn of(world: &World) -> Self {
+    fn of(worlds: &[&World]) -> Self {
+        let totals = worlds
+            .iter()
+            .map(|world| -> &Counters { world.resource::<Totals>() });
         Self {
-            counters: Counters::clone(world.resource::<Totals>()),
-            quality: world.resource::<Quality>().clone(),
+            counters: totals.sum(),
+            quality: worlds[0].resource::<Quality>().clone(),
         }
     }
 }

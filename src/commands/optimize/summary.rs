@@ -1,15 +1,16 @@
 //! What `optimize` prints at the end.
 
+use std::env;
 use std::path::{Path, PathBuf};
 
 use dynoscope_schemas::Counter;
-use dynoscope_systems::binary::Compiler;
 use serde_json::{Value, json};
 
-use super::flags::{BuildFlags, RUSTC_BOOTSTRAP};
+use super::flags::Guide;
+use super::keep::Keeping;
 use super::recording::Counted;
-use super::results::ResultFiles;
-use super::timing::{CONFIDENCE, Estimate, Timing};
+use super::results::ResultFolder;
+use super::timing::{CONFIDENCE, Estimate, Times, Timing, Verdict};
 use crate::render::{
     GOOD, TextTable, WARNING, clean, counters_json, number, paint, percent_change,
 };
@@ -27,13 +28,15 @@ const SHOWN_COUNTERS: [Counter; 8] = [
 
 pub struct Summary {
     pub binary: PathBuf,
-    pub compiler: Compiler,
-    /// Whether the linker followed the order of functions.
-    pub is_ordered: bool,
+    /// The binaries that the profile is of, the costliest first.
+    pub profiled: Vec<PathBuf>,
+    /// With the paths of the results, and with an order only if the linker followed it.
+    pub guide: Guide,
     pub timing: Timing,
+    pub output_varies: bool,
     pub counters: Option<CounterChange>,
-    pub files: ResultFiles,
-    pub flags: BuildFlags,
+    pub results: ResultFolder,
+    pub keeping: Keeping,
 }
 
 pub struct CounterChange {
@@ -50,91 +53,113 @@ impl Summary {
         text + &self.times() + &self.verdict() + &self.what_is_left()
     }
 
+    pub fn is_rebuilt(&self) -> bool {
+        self.timing.verdict() != Verdict::Slower
+    }
+
     fn times(&self) -> String {
-        let timing = &self.timing;
         let change = |ratio: f64| format!("{:+.1}%", 100.0 * (ratio - 1.0));
-        format!(
-            "\nMedian time: {} before, {} after\n\
-             Change within a pair of runs: {} ({:.0}% confidence interval {} to {}, {} pairs)\n",
-            seconds(timing.before),
-            seconds(timing.after),
-            change(timing.ratio.median),
-            100.0 * CONFIDENCE,
-            change(timing.ratio.low),
-            change(timing.ratio.high),
-            timing.pairs,
-        )
+        let row = |label: &str, times: &Times| {
+            let Estimate { median, low, high } = times.ratio;
+            let interval = format!("{} to {}", change(low), change(high));
+            [
+                label.to_owned(),
+                seconds(times.before),
+                seconds(times.after),
+                change(median),
+                interval,
+            ]
+        };
+        let runs = format!("<median of {} pairs", self.timing.pairs);
+        let interval = format!("<{:.0}% confidence", 100.0 * CONFIDENCE);
+        let table = TextTable::new(&[&runs, "before", "after", "change", &interval]).with_rows([
+            row("wall time", &self.timing.wall),
+            row("CPU time", &self.timing.cpu),
+        ]);
+
+        let mut text = format!("\n{table}\n");
+        if self.output_varies {
+            text +=
+                "The workload's output varies from run to run. What does not vary is unchanged.\n";
+        }
+        text
     }
 
     fn verdict(&self) -> String {
-        let binary = shown(&self.binary);
-        if self.timing.is_slower() {
-            let verdict = paint(WARNING, "The rebuilt program is slower.");
-            return format!("{verdict} {binary} is the plain build.\n");
-        }
-        let verdict = if self.timing.is_faster() {
-            paint(GOOD, "The rebuilt program is faster.")
-        } else {
-            "No measurable gain.".to_owned()
+        let verdict = match self.timing.verdict() {
+            Verdict::Slower => {
+                let verdict = paint(WARNING, "The rebuilt program is slower.");
+                return format!("{verdict} Your build is left as it was.\n");
+            }
+            Verdict::Faster => paint(GOOD, "The rebuilt program is faster."),
+            Verdict::NoMeasurableGain => "No measurable gain.".to_owned(),
         };
-        format!("{verdict} {binary} is the rebuilt program.\n")
+        let names: Vec<String> = self.profiled.iter().map(|path| shown(path)).collect();
+        format!(
+            "{verdict} Now built with the profile: {}\n",
+            names.join(", ")
+        )
     }
 
     fn what_is_left(&self) -> String {
-        let folder = self.files.flags.parent().unwrap_or(&self.files.flags);
-        let mut text = format!(
-            "\nBoth binaries and the profile are in {}.\n",
-            shown(folder)
-        );
-        if !self.timing.is_slower() {
-            let script = shown(&self.files.flags);
-            text += &format!("To keep this, add to your own build, as {script} does:\n");
-            for assignment in self.flags.assignments() {
-                text += &format!("  {assignment}\n");
-            }
+        let folder = shown(&self.results.folder);
+        let mut text = format!("\nBoth builds' binaries and the profile are in {folder}.\n");
+        if !self.is_rebuilt() {
+            return text;
+        }
+        text += if self.keeping.needs_variables {
+            "To keep the gain, have your build pass on the variables that this script sets:\n"
+        } else {
+            "To keep the gain in later builds:\n"
+        };
+        for command in &self.keeping.commands {
+            text += &format!("  {command}\n");
         }
         text
     }
 
     pub fn to_json(&self) -> Value {
-        let timing = &self.timing;
-        let Estimate { median, low, high } = timing.ratio;
-        let verdict = match (timing.is_faster(), timing.is_slower()) {
-            (true, _) => "faster",
-            (_, true) => "slower",
-            _ => "no_measurable_gain",
+        let verdict = match self.timing.verdict() {
+            Verdict::Faster => "faster",
+            Verdict::Slower => "slower",
+            Verdict::NoMeasurableGain => "no_measurable_gain",
         };
-        let additions = self.flags.additions().into_iter();
-        let mut flags: Value = additions.collect();
-        if self.compiler == Compiler::Rustc {
-            flags[RUSTC_BOOTSTRAP] = json!("1");
-        }
-        let order = self.files.guidance.order.as_ref();
+        let profiled = self.profiled.iter().map(|path| path.to_string_lossy());
+        let order = self.guide.order.as_ref();
         json!({
             "binary": self.binary.to_string_lossy(),
-            "compiler": self.compiler.name(),
+            "profiled": profiled.collect::<Value>(),
+            "compiler": self.guide.compiler.name(),
             "verdict": verdict,
-            "is_rebuilt": !timing.is_slower(),
-            "is_ordered": self.is_ordered,
-            "output_differs": timing.output_differs,
-            "time": {
-                "runs": timing.pairs,
-                "seconds_before": timing.before,
-                "seconds_after": timing.after,
-                "ratio": median,
-                "ratio_low": low,
-                "ratio_high": high,
-                "confidence": CONFIDENCE,
-            },
+            "is_rebuilt": self.is_rebuilt(),
+            "is_ordered": order.is_some(),
+            // A rebuild that changes it is an error.
+            "output_differs": false,
+            "output_varies": self.output_varies,
+            "time": self.times_json(&self.timing.wall),
+            "cpu_time": self.times_json(&self.timing.cpu),
             "counters": self.counters.as_ref().map(CounterChange::to_json),
             "files": {
-                "before": self.files.before.to_string_lossy(),
-                "after": self.files.after.to_string_lossy(),
-                "profile": self.files.guidance.profile.to_string_lossy(),
+                "before": self.results.file("before").to_string_lossy(),
+                "after": self.results.file("after").to_string_lossy(),
+                "profile": self.guide.profile.to_string_lossy(),
                 "order": order.map(|(_, path)| path.to_string_lossy()),
-                "flags": self.files.flags.to_string_lossy(),
+                "flags": self.keeping.script.to_string_lossy(),
             },
-            "flags": flags,
+            "flags": self.keeping.variables.iter().cloned().collect::<Value>(),
+            "keep": self.is_rebuilt().then_some(&self.keeping.commands),
+        })
+    }
+
+    fn times_json(&self, times: &Times) -> Value {
+        json!({
+            "runs": self.timing.pairs,
+            "seconds_before": times.before,
+            "seconds_after": times.after,
+            "ratio": times.ratio.median,
+            "ratio_low": times.ratio.low,
+            "ratio_high": times.ratio.high,
+            "confidence": CONFIDENCE,
         })
     }
 }
@@ -142,9 +167,9 @@ impl Summary {
 impl CounterChange {
     fn table(&self) -> TextTable {
         let heading = if self.after.quality.is_estimated() {
-            "<in the binary (estimated, as sampled)"
+            "<in your code (estimated, as sampled)"
         } else {
-            "<in the binary"
+            "<in your code"
         };
         let rows = SHOWN_COUNTERS.map(|counter| {
             let old = self.before.counters[counter];
@@ -173,6 +198,12 @@ fn seconds(time: f64) -> String {
     }
 }
 
-fn shown(path: &Path) -> String {
-    clean(&path.to_string_lossy()).into_owned()
+/// From the working folder, if it lies there.
+pub fn shown(path: &Path) -> String {
+    let working = env::current_dir().unwrap_or_default();
+    let relative = path
+        .strip_prefix(working)
+        .ok()
+        .filter(|rest| *rest != Path::new(""));
+    clean(&relative.unwrap_or(path).to_string_lossy()).into_owned()
 }

@@ -4,29 +4,42 @@
 //! drifts affects both alike. Each pair gives a ratio. The estimate is their median, and its
 //! interval that of the sign test, which assumes nothing about the noise.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::target::{SavedBuild, Target};
-use super::workload::{Workload, WorkloadRun};
+use super::outputs::{Outputs, Side};
+use super::variant::Variant;
+use super::workload::{Footprint, Workload, WorkloadRun};
 
 pub const CONFIDENCE: f64 = 0.95;
 /// With fewer pairs, not even the extremes make such an interval.
 const FEWEST_PAIRS: usize = 6;
 const MOST_PAIRS: usize = 100;
 const TIME_BUDGET: Duration = Duration::from_secs(20);
+/// The kernel reports CPU time in microseconds, and a ratio must not divide by 0.
+const SHORTEST_TIME: Duration = Duration::from_micros(1);
+
+pub struct Race<'a> {
+    pub workload: &'a Workload<'a>,
+    pub footprint: &'a Footprint,
+    /// The plain build, and the rebuilt one.
+    pub variants: [&'a Variant; 2],
+    pub outputs: Outputs,
+}
 
 pub struct Timing {
     pub pairs: usize,
+    pub wall: Times,
+    pub cpu: Times,
+}
+
+pub struct Times {
     /// Medians, in seconds.
     pub before: f64,
     pub after: f64,
     /// The time after as a share of the time before.
     pub ratio: Estimate,
-    /// Whether the first build always printed the same, and the second did not print that.
-    pub output_differs: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -36,62 +49,105 @@ pub struct Estimate {
     pub high: f64,
 }
 
-impl Timing {
-    pub fn is_faster(&self) -> bool {
-        self.ratio.high < 1.0
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Faster,
+    Slower,
+    NoMeasurableGain,
+}
+
+impl Race<'_> {
+    /// Goes on past the wanted pairs for as long as a change in the output could be chance.
+    pub fn run(&mut self, wanted_pairs: Option<u16>) -> Result<Timing> {
+        let start = Instant::now();
+        let wants_more = |pairs: usize| match wanted_pairs {
+            Some(wanted) => pairs < wanted.into(),
+            None => pairs < FEWEST_PAIRS || (pairs < MOST_PAIRS && start.elapsed() < TIME_BUDGET),
+        };
+
+        let mut runs: [Vec<WorkloadRun>; 2] = Default::default();
+        loop {
+            let pairs = runs[0].len();
+            let goes_on = match self.outputs.change().filter(|_| pairs >= FEWEST_PAIRS) {
+                Some(change) => pairs < change.pairs_needed,
+                None => wants_more(pairs),
+            };
+            // A date in the output may just have moved on, which one more plain run shows.
+            if !goes_on && self.outputs.change().is_some() {
+                self.run_once(Side::Plain)?;
+            }
+            if !goes_on {
+                break;
+            }
+            let mut sides = [Side::Rebuilt, Side::Plain];
+            sides.rotate_left(pairs % 2);
+            for side in sides {
+                runs[side as usize].push(self.run_once(side)?);
+            }
+        }
+        Ok(Timing {
+            pairs: runs[0].len(),
+            wall: Times::of(&runs, |run| run.time),
+            cpu: Times::of(&runs, |run| run.cpu_time),
+        })
     }
 
-    pub fn is_slower(&self) -> bool {
-        self.ratio.low > 1.0
+    fn run_once(&mut self, side: Side) -> Result<WorkloadRun> {
+        self.variants[side as usize].install()?;
+        let run = self.workload.run().context(match side {
+            Side::Plain => "the workload does not always succeed; make it repeatable",
+            Side::Rebuilt => {
+                "the workload ends differently after the rebuild, so the build is left as it was; \
+                 check that it can be repeated, and look for undefined behaviour with \
+                 -fsanitize=undefined,address"
+            }
+        })?;
+        self.outputs
+            .add(side, self.workload.outputs(self.footprint)?);
+        Ok(run)
     }
 }
 
-pub fn compare(
-    workload: &Workload,
-    target: &Target,
-    builds: [&SavedBuild; 2],
-    wanted_pairs: Option<u16>,
-) -> Result<Timing> {
-    let start = Instant::now();
-    let wants_more = |pairs: usize| match wanted_pairs {
-        Some(wanted) => pairs < wanted.into(),
-        None => pairs < FEWEST_PAIRS || (pairs < MOST_PAIRS && start.elapsed() < TIME_BUDGET),
-    };
-
-    let mut runs: [Vec<WorkloadRun>; 2] = Default::default();
-    while wants_more(runs[0].len()) {
-        let first = runs[0].len() % 2;
-        for side in [first, 1 - first] {
-            target.install(builds[side])?;
-            let run = workload
-                .run()
-                .context("the workload does not always succeed; make it repeatable")?;
-            runs[side].push(run);
+impl Timing {
+    /// Other programs add noise to the wall time, and far less to the CPU time. So that decides
+    /// where the wall time cannot.
+    pub fn verdict(&self) -> Verdict {
+        match self.wall.ratio.verdict() {
+            Verdict::NoMeasurableGain => self.cpu.ratio.verdict(),
+            clear => clear,
         }
     }
-    let [before, after] = &runs;
-    Ok(summarize(before, after))
 }
 
-fn summarize(before: &[WorkloadRun], after: &[WorkloadRun]) -> Timing {
-    let median_time = |runs: &[WorkloadRun]| {
-        Estimate::of(runs.iter().map(|run| run.time.as_secs_f64()).collect()).median
-    };
-    let outputs = |runs: &[WorkloadRun]| -> BTreeSet<u64> {
-        runs.iter().map(|run| run.output_hash).collect()
-    };
-    let pairs = before.iter().zip(after);
-    let ratios = pairs.map(|(before, after)| after.time.div_duration_f64(before.time));
-    Timing {
-        pairs: before.len(),
-        before: median_time(before),
-        after: median_time(after),
-        ratio: Estimate::of(ratios.collect()),
-        output_differs: outputs(before).len() == 1 && outputs(after) != outputs(before),
+impl Times {
+    fn of(runs: &[Vec<WorkloadRun>; 2], time_of: fn(&WorkloadRun) -> Duration) -> Self {
+        let [before, after]: [Vec<f64>; 2] = runs.each_ref().map(|runs| {
+            let times = runs.iter().map(|run| time_of(run).max(SHORTEST_TIME));
+            times.map(|time| time.as_secs_f64()).collect()
+        });
+        let ratios = before
+            .iter()
+            .zip(&after)
+            .map(|(before, after)| after / before);
+        Self {
+            ratio: Estimate::of(ratios.collect()),
+            before: Estimate::of(before).median,
+            after: Estimate::of(after).median,
+        }
     }
 }
 
 impl Estimate {
+    fn verdict(&self) -> Verdict {
+        if self.high < 1.0 {
+            Verdict::Faster
+        } else if self.low > 1.0 {
+            Verdict::Slower
+        } else {
+            Verdict::NoMeasurableGain
+        }
+    }
+
     /// Of at least [`FEWEST_PAIRS`] values.
     fn of(mut values: Vec<f64>) -> Self {
         values.sort_by(f64::total_cmp);
@@ -124,7 +180,34 @@ fn values_outside_interval(count: usize) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use super::Estimate;
+    use super::*;
+
+    /// Each list has the times of the rebuilt program, in percent of the plain one's.
+    fn verdict(wall: [u64; 6], cpu: [u64; 6]) -> Verdict {
+        let run = |(wall, cpu)| WorkloadRun {
+            time: Duration::from_millis(wall),
+            cpu_time: Duration::from_millis(cpu),
+        };
+        let runs = [
+            [(100, 100); 6].map(run).into(),
+            wall.into_iter().zip(cpu).map(run).collect(),
+        ];
+        let timing = Timing {
+            pairs: 6,
+            wall: Times::of(&runs, |run| run.time),
+            cpu: Times::of(&runs, |run| run.cpu_time),
+        };
+        timing.verdict()
+    }
+
+    #[test]
+    fn cpu_time_decides_where_the_wall_time_is_noise() {
+        let noise = [70, 130, 94, 150, 60, 101];
+        assert_eq!(verdict(noise, [94; 6]), Verdict::Faster);
+        assert_eq!(verdict(noise, [106; 6]), Verdict::Slower);
+        assert_eq!(verdict(noise, noise), Verdict::NoMeasurableGain);
+        assert_eq!(verdict([120; 6], [94; 6]), Verdict::Slower);
+    }
 
     fn of_ranks(count: u32) -> (f64, f64, f64) {
         let Estimate { median, low, high } =

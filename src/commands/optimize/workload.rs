@@ -1,5 +1,6 @@
 //! Runs the user's workload, each time with the same input.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -8,30 +9,43 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use xxhash_rust::xxh3::Xxh3;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 
 use super::log;
+use super::outputs::Output;
+use super::stop::Stop;
+use super::watch::{self, Change, Program, Start, Watcher};
 use crate::commands::apply_with_bolt::command_line;
-use crate::commands::record::signals::StopRequest;
 
 /// Opening this gives standard input again, from its start.
 const STANDARD_INPUT: &str = "/proc/self/fd/0";
+/// So many of the files that it writes are compared.
+const MOST_FILES: usize = 100;
 
 pub struct Workload<'a> {
     /// Never empty.
     pub command: &'a [OsString],
     stdout: PathBuf,
     stderr: PathBuf,
-    stop: &'a StopRequest,
+    stop: &'a Stop,
 }
 
 pub struct WorkloadRun {
     pub time: Duration,
-    pub output_hash: u64,
+    /// Of all its processes, in the kernel too.
+    pub cpu_time: Duration,
+}
+
+/// The files that one run used.
+#[derive(Default)]
+pub struct Footprint {
+    pub programs: BTreeSet<PathBuf>,
+    written: BTreeSet<PathBuf>,
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(command: &'a [OsString], scratch: &Path, stop: &'a StopRequest) -> Self {
+    pub fn new(command: &'a [OsString], scratch: &Path, stop: &'a Stop) -> Self {
         Self {
             command,
             stdout: scratch.join("workload.out"),
@@ -42,22 +56,45 @@ impl<'a> Workload<'a> {
 
     /// Fails unless it ends with status 0.
     pub fn run(&self) -> Result<WorkloadRun> {
-        let mut command = Command::new(&self.command[0]);
-        self.redirect(command.args(&self.command[1..]))?;
-
+        let mut command = self.prepare()?;
+        let earlier_cpu_time = cpu_time_of_children()?;
         let start = Instant::now();
         let status = command
             .status()
             .with_context(|| format!("cannot run {}", self.command[0].display()))?;
         let time = start.elapsed();
         self.require_success(status)?;
-
-        let mut hasher = Xxh3::new();
-        io::copy(&mut File::open(&self.stdout)?, &mut hasher)?;
         Ok(WorkloadRun {
             time,
-            output_hash: hasher.digest(),
+            cpu_time: cpu_time_of_children()?.saturating_sub(earlier_cpu_time),
         })
+    }
+
+    /// Runs it once under ptrace. One that fails there, as under LeakSanitizer, still tells.
+    pub fn footprint(&self) -> Result<Footprint> {
+        let mut footprint = Footprint::default();
+        watch::run(self.prepare()?, &mut footprint)?;
+        self.require_not_stopped()?;
+        footprint.written.retain(|path| path.is_file());
+        Ok(footprint)
+    }
+
+    /// Those of the latest run.
+    pub fn outputs(&self, footprint: &Footprint) -> Result<Vec<(String, Output)>> {
+        let streams = [
+            ("standard output", &self.stdout),
+            ("standard error", &self.stderr),
+        ];
+        let streams = streams.map(|(name, path)| (name.to_owned(), path));
+        let files = footprint.written.iter().take(MOST_FILES);
+        let files = files.map(|path| (path.display().to_string(), path));
+
+        let mut outputs = Vec::new();
+        for (name, path) in streams.into_iter().chain(files) {
+            let output = Output::read(path).with_context(|| format!("{name}: cannot read it"))?;
+            outputs.push((name, output));
+        }
+        Ok(outputs)
     }
 
     /// Standard input is passed on only if it is a file, since nothing else can be read twice.
@@ -89,5 +126,34 @@ impl<'a> Workload<'a> {
 
     pub fn require_not_stopped(&self) -> Result<()> {
         self.stop.require_none()
+    }
+
+    fn prepare(&self) -> Result<Command> {
+        self.require_not_stopped()?;
+        let mut command = Command::new(&self.command[0]);
+        self.redirect(command.args(&self.command[1..]))?;
+        Ok(command)
+    }
+}
+
+fn cpu_time_of_children() -> Result<Duration> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let time = usage.user_time() + usage.system_time();
+    Ok(Duration::from_micros(time.num_microseconds() as u64))
+}
+
+impl Watcher for Footprint {
+    type Role = ();
+
+    fn on_start(&mut self, (): &mut (), program: &mut Program) -> Result<Start> {
+        self.programs
+            .extend(program.folder.join(&program.path).canonicalize());
+        Ok(Start::Unchanged)
+    }
+
+    fn on_change(&mut self, (): &(), change: &Change) -> Result<()> {
+        let (Change::Entry(path) | Change::Rename { to: path, .. }) = change;
+        self.written.insert(path.clone());
+        Ok(())
     }
 }

@@ -36,7 +36,7 @@ impl StopRequest {
                 first.store(signal, Ordering::SeqCst);
                 // A terminal sends Ctrl-C to the program itself.
                 if signal == SIGTERM {
-                    terminate_descendants();
+                    signal_descendants(Signal::TERM);
                 }
                 // `timeout` signals both its child and the child's group, which is one request.
                 thread::sleep(ONE_REQUEST);
@@ -44,11 +44,6 @@ impl StopRequest {
             }
         })?;
         Ok(request)
-    }
-
-    pub fn require_none(&self) -> anyhow::Result<()> {
-        anyhow::ensure!(self.signal().is_none(), "stopped on request");
-        Ok(())
     }
 
     pub fn signal(&self) -> Option<i32> {
@@ -79,7 +74,7 @@ impl Timer {
         let wait = move || {
             thread::sleep(duration);
             if !is_over.swap(true, Ordering::SeqCst) {
-                terminate_descendants();
+                signal_descendants(Signal::TERM);
             }
         };
         thread::Builder::new().spawn(wait).map(drop)
@@ -91,7 +86,7 @@ impl Timer {
     }
 }
 
-fn terminate_descendants() {
+pub fn signal_descendants(signal: Signal) {
     let processes = running_processes();
     let mut parents = vec![process::id() as i32];
     while let Some(parent) = parents.pop() {
@@ -99,7 +94,7 @@ fn terminate_descendants() {
             parents.push(child.pid);
             if let Some(pid) = Pid::from_raw(child.pid) {
                 // It may have ended already.
-                kill_process(pid, Signal::TERM).ok();
+                kill_process(pid, signal).ok();
             }
         }
     }

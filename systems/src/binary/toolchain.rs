@@ -31,6 +31,13 @@ impl Compiler {
         found.map(|(_, compiler)| compiler)
     }
 
+    /// The 95 of "rustc version 1.95.0", if rustc made the binary.
+    pub fn rustc_release(binary: &Binary) -> Option<u32> {
+        let rest = after_mark(binary, "rustc version 1.")?;
+        let digits = rest.split(|byte| *byte == b'.').next()?;
+        str::from_utf8(digits).ok()?.parse().ok()
+    }
+
     pub const fn name(self) -> &'static str {
         match self {
             Self::Clang => "clang",
@@ -65,8 +72,13 @@ impl Linker {
 }
 
 fn has_mark(binary: &Binary, mark: &str) -> bool {
-    [binary.image(), binary.debug_image()].iter().any(|image| {
-        let comment = image.section(".comment");
-        comment.is_some_and(|section| memmem::find(image.data(section), mark.as_bytes()).is_some())
+    after_mark(binary, mark).is_some()
+}
+
+fn after_mark<'a>(binary: &'a Binary, mark: &str) -> Option<&'a [u8]> {
+    let images = [binary.image(), binary.debug_image()];
+    images.into_iter().find_map(|image| {
+        let comment = image.data(image.section(".comment")?);
+        Some(&comment[memmem::find(comment, mark.as_bytes())? + mark.len()..])
     })
 }

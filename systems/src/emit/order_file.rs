@@ -87,17 +87,23 @@ impl OrderFile {
         file
     }
 
-    /// Whether the link of another build took the file. A few functions, such as the C library's
-    /// start-up code, have no section of their own and cannot follow it.
+    /// Whether the link of another build took the file, by its hotter half. The C library's start-up
+    /// code has no sections of its own, and cannot follow it.
     pub fn is_followed_by(&self, binary: &Binary) -> bool {
         if self.format == OrderFormat::GnuLd {
             return binary.image().section(ORDERED_SECTION).is_some();
         }
         let first_of = |name: &String| binary.symbols().named(name.as_bytes()).next().copied();
-        let found: Vec<_> = self.symbols.iter().filter_map(first_of).collect();
+        let hotter_half = &self.symbols[..self.symbols.len().div_ceil(2)];
+        let found: Vec<_> = hotter_half.iter().filter_map(first_of).collect();
         let pairs = found.windows(2);
         let reversed = pairs.filter(|pair| pair[0].address > pair[1].address);
         reversed.count() <= found.len() / 4
+    }
+
+    /// Lists the functions of another binary too. [`Self::is_followed_by`] goes by its own alone.
+    pub fn append(&mut self, other: Self) {
+        self.lines.extend(other.lines);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -8,6 +8,7 @@ use crate::binary::{Binary, Compiler};
 const FIRST_GCC_WITH_DISCRIMINATORS: u32 = 13;
 /// It also began to pack its discriminators, and to tell clones apart.
 pub const FIRST_GCC_WITH_VERSION_3: u32 = 16;
+const FIRST_RUSTC_WITH_NEW_OPTION: u32 = 98;
 /// LLVM defines this symbol if its back end added to the discriminators.
 const FLOW_SENSITIVE_MARK: &[u8] = b"__llvm_fs_discriminator__";
 
@@ -19,21 +20,17 @@ pub enum SampleFormat {
 }
 
 /// The flags that both the profiled build and the one that uses the profile need.
-pub fn debug_flags(compiler: Compiler) -> &'static [&'static str] {
+pub fn debug_flags(format: SampleFormat, binary: &Binary) -> &'static str {
     // valgrind 3.19 cannot read the version 5 that clang writes by default.
-    match compiler {
-        Compiler::Clang => &[
-            "-gdwarf-4",
-            "-gno-split-dwarf",
-            "-fdebug-info-for-profiling",
-        ],
-        Compiler::Gcc => &["-gdwarf-4", "-gno-split-dwarf"],
-        Compiler::Rustc => &[
-            "-Cdebuginfo=1",
-            "-Csplit-debuginfo=off",
-            "-Cstrip=none",
-            "-Zdebug-info-for-profiling",
-        ],
+    match (format, Compiler::rustc_release(binary)) {
+        (SampleFormat::Gcc, _) => "`-gdwarf-4 -gno-split-dwarf`",
+        (SampleFormat::Llvm, None) => "`-gdwarf-4 -gno-split-dwarf -fdebug-info-for-profiling`",
+        (SampleFormat::Llvm, Some(..FIRST_RUSTC_WITH_NEW_OPTION)) => {
+            "`-Cdebuginfo=1 -Csplit-debuginfo=off -Zdebug-info-for-profiling` and RUSTC_BOOTSTRAP=1"
+        }
+        (SampleFormat::Llvm, Some(_)) => {
+            "`-Cdebuginfo=1 -Csplit-debuginfo=off -Zdebuginfo-for-profiling` and RUSTC_BOOTSTRAP=1"
+        }
     }
 }
 

@@ -24,13 +24,14 @@ mod names;
 
 use bevy_ecs::prelude::*;
 
-pub use self::dialect::{SampleFormat, debug_flags};
+pub use self::dialect::SampleFormat;
+use self::dialect::debug_flags;
 use self::executed::ExecutedCode;
 pub use self::model::SampleProfile;
 use super::PendingFile;
 use crate::analysis::calls::CallSystems;
 use crate::analysis::source::inline_tree;
-use crate::binary::{Binary, Compiler};
+use crate::binary::Binary;
 use crate::core::{Diagnostics, Engine, Error, Stage};
 
 /// With less of the executed instructions placed than this, the profile would be of no use.
@@ -87,19 +88,8 @@ fn convert(
 }
 
 fn judge_coverage(binary: &Binary, profile: &SampleProfile, diagnostics: &Diagnostics) {
-    let compiler = match (profile.format, Compiler::of(binary)) {
-        (SampleFormat::Gcc, _) => Compiler::Gcc,
-        (SampleFormat::Llvm, Some(Compiler::Rustc)) => Compiler::Rustc,
-        (SampleFormat::Llvm, _) => Compiler::Clang,
-    };
-    let bootstrap = match compiler {
-        Compiler::Rustc => " and RUSTC_BOOTSTRAP=1",
-        _ => "",
-    };
-    let remedy = format!(
-        "build it with `{}`{bootstrap}, do not strip it, and record again",
-        debug_flags(compiler).join(" ")
-    );
+    let flags = debug_flags(profile.format, binary);
+    let remedy = format!("build it with {flags}, do not strip it, and record again");
 
     if profile.coverage < USELESS_COVERAGE {
         let cause = "the code that ran lacks the debug information for a compiler's profile";

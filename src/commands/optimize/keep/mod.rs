@@ -1,0 +1,178 @@
+//! How the user keeps the gain in later builds. Each way adds to their flags, and replaces none.
+
+mod scripts;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use dynoscope_systems::binary::Compiler;
+
+use super::build::{CompilerCall, Observations};
+use super::flags::{BuildFlags, RUSTC_BOOTSTRAP};
+use super::results::ResultFolder;
+use crate::render::{clean, shell_word};
+
+const WRAPPERS_EXTENSION: &str = "wrappers";
+const CMAKE_CACHE: &str = "CMakeCache.txt";
+
+pub struct Keeping {
+    /// For a shell, with the user's own build last.
+    pub commands: Vec<String>,
+    pub files: BTreeMap<PathBuf, String>,
+    /// The flags alone, for builds that read the environment.
+    pub script: PathBuf,
+    pub variables: Vec<(&'static str, String)>,
+    /// No way was found to put the flags in, so the build has to read those variables.
+    pub needs_variables: bool,
+}
+
+pub struct Build<'a> {
+    pub command: &'a str,
+    pub seen: &'a Observations,
+    pub compiler: Compiler,
+    pub flags: BuildFlags,
+}
+
+pub fn is_own_wrapper(program: &Path) -> bool {
+    let extension = program.parent().and_then(Path::extension);
+    extension.is_some_and(|extension| extension == WRAPPERS_EXTENSION)
+}
+
+impl Keeping {
+    pub fn new(build: &Build, results: &ResultFolder) -> Self {
+        let script = results.file("flags.sh");
+        let variables = build.variables();
+        let mut keeping = Self {
+            commands: Vec::new(),
+            files: BTreeMap::from([(script.clone(), scripts::exports(&variables))]),
+            script,
+            variables,
+            needs_variables: false,
+        };
+        let command = keeping.set_up(build, results);
+        keeping.commands = vec![command];
+        let lines = build.command.lines();
+        keeping
+            .commands
+            .extend(lines.map(|line| clean(line).into_owned()));
+        keeping
+    }
+
+    /// Adds the files that the best way needs, and returns its command.
+    fn set_up(&mut self, build: &Build, results: &ResultFolder) -> String {
+        let seen = build.seen;
+        let wrappers = results.file(WRAPPERS_EXTENSION);
+        let read_script = format!(". {}", quoted(&self.script));
+
+        if seen.has_cargo && build.compiler == Compiler::Rustc {
+            let wrapper = wrappers.join("rustc-wrapper");
+            let launcher = build.calls().find_map(|call| call.launcher.as_deref());
+            let command = format!("export RUSTC_WRAPPER={}", quoted(&wrapper));
+            self.files
+                .insert(wrapper, scripts::rustc_wrapper(&build.flags, launcher));
+            return command;
+        }
+        let cmake_folder = build.cmake_folder();
+        if let Some(folder) = cmake_folder.filter(|_| !seen.is_configured_afresh) {
+            let module = results.file("cmake");
+            let variable = free_cmake_hook(folder, &module);
+            let command = format!("cmake -D{variable}={} {}", quoted(&module), quoted(folder));
+            self.files
+                .insert(module, scripts::cmake_module(&build.flags));
+            return command;
+        }
+        if !seen.has_make && cmake_folder.is_none() && build.reads(&self.variables) {
+            return read_script;
+        }
+        if seen.is_configured_afresh || build.calls().all(|call| call.is_by_name) {
+            let names: BTreeSet<_> = build
+                .calls()
+                .filter_map(|call| call.program.file_name())
+                .collect();
+            for name in names {
+                let text = scripts::path_wrapper(name, &wrappers, build.compiler, &build.flags);
+                self.files.insert(wrappers.join(name), text);
+            }
+            return format!("export PATH={}:\"$PATH\"", quoted(&wrappers));
+        }
+        if seen.has_make && build.compiler != Compiler::Rustc && is_one_word(&self.script) {
+            let makefile = results.file("mk");
+            let command = format!("export MAKEFILES=\"$MAKEFILES \"{}", quoted(&makefile));
+            self.files.insert(makefile, scripts::makefile(&build.flags));
+            return command;
+        }
+        self.needs_variables = true;
+        read_script
+    }
+}
+
+impl Build<'_> {
+    fn calls(&self) -> impl Iterator<Item = &CompilerCall> {
+        self.seen.compilers.keys()
+    }
+
+    fn variables(&self) -> Vec<(&'static str, String)> {
+        let [compile, link] = [&self.flags.compile, &self.flags.link].map(|flags| flags.join(" "));
+        if self.compiler == Compiler::Rustc {
+            let all = format!("{compile} {link}").trim_end().to_owned();
+            return vec![("RUSTFLAGS", all), (RUSTC_BOOTSTRAP, "1".to_owned())];
+        }
+        let mut variables = vec![("CFLAGS", compile.clone()), ("CXXFLAGS", compile)];
+        variables.extend((!link.is_empty()).then_some(("LDFLAGS", link)));
+        variables
+    }
+
+    /// Whether the command itself passes these on. It splits them at blanks.
+    fn reads(&self, variables: &[(&str, String)]) -> bool {
+        let names = |name: &str| self.command.contains(&format!("${name}"));
+        let links = names("LDFLAGS") || variables.iter().all(|(name, _)| *name != "LDFLAGS");
+        let mut flags = self.flags.compile.iter().chain(&self.flags.link);
+        ["CFLAGS", "CXXFLAGS", "RUSTFLAGS"].into_iter().any(names)
+            && links
+            && flags.all(|flag| is_one_word(Path::new(flag)))
+    }
+
+    /// The outermost is the project's. Any within are of its dependencies.
+    fn cmake_folder(&self) -> Option<&Path> {
+        let around_steps = self
+            .seen
+            .folders
+            .iter()
+            .flat_map(|folder| folder.ancestors());
+        let configured = around_steps.filter(|folder| folder.join(CMAKE_CACHE).is_file());
+        configured.min_by_key(|folder| folder.components().count())
+    }
+}
+
+/// A variable that names a file for `project()` to include, and that the user has not taken.
+fn free_cmake_hook(folder: &Path, module: &Path) -> String {
+    let cache = fs::read(folder.join(CMAKE_CACHE)).unwrap_or_default();
+    let cache = String::from_utf8_lossy(&cache);
+    // An entry is `NAME:TYPE=VALUE`.
+    let value_of = |name: &str| {
+        let mut entries = cache.lines();
+        let entry = entries.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+        Some(entry.split_once('=')?.1)
+    };
+    let is_taken = |name: &str| {
+        value_of(name).is_some_and(|file| {
+            !file.is_empty() && Path::new(file).file_name() != module.file_name()
+        })
+    };
+    let general = "CMAKE_PROJECT_INCLUDE";
+    match value_of("CMAKE_PROJECT_NAME") {
+        Some(project) if is_taken(general) => {
+            shell_word(&format!("CMAKE_PROJECT_{project}_INCLUDE"))
+        }
+        _ => general.to_owned(),
+    }
+}
+
+fn is_one_word(path: &Path) -> bool {
+    quoted(path) == path.to_string_lossy()
+}
+
+fn quoted(path: &Path) -> String {
+    shell_word(&path.to_string_lossy())
+}
