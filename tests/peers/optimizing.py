@@ -69,9 +69,9 @@ def faster(build, *options, binary="scan", program=None, watched=None):
 
 
 def code_of(binary):
-    """The machine code, which debug information and paths leave alone."""
+    """The opcodes in their order, which debug information and data leave alone."""
     listing = run("objdump", "--disassemble", binary).stdout
-    code = re.findall(r"^ +[0-9a-f]+:\t([0-9a-f ]+)", listing, re.M)
+    code = re.findall(r"^ +[0-9a-f]+:\t[0-9a-f ]+\t(\S+)", listing, re.M)
     assert code
     return hashlib.sha256("".join(code).encode()).hexdigest()
 
