@@ -8,6 +8,7 @@ use dynoscope_systems::binary::Compiler;
 use dynoscope_systems::emit::order_file::OrderFormat;
 
 use super::inputs::InputArgs;
+use crate::render::command_line;
 
 #[derive(Args)]
 pub struct LayoutArgs {
@@ -74,6 +75,25 @@ enum CompilerName {
 }
 
 impl OptimizeArgs {
+    /// The command that runs it again.
+    pub fn command_line(&self) -> String {
+        let [binary, output] = [&self.binary, &self.output].map(|path| path.to_string_lossy());
+        let mut words = vec!["dynoscope", "optimize", "--build", &self.build];
+        words.extend(["--binary", &binary, "-o", &output]);
+        words.extend(self.exact.then_some("--exact"));
+        words.extend(
+            self.compiler()
+                .iter()
+                .flat_map(|compiler| ["--compiler", compiler.name()]),
+        );
+        let workload: Vec<_> = self
+            .workload
+            .iter()
+            .map(|word| word.to_string_lossy())
+            .collect();
+        format!("{} -- {}", command_line(&words), command_line(&workload))
+    }
+
     pub fn compiler(&self) -> Option<Compiler> {
         self.compiler.map(|name| match name {
             CompilerName::Clang => Compiler::Clang,

@@ -3,7 +3,7 @@
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::profile::Profile;
 
-use crate::render::shell_word;
+use crate::render::command_line;
 
 /// llvm-bolt reads one fdata file, so any other profile is converted first.
 pub fn bolt_commands(binary: &Binary, profile: &Profile, arguments: &[String]) -> Vec<String> {
@@ -31,9 +31,4 @@ pub fn bolt_commands(binary: &Binary, profile: &Profile, arguments: &[String]) -
     rewrite.extend(arguments.iter().map(String::as_str));
     commands.push(command_line(&rewrite));
     commands
-}
-
-pub fn command_line(words: &[impl AsRef<str>]) -> String {
-    let quoted: Vec<String> = words.iter().map(|word| shell_word(word.as_ref())).collect();
-    quoted.join(" ")
 }

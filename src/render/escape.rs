@@ -54,6 +54,11 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
+pub fn command_line(words: &[impl AsRef<str>]) -> String {
+    let quoted: Vec<String> = words.iter().map(|word| shell_word(word.as_ref())).collect();
+    quoted.join(" ")
+}
+
 /// Text for a cell of a Markdown table, with nothing left that could format, link or mention.
 pub fn escape_markdown(text: &str) -> String {
     let mut escaped = String::new();

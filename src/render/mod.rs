@@ -12,7 +12,7 @@ mod style;
 mod table;
 
 pub use cost::{SampleColumns, cost_heading, cost_text};
-pub use escape::{clean, escape_json_controls, escape_markdown, shell_word};
+pub use escape::{clean, command_line, escape_json_controls, escape_markdown, shell_word};
 pub use names::{function_name, place_name, words};
 pub use numbers::{counters_json, number, number_or_unknown, percent, percent_change};
 pub use short_names::{ShortNames, shortest_name};

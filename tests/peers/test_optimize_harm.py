@@ -246,6 +246,7 @@ def test_no_file_changes_when_it_ends_otherwise(project):
     assert changed_since(before)
     done = optimize(project.build, binary=project.binary, workload=["false"], status=1)
     assert "What it left is put back" in done.stderr
+    assert not list(Path("..").glob("dynoscope-*"))
     assert_as_before()
 
 
@@ -352,6 +353,21 @@ def test_the_advice_works_and_it_can_run_again_in_that_shell(files, build):
     second = json.loads(done.stdout)
     assert second["is_ordered"]
     assert code_of(second["files"]["after"]) == gained
+
+
+@pytest.mark.parametrize(
+    ("makefile", "folder"),
+    [
+        ("scan: scan.c\n\t/usr/bin/gcc -O2 scan.c -o scan", "out"),
+        ("CC = /usr/bin/gcc -O2\nscan: scan.o", "my results"),
+    ],
+)
+def test_no_setting_is_advised_that_would_not_reach_the_compiler(makefile, folder):
+    write({"Makefile": makefile})
+
+    [command] = faster("make", "-o", folder)["keep"]
+
+    assert command.startswith("dynoscope optimize --build make --binary scan -o ")
 
 
 def test_a_second_run_compares_with_a_plain_build_and_not_with_its_own():

@@ -9,7 +9,7 @@ use dynoscope_systems::core::diagnostics::plural;
 
 use super::advice::Advice;
 use super::savings::Savings;
-use crate::commands::apply_with_bolt::command_line;
+use crate::render::command_line;
 use crate::render::quality::ProfileQuality;
 use crate::render::{
     ShortNames, TextTable, WARNING, clean, number, paint, percent, percent_change,

@@ -25,8 +25,11 @@ mod work;
 mod workload;
 
 use std::panic::{self, AssertUnwindSafe};
+use std::{env, fs, io};
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
+use xxhash_rust::xxh3::xxh3_64;
 
 use self::build::Builder;
 use self::optimizer::Optimizer;
@@ -45,12 +48,12 @@ pub fn run(args: &OptimizeArgs, invocation: &Invocation) -> Result<()> {
     let console = invocation.console;
     let results = ResultFolder::new(&args.output, &args.binary)?;
     let stop = Stop::listen()?;
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder; set $TMPDIR")?;
-    let scratch = &scratch.path().canonicalize()?;
     let (mut undo, has_repaired) = Undo::begin()?;
     if has_repaired {
         console.say("An earlier run was killed. What it left is put back.\n");
     }
+    let scratch = make_scratch_folder().context("cannot make a temporary folder; set $TMPDIR")?;
+    let scratch = scratch.path();
 
     let workload = Workload::new(&args.workload, scratch, &stop);
     let optimizer = Optimizer {
@@ -77,4 +80,18 @@ pub fn run(args: &OptimizeArgs, invocation: &Invocation) -> Result<()> {
     } else {
         console.print(&summary.to_text())
     }
+}
+
+/// It is named after the working folder, where only one run can be. So a namesake is a killed run's.
+fn make_scratch_folder() -> io::Result<TempDir> {
+    let place = xxh3_64(env::current_dir()?.as_os_str().as_encoded_bytes());
+    let prefix = format!("dynoscope-optimize-{place:016x}-");
+    let parent = env::temp_dir().canonicalize()?;
+    for entry in parent.read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(&prefix) {
+            // It may be another user's.
+            fs::remove_dir_all(entry.path()).ok();
+        }
+    }
+    TempDir::with_prefix_in(prefix, parent)
 }

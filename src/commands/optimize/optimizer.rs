@@ -83,6 +83,8 @@ impl Optimizer<'_> {
             guide,
             timing,
             output_varies: race.outputs.vary(),
+            reports_times: race.outputs.hold_measurements(),
+            had_profile: rebuilt.seen.has_earlier_profile,
             counters,
             results,
         };
@@ -165,7 +167,7 @@ impl Optimizer<'_> {
             .is_none_or(|order| !order.is_followed_by(&costliest))
         {
             self.console.say(&format!(
-                "{linker} did not take an order of functions here.\n"
+                "The functions keep the order that {linker} gives them; the profile applies all the same.\n"
             ));
             guidance.guide.order = None;
         }
@@ -214,6 +216,7 @@ impl Optimizer<'_> {
         let purpose = Purpose::Optimizing(symbols, guide.clone());
         let build = keep::Build {
             command: &self.args.build,
+            optimize_command: self.args.command_line(),
             seen,
             compiler: guide.compiler,
             flags: BuildFlags::new(kind, &purpose, seen.has_own_debug_flags),

@@ -48,6 +48,7 @@ pub struct Output {
     head: Vec<u8>,
     /// Of all of it, measurements aside.
     digest: u64,
+    has_measurements: bool,
 }
 
 /// By a name for people, such as "standard output".
@@ -87,6 +88,7 @@ impl Output {
     }
 
     fn new(mut head: Vec<u8>, rest: u64) -> Self {
+        let mut has_measurements = false;
         if MEASUREMENT
             .find_iter(&head)
             .nth(MOST_MEASUREMENTS)
@@ -94,9 +96,14 @@ impl Output {
             && let Cow::Owned(masked) = MEASUREMENT.replace_all(&head, b"(a time)")
         {
             head = masked;
+            has_measurements = true;
         }
         let digest = xxh3_64_with_seed(&head, rest);
-        Self { head, digest }
+        Self {
+            head,
+            digest,
+            has_measurements,
+        }
     }
 
     fn lines(&self) -> impl Iterator<Item = &[u8]> {
@@ -113,6 +120,12 @@ impl Outputs {
 
     pub fn vary(&self) -> bool {
         self.0.values().any(Channel::varies)
+    }
+
+    pub fn hold_measurements(&self) -> bool {
+        self.0
+            .values()
+            .any(|channel| channel.first[0].has_measurements)
     }
 
     /// The surest one, so far.
@@ -217,9 +230,9 @@ fn phrases(line: &[u8]) -> impl Iterator<Item = u64> {
 fn describe(name: &str, lines: [Option<&[u8]>; 2]) -> String {
     let mut text = name.to_owned();
     for (label, line) in ["plain:  ", "rebuilt:"].into_iter().zip(lines) {
-        if let Some(line) = line {
-            let line = shortened(&String::from_utf8_lossy(line), SHOWN_WIDTH);
-            text += &format!("\n{label} {line}");
+        // Binary data would tell the reader nothing.
+        if let Some(Ok(line)) = line.map(str::from_utf8) {
+            text += &format!("\n{label} {}", shortened(line, SHOWN_WIDTH));
         }
     }
     text

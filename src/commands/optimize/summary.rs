@@ -34,6 +34,9 @@ pub struct Summary {
     pub guide: Guide,
     pub timing: Timing,
     pub output_varies: bool,
+    pub reports_times: bool,
+    /// The user's own build uses the profile of an earlier run.
+    pub had_profile: bool,
     pub counters: Option<CounterChange>,
     pub results: ResultFolder,
     pub keeping: Keeping,
@@ -81,6 +84,11 @@ impl Summary {
         if self.output_varies {
             text +=
                 "The workload's output varies from run to run. What does not vary is unchanged.\n";
+        } else if self.reports_times {
+            text += "The workload's output is unchanged, but the times in it were not compared.\n";
+        }
+        if self.had_profile {
+            text += "Your build uses an earlier profile, so that is what the new one is compared with.\n";
         }
         text
     }
@@ -103,14 +111,15 @@ impl Summary {
 
     fn what_is_left(&self) -> String {
         let folder = shown(&self.results.folder);
-        let mut text = format!("\nBoth builds' binaries and the profile are in {folder}.\n");
         if !self.is_rebuilt() {
-            return text;
+            return format!("\nBoth builds' binaries are in {folder}.\n");
         }
-        text += if self.keeping.needs_variables {
-            "To keep the gain, have your build pass on the variables that this script sets:\n"
+        let mut text = format!("\nBoth builds' binaries and the profile are in {folder}.\n");
+        text += if self.keeping.needs_optimize {
+            "No variable reaches this build's compiler, so later builds will lack the profile. \
+             After a change, run:\n"
         } else {
-            "To keep the gain in later builds:\n"
+            "To keep using the profile in later builds:\n"
         };
         for command in &self.keeping.commands {
             text += &format!("  {command}\n");

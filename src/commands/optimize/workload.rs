@@ -16,7 +16,7 @@ use super::log;
 use super::outputs::Output;
 use super::stop::Stop;
 use super::watch::{self, Change, Program, Start, Watcher};
-use crate::commands::apply_with_bolt::command_line;
+use crate::render::command_line;
 
 /// Opening this gives standard input again, from its start.
 const STANDARD_INPUT: &str = "/proc/self/fd/0";

@@ -55,6 +55,7 @@ pub struct Observations {
     pub has_optimizing_step: bool,
     /// Some step chose its own level or version of debug information, which was left to it.
     pub has_own_debug_flags: bool,
+    pub has_earlier_profile: bool,
     pub is_order_refused: bool,
     pub has_make: bool,
     pub has_cargo: bool,
@@ -122,6 +123,7 @@ impl<'a> Rebuild<'a> {
 
         step_role.has_order = edit.has_order;
         *role = Role::Step(step_role);
+        self.seen.has_earlier_profile |= edit.had_profile;
         self.seen.has_own_debug_flags |= edit.has_own_debug_flags;
         self.seen.folders.insert(step.program.folder.clone());
         self.seen.compilers.insert(step.call, kind);

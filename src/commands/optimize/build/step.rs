@@ -30,6 +30,7 @@ pub struct Step<'a> {
 }
 
 pub struct Edit {
+    pub had_profile: bool,
     pub has_order: bool,
     pub has_own_debug_flags: bool,
 }
@@ -128,6 +129,7 @@ impl<'a> Step<'a> {
             self.program.set_variable(RUSTC_BOOTSTRAP, "1");
         }
         Some(Edit {
+            had_profile: self.words.iter().any(|word| is_earlier_guidance(word)),
             has_order,
             has_own_debug_flags,
         })

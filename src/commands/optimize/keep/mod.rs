@@ -3,10 +3,11 @@
 mod scripts;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs, iter};
 
 use dynoscope_systems::binary::Compiler;
+use regex::bytes::Regex;
 
 use super::build::{CompilerCall, Observations};
 use super::flags::{BuildFlags, RUSTC_BOOTSTRAP};
@@ -23,12 +24,14 @@ pub struct Keeping {
     /// The flags alone, for builds that read the environment.
     pub script: PathBuf,
     pub variables: Vec<(&'static str, String)>,
-    /// No way was found to put the flags in, so the build has to read those variables.
-    pub needs_variables: bool,
+    /// No setting would reach this build's compiler, so the command is that of `optimize` itself.
+    pub needs_optimize: bool,
 }
 
 pub struct Build<'a> {
     pub command: &'a str,
+    /// The whole command line of this run.
+    pub optimize_command: String,
     pub seen: &'a Observations,
     pub compiler: Compiler,
     pub flags: BuildFlags,
@@ -43,27 +46,32 @@ impl Keeping {
     pub fn new(build: &Build, results: &ResultFolder) -> Self {
         let script = results.file("flags.sh");
         let variables = build.variables();
+        let text = if build.has_plain_flags() {
+            scripts::exports(&variables)
+        } else {
+            scripts::refusal(&build.flags)
+        };
         let mut keeping = Self {
             commands: Vec::new(),
-            files: BTreeMap::from([(script.clone(), scripts::exports(&variables))]),
+            files: BTreeMap::from([(script.clone(), text)]),
             script,
             variables,
-            needs_variables: false,
+            needs_optimize: false,
         };
-        let command = keeping.set_up(build, results);
-        keeping.commands = vec![command];
-        let lines = build.command.lines();
-        keeping
-            .commands
-            .extend(lines.map(|line| clean(line).into_owned()));
+        if let Some(command) = keeping.set_up(build, results) {
+            let lines = build.command.lines().map(|line| clean(line).into_owned());
+            keeping.commands = iter::once(command).chain(lines).collect();
+        } else {
+            keeping.commands = vec![build.optimize_command.clone()];
+            keeping.needs_optimize = true;
+        }
         keeping
     }
 
     /// Adds the files that the best way needs, and returns its command.
-    fn set_up(&mut self, build: &Build, results: &ResultFolder) -> String {
+    fn set_up(&mut self, build: &Build, results: &ResultFolder) -> Option<String> {
         let seen = build.seen;
         let wrappers = results.file(WRAPPERS_EXTENSION);
-        let read_script = format!(". {}", quoted(&self.script));
 
         if seen.has_cargo && build.compiler == Compiler::Rustc {
             let wrapper = wrappers.join("rustc-wrapper");
@@ -71,7 +79,7 @@ impl Keeping {
             let command = format!("export RUSTC_WRAPPER={}", quoted(&wrapper));
             self.files
                 .insert(wrapper, scripts::rustc_wrapper(&build.flags, launcher));
-            return command;
+            return Some(command);
         }
         let cmake_folder = build.cmake_folder();
         if let Some(folder) = cmake_folder.filter(|_| !seen.is_configured_afresh) {
@@ -80,10 +88,10 @@ impl Keeping {
             let command = format!("cmake -D{variable}={} {}", quoted(&module), quoted(folder));
             self.files
                 .insert(module, scripts::cmake_module(&build.flags));
-            return command;
+            return Some(command);
         }
         if !seen.has_make && cmake_folder.is_none() && build.reads(&self.variables) {
-            return read_script;
+            return Some(format!(". {}", quoted(&self.script)));
         }
         if seen.is_configured_afresh || build.calls().all(|call| call.is_by_name) {
             let names: BTreeSet<_> = build
@@ -94,16 +102,18 @@ impl Keeping {
                 let text = scripts::path_wrapper(name, &wrappers, build.compiler, &build.flags);
                 self.files.insert(wrappers.join(name), text);
             }
-            return format!("export PATH={}:\"$PATH\"", quoted(&wrappers));
+            return Some(format!("export PATH={}:\"$PATH\"", quoted(&wrappers)));
         }
-        if seen.has_make && build.compiler != Compiler::Rustc && is_one_word(&self.script) {
+        if seen.has_make
+            && build.has_plain_flags()
+            && build.calls().all(|call| build.is_makes_variable(call))
+        {
             let makefile = results.file("mk");
             let command = format!("export MAKEFILES=\"$MAKEFILES \"{}", quoted(&makefile));
             self.files.insert(makefile, scripts::makefile(&build.flags));
-            return command;
+            return Some(command);
         }
-        self.needs_variables = true;
-        read_script
+        None
     }
 }
 
@@ -123,14 +133,48 @@ impl Build<'_> {
         variables
     }
 
-    /// Whether the command itself passes these on. It splits them at blanks.
+    /// Whether the command itself passes these on.
     fn reads(&self, variables: &[(&str, String)]) -> bool {
         let names = |name: &str| self.command.contains(&format!("${name}"));
         let links = names("LDFLAGS") || variables.iter().all(|(name, _)| *name != "LDFLAGS");
-        let mut flags = self.flags.compile.iter().chain(&self.flags.link);
         ["CFLAGS", "CXXFLAGS", "RUSTFLAGS"].into_iter().any(names)
             && links
-            && flags.all(|flag| is_one_word(Path::new(flag)))
+            && self.has_plain_flags()
+    }
+
+    /// Builds split variables at blanks and hand them to a shell, and no quoting suits them all.
+    fn has_plain_flags(&self) -> bool {
+        let mut flags = self.flags.compile.iter().chain(&self.flags.link);
+        flags.all(|flag| shell_word(flag) == *flag)
+    }
+
+    /// Whether `CC` or `CXX` is set to the compiler, by the command, the environment or a makefile.
+    fn is_makes_variable(&self, call: &CompilerCall) -> bool {
+        let name = call
+            .program
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        let pattern = format!(r"\b(CC|CXX)\s*[:?]*=.*{}", regex::escape(&name));
+        let assignment = Regex::new(&pattern).expect("the name is escaped");
+
+        let variables =
+            ["CC", "CXX"].map(|name| format!("{name}={}", env::var(name).unwrap_or_default()));
+        let folders = self
+            .seen
+            .folders
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([Path::new(".")]);
+        let entries = folders.flat_map(Path::read_dir).flatten().flatten();
+        let makefiles = entries
+            .map(|entry| entry.path())
+            .filter(|path| is_makefile(path));
+        let mut texts = iter::once(self.command.to_owned())
+            .chain(variables)
+            .map(String::into_bytes)
+            .chain(makefiles.flat_map(fs::read));
+        texts.any(|text| assignment.is_match(&text))
     }
 
     /// The outermost is the project's. Any within are of its dependencies.
@@ -169,8 +213,10 @@ fn free_cmake_hook(folder: &Path, module: &Path) -> String {
     }
 }
 
-fn is_one_word(path: &Path) -> bool {
-    quoted(path) == path.to_string_lossy()
+fn is_makefile(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.to_lowercase();
+    path.is_file() && (name.contains("make") || name.ends_with(".mk") || name.ends_with(".mak"))
 }
 
 fn quoted(path: &Path) -> String {

@@ -7,8 +7,7 @@ use dynoscope_systems::binary::Compiler;
 
 use super::super::flags::{BuildFlags, RUSTC_BOOTSTRAP};
 use super::quoted;
-use crate::commands::apply_with_bolt::command_line;
-use crate::render::shell_word;
+use crate::render::{command_line, shell_word};
 
 /// Reading it twice adds nothing more, since GNU ld refuses a script that it is given twice.
 pub fn exports(variables: &[(&str, String)]) -> String {
@@ -29,6 +28,19 @@ pub fn exports(variables: &[(&str, String)]) -> String {
         }
     }
     script
+}
+
+/// In place of [`exports`], for a path that no variable can hold.
+pub fn refusal(flags: &BuildFlags) -> String {
+    format!(
+        "# To compile: {}\n\
+         # To link: {}\n\
+         echo 'A build would split the path of the profile. Run dynoscope optimize with -o and a \
+         path without blanks or punctuation.' >&2\n\
+         false\n",
+        command_line(&flags.compile),
+        command_line(&flags.link),
+    )
 }
 
 /// Stands in for `name` on `$PATH`, and runs the next of that name.

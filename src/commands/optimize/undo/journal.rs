@@ -131,13 +131,14 @@ impl Journal {
         let cleared = self.file.set_len(TITLE.len() as u64);
         cleared.map_err(|error| Error::io(&self.folder, "write there", &error))
     }
+}
 
-    pub fn remove(self) -> Result<()> {
-        match fs::remove_dir_all(&self.folder) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(Error::io(&self.folder, "remove it", &error))
-            }
-            _ => Ok(()),
+/// One that still holds originals stays, for the next run.
+impl Drop for Journal {
+    fn drop(&mut self) {
+        let length = self.file.metadata().map(|metadata| metadata.len());
+        if length.is_ok_and(|length| length <= TITLE.len() as u64) {
+            fs::remove_dir_all(&self.folder).ok();
         }
     }
 }

@@ -104,10 +104,9 @@ impl Undo {
         self.journal.clear()
     }
 
-    /// Leaves the files as they are now, and removes the journal.
+    /// Leaves the files as they are now.
     pub fn finish(mut self) -> Result<()> {
-        self.forget_all()?;
-        self.journal.remove()
+        self.forget_all()
     }
 
     /// What the user changed since is theirs. But what they built since may hold our objects, so it
