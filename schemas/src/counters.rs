@@ -132,3 +132,28 @@ impl KnownCounters<'_> {
             .map(move |&counter| (counter, self.get(counter)))
     }
 }
+
+/// [`KnownCounters`] as a field of a row, with a column for each counter.
+#[doc(hidden)]
+pub struct CounterColumns {
+    counters: Box<Counters>,
+    has_mispredicts: bool,
+}
+
+impl CounterColumns {
+    pub fn known(&self) -> KnownCounters<'_> {
+        KnownCounters {
+            counters: &self.counters,
+            has_mispredicts: self.has_mispredicts,
+        }
+    }
+}
+
+impl From<KnownCounters<'_>> for CounterColumns {
+    fn from(known: KnownCounters) -> Self {
+        Self {
+            counters: Box::new(known.counters.clone()),
+            has_mispredicts: known.has_mispredicts,
+        }
+    }
+}

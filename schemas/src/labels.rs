@@ -36,7 +36,28 @@ macro_rules! labels {
 
             /// The value with this label.
             pub fn from_label(label: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|value| value.label() == label)
+                match label {
+                    $($label => Some(Self::$variant),)+
+                    _ => None,
+                }
+            }
+        }
+
+        impl $crate::row::Cell for $name {
+            fn columns(name: &'static str, description: &'static str) -> Vec<$crate::row::Column> {
+                <&str>::columns(name, description)
+            }
+
+            #[inline(always)]
+            fn push(value: Option<&Self>, columns: &mut std::slice::IterMut<$crate::values::Values>) {
+                <&str>::push(value.map(|value| value.label()).as_ref(), columns);
+            }
+        }
+
+        impl $crate::read::ReadCell<'_> for $name {
+            #[inline]
+            fn read(cursor: &mut $crate::read::Cursor) -> $crate::read::Outcome<Option<Self>> {
+                cursor.label(Self::from_label)
             }
         }
     };

@@ -12,8 +12,12 @@ mod counters;
 mod function;
 mod instruction;
 mod members;
+mod origin;
+pub mod read;
 mod record;
 pub mod row;
+mod severity;
+pub mod tables;
 pub mod values;
 mod view;
 
@@ -22,13 +26,15 @@ pub use block::{
     Block, BlockCounts, BlockShape, CountStep, CountSteps, Edge, EdgeKind, Edges, Evidence,
     InstructionMix, Terminator,
 };
-pub use counters::{Counter, Counters, KnownCounters};
+pub use counters::{Counter, CounterColumns, Counters, KnownCounters};
 pub use function::{
     Blocks, DynoStats, Function, FunctionId, FunctionKind, FunctionState, Hits, Instructions,
 };
 pub use instruction::{Executions, Flow, Instruction, Traits};
 pub use members::Members;
+pub use origin::GraphOrigin;
 pub use record::{Basis, BranchRecord, Endpoint, ProfileKind, RecordKind, RecordStatus, RunEntry};
+pub use severity::Severity;
 pub use view::View;
 
 /// Stored in every table file. It changes only if an old reader would misread a new file.

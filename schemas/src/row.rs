@@ -9,13 +9,13 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
 use crate::values::{TextBuilder, Values};
-use crate::{Address, Counter, Counters, KnownCounters};
+use crate::{Address, Counter, CounterColumns, Counters};
 
 /// Declares a table: its name, its row type, and a description of each column.
 ///
 /// A column is an `Address`, `i64`, `u64`, `i32`, `u32`, `f64`, `bool`, `String`, `&str` or
 /// `&[u8]`, or an `Option` of one.
-/// `run_id` and `binary_id` are added on export.
+/// `run_id` and `binary_id` are added on export. The row type is also what reading gives.
 #[macro_export]
 macro_rules! table {
     (
@@ -45,7 +45,28 @@ macro_rules! table {
                 $(<$type as $crate::row::Cell>::push(::std::option::Option::Some(&self.$column), &mut columns);)+
             }
         }
+
+        // One bound for all fields: bounds on both `&'a str` and `&'static str` would be ambiguous.
+        impl<'table $(, $lifetime)?> $crate::read::ReadRow<'table> for $row $(<$lifetime>)?
+        where
+            $crate::nested_pairs!($($type),+): $crate::read::ReadField<'table>,
+        {
+            #[inline]
+            fn read(cursor: &mut $crate::read::Cursor<'_, 'table>) -> $crate::read::Outcome<Self> {
+                let $crate::nested_pairs!($($column),+) =
+                    <$crate::nested_pairs!($($type),+) as $crate::read::ReadField<'table>>::read(cursor)?;
+                ::std::result::Result::Ok(Self { $($column),+ })
+            }
+        }
     };
+}
+
+/// `a, b` as the type or pattern `(a, (b, ()))`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! nested_pairs {
+    () => { () };
+    ($first:tt $(, $rest:tt)*) => { ($first, $crate::nested_pairs!($($rest),*)) };
 }
 
 /// A row of a table. [`table!`](crate::table) implements it.
@@ -290,14 +311,14 @@ impl Cell for Counters {
     }
 }
 
-impl Cell for KnownCounters<'_> {
+impl Cell for CounterColumns {
     fn columns(name: &'static str, description: &'static str) -> Vec<Column> {
         Option::<Counters>::columns(name, description)
     }
 
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
         for &counter in Counter::ALL {
-            let count = value.and_then(|known| known.get(counter));
+            let count = value.and_then(|columns| columns.known().get(counter));
             i64::push(count.as_ref(), columns);
         }
     }

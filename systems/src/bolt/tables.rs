@@ -2,7 +2,8 @@
 //! our plans.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, table};
+use dynoscope_schemas::Address;
+use dynoscope_schemas::tables::{DepartureRow, OptionsRow, SkippedRow};
 
 use super::gap::skipped_functions;
 use super::icp::{self, BoltSites};
@@ -21,34 +22,12 @@ pub fn plugin(engine: &mut Engine) {
         .add_table_on_request::<DepartureRow>(write_departures);
 }
 
-table! {
-    /// A function with a profile that llvm-bolt leaves as it is. Written only if `--tables` asks.
-    pub struct SkippedRow as "bolt_skipped" {
-        /// Its first byte.
-        address: Address,
-        /// Why.
-        reason: &'static str,
-    }
-}
-
 fn write_skipped(binary: Res<Binary>, view: Res<BoltView>, tables: Res<Tables>) {
     let skipped = skipped_functions(&view, &binary).into_iter();
     tables.write(skipped.map(|(id, reason)| SkippedRow {
         address: binary.function(id).address,
         reason,
     }));
-}
-
-table! {
-    /// How to have llvm-bolt promote a binary's sites. Written only if `--tables` asks.
-    pub struct OptionsRow as "bolt_icp" {
-        /// Its arguments, a line each. Null if it can promote none of the plan's sites.
-        arguments: Option<String>,
-        /// How many indirect calls and tail calls that saves, by BOLT's count.
-        fewer_indirect_calls: i64,
-        /// Why the promotions would not pay.
-        caveat: Option<String>,
-    }
 }
 
 fn write_options(
@@ -64,17 +43,6 @@ fn write_options(
         fewer_indirect_calls: advice.fewer_indirect_calls,
         caveat: advice.caveat,
     }]);
-}
-
-table! {
-    /// A site at which llvm-bolt, with the arguments of `bolt_icp`, decides otherwise than
-    /// `icp_sites`. Written only if `--tables` asks.
-    pub struct DepartureRow as "bolt_icp_departures" {
-        /// The call or jump instruction.
-        address: Address,
-        /// Whether llvm-bolt promotes it.
-        promoted: bool,
-    }
 }
 
 fn write_departures(

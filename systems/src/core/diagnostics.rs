@@ -3,17 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bevy_ecs::resource::Resource;
+pub use dynoscope_schemas::Severity;
 
 use super::Error;
-
-/// How much a diagnostic matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    /// Results may be incomplete or wrong. A warning is printed.
-    Warning,
-    /// The event is expected, and is recorded only so that totals reconcile.
-    Note,
-}
 
 /// A row of the `diagnostics` table.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,15 +18,6 @@ pub struct Diagnostic {
     pub records: Option<i64>,
     /// The sum of their counts.
     pub weight: Option<i64>,
-}
-
-impl Severity {
-    pub const fn label(self) -> &'static str {
-        match self {
-            Self::Warning => "warning",
-            Self::Note => "note",
-        }
-    }
 }
 
 impl Diagnostic {

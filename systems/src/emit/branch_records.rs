@@ -2,10 +2,11 @@
 
 use dynoscope_schemas::ProfileKind;
 use dynoscope_schemas::row::Row;
+use dynoscope_schemas::tables::BranchRecordRow;
 
 use super::PendingFile;
 use crate::analysis::inputs::run_id;
-use crate::analysis::records::{BranchRecordRow, UnanalyzedRecords};
+use crate::analysis::records::UnanalyzedRecords;
 use crate::core::{Diagnostics, Result};
 use crate::profile::Profile;
 use crate::resolve::BoundProfile;

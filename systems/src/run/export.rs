@@ -6,13 +6,12 @@ use std::sync::Arc;
 use bevy_ecs::world::World;
 use dynoscope_schemas::ProfileKind;
 use dynoscope_schemas::row::Row;
+use dynoscope_schemas::tables::{BranchRecordRow, DiagnosticRow};
 
 use super::{Run, TableSelection, default_engine};
-use crate::analysis::inputs::{
-    DiagnosticRow, run_id, write_diagnostics, write_unanalyzed_binaries,
-};
+use crate::analysis::inputs::{run_id, write_diagnostics, write_unanalyzed_binaries};
 use crate::analysis::promotion;
-use crate::analysis::records::{BranchRecordRow, UnanalyzedRecords};
+use crate::analysis::records::UnanalyzedRecords;
 use crate::binary::Binary;
 use crate::core::{Diagnostic, Diagnostics, Engine, Plugin, Result};
 use crate::count::Quality;

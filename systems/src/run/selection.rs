@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use dynoscope_schemas::row::{Declaration, Row};
+use dynoscope_schemas::tables::DiagnosticRow;
 
 use super::default_engine;
-use crate::analysis::inputs::DiagnosticRow;
 use crate::core::{Error, Plugin, Result};
 
 /// Every output folder has these, since they say what the others rest on.

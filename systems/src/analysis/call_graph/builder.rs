@@ -1,6 +1,6 @@
 //! Collects activations and calls, and gives every function's self cost to its activations.
 
-use dynoscope_schemas::Address;
+use dynoscope_schemas::{Address, Evidence};
 use rayon::prelude::*;
 
 use super::functions::{FunctionIndex, PathFunction, Site};
@@ -79,6 +79,7 @@ impl<'a> GraphBuilder<'a> {
             cycles::cancel(&mut self.calls, self.activations.len());
         }
 
+        let is_measured = matches!(origin, GraphOrigin::Stacks | GraphOrigin::Callgrind);
         let mut graph = CallGraph {
             functions: self.functions.all.into(),
             activations: self.activations,
@@ -86,7 +87,11 @@ impl<'a> GraphBuilder<'a> {
             callers_first: Vec::new(),
             site_costs: self.site_costs,
             origin,
-            evidence: origin.evidence(&self.bound.profile),
+            evidence: if is_measured && !self.bound.profile.is_carried() {
+                Evidence::Recorded
+            } else {
+                Evidence::Estimated
+            },
         };
         settle::settle(&mut graph);
         graph

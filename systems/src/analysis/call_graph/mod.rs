@@ -21,6 +21,7 @@ mod work;
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
+pub use dynoscope_schemas::GraphOrigin;
 use dynoscope_schemas::{Address, Evidence};
 
 use self::builder::GraphBuilder;
@@ -29,7 +30,7 @@ pub use self::inclusive::InclusiveCosts;
 use self::work::BinaryWork;
 use super::dyno::DynoSystems;
 use crate::core::{Engine, Gathered, Stage};
-use crate::profile::{Profile, ThreadId};
+use crate::profile::ThreadId;
 use crate::resolve::records::RunInputs;
 
 pub fn plugin(engine: &mut Engine) {
@@ -62,54 +63,6 @@ pub struct CallGraph {
     pub origin: GraphOrigin,
     /// That of the inclusive costs of functions, calls and lines.
     pub evidence: Evidence,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum GraphOrigin {
-    /// Plain samples, each with its stack.
-    Stacks,
-    /// Costs are counted from branch stacks, and shared out as the call stacks beside them are.
-    StacksOfBranches,
-    Callgrind,
-    Counts,
-    /// Plain samples without stacks, from which the counts of some calls are inferred.
-    SamplesAlone,
-}
-
-impl GraphOrigin {
-    const ALL: [Self; 5] = [
-        Self::Stacks,
-        Self::StacksOfBranches,
-        Self::Callgrind,
-        Self::Counts,
-        Self::SamplesAlone,
-    ];
-
-    /// The text that stands for it in the `stacks` table.
-    pub(crate) const fn label(self) -> &'static str {
-        match self {
-            Self::Stacks => "stacks",
-            Self::StacksOfBranches => "stacks_of_branches",
-            Self::Callgrind => "callgrind",
-            Self::Counts => "counts",
-            Self::SamplesAlone => "samples_alone",
-        }
-    }
-
-    pub(crate) fn from_label(label: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|origin| origin.label() == label)
-    }
-
-    pub fn has_stacks(self) -> bool {
-        matches!(self, Self::Stacks | Self::StacksOfBranches)
-    }
-
-    fn evidence(self, profile: &Profile) -> Evidence {
-        match self {
-            Self::Stacks | Self::Callgrind if !profile.is_carried() => Evidence::Recorded,
-            _ => Evidence::Estimated,
-        }
-    }
 }
 
 #[derive(Default)]

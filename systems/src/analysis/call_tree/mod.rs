@@ -10,12 +10,11 @@ mod tables;
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::tables::{StackRow, ThreadRow, ThreadStackRow};
 use dynoscope_schemas::{Address, Evidence};
 
 use self::lines::BinaryLines;
-use self::tables::{
-    StackRow, ThreadRow, ThreadStackRow, write_stacks, write_thread_stacks, write_threads,
-};
+use self::tables::{write_stacks, write_thread_stacks, write_threads};
 use super::call_graph::{GraphOrigin, PathFunction, Site};
 use super::source::{SourceFrame, SourceSystems};
 use crate::core::counts::total;

@@ -4,76 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, table};
+use dynoscope_schemas::Address;
+use dynoscope_schemas::tables::{StackRow, ThreadRow, ThreadStackRow};
 use rayon::prelude::*;
 
 use super::CallTree;
 use super::names::distinct_names;
 use crate::resolve::records::RunInputs;
 use crate::tables::{BATCH_ROWS, Tables};
-
-table! {
-    /// A node of the call tree: a call, or code that cost something itself, on one path.
-    pub struct StackRow<'a> as "stacks" {
-        /// Its number in the run, across binaries. A parent's is lower.
-        stack_id: i64,
-        /// The call that led here; null for a root.
-        parent_id: Option<i64>,
-        /// The call or the sampled instruction. For counted code, the start of its range in
-        /// `lines`, or else of its function.
-        address: Option<Address>,
-        /// Its function.
-        function_address: Option<Address>,
-        /// The name of code that has no row in `functions`, such as `[kernel]` or
-        /// `[incomplete stack]`.
-        label: Option<&'a str>,
-        /// What was spent here, in `profiles.cost_unit`.
-        self_cost: i64,
-        /// Its self cost plus its children's inclusive costs.
-        inclusive_cost: i64,
-        /// `recorded` if the path was sampled, and otherwise `estimated`.
-        evidence: &'static str,
-        /// Its function, demangled, or its label. A shared name has its binary or its address in
-        /// brackets.
-        function: &'a str,
-        /// The functions that are inlined at its address, the outermost first, a line each.
-        inlined: Option<&'a str>,
-        /// What the paths come from: `stacks`, `stacks_of_branches`, `callgrind`, `counts` or
-        /// `samples_alone`.
-        origin: &'static str,
-    }
-}
-
-table! {
-    /// One thread's part of a node's self cost, for plain samples with stacks. Its `binary_id` is
-    /// that of the costliest binary.
-    pub struct ThreadStackRow as "thread_stacks" {
-        /// The node of `stacks`.
-        stack_id: i64,
-        /// As in `threads`.
-        pid: i64,
-        /// As in `threads`.
-        tid: i64,
-        /// What the thread spent there, in `profiles.cost_unit`.
-        self_cost: i64,
-    }
-}
-
-table! {
-    /// A thread of a perf recording. Its `binary_id` is that of the costliest binary.
-    pub struct ThreadRow<'a> as "threads" {
-        /// Its process.
-        pid: i64,
-        /// Its own id.
-        tid: i64,
-        /// The last name that it had.
-        name: Option<&'a str>,
-        /// Its samples, as observed.
-        samples: i64,
-        /// Their cost, in `profiles.cost_unit`. Null for branch stacks.
-        self_cost: Option<i64>,
-    }
-}
 
 pub fn write_stacks(tree: Res<CallTree>, tables: Res<Tables>) {
     let mut by_binary: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
@@ -122,10 +60,10 @@ fn stack_row<'a>(
         label: (!has_row).then(|| function.name()),
         self_cost: node.self_cost,
         inclusive_cost: node.inclusive_cost,
-        evidence: tree.evidence().label(),
+        evidence: tree.evidence(),
         function: &functions[tree.sites[site].site.function],
         inlined: Some(inlined[site].as_str()).filter(|names| !names.is_empty()),
-        origin: tree.origin.label(),
+        origin: tree.origin,
     }
 }
 

@@ -8,9 +8,10 @@ use std::cmp::Reverse;
 use std::ops::Deref;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::tables::CallRow;
 use dynoscope_schemas::{Address, Endpoint, Evidence, View};
 
-use self::table::{CallRow, write_calls};
+use self::table::write_calls;
 use crate::core::{Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, AddressSpace, Function, table};
+use dynoscope_schemas::tables::CallRow;
+use dynoscope_schemas::{Address, AddressSpace, Function};
 
 use super::Calls;
 use super::callees::Callees;
@@ -13,36 +14,6 @@ use crate::binary::Binary;
 use crate::count::Quality;
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
-
-table! {
-    /// A call site and one of its targets.
-    pub struct CallRow<'a> as "calls" {
-        /// The call or jump instruction.
-        address: Address,
-        /// The function that holds it.
-        caller_address: Address,
-        /// Where it goes, in the callee's binary; through the PLT, the stub. Null if unknown.
-        callee_address: Option<Address>,
-        /// The callee's binary. Null if the profile does not say.
-        callee_binary_id: Option<&'a str>,
-        /// The callee's symbol.
-        callee_name: Option<Cow<'a, str>>,
-        /// `direct`, `indirect`, `plt`, `tail`, `indirect_tail`, or `stub` for the jump of a PLT
-        /// stub or veneer.
-        kind: &'static str,
-        /// How often this site went to this target.
-        executions: Option<i64>,
-        /// How often that was mispredicted.
-        mispredicts: Option<i64>,
-        /// `recorded`, `inferred`, `estimated` or `unknown`.
-        evidence: &'static str,
-        /// The callee's symbol, demangled.
-        callee_demangled: Option<&'a str>,
-        /// What the callee and its callees cost when called from here, with recursion counted once.
-        /// Null if the profile cannot tell, as for a tail call among sampled stacks.
-        inclusive_cost: Option<i64>,
-    }
-}
 
 pub fn write_calls(
     binary: Res<Binary>,
@@ -76,7 +47,7 @@ pub fn write_calls(
                         kind: call.kind.label(),
                         executions: call.evidence.if_known(call.executions),
                         mispredicts: quality.known_mispredicts(call.evidence, call.mispredicts),
-                        evidence: call.evidence.label(),
+                        evidence: call.evidence,
                         callee_demangled: callee.map(|callee| callees.demangled(callee)),
                         inclusive_cost: callees.inclusive_cost(call, site.len() == 1),
                     });

@@ -1,7 +1,8 @@
 //! The `code` table: the bytes of the functions that ran.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Function, Hits, table};
+use dynoscope_schemas::tables::CodeRow;
+use dynoscope_schemas::{Address, Function, Hits};
 
 use crate::binary::Binary;
 use crate::resolve::records::Inputs;
@@ -9,18 +10,6 @@ use crate::tables::Tables;
 
 /// When batches are cut, this much code weighs as one row.
 const BYTES_PER_ROW: usize = 16;
-
-table! {
-    /// A function or cold part that ran or was on a stack, so that a folder needs no binary.
-    pub struct CodeRow<'a> as "code" {
-        /// Its first byte.
-        address: Address,
-        /// Its function; for a cold part, the parent.
-        function_address: Address,
-        /// Its machine code, as linked.
-        bytes: &'a [u8],
-    }
-}
 
 pub fn write_code(
     binary: Res<Binary>,

@@ -5,7 +5,9 @@ mod code;
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Counter, DynoStats, Function, table};
+use dynoscope_schemas::tables::CodeRow;
+use dynoscope_schemas::tables::DisassemblyRow;
+use dynoscope_schemas::{Address, Counter, DynoStats, Function};
 
 use crate::binary::Binary;
 use crate::core::Engine;
@@ -19,21 +21,7 @@ const MOST_INSTRUCTIONS: usize = 60_000;
 pub fn plugin(engine: &mut Engine) {
     engine
         .add_table::<DisassemblyRow>(write_disassembly)
-        .add_table::<code::CodeRow>(code::write_code);
-}
-
-table! {
-    /// An instruction of one of the hottest functions, as text.
-    pub struct DisassemblyRow as "disassembly" {
-        /// Its first byte.
-        address: Address,
-        /// Its function.
-        function_address: Address,
-        /// Its mnemonic and operands.
-        text: String,
-        /// As in `instructions`.
-        executions: Option<i64>,
-    }
+        .add_table::<CodeRow>(code::write_code);
 }
 
 fn write_disassembly(

@@ -8,6 +8,7 @@ use std::ops::Deref;
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::tables::DynoStatRow;
 use dynoscope_schemas::{
     BlockCounts, BlockShape, Blocks, CountSteps, Counters, DynoStats, Evidence, Function,
 };
@@ -15,7 +16,7 @@ use rayon::prelude::*;
 
 pub(crate) use self::counting::{add_block, executed, with_replacement, with_totals};
 pub use self::ranking::{FunctionCounters, Ranking, by_function};
-use self::table::{DynoStatRow, write_dyno_stats};
+use self::table::write_dyno_stats;
 use crate::core::counts::saturated;
 use crate::core::{Diagnostics, Engine, Stage};
 

@@ -7,6 +7,7 @@ mod search;
 mod table;
 
 use dynoscope_schemas::View;
+use dynoscope_schemas::tables::FunctionRow;
 
 pub use self::cost::FunctionCost;
 pub(crate) use self::keys::FunctionKeys;
@@ -14,7 +15,7 @@ pub use self::lists::{
     FunctionActivity, FunctionTally, counts_where, executed, hottest, unexecuted,
 };
 pub use self::search::{NameFilter, find, find_named};
-use self::table::{FunctionRow, write_functions};
+use self::table::write_functions;
 use crate::core::Engine;
 
 pub fn plugin(engine: &mut Engine) {

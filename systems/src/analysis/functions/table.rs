@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
-use dynoscope_schemas::{Address, DynoStats, Function, FunctionKind, Hits, KnownCounters, table};
+use dynoscope_schemas::tables::FunctionRow;
+use dynoscope_schemas::{Address, DynoStats, Function, FunctionKind, Hits, KnownCounters};
 
 use super::{FunctionCost, FunctionKeys};
 use crate::analysis::call_graph::InclusiveCosts;
@@ -16,55 +17,6 @@ use crate::tables::{BATCH_ROWS, Tables};
 
 /// Names make these rows long, so smaller batches spread better over the cores.
 const FUNCTIONS_PER_BATCH: usize = BATCH_ROWS / 8;
-
-table! {
-    /// A function, whether it ran or not. A cold part has a row of its own, with null counts.
-    pub struct FunctionRow<'a> as "functions" {
-        /// Its first byte.
-        address: Address,
-        /// Its length in bytes, without its cold parts.
-        size: i64,
-        /// Its symbol; `sub_<address>` if it has none.
-        name: Cow<'a, str>,
-        /// Its symbol, demangled.
-        demangled: Cow<'a, str>,
-        /// Its other symbols, separated by spaces.
-        aliases: Option<String>,
-        /// `function`, `cold_part`, `plt_stub` or `veneer`.
-        kind: &'static str,
-        /// For a cold part, the function that it belongs to.
-        parent_address: Option<Address>,
-        /// For a local symbol, the file that the symbol table lists it under.
-        symbol_file: Option<Cow<'a, str>>,
-        /// The source file of its first instruction.
-        file: Option<&'a str>,
-        /// The source line of its first instruction.
-        line: Option<i64>,
-        /// `ran`, `never_ran`, `not_seen` (no sample hit it), `unknown` or `stale`.
-        state: &'static str,
-        /// Whether its counts come from samples, or from another build.
-        estimated: bool,
-        /// Entries by call, by tail call or from outside; a loop back to the first instruction is
-        /// none. Null for samples of anything but instructions.
-        hit_count: Option<i64>,
-        /// Plain samples in it and its cold parts, as observed.
-        samples: Option<i64>,
-        /// The share, 0 to 1, of its records' weight that fits its code.
-        profile_fit: Option<f64>,
-        /// A column per counter, cold parts included.
-        counters: Option<KnownCounters<'a>>,
-        /// What its own instructions cost, cold parts included, in `profiles.cost_unit`.
-        self_cost: Option<i64>,
-        /// Its self cost plus that of its callees, in any binary. Recursion counts once.
-        inclusive_cost: Option<i64>,
-        /// `recorded` from stacks or callgrind's calls, or `estimated` from call counts. It holds
-        /// for `calls.inclusive_cost` too.
-        inclusive_evidence: Option<&'static str>,
-        /// Names the same function in other builds, and no other in this binary. Null if it has no
-        /// symbol.
-        key: Option<String>,
-    }
-}
 
 #[derive(QueryData)]
 pub struct FunctionFacts {
@@ -93,7 +45,7 @@ pub fn write_functions(
             let id = facts.function.id;
             let mut row = function_row(&binary, &quality, facts);
             row.inclusive_cost = inclusive.of_function(inputs.binary, id, row.self_cost);
-            row.inclusive_evidence = row.inclusive_cost.map(|_| inclusive.evidence().label());
+            row.inclusive_evidence = row.inclusive_cost.map(|_| inclusive.evidence());
             row.key = keys.get(id);
             rows.push(&row);
         }
@@ -117,17 +69,17 @@ fn function_row<'a>(
         demangled: demangle(&name).map_or_else(|| name.clone(), Into::into),
         name,
         aliases: (!aliases.is_empty()).then_some(aliases),
-        kind: function.kind.label(),
+        kind: function.kind,
         parent_address: is_cold_part.then(|| binary.function(function.owner).address),
         symbol_file: binary.symbol_file(function.id),
         file: facts.origin.map(|origin| origin.file()),
         line: facts.origin.and_then(|origin| origin.line()).map(i64::from),
-        state: hits.state.label(),
+        state: hits.state,
         estimated: quality.is_estimated(),
         hit_count: hits.count,
         samples: cost.samples,
         profile_fit: facts.fit.and_then(FunctionFit::share),
-        counters: cost.counters.map(|counters| quality.known(counters)),
+        counters: cost.counters.map(|counters| quality.known(counters).into()),
         self_cost: cost.self_cost,
         inclusive_cost: None,
         inclusive_evidence: None,

@@ -1,29 +1,12 @@
 //! The `instructions` table.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Block, Blocks, Function, table};
+use dynoscope_schemas::tables::InstructionRow;
+use dynoscope_schemas::{Address, Block, Blocks, Function};
 
 use crate::binary::Binary;
 use crate::count::DecodedCode;
 use crate::tables::Tables;
-
-table! {
-    /// An instruction of a decoded function.
-    pub struct InstructionRow as "instructions" {
-        /// Its first byte.
-        address: Address,
-        /// Its block.
-        block_address: Address,
-        /// Its function; in a cold part, the parent.
-        function_address: Address,
-        /// Its length in bytes.
-        size: i64,
-        /// Its mnemonic in lower case, without prefixes; Intel's spelling on x86-64.
-        mnemonic: &'static str,
-        /// How often it ran.
-        executions: Option<i64>,
-    }
-}
 
 pub fn write_instructions(
     binary: Res<Binary>,

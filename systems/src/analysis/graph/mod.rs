@@ -5,10 +5,11 @@ mod edges;
 mod instructions;
 
 use dynoscope_schemas::View;
+use dynoscope_schemas::tables::{BlockRow, EdgeRow, InstructionRow};
 
-use self::blocks::{BlockRow, write_blocks};
-use self::edges::{EdgeRow, write_edges};
-use self::instructions::{InstructionRow, write_instructions};
+use self::blocks::write_blocks;
+use self::edges::write_edges;
+use self::instructions::write_instructions;
 use crate::core::Engine;
 
 /// What `conditional_branches` reads, and with it the views that build on that one.

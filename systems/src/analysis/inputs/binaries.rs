@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Counter, table};
+use dynoscope_schemas::Counter;
+use dynoscope_schemas::tables::BinaryRow;
 
 use crate::analysis::dyno::Totals;
 use crate::binary::Binary;
@@ -13,35 +14,6 @@ use crate::profile::model::Object;
 use crate::resolve::records::Inputs;
 use crate::resolve::{BoundProfile, Spending};
 use crate::tables::{Output, Tables};
-
-table! {
-    /// A binary that was analysed, or that the profile names and was not.
-    pub struct BinaryRow<'a> as "binaries" {
-        /// The file that was read, else the path in the profile.
-        path: &'a str,
-        /// `x86_64` or `aarch64`; null if it was not analysed.
-        architecture: Option<&'static str>,
-        /// Whether it was analysed.
-        analyzed: bool,
-        /// The build id in its notes.
-        build_id: Option<&'a str>,
-        /// Whether it has no symbol table, even in a debug file.
-        stripped: Option<bool>,
-        /// The separate debug file that was read.
-        debug_file: Option<String>,
-        /// All that was spent in its own code, in `profiles.cost_unit`. Null if the profile cannot
-        /// tell.
-        self_cost: Option<i64>,
-        /// The plain samples, counted instructions or sampled branches that the profile has in it.
-        observations: i64,
-        /// What those cost, whether or not they fit its code; 0 for branches.
-        observed_cost: i64,
-        /// As in `dyno_stats`.
-        unknown_functions: Option<i64>,
-        /// Whether it was linked with `--emit-relocs`, which BOLT needs to move functions.
-        keeps_relocations: Option<bool>,
-    }
-}
 
 pub fn write_binary(
     binary: Res<Binary>,
@@ -53,7 +25,7 @@ pub fn write_binary(
     let spending = inputs.bound.costs.by_binary[inputs.binary];
     tables.write([BinaryRow {
         path: &binary.path().to_string_lossy(),
-        architecture: Some(binary.architecture().label()),
+        architecture: Some(binary.architecture()),
         analyzed: true,
         build_id: binary.image().build_id.as_deref(),
         stripped: Some(binary.is_stripped()),

@@ -5,12 +5,12 @@ mod diagnostics;
 pub mod folder;
 mod profiles;
 
+use dynoscope_schemas::tables::{BinaryRow, DiagnosticRow, ProfileRow};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::binaries::binary_cost;
-pub(crate) use self::binaries::{BinaryRow, write_unanalyzed_binaries};
-pub(crate) use self::diagnostics::{DiagnosticRow, write_diagnostics};
-pub(crate) use self::profiles::ProfileRow;
+pub(crate) use self::binaries::write_unanalyzed_binaries;
+pub(crate) use self::diagnostics::write_diagnostics;
 use crate::binary::Binary;
 use crate::core::Engine;
 use crate::resolve::BoundProfile;

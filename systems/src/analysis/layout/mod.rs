@@ -17,13 +17,15 @@ mod rewrite;
 mod tables;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::tables::{
+    BlockLayoutRow, FootprintRow, FunctionLayoutRow, GainRow, LayoutDynoStatRow,
+};
 
 pub use self::blocks::BlockLayout;
 pub use self::footprint::Footprint;
 pub use self::functions::FunctionLayout;
 use self::gain::LaidOut;
 pub use self::gain::{Change, FunctionGain, LayoutGain};
-use self::tables::{BlockLayoutRow, FootprintRow, FunctionLayoutRow, GainRow, LayoutDynoStatRow};
 use crate::analysis::calls::CallSystems;
 use crate::analysis::dyno::{self, DynoSystems};
 use crate::core::{Engine, Stage};

@@ -1,27 +1,16 @@
 //! The tables of the proposed order, and of what it saves.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Block, Blocks, Function, table};
+use dynoscope_schemas::tables::{
+    BlockLayoutRow, FootprintRow, FunctionLayoutRow, GainRow, LayoutDynoStatRow,
+};
+use dynoscope_schemas::{Address, Block, Blocks, Function};
 
 use super::{BlockLayout, FunctionLayout, LayoutGain};
 use crate::analysis::dyno::Totals;
 use crate::binary::Binary;
 use crate::count::Quality;
 use crate::tables::Tables;
-
-table! {
-    /// A block of a function that ran, in its proposed place. Written only if `--tables` asks.
-    pub struct BlockLayoutRow as "block_layout" {
-        /// Where the block is now.
-        address: Address,
-        /// Its function.
-        function_address: Address,
-        /// Its place in the function, from 0 for the entry.
-        position: i64,
-        /// Whether it is to be split off, because it did not run. Such blocks come last.
-        cold: bool,
-    }
-}
 
 pub fn write_blocks(
     functions: Query<(&Function, (&Blocks, &BlockLayout))>,
@@ -48,16 +37,6 @@ pub fn write_blocks(
     );
 }
 
-table! {
-    /// A function or cold part that ran, in its proposed place. Written only if `--tables` asks.
-    pub struct FunctionLayoutRow as "function_layout" {
-        /// Where it is now.
-        address: Address,
-        /// Its place in the binary, from 0.
-        position: i64,
-    }
-}
-
 pub fn write_functions(binary: Res<Binary>, layout: Res<FunctionLayout>, tables: Res<Tables>) {
     tables.write(
         layout
@@ -68,20 +47,6 @@ pub fn write_functions(binary: Res<Binary>, layout: Res<FunctionLayout>, tables:
                 position,
             }),
     );
-}
-
-table! {
-    /// A counter of the whole binary, before and after layout. Written only if `--tables` asks.
-    pub struct LayoutDynoStatRow as "layout_dyno_stats" {
-        /// The counter's name. Mispredictions are carried over unchanged.
-        counter: &'static str,
-        /// As in `dyno_stats`.
-        before: i64,
-        /// With the blocks in the order of `block_layout`.
-        value: i64,
-        /// `value` less `before`.
-        change: i64,
-    }
 }
 
 pub fn write_dyno_stats(
@@ -95,33 +60,11 @@ pub fn write_dyno_stats(
         return;
     }
     tables.write(totals.iter().map(|(counter, before)| LayoutDynoStatRow {
-        counter: counter.label(),
+        counter: counter,
         before,
         value: gain.after[counter],
         change: gain.after[counter].saturating_sub(before),
     }));
-}
-
-table! {
-    /// What layout saves in a function that ran. Written only if `--tables` asks.
-    pub struct GainRow as "layout_gains" {
-        /// Where the function is now.
-        address: Address,
-        /// As in `functions`.
-        branches_taken_before: i64,
-        /// With its blocks in the order of `block_layout`.
-        branches_taken: i64,
-        /// As in `functions`.
-        unconditional_branches_before: i64,
-        /// With its blocks in that order.
-        unconditional_branches: i64,
-        /// The 64-byte lines that hold its blocks that ran.
-        cache_lines_before: i64,
-        /// With its blocks in that order.
-        cache_lines: i64,
-        /// The size of its blocks that never ran.
-        cold_bytes: i64,
-    }
 }
 
 pub fn write_gains(binary: Res<Binary>, gain: Res<LayoutGain>, tables: Res<Tables>) {
@@ -135,24 +78,6 @@ pub fn write_gains(binary: Res<Binary>, gain: Res<LayoutGain>, tables: Res<Table
         cache_lines: function.cache_lines.after,
         cold_bytes: function.cold_bytes as i64,
     }));
-}
-
-table! {
-    /// The memory that holds a binary's blocks that ran. Written only if `--tables` asks.
-    pub struct FootprintRow as "layout_footprint" {
-        /// Pages of 4 KiB, as it is.
-        pages_before: i64,
-        /// With only the functions in order, which a linker can do.
-        pages_by_function_order: i64,
-        /// With the blocks in order too.
-        pages: i64,
-        /// Cache lines of 64 bytes, as it is.
-        cache_lines_before: i64,
-        /// With only the functions in order.
-        cache_lines_by_function_order: i64,
-        /// With the blocks in order too.
-        cache_lines: i64,
-    }
 }
 
 pub fn write_footprint(gain: Res<LayoutGain>, quality: Res<Quality>, tables: Res<Tables>) {

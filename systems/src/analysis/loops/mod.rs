@@ -8,11 +8,12 @@ mod table;
 use std::ops::Deref;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::tables::LoopRow;
 use dynoscope_schemas::{Address, Block, BlockCounts, BlockShape, Blocks, CountSteps, Edges, View};
 use rayon::prelude::*;
 
 use self::nesting::{NaturalLoop, Nesting};
-use self::table::{LoopRow, write_loops};
+use self::table::write_loops;
 use crate::analysis::dyno;
 use crate::core::{Engine, Stage};
 

@@ -1,37 +1,12 @@
 //! The `loops` table.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Function, table};
+use dynoscope_schemas::tables::LoopRow;
+use dynoscope_schemas::{Address, Function};
 
 use super::{Loop, Loops};
 use crate::analysis::source::SourceLines;
 use crate::tables::Tables;
-
-table! {
-    /// A natural loop.
-    pub struct LoopRow<'a> as "loops" {
-        /// Its header block.
-        address: Address,
-        /// Its function.
-        function_address: Address,
-        /// The header of the loop around it.
-        parent_address: Option<Address>,
-        /// 1 for an outermost loop.
-        depth: i64,
-        /// How often it was entered from outside.
-        entries: Option<i64>,
-        /// Executions of its header.
-        iterations: Option<i64>,
-        /// Iterations per entry.
-        mean_trip_count: Option<f64>,
-        /// Instructions executed in it, inner loops included and callees not.
-        instructions: Option<i64>,
-        /// The source file of a loop that ran.
-        file: Option<&'a str>,
-        /// The source line of a loop that ran.
-        line: Option<i64>,
-    }
-}
 
 pub fn write_loops(
     functions: Query<(&Function, (&Loops, Option<&SourceLines>))>,

@@ -3,7 +3,8 @@
 mod histogram;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Function, FunctionId, Hits, table};
+use dynoscope_schemas::tables::OpcodeRow;
+use dynoscope_schemas::{Address, Function, FunctionId, Hits};
 use rayon::prelude::*;
 
 pub use self::histogram::{Histogram, Opcode, OpcodePlace};
@@ -31,20 +32,6 @@ pub struct OpcodeSystems;
 pub struct OpcodeOptions {
     /// How many of its hottest places to keep for each opcode.
     pub places: usize,
-}
-
-table! {
-    /// A mnemonic that ran.
-    pub struct OpcodeRow as "opcodes" {
-        /// As in `instructions`.
-        mnemonic: &'static str,
-        /// Executions of all instructions with it.
-        executions: i64,
-        /// The instruction with it that ran most.
-        hottest_address: Address,
-        /// How often that one ran.
-        hottest_executions: i64,
-    }
 }
 
 fn count_opcodes(

@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Evidence;
+use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 
 pub use self::quotable::SourceReader;
-use self::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 use self::text::SourceFile;
 use super::call_tree::CallTreeSystems;
 use crate::core::{Engine, Error, Result};

@@ -26,6 +26,7 @@ mod tables;
 mod verdict;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::tables::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};
 
 pub(crate) use self::decide::{decide, hot_cut};
 pub use self::decision::{Decision, Reason};
@@ -35,7 +36,6 @@ pub use self::options::{Options, Scope};
 pub use self::plan::{Plan, PlannedSite};
 pub use self::promoted::Promoted;
 pub use self::site::{Site, SiteKind, Target};
-use self::tables::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};
 pub use self::verdict::{TargetVerdict, Verdict};
 use crate::analysis::dyno::{self, DynoSystems};
 use crate::core::{Engine, Stage};

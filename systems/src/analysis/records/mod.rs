@@ -5,10 +5,10 @@ mod table;
 mod unanalyzed;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::tables::BranchRecordRow;
 use dynoscope_schemas::{BranchRecord, Endpoint, ProfileKind, RecordStatus};
 
 pub(crate) use self::identities::Identities;
-pub(crate) use self::table::BranchRecordRow;
 use self::table::{RecordFields, RowMaker};
 pub(crate) use self::unanalyzed::UnanalyzedRecords;
 use crate::binary::Binary;

@@ -1,51 +1,10 @@
 //! A row of `branch_records`.
 
-use dynoscope_schemas::{Address, Basis, ProfileKind, RecordKind, RecordStatus, table};
+use dynoscope_schemas::tables::BranchRecordRow;
+use dynoscope_schemas::{Address, Basis, ProfileKind, RecordKind, RecordStatus};
 
 use super::identities::BinaryAddress;
 use crate::resolve::BoundProfile;
-
-table! {
-    /// A summed input record. The table is itself a profile that `-p` reads.
-    pub struct BranchRecordRow<'a> as "branch_records" {
-        /// `branch`, `run`, `instruction`, `sample` or `memory`.
-        kind: &'static str,
-        /// Its source or only address, in `binary_id`. Null for a branch from somewhere unknown.
-        from_address: Option<Address>,
-        /// Its target, a run's last instruction, or the data accessed, in `to_binary_id`.
-        to_address: Option<Address>,
-        /// How often it was seen.
-        executions: i64,
-        /// How often it was mispredicted; 0 unless `has_mispredicts`.
-        mispredicts: i64,
-        /// `attached`, or the bucket that it went to.
-        status: &'static str,
-        /// The binary of `to_address`.
-        to_binary_id: Option<&'a str>,
-        /// `exact`, `branch_samples` or `plain_samples`.
-        profile_kind: &'static str,
-        /// The sampled event.
-        event: Option<&'a str>,
-        /// Events between two samples.
-        period: Option<i64>,
-        /// What `from_address` is: `link`, `file_offset` where the binary was not at hand, or
-        /// `runtime`.
-        address_space: &'static str,
-        /// The same for `to_address`.
-        to_address_space: &'static str,
-        /// How counts follow from the records: `flow`, `runs`, `stacks`, `instructions` or
-        /// `samples`.
-        basis: &'static str,
-        /// For plain samples of unlike periods, their mean period over `period`. Null stands for 1.
-        sample_weight: Option<f64>,
-        /// Whether the profile records mispredictions.
-        has_mispredicts: bool,
-        /// Whether the profile is a `boltedcollection`, whose branches may start at their blocks.
-        is_bolted: bool,
-        /// Whether the record was carried over from another build, and so is an estimate.
-        is_carried: bool,
-    }
-}
 
 /// What a row says of its record, apart from the two ends.
 pub struct RecordFields {
@@ -93,19 +52,19 @@ impl<'a> RowMaker<'a> {
         to: BinaryAddress<'a>,
     ) -> BranchRecordRow<'a> {
         let mut row = BranchRecordRow {
-            kind: record.kind.label(),
+            kind: record.kind,
             from_address: from.address,
             to_address: to.address,
             executions: record.executions,
             mispredicts: record.mispredicts,
-            status: record.status.label(),
+            status: record.status,
             to_binary_id: to.binary_id,
-            profile_kind: self.profile_kind.label(),
+            profile_kind: self.profile_kind,
             event: self.event,
             period: self.period,
-            address_space: from.space.label(),
-            to_address_space: to.space.label(),
-            basis: record.basis.label(),
+            address_space: from.space,
+            to_address_space: to.space,
+            basis: record.basis,
             sample_weight: self.sample_weight(&record),
             has_mispredicts: self.has_mispredicts,
             is_bolted: self.is_bolted,

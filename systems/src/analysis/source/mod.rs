@@ -12,13 +12,14 @@ mod units;
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::tables::{FrameRow, LineRow};
 use dynoscope_schemas::{FunctionId, View};
 
 pub(crate) use self::library_paths::is_library_path;
 use self::lines::FunctionInFile;
 pub use self::lines::{LineRange, SourceFrame, SourceLines, SourceOrigin};
 use self::look_up::{FunctionSource, look_up};
-use self::table::{FrameRow, LineRow, write_frames, write_lines};
+use self::table::{write_frames, write_lines};
 pub use self::units::producers;
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::{Diagnostics, Engine, Scheduled, Stage};

@@ -1,50 +1,14 @@
 //! The `lines` and `frames` tables.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Function, table};
+use dynoscope_schemas::tables::{FrameRow, LineRow};
+use dynoscope_schemas::{Address, Function};
 
 use super::lines::{SourceFrame, SourceLines};
 use crate::tables::Tables;
 
 /// Room for one frame of a chain, whose function may be a long template.
 const FRAME_BYTES: usize = 512;
-
-table! {
-    /// A range of a decoded function and its source line. Empty without debug information.
-    pub struct LineRow<'a> as "lines" {
-        /// The range's first byte.
-        address: Address,
-        /// Its length in bytes.
-        size: i64,
-        /// Its function.
-        function_address: Address,
-        /// The innermost source file.
-        file: &'a str,
-        /// The line in it; null for code that the compiler ties to no line.
-        line: Option<i64>,
-        /// How many inlined calls lead here.
-        inline_depth: i64,
-        /// `function at file:line` for each frame, innermost first, a line each. Null if nothing is
-        /// inlined.
-        inline_chain: Option<String>,
-    }
-}
-
-table! {
-    /// One frame of the inline chain of a range in `lines`.
-    pub struct FrameRow<'a> as "frames" {
-        /// The range's first byte.
-        address: Address,
-        /// 0 for the function itself, and one more for each inlined call.
-        depth: i64,
-        /// The source function, demangled.
-        function: Option<&'a str>,
-        /// Its source file.
-        file: &'a str,
-        /// The line of the inlined call or, in the deepest frame, of the range.
-        line: Option<i64>,
-    }
-}
 
 pub fn write_frames(functions: Query<(&Function, &SourceLines)>, tables: Res<Tables>) {
     tables.write_by_function(
