@@ -1,60 +1,48 @@
-//! Replaces one table of an output folder, and recalls all that the folder holds.
+//! Reads a file as the table that it claims to be.
 //!
 //! An input is the table's file name, a line end, and its contents.
 
 #![no_main]
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
 
 use dynoscope_fuzz::{BINARY, analyze, use_one_thread};
-use dynoscope_systems::analysis::inputs::folder::OutputFolder;
-use dynoscope_systems::core::Result;
-use dynoscope_systems::recall::{self, Recall};
+use dynoscope_schemas::read::ReadRow;
+use dynoscope_schemas::tables::*;
+use dynoscope_systems::tables::Wanted;
+use dynoscope_systems::tables::stored::{RowFilter, RowReader, StoredTable, TableFile, TableSource};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     use_one_thread();
-    let folder = PathBuf::from(env::var("FUZZ_FOLDER").expect("fuzz/run sets it"));
-    let mut entries = folder.read_dir().unwrap().map(Result::unwrap);
-    let Some((path, contents)) = entries.find_map(|entry| {
-        let rest = input.strip_prefix(entry.file_name().as_encoded_bytes())?;
-        Some((entry.path(), rest.strip_prefix(b"\n")?))
-    }) else {
+    let Some(end) = input.iter().position(|byte| *byte == b'\n') else {
         return;
     };
-    if path.ends_with("branch_records.arrow") {
+    let (name, contents) = (&input[..end], &input[end + 1..]);
+    if name == b"branch_records.arrow" {
         return analyze(BINARY, b"", contents);
     }
 
-    let original = fs::read(&path).unwrap();
+    let folder = PathBuf::from(env::var("FUZZ_FOLDER").expect("fuzz/run sets it"));
+    let binaries = StoredTable::open(&folder, "binaries", &["run_id"]).unwrap();
+    let run_id = binaries.texts("run_id").unwrap().text(0);
+    let path = folder.join("input");
     fs::write(&path, contents).unwrap();
-    // An error is a fine outcome.
-    recall_all(&folder).ok();
-    fs::write(&path, original).unwrap();
+    let Ok(file) = TableFile::open(&path) else {
+        return;
+    };
+
+    // Between them, these have every type of column.
+    let source = TableSource::File { file, run_id };
+    let reader = RowReader::default();
+    read::<FunctionRow>(&reader, &source);
+    read::<ProfileRow>(&reader, &source);
+    read::<StackRow>(&reader, &source);
+    read::<CodeRow>(&reader, &source);
+    read::<BlockRow>(&reader, &source);
 });
 
-fn recall_all(path: &Path) -> Result<()> {
-    let folder = OutputFolder::open(path)?;
-    recall::whole_run(&folder)?;
-    recall::warnings(&folder)?;
-    recall::threads(&folder)?;
-    recall::add_thread_costs(&folder, &mut recall::call_tree(&folder)?)?;
-    recall::line_costs(&folder)?;
-    recall::source_files(&folder)?;
-
-    let mut recall = Recall::of_binary(&folder, 0)?;
-    recall.add_functions()?;
-    recall.add_totals()?;
-    recall.add_opcodes(1)?;
-    recall.add_layout_gain()?;
-    recall.calls()?;
-    recall.verdicts()?;
-    recall.bolt_advice()?;
-    let owners = recall
-        .binary()
-        .functions()
-        .iter()
-        .map(|function| function.owner);
-    recall.listings(&owners.collect::<Vec<_>>())?;
-    Ok(())
+fn read<'r, R: ReadRow<'r>>(reader: &'r RowReader, source: &TableSource) {
+    // An error is a fine outcome.
+    reader.for_each(source, &Wanted::of::<R>(), RowFilter::default(), |_, _: R| {}).ok();
 }

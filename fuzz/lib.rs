@@ -3,7 +3,7 @@
 use std::env;
 use std::sync::Once;
 
-use bevy_ecs::world::World;
+use dynoscope_systems::core::Finished;
 use dynoscope_systems::analysis::{loops, own_lines, promotion};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::bolt;
@@ -41,8 +41,8 @@ pub fn analyze_files(binary: Input, profile: Input) {
     drop(world);
 }
 
-fn write_fdata(world: World) -> Result<()> {
-    let write = world.resource::<Fdata>().contents();
+fn write_fdata(world: Finished) -> Result<()> {
+    let write = world.get::<Fdata>().contents();
     write(&mut std::io::sink()).unwrap();
     Ok(())
 }

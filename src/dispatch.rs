@@ -1,7 +1,6 @@
 //! Parses the command line, runs a command, and turns its outcome into an exit status.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -9,11 +8,12 @@ use rayon::ThreadPoolBuilder;
 
 use crate::args::{Cli, Command};
 use crate::bus_error;
-use crate::commands::{self, Invocation};
+use crate::commands;
 use crate::console::Console;
 use crate::extensions::Extensions;
+use crate::invocation::Invocation;
 
-pub fn main(arguments: Vec<OsString>, extensions: &Extensions) -> ExitCode {
+pub fn main(arguments: Vec<OsString>, extensions: &Extensions) -> u8 {
     let cli = Cli::parse_from(arguments);
     let console = Console::new(cli.json);
     let invocation = Invocation {
@@ -35,12 +35,12 @@ pub fn main(arguments: Vec<OsString>, extensions: &Extensions) -> ExitCode {
                 misuse.exit();
             }
             console.error(&format!("{error:#}"));
-            ExitCode::FAILURE
+            1
         }
     }
 }
 
-fn run(cli: &Cli, invocation: &Invocation) -> Result<ExitCode> {
+fn run(cli: &Cli, invocation: &Invocation) -> Result<u8> {
     bus_error::exit_with_message().context("cannot start a thread")?;
     if let Some(jobs) = cli.jobs {
         ThreadPoolBuilder::new()
@@ -71,5 +71,5 @@ fn run(cli: &Cli, invocation: &Invocation) -> Result<ExitCode> {
         Command::Schema(args) => commands::schema::run(args, invocation)?,
         Command::Completions { shell } => commands::completions::run(*shell, console)?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

@@ -82,6 +82,7 @@
 #![warn(missing_docs)]
 
 mod allocator;
+mod answers;
 mod api;
 mod args;
 mod bus_error;
@@ -89,8 +90,14 @@ mod commands;
 mod console;
 mod dispatch;
 mod extensions;
+mod invocation;
 mod library;
+mod optimize;
+mod output_file;
+mod record;
 mod render;
+mod report;
+mod results;
 
 #[doc(hidden)]
 pub use allocator::Allocator;

@@ -8,7 +8,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::{Error, Plugin};
 use dynoscope_systems::profile::ProfileFormat;
 use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
@@ -44,16 +43,13 @@ impl Dynoscope {
 
     /// Runs the command line on this process's arguments.
     pub fn main(self) -> ExitCode {
-        dispatch::main(env::args_os().collect(), &self.extensions)
+        self.main_with(env::args_os().collect()).into()
     }
 
     /// As [`Self::main`], for the Python package. The first argument is the program's name.
     #[doc(hidden)]
     pub fn main_with(self, arguments: Vec<OsString>) -> u8 {
-        let status = dispatch::main(arguments, &self.extensions);
-        // An `ExitCode` does not tell its number.
-        let number = (0..=u8::MAX).find(|number| ExitCode::from(*number) == status);
-        number.unwrap_or(1)
+        dispatch::main(arguments, &self.extensions)
     }
 
     /// Makes the tables that `dynoscope analyze` writes, by name, in memory. Each has at least one
@@ -62,13 +58,10 @@ impl Dynoscope {
     /// It prints nothing; warnings are rows of `diagnostics`. Work runs on rayon's global pool.
     pub fn analyze(&self, analysis: Analysis) -> Result<BTreeMap<String, Vec<RecordBatch>>, Error> {
         let plugins = &self.extensions.plugins;
+        let tables = TableSelection::new(&analysis.tables, plugins)?;
         let settings = ExportSettings {
-            tables: &TableSelection::new(&analysis.tables, plugins)?,
-            parquet: None,
-            keeps_batches: true,
-            icp: &promotion::Options::DEFAULT,
             plugins,
-            configure: |_| {},
+            ..ExportSettings::in_memory(&tables)
         };
         let mut request = analysis.request;
         request.options.formats = self.extensions.formats.clone();

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use dynoscope::Error;
 use dynoscope_systems::analysis::own_lines::SourceOptions;
-use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::diagnostics::Severity;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::profile::ReadOptions;
@@ -133,22 +132,18 @@ impl Analysis {
             folder::check(path, Format::Parquet, &selection.built_in_names())?;
         }
         let settings = ExportSettings {
-            tables: &selection,
             parquet: folder.as_deref(),
-            keeps_batches: true,
-            icp: &promotion::Options::DEFAULT,
-            plugins: &[],
-            configure: |_| {},
+            ..ExportSettings::in_memory(&selection)
         };
 
         let request = options.into_request();
         let run = Run::open(&request, progress)?;
-        let exported = run.export(&settings, drop)?;
-
         let only_binary = match run.bound.binaries.as_slice() {
             [binary] => Some(binary.id().to_owned()),
             _ => None,
         };
+        let exported = run.export(&settings, drop)?;
+
         let warnings = (exported.diagnostics.into_iter())
             .filter(|diagnostic| diagnostic.severity == Severity::Warning)
             .map(|diagnostic| diagnostic.message)

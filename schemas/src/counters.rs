@@ -136,14 +136,15 @@ impl KnownCounters<'_> {
 /// [`KnownCounters`] as a field of a row, with a column for each counter.
 #[doc(hidden)]
 pub struct CounterColumns {
-    counters: Box<Counters>,
+    /// `None` if all are 0, as they are for most functions.
+    counters: Option<Box<Counters>>,
     has_mispredicts: bool,
 }
 
 impl CounterColumns {
     pub fn known(&self) -> KnownCounters<'_> {
         KnownCounters {
-            counters: &self.counters,
+            counters: self.counters.as_deref().unwrap_or(&Counters::ZERO),
             has_mispredicts: self.has_mispredicts,
         }
     }
@@ -152,7 +153,7 @@ impl CounterColumns {
 impl From<KnownCounters<'_>> for CounterColumns {
     fn from(known: KnownCounters) -> Self {
         Self {
-            counters: Box::new(known.counters.clone()),
+            counters: (*known.counters != Counters::ZERO).then(|| Box::new(known.counters.clone())),
             has_mispredicts: known.has_mispredicts,
         }
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 use dynoscope_systems::analysis::own_lines::SourceOptions;
-use dynoscope_systems::matching::diff::{Divisor, Measure, Scope};
 use regex::Regex;
 
 use super::destination::Destination;
@@ -14,7 +13,9 @@ use super::inputs::{
     InputArgs, MatchingArgs, PROFILE_HELP, ProfileArgs, ReadingArgs, RunInputArgs, SOURCE_HELP,
 };
 use super::promotion::PromotionArgs;
-use super::values::{Gate, SortKey, parse_measure, parse_percent, parse_seconds, parse_size};
+use super::values::{parse_measure, parse_percent, parse_seconds, parse_size, parse_top};
+use crate::answers::diff::{Divisor, Gate, Measure, Scope};
+use crate::answers::stats::{SortKey, StatsOptions};
 
 const REPORT_SIZE: &str = "10M";
 
@@ -60,8 +61,8 @@ pub struct StatsArgs {
     /// Rank the smallest first
     #[arg(long, requires = "sort_by")]
     pub ascending: bool,
-    /// How many functions to list [default: 20; with --bolt, 100]
-    #[arg(long, value_name = "N")]
+    /// How many functions to list; 0 for all [default: 20; with --bolt, 100]
+    #[arg(long, value_name = "N", value_parser = parse_top)]
     pub top: Option<usize>,
     /// Multiply every count by K
     #[arg(
@@ -76,6 +77,19 @@ pub struct StatsArgs {
     pub inputs: InputArgs,
 }
 
+impl StatsArgs {
+    pub fn options(&self) -> StatsOptions {
+        StatsOptions {
+            sort_by: self.sort_by.clone(),
+            is_ascending: self.ascending,
+            top: self.top,
+            scale: self.scale,
+            opcode_places: self.opcodes.map(usize::from),
+            shows_bolt_gap: self.bolt_gap,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct FunctionsArgs {
     /// List only functions whose mangled or demangled name matches
@@ -84,8 +98,8 @@ pub struct FunctionsArgs {
     /// List the functions that did not run, or that no sample hit
     #[arg(long)]
     pub unexecuted: bool,
-    /// List at most N
-    #[arg(long, value_name = "N")]
+    /// How many functions to list; 0 for all [default: all]
+    #[arg(long, value_name = "N", value_parser = parse_top)]
     pub top: Option<usize>,
     /// Write function, line and branch coverage for genhtml
     #[arg(long, value_name = "FILE")]
@@ -99,7 +113,7 @@ pub struct LinesArgs {
     #[arg(long, value_name = "DIR", help = SOURCE_HELP)]
     pub source: Vec<PathBuf>,
     /// How many lines to list; 0 for all
-    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = parse_top)]
     pub top: usize,
     #[command(flatten)]
     pub inputs: RunInputArgs,
@@ -107,7 +121,7 @@ pub struct LinesArgs {
 
 #[derive(Args)]
 pub struct TreeArgs {
-    /// Start at this function: its name, or a unique part of it
+    /// Start at this function: a name, a unique part of one, or an address
     #[arg(long, value_name = "NAME")]
     pub function: Option<String>,
     /// Go up to the callers, from --function or else from wherever the cost is
@@ -126,10 +140,10 @@ pub struct IcpArgs {
     #[arg(long)]
     pub bolt: bool,
     /// How many promoted sites, and how many rejected ones, to list; 0 for all
-    #[arg(long, value_name = "N", default_value_t = 25)]
+    #[arg(long, value_name = "N", default_value_t = 25, value_parser = parse_top)]
     pub top: usize,
     #[command(flatten)]
-    pub promotion: PromotionArgs,
+    pub promotion: Option<PromotionArgs>,
     #[command(flatten)]
     pub inputs: InputArgs,
 }
@@ -250,8 +264,8 @@ pub struct DiffArgs {
     /// Rank functions by this counter's change [default: that of a tripped gate, else instructions]
     #[arg(long, value_name = "COUNTER", value_parser = parse_measure)]
     pub sort_by: Option<Measure>,
-    /// How many functions to list
-    #[arg(long, value_name = "N", default_value_t = 15)]
+    /// How many functions to list; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 15, value_parser = parse_top)]
     pub top: usize,
     /// Print Markdown, for a pull request
     #[arg(long, conflicts_with = "json")]

@@ -120,6 +120,36 @@ impl InputArgs {
         }
         Ok(subject)
     }
+
+    /// The flags that another command needs to read the profiles in the same way.
+    pub fn reading_flags(&self) -> Vec<String> {
+        let MatchingArgs {
+            debug_file,
+            sysroot,
+            recorded_as,
+            force,
+            reading,
+            ..
+        } = &self.matching;
+        let text_of = |path: &Option<PathBuf>| Some(path.as_ref()?.to_string_lossy().into_owned());
+        let list_of = |ids: &[u32]| {
+            ids.iter()
+                .map(u32::to_string)
+                .reduce(|list, id| format!("{list},{id}"))
+        };
+        let values = [
+            ("--debug-file", text_of(debug_file)),
+            ("--sysroot", text_of(sysroot)),
+            ("--recorded-as", recorded_as.clone()),
+            ("--event", reading.event.clone()),
+            ("--pid", list_of(&reading.pid)),
+            ("--tid", list_of(&reading.tid)),
+        ];
+        let given = values
+            .into_iter()
+            .filter_map(|(flag, value)| Some(format!("{flag}={}", value?)));
+        given.chain(force.then(|| "--force".to_owned())).collect()
+    }
 }
 
 impl RunInputArgs {
@@ -134,9 +164,27 @@ impl ProfileArgs {
     }
 }
 
+impl Subject<'_> {
+    /// What `--binary` says.
+    pub fn binary_name(&self) -> Option<&str> {
+        match self {
+            Self::Folder(folder) => folder.binary,
+            Self::Inputs(_) => None,
+        }
+    }
+
+    /// Fails if it is a folder, and one of these flags was given.
+    pub fn refuse_for_folder(&self, flags: &[(&str, bool)]) -> Result<()> {
+        match self {
+            Self::Folder(folder) => folder.refuse(flags),
+            Self::Inputs(_) => Ok(()),
+        }
+    }
+}
+
 impl FolderChoice<'_> {
     /// Fails if one of these flags, which no table can answer, was given.
-    pub fn refuse(&self, flags: &[(&str, bool)]) -> Result<()> {
+    fn refuse(&self, flags: &[(&str, bool)]) -> Result<()> {
         match flags.iter().find(|(_, is_given)| *is_given) {
             Some((flag, _)) => bail!(
                 "{}: {flag} needs the binary and its profile, which an output folder does not \

@@ -11,9 +11,9 @@ use clap::{Parser, Subcommand, value_parser};
 
 pub use self::commands::*;
 pub use self::destination::Destination;
-pub use self::inputs::{FolderChoice, Subject};
+pub use self::inputs::Subject;
 pub use self::optimization::{LayoutArgs, OptimizeArgs};
-pub use self::values::{Gate, SortKey};
+pub use self::promotion::PromotionArgs;
 
 /// What the CPU executed, from an ELF binary and a profile.
 #[derive(Parser)]

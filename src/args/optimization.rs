@@ -8,7 +8,8 @@ use dynoscope_systems::binary::Compiler;
 use dynoscope_systems::emit::order_file::OrderFormat;
 
 use super::inputs::InputArgs;
-use crate::render::command_line;
+use super::values::parse_top;
+use crate::optimize::Job;
 
 #[derive(Args)]
 pub struct LayoutArgs {
@@ -19,7 +20,7 @@ pub struct LayoutArgs {
     #[arg(long = "for", value_enum, value_name = "TOOL", requires = "order_file")]
     reader: Option<OrderReader>,
     /// How many functions to list; 0 for all
-    #[arg(long, value_name = "N", default_value_t = 15)]
+    #[arg(long, value_name = "N", default_value_t = 15, value_parser = parse_top)]
     pub top: usize,
     #[command(flatten)]
     pub inputs: InputArgs,
@@ -75,30 +76,20 @@ enum CompilerName {
 }
 
 impl OptimizeArgs {
-    /// The command that runs it again.
-    pub fn command_line(&self) -> String {
-        let [binary, output] = [&self.binary, &self.output].map(|path| path.to_string_lossy());
-        let mut words = vec!["dynoscope", "optimize", "--build", &self.build];
-        words.extend(["--binary", &binary, "-o", &output]);
-        words.extend(self.exact.then_some("--exact"));
-        words.extend(
-            self.compiler()
-                .iter()
-                .flat_map(|compiler| ["--compiler", compiler.name()]),
-        );
-        let workload: Vec<_> = self
-            .workload
-            .iter()
-            .map(|word| word.to_string_lossy())
-            .collect();
-        format!("{} -- {}", command_line(&words), command_line(&workload))
-    }
-
-    pub fn compiler(&self) -> Option<Compiler> {
-        self.compiler.map(|name| match name {
+    pub fn job(&self) -> Job<'_> {
+        let compiler = self.compiler.map(|name| match name {
             CompilerName::Clang => Compiler::Clang,
             CompilerName::Gcc => Compiler::Gcc,
             CompilerName::Rustc => Compiler::Rustc,
-        })
+        });
+        Job {
+            build: &self.build,
+            binary: &self.binary,
+            workload: &self.workload,
+            output: &self.output,
+            is_exact: self.exact,
+            runs: self.runs,
+            compiler,
+        }
     }
 }

@@ -5,21 +5,9 @@ use std::time::Duration;
 
 use dynoscope_schemas::Counter;
 use dynoscope_systems::bolt::text::counter_for_key;
-use dynoscope_systems::matching::diff::Measure;
 
-/// A value of `stats --sort-by`.
-#[derive(Clone, Copy)]
-pub enum SortKey {
-    Counter(Counter),
-    EveryCounter,
-}
-
-/// A value of `diff --fail-above`: how much a counter or a cost may grow.
-#[derive(Clone, Copy)]
-pub struct Gate {
-    pub measure: Measure,
-    pub limit_percent: f64,
-}
+use crate::answers::diff::{Gate, Measure};
+use crate::answers::stats::SortKey;
 
 /// Takes our name for a counter, or BOLT's.
 fn parse_counter(name: &str) -> Result<Counter, String> {
@@ -107,5 +95,14 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
     match digits.trim().parse::<f64>() {
         Ok(number) if number > 0.0 => Ok((number * factor) as usize),
         _ => Err("give a number of bytes, such as 500k or 20M".to_owned()),
+    }
+}
+
+/// How many to list. 0 means all.
+pub fn parse_top(text: &str) -> Result<usize, String> {
+    match text.trim().parse() {
+        Ok(0) => Ok(usize::MAX),
+        Ok(count) => Ok(count),
+        Err(_) => Err("give a whole number, or 0 for all".to_owned()),
     }
 }

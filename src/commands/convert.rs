@@ -1,20 +1,19 @@
 //! `dynoscope convert`: writes a profile in another format.
 
 use anyhow::Result;
-use bevy_ecs::world::World;
-use dynoscope_systems::analysis::call_tree::CallTree;
-use dynoscope_systems::core::{Engine, Plugin};
+use dynoscope_systems::core::{Engine, Finished, Plugin};
 use dynoscope_systems::emit::perf2bolt::{self, Fdata};
 use dynoscope_systems::emit::preagg::{self, Preagg};
 use dynoscope_systems::emit::sample_profile::{self, SampleFormat, SampleProfile};
 use dynoscope_systems::emit::{folded, pprof};
-use dynoscope_systems::resolve::records::RunInputs;
 use dynoscope_systems::run::Request;
 
-use super::invocation::Invocation;
-use super::output_file::{refuse_overwriting_input, write_profile};
-use crate::args::{ConvertArgs, ConvertFormat};
-use crate::render::paths::PathCosts;
+use super::subject::results_of;
+use crate::answers::paths::PathCosts;
+use crate::args::{ConvertArgs, ConvertFormat, Subject};
+use crate::invocation::Invocation;
+use crate::output_file::{refuse_overwriting_input, write_profile};
+use crate::results::{Question, Results};
 
 pub fn run(args: &ConvertArgs, invocation: &Invocation) -> Result<()> {
     let mut request = args.inputs.request();
@@ -24,11 +23,11 @@ pub fn run(args: &ConvertArgs, invocation: &Invocation) -> Result<()> {
     let (format, contents) = match args.to {
         ConvertFormat::Fdata => {
             let world = run_plugin(perf2bolt::plugin, request, invocation)?;
-            ("fdata", world.resource::<Fdata>().contents())
+            ("fdata", world.get::<Fdata>().contents())
         }
         ConvertFormat::Preagg => {
             let world = run_plugin(preagg::plugin, request, invocation)?;
-            ("preagg", world.resource::<Preagg>().contents())
+            ("preagg", world.get::<Preagg>().contents())
         }
         ConvertFormat::LlvmSample => {
             let profile = profile_for_compiler(SampleFormat::Llvm, request, invocation)?;
@@ -39,13 +38,15 @@ pub fn run(args: &ConvertArgs, invocation: &Invocation) -> Result<()> {
             ("gcc-afdo", profile.contents())
         }
         ConvertFormat::Pprof => {
-            let world = find_call_paths(request, invocation)?;
-            let unit = world.resource::<RunInputs>().bound.profile.cost_unit();
-            ("pprof", pprof::contents(world.resource(), unit))
+            let results = find_call_paths(request, invocation)?;
+            (
+                "pprof",
+                pprof::contents(results.whole_run().get(), results.facts()?.cost_unit()),
+            )
         }
         ConvertFormat::Folded => {
-            let world = find_call_paths(request, invocation)?;
-            ("folded", folded::contents(world.resource()))
+            let results = find_call_paths(request, invocation)?;
+            ("folded", folded::contents(results.whole_run().get()))
         }
     };
     write_profile(&args.output, format, contents, invocation.console)
@@ -55,12 +56,8 @@ fn run_plugin(
     plugin: impl Plugin,
     request: Request,
     invocation: &Invocation,
-) -> Result<&'static World> {
-    let world = invocation.analyze(request, |engine, _| {
-        engine.require(plugin);
-        Ok(())
-    })?;
-    Ok(world)
+) -> Result<&'static Finished> {
+    invocation.analyze(request, |engine| _ = engine.require(plugin))
 }
 
 fn profile_for_compiler(
@@ -73,18 +70,15 @@ fn profile_for_compiler(
             .insert_resource(format)
             .require(sample_profile::plugin);
     };
-    Ok(run_plugin(plugin, request, invocation)?.resource())
+    Ok(run_plugin(plugin, request, invocation)?.get())
 }
 
-fn find_call_paths(request: Request, invocation: &Invocation) -> Result<&'static World> {
-    let worlds = invocation.analyze_together(request, |engine, _| {
-        engine.needs::<CallTree>();
-        Ok(())
-    })?;
-    for caveat in
-        PathCosts::of(worlds.whole_run).caveats(worlds.whole_run.resource::<CallTree>().evidence())
-    {
+fn find_call_paths(request: Request, invocation: &Invocation) -> Result<Results> {
+    let question = Question::new().reads_part(PathCosts::roots());
+    let results = results_of(&Subject::Inputs(Box::new(request)), &question, invocation)?;
+    let costs = PathCosts::read(&results)?;
+    for caveat in costs.caveats(costs.evidence) {
         invocation.console.warn(&caveat);
     }
-    Ok(worlds.whole_run)
+    Ok(results)
 }

@@ -9,8 +9,8 @@ use dynoscope_systems::core::file::{Bytes, Input};
 use dynoscope_systems::run::Request;
 
 use super::analyze::make_tables;
-use super::invocation::Invocation;
 use crate::args::{DemoArgs, Destination};
+use crate::invocation::Invocation;
 
 const BINARY: &[u8] = include_bytes!("../demo/shapes");
 const SOURCE: &str = include_str!("../demo/shapes.cpp");

@@ -4,9 +4,9 @@ use anyhow::Result;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::emit::merge::merge;
 
-use super::invocation::Invocation;
-use super::output_file::write_profile;
 use crate::args::MergeArgs;
+use crate::invocation::Invocation;
+use crate::output_file::write_profile;
 
 pub fn run(args: &MergeArgs, invocation: &Invocation) -> Result<()> {
     let console = invocation.console;

@@ -6,8 +6,8 @@ use dynoscope_schemas::row::{Column, Declaration, id_columns};
 use dynoscope_systems::run::declared_tables;
 use serde_json::{Value, json};
 
-use super::invocation::Invocation;
 use crate::args::SchemaArgs;
+use crate::invocation::Invocation;
 use crate::render::{HEADING, TextTable, paint};
 
 pub fn run(args: &SchemaArgs, invocation: &Invocation) -> Result<()> {

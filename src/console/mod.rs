@@ -11,6 +11,7 @@ use dynoscope_systems::core::diagnostics::Severity;
 use serde::Serialize;
 
 use self::progress::PhaseProgress;
+use crate::answers::Answer;
 use crate::render::{HOT, WARNING, clean, escape_json_controls, paint};
 
 pub struct Console {
@@ -44,10 +45,12 @@ impl Console {
         }
     }
 
-    /// Writes lines that may hold names from the inputs, made safe to print.
-    pub fn print_lines(&self, lines: &[String]) -> Result<()> {
-        let text: String = lines.iter().map(|line| clean(line) + "\n").collect();
-        self.print(&text)
+    pub fn answer(&self, answer: &impl Answer) -> Result<()> {
+        if self.json {
+            self.print_json(answer)
+        } else {
+            self.print(&answer.to_text())
+        }
     }
 
     pub fn print_json(&self, value: &impl Serialize) -> Result<()> {

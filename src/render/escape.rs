@@ -23,6 +23,11 @@ pub fn clean(text: &str) -> Cow<'_, str> {
     Cow::Owned(cleaned)
 }
 
+/// Lines that may hold names from the inputs, as a text that is safe to print.
+pub fn clean_lines(lines: &[String]) -> String {
+    lines.iter().map(|line| clean(line) + "\n").collect()
+}
+
 fn can_command_terminal(character: char) -> bool {
     let sets_direction = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let separates_lines = matches!(character, '\u{2028}' | '\u{2029}');

@@ -75,6 +75,16 @@ pub fn shortest_name(name: &str) -> String {
     shorten(name, LEAST_DETAIL_FIRST[0])
 }
 
+/// Whether a name may be printed as this text.
+pub fn is_short_form(text: &str, name: &str) -> bool {
+    // Most names fail here, which costs far less than shortening them.
+    let start = text.split(['<', '(']).next().unwrap_or(text);
+    name.contains(start)
+        && LEAST_DETAIL_FIRST
+            .iter()
+            .any(|detail| shorten(name, *detail) == text)
+}
+
 fn shorten(name: &str, detail: Detail) -> String {
     let elided = elide_arguments(name, detail);
     without_return_type(&elided).to_owned()

@@ -31,3 +31,8 @@ mod tests {
         assert_eq!(shortened("größe", 3), "grö…");
     }
 }
+
+/// A label of the tables, such as `jump_table`, as words.
+pub fn words(label: &str) -> String {
+    label.replace('_', " ")
+}

@@ -14,7 +14,6 @@ pub mod emit;
 pub mod isa;
 pub mod matching;
 pub mod profile;
-pub mod recall;
 pub mod resolve;
 pub mod run;
 pub mod tables;

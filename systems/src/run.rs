@@ -1,13 +1,12 @@
 //! A run: reads the inputs once, then gives each binary a world of its own.
 
 mod export;
+pub mod focus;
 mod recorded_on;
 mod selection;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-
-use bevy_ecs::world::World;
 
 pub use self::export::{ExportSettings, Exported};
 pub use self::selection::{TableSelection, declared_tables};
@@ -15,7 +14,7 @@ use crate::analysis::own_lines::SourceOptions;
 use crate::binary::{Binary, DebugSearch};
 use crate::cfg::DecodeOptions;
 use crate::core::file::Input;
-use crate::core::{Engine, Error, Result, Stage, parallel};
+use crate::core::{Engine, Error, Finished, Result, Stage, parallel};
 use crate::count::Force;
 use crate::profile::{Profile, ReadOptions};
 use crate::resolve::BoundProfile;
@@ -110,7 +109,7 @@ impl<'a> Run<'a> {
             binary.require_unchanged()?;
         }
 
-        let bound = match (binary, &request.recorded_on) {
+        let mut bound = match (binary, &request.recorded_on) {
             (Some(binary), Some(old)) => {
                 recorded_on::carry(request, profile, old, binary, progress)?
             }
@@ -128,6 +127,7 @@ impl<'a> Run<'a> {
             }
             (None, None) => BoundProfile::to_mapped_binaries(profile, &request.options)?,
         };
+        bound.profile.tally_sources();
         Ok(Self {
             bound: Arc::new(bound),
             request,
@@ -136,30 +136,26 @@ impl<'a> Run<'a> {
     }
 
     /// Analyses one of the binaries alone, as far as `configure` says that it needs.
-    pub fn analyze<E: From<Error>>(
-        self,
-        binary: usize,
-        configure: impl FnOnce(&mut Engine) -> std::result::Result<(), E>,
-    ) -> std::result::Result<World, E> {
+    pub fn analyze(self, binary: usize, configure: impl FnOnce(&mut Engine)) -> Result<Finished> {
         let analyzed = self.bound.binaries[binary].clone();
         let mut engine = binary_engine(self.request, self.bound, binary);
-        configure(&mut engine)?;
+        configure(&mut engine);
         let outcome = engine.run(|stage| (self.progress)(stage.label()));
 
         // A change to the file explains any other failure too.
         analyzed.require_unchanged()?;
-        Ok(outcome?)
+        Ok(Finished(outcome?))
     }
 
     /// Analyses every binary, and what spans them. Returns the world of the whole run.
     ///
     /// `configure` gets each binary's engine, and last the run's, which has no binary. Each
     /// binary's finished world is handed to `on_finished`.
-    pub fn analyze_together<E: From<Error>>(
+    pub fn analyze_together(
         self,
-        mut configure: impl FnMut(&mut Engine, Option<&Binary>) -> std::result::Result<(), E>,
-        mut on_finished: impl FnMut(World) -> std::result::Result<(), E>,
-    ) -> std::result::Result<World, E> {
+        mut configure: impl FnMut(&mut Engine, Option<&Binary>) -> Result<()>,
+        mut on_finished: impl FnMut(Finished) -> Result<()>,
+    ) -> Result<Finished> {
         let on_start = |stage: Stage| (self.progress)(stage.label());
         let binaries = self.bound.binaries.clone();
 
@@ -191,13 +187,13 @@ impl<'a> Run<'a> {
             for (engine, binary) in engines.into_iter().zip(&binaries) {
                 let outcome = engine.export(on_start);
                 binary.require_unchanged()?;
-                on_finished(outcome?)?;
+                on_finished(Finished(outcome?))?;
             }
-            std::result::Result::<(), E>::Ok(())
+            Result::Ok(())
         };
         let (exported, run_world) = parallel::side_by_side(export_binaries, || whole.finish_run());
         exported?;
-        Ok(run_world?)
+        Ok(Finished(run_world?))
     }
 }
 

@@ -75,7 +75,18 @@ fn assert_same_answers(binary: &str, profile: &[u8], flags: &str) {
             expected.err
         );
         assert_eq!(got.status, expected.status, "{question}: {}", got.err);
-        assert_eq!(got.out, expected.out, "{question}");
+        // A folder names itself in place of the profile, and the folder of the inputs is gone.
+        let without_commands = |text: &str| -> Vec<String> {
+            let lines = text
+                .lines()
+                .filter(|line| !line.contains("app.fdata") && !line.contains("app.bolt"));
+            lines.map(str::to_owned).collect()
+        };
+        assert_eq!(
+            without_commands(&got.out),
+            without_commands(&expected.out),
+            "{question}"
+        );
     }
 }
 

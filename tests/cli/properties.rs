@@ -4,7 +4,7 @@
 
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
-use dynoscope::{Analysis, BlockCounts, Blocks, Dynoscope, Edge, Edges, Error};
+use dynoscope::{Analysis, BlockCounts, Blocks, Dynoscope, Edge, Edges};
 use dynoscope_systems::analysis::promotion::{self, Promoted, PromotedBlock};
 use dynoscope_systems::run::{Request, Run};
 use proptest::collection::vec;
@@ -131,13 +131,12 @@ fn promote(binary: &str, profile: &str, options: &promotion::Options) -> World {
         ..Request::default()
     };
     let run = Run::open(&request, &|_| {}).unwrap();
-    let world: Result<World, Error> = run.analyze(0, |engine| {
+    let world = run.analyze(0, |engine| {
         engine
             .insert_resource(options.clone())
             .require(promotion::plugin);
-        Ok(())
     });
-    world.unwrap()
+    world.unwrap().into_world()
 }
 
 /// Each promoted function's blocks must be entered and left as often as they run.

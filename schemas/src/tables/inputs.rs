@@ -28,6 +28,10 @@ table! {
         unknown_functions: Option<i64>,
         /// Whether it was linked with `--emit-relocs`, which BOLT needs to move functions.
         keeps_relocations: Option<bool>,
+        /// How many functions it has, without cold parts and stubs.
+        functions: Option<i64>,
+        /// How many of them ran, or were hit by a sample.
+        functions_run: Option<i64>,
     }
 }
 
@@ -64,7 +68,7 @@ table! {
         sample_density: Option<f64>,
         /// What `self_cost` counts: `instructions`, `nanoseconds`, the name of the sampled event,
         /// or `samples` if they have no period.
-        cost_unit: &'a str,
+        cost_unit: String,
         /// Whether mispredictions were recorded. If not they are null, or 0 where a column cannot
         /// be.
         has_mispredicts: bool,

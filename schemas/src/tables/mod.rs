@@ -10,6 +10,7 @@ mod paths;
 mod promotion;
 mod records;
 mod source;
+mod subsets;
 
 pub use self::bolt::*;
 pub use self::counters::*;
@@ -21,3 +22,4 @@ pub use self::paths::*;
 pub use self::promotion::*;
 pub use self::records::*;
 pub use self::source::*;
+pub use self::subsets::Subset;

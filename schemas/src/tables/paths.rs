@@ -31,6 +31,13 @@ table! {
         /// What the paths come from: `stacks`, `stacks_of_branches`, `callgrind`, `counts` or
         /// `samples_alone`.
         origin: GraphOrigin,
+        /// The innermost line of your own source on its path, which has its self cost as own cost.
+        /// Null if there is none.
+        own_file: Option<&'a str>,
+        /// As in `source_lines`.
+        own_line: Option<i64>,
+        /// The source function that holds that line, demangled.
+        own_function: Option<&'a str>,
     }
 }
 

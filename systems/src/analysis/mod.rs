@@ -11,7 +11,6 @@ pub mod functions;
 pub mod graph;
 pub mod inputs;
 pub mod layout;
-pub mod listing;
 pub mod loops;
 pub mod opcodes;
 pub mod own_lines;

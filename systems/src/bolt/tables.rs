@@ -2,7 +2,6 @@
 //! our plans.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::Address;
 use dynoscope_schemas::tables::{DepartureRow, OptionsRow, SkippedRow};
 
 use super::gap::skipped_functions;

@@ -15,7 +15,7 @@ pub fn add_to(total: &mut i64, amount: i64) {
     *total = total.saturating_add(amount);
 }
 
-pub(crate) fn total(amounts: impl IntoIterator<Item = i64>) -> i64 {
+pub fn total(amounts: impl IntoIterator<Item = i64>) -> i64 {
     amounts.into_iter().fold(0, i64::saturating_add)
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn apportion(total: i64, weights: &[i64]) -> Vec<i64> {
 
 /// Turns amounts into whole numbers of a unit. What rounding adds or drops is carried to the next
 /// amount, so that the total stays right.
-pub(crate) struct CarryingRounder {
+pub struct CarryingRounder {
     unit: i128,
     carried: i128,
 }

@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 
+use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::{MultiThreadedExecutor, ScheduleConfigs, SingleThreadedExecutor};
 use bevy_ecs::system::{ScheduleSystem, SystemAccess};
@@ -164,6 +165,11 @@ impl Engine {
 
     pub(crate) fn depend_on(&mut self, dependency: PluginId) {
         self.graph.add_dependency(self.current, dependency);
+    }
+
+    /// Makes a plugin's reading of a component no reason to run its provider.
+    pub(crate) fn waive(&mut self, reader: PluginId, component: ComponentId) {
+        self.graph.waive(reader, component);
     }
 
     /// Schedules the provider of every component and resource so far.

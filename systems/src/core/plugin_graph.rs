@@ -34,6 +34,8 @@ pub struct PluginGraph {
     products: Vec<Product>,
     /// A plugin, and a component whose readers can do without it.
     substitutes: Vec<(PluginId, ComponentId)>,
+    /// A plugin, and a component that its systems read only if it is there.
+    waived: Vec<(PluginId, ComponentId)>,
 }
 
 impl PluginGraph {
@@ -43,6 +45,7 @@ impl PluginGraph {
             dependencies: vec![Vec::new()],
             products: Vec::new(),
             substitutes: Vec::new(),
+            waived: Vec::new(),
         }
     }
 
@@ -65,6 +68,10 @@ impl PluginGraph {
 
     pub fn add_substitute(&mut self, plugin: PluginId, component: ComponentId) {
         self.substitutes.push((plugin, component));
+    }
+
+    pub fn waive(&mut self, plugin: PluginId, component: ComponentId) {
+        self.waived.push((plugin, component));
     }
 
     pub fn add_dependency(&mut self, plugin: PluginId, dependency: PluginId) {
@@ -96,6 +103,7 @@ impl PluginGraph {
                 .iter()
                 .any(|query| can_see(query, product.component))
                 && !can_do_without(product.provider)
+                && !self.waived.contains(&(plugin, product.component))
             {
                 self.dependencies[plugin.0].push(product.provider);
             }

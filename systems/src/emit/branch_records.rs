@@ -24,7 +24,7 @@ pub fn encode(profile: Profile, format: Format) -> Result<PendingFile<'static>> 
     };
 
     let diagnostics = Diagnostics::default();
-    UnanalyzedRecords::collect(&bound, &diagnostics).write(&output, kind, &diagnostics);
+    UnanalyzedRecords::collect(&bound, &diagnostics).write(&bound, &output, kind, &diagnostics);
     if let Some(error) = diagnostics.failure() {
         return Err(error);
     }

@@ -6,6 +6,7 @@
 mod branch_records;
 mod fdata;
 pub mod folded;
+pub mod lcov;
 pub mod merge;
 pub mod order_file;
 pub mod perf2bolt;

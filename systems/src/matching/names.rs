@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use dynoscope_schemas::FunctionId;
 use regex::Regex;
 
-use crate::analysis::inputs::folder::file_name;
 use crate::binary::{Binary, is_rust_symbol};
+use crate::core::file::file_name;
 
 /// What is left of a function's symbol in any build.
 pub(super) struct LastingName<'a> {
@@ -83,10 +83,7 @@ pub fn without_clone_suffixes(demangled: &str) -> Cow<'_, str> {
 ///
 /// The symbol table's file is preferred to DWARF's, unless it is one that link-time optimisation
 /// made up, such as `cc1.ltrans0.o` or `<artificial>`.
-pub(super) fn source_file_name<'a>(
-    symbol_file: Option<&'a str>,
-    dwarf_file: Option<&'a str>,
-) -> &'a str {
+pub fn source_file_name<'a>(symbol_file: Option<&'a str>, dwarf_file: Option<&'a str>) -> &'a str {
     let is_made_up =
         |file: &&str| file.contains("ltrans") || file.starts_with('<') || *file == "ld-temp.o";
     let symbol_file = symbol_file.filter(|file| !is_made_up(file));

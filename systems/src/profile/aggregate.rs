@@ -103,6 +103,15 @@ impl Profile {
         Ok(profile)
     }
 
+    /// Notes in each source what it holds, before the records are freed.
+    pub(crate) fn tally_sources(&mut self) {
+        for record in &self.records {
+            let source = &mut self.sources[record.source as usize];
+            source.records += 1;
+            source.weight = source.weight.saturating_add(record.count);
+        }
+    }
+
     /// Where a format cannot say, a profile without a single misprediction did not record them.
     fn shows_mispredicts(&self) -> bool {
         let declared = self
@@ -151,11 +160,6 @@ impl Profile {
     /// The kind, if any source's format tells it.
     pub fn declared_kind(&self) -> Option<ProfileKind> {
         self.sources.iter().find_map(|source| source.kind)
-    }
-
-    /// Whether mispredictions come from callgrind's model rather than from the CPU.
-    pub fn simulates_mispredicts(&self) -> bool {
-        self.has_mispredicts && self.event() == Some(callgrind::EVENT)
     }
 
     /// Whether any of it was recorded on another build, and carried over by this run or an earlier.

@@ -16,7 +16,7 @@ pub struct Carried {
 
 impl Carried {
     /// What stands between the paths of the profiles, in the path of their one source.
-    pub(crate) const PATH_SEPARATOR: &str = ", ";
+    pub const PATH_SEPARATOR: &str = ", ";
 }
 
 /// Shares of what the other build executed, 0 to 1. They add up to 1.

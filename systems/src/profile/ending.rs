@@ -5,6 +5,7 @@
 use std::path::Path;
 use std::{fs, io};
 
+use dynoscope_schemas::tables::ProfileRow;
 use serde::{Deserialize, Serialize};
 
 use crate::core::{Error, Result};
@@ -17,6 +18,9 @@ const NOTES_FILE: &str = ".dynoscope.json";
 pub const CUT_SHORT: &str = "cut_short";
 /// The code of the note that says which function `record --only` counted.
 pub const ONLY_FUNCTION: &str = "only_function";
+
+/// The code of the note that `record --pid` saw a process only for a while.
+pub const ATTACHED_WINDOW: &str = "attached_window";
 
 /// Of several endings, the greatest is the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,6 +43,12 @@ impl Ending {
             Self::ExitStatus(_) => None,
             Self::Signal(signal) => Some(signal),
         }
+    }
+
+    pub fn of(row: &ProfileRow) -> Option<Self> {
+        row.signal
+            .map(Self::Signal)
+            .or(row.exit_status.map(Self::ExitStatus))
     }
 
     /// The worst ending in an output folder, if it stores any.

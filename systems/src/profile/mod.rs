@@ -27,9 +27,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use aggregate::Profile;
+pub use callgrind::{EVENT as SIMULATED_EVENT, PARTIAL_COLLECTION};
 pub use carried::{Carried, CarriedShares};
 pub use cost_unit::CostUnit;
-pub use ending::{CUT_SHORT, Ending, ONLY_FUNCTION, RecordingNotes};
+pub use ending::{ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, RecordingNotes};
 pub use model::paths::ThreadId;
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};

@@ -3,78 +3,146 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use bevy_ecs::world::World;
 use dynoscope_schemas::ProfileKind;
 use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{BranchRecordRow, DiagnosticRow};
 
 use super::{Run, TableSelection, default_engine};
-use crate::analysis::inputs::{run_id, write_diagnostics, write_unanalyzed_binaries};
+use crate::analysis::inputs::{
+    profile_rows, run_id, spaces_with_records, write_diagnostics, write_unanalyzed_binaries,
+};
 use crate::analysis::promotion;
 use crate::analysis::records::UnanalyzedRecords;
 use crate::binary::Binary;
-use crate::core::{Diagnostic, Diagnostics, Engine, Plugin, Result};
-use crate::count::Quality;
-use crate::tables::Output;
+use crate::cfg::OnlyReachedBlocks;
+use crate::core::{Diagnostic, Diagnostics, Engine, Finished, Plugin, Result};
+use crate::count::{Quality, RecordFit};
+use crate::resolve::BoundProfile;
+use crate::resolve::records::RunInputs;
+use crate::tables::{Output, Wanted};
+
+/// The tables that hold only sums, which blocks that never ran do not add to.
+const TABLES_OF_SUMS: [&str; 6] = [
+    "runs",
+    "binaries",
+    "profiles",
+    "diagnostics",
+    "dyno_stats",
+    "functions",
+];
+
+/// Says what else a caller needs of an engine: that of a binary or, with none, the whole run's.
+pub type Configure<'a> = &'a dyn Fn(&mut Engine, Option<&Binary>);
 
 pub struct ExportSettings<'a> {
+    /// Those that are written whole.
     pub tables: &'a TableSelection,
     /// The folder that Parquet is for. It is encoded as rows are made, so that they need not all be
     /// in memory at once.
     pub parquet: Option<&'a Path>,
     /// Whether the caller wants the rows as Arrow batches.
     pub keeps_batches: bool,
+    /// What a question reads, of those tables or of others.
+    pub kept: &'a [Wanted],
     pub icp: &'a promotion::Options,
     /// Built after the built-in ones, once for each binary.
     pub plugins: &'a [Arc<dyn Plugin>],
-    /// Says what else the caller needs to find in each finished world.
-    pub configure: fn(&mut Engine),
+    pub configure: Option<Configure<'a>>,
 }
 
 pub struct Exported {
     pub output: Output,
     /// The rows of the `diagnostics` table.
     pub diagnostics: Vec<Diagnostic>,
-    pub run_world: World,
+    pub run_world: Finished,
+}
+
+impl<'a> ExportSettings<'a> {
+    /// The tables as Arrow batches, and no more.
+    pub fn in_memory(tables: &'a TableSelection) -> Self {
+        const DEFAULT_ICP: &promotion::Options = &promotion::Options::DEFAULT;
+        Self {
+            tables,
+            parquet: None,
+            keeps_batches: true,
+            kept: &[],
+            icp: DEFAULT_ICP,
+            plugins: &[],
+            configure: None,
+        }
+    }
+
+    fn needs_only_sums(&self) -> bool {
+        matches!(self.tables, TableSelection::None)
+            && self.configure.is_none()
+            && self
+                .kept
+                .iter()
+                .all(|wanted| TABLES_OF_SUMS.contains(&wanted.table))
+    }
 }
 
 impl Run<'_> {
     /// Analyses every binary into one set of tables. Each finished world is handed to
     /// `on_finished`.
     pub fn export(
-        &self,
+        self,
         settings: &ExportSettings,
-        mut on_finished: impl FnMut(World),
+        mut on_finished: impl FnMut(Finished),
     ) -> Result<Exported> {
         let output = self.new_output(settings)?;
-        let mut kind = self.bound.profile.declared_kind();
-        let mut from_worlds = Vec::new();
-        let first_id = self.bound.binaries.first().map_or("", Binary::id);
+        let of_run = Diagnostics::default();
+        // The analysis may free the records.
+        let unanalyzed = UnanalyzedRecords::collect(&self.bound, &of_run);
+        let spaces_with_records = spaces_with_records(&self.bound);
+
+        let first_id = unanalyzed.first_binary_id.clone();
         let configure = |engine: &mut Engine, binary: Option<&Binary>| {
             let diagnostics = Diagnostics::default();
-            let tables = output.tables(binary.map_or(first_id, Binary::id), &diagnostics);
+            let tables = output.tables(binary.map_or(&first_id, Binary::id), &diagnostics);
             engine
                 .insert_resource(diagnostics)
                 .insert_resource(tables)
                 .insert_resource(settings.icp.clone());
-            (settings.configure)(engine);
+            if settings.needs_only_sums() {
+                engine.insert_resource(OnlyReachedBlocks);
+            }
+            if let Some(configure) = settings.configure {
+                configure(engine, binary);
+            }
             for plugin in settings.plugins {
                 add_user_plugin(engine, plugin.as_ref());
             }
-            schedule_tables(engine, settings.tables, &output)
+            schedule_tables(engine, settings, &output)
         };
-        // The tables about the inputs read the profile's records, which this clone keeps from being
-        // freed.
-        let run_world = self.clone().analyze_together(configure, |world| {
-            kind = kind.or(world.resource::<Quality>().kind);
-            from_worlds.extend(write_diagnostics(world.resource(), world.resource())?);
+
+        let mut kind = self.bound.profile.declared_kind();
+        let mut from_worlds = Vec::new();
+        let run_world = self.analyze_together(configure, |world| {
+            kind = kind.or(world.get::<Quality>().kind);
+            from_worlds.extend(write_diagnostics(world.get(), world.get())?);
             on_finished(world);
             Ok(())
         })?;
 
+        let bound = &run_world.get::<RunInputs>().bound;
         let kind = kind.unwrap_or(ProfileKind::BranchSamples);
-        let mut diagnostics =
-            self.write_whole_run(settings.tables, kind, &output, run_world.resource())?;
+        if settings
+            .tables
+            .includes(BranchRecordRow::declaration().name, false)
+        {
+            unanalyzed.write(bound, &output, kind, &of_run);
+        }
+        write_unanalyzed_binaries(bound, &spaces_with_records, &output, &of_run);
+        let tables = output.tables(&first_id, &of_run);
+        if bound.binaries.is_empty() {
+            tables.write(profile_rows_without_binary(bound, kind));
+        }
+        let reported = run_world.get::<Diagnostics>();
+        for diagnostic in bound.profile.diagnostics.iter().chain(&reported.sorted()) {
+            of_run.add(diagnostic.clone());
+        }
+        let mut diagnostics = write_diagnostics(&tables, &of_run)?;
         diagnostics.append(&mut from_worlds);
         Ok(Exported {
             output,
@@ -85,35 +153,37 @@ impl Run<'_> {
 
     /// The built-in tables exist from the start, so that a run which finds no binary has them too.
     fn new_output(&self, settings: &ExportSettings) -> Result<Output> {
-        let options = format!("{} {:?}", self.request.all, settings.icp);
-        let run_id = run_id(&self.bound, &options);
-        let output = Output::new(run_id, settings.parquet, settings.keeps_batches);
+        // Hashing the profile takes time, and a question has no use for the id.
+        let mut id = String::new();
+        if !matches!(settings.tables, TableSelection::None) {
+            id = run_id(
+                &self.bound,
+                &format!("{} {:?}", self.request.all, settings.icp),
+            );
+        }
+        let output = Output::new(id, settings.parquet, settings.keeps_batches);
+        for wanted in settings.kept {
+            output.keep(wanted);
+        }
         output.declare(&DiagnosticRow::declaration())?;
-        schedule_tables(&mut default_engine(), settings.tables, &output)?;
+        schedule_tables(&mut default_engine(), settings, &output)?;
         Ok(output)
     }
+}
 
-    /// Writes the rows that belong to no world, and returns the diagnostics among them.
-    fn write_whole_run(
-        &self,
-        tables: &TableSelection,
-        kind: ProfileKind,
-        output: &Output,
-        diagnostics: &Diagnostics,
-    ) -> Result<Vec<Diagnostic>> {
-        for diagnostic in &self.bound.profile.diagnostics {
-            diagnostics.add(diagnostic.clone());
-        }
-        let records = UnanalyzedRecords::collect(&self.bound, diagnostics);
-        if tables.includes(BranchRecordRow::declaration().name) {
-            records.write(output, kind, diagnostics);
-        }
-        write_unanalyzed_binaries(&self.bound, output, diagnostics);
-        write_diagnostics(
-            &output.tables(records.first_binary_id(), diagnostics),
-            diagnostics,
-        )
-    }
+fn profile_rows_without_binary(bound: &BoundProfile, kind: ProfileKind) -> Vec<impl Row> {
+    let profile = &bound.profile;
+    let quality = Quality {
+        kind: Some(kind),
+        has_mispredicts: profile.has_mispredicts,
+        ..Quality::default()
+    };
+    let fits: Vec<RecordFit> = profile
+        .sources
+        .iter()
+        .map(|_| RecordFit::default())
+        .collect();
+    profile_rows(profile, &fits, &quality)
 }
 
 /// A plugin that declares no table cannot be asked for by name. It always runs, and so does every
@@ -128,16 +198,26 @@ fn add_user_plugin(engine: &mut Engine, plugin: &dyn Plugin) {
     }
 }
 
-/// Schedules the writer of each selected table, and tells the output of the engine's tables and
-/// views.
-fn schedule_tables(engine: &mut Engine, selection: &TableSelection, output: &Output) -> Result<()> {
+/// Schedules the writer of each table that is selected or kept, and tells the output of the
+/// engine's tables and views.
+fn schedule_tables(engine: &mut Engine, settings: &ExportSettings, output: &Output) -> Result<()> {
     let registry = engine.registry().clone();
     for table in &registry.tables {
-        if selection.includes(table.declaration.name) {
+        let name = table.declaration.name;
+        if settings.tables.includes(name, table.is_on_request) {
             output.declare(&table.declaration)?;
             engine.depend_on(table.writer);
-        } else {
-            output.omit(table.declaration.name);
+            continue;
+        }
+
+        output.omit(name);
+        if let Some(wanted) = settings.kept.iter().find(|wanted| wanted.table == name) {
+            engine.depend_on(table.writer);
+            for (input, columns) in &table.optional_inputs {
+                if !columns.iter().any(|column| wanted.has(column)) {
+                    engine.waive(table.writer, *input);
+                }
+            }
         }
     }
     for view in registry.views {

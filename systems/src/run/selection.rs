@@ -25,21 +25,16 @@ pub fn declared_tables(plugins: &[Arc<dyn Plugin>]) -> Vec<Declaration> {
 }
 
 /// The tables that a run writes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum TableSelection {
-    AllBut(Vec<&'static str>),
+    /// Every table that need not be asked for.
+    #[default]
+    Usual,
+    All,
     /// These, and the ones that are always written.
     Only(Vec<String>),
-}
-
-/// Every table that need not be asked for.
-impl Default for TableSelection {
-    fn default() -> Self {
-        let mut engine = default_engine();
-        let tables = engine.registry().tables.iter();
-        let on_request = tables.filter(|table| table.is_on_request);
-        Self::AllBut(on_request.map(|table| table.declaration.name).collect())
-    }
+    /// For a question, which keeps what it reads in memory.
+    None,
 }
 
 impl TableSelection {
@@ -66,24 +61,31 @@ impl TableSelection {
             return Err(unknown_table(name, &known));
         }
         if names.contains(&"all") {
-            return Ok(Self::AllBut(Vec::new()));
+            return Ok(Self::All);
         }
         Ok(Self::Only(names.into_iter().map(str::to_owned).collect()))
     }
 
-    pub fn includes(&self, table: &str) -> bool {
+    /// Whether a table is written. One that is written only on request must be asked for.
+    pub fn includes(&self, table: &str, is_on_request: bool) -> bool {
         match self {
-            Self::AllBut(omitted) => !omitted.contains(&table),
+            Self::Usual => !is_on_request,
+            Self::All => true,
             Self::Only(names) => {
                 ALWAYS_WRITTEN.contains(&table) || names.iter().any(|name| name == table)
             }
+            Self::None => false,
         }
     }
 
     /// The built-in tables among them.
     pub fn built_in_names(&self) -> Vec<&'static str> {
-        let names = declared_tables(&[]).into_iter().map(|table| table.name);
-        names.filter(|name| self.includes(name)).collect()
+        let mut engine = default_engine();
+        let tables = engine.registry().tables.iter();
+        let included =
+            tables.filter(|table| self.includes(table.declaration.name, table.is_on_request));
+        let names = included.map(|table| table.declaration.name);
+        names.chain([DiagnosticRow::declaration().name]).collect()
     }
 }
 

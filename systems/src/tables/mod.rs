@@ -5,6 +5,7 @@ mod contain;
 pub mod external;
 pub mod folder;
 mod ipc;
+mod kept;
 mod output;
 mod paths;
 mod pending;
@@ -16,13 +17,16 @@ pub mod stored;
 #[cfg(test)]
 mod tests;
 mod text_arrays;
+mod wanted;
 
 use std::path::Path;
 
+pub use kept::KeptTable;
 pub use output::{ExternalTable, Output};
 pub use registry::TableSystems;
 pub(crate) use sink::BATCH_ROWS;
 pub use sink::Tables;
+pub use wanted::Wanted;
 
 /// The DuckDB script in every output folder.
 pub const VIEWS_FILE: &str = "views.sql";

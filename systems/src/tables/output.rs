@@ -12,6 +12,7 @@ use dynoscope_schemas::row::Declaration;
 
 use super::pending::{EncodedBatch, PendingTable};
 use super::row_groups::RowGroupEncoder;
+use super::{KeptTable, Wanted};
 use super::{paths, pending, schema};
 use crate::core::diagnostics::lock;
 use crate::core::{Error, Result};
@@ -33,6 +34,8 @@ struct OutputState {
     views: Mutex<Vec<View>>,
     /// Tables that dynoscope can make, but that this run was not asked for.
     omitted: Mutex<Vec<&'static str>>,
+    /// What a question reads of the tables, whether or not they are omitted.
+    kept: Mutex<BTreeMap<&'static str, (Wanted, KeptTable)>>,
 }
 
 /// A table from another program.
@@ -54,6 +57,7 @@ impl Output {
             tables: Mutex::default(),
             views: Mutex::default(),
             omitted: Mutex::default(),
+            kept: Mutex::default(),
         };
         Self {
             state: Arc::new(state),
@@ -88,6 +92,30 @@ impl Output {
 
     pub(super) fn is_omitted(&self, name: &str) -> bool {
         lock(&self.state.omitted).contains(&name)
+    }
+
+    /// Keeps part of a table in memory from now on.
+    pub(crate) fn keep(&self, wanted: &Wanted) {
+        lock(&self.state.kept).insert(wanted.table, (wanted.clone(), KeptTable::default()));
+    }
+
+    pub(super) fn kept_of(&self, name: &str) -> Option<Wanted> {
+        lock(&self.state.kept)
+            .get(name)
+            .map(|(wanted, _)| wanted.clone())
+    }
+
+    pub(super) fn append_kept(&self, name: &str, batch: RecordBatch) {
+        if let Some((_, table)) = lock(&self.state.kept).get_mut(name) {
+            table.batches.push(batch);
+        }
+    }
+
+    pub fn take_kept(&self) -> BTreeMap<&'static str, KeptTable> {
+        let kept = std::mem::take(&mut *lock(&self.state.kept));
+        kept.into_iter()
+            .map(|(name, (_, table))| (name, table))
+            .collect()
     }
 
     /// Adds a view, unless there is one of its name.

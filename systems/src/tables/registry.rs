@@ -1,5 +1,6 @@
 //! The tables and views that plugins declare, each table with the system that writes it.
 
+use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::ScheduleSystem;
 use dynoscope_schemas::View;
@@ -27,6 +28,8 @@ pub(crate) struct RegisteredTable {
     pub writer: PluginId,
     /// Whether it is left out unless `--tables` asks for it.
     pub is_on_request: bool,
+    /// What the writer reads only for some columns.
+    pub optional_inputs: Vec<(ComponentId, &'static [&'static str])>,
 }
 
 impl Engine {
@@ -43,8 +46,8 @@ impl Engine {
         })
     }
 
-    /// Declares a table that costs too much for every run.
-    pub(crate) fn add_table_on_request<R: Row>(
+    /// Declares a table that costs too much for every run, and is written only if `--tables` asks.
+    pub fn add_table_on_request<R: Row>(
         &mut self,
         system: impl Itself<Type: IntoScheduleConfigs<ScheduleSystem, impl Sized>>,
     ) -> &mut Self {
@@ -66,6 +69,16 @@ impl Engine {
         })
     }
 
+    /// Says that the writer of the latest table reads `T` only for these columns. A question that
+    /// reads none of them does not run the provider of `T`, so the writer must do without.
+    pub fn reads_only_for<T: Component>(&mut self, columns: &'static [&'static str]) -> &mut Self {
+        let component = self.world_mut().register_component::<T>();
+        if let Some(table) = self.registry().tables.last_mut() {
+            table.optional_inputs.push((component, columns));
+        }
+        self
+    }
+
     fn declare_table<R: Row>(&mut self, add_writer: impl FnOnce(&mut Self)) -> &mut Self {
         let declared_by = self.current_plugin();
         let writer = self.build_plugin(|engine| {
@@ -77,6 +90,7 @@ impl Engine {
             declared_by,
             writer,
             is_on_request: false,
+            optional_inputs: Vec::new(),
         });
         self
     }

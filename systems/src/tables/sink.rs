@@ -1,17 +1,19 @@
 //! The resource through which systems add rows. It makes and encodes batches on every core.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 use bevy_ecs::resource::Resource;
-use dynoscope_schemas::Function;
 use dynoscope_schemas::row::{Declaration, Row, Rows};
+use dynoscope_schemas::{Function, FunctionId};
 
 use super::output::Output;
 use super::pending::EncodedBatch;
 use super::row_groups::RowGroupEncoder;
 use super::text_arrays;
+use super::{Wanted, kept};
 use crate::core::diagnostics::lock;
 use crate::core::{Diagnostics, Error, Result, parallel};
 
@@ -27,6 +29,8 @@ pub struct Tables {
     diagnostics: Diagnostics,
     /// The two id columns, of which every Arrow batch takes a slice.
     id_columns: Arc<Mutex<Option<[ArrayRef; 2]>>>,
+    /// The only functions whose code a question reads, if it has said so.
+    focus: Option<Arc<BTreeSet<FunctionId>>>,
 }
 
 impl Output {
@@ -37,6 +41,7 @@ impl Output {
             binary_id: binary_id.into(),
             diagnostics: diagnostics.clone(),
             id_columns: Arc::default(),
+            focus: None,
         }
     }
 }
@@ -66,6 +71,7 @@ impl Tables {
         add_rows: impl Fn(&Function, &Item, &mut Rows<R>) + Sync,
     ) {
         let mut functions: Vec<_> = functions.into_iter().collect();
+        functions.retain(|(function, _)| self.is_in_focus(function.owner));
         functions.sort_unstable_by_key(|(function, _)| function.id);
 
         let row_counts = functions.iter().map(|(_, item)| row_count(item));
@@ -81,7 +87,7 @@ impl Tables {
 
     /// Makes and encodes a batch of rows for each element of `work`, in parallel, and adds the
     /// batches in order.
-    pub(crate) fn write_batches<Work: Sync, R: Row>(
+    pub fn write_batches<Work: Sync, R: Row>(
         &self,
         work: &[Work],
         add_rows: impl Fn(&Work, &mut Rows<R>) + Sync,
@@ -107,6 +113,36 @@ impl Tables {
         }
     }
 
+    /// The columns and rows of a table that are needed. A writer may make more.
+    pub fn wanted<R: Row>(&self) -> Wanted {
+        let whole = Wanted::of::<R>();
+        let kept = self.output.kept_of(whole.table);
+        kept.filter(|_| self.output.is_omitted(whole.table))
+            .unwrap_or(whole)
+    }
+
+    /// The only functions whose code is asked about, if there are such.
+    pub fn focus(&self) -> Option<&BTreeSet<FunctionId>> {
+        self.focus.as_deref()
+    }
+
+    /// Whether rows about a function's code are needed. [`Self::write_by_function`] sees to that.
+    pub fn is_in_focus(&self, function: FunctionId) -> bool {
+        self.focus().is_none_or(|focus| focus.contains(&function))
+    }
+
+    pub(crate) fn focus_on(&mut self, functions: impl IntoIterator<Item = FunctionId>) {
+        self.focus = Some(Arc::new(functions.into_iter().collect()));
+    }
+
+    /// The sink for a table that has rows about the focus under other functions too.
+    pub fn without_focus(&self) -> Self {
+        Self {
+            focus: None,
+            ..self.clone()
+        }
+    }
+
     /// The part of [`Self::write_batches`] that is compiled once, and not for each row type.
     fn write_columns(
         &self,
@@ -114,20 +150,40 @@ impl Tables {
         batch_count: usize,
         make_columns: &(dyn Fn(usize) -> Vec<ArrayRef> + Sync),
     ) -> Result<()> {
-        let schema = self.output.declare(declaration)?;
-        let encoder = self.output.parquet_encoder(&schema)?;
+        let wanted = self.output.kept_of(declaration.name);
+        let is_only_kept = wanted.is_some() && self.output.is_omitted(declaration.name);
+        let mut file = None;
+        if !is_only_kept {
+            let schema = self.output.declare(declaration)?;
+            file = Some((self.output.parquet_encoder(&schema)?, schema));
+        }
+
+        let make_batch = |index: &usize| {
+            let columns = make_columns(*index);
+            if columns[0].is_empty() {
+                return Ok((None, None));
+            }
+            let keep = |wanted| kept::kept_batch(declaration, &self.binary_id, &columns, wanted);
+            let kept = wanted.as_ref().map(keep).transpose()?;
+            let encoded = file
+                .as_ref()
+                .map(|(encoder, schema)| self.encode(columns, schema, encoder.as_ref()));
+            Ok((kept, encoded.transpose()?))
+        };
+        let add_batch = |(kept, encoded): (Option<RecordBatch>, Option<EncodedBatch>)| {
+            if let Some(batch) = kept {
+                self.output.append_kept(declaration.name, batch);
+            }
+            encoded.map_or(Ok(()), |batch| self.output.append(declaration.name, batch))
+        };
 
         let indices: Vec<usize> = (0..batch_count).collect();
         let mut outcome = Ok(());
-        parallel::pipeline(
-            &indices,
-            |index| self.encode(make_columns(*index), &schema, encoder.as_ref()),
-            |encoded| {
-                if outcome.is_ok() {
-                    outcome = encoded.and_then(|batch| self.output.append(declaration.name, batch));
-                }
-            },
-        );
+        parallel::pipeline(&indices, make_batch, |made: Result<_>| {
+            if outcome.is_ok() {
+                outcome = made.and_then(add_batch);
+            }
+        });
         outcome
     }
 
@@ -137,14 +193,11 @@ impl Tables {
         schema: &SchemaRef,
         encoder: Option<&RowGroupEncoder>,
     ) -> Result<EncodedBatch> {
-        let mut encoded = EncodedBatch::default();
-        if columns[0].is_empty() {
-            return Ok(encoded);
-        }
         for column in &columns {
             text_arrays::check_size(column)?;
         }
 
+        let mut encoded = EncodedBatch::default();
         if self.output.keeps_batches() {
             encoded.arrow = Some(self.record_batch(&columns, schema)?);
         }

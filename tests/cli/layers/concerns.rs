@@ -52,6 +52,16 @@ const LAYER_RULES: &[LayerRule] = &[
         ],
         homes: &["src"],
     },
+    // Entities. Above the engine, only the crate's root names them, for plugins.
+    LayerRule {
+        words: &["bevy_ecs"],
+        homes: &["schemas/src", "systems/src", "src/lib.rs"],
+    },
+    // Whether rows were stored, and by which release.
+    LayerRule {
+        words: &["StoredTable", "TableSource", "Release::"],
+        homes: &["systems/src", "src/results"],
+    },
     // Parsing flags, and using `systems` from outside.
     LayerRule {
         words: &["dynoscope_systems", "clap::"],

@@ -32,16 +32,6 @@ impl PathFunction {
     pub const CUT_STACK: &str = "[incomplete stack]";
     pub const NO_STACK: &str = "[no stack]";
 
-    /// Code that is known only by a name.
-    pub(crate) fn named(binary_id: Arc<str>, name: Arc<str>) -> Self {
-        Self {
-            binary_id,
-            analyzed: None,
-            code: None,
-            name: name.into(),
-        }
-    }
-
     /// Its demangled name, or its label.
     pub fn name(&self) -> &str {
         self.name.get_or_init(|| match &self.code {

@@ -82,21 +82,6 @@ impl InclusiveCosts {
         }
     }
 
-    /// The costs of one binary's functions, without those of calls. With [`Evidence::Unknown`] no
-    /// cost is known.
-    pub(crate) fn of_functions(
-        costs: impl Iterator<Item = (FunctionId, i64)>,
-        origin: GraphOrigin,
-        evidence: Evidence,
-    ) -> Self {
-        Self {
-            origin,
-            evidence,
-            by_function: Arc::new(costs.map(|(id, cost)| ((0, id), cost)).collect()),
-            by_call: Arc::default(),
-        }
-    }
-
     pub fn evidence(&self) -> Evidence {
         self.evidence
     }

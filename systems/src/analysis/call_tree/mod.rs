@@ -3,7 +3,6 @@
 mod expand;
 mod lines;
 mod names;
-pub mod outline;
 mod split;
 mod tables;
 
@@ -32,6 +31,7 @@ pub fn plugin(engine: &mut Engine) {
         .gather::<BinaryLines>()
         .add_run_pass(CallTreeSystems, expand::build_tree)
         .add_run_table::<StackRow>(write_stacks)
+        .reads_only_for::<Payers>(&["own_file", "own_line", "own_function"])
         .add_run_table::<ThreadStackRow>(write_thread_stacks)
         .offer(threads_plugin);
 }
@@ -87,6 +87,22 @@ pub(crate) struct SiteSource {
     pub frames: Box<[SourceFrame]>,
 }
 
+/// For each node of the [`CallTree`], the innermost line of the user's own source on its path.
+#[derive(Resource)]
+pub struct Payers {
+    /// By site.
+    pub(crate) own_frames: Vec<Option<SourceFrame>>,
+    /// By node: the site of its payer.
+    pub(crate) sites: Vec<Option<u32>>,
+}
+
+impl Payers {
+    /// That of the node at a position.
+    pub fn of(&self, node: usize) -> Option<&SourceFrame> {
+        self.own_frames[self.sites[node]? as usize].as_ref()
+    }
+}
+
 impl CallTree {
     /// In depth-first order, with the costliest of siblings first.
     pub fn nodes(&self) -> &[CallNode] {
@@ -125,27 +141,6 @@ impl CallTree {
     /// A node's inline chain, the innermost frame first. Empty without debug information.
     pub fn frames(&self, node: &CallNode) -> &[SourceFrame] {
         &self.sites[node.site as usize].frames
-    }
-
-    /// The cost of the stacks that end early, or `None` if the profile has no stacks.
-    #[doc(hidden)]
-    pub fn incomplete_cost(&self) -> Option<i64> {
-        self.origin
-            .has_stacks()
-            .then(|| self.cost_under(PathFunction::CUT_STACK))
-    }
-
-    /// Among stacks, the cost of the samples that were recorded without one.
-    #[doc(hidden)]
-    pub fn cost_without_stacks(&self) -> i64 {
-        self.cost_under(PathFunction::NO_STACK)
-    }
-
-    fn cost_under(&self, label: &str) -> i64 {
-        let roots = self
-            .roots()
-            .filter(|root| self.function_name(root) == label);
-        total(roots.map(|root| root.inclusive_cost))
     }
 
     pub(crate) fn function_of(&self, node: &CallNode) -> &PathFunction {

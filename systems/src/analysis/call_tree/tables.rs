@@ -4,29 +4,43 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::Address;
+use dynoscope_schemas::tables::Subset;
 use dynoscope_schemas::tables::{StackRow, ThreadRow, ThreadStackRow};
 use rayon::prelude::*;
 
-use super::CallTree;
 use super::names::distinct_names;
+use super::{CallTree, Payers};
 use crate::resolve::records::RunInputs;
 use crate::tables::{BATCH_ROWS, Tables};
 
-pub fn write_stacks(tree: Res<CallTree>, tables: Res<Tables>) {
+pub fn write_stacks(tree: Res<CallTree>, payers: Option<Res<Payers>>, tables: Res<Tables>) {
+    let wanted = tables.wanted::<StackRow>();
     let mut by_binary: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     for (position, node) in tree.nodes().iter().enumerate() {
-        by_binary
-            .entry(tree.binary_id(node))
-            .or_default()
-            .push(position);
+        if wanted.subset != Subset::ROOTS || node.parent.is_none() {
+            by_binary
+                .entry(tree.binary_id(node))
+                .or_default()
+                .push(position);
+        }
     }
 
-    let functions = distinct_names(&tree.functions);
+    let functions = if wanted.has("function") {
+        distinct_names(&tree.functions)
+    } else {
+        vec![Cow::default(); tree.functions.len()]
+    };
+    let wants_inlined = wanted.has("inlined");
     let inlined: Vec<String> = tree
         .sites
         .par_iter()
-        .map(|site| tree.names_at(site).skip(1).collect::<Vec<_>>().join("\n"))
+        .map(|site| {
+            if !wants_inlined {
+                return String::new();
+            }
+            let names = tree.names_at(site).skip(1);
+            names.collect::<Vec<_>>().join("\n")
+        })
         .collect();
     for (binary_id, positions) in by_binary {
         let batches: Vec<&[usize]> = positions.chunks(BATCH_ROWS).collect();
@@ -35,7 +49,13 @@ pub fn write_stacks(tree: Res<CallTree>, tables: Res<Tables>) {
             .write_batches(&batches, |batch, rows| {
                 rows.reserve(batch.len());
                 for position in *batch {
-                    rows.push(&stack_row(&tree, *position, &functions, &inlined));
+                    let mut row = stack_row(&tree, *position, &functions, &inlined);
+                    if let Some(payer) = payers.as_ref().and_then(|payers| payers.of(*position)) {
+                        row.own_file = Some(payer.file());
+                        row.own_line = payer.line().map(i64::from);
+                        row.own_function = payer.function();
+                    }
+                    rows.push(&row);
                 }
             });
     }
@@ -64,6 +84,9 @@ fn stack_row<'a>(
         function: &functions[tree.sites[site].site.function],
         inlined: Some(inlined[site].as_str()).filter(|names| !names.is_empty()),
         origin: tree.origin,
+        own_file: None,
+        own_line: None,
+        own_function: None,
     }
 }
 

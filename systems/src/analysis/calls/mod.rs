@@ -4,7 +4,6 @@ mod callees;
 mod find;
 mod table;
 
-use std::cmp::Reverse;
 use std::ops::Deref;
 
 use bevy_ecs::prelude::*;
@@ -93,15 +92,4 @@ impl CallKind {
             Self::Stub => "stub",
         }
     }
-}
-
-/// The calls to an address that ran, the most frequent first.
-pub fn calls_to(In(callee): In<Address>, functions: Query<&Calls>) -> Vec<Call> {
-    let mut calls: Vec<Call> = functions
-        .iter()
-        .flat_map(|calls| calls.iter().copied())
-        .filter(|call| call.callee == Endpoint::Here(callee) && call.executions > 0)
-        .collect();
-    calls.sort_unstable_by_key(|call| (Reverse(call.executions), call.address));
-    calls
 }

@@ -1,13 +1,11 @@
 //! The `calls` table.
 
-use std::borrow::Cow;
-
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::CallRow;
-use dynoscope_schemas::{Address, AddressSpace, Function};
+use dynoscope_schemas::{AddressSpace, Function};
 
-use super::Calls;
 use super::callees::Callees;
+use super::{Call, Calls};
 use crate::analysis::call_graph::InclusiveCosts;
 use crate::analysis::records::Identities;
 use crate::binary::Binary;
@@ -25,12 +23,22 @@ pub fn write_calls(
 ) {
     let identities = Identities::new(&inputs.bound);
     let callees = Callees::new(&inputs, &inclusive);
-    tables.write_by_function(
+    // A question about a function needs the calls to it too.
+    let is_wanted = |function: &Function, call: &Call| {
+        let callee = || binary.function_at(call.callee.here()?);
+        tables.is_in_focus(function.id)
+            || callee().is_some_and(|callee| tables.is_in_focus(callee.id))
+    };
+    let functions = functions
+        .iter()
+        .filter(|(function, calls)| calls.iter().any(|call| is_wanted(function, call)));
+
+    tables.without_focus().write_by_function(
         functions,
         |calls| calls.len(),
         |function, calls, rows| {
             for site in calls.chunk_by(|left, right| left.address == right.address) {
-                for call in site {
+                for call in site.iter().filter(|call| is_wanted(function, call)) {
                     let identity = identities.of_endpoint(&binary, call.callee);
                     // Only a link-time address can be joined with the other tables.
                     let callee_address = match identity.space {

@@ -12,8 +12,8 @@ use dynoscope_schemas::{
     Address, Block, BlockCounts, BlockShape, Blocks, Executions, Function, FunctionState, Hits,
     Instruction, Terminator,
 };
+use regex::Regex;
 
-use crate::analysis::functions::NameFilter;
 use crate::analysis::source::statements::{self, Statement};
 use crate::analysis::source::{SourceFrame, SourceLines, SourceOrigin, SourceSystems};
 use crate::binary::Binary;
@@ -39,7 +39,8 @@ pub struct CoverageSystems;
 #[derive(Resource, Default)]
 pub struct CoverageOptions {
     /// The functions to cover.
-    pub filter: NameFilter,
+    /// Of a mangled or demangled name.
+    pub filter: Option<Regex>,
 }
 
 /// The coverage of the decoded functions whose counts are known.
@@ -108,7 +109,11 @@ fn measure_coverage(
 
     for (function, hits, members, lines, origin) in functions {
         let is_known = !matches!(hits.state, FunctionState::Unknown | FunctionState::Stale);
-        if !is_known || !options.filter.matches(&binary, function) {
+        let is_chosen = |filter: &Regex| {
+            filter.is_match(&binary.name(function.id))
+                || filter.is_match(&binary.demangled(function.id))
+        };
+        if !is_known || !options.filter.as_ref().is_none_or(is_chosen) {
             continue;
         }
         if let Some(origin) = origin {

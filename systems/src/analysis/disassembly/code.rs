@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::CodeRow;
-use dynoscope_schemas::{Address, Function, Hits};
+use dynoscope_schemas::{Function, Hits};
 
 use crate::binary::Binary;
 use crate::resolve::records::Inputs;
@@ -20,7 +20,7 @@ pub fn write_code(
     let on_stacks = inputs.bound.functions_on_stacks(inputs.binary);
     let mut parts = Vec::new();
     for (part, hits) in functions {
-        if hits.has_run() || on_stacks.contains(&part.owner) {
+        if hits.has_run() || tables.focus().is_some() || on_stacks.contains(&part.owner) {
             parts.push((part, binary.image().bytes_in(part.address..part.end())));
         }
     }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::CodeRow;
 use dynoscope_schemas::tables::DisassemblyRow;
-use dynoscope_schemas::{Address, Counter, DynoStats, Function};
+use dynoscope_schemas::{Counter, DynoStats, Function};
 
 use crate::binary::Binary;
 use crate::core::Engine;

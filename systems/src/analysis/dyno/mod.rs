@@ -1,7 +1,6 @@
 //! Dyno stats: how many instructions of each kind ran, by function and for the whole binary.
 
 mod counting;
-mod ranking;
 mod table;
 
 use std::ops::Deref;
@@ -15,7 +14,6 @@ use dynoscope_schemas::{
 use rayon::prelude::*;
 
 pub(crate) use self::counting::{add_block, executed, with_replacement, with_totals};
-pub use self::ranking::{FunctionCounters, Ranking, by_function};
 use self::table::write_dyno_stats;
 use crate::core::counts::saturated;
 use crate::core::{Diagnostics, Engine, Stage};

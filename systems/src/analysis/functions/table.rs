@@ -4,8 +4,11 @@ use std::borrow::Cow;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
+use bevy_ecs::system::SystemParam;
 use dynoscope_schemas::tables::FunctionRow;
-use dynoscope_schemas::{Address, DynoStats, Function, FunctionKind, Hits, KnownCounters};
+use dynoscope_schemas::tables::Subset;
+use dynoscope_schemas::{Counter, FunctionState};
+use dynoscope_schemas::{DynoStats, Function, FunctionKind, Hits};
 
 use super::{FunctionCost, FunctionKeys};
 use crate::analysis::call_graph::InclusiveCosts;
@@ -27,47 +30,74 @@ pub struct FunctionFacts {
     origin: Option<&'static SourceOrigin>,
 }
 
+/// What only some columns need.
+#[derive(SystemParam)]
+pub struct OptionalInputs<'w> {
+    inclusive: Option<Res<'w, InclusiveCosts>>,
+    keys: Option<Res<'w, FunctionKeys>>,
+}
+
 pub fn write_functions(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     quality: Res<Quality>,
-    inclusive: Res<InclusiveCosts>,
-    keys: Res<FunctionKeys>,
+    optional: OptionalInputs,
     entities: Res<FunctionEntities>,
     functions: Query<FunctionFacts>,
     tables: Res<Tables>,
 ) {
+    let wanted = tables.wanted::<FunctionRow>();
+    let is_wanted = |facts: &FunctionFactsItem| {
+        let is_idle = matches!(
+            facts.hits.state,
+            FunctionState::NeverRan | FunctionState::NotSeen
+        );
+        wanted.subset != Subset::ACTIVE_FUNCTIONS || !is_idle
+    };
+    let wants_demangled = wanted.has("demangled");
+    let wants_counters = wanted.has(Counter::Instructions.label());
+
     let batches: Vec<&[Function]> = binary.functions().chunks(FUNCTIONS_PER_BATCH).collect();
     tables.write_batches(&batches, |batch, rows| {
         rows.reserve(batch.len());
         let in_batch = batch.iter().map(|function| entities.get(function.id));
-        for facts in functions.iter_many(in_batch).matched() {
+        for facts in functions.iter_many(in_batch).matched().filter(is_wanted) {
             let id = facts.function.id;
-            let mut row = function_row(&binary, &quality, facts);
-            row.inclusive_cost = inclusive.of_function(inputs.binary, id, row.self_cost);
-            row.inclusive_evidence = row.inclusive_cost.map(|_| inclusive.evidence());
-            row.key = keys.get(id);
+            let cost =
+                FunctionCost::of(facts.function, facts.hits, facts.stats, facts.fit, &quality);
+            let mut row = function_row(&binary, &quality, facts, cost);
+            if wants_demangled {
+                row.demangled = demangle(&row.name).map_or_else(|| row.name.clone(), Into::into);
+            }
+            if wants_counters {
+                row.counters = cost.counters.map(|counters| quality.known(counters).into());
+            }
+            if let Some(inclusive) = &optional.inclusive {
+                row.inclusive_cost = inclusive.of_function(inputs.binary, id, row.self_cost);
+                row.inclusive_evidence = row.inclusive_cost.map(|_| inclusive.evidence());
+            }
+            row.key = optional.keys.as_ref().and_then(|keys| keys.get(id));
             rows.push(&row);
         }
     });
 }
 
+/// The columns that cost little.
 fn function_row<'a>(
     binary: &'a Binary,
     quality: &Quality,
     facts: FunctionFactsItem<'a, '_>,
+    cost: FunctionCost,
 ) -> FunctionRow<'a> {
     let FunctionFactsItem { function, hits, .. } = facts;
     let is_cold_part = function.kind == FunctionKind::ColdPart;
-    let name = binary.name(function.id);
     let aliases = binary.aliases(function.id).collect::<Vec<_>>().join(" ");
-    let cost = FunctionCost::of(function, hits, facts.stats, facts.fit, quality);
 
     FunctionRow {
         address: function.address,
         size: function.size.into(),
-        demangled: demangle(&name).map_or_else(|| name.clone(), Into::into),
-        name,
+        name: binary.name(function.id),
+        demangled: Cow::default(),
         aliases: (!aliases.is_empty()).then_some(aliases),
         kind: function.kind,
         parent_address: is_cold_part.then(|| binary.function(function.owner).address),
@@ -79,7 +109,7 @@ fn function_row<'a>(
         hit_count: hits.count,
         samples: cost.samples,
         profile_fit: facts.fit.and_then(FunctionFit::share),
-        counters: cost.counters.map(|counters| quality.known(counters).into()),
+        counters: None,
         self_cost: cost.self_cost,
         inclusive_cost: None,
         inclusive_evidence: None,

@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::BlockRow;
-use dynoscope_schemas::{Address, Block, BlockCounts, BlockShape, Blocks, Function};
+use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Function};
 
 use crate::analysis::loops::Loops;
 use crate::count::Quality;

@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::EdgeRow;
-use dynoscope_schemas::{Address, Block, Blocks, Edges, Function};
+use dynoscope_schemas::{Block, Blocks, Edges, Function};
 
 use crate::count::Quality;
 use crate::tables::Tables;

@@ -2,7 +2,7 @@
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::InstructionRow;
-use dynoscope_schemas::{Address, Block, Blocks, Function};
+use dynoscope_schemas::{Block, Blocks, Function};
 
 use crate::binary::Binary;
 use crate::count::DecodedCode;

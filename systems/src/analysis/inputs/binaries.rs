@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Counter;
 use dynoscope_schemas::tables::BinaryRow;
+use dynoscope_schemas::{Function, FunctionKind, Hits};
 
 use crate::analysis::dyno::Totals;
 use crate::binary::Binary;
@@ -20,8 +21,18 @@ pub fn write_binary(
     inputs: Res<Inputs>,
     totals: Res<Totals>,
     quality: Res<Quality>,
+    functions: Query<(&Function, &Hits)>,
     tables: Res<Tables>,
 ) {
+    let mut function_count = 0;
+    let mut run_count = 0;
+    for (function, hits) in functions {
+        if function.kind == FunctionKind::Function {
+            function_count += 1;
+            run_count += i64::from(hits.has_run());
+        }
+    }
+
     let spending = inputs.bound.costs.by_binary[inputs.binary];
     tables.write([BinaryRow {
         path: &binary.path().to_string_lossy(),
@@ -35,11 +46,13 @@ pub fn write_binary(
         observed_cost: spending.cost,
         unknown_functions: Some(quality.unknown_functions as i64),
         keeps_relocations: Some(binary.keeps_relocations()),
+        functions: Some(function_count),
+        functions_run: inputs.has_profile().then_some(run_count),
     }]);
 }
 
 /// The self cost of a world's binary; `None` without a profile.
-pub fn binary_cost(inputs: &Inputs, totals: &Totals) -> Option<i64> {
+fn binary_cost(inputs: &Inputs, totals: &Totals) -> Option<i64> {
     if !inputs.has_profile() {
         None
     } else if inputs.bound.profile.has_plain_samples() {
@@ -50,18 +63,27 @@ pub fn binary_cost(inputs: &Inputs, totals: &Totals) -> Option<i64> {
     }
 }
 
-/// Adds a row for each object that a record names and that was not analysed, and one for the
-/// code that the profile places in no object.
-pub fn write_unanalyzed_binaries(bound: &BoundProfile, output: &Output, diagnostics: &Diagnostics) {
-    let spaces = &bound.profile.spaces;
-    let mut has_records = vec![false; spaces.all().len()];
+/// For each space of the profile, whether a record starts or ends in it.
+pub fn spaces_with_records(bound: &BoundProfile) -> Vec<bool> {
+    let mut has_records = vec![false; bound.profile.spaces.all().len()];
     for record in &bound.profile.records {
         has_records[record.from.space as usize] = true;
         has_records[record.to.space as usize] = true;
     }
+    has_records
+}
 
+/// Adds a row for each object that a record names and that was not analysed, and one for the
+/// code that the profile places in no object.
+pub fn write_unanalyzed_binaries(
+    bound: &BoundProfile,
+    has_records: &[bool],
+    output: &Output,
+    diagnostics: &Diagnostics,
+) {
+    let spaces = &bound.profile.spaces;
     let mut by_binary_id = BTreeMap::new();
-    for (space, has_records) in (0..).zip(has_records) {
+    for (space, &has_records) in (0..).zip(has_records) {
         if has_records
             && bound.owner(space).is_none()
             && let Some(object) = spaces.as_object(space)
@@ -103,5 +125,7 @@ fn unanalyzed_row<'a>(
         observed_cost: spending.cost,
         unknown_functions: None,
         keeps_relocations: None,
+        functions: None,
+        functions_run: None,
     }
 }

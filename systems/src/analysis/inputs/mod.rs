@@ -2,15 +2,14 @@
 
 mod binaries;
 mod diagnostics;
-pub mod folder;
 mod profiles;
 
-use dynoscope_schemas::tables::{BinaryRow, DiagnosticRow, ProfileRow};
+use dynoscope_schemas::tables::{BinaryRow, ProfileRow};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::binaries::binary_cost;
-pub(crate) use self::binaries::write_unanalyzed_binaries;
+pub(crate) use self::binaries::{spaces_with_records, write_unanalyzed_binaries};
 pub(crate) use self::diagnostics::write_diagnostics;
+pub(crate) use self::profiles::profile_rows;
 use crate::binary::Binary;
 use crate::core::Engine;
 use crate::resolve::BoundProfile;

@@ -4,8 +4,10 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::ProfileKind;
 use dynoscope_schemas::tables::ProfileRow;
 
-use crate::count::{Fit, Quality, SAMPLE_SCALE, Tally};
+use crate::count::RecordFit;
+use crate::count::{Fit, Quality, SAMPLE_SCALE};
 use crate::profile::Ending;
+use crate::profile::Profile;
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
 
@@ -15,11 +17,19 @@ pub fn write_profiles(
     quality: Res<Quality>,
     tables: Res<Tables>,
 ) {
-    let profile = &inputs.bound.profile;
-    let mut read = vec![Tally::default(); profile.sources.len()];
-    for record in &profile.records {
-        read[record.source as usize].add(record.count);
-    }
+    tables.write(profile_rows(
+        &inputs.bound.profile,
+        &fit.by_source,
+        &quality,
+    ));
+}
+
+/// `fits` has an entry for each source.
+pub fn profile_rows<'a>(
+    profile: &'a Profile,
+    fits: &[RecordFit],
+    quality: &Quality,
+) -> Vec<ProfileRow<'a>> {
     let kind = quality.kind.unwrap_or(ProfileKind::Exact);
     let scale = if kind == ProfileKind::PlainSamples {
         SAMPLE_SCALE
@@ -30,7 +40,7 @@ pub fn write_profiles(
     let cost_unit = profile.cost_unit();
     let carried = profile.carried.as_ref();
     let rows = profile.sources.iter().enumerate().map(|(index, source)| {
-        let fit = &fit.by_source[index];
+        let fit = &fits[index];
         ProfileRow {
             path: &source.path,
             format: &source.format,
@@ -38,14 +48,14 @@ pub fn write_profiles(
             event: source.event.as_deref(),
             period: source.period,
             scale,
-            records_read: read[index].records as i64,
+            records_read: source.records,
             records_attached: fit.attached.records as i64,
-            weight_read: read[index].weight,
+            weight_read: source.weight,
             weight_attached: fit.attached.weight,
             attached_share: fit.share(),
             flow_imbalance: quality.flow_imbalance,
             sample_density: quality.sample_density,
-            cost_unit: cost_unit.label(),
+            cost_unit: cost_unit.label().to_owned(),
             has_mispredicts: quality.has_mispredicts,
             exit_status: source.ending.and_then(Ending::exit_status),
             signal: source.ending.and_then(Ending::signal),
@@ -56,5 +66,5 @@ pub fn write_profiles(
             is_carried: source.is_carried,
         }
     });
-    tables.write(rows);
+    rows.collect()
 }

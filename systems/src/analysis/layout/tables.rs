@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{
     BlockLayoutRow, FootprintRow, FunctionLayoutRow, GainRow, LayoutDynoStatRow,
 };
-use dynoscope_schemas::{Address, Block, Blocks, Function};
+use dynoscope_schemas::{Block, Blocks, Function};
 
 use super::{BlockLayout, FunctionLayout, LayoutGain};
 use crate::analysis::dyno::Totals;

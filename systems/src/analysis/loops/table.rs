@@ -1,8 +1,8 @@
 //! The `loops` table.
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::Function;
 use dynoscope_schemas::tables::LoopRow;
-use dynoscope_schemas::{Address, Function};
 
 use super::{Loop, Loops};
 use crate::analysis::source::SourceLines;

@@ -73,11 +73,6 @@ impl Histogram {
         }
     }
 
-    /// For an opcode of which only the hottest places were added.
-    pub(crate) fn set_executions(&mut self, mnemonic: &'static str, executions: i64) {
-        self.opcode(mnemonic).executions = executions;
-    }
-
     pub(super) fn merge(mut self, other: Self) -> Self {
         let places_kept = self.places_kept;
         for more in other.opcodes.into_values() {

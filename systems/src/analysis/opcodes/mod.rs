@@ -4,7 +4,7 @@ mod histogram;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::OpcodeRow;
-use dynoscope_schemas::{Address, Function, FunctionId, Hits};
+use dynoscope_schemas::{Function, FunctionId, Hits};
 use rayon::prelude::*;
 
 pub use self::histogram::{Histogram, Opcode, OpcodePlace};

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::ownership::Ownership;
 use super::text::SourceFile;
 use super::{LineCost, LineCosts, SourceOptions, SourceReader};
-use crate::analysis::call_tree::{CallTree, SiteSource};
+use crate::analysis::call_tree::{CallTree, Payers, SiteSource};
 use crate::analysis::source::SourceFrame;
 use crate::binary::Binary;
 use crate::core::Diagnostics;
@@ -23,6 +23,8 @@ struct SiteLines<'a> {
     /// The innermost first.
     lines: Vec<usize>,
     payer: Option<Payer<'a>>,
+    /// The frame of the payer's line.
+    own_frame: Option<&'a SourceFrame>,
 }
 
 /// The innermost own line of a path, and what it is in the middle of.
@@ -74,7 +76,9 @@ pub(super) fn charge_lines(
         .collect();
 
     charge_self_and_inclusive(&tree, &sites, &mut index.lines);
-    charge_own(&tree, &sites, &mut index.lines);
+    let payers = find_payers(&tree, &sites);
+    charge_own(&tree, &sites, &payers, &mut index.lines);
+    commands.insert_resource(payers);
 
     let mut reader = options.reader();
     let own_files = index.read_own_files(&mut reader);
@@ -102,19 +106,37 @@ fn charge_self_and_inclusive(tree: &CallTree, sites: &[SiteLines], lines: &mut [
     }
 }
 
-fn charge_own(tree: &CallTree, sites: &[SiteLines], lines: &mut [LineCost]) {
-    let mut costs: FxHashMap<Payer, i64> = FxHashMap::default();
-    let mut payers: Vec<Option<Payer>> = Vec::with_capacity(tree.nodes().len());
+fn find_payers(tree: &CallTree, sites: &[SiteLines]) -> Payers {
+    let mut paying_sites: Vec<Option<u32>> = Vec::with_capacity(tree.nodes().len());
     for node in tree.nodes() {
-        let mut inherited = node.parent.and_then(|parent| payers[parent as usize]);
-        if let Some(payer) = &mut inherited
-            && !matches!(payer.work, Work::Called(_))
-        {
-            payer.work = Work::Called(tree.sites[node.site as usize].site.function);
-        }
-        let payer = sites[node.site as usize].payer.or(inherited);
-        payers.push(payer);
+        let own = sites[node.site as usize].own_frame.map(|_| node.site);
+        paying_sites.push(own.or_else(|| paying_sites[node.parent? as usize]));
+    }
+    Payers {
+        own_frames: sites.iter().map(|site| site.own_frame.cloned()).collect(),
+        sites: paying_sites,
+    }
+}
 
+fn charge_own(tree: &CallTree, sites: &[SiteLines], payers: &Payers, lines: &mut [LineCost]) {
+    let mut costs: FxHashMap<Payer, i64> = FxHashMap::default();
+    // By node: the library function that its payer called, if the node lies in or below that.
+    let mut callees: Vec<Option<usize>> = Vec::with_capacity(tree.nodes().len());
+    for (node, paying_site) in tree.nodes().iter().zip(&payers.sites) {
+        let mut callee = None;
+        if let Some(parent) = node.parent
+            && *paying_site != Some(node.site)
+        {
+            callee =
+                callees[parent as usize].or(Some(tree.sites[node.site as usize].site.function));
+        }
+        callees.push(callee.filter(|_| paying_site.is_some()));
+
+        let payer = paying_site.and_then(|site| sites[site as usize].payer);
+        let payer = payer.map(|payer| Payer {
+            work: callee.map_or(payer.work, Work::Called),
+            ..payer
+        });
         if let Some(payer) = payer
             && node.self_cost > 0
         {
@@ -160,7 +182,11 @@ impl<'a> LineIndex<'a> {
                 work: inlined.map_or(Work::Itself, Work::Inlined),
             }
         });
-        SiteLines { lines, payer }
+        SiteLines {
+            lines,
+            payer,
+            own_frame: own_depth.map(|depth| &site.frames[depth]),
+        }
     }
 
     fn position_of(

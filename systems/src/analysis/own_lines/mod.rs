@@ -7,7 +7,6 @@ mod tables;
 pub mod text;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,13 +16,14 @@ use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 
 pub use self::quotable::SourceReader;
 use self::text::SourceFile;
-use super::call_tree::CallTreeSystems;
+use super::call_tree::{CallTreeSystems, Payers};
 use crate::core::{Engine, Error, Result};
 
 pub fn plugin(engine: &mut Engine) {
     engine
         .insert_resource(SourceOptions::default())
         .provides::<LineCosts>()
+        .provides::<Payers>()
         .add_run_pass(OwnLineSystems, charge::charge_lines.after(CallTreeSystems))
         .add_run_table::<SourceLineRow>(tables::write_source_lines)
         .add_run_table::<SourceCalleeRow>(tables::write_source_callees)
@@ -55,8 +55,7 @@ pub struct LineCosts {
     pub lines: Vec<LineCost>,
     /// That of the own and inclusive costs.
     pub evidence: Evidence,
-    #[doc(hidden)]
-    pub own_files: Vec<SourceFile>,
+    own_files: Vec<SourceFile>,
 }
 
 /// What one line of one binary cost, in the profile's unit.
@@ -124,22 +123,5 @@ impl LineCosts {
             evidence,
             own_files,
         }
-    }
-
-    #[doc(hidden)]
-    pub fn own(&self) -> impl Iterator<Item = &LineCost> {
-        self.lines.iter().take_while(|line| line.own_cost > 0)
-    }
-
-    /// How many files it has the text of. Several binaries may share one.
-    #[doc(hidden)]
-    pub fn count_files(&self) -> usize {
-        let names: BTreeSet<_> = self.own_files.iter().map(|file| &file.name).collect();
-        names.len()
-    }
-
-    #[doc(hidden)]
-    pub fn file_of(&self, line: &LineCost) -> Option<&SourceFile> {
-        self.own_files.iter().find(|file| file.name == line.file)
     }
 }

@@ -31,13 +31,3 @@ pub fn trimmed(line: &str) -> String {
         .trim()
         .replace('\t', " ")
 }
-
-impl SourceFile {
-    /// A line, counted from 1.
-    pub fn line(&self, line: u32) -> Option<String> {
-        self.text
-            .lines()
-            .nth((line as usize).checked_sub(1)?)
-            .map(trimmed)
-    }
-}

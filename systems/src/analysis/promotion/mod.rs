@@ -23,7 +23,6 @@ mod rewrite;
 mod select;
 mod site;
 mod tables;
-mod verdict;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};
@@ -36,8 +35,9 @@ pub use self::options::{Options, Scope};
 pub use self::plan::{Plan, PlannedSite};
 pub use self::promoted::Promoted;
 pub use self::site::{Site, SiteKind, Target};
-pub use self::verdict::{TargetVerdict, Verdict};
+pub use self::tables::{site_row, target_rows};
 use crate::analysis::dyno::{self, DynoSystems};
+use crate::analysis::source::SourceLines;
 use crate::core::{Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {
@@ -53,6 +53,7 @@ pub fn plugin(engine: &mut Engine) {
         .insert_resource(Plan::default())
         .add_pass(Stage::Analyze, PromotionSystems, systems.chain())
         .add_table::<IcpSiteRow>(tables::write_sites)
+        .reads_only_for::<SourceLines>(&["file", "line"])
         .add_table::<IcpTargetRow>(tables::write_targets)
         .add_table::<IcpDynoStatRow>(tables::write_dyno_stats);
 }

@@ -91,11 +91,6 @@ impl SiteKind {
             Self::JumpTable => "jump_table",
         }
     }
-
-    pub(crate) fn from_label(label: &str) -> Option<Self> {
-        let kinds = [Self::Call, Self::TailCall, Self::JumpTable];
-        kinds.into_iter().find(|kind| kind.label() == label)
-    }
 }
 
 /// A callee or block that a [`Site`] went to.

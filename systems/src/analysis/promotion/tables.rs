@@ -1,12 +1,9 @@
 //! The tables `icp_sites`, `icp_targets` and `icp_dyno_stats`.
 
-use std::borrow::Cow;
-
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::Address;
 use dynoscope_schemas::tables::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};
 
-use super::{Options, Plan, PlannedSite};
+use super::{Decision, Options, Plan, PlannedSite, Site};
 use crate::analysis::dyno::Totals;
 use crate::analysis::source::SourceLines;
 use crate::binary::{Binary, FunctionEntities};
@@ -26,49 +23,71 @@ pub fn write_sites(
         let lines = lines.get(entities.get(site.function)).ok();
         let frame = lines.and_then(|lines| lines.site(site.address));
         IcpSiteRow {
-            address: site.address,
-            function_address: binary.function(site.function).address,
-            kind: site.kind.label(),
-            executions: site.total(),
-            mispredicts: site.mispredicts(),
-            targets: site.targets.len() as i64,
-            promoted: decision.is_promoted(),
-            promoted_targets: decision.promoted as i64,
-            promoted_executions: decision.saved(),
-            promoted_share: share(decision.saved(), site.total()),
-            reason: decision.reason.label(),
-            explanation: decision.explain(site, &options),
-            load_eliminated: decision.eliminates_load,
             bolt_obstacle: planned.bolt_obstacle.as_deref(),
             file: frame.map(|frame| frame.file()),
             line: frame.and_then(|frame| frame.line()).map(i64::from),
+            ..site_row(&binary, site, decision, &options)
         }
     }));
 }
 
-pub fn write_targets(binary: Res<Binary>, plan: Res<Plan>, tables: Res<Tables>) {
-    let mut rows = Vec::new();
-    for PlannedSite { site, decision, .. } in &plan.sites {
-        let total = site.total();
-        for (rank, target) in decision.targets.iter().enumerate() {
-            let function = target
-                .address
-                .and_then(|address| binary.function_at(address));
-            rows.push(IcpTargetRow {
-                address: site.address,
-                rank: rank as i64 + 1,
-                target_address: target.address,
-                target_name: function.map(|function| binary.name(function.id)),
-                executions: target.count,
-                mispredicts: target.mispredicts,
-                share: share(target.count, total),
-                mispredict_share: share(target.mispredicts, total),
-                promoted: rank < decision.promoted,
-                reason: decision.reason_of(rank).label(),
-            });
-        }
+/// A site's row, without its line and what BOLT makes of it.
+pub fn site_row(
+    binary: &Binary,
+    site: &Site,
+    decision: &Decision,
+    options: &Options,
+) -> IcpSiteRow<'static> {
+    IcpSiteRow {
+        address: site.address,
+        function_address: binary.function(site.function).address,
+        kind: site.kind.label(),
+        executions: site.total(),
+        mispredicts: site.mispredicts(),
+        targets: site.targets.len() as i64,
+        promoted: decision.is_promoted(),
+        promoted_targets: decision.promoted as i64,
+        promoted_executions: decision.saved(),
+        promoted_share: share(decision.saved(), site.total()),
+        reason: decision.reason.label(),
+        explanation: decision.explain(site, options),
+        load_eliminated: decision.eliminates_load,
+        bolt_obstacle: None,
+        file: None,
+        line: None,
     }
-    tables.write(rows);
+}
+
+pub fn write_targets(binary: Res<Binary>, plan: Res<Plan>, tables: Res<Tables>) {
+    let sites = plan.sites.iter();
+    tables.write(sites.flat_map(|planned| target_rows(&binary, &planned.site, &planned.decision)));
+}
+
+pub fn target_rows<'a>(
+    binary: &'a Binary,
+    site: &Site,
+    decision: &Decision,
+) -> Vec<IcpTargetRow<'a>> {
+    let total = site.total();
+    let mut rows = Vec::new();
+    for (rank, target) in decision.targets.iter().enumerate() {
+        let function = target
+            .address
+            .and_then(|address| binary.function_at(address));
+        rows.push(IcpTargetRow {
+            address: site.address,
+            rank: rank as i64 + 1,
+            target_address: target.address,
+            target_name: function.map(|function| binary.name(function.id)),
+            executions: target.count,
+            mispredicts: target.mispredicts,
+            share: share(target.count, total),
+            mispredict_share: share(target.mispredicts, total),
+            promoted: rank < decision.promoted,
+            reason: decision.reason_of(rank).label(),
+        });
+    }
+    rows
 }
 
 pub fn write_dyno_stats(

@@ -43,10 +43,16 @@ fn write_branch_records(
         _ => false,
     };
 
+    let is_in_focus = |record: &BranchRecord| {
+        let holder = || binary.function_at(record.from.here()?);
+        tables
+            .focus()
+            .is_none_or(|focus| holder().is_some_and(|part| focus.contains(&part.owner)))
+    };
     let to_write: Vec<RecordWithStatus> = records
         .iter_many(&entities.all)
         .matched()
-        .filter(|(record, _)| !is_written_elsewhere(record))
+        .filter(|(record, _)| !is_written_elsewhere(record) && is_in_focus(record))
         .collect();
     // Nearly all start here, and need no comparison of ids.
     let by_binary = to_write.chunk_by(|(a, _), (b, _)| {

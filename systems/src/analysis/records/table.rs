@@ -1,7 +1,7 @@
 //! A row of `branch_records`.
 
 use dynoscope_schemas::tables::BranchRecordRow;
-use dynoscope_schemas::{Address, Basis, ProfileKind, RecordKind, RecordStatus};
+use dynoscope_schemas::{Basis, ProfileKind, RecordKind, RecordStatus};
 
 use super::identities::BinaryAddress;
 use crate::resolve::BoundProfile;

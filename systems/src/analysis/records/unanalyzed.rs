@@ -6,21 +6,23 @@ use dynoscope_schemas::{Address, ProfileKind, RecordStatus};
 
 use super::identities::{BinaryAddress, Identities};
 use super::table::{RecordFields, RowMaker};
+use crate::binary::Binary;
 use crate::core::diagnostics::plural;
 use crate::core::{Diagnostic, Diagnostics};
 use crate::profile::{Location, Record, sum, weight};
 use crate::resolve::BoundProfile;
 use crate::tables::Output;
 
-pub struct UnanalyzedRecords<'a> {
-    bound: &'a BoundProfile,
+pub struct UnanalyzedRecords {
+    /// The `binary_id` under which to file what concerns the whole run.
+    pub first_binary_id: String,
     identities: Identities,
     records: Vec<Record>,
 }
 
-impl<'a> UnanalyzedRecords<'a> {
+impl UnanalyzedRecords {
     /// Sums them over all sources, and notes how many there are.
-    pub fn collect(bound: &'a BoundProfile, diagnostics: &Diagnostics) -> Self {
+    pub fn collect(bound: &BoundProfile, diagnostics: &Diagnostics) -> Self {
         let is_analyzed = |location: Location| bound.owner(location.space).is_some();
         let mut records: Vec<Record> = bound
             .profile
@@ -43,27 +45,31 @@ impl<'a> UnanalyzedRecords<'a> {
             record.origin = record.from;
         }
         sum(&mut records);
-        Self {
-            bound,
+        let mut collected = Self {
+            first_binary_id: String::new(),
             identities: Identities::new(bound),
             records,
-        }
-    }
-
-    /// The `binary_id` under which to file what concerns the whole run.
-    pub fn first_binary_id(&self) -> &str {
-        if let Some(binary) = self.bound.binaries.first() {
-            return binary.id();
-        }
-        self.records
-            .iter()
-            .find_map(|record| self.locate(record.from).binary_id)
-            .unwrap_or_default()
+        };
+        let of_records = || {
+            collected
+                .records
+                .iter()
+                .find_map(|record| collected.locate(record.from).binary_id)
+        };
+        let first = bound.binaries.first().map(Binary::id).or_else(of_records);
+        collected.first_binary_id = first.unwrap_or_default().to_owned();
+        collected
     }
 
     /// Adds them to `branch_records`, each under the binary of its source, or else of its target.
-    pub fn write(&self, output: &Output, kind: ProfileKind, diagnostics: &Diagnostics) {
-        let first_binary_id = self.first_binary_id();
+    pub fn write(
+        &self,
+        bound: &BoundProfile,
+        output: &Output,
+        kind: ProfileKind,
+        diagnostics: &Diagnostics,
+    ) {
+        let first_binary_id = &self.first_binary_id;
         let mut by_binary: BTreeMap<&str, Vec<&Record>> = BTreeMap::new();
         for record in &self.records {
             let source = self.locate(record.from).binary_id;
@@ -72,7 +78,7 @@ impl<'a> UnanalyzedRecords<'a> {
             by_binary.entry(binary_id).or_default().push(record);
         }
 
-        let rows = RowMaker::new(self.bound, kind);
+        let rows = RowMaker::new(bound, kind);
         let row = |record: &Record| {
             let fields = RecordFields {
                 kind: record.kind,

@@ -23,14 +23,6 @@ pub(super) struct FunctionInFile {
 }
 
 impl SourceFrame {
-    pub(crate) fn new(function: Option<&str>, file: Arc<str>, line: Option<u32>) -> Self {
-        let function = function.map(Box::from);
-        Self {
-            scope: Arc::new(FunctionInFile { function, file }),
-            line,
-        }
-    }
-
     /// The source function, demangled.
     pub fn function(&self) -> Option<&str> {
         self.scope.function.as_deref()

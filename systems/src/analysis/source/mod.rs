@@ -9,8 +9,6 @@ pub(crate) mod statements;
 mod table;
 mod units;
 
-use std::collections::BTreeMap;
-
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{FrameRow, LineRow};
 use dynoscope_schemas::{FunctionId, View};
@@ -24,6 +22,7 @@ pub use self::units::producers;
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::{Diagnostics, Engine, Scheduled, Stage};
 use crate::count::DecodedCode;
+use crate::tables::Tables;
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -69,25 +68,16 @@ fn find_lines_and_origins(
     entities: Res<FunctionEntities>,
     decoded: DecodedCode,
     diagnostics: Res<Diagnostics>,
+    tables: Option<Res<Tables>>,
     commands: Commands,
 ) {
+    let wanted = match tables.as_ref().and_then(|tables| tables.focus()) {
+        Some(focus) => focus.iter().copied().collect(),
+        None => every_function(&binary),
+    };
     let code_of = |id| decoded.is_decoded(id).then(|| decoded.code_of(id));
-    let found = look_up(&binary, &every_function(&binary), code_of, &diagnostics);
+    let found = look_up(&binary, &wanted, code_of, &diagnostics);
     insert_sources(found, &entities, commands);
-}
-
-/// The lines of a few decoded functions, for a command that shows no others. Unreadable DWARF gives
-/// none.
-pub fn lines_of(
-    In(wanted): In<Vec<FunctionId>>,
-    binary: Res<Binary>,
-    decoded: DecodedCode,
-) -> BTreeMap<FunctionId, SourceLines> {
-    let code_of = |id| decoded.is_decoded(id).then(|| decoded.code_of(id));
-    look_up(&binary, &wanted, code_of, &Diagnostics::default())
-        .into_iter()
-        .filter_map(|source| Some((source.function, source.lines?)))
-        .collect()
 }
 
 fn every_function(binary: &Binary) -> Vec<FunctionId> {

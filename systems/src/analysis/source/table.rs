@@ -1,8 +1,8 @@
 //! The `lines` and `frames` tables.
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::Function;
 use dynoscope_schemas::tables::{FrameRow, LineRow};
-use dynoscope_schemas::{Address, Function};
 
 use super::lines::{SourceFrame, SourceLines};
 use crate::tables::Tables;

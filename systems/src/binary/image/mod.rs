@@ -5,7 +5,7 @@ mod headers;
 mod supported;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dynoscope_schemas::{Address, Architecture, FileOffset};
@@ -94,21 +94,6 @@ impl Image {
             segments: headers.segments,
             eh_frame_hdr: headers.eh_frame_hdr,
         })
-    }
-
-    /// An image that only holds the names of symbols.
-    pub fn without_code(path: &Path, architecture: Architecture, bytes: Vec<u8>) -> Self {
-        Self {
-            path: path.to_owned(),
-            bytes: Bytes::Held(bytes.into()),
-            architecture,
-            entry: Address::default(),
-            is_position_independent: false,
-            build_id: None,
-            sections: Vec::new(),
-            segments: Vec::new(),
-            eh_frame_hdr: None,
-        }
     }
 
     pub fn require_code(&self) -> Result<()> {

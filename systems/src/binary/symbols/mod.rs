@@ -78,21 +78,6 @@ impl Symbols {
         })
     }
 
-    /// Function symbols in address order, each with the place of its name in the image.
-    pub fn of_names(image: &Arc<Image>, names: Vec<(Address, Range<usize>)>) -> Self {
-        let symbols = names.into_iter().map(|(address, name)| {
-            Symbol::function(address..address, name.start as u32, name.len())
-        });
-        Self {
-            table: ElfSymbolTable::of_strings(image, 0..image.bytes.len()),
-            recovered_table: None,
-            by_address: symbols.collect(),
-            by_name: OnceLock::new(),
-            data_in_code: Vec::new(),
-            is_dynamic_only: false,
-        }
-    }
-
     /// Every symbol, in address order. At one address functions come first, and then the order is
     /// that of the table.
     #[inline]

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use dynoscope_schemas::{Address, Counter, Counters, FunctionId};
 
 use super::BoltSites;
-use crate::analysis::promotion::{self, Options, Plan, Site, Verdict};
+use crate::analysis::promotion::{self, Options, Plan, Site};
 use crate::binary::Binary;
 use crate::bolt_model::names;
 
@@ -29,17 +29,6 @@ pub struct Advice {
     pub caveat: Option<String>,
     /// By BOLT's own count, tail calls included.
     pub fewer_indirect_calls: i64,
-}
-
-impl Advice {
-    /// Why llvm-bolt will not promote a site; `None` if nothing keeps it from doing so.
-    pub fn obstacle_to<'a>(&self, verdict: &'a Verdict) -> Option<&'a str> {
-        if let Some(obstacle) = &verdict.bolt_obstacle {
-            return Some(obstacle);
-        }
-        let is_missed = self.missed.contains(&verdict.address);
-        is_missed.then_some("BOLT's rules reject it on BOLT's own counts")
-    }
 }
 
 impl BoltSites {

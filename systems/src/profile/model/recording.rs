@@ -30,6 +30,9 @@ pub struct Source {
     /// `None` if the format always has a field for mispredictions, whether or not it is filled.
     pub has_mispredicts: Option<bool>,
     pub ending: Option<Ending>,
+    /// How many records it gave the run, and the sum of their counts. They outlast the records.
+    pub records: i64,
+    pub weight: i64,
     /// What a perf recording tells of the files that it has no build id for.
     pub mapped_files: BTreeSet<MappedFile>,
 }

@@ -9,9 +9,7 @@ use arrow_array::types::{
 };
 use arrow_array::{Array, ArrowPrimitiveType};
 use arrow_schema::DataType;
-
-/// Stands for null among whole numbers, since an `Option<i128>` would double their memory.
-const NULL: i128 = i128::MIN;
+pub use dynoscope_schemas::read::NULL;
 
 /// A column of whole numbers.
 pub struct Numbers {
@@ -112,12 +110,11 @@ pub fn texts(array: &dyn Array) -> Option<Vec<Option<&str>>> {
     }
 }
 
-pub fn bytes(array: &dyn Array) -> Option<Vec<Option<Vec<u8>>>> {
-    let owned = |cell: Option<&[u8]>| cell.map(<[u8]>::to_vec);
+pub fn bytes(array: &dyn Array) -> Option<Vec<Option<&[u8]>>> {
     match array.data_type() {
-        DataType::Binary => Some(array.as_binary::<i32>().iter().map(owned).collect()),
-        DataType::LargeBinary => Some(array.as_binary::<i64>().iter().map(owned).collect()),
-        DataType::BinaryView => Some(array.as_binary_view().iter().map(owned).collect()),
+        DataType::Binary => Some(array.as_binary::<i32>().iter().collect()),
+        DataType::LargeBinary => Some(array.as_binary::<i64>().iter().collect()),
+        DataType::BinaryView => Some(array.as_binary_view().iter().collect()),
         _ => None,
     }
 }

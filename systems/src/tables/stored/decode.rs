@@ -53,7 +53,7 @@ fn is_arrow(bytes: &[u8]) -> bool {
 
 /// The least that a reader needs of a table. By default, all of it.
 #[derive(Default)]
-pub struct Wanted<'a> {
+pub struct Projection<'a> {
     pub columns: Option<&'a [&'a str]>,
     /// Rows that do not pass may be left out.
     pub rows: RowFilter<'a>,
@@ -61,7 +61,7 @@ pub struct Wanted<'a> {
     pub has_original_types: bool,
 }
 
-pub fn decode<'a>(bytes: &'a Bytes, wanted: Wanted) -> DecodeResult<DecodedTable<'a>> {
+pub fn decode<'a>(bytes: &'a Bytes, wanted: Projection) -> DecodeResult<DecodedTable<'a>> {
     if is_arrow(bytes) {
         decode_arrow(bytes)
     } else {
@@ -92,7 +92,7 @@ fn decode_arrow(bytes: &[u8]) -> DecodeResult<DecodedTable<'_>> {
     })
 }
 
-fn decode_parquet(bytes: Bytes, wanted: Wanted) -> DecodeResult<DecodedTable<'static>> {
+fn decode_parquet(bytes: Bytes, wanted: Projection) -> DecodeResult<DecodedTable<'static>> {
     let max_rows = bytes.len().saturating_mul(MAX_ROWS_PER_BYTE);
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(!wanted.has_original_types);
     let contents = bytes::Bytes::from_owner(bytes);

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use dynoscope_schemas::SCHEMA_VERSION;
 
-use super::decode::{self, DecodeResult, DecodedTable, Wanted};
+use super::decode::{self, DecodeResult, DecodedTable, Projection};
 use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result};
 use crate::tables::contain::contain_panic;
@@ -19,7 +19,7 @@ pub struct TableFile {
 }
 
 impl TableFile {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         Ok(Self {
             path: path.to_owned(),
             bytes: Input::from(path).open()?,
@@ -28,22 +28,30 @@ impl TableFile {
 
     pub fn read(&self) -> Result<(SchemaRef, Vec<RecordBatch>)> {
         self.bytes.require_unchanged()?;
-        let (schema, batches) = self.batches(Wanted {
+        let (schema, batches) = self.batches(Projection {
             has_original_types: true,
-            ..Wanted::default()
+            ..Projection::default()
         })?;
         Ok((schema, batches.collect::<Result<_>>()?))
     }
 
+    pub fn has_column(&self, name: &str) -> Result<bool> {
+        Ok(self
+            .decode(Projection::default())?
+            .schema
+            .index_of(name)
+            .is_ok())
+    }
+
     /// The name that dynoscope gave the table, if dynoscope wrote it. No rows are read.
     pub(crate) fn recorded_name(&self) -> Option<String> {
-        let decoded = self.decode(Wanted::default()).ok()?;
+        let decoded = self.decode(Projection::default()).ok()?;
         decoded.metadata_value(TABLE_KEY).map(str::to_owned)
     }
 
     pub(super) fn batches<'a>(
         &'a self,
-        wanted: Wanted,
+        wanted: Projection,
     ) -> Result<(
         SchemaRef,
         impl Iterator<Item = Result<RecordBatch>> + use<'a>,
@@ -57,7 +65,7 @@ impl TableFile {
         Ok((schema, std::iter::from_fn(next)))
     }
 
-    fn decode(&self, wanted: Wanted) -> Result<DecodedTable<'_>> {
+    fn decode(&self, wanted: Projection) -> Result<DecodedTable<'_>> {
         let decoded = self.contained(|| decode::decode(&self.bytes, wanted))?;
         if let Some(version) = decoded.metadata_value(VERSION_KEY)
             && version

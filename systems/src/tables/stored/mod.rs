@@ -1,24 +1,25 @@
 //! Reads tables back, whichever engine wrote them last and whatever types it chose.
 
-mod columns;
+pub(super) mod columns;
 mod decode;
 mod file;
 mod filter;
 mod partitions;
-pub(crate) mod rows;
+mod rows;
 
 use std::path::{Path, PathBuf};
 
 use arrow_array::{Array, BooleanArray, RecordBatch};
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 
 pub use self::columns::{Numbers, Texts};
-use self::decode::Wanted;
+use self::decode::Projection;
 pub(crate) use self::decode::recognizes;
 pub use self::file::TableFile;
 pub use self::filter::RowFilter;
 use self::partitions::Partition;
+pub use self::rows::{RowReader, TableSource};
 use super::{Format, VIEWS_FILE};
 use crate::core::{Error, Result};
 
@@ -33,39 +34,13 @@ pub struct StoredTable {
 impl StoredTable {
     /// One table of an output folder, with only the columns named.
     pub fn open(folder: &Path, name: &str, columns: &[&str]) -> Result<Self> {
-        Self::open_where(folder, name, columns, RowFilter::default())
-    }
-
-    /// As [`Self::open`], with only the rows that pass a filter.
-    pub fn open_where(
-        folder: &Path,
-        name: &str,
-        columns: &[&str],
-        filter: RowFilter,
-    ) -> Result<Self> {
         let path = Self::path_in(folder, name).ok_or_else(|| missing_table(folder, name))?;
-        let columns: Vec<&str> = columns.iter().copied().chain(filter.columns()).collect();
         let file = TableFile::open(&path)?;
-        let (schema, batches) = file.batches(Wanted {
-            columns: Some(&columns),
-            rows: filter,
-            ..Wanted::default()
+        let (schema, batches) = file.batches(Projection {
+            columns: Some(columns),
+            ..Projection::default()
         })?;
-        let mut table = Self::new(&path, schema, batches.collect::<Result<_>>()?);
-
-        if let Some((column, wanted)) = filter.text {
-            let texts = table.texts(column)?.values.into_iter();
-            table.retain(texts.map(|text| text == Some(wanted)).collect())?;
-        }
-        if let Some((column, ranges)) = filter.number {
-            let numbers = table.numbers(column)?;
-            let is_wanted = |row| {
-                let number = numbers.address(row);
-                numbers.get(row).is_some() && filter::overlap(ranges, number, number)
-            };
-            table.retain((0..table.rows()).map(is_wanted).collect())?;
-        }
-        Ok(table)
+        Ok(Self::new(&path, schema, batches.collect::<Result<_>>()?))
     }
 
     pub fn path_in(folder: &Path, name: &str) -> Option<PathBuf> {
@@ -81,7 +56,7 @@ impl StoredTable {
         file: &TableFile,
         mut on_part: impl FnMut(&Self) -> Result<()>,
     ) -> Result<()> {
-        let (schema, batches) = file.batches(Wanted::default())?;
+        let (schema, batches) = file.batches(Projection::default())?;
         let mut part = Self::new(&file.path, schema, Vec::new());
         on_part(&part)?;
         for batch in batches {
@@ -98,6 +73,23 @@ impl StoredTable {
             batches,
             partitions: Partition::all_in(path),
         }
+    }
+
+    /// Drops the rows that do not pass.
+    fn apply(&mut self, filter: RowFilter) -> Result<()> {
+        if let Some((column, ranges)) = filter.number {
+            let numbers = self.numbers(column)?;
+            let is_wanted = |row| {
+                let number = numbers.address(row);
+                numbers.get(row).is_some() && filter::overlap(ranges, number, number)
+            };
+            self.retain((0..self.rows()).map(is_wanted).collect())?;
+        }
+        if let Some((column, wanted)) = filter.text {
+            let texts = self.texts(column)?.values.into_iter();
+            self.retain(texts.map(|text| text == Some(wanted)).collect())?;
+        }
+        Ok(())
     }
 
     fn retain(&mut self, is_kept: Vec<bool>) -> Result<()> {
@@ -183,20 +175,31 @@ impl StoredTable {
         expected: &str,
         convert: impl Fn(&'a dyn Array) -> Option<Vec<T>>,
     ) -> Result<Vec<T>> {
-        let Some((index, field)) = self.schema.column_with_name(name) else {
-            return Err(self.column_error(&format!("this table has no column `{name}`")));
-        };
-
-        let mut values = Vec::with_capacity(self.rows());
+        let (index, field) = self
+            .schema
+            .column_with_name(name)
+            .ok_or_else(|| self.missing_column(name))?;
+        let mut values = Vec::new();
         for batch in &self.batches {
-            let Some(converted) = convert(batch.column(index)) else {
-                let found = field.data_type();
-                let cause = format!("column `{name}` ({found}) does not hold {expected}");
-                return Err(self.column_error(&cause));
-            };
-            values.extend(converted);
+            let converted = convert(batch.column(index))
+                .ok_or_else(|| self.retyped_column(name, field.data_type(), expected))?;
+            if values.is_empty() {
+                values = converted;
+            } else {
+                values.extend(converted);
+            }
         }
         Ok(values)
+    }
+
+    fn missing_column(&self, name: &str) -> Error {
+        self.column_error(&format!("this table has no column `{name}`"))
+    }
+
+    fn retyped_column(&self, name: &str, found: &DataType, expected: &str) -> Error {
+        self.column_error(&format!(
+            "column `{name}` ({found}) does not hold {expected}"
+        ))
     }
 
     fn column_error(&self, cause: &str) -> Error {

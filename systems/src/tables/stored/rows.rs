@@ -1,159 +1,178 @@
-//! Reads the rows of a stored table into a struct that [`stored_row!`] declares.
+//! Reads typed rows, from a file or from memory alike.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use dynoscope_schemas::{
-    Address, Architecture, Counter, EdgeKind, Evidence, FunctionKind, FunctionState, ProfileKind,
-};
-use rustc_hash::FxHashMap;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+use dynoscope_schemas::read::{BadCell, Cells, Cursor, ReadRow};
+use dynoscope_schemas::row::{Column, Declaration};
 
-use super::StoredTable;
+use super::decode::Projection;
+use super::{RowFilter, StoredTable, TableFile, columns};
 use crate::core::{Error, Result};
+use crate::tables::{KeptTable, Wanted};
 
-/// Declares a struct with a field for each column to read. An `Option` is `None` for a null, and
-/// for a column that an earlier release did not write.
-macro_rules! stored_row {
-    (
-        $(#[$meta:meta])*
-        $visibility:vis struct $row:ident from $table:literal { $($column:ident : $type:ty),+ $(,)? }
-    ) => {
-        $(#[$meta])*
-        $visibility struct $row {
-            $(pub $column: $type,)+
-        }
+pub enum TableSource<'a> {
+    /// Every row must be of this run.
+    File {
+        file: TableFile,
+        run_id: &'a str,
+    },
+    Kept(KeptTable),
+}
 
-        impl $crate::tables::stored::rows::StoredRow for $row {
-            const TABLE: &str = $table;
-            const COLUMNS: &[&str] = &[$(stringify!($column)),+];
+/// Holds the texts that the rows which it has read borrow.
+#[derive(Default)]
+pub struct RowReader {
+    lent: boxcar::Vec<ArrayRef>,
+}
 
-            fn read(table: &$crate::tables::stored::StoredTable) -> $crate::core::Result<Vec<Self>> {
-                use $crate::tables::stored::rows::StoredField;
-                $(let mut $column = <$type>::read_column(table, stringify!($column))?.into_iter();)+
-                Ok(std::iter::from_fn(|| Some(Self { $($column: $column.next()?),+ })).collect())
+/// Takes the `binary_id` of each row of a batch, and the cells of each declared column.
+type OnBatch<'call, 'table> =
+    &'call mut dyn FnMut(&[Option<&str>], &[Cells<'table>]) -> Result<(), BadCell>;
+
+impl RowReader {
+    /// Hands over each wanted row that passes the filter, with its `binary_id`.
+    pub fn for_each<'table, R: ReadRow<'table>>(
+        &'table self,
+        source: &TableSource,
+        wanted: &Wanted,
+        filter: RowFilter,
+        mut on_row: impl FnMut(&Arc<str>, R),
+    ) -> Result<()> {
+        let mut binary_id: Arc<str> = Arc::default();
+        self.for_each_batch(
+            source,
+            &R::declaration(),
+            wanted,
+            filter,
+            &mut |ids, cells| {
+                for (row, id) in ids.iter().enumerate() {
+                    let id = id.unwrap_or_default();
+                    if id != &*binary_id {
+                        binary_id = id.into();
+                    }
+                    on_row(&binary_id, R::read(&mut Cursor::new(cells, row))?);
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// The part of [`Self::for_each`] that is compiled once, and not for each row type.
+    fn for_each_batch<'table>(
+        &'table self,
+        source: &TableSource,
+        declaration: &Declaration,
+        wanted: &Wanted,
+        filter: RowFilter,
+        on_batch: OnBatch<'_, 'table>,
+    ) -> Result<()> {
+        let mut read = |mut part: StoredTable| {
+            part.apply(filter)?;
+            let cells_of = |column: &Column| {
+                if wanted.has(column.name) {
+                    self.cells(&part, column)
+                } else {
+                    Ok(Cells::LeftOut)
+                }
+            };
+            let cells: Vec<Cells> = declaration
+                .columns
+                .iter()
+                .map(cells_of)
+                .collect::<Result<_>>()?;
+            on_batch(&part.texts("binary_id")?.values, &cells)
+                .map_err(|bad| refusal(&part, declaration, bad))
+        };
+
+        match source {
+            TableSource::Kept(table) => table.batches.iter().try_for_each(|batch| {
+                let batch = wanted.narrow(batch.clone())?;
+                read(StoredTable::new(
+                    Path::new(wanted.table),
+                    batch.schema(),
+                    vec![batch],
+                ))
+            }),
+            TableSource::File { file, run_id } => {
+                let declared = declaration.columns.iter().map(|column| column.name);
+                let mut names: Vec<&str> = declared.filter(|name| wanted.has(name)).collect();
+                names.extend(["run_id", "binary_id"]);
+                names.extend(filter.columns());
+                let projection = Projection {
+                    columns: Some(&names),
+                    rows: filter,
+                    has_original_types: false,
+                };
+
+                let (schema, batches) = file.batches(projection)?;
+                for batch in batches {
+                    let part =
+                        StoredTable::new(&file.path, schema.clone(), vec![wanted.narrow(batch?)?]);
+                    require_run(&part, wanted.table, run_id)?;
+                    read(part)?;
+                }
+                Ok(())
             }
         }
-    };
-}
-pub(crate) use stored_row;
+    }
 
-pub(crate) trait StoredRow: Sized {
-    const TABLE: &str;
-    const COLUMNS: &[&str];
-
-    fn read(table: &StoredTable) -> Result<Vec<Self>>;
-}
-
-/// The type of a field: a [`StoredCell`], or an `Option` of one.
-pub(crate) trait StoredField: Sized {
-    fn read_column(table: &StoredTable, column: &str) -> Result<Vec<Self>>;
-}
-
-pub(crate) trait StoredCell: Sized {
-    fn read_cells(table: &StoredTable, column: &str) -> Result<Vec<Option<Self>>>;
-}
-
-impl<T: StoredCell> StoredField for T {
-    fn read_column(table: &StoredTable, column: &str) -> Result<Vec<Self>> {
-        if !table.has(column) {
-            let cause = format!("it has no column `{column}`, as if an older dynoscope wrote it");
-            return Err(Error::in_file(&table.path, cause, "analyse again"));
+    /// `part` has one batch.
+    fn cells(&self, part: &StoredTable, column: &Column) -> Result<Cells<'_>> {
+        let name = column.name;
+        match column.data_type {
+            DataType::Float64 => Ok(Cells::Floats(part.floats(name)?)),
+            DataType::Utf8 => Ok(Cells::Texts(self.lend(
+                part,
+                name,
+                "text",
+                columns::texts,
+            )?)),
+            DataType::Binary => Ok(Cells::Bytes(self.lend(
+                part,
+                name,
+                "bytes",
+                columns::bytes,
+            )?)),
+            _ => Ok(Cells::Numbers(part.numbers(name)?.values)),
         }
-        let cells: Option<Vec<T>> = T::read_cells(table, column)?.into_iter().collect();
-        cells.ok_or_else(|| table.column_error(&format!("column `{column}` holds a null")))
+    }
+
+    fn lend<'table, T>(
+        &'table self,
+        part: &StoredTable,
+        name: &str,
+        expected: &str,
+        convert: impl Fn(&'table dyn Array) -> Option<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let array = part.batches[0]
+            .column_by_name(name)
+            .ok_or_else(|| part.missing_column(name))?;
+        let lent = &self.lent[self.lent.push(array.clone())];
+        convert(lent).ok_or_else(|| part.retyped_column(name, array.data_type(), expected))
     }
 }
 
-impl<T: StoredCell> StoredField for Option<T> {
-    fn read_column(table: &StoredTable, column: &str) -> Result<Vec<Self>> {
-        if !table.has(column) {
-            return Ok((0..table.rows()).map(|_| None).collect());
-        }
-        T::read_cells(table, column)
+fn require_run(part: &StoredTable, table: &str, run_id: &str) -> Result<()> {
+    if part
+        .texts("run_id")?
+        .values
+        .iter()
+        .all(|id| *id == Some(run_id))
+    {
+        return Ok(());
     }
+    let folder = part.path.parent().unwrap_or(&part.path);
+    let cause = format_args!("its tables `binaries` and `{table}` are of different runs");
+    Err(Error::in_file(folder, cause, "analyse again"))
 }
 
-/// Implements [`StoredCell`] for a type that some whole numbers convert to.
-macro_rules! number_cell {
-    ($type:ty, $convert:expr) => {
-        impl StoredCell for $type {
-            fn read_cells(table: &StoredTable, column: &str) -> Result<Vec<Option<Self>>> {
-                let numbers = table.numbers(column)?;
-                let cells = (0..table.rows()).map(|row| numbers.get(row));
-                convert_cells(table, column, cells, $convert)
-            }
-        }
-    };
-}
-
-number_cell!(i64, |number| number.try_into().ok());
-number_cell!(u32, |number| number.try_into().ok());
-number_cell!(u64, |number| number.try_into().ok());
-number_cell!(bool, |number| Some(number != 0));
-// An engine without unsigned numbers writes a high address as a negative one.
-number_cell!(Address, |number| Some(Address(number as u64)));
-
-/// Implements [`StoredCell`] for enums that have `from_label`.
-macro_rules! label_cells {
-    ($($type:ty),+) => {$(
-        impl $crate::tables::stored::rows::StoredCell for $type {
-            fn read_cells(
-                table: &$crate::tables::stored::StoredTable,
-                column: &str,
-            ) -> $crate::core::Result<Vec<Option<Self>>> {
-                let texts = table.texts(column)?;
-                let cells = (0..table.rows()).map(|row| texts.get(row));
-                $crate::tables::stored::rows::convert_cells(table, column, cells, Self::from_label)
-            }
-        }
-    )+};
-}
-pub(crate) use label_cells;
-
-label_cells!(
-    Architecture,
-    Counter,
-    EdgeKind,
-    Evidence,
-    FunctionKind,
-    FunctionState,
-    ProfileKind
-);
-
-impl StoredCell for f64 {
-    fn read_cells(table: &StoredTable, column: &str) -> Result<Vec<Option<Self>>> {
-        table.floats(column)
-    }
-}
-
-impl StoredCell for Vec<u8> {
-    fn read_cells(table: &StoredTable, column: &str) -> Result<Vec<Option<Self>>> {
-        table.convert_column(column, "bytes", super::columns::bytes)
-    }
-}
-
-/// Equal texts share their memory.
-impl StoredCell for Arc<str> {
-    fn read_cells(table: &StoredTable, column: &str) -> Result<Vec<Option<Self>>> {
-        let mut shared: FxHashMap<&str, Self> = FxHashMap::default();
-        let cells = table.texts(column)?.values.into_iter();
-        convert_cells(table, column, cells, |text| {
-            Some(shared.entry(text).or_insert_with(|| text.into()).clone())
-        })
-    }
-}
-
-/// Converts the cells that are not null, and fails on one that does not convert.
-pub(crate) fn convert_cells<Stored: Copy + std::fmt::Debug, T>(
-    table: &StoredTable,
-    column: &str,
-    cells: impl Iterator<Item = Option<Stored>>,
-    mut convert: impl FnMut(Stored) -> Option<T>,
-) -> Result<Vec<Option<T>>> {
-    let mut convert_or_fail = |stored| {
-        convert(stored)
-            .ok_or_else(|| table.column_error(&format!("column `{column}` cannot be {stored:?}")))
-    };
-    cells
-        .map(|cell| cell.map(&mut convert_or_fail).transpose())
-        .collect()
+fn refusal(part: &StoredTable, declaration: &Declaration, bad: BadCell) -> Error {
+    let column = declaration.columns[bad.column].name;
+    part.column_error(&match bad.value {
+        Some(value) => format!("column `{column}` cannot be {value}"),
+        None => format!("column `{column}` holds a null"),
+    })
 }

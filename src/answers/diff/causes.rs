@@ -1,0 +1,192 @@
+//! The own lines and the call paths that account for a change in cost.
+
+use std::collections::BTreeMap;
+use std::iter;
+
+use dynoscope_systems::core::Result;
+use dynoscope_systems::core::counts::add_to;
+use dynoscope_systems::core::file::file_name;
+use dynoscope_systems::core::path_tree::PathTree;
+use rustc_hash::FxHashMap;
+
+use super::build::ProfiledBuild;
+use super::comparison::Comparison;
+use super::measure::CountChange;
+use crate::answers::own_lines::source_files;
+use crate::answers::paths::OwnLine;
+use crate::results::Results;
+
+/// A line whose own cost changed. It is given as in the new build, if it is there.
+pub struct LineChange {
+    pub file: String,
+    pub line: Option<i64>,
+    pub function: String,
+    pub text: Option<String>,
+    pub change: CountChange,
+}
+
+/// A path whose last function's self cost changed.
+pub struct PathChange {
+    /// From the root on.
+    pub functions: Vec<String>,
+    pub change: CountChange,
+}
+
+/// A function on a path of either build.
+pub struct PathStep<'a> {
+    pub depth: u32,
+    pub function: &'a str,
+    /// In its self cost.
+    pub change: CountChange,
+}
+
+/// What a line is in either build. Its text is its best name, since an edit moves the lines below.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum LineName<'a> {
+    Text(&'a str),
+    Number(Option<i64>),
+}
+
+impl Comparison<'_> {
+    /// The `most` largest changes that are beyond the noise. Empty if either folder has no lines.
+    pub fn changed_lines(&self, most: usize) -> Result<Vec<LineChange>> {
+        let [old, new] = self.builds().map(|build| {
+            build
+                .paths
+                .as_ref()
+                .map(|paths| paths.own_costs())
+                .unwrap_or_default()
+        });
+        if old.is_empty() || new.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sources = [
+            SourceTexts::read(self.old.results)?,
+            SourceTexts::read(self.new.results)?,
+        ];
+
+        let mut by_name = BTreeMap::new();
+        for (side, costs) in [&old, &new].into_iter().enumerate() {
+            for (line, cost) in costs {
+                let text = sources[side].text_of(line);
+                let name = match text {
+                    Some(text) if sources[1 - side].has_file(line.file) => LineName::Text(text),
+                    _ => LineName::Number(line.line),
+                };
+                let key = (file_name(line.file), line.function, name);
+                let (shown, sums) = by_name.entry(key).or_insert(((line, text), [0, 0]));
+                if sums[side] == 0 {
+                    *shown = (line, text);
+                }
+                add_to(&mut sums[side], *cost);
+            }
+        }
+
+        let largest = self
+            .largest_changes(by_name.into_values(), most)
+            .into_iter();
+        let describe = |((line, text), change): ((&OwnLine, Option<&str>), _)| LineChange {
+            file: line.file.to_owned(),
+            line: line.line,
+            function: line.function.to_owned(),
+            text: text.map(str::to_owned),
+            change,
+        };
+        Ok(largest.map(describe).collect())
+    }
+
+    /// As [`Self::changed_lines`], for call paths.
+    pub fn changed_paths(&self, most: usize) -> Vec<PathChange> {
+        let tree = self.paths_of_both();
+        let costs = tree.iter().map(|node| node.value).enumerate();
+        let largest = self.largest_changes(costs, most).into_iter();
+        let describe = |(last, change)| {
+            let upwards =
+                iter::successors(Some(last), |id: &usize| Some(tree[*id].parent? as usize));
+            let mut functions: Vec<String> = upwards.map(|id| tree[id].key.to_owned()).collect();
+            functions.reverse();
+            PathChange { functions, change }
+        };
+        largest.map(describe).collect()
+    }
+
+    /// All paths in depth-first order. Empty if either folder has none.
+    pub fn path_steps(&self) -> Vec<PathStep<'_>> {
+        let tree = self.paths_of_both();
+        let order = tree.depth_first(|left, right| left.key.cmp(right.key));
+        let steps = order
+            .into_iter()
+            .map(|id| &tree[id as usize])
+            .map(|node| PathStep {
+                depth: node.depth,
+                function: node.key,
+                change: self.change_in_cost(node.value),
+            });
+        steps.collect()
+    }
+
+    fn paths_of_both(&self) -> PathTree<&str, [i64; 2]> {
+        let mut tree = PathTree::default();
+        if self.old.paths.is_some() && self.new.paths.is_some() {
+            add_paths(&mut tree, &self.old, 0);
+            add_paths(&mut tree, &self.new, 1);
+        }
+        tree
+    }
+
+    fn largest_changes<T>(
+        &self,
+        costs: impl Iterator<Item = (T, [i64; 2])>,
+        most: usize,
+    ) -> Vec<(T, CountChange)> {
+        let mut changes: Vec<_> = costs
+            .map(|(item, costs)| (item, self.change_in_cost(costs)))
+            .filter(|(_, change)| change.is_beyond_noise())
+            .collect();
+        changes
+            .sort_by(|(_, left), (_, right)| right.growth().abs().total_cmp(&left.growth().abs()));
+        changes.truncate(most);
+        changes
+    }
+}
+
+fn add_paths<'a>(tree: &mut PathTree<&'a str, [i64; 2]>, build: &'a ProfiledBuild, side: usize) {
+    let mut ids: Vec<u32> = Vec::new();
+    for (node, name, cost) in build
+        .paths
+        .iter()
+        .flat_map(|paths| paths.steps(&build.functions))
+    {
+        let id = tree.child(node.parent.map(|parent| ids[parent as usize]), name);
+        ids.push(id);
+        add_to(&mut tree.value_mut(id)[side], cost);
+    }
+}
+
+/// The lines of each own source file that is as it was when the binary was built, by its path.
+struct SourceTexts<'r>(FxHashMap<&'r str, Vec<&'r str>>);
+
+impl<'r> SourceTexts<'r> {
+    fn read(results: &'r Results) -> Result<Self> {
+        let unchanged = source_files(results)?
+            .into_iter()
+            .filter(|file| !file.is_changed);
+        Ok(Self(
+            unchanged
+                .map(|file| (file.file, file.text.lines().map(str::trim).collect()))
+                .collect(),
+        ))
+    }
+
+    fn text_of(&self, line: &OwnLine) -> Option<&str> {
+        let index = usize::try_from(line.line?).ok()?.checked_sub(1)?;
+        Some(self.0.get(line.file)?.get(index)?)
+    }
+
+    /// In whatever folder.
+    fn has_file(&self, path: &str) -> bool {
+        self.0
+            .keys()
+            .any(|known| file_name(known) == file_name(path))
+    }
+}

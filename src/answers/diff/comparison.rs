@@ -1,0 +1,255 @@
+//! Works out how the counters, the costs and the functions changed between two output folders.
+
+use anyhow::{Result, bail};
+use dynoscope_schemas::ProfileKind;
+use dynoscope_systems::core::counts::CarryingRounder;
+use dynoscope_systems::profile::CostUnit;
+
+use super::build::ProfiledBuild;
+use super::doubts;
+use super::functions::{FunctionPair, pair_functions};
+use super::measure::{CountChange, Measure};
+use super::scope::{Divisor, Scope};
+use crate::results::{Functions, Results};
+
+/// The noise is this many standard errors. Chance passes it upwards in one run of 740.
+const NOISE_IN_STANDARD_ERRORS: f64 = 3.0;
+
+/// Two profiled builds. The old one is the baseline, and the new one's counts are restated in its
+/// period.
+pub struct Comparison<'a> {
+    pub(super) old: ProfiledBuild<'a>,
+    pub(super) new: ProfiledBuild<'a>,
+    pub scope: &'a Scope,
+}
+
+/// The functions in the scope, ranked by how much one measure changed.
+pub struct FunctionChanges {
+    pub measure: Measure,
+    /// The largest change comes first, and a rise before a fall of the same size. A function counts
+    /// 0 in a build that lacks it.
+    ranked: Vec<(FunctionPair, CountChange)>,
+}
+
+impl<'a> Comparison<'a> {
+    /// `functions` has those of each binary of the old run, and then of the new.
+    pub fn new(
+        [old, new]: [&'a Results; 2],
+        functions: &'a [Vec<Functions<'a>>; 2],
+        scope: &'a Scope,
+    ) -> Result<Self> {
+        let (old, new) = rayon::join(
+            || ProfiledBuild::new(old, &functions[0], scope),
+            || ProfiledBuild::new(new, &functions[1], scope),
+        );
+        let (old, new) = (old?, new?);
+        let has_run = |build: &ProfiledBuild| build.in_scope.values().any(|total| *total > 0);
+        if !scope.is_whole_run() && !has_run(&old) && !has_run(&new) {
+            bail!(
+                "nothing in the scope is seen to run in either folder; \
+                 check the scope, and build with -g if its functions may be inlined"
+            );
+        }
+        Ok(Self { old, new, scope })
+    }
+
+    /// Whether the counts of either build were estimated.
+    pub fn is_estimated(&self) -> bool {
+        self.builds()
+            .iter()
+            .any(|build| build.is_carried || build.sampling.kind != ProfileKind::Exact)
+    }
+
+    pub fn cost_unit(&self) -> CostUnit {
+        self.old.facts.cost_unit()
+    }
+
+    /// Whether both profiles are samples that tell cost and no counts.
+    pub fn tells_only_cost(&self) -> bool {
+        !self.old.facts.counts_executions() && self.are_alike()
+    }
+
+    /// Reasons why a change in the counts may not be a change in the program.
+    pub fn warnings(&self) -> Vec<String> {
+        let Self { old, new, .. } = self;
+        let mut warnings = Vec::from_iter(self.unlike_profiles());
+        warnings.extend(doubts::unlike_parts(old, new));
+        if old.unknown_functions != new.unknown_functions {
+            warnings.push(format!(
+                "functions with unknown counts are left out: {} of the old, {} of the new",
+                old.unknown_functions, new.unknown_functions
+            ));
+        }
+        warnings
+    }
+
+    /// Reasons why gates on these measures cannot be judged.
+    pub fn doubts(&self, measures: &[Measure]) -> Vec<String> {
+        let mut doubts = Vec::from_iter(self.unlike_profiles());
+        for &measure in measures.iter().filter(|one| self.total(**one).is_none()) {
+            let label = measure.label();
+            doubts.push(if measure.is_cost() {
+                format!("not both folders tell {label} in one unit; analyse with all tables")
+            } else if self.builds().iter().all(|build| build.whole_run.contains_key(&measure)) {
+                format!("part of the scope is inlined outside it, where its {label} cannot be told; gate on self_cost")
+            } else {
+                format!("not both profiles record {label}")
+            });
+        }
+        doubts.extend(doubts::find(&self.old, &self.new, self.scope));
+        doubts
+    }
+
+    /// The change in a measure's total over the scope; `None` if either total is unknown.
+    pub fn total(&self, measure: Measure) -> Option<CountChange> {
+        if measure.is_cost() && self.old.facts.cost_unit() != self.new.facts.cost_unit() {
+            return None;
+        }
+        let [old, new] = self
+            .builds()
+            .map(|build| build.in_scope.get(&measure).copied());
+        let counts = [old?, new?];
+        // A counter is as certain as the cost of the code that it counts.
+        let costs = if measure.is_cost() {
+            Some(counts)
+        } else {
+            self.self_costs()
+        };
+        Some(self.change(measure, counts, costs))
+    }
+
+    /// Ranks the functions of both builds by their change in `measure`.
+    pub fn functions(&self, measure: Measure) -> FunctionChanges {
+        let mut ranked = Vec::new();
+        for pair in pair_functions(&self.old, &self.new, measure, self.scope.is_whole_run()) {
+            let counts = [pair.old, pair.new].map(|count| count.unwrap_or(0));
+            ranked.push((pair, self.change(measure, counts, None)));
+        }
+        ranked.sort_by(|(_, left), (_, right)| {
+            let (left, right) = (left.growth(), right.growth());
+            right
+                .abs()
+                .total_cmp(&left.abs())
+                .then(right.total_cmp(&left))
+        });
+        FunctionChanges { measure, ranked }
+    }
+
+    pub(super) fn change_in_cost(&self, costs: [i64; 2]) -> CountChange {
+        self.change(Measure::SelfCost, costs, Some(costs))
+    }
+
+    /// The noise is worked out if the `costs` of the counted code are given.
+    fn change(
+        &self,
+        measure: Measure,
+        [old, new]: [i64; 2],
+        costs: Option<[i64; 2]>,
+    ) -> CountChange {
+        let divisors = match self.scope.divisor {
+            Divisor::None => None,
+            Divisor::Calls(_) => {
+                let [old, new] = self
+                    .builds()
+                    .map(|build| build.per.as_ref().map_or(1, |per| per.calls));
+                Some([old, self.in_old_period(Measure::INSTRUCTIONS, new).max(1)])
+            }
+            Divisor::WholeRun => {
+                let [old, new] = self
+                    .builds()
+                    .map(|build| build.whole_run.get(&measure).copied().unwrap_or(0));
+                Some([old.max(1), self.in_old_period(measure, new).max(1)])
+            }
+        };
+        let mut change = CountChange {
+            old,
+            new: self.in_old_period(measure, new),
+            divisors,
+            noise: None,
+        };
+        change.noise = costs.and_then(|costs| self.noise(change, costs));
+        change
+    }
+
+    /// Observations are taken for Poisson counts, so that the relative variance of `n` is `1 / n`.
+    fn noise(&self, change: CountChange, costs: [i64; 2]) -> Option<f64> {
+        let values = change.values();
+        let mut variance = 0.0;
+        for (side, build) in self.builds().into_iter().enumerate() {
+            let unit = build.cost_per_observation()?;
+            let observations = |cost: i64| (cost as f64 / unit).max(1.0);
+            let own = observations(costs[side]).recip();
+            let relative = match (&self.scope.divisor, &build.per) {
+                (Divisor::WholeRun, _) => {
+                    let whole = build.whole_run.get(&Measure::SelfCost)?;
+                    (own - observations(*whole).recip()).max(0.0)
+                }
+                (_, Some(per)) => own + observations(per.self_cost).recip(),
+                _ => own,
+            };
+            variance += relative * values[side].powi(2);
+        }
+        Some(NOISE_IN_STANDARD_ERRORS * variance.sqrt())
+    }
+
+    fn self_costs(&self) -> Option<[i64; 2]> {
+        let [old, new] = self
+            .builds()
+            .map(|build| build.in_scope.get(&Measure::SelfCost));
+        Some([*old?, *new?])
+    }
+
+    pub(super) fn builds(&self) -> [&ProfiledBuild<'a>; 2] {
+        [&self.old, &self.new]
+    }
+
+    fn are_alike(&self) -> bool {
+        self.old.sampling == self.new.sampling
+    }
+
+    fn unlike_profiles(&self) -> Option<String> {
+        if self.are_alike() {
+            return None;
+        }
+        Some(format!(
+            "the profiles are not comparable: the old is {}, the new is {}",
+            self.old.sampling.describe(),
+            self.new.sampling.describe()
+        ))
+    }
+
+    /// The costs of plain samples are multiplied by their period already.
+    fn in_old_period(&self, measure: Measure, new_count: i64) -> i64 {
+        let is_multiplied =
+            measure.is_cost() && self.new.sampling.kind == ProfileKind::PlainSamples;
+        match (self.old.period, self.new.period) {
+            (Some(old_period), Some(new_period)) if self.are_alike() && !is_multiplied => {
+                CarryingRounder::new(old_period)
+                    .round(i128::from(new_count) * i128::from(new_period))
+            }
+            _ => new_count,
+        }
+    }
+}
+
+impl FunctionChanges {
+    /// The functions whose value differs, including those that were added or are gone.
+    pub fn changed(&self) -> Vec<&(FunctionPair, CountChange)> {
+        let ranked = self.ranked.iter();
+        ranked
+            .filter(|(_, change)| change.growth() != 0.0)
+            .collect()
+    }
+
+    /// The functions that only the new build has.
+    pub fn added(&self) -> Vec<&(FunctionPair, CountChange)> {
+        let ranked = self.ranked.iter();
+        ranked.filter(|(pair, _)| pair.old.is_none()).collect()
+    }
+
+    /// The functions that only the old build has.
+    pub fn gone(&self) -> Vec<&(FunctionPair, CountChange)> {
+        let ranked = self.ranked.iter();
+        ranked.filter(|(pair, _)| pair.new.is_none()).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! The text of `layout`.
+
+use dynoscope_schemas::Counter;
+use dynoscope_systems::core::diagnostics::plural;
+
+use super::{Advice, Footprints, Layout};
+use crate::answers::Answer;
+use crate::render::{
+    ShortNames, TextTable, WARNING, clean, command_line, number, paint, percent, percent_change,
+};
+
+const SHOWN_COUNTERS: [(Counter, &str); 3] = [
+    (Counter::BranchesTaken, "taken branches"),
+    (Counter::UnconditionalBranches, "jumps among them"),
+    (Counter::Instructions, "instructions"),
+];
+
+const NO_COUNTS: &str = "Plain samples give a useful order, but cannot tell how many branches it \
+    saves; `record --exact` can.";
+
+impl Answer for Layout<'_> {
+    fn to_text(&self) -> String {
+        let mut text = format!("{}\n{}", self.profile.describe(), totals(self));
+        if self.profile.sample_columns.is_some() {
+            text += &format!("\n{NO_COUNTS}\n");
+        } else {
+            text += &(by_function(self) + &beyond_bolt(self));
+        }
+        text + &how_to_apply(&self.apply)
+    }
+}
+
+fn totals(layout: &Layout) -> TextTable {
+    let heading = format!("<{}", layout.profile.label("with a better layout"));
+    let mut table = TextTable::new(&[&heading, "before", "after", "change"]);
+    let mut add = |what: &str, old: i64, new: i64| {
+        let change = percent_change(old, new);
+        table.row([what.to_owned(), number(old), number(new), change]);
+    };
+    for (counter, what) in SHOWN_COUNTERS {
+        let [old, new] =
+            [&layout.before, &layout.after].map(|counters| counters[counter.label()].as_i64());
+        if let (Some(old), Some(new), None) = (old, new, &layout.profile.sample_columns) {
+            add(what, old, new);
+        }
+    }
+
+    let Footprints {
+        before,
+        function_order_alone,
+        after,
+    } = &layout.footprint;
+    add("hot cache lines", before.cache_lines, after.cache_lines);
+    add("hot pages", before.pages, after.pages);
+    add(
+        "hot pages, by function order alone",
+        before.pages,
+        function_order_alone.pages,
+    );
+    table
+}
+
+fn by_function(layout: &Layout) -> String {
+    if layout.functions.is_empty() {
+        return "\nNo function takes fewer branches in another order.\n".to_owned();
+    }
+
+    let short_names = ShortNames::of(
+        layout
+            .functions
+            .iter()
+            .map(|saving| saving.demangled.as_str()),
+    );
+    let mut table = TextTable::new(&[
+        "fewer taken",
+        "of",
+        "fewer jumps",
+        "cache lines",
+        "after",
+        "<function",
+    ]);
+    for saving in &layout.functions {
+        let mark = saving.bolt_obstacle.map_or("", |_| " *");
+        table.row([
+            number(saving.branches_taken.saved()),
+            number(saving.branches_taken.before),
+            number(saving.unconditional_branches.saved()),
+            number(saving.cache_lines.before),
+            number(saving.cache_lines.after),
+            format!("{}{mark}", short_names.get(&saving.demangled)),
+        ]);
+    }
+    match layout.unlisted {
+        0 => format!("\n{table}"),
+        more => format!(
+            "\n{table}  and {}; --top 0 lists all\n",
+            plural(more, "more function")
+        ),
+    }
+}
+
+fn beyond_bolt(layout: &Layout) -> String {
+    let lists_any = layout
+        .functions
+        .iter()
+        .any(|saving| saving.bolt_obstacle.is_some());
+    if layout.branches_saved <= 0 || (layout.branches_saved_beyond_bolt <= 0 && !lists_any) {
+        return String::new();
+    }
+    let share = percent(layout.branches_saved_beyond_bolt, layout.branches_saved);
+    let caveat = format!(
+        "* {share} of the saving is in functions that llvm-bolt leaves alone; \
+         `stats --bolt-gap` says why."
+    );
+    format!("{}\n", paint(WARNING, &caveat))
+}
+
+fn how_to_apply(advice: &Advice) -> String {
+    let mut text = "\nTo apply it to this binary:\n".to_owned();
+    for command in &advice.bolt_commands {
+        text += &format!("  {command}\n");
+    }
+    if !advice.bolt_moves_functions {
+        text += "To have llvm-bolt split and order functions too, link with -Wl,--emit-relocs.\n";
+    }
+    text +=
+        "With the sources, `dynoscope optimize` has the compiler do it, along with much else.\n";
+
+    if let Some(path) = &advice.order_file {
+        text += &format!("\nWrote the order of functions to {}.\n", clean(path));
+    }
+    if !advice.linker_flags.is_empty() {
+        text += &format!(
+            "Compile with -ffunction-sections, and link with {}\n",
+            command_line(&advice.linker_flags)
+        );
+    }
+    text
+}

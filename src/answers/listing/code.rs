@@ -1,0 +1,392 @@
+//! The code of functions, with its counts, calls, lines and samples.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeBounds};
+
+use dynoscope_schemas::read::ReadRow;
+use dynoscope_schemas::tables::{
+    BlockRow, BranchRecordRow, CallRow, CodeRow, DisassemblyRow, EdgeRow, FrameRow, InstructionRow,
+    LineRow,
+};
+use dynoscope_schemas::{Address, EdgeKind, Instruction, RecordKind, RecordStatus};
+use dynoscope_systems::core::Result;
+use dynoscope_systems::isa::{self, Isa};
+use dynoscope_systems::resolve::Spending;
+use dynoscope_systems::tables::Wanted;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::results::{FunctionExt, Functions, Question, Results, RunFacts};
+
+pub struct Listing<'r> {
+    /// The function's own come first, and then those of its cold parts.
+    pub blocks: Vec<ListedBlock>,
+    /// The calls that it makes.
+    pub calls: Vec<CallRow<'r>>,
+    /// In address order. Empty without debug information.
+    ranges: Vec<ListedRange<'r>>,
+    /// The plain samples at each address that has any.
+    samples: BTreeMap<Address, Spending>,
+}
+
+pub struct ListedBlock {
+    pub row: BlockRow,
+    pub instructions: Vec<ListedInstruction>,
+    pub edges: Vec<ListedEdge>,
+}
+
+pub struct ListedEdge {
+    pub row: EdgeRow,
+    /// The position of its target among the blocks.
+    pub to: usize,
+}
+
+pub struct ListedInstruction {
+    pub address: Address,
+    pub size: i64,
+    pub text: String,
+    pub executions: Option<i64>,
+    /// `None` if only its text was stored.
+    pub decoded: Option<Instruction>,
+}
+
+struct ListedRange<'r> {
+    extent: Range<u64>,
+    /// The innermost first.
+    frames: Vec<Frame<'r>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Frame<'r> {
+    pub function: Option<&'r str>,
+    pub file: &'r str,
+    pub line: Option<i64>,
+}
+
+/// The rows of one function and its cold parts, in address order.
+#[derive(Default)]
+struct FunctionRows<'r> {
+    code: Vec<CodeRow<'r>>,
+    /// They stand in where there is no `code` table.
+    texts: Vec<DisassemblyRow>,
+    blocks: Vec<BlockRow>,
+    instructions: Vec<InstructionRow<'r>>,
+    edges: Vec<EdgeRow>,
+    calls: Vec<CallRow<'r>>,
+    ranges: Vec<LineRow<'r>>,
+    frames: Vec<FrameRow<'r>>,
+    records: Vec<BranchRecordRow<'r>>,
+}
+
+/// Reads each table once, and gives its rows to the functions that hold their addresses.
+struct Gatherer<'a, 'r> {
+    results: &'r Results,
+    functions: &'a Functions<'r>,
+    parts: Vec<Range<u64>>,
+    by_function: BTreeMap<Address, FunctionRows<'r>>,
+}
+
+/// What one table lacks of another.
+type Disagreement = &'static str;
+
+impl<'r> Listing<'r> {
+    pub fn add_to(question: Question) -> Question {
+        question
+            .reads::<CodeRow>()
+            .reads::<BlockRow>()
+            .reads::<EdgeRow>()
+            .reads::<FrameRow>()
+            .reads::<BranchRecordRow>()
+            .reads_part(Wanted::of::<InstructionRow>().without(["mnemonic"]))
+            .reads_part(Wanted::of::<CallRow>().without(["callee_name", "callee_demangled"]))
+            .reads_part(Wanted::of::<LineRow>().without(["inline_chain"]))
+    }
+
+    /// Those of the functions at these addresses whose code the tables hold.
+    pub fn read(
+        results: &'r Results,
+        facts: &RunFacts,
+        functions: &Functions<'r>,
+        wanted: &[Address],
+    ) -> Result<BTreeMap<Address, Self>> {
+        let Some(architecture) = facts.binary(functions.binary).architecture else {
+            return Err(
+                results.disagreement("an analysed binary of `binaries` has no architecture")
+            );
+        };
+        let by_function: BTreeMap<_, _> = wanted
+            .iter()
+            .map(|address| (*address, FunctionRows::default()))
+            .collect();
+        let parts = functions
+            .rows
+            .iter()
+            .filter(|part| by_function.contains_key(&part.owner()));
+        let mut gatherer = Gatherer {
+            results,
+            functions,
+            parts: parts.map(FunctionExt::extent).collect(),
+            by_function,
+        };
+
+        let has_code = results.has::<CodeRow>();
+        if has_code {
+            gatherer.add(
+                "address",
+                |row: &CodeRow| row.address,
+                |rows| &mut rows.code,
+            )?;
+            gatherer.add(
+                "address",
+                |row: &FrameRow| row.address,
+                |rows| &mut rows.frames,
+            )?;
+        } else {
+            gatherer.add(
+                "address",
+                |row: &DisassemblyRow| row.address,
+                |rows| &mut rows.texts,
+            )?;
+        }
+        gatherer.add(
+            "address",
+            |row: &BlockRow| row.address,
+            |rows| &mut rows.blocks,
+        )?;
+        gatherer.add(
+            "address",
+            |row: &InstructionRow| row.address,
+            |rows| &mut rows.instructions,
+        )?;
+        gatherer.add(
+            "from_address",
+            |row: &EdgeRow| row.from_address,
+            |rows| &mut rows.edges,
+        )?;
+        gatherer.add(
+            "address",
+            |row: &CallRow| row.address,
+            |rows| &mut rows.calls,
+        )?;
+        gatherer.add(
+            "address",
+            |row: &LineRow| row.address,
+            |rows| &mut rows.ranges,
+        )?;
+        if facts.has_plain_samples() {
+            let address_of = |row: &BranchRecordRow| row.from_address.unwrap_or_default();
+            gatherer.add("from_address", address_of, |rows| &mut rows.records)?;
+        }
+
+        let with_code = gatherer
+            .by_function
+            .into_par_iter()
+            .filter(|(_, rows)| rows.has_code());
+        let listings = with_code.map(|(address, rows)| {
+            Ok((
+                address,
+                rows.assemble(address, isa::of(architecture), has_code)?,
+            ))
+        });
+        listings
+            .collect::<Result<_, Disagreement>>()
+            .map_err(|how| results.disagreement(how))
+    }
+
+    /// The inline chain of an instruction, the innermost frame first.
+    pub fn frames_at(&self, address: Address) -> &[Frame<'r>] {
+        let following = self
+            .ranges
+            .partition_point(|range| range.extent.start <= address.0);
+        let range = self.ranges[..following]
+            .last()
+            .filter(|range| range.extent.contains(&address.0));
+        range.map_or(&[], |range| &range.frames)
+    }
+
+    /// The plain samples on a range of addresses.
+    pub fn samples_in(&self, addresses: impl RangeBounds<Address>) -> Spending {
+        let mut total = Spending::default();
+        self.samples
+            .range(addresses)
+            .for_each(|(_, spending)| total.add(*spending));
+        total
+    }
+}
+
+impl<'r> Gatherer<'_, 'r> {
+    fn add<R: ReadRow<'r>>(
+        &mut self,
+        column: &str,
+        address_of: impl Fn(&R) -> Address,
+        list_of: impl for<'a> Fn(&'a mut FunctionRows<'r>) -> &'a mut Vec<R>,
+    ) -> Result<()> {
+        let mut rows: Vec<R> =
+            self.results
+                .rows_within(self.functions.binary, column, &self.parts)?;
+        rows.sort_by_key(&address_of);
+        for row in rows {
+            let owner = self.functions.at(address_of(&row)).map(FunctionExt::owner);
+            if let Some(rows) = owner.and_then(|owner| self.by_function.get_mut(&owner)) {
+                list_of(rows).push(row);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'r> FunctionRows<'r> {
+    fn has_code(&self) -> bool {
+        !self.blocks.is_empty() && (!self.code.is_empty() || !self.texts.is_empty())
+    }
+
+    fn assemble(
+        mut self,
+        entry: Address,
+        isa: &dyn Isa,
+        has_frames: bool,
+    ) -> Result<Listing<'r>, Disagreement> {
+        Ok(Listing {
+            blocks: self.take_blocks(entry, isa)?,
+            ranges: self.take_ranges(has_frames)?,
+            samples: samples_of(&self.records),
+            calls: self.calls,
+        })
+    }
+
+    fn take_blocks(
+        &mut self,
+        entry: Address,
+        isa: &dyn Isa,
+    ) -> Result<Vec<ListedBlock>, Disagreement> {
+        let own_part = self.code.iter().find(|part| part.address == entry);
+        let own_size = own_part.map_or(u64::MAX, |part| part.bytes.len() as u64);
+        self.blocks
+            .sort_by_key(|row| row.address < entry || row.address - entry >= own_size);
+
+        // A block is found by its first instruction and by its last.
+        let mut positions: FxHashMap<Address, usize> = FxHashMap::default();
+        let mut blocks = Vec::new();
+        for (position, row) in self.blocks.drain(..).enumerate() {
+            positions.extend([(row.address, position), (row.last_address, position)]);
+            blocks.push(ListedBlock {
+                row,
+                instructions: Vec::new(),
+                edges: Vec::new(),
+            });
+        }
+        let position_of = |address| {
+            positions
+                .get(&address)
+                .copied()
+                .ok_or("`blocks` lacks a block")
+        };
+
+        for row in &self.instructions {
+            let listed = self
+                .list(row, isa)
+                .ok_or("`code` lacks an instruction of `instructions`")?;
+            blocks[position_of(row.block_address)?]
+                .instructions
+                .push(listed);
+        }
+        for row in self.edges.drain(..) {
+            let to = position_of(row.to_address)?;
+            blocks[position_of(row.from_address)?]
+                .edges
+                .push(ListedEdge { row, to });
+        }
+        for block in &mut blocks {
+            block.edges.sort_by_key(ListedEdge::rank);
+        }
+        Ok(blocks)
+    }
+
+    fn list(&self, row: &InstructionRow, isa: &dyn Isa) -> Option<ListedInstruction> {
+        let mut decoded = Vec::new();
+        let text = match self.code.iter().rfind(|part| part.address <= row.address) {
+            Some(part) => {
+                let bytes = part.bytes.get((row.address - part.address) as usize..)?;
+                isa.sweep(bytes.get(..row.size as usize)?, row.address, &mut decoded);
+                isa.text(bytes, row.address)
+            }
+            None => {
+                let position = self
+                    .texts
+                    .binary_search_by_key(&row.address, |text| text.address);
+                self.texts[position.ok()?].text.clone()
+            }
+        };
+        Some(ListedInstruction {
+            address: row.address,
+            size: row.size,
+            text,
+            executions: row.executions,
+            decoded: decoded.first().copied(),
+        })
+    }
+
+    /// Without frames, each range has only its innermost line.
+    fn take_ranges(&mut self, has_frames: bool) -> Result<Vec<ListedRange<'r>>, Disagreement> {
+        self.frames.sort_by_key(|row| Reverse(row.depth));
+        let mut chains: FxHashMap<Address, Vec<Frame>> = FxHashMap::default();
+        for row in &self.frames {
+            chains.entry(row.address).or_default().push(Frame {
+                function: row.function,
+                file: row.file,
+                line: row.line,
+            });
+        }
+
+        let mut ranges = Vec::with_capacity(self.ranges.len());
+        for row in &self.ranges {
+            let frames = if has_frames {
+                chains
+                    .remove(&row.address)
+                    .ok_or("`frames` lacks a range of `lines`")?
+            } else {
+                vec![Frame {
+                    function: None,
+                    file: row.file,
+                    line: row.line,
+                }]
+            };
+            ranges.push(ListedRange {
+                extent: row.address.0..row.address.0.saturating_add_signed(row.size),
+                frames,
+            });
+        }
+        Ok(ranges)
+    }
+}
+
+impl ListedEdge {
+    /// A block's branch comes first, then the next block, and then the others.
+    fn rank(&self) -> (u8, usize) {
+        let class = match self.row.kind {
+            EdgeKind::Taken | EdgeKind::Jump => 0,
+            EdgeKind::FallThrough => 1,
+            _ => 2,
+        };
+        (class, self.to)
+    }
+}
+
+fn samples_of(records: &[BranchRecordRow]) -> BTreeMap<Address, Spending> {
+    let mut samples: BTreeMap<Address, Spending> = BTreeMap::new();
+    for row in records {
+        if let (RecordKind::Sample, RecordStatus::Attached, Some(address)) =
+            (row.kind, row.status, row.from_address)
+        {
+            let plain_cost = row.executions.saturating_mul(row.period.unwrap_or(1));
+            let weighted = |weight: f64| (plain_cost as f64 * weight).round() as i64;
+            let cost = row.sample_weight.map_or(plain_cost, weighted);
+            samples.entry(address).or_default().add(Spending {
+                observations: row.executions,
+                cost,
+            });
+        }
+    }
+    samples
+}

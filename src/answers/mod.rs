@@ -1,0 +1,27 @@
+//! A module for each question that can be put to [`Results`](crate::results::Results).
+//!
+//! Each has a function that says what it reads, and a struct that is its answer.
+
+mod apply_with_bolt;
+mod counters;
+pub mod diff;
+pub mod finding;
+pub mod functions;
+pub mod icp;
+pub mod layout;
+pub mod listing;
+pub mod own_lines;
+pub mod paths;
+pub mod quality;
+pub mod stats;
+pub mod summary;
+
+use serde::Serialize;
+
+pub use self::apply_with_bolt::BoltCommands;
+pub use self::counters::{counters_after_layout, counters_after_promotion, totals};
+
+/// It is serialised for `--json`.
+pub trait Answer: Serialize {
+    fn to_text(&self) -> String;
+}

@@ -1,0 +1,114 @@
+//! What each source line cost, with the text of the user's own files.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use dynoscope_schemas::Evidence;
+use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
+use dynoscope_systems::analysis::own_lines::text::trimmed;
+use dynoscope_systems::core::Result;
+use rustc_hash::FxHashMap;
+
+use crate::results::{Question, Results};
+
+pub struct LineCosts<'r> {
+    /// By falling own cost.
+    pub lines: Vec<LineCost<'r>>,
+    /// That of the own and inclusive costs.
+    pub evidence: Evidence,
+    /// None if the folder was written with `--no-source`.
+    pub files: Vec<SourceFileRow<'r>>,
+}
+
+pub struct LineCost<'r> {
+    pub binary_id: Arc<str>,
+    pub row: SourceLineRow<'r>,
+    /// The library functions that it calls or inlines, the costliest first.
+    pub spent_in: Vec<SourceCalleeRow<'r>>,
+}
+
+impl<'r> LineCosts<'r> {
+    pub fn add_to(question: Question) -> Question {
+        question
+            .reads::<SourceLineRow>()
+            .reads::<SourceCalleeRow>()
+            .reads::<SourceFileRow>()
+    }
+
+    pub fn read(results: &'r Results) -> Result<Self> {
+        let rows = results.all::<SourceLineRow>()?;
+        let mut callees: FxHashMap<_, Vec<SourceCalleeRow>> = FxHashMap::default();
+        for (binary_id, callee) in results.all::<SourceCalleeRow>()? {
+            callees
+                .entry((binary_id, callee.file, callee.line))
+                .or_default()
+                .push(callee);
+        }
+
+        let mut lines = Vec::with_capacity(rows.len());
+        for (binary_id, row) in rows {
+            let mut spent_in = callees
+                .remove(&(binary_id.clone(), row.file, row.line))
+                .unwrap_or_default();
+            spent_in.sort_by_key(|callee| Reverse(callee.cost));
+            lines.push(LineCost {
+                binary_id,
+                row,
+                spent_in,
+            });
+        }
+        lines.sort_unstable_by(|left, right| left.rank().cmp(&right.rank()));
+
+        Ok(Self {
+            evidence: lines
+                .first()
+                .map_or(Evidence::Estimated, |line| line.row.evidence),
+            lines,
+            files: source_files(results)?,
+        })
+    }
+
+    pub fn own(&self) -> impl Iterator<Item = &LineCost<'r>> {
+        self.lines.iter().take_while(|line| line.row.own_cost > 0)
+    }
+
+    pub fn file(&self, path: &str) -> Option<&SourceFileRow<'r>> {
+        self.files.iter().find(|file| file.file == path)
+    }
+
+    /// A line without its indentation.
+    pub fn text_of(&self, line: &SourceLineRow) -> Option<String> {
+        let index = usize::try_from(line.line?).ok()?.checked_sub(1)?;
+        self.file(line.file)?.text.lines().nth(index).map(trimmed)
+    }
+
+    /// How many files it has the text of. Several binaries may share one.
+    pub fn count_files(&self) -> usize {
+        self.files
+            .iter()
+            .map(|file| file.file)
+            .collect::<BTreeSet<_>>()
+            .len()
+    }
+}
+
+pub fn source_files(results: &Results) -> Result<Vec<SourceFileRow<'_>>> {
+    Ok(results
+        .all_if_there()?
+        .into_iter()
+        .map(|(_, file)| file)
+        .collect())
+}
+
+impl LineCost<'_> {
+    fn rank(&self) -> impl Ord {
+        let row = &self.row;
+        (
+            Reverse((row.own_cost, row.inclusive_cost)),
+            row.file,
+            row.line,
+            &self.binary_id,
+        )
+    }
+}

@@ -1,0 +1,233 @@
+//! The summary that `analyze`, `record` and `demo` give.
+
+mod screen;
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use dynoscope_schemas::Counters;
+use dynoscope_schemas::tables::{DynoStatRow, IcpSiteRow, IcpTargetRow, SourceLineRow, Subset};
+use dynoscope_systems::analysis::promotion::SiteKind;
+use dynoscope_systems::core::diagnostics::plural;
+use dynoscope_systems::run::TableSelection;
+use dynoscope_systems::tables::Wanted;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::icp::{Verdict, verdicts};
+use super::own_lines::{LineCosts, OwnLines};
+use super::paths::PathCosts;
+use super::quality::{self, ProfileQuality, UnanalyzedShare};
+use super::totals;
+use crate::render::counters_json;
+use crate::results::{AnalyzedBinary, FunctionExt, Functions, Question, Results, RunFacts};
+
+/// How many own lines, functions and promoted sites it lists.
+const LISTED_LINES: usize = 4;
+const LISTED_FUNCTIONS: usize = 6;
+const LISTED_PROMOTIONS: usize = 3;
+
+pub struct Summary<'r> {
+    binaries: Vec<BinarySummary<'r>>,
+    /// `None` if no table needed them.
+    pub lines: Option<OwnLines<'r>>,
+    elsewhere: Vec<UnanalyzedShare>,
+    whole_samples: i64,
+}
+
+struct BinarySummary<'r> {
+    binary: &'r AnalyzedBinary,
+    architecture: &'static str,
+    quality: ProfileQuality,
+    counters: Counters,
+    /// `None` without a profile.
+    self_cost: Option<i64>,
+    samples: i64,
+    functions: Option<i64>,
+    functions_run: Option<i64>,
+    hottest: Vec<HotFunction>,
+    /// `None` if no table needed the plan.
+    promotion: Option<PromotionSummary>,
+}
+
+#[derive(Serialize)]
+struct HotFunction {
+    demangled: String,
+    instructions: Option<i64>,
+    hit_count: Option<i64>,
+    self_cost: Option<i64>,
+    #[serde(skip)]
+    samples: Option<i64>,
+}
+
+struct PromotionSummary {
+    sites: usize,
+    promoted_sites: usize,
+    /// The promoted sites that save the most.
+    best: Vec<PromotionLine>,
+}
+
+struct PromotionLine {
+    description: String,
+    made_direct: i64,
+    transfers: i64,
+}
+
+impl<'r> Summary<'r> {
+    /// It speaks of lines and of promotion only if the selected tables need them worked out.
+    pub fn question(selection: &TableSelection) -> Question<'static> {
+        let selected = selection.built_in_names();
+        let has_any = |prefixes: &[&str]| {
+            selected
+                .iter()
+                .any(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+        };
+
+        let mut question = Question::new()
+            .reads::<DynoStatRow>()
+            .reads_part(Functions::with_counts().only(Subset::ACTIVE_FUNCTIONS));
+        if has_any(&["source_"]) {
+            question = LineCosts::add_to(question).reads_part(PathCosts::roots());
+        }
+        if has_any(&["icp_", "bolt_icp"]) {
+            question = question
+                .reads_part(Wanted::of::<IcpSiteRow>().without(["file", "line", "explanation"]))
+                .reads_part(Wanted::of::<IcpTargetRow>().without(["target_name"]));
+        }
+        question
+    }
+
+    pub fn of(results: &'r Results) -> Result<Self> {
+        let facts = results.facts()?;
+        let mut lines = None;
+        if results.has::<SourceLineRow>() {
+            lines = Some(OwnLines::new(
+                LineCosts::read(results)?,
+                PathCosts::read(results)?,
+                LISTED_LINES,
+            ));
+        }
+        let binaries = results
+            .binaries
+            .iter()
+            .map(|binary| BinarySummary::of(results, &facts, binary));
+        Ok(Self {
+            binaries: binaries.collect::<Result<_>>()?,
+            lines,
+            elsewhere: quality::unanalyzed(&facts),
+            whole_samples: facts.whole_spending().observations,
+        })
+    }
+
+    pub fn to_json(&self, run_id: &str) -> Value {
+        json!({
+            "run_id": run_id,
+            "binaries": self.binaries.iter().map(BinarySummary::to_json).collect::<Value>(),
+            "lines": self.lines.as_ref().map(OwnLines::to_json),
+            "paths": self.lines.as_ref().map(|lines| &lines.paths),
+        })
+    }
+}
+
+impl<'r> BinarySummary<'r> {
+    fn of(results: &'r Results, facts: &RunFacts, binary: &'r AnalyzedBinary) -> Result<Self> {
+        let functions = Functions::read(results, binary)?;
+        let mut costly: Vec<_> = functions
+            .rows
+            .iter()
+            .filter(|row| row.self_cost > Some(0))
+            .collect();
+        costly.sort_by_key(|row| Reverse(row.self_cost));
+        let hottest = costly
+            .into_iter()
+            .take(LISTED_FUNCTIONS)
+            .map(|row| HotFunction {
+                demangled: row.plain_name().into_owned(),
+                instructions: row.instructions(),
+                hit_count: row.hit_count,
+                self_cost: row.self_cost,
+                samples: row.samples,
+            });
+
+        // Plain samples show no branches, so an empty plan would claim what they cannot tell.
+        let mut promotion = None;
+        if results.has::<IcpSiteRow>() && !facts.has_plain_samples() {
+            promotion = Some(PromotionSummary::of(
+                &verdicts(results, binary)?,
+                &functions,
+            ));
+        }
+
+        let row = facts.binary(binary);
+        Ok(Self {
+            binary,
+            architecture: row
+                .architecture
+                .map_or("", |architecture| architecture.label()),
+            quality: ProfileQuality::of(facts, binary),
+            counters: totals(results, binary)?,
+            self_cost: row.self_cost,
+            samples: row.observations,
+            functions: row.functions,
+            functions_run: row.functions_run,
+            hottest: hottest.collect(),
+            promotion,
+        })
+    }
+
+    fn to_json(&self) -> Value {
+        let counters = self
+            .quality
+            .has_profile()
+            .then(|| counters_json(self.quality.known(&self.counters)));
+        json!({
+            "path": self.binary.path,
+            "binary_id": &*self.binary.id,
+            "architecture": self.architecture,
+            "profile": self.quality,
+            "functions": self.functions,
+            "functions_run": self.functions_run,
+            "counters": counters,
+            "self_cost": self.self_cost,
+            "hottest": self.hottest,
+            "promoted_sites": self.promotion.as_ref().map(|plan| plan.promoted_sites),
+        })
+    }
+}
+
+impl PromotionSummary {
+    fn of(verdicts: &[Verdict], functions: &Functions) -> Self {
+        let promoted = verdicts.iter().filter(|verdict| verdict.site.promoted);
+        let best = promoted.clone().take(LISTED_PROMOTIONS);
+        Self {
+            sites: verdicts.len(),
+            promoted_sites: promoted.count(),
+            best: best
+                .map(|verdict| PromotionLine::of(verdict, functions))
+                .collect(),
+        }
+    }
+}
+
+impl PromotionLine {
+    fn of(verdict: &Verdict, functions: &Functions) -> Self {
+        let site = &verdict.site;
+        let promoted = verdict.targets[..verdict.promoted_targets()].iter();
+        let callees: Vec<_> = promoted
+            .filter_map(|target| Some(functions.at(target.target_address?)?.plain_name()))
+            .collect();
+        let targets = if site.kind == SiteKind::JumpTable.label() {
+            format!("{} of a jump table", plural(callees.len(), "case"))
+        } else {
+            callees.join(", ")
+        };
+        Self {
+            description: format!(
+                "{} -> {targets}",
+                functions.function_name(Some(site.function_address))
+            ),
+            made_direct: site.promoted_executions,
+            transfers: site.executions,
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! The one screen of text that `analyze`, `record` and `demo` print.
+
+use std::cmp::Reverse;
+
+use dynoscope_schemas::{Counter, Counters, Evidence};
+use dynoscope_systems::core::diagnostics::some_of;
+
+use super::{BinarySummary, LISTED_FUNCTIONS, LISTED_PROMOTIONS, Summary};
+use crate::answers::own_lines::NO_LINES;
+use crate::answers::quality::{ProfileQuality, UnanalyzedShare};
+use crate::render::{
+    HEADING, ShortNames, TextTable, clean, number, number_or_unknown, paint, percent, shortened,
+};
+
+const LISTED_BINARIES: usize = 6;
+
+/// A template's name can fill the screen by itself, also in a log.
+const NAME_LENGTH: usize = 160;
+
+/// The counters that are shown, two to a line.
+const COUNTER_LINES: [[Counter; 2]; 5] = [
+    [Counter::Instructions, Counter::Calls],
+    [Counter::Loads, Counter::IndirectCalls],
+    [Counter::Stores, Counter::JumpTableBranches],
+    [Counter::Branches, Counter::Returns],
+    [Counter::BranchesTaken, Counter::Mispredicts],
+];
+
+struct Screen<'a> {
+    /// The hottest first.
+    summaries: &'a [&'a BinarySummary<'a>],
+    /// That of the hottest binary, which speaks for all.
+    quality: &'a ProfileQuality,
+    totals: Counters,
+    /// The code that was not analysed, as far as its cost is known.
+    elsewhere: Vec<&'a UnanalyzedShare>,
+    /// The cost of the binaries and of that code.
+    whole_cost: i64,
+    whole_samples: i64,
+}
+
+/// A row of the table of binaries.
+struct BinaryLine {
+    cost: i64,
+    samples: i64,
+    functions: String,
+    name: String,
+}
+
+impl Summary<'_> {
+    pub fn to_text(&self) -> String {
+        let lines = self.lines.as_ref();
+        let mut summaries: Vec<&BinarySummary> = self.binaries.iter().collect();
+        summaries.sort_by_key(|summary| Reverse(summary.self_cost));
+        let Some(hottest) = summaries.first() else {
+            let names = some_of(self.elsewhere.iter().map(|place| clean(&place.name)));
+            return format!("No binary was analysed. The profile is of {names}\n");
+        };
+        let quality = &hottest.quality;
+        if summaries.len() == 1 && !quality.has_profile() {
+            let title = binary_title(hottest);
+            let functions = number_or_unknown(hottest.functions);
+            return format!("{title}: {functions} functions\n{}", quality.describe());
+        }
+
+        let screen = Screen::new(&summaries, self);
+        let mut text = String::new();
+        if let Some(lines) = lines.filter(|lines| !lines.is_empty()) {
+            text += &format!("{}{}\n", lines.table(), lines.caveats());
+        }
+        text += &(screen.heading() + &quality.describe_source());
+        if let Some(lines) = lines.filter(|lines| lines.is_empty()) {
+            text += &(lines.paths.describe(Evidence::Recorded) + NO_LINES);
+        }
+        if screen.elsewhere.is_empty() {
+            text += &quality.describe_elsewhere();
+        }
+        if quality.sample_columns.is_none() {
+            text += &format!("\n{}", screen.counters());
+        }
+        text += &format!("\n{}", screen.hottest_functions());
+        if let Some(promotions) = screen.promotions() {
+            text += &format!("\n{promotions}");
+        }
+        text
+    }
+}
+
+impl<'a> Screen<'a> {
+    fn new(summaries: &'a [&'a BinarySummary<'a>], whole: &'a Summary) -> Self {
+        let elsewhere: Vec<_> = whole
+            .elsewhere
+            .iter()
+            .filter(|place| place.spending.cost > 0)
+            .collect();
+        let analyzed = summaries.iter().filter_map(|summary| summary.self_cost);
+        let unanalyzed = elsewhere.iter().map(|place| place.spending.cost);
+        Self {
+            summaries,
+            quality: &summaries[0].quality,
+            totals: summaries.iter().map(|summary| &summary.counters).sum(),
+            whole_cost: analyzed.chain(unanalyzed).fold(0, i64::saturating_add),
+            whole_samples: whole.whole_samples,
+            elsewhere,
+        }
+    }
+
+    /// Names the binary, or lists the hottest places if there are several.
+    fn heading(&self) -> String {
+        let verb = if self.quality.estimated {
+            "seen"
+        } else {
+            "ran"
+        };
+        let title = match self.summaries {
+            [summary] => format!(
+                "{}: {} functions {verb}",
+                binary_title(summary),
+                functions_run(summary)
+            ),
+            several => paint(HEADING, &format!("{} binaries", several.len())),
+        };
+        let lines = self.binary_lines();
+        if lines.len() == 1 {
+            return title + "\n";
+        }
+
+        let others = [&format!("functions {verb}"), "<binary"];
+        let mut table = match &self.quality.sample_columns {
+            Some(columns) => columns.table(&others),
+            None => TextTable::new(
+                &[
+                    &[&*self.quality.label("instructions"), "share"],
+                    &others[..],
+                ]
+                .concat(),
+            ),
+        };
+        for line in lines {
+            let others = [line.functions, line.name];
+            match &self.quality.sample_columns {
+                Some(columns) => {
+                    table.row(columns.row(Some(line.cost), Some(line.samples), others))
+                }
+                None => table.row(
+                    [number(line.cost), self.share(line.cost)]
+                        .into_iter()
+                        .chain(others),
+                ),
+            }
+        }
+        format!("{title}\n{table}\n")
+    }
+
+    /// The most costly first, and one line for all beyond [`LISTED_BINARIES`].
+    fn binary_lines(&self) -> Vec<BinaryLine> {
+        let analyzed = self.summaries.iter().map(|summary| BinaryLine {
+            cost: summary.self_cost.unwrap_or(0),
+            samples: summary.samples,
+            functions: functions_run(summary),
+            name: summary.binary.path.clone(),
+        });
+        let unanalyzed = self.elsewhere.iter().map(|place| BinaryLine {
+            cost: place.spending.cost,
+            samples: place.spending.observations,
+            functions: "not analysed".to_owned(),
+            name: place.name.clone(),
+        });
+        let mut lines: Vec<BinaryLine> = analyzed.chain(unanalyzed).collect();
+        lines.sort_by_key(|line| Reverse(line.cost));
+
+        if lines.len() > LISTED_BINARIES + 1 {
+            let rest = lines.split_off(LISTED_BINARIES);
+            lines.push(BinaryLine {
+                cost: rest
+                    .iter()
+                    .map(|line| line.cost)
+                    .fold(0, i64::saturating_add),
+                samples: rest
+                    .iter()
+                    .map(|line| line.samples)
+                    .fold(0, i64::saturating_add),
+                functions: String::new(),
+                name: format!("[{} others]", rest.len()),
+            });
+        }
+        lines
+    }
+
+    fn counters(&self) -> TextTable {
+        let totals = self.quality.known(&self.totals);
+        let mut table = TextTable::new(&["", "<", "", "<"]);
+        for [left, right] in COUNTER_LINES {
+            table.row([
+                number_or_unknown(totals.get(left)),
+                left.label().to_owned(),
+                number_or_unknown(totals.get(right)),
+                right.label().to_owned(),
+            ]);
+        }
+        table
+    }
+
+    fn hottest_functions(&self) -> TextTable {
+        let mut functions = Vec::new();
+        for summary in self.summaries {
+            functions.extend(summary.hottest.iter().map(|function| (function, summary)));
+        }
+        functions.sort_by_key(|(function, _)| Reverse(function.self_cost));
+
+        let mut table = match &self.quality.sample_columns {
+            Some(columns) => columns.table(&["<function"]),
+            None => TextTable::new(&[
+                &self.quality.label("instructions"),
+                "share",
+                "hits",
+                "<function",
+            ]),
+        };
+        let mut add_row = |cost: i64, samples: i64, hits: String, name: String| match &self
+            .quality
+            .sample_columns
+        {
+            Some(columns) => table.row(columns.row(Some(cost), Some(samples), [name])),
+            None => table.row([number(cost), self.share(cost), hits, name]),
+        };
+
+        functions.truncate(LISTED_FUNCTIONS);
+        let names = ShortNames::of(
+            functions
+                .iter()
+                .map(|(function, _)| function.demangled.as_str()),
+        );
+
+        let mut unlisted_cost = self.whole_cost;
+        let mut unlisted_samples = self.whole_samples;
+        for (function, summary) in functions {
+            let cost = function.self_cost.unwrap_or(0);
+            let samples = function.samples.unwrap_or(0);
+            let hits = number_or_unknown(function.hit_count);
+            add_row(
+                cost,
+                samples,
+                hits,
+                self.qualified(summary, names.get(&function.demangled)),
+            );
+            unlisted_cost = unlisted_cost.saturating_sub(cost);
+            unlisted_samples = unlisted_samples.saturating_sub(samples);
+        }
+        if unlisted_cost > 0 {
+            add_row(
+                unlisted_cost,
+                unlisted_samples,
+                String::new(),
+                "[all others]".to_owned(),
+            );
+        }
+        table
+    }
+
+    /// `None` if nothing is worth promoting.
+    fn promotions(&self) -> Option<TextTable> {
+        let mut sites = 0;
+        let mut promoted_sites = 0;
+        let mut lines = Vec::new();
+        for summary in self.summaries {
+            let plan = summary.promotion.as_ref()?;
+            sites += plan.sites;
+            promoted_sites += plan.promoted_sites;
+            lines.extend(plan.best.iter().map(|line| (line, summary)));
+        }
+        if lines.is_empty() {
+            return None;
+        }
+        lines.sort_by_key(|(line, _)| Reverse(line.made_direct));
+
+        let heading = format!(
+            "<worth promoting ({} of {} indirect sites)",
+            number(promoted_sites),
+            number(sites)
+        );
+        let mut table = TextTable::new(&["made direct", "of site", &heading]);
+        for (line, summary) in lines.into_iter().take(LISTED_PROMOTIONS) {
+            table.row([
+                number(line.made_direct),
+                percent(line.made_direct, line.transfers),
+                self.qualified(summary, &line.description),
+            ]);
+        }
+        Some(table)
+    }
+
+    fn share(&self, cost: i64) -> String {
+        percent(cost, self.whole_cost)
+    }
+
+    /// A name, after that of its binary if there are several.
+    fn qualified(&self, summary: &BinarySummary, name: &str) -> String {
+        if self.summaries.len() == 1 {
+            return shortened(name, NAME_LENGTH);
+        }
+        let qualified = format!("{}: {name}", summary.binary.file_name());
+        shortened(&qualified, NAME_LENGTH)
+    }
+}
+
+fn binary_title(summary: &BinarySummary) -> String {
+    let name = paint(HEADING, &clean(summary.binary.file_name()));
+    format!("{name} ({})", summary.architecture)
+}
+
+fn functions_run(summary: &BinarySummary) -> String {
+    format!(
+        "{} of {}",
+        number_or_unknown(summary.functions_run),
+        number_or_unknown(summary.functions)
+    )
+}

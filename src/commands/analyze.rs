@@ -1,0 +1,227 @@
+//! `dynoscope analyze`: makes the tables, writes them to a folder, and prints a summary.
+//!
+//! `record` and `demo` end in the same way.
+
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+
+use anyhow::Result;
+use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::binary::Binary;
+use dynoscope_systems::core::Error;
+use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
+use dynoscope_systems::tables::{Format, Output, external, folder};
+use serde_json::{Value, json};
+
+use crate::answers::own_lines::with_source;
+use crate::answers::summary::Summary;
+use crate::args::{AnalyzeArgs, Destination};
+use crate::console::Console;
+use crate::invocation::Invocation;
+use crate::render::{clean, shell_word};
+use crate::results::Results;
+
+pub fn run(args: &AnalyzeArgs, invocation: &Invocation) -> Result<u8> {
+    let mut request = args.matching.request(args.binary.as_ref(), &args.profile);
+    request.all = args.all;
+    request.sources = args.destination.sources();
+    let options = args.promotion.options();
+
+    let outcome = make_tables(request, Some(&args.destination), &options, invocation)?;
+    outcome.print(invocation.console)?;
+
+    Ok(outcome.has_failed_plugin.into())
+}
+
+/// What there is to say once the tables are made.
+pub struct AnalyzeOutcome {
+    pub text: String,
+    pub json: Value,
+    /// A sentence that quotes the costliest own line.
+    pub verdict: Option<String>,
+    /// Its error has been printed, and the other tables have been written.
+    pub has_failed_plugin: bool,
+}
+
+impl AnalyzeOutcome {
+    pub fn print(&self, console: &Console) -> Result<()> {
+        if console.json {
+            console.print_json(&self.json)
+        } else {
+            console.print(&self.text)
+        }
+    }
+
+    fn add_folder(
+        &mut self,
+        path: &str,
+        tables: &[String],
+        source_files: usize,
+        selection: &TableSelection,
+    ) {
+        let source = with_source(source_files);
+        self.text += &format!(
+            "\nWrote {} tables to {}{source}.",
+            tables.len(),
+            clean(path)
+        );
+        if !matches!(selection, TableSelection::Only(_)) {
+            self.text += &format!(" Next: dynoscope report {}", shell_word(path));
+        }
+        self.text += "\n";
+        self.json["output"] = json!(path);
+        self.json["tables"] = json!(tables);
+        self.json["source_files"] = json!(source_files);
+    }
+}
+
+/// The tables that a destination asks for. It fails now if they could not be written later.
+pub fn check_destination(
+    destination: &Destination,
+    invocation: &Invocation,
+) -> Result<TableSelection> {
+    let selection = TableSelection::new(&destination.tables, &invocation.extensions.plugins)?;
+    let names = selection.built_in_names();
+    folder::check(&destination.output, destination.format(), &names)?;
+    Ok(selection)
+}
+
+/// Makes the tables, and writes them if there is a destination.
+pub fn make_tables(
+    mut request: Request,
+    destination: Option<&Destination>,
+    options: &promotion::Options,
+    invocation: &Invocation,
+) -> Result<AnalyzeOutcome> {
+    let console = invocation.console;
+    let selection = match destination {
+        Some(destination) => check_destination(destination, invocation)?,
+        None => TableSelection::default(),
+    };
+    let question = Summary::question(&selection);
+    let settings = ExportSettings {
+        kept: &question.tables,
+        ..export_settings(&selection, destination, options, invocation)
+    };
+    request.options.formats = invocation.extensions.formats.clone();
+    request.options.output = destination.map(|destination| destination.output.clone());
+    let progress = |phase| console.phase(phase);
+    let run = Run::open(&request, &progress)?;
+    let binaries = run.bound.binaries.clone();
+
+    let (output, has_failed_plugin) = export_with_or_without_plugins(run, settings, console)?;
+    let results = Results::of_output(&output, &question)?;
+    let summary = Summary::of(&results)?;
+    let mut outcome = AnalyzeOutcome {
+        text: summary.to_text(),
+        json: summary.to_json(output.run_id()),
+        verdict: summary.lines.as_ref().and_then(|lines| lines.verdict()),
+        has_failed_plugin,
+    };
+
+    if let Some(destination) = destination {
+        let failures = run_external_plugins(destination, &output, &binaries, console);
+        outcome.has_failed_plugin |= failures > 0;
+
+        let tables = output.names();
+        folder::publish(&output, &destination.output, destination.format())?;
+        let lines = summary
+            .lines
+            .as_ref()
+            .filter(|_| tables.iter().any(|name| name == "source_files"));
+        let stored_files = lines.map_or(0, |lines| lines.costs.count_files());
+        let path = destination.output.to_string_lossy();
+        outcome.add_folder(&path, &tables, stored_files, &selection);
+    }
+    Ok(outcome)
+}
+
+fn export_settings<'a>(
+    tables: &'a TableSelection,
+    destination: Option<&'a Destination>,
+    options: &'a promotion::Options,
+    invocation: &'a Invocation,
+) -> ExportSettings<'a> {
+    let mut settings = ExportSettings {
+        tables,
+        parquet: None,
+        keeps_batches: false,
+        icp: options,
+        plugins: &invocation.extensions.plugins,
+        kept: &[],
+        configure: None,
+    };
+    if let Some(destination) = destination {
+        match destination.format() {
+            Format::Parquet => settings.parquet = Some(&destination.output),
+            Format::Arrow => settings.keeps_batches = true,
+        }
+        // External plugins are sent Arrow batches.
+        settings.keeps_batches |= !destination.plugin.is_empty();
+    }
+    settings
+}
+
+/// If a Rust plugin panics or its tables are not allowed, it prints why, makes the built-in tables,
+/// and says that one failed.
+fn export_with_or_without_plugins(
+    run: Run,
+    settings: ExportSettings,
+    console: &Console,
+) -> Result<(Output, bool)> {
+    if settings.plugins.is_empty() {
+        return Ok((export(run, &settings, console)?, false));
+    }
+
+    let with_plugins = || export(run.clone(), &settings, console);
+    let cause = match panic::catch_unwind(AssertUnwindSafe(with_plugins)) {
+        Ok(Ok(output)) => return Ok((output, false)),
+        Ok(Err(error)) if error.is_plugin_fault() => error.to_string(),
+        Ok(Err(error)) => return Err(error.into()),
+        Err(_) => "a plugin panicked".to_owned(),
+    };
+    console.error(&format!("{cause}\nOnly the built-in tables are made."));
+    let built_in = ExportSettings {
+        plugins: &[],
+        ..settings
+    };
+    Ok((export(run, &built_in, console)?, true))
+}
+
+fn export(run: Run, settings: &ExportSettings, console: &Console) -> Result<Output, Error> {
+    let mut binaries_left = run.bound.binaries.len();
+    let exported = run.export(settings, |world| {
+        binaries_left -= 1;
+        // After the last binary the process ends. Freeing millions of entities would delay that.
+        if binaries_left == 0 {
+            mem::forget(world);
+        }
+    })?;
+    console.phase("write");
+    console.warn_of(&exported.diagnostics);
+    mem::forget(exported.run_world);
+    Ok(exported.output)
+}
+
+/// Runs each `--plugin`, prints the errors of those that fail, and says how many did.
+fn run_external_plugins(
+    destination: &Destination,
+    output: &Output,
+    binaries: &[Binary],
+    console: &Console,
+) -> usize {
+    let only_binary = match binaries {
+        [binary] => Some(binary.id()),
+        _ => None,
+    };
+    let timeout = destination.plugin_timeout();
+
+    let mut failures = 0;
+    for command in &destination.plugin {
+        if let Err(error) = external::run(command, timeout, output, only_binary) {
+            console.error(&error.to_string());
+            failures += 1;
+        }
+    }
+    failures
+}

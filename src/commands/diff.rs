@@ -1,0 +1,88 @@
+//! `dynoscope diff`: prints how two output folders differ, and fails if a measure grew too much.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use crate::answers::diff::{self, Comparison, DiffFindings};
+use crate::args::DiffArgs;
+use crate::console::Console;
+use crate::output_file::{is_standard_output, write_file};
+use crate::report::{Change, make_page};
+use crate::results::{Functions, Results};
+
+/// The exit status when a `--fail-above` limit was exceeded.
+const GATE_TRIPPED: u8 = 3;
+
+pub fn run(args: &DiffArgs, console: &Console) -> Result<u8> {
+    let scope = args.scope();
+    let old = Results::open(&args.old_dir, &diff::question())?;
+    let new = Results::open(&args.new_dir, &diff::question())?;
+    let (old_functions, new_functions) =
+        rayon::join(|| Functions::read_all(&old), || Functions::read_all(&new));
+    let functions = [old_functions?, new_functions?];
+    let comparison = Comparison::new([&old, &new], &functions, &scope)?;
+    let findings = DiffFindings::of(
+        comparison,
+        &args.fail_above,
+        args.sort_by,
+        args.top,
+        console.json,
+    )?;
+
+    for warning in &findings.warnings {
+        console.warn(warning);
+    }
+    if let Some(path) = &args.html {
+        write_page(&findings, args, path, console)?;
+    }
+    if args.html.as_deref().is_some_and(is_standard_output) {
+        // The page is all that standard output holds.
+    } else if args.markdown {
+        console.print(&findings.to_markdown())?;
+    } else {
+        console.answer(&findings)?;
+    }
+
+    if !findings.doubts.is_empty() {
+        bail!(
+            "the gate cannot judge these runs; mend each cause, and record again:\n{}",
+            findings.doubts.join("\n")
+        );
+    }
+    Ok(if findings.tripped_gates.is_empty() {
+        0
+    } else {
+        GATE_TRIPPED
+    })
+}
+
+fn write_page(
+    findings: &DiffFindings,
+    args: &DiffArgs,
+    path: &Path,
+    console: &Console,
+) -> Result<()> {
+    let tripped = findings.tripped_gates.iter().map(|tripped| {
+        let gate = tripped.gate;
+        format!(
+            "The gate on {} tripped: its limit is {}%.",
+            gate.measure.label(),
+            gate.limit_percent
+        )
+    });
+    let doubts = findings.doubts.iter().chain(&findings.warnings).cloned();
+    let change = Change {
+        comparison: &findings.comparison,
+        baseline: args.old_dir.to_string_lossy().into_owned(),
+        remarks: tripped.chain(doubts).collect(),
+    };
+
+    let page = make_page(&args.new_dir, Some(&change), args.max_size)?;
+    write_file(path, |file| file.write_all(page.html.as_bytes()))?;
+    if !is_standard_output(path) {
+        console.say(&page.announcement(path));
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! `dynoscope record`: runs a command under a profiler, then analyses every binary that ran.
+//!
+//! Standard input and output are the program's alone, so the summary goes to standard error.
+
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{self, Path, PathBuf};
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result, bail};
+use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::core::Error;
+use dynoscope_systems::profile::{Ending, RecordingNotes};
+use dynoscope_systems::run::Request;
+use signal_hook::consts::SIGTERM;
+
+use super::analyze::{check_destination, make_tables};
+use crate::args::RecordArgs;
+use crate::console::Console;
+use crate::invocation::Invocation;
+use crate::record::ProfilerOutcome;
+use crate::record::profiler::Profiler;
+use crate::record::program::{exit_code, find_program};
+use crate::record::signals::StopRequest;
+use crate::render::clean;
+
+pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<u8> {
+    let console = invocation.console;
+    check_destination(&args.destination, invocation)?;
+    let mut request = Request {
+        sources: args.destination.sources(),
+        ..Request::default()
+    };
+    request.sources.is_trusted = true;
+    request.options.sysroot = args.sysroot.clone();
+    request.sources.check()?;
+    check_target(args)?;
+
+    let scratch = tempfile::tempdir().context("cannot make a temporary folder; set $TMPDIR")?;
+    let recording = make_recording_folder(args, scratch.path())?;
+    let status = profile_command(args, &recording, scratch.path(), console)?;
+    let ending = match (status, args.command.first()) {
+        (Some(status), Some(program)) => format!("{} ended with {status}", program.display()),
+        _ => "the recording ended".to_owned(),
+    };
+
+    request.profiles = vec![recording.into()];
+    let options = promotion::Options::DEFAULT;
+    let outcome = make_tables(request, Some(&args.destination), &options, invocation)
+        .with_context(|| failure_context(args, &ending))?;
+
+    if console.json {
+        console.say(&format!("{:#}\n", outcome.json));
+    } else if status.is_none_or(|status| status.success()) {
+        console.say(&format!("\n{}", outcome.text));
+    } else {
+        console.say(&format!("\n{}{}\n", outcome.text, clean(&ending)));
+    }
+
+    if outcome.has_failed_plugin {
+        Ok(1)
+    } else {
+        Ok(status.map_or(0, exit_code))
+    }
+}
+
+fn check_target(args: &RecordArgs) -> Result<()> {
+    if let Some(program) = args.command.first()
+        && find_program(program).is_none()
+    {
+        let program = program.display();
+        bail!("{program}: no such program, or it is not executable; check the name and $PATH");
+    }
+    if let Some(pid) = args.pid
+        && !Path::new("/proc").join(pid.to_string()).exists()
+    {
+        bail!("there is no process {pid}; `pgrep NAME` finds one");
+    }
+    Ok(())
+}
+
+/// An empty folder for the raw recording. Its path is absolute, as the program may change
+/// directory.
+fn make_recording_folder(args: &RecordArgs, scratch: &Path) -> Result<PathBuf> {
+    let folder = match &args.keep {
+        Some(kept) => path::absolute(kept)?,
+        None => path::absolute(scratch.join("recording"))?,
+    };
+    fs::create_dir_all(&folder).map_err(|error| Error::io(&folder, "create it", &error))?;
+    if folder.read_dir()?.next().is_some() {
+        bail!(
+            "{}: this folder is not empty; give --keep a new one",
+            folder.display()
+        );
+    }
+    Ok(folder)
+}
+
+/// Runs the profiler. Says how the program ended, and notes that in the recording. Returns `None`
+/// if it goes on, or if `--duration` ended it.
+fn profile_command(
+    args: &RecordArgs,
+    recording: &Path,
+    scratch: &Path,
+    console: &Console,
+) -> Result<Option<ExitStatus>> {
+    let stop = StopRequest::listen()?;
+    let profiler = Profiler {
+        command: &args.command,
+        pid: args.pid,
+        is_exact: args.exact,
+        keeps_stacks: !args.no_stacks,
+        only: args.only.as_deref(),
+        has_clean_environment: args.clean_env,
+        frequency: args.frequency,
+        duration: args.duration,
+        redirect: &|_| Ok(()),
+        announce: &|text| console.say(text),
+    };
+    let ProfilerOutcome {
+        mut status,
+        has_timed_out,
+        gaps,
+    } = profiler.run(recording, scratch)?;
+    let mut notes = RecordingNotes {
+        ending: None,
+        gaps,
+        only: args.only.clone(),
+    };
+    if args.pid.is_some() {
+        return Ok(None);
+    }
+
+    if has_timed_out {
+        notes
+            .gaps
+            .push("--duration ended the program before it finished".to_owned());
+    }
+    if let Some(signal) = stop.signal() {
+        // On Ctrl-C perf sends the program a SIGTERM of its own, and reports that.
+        if status.signal() == Some(SIGTERM) {
+            status = ExitStatus::from_raw(signal);
+        }
+        let gap = "the recording was stopped before the program finished";
+        notes.gaps.push(gap.to_owned());
+    }
+
+    notes.ending = match status.signal() {
+        Some(signal) => Some(Ending::Signal(signal.into())),
+        None => status.code().map(|code| Ending::ExitStatus(code.into())),
+    };
+    notes.write_into(recording)?;
+    Ok(Some(status).filter(|_| !has_timed_out))
+}
+
+fn failure_context(args: &RecordArgs, ending: &str) -> String {
+    if let Some(function) = &args.only {
+        return format!("{ending}; check that `{function}` is called, and is not inlined");
+    }
+    if args.exact || args.pid.is_some() {
+        return ending.to_owned();
+    }
+    format!("{ending}, but could not be analysed (`record --exact` works however short the run)")
+}

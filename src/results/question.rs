@@ -1,0 +1,59 @@
+//! What an answer reads, so that a run can work out that and no more.
+
+use dynoscope_schemas::row::Row;
+use dynoscope_schemas::tables::{BinaryRow, DiagnosticRow, ProfileRow};
+use dynoscope_systems::analysis::promotion;
+use dynoscope_systems::binary::Binary;
+use dynoscope_systems::core::Engine;
+use dynoscope_systems::tables::Wanted;
+
+type ConfigureBinary<'a> = Box<dyn Fn(&mut Engine, &Binary) + 'a>;
+
+pub struct Question<'a> {
+    /// A folder gives any other table whole.
+    pub tables: Vec<Wanted>,
+    pub icp: promotion::Options,
+    configurations: Vec<ConfigureBinary<'a>>,
+}
+
+impl<'a> Question<'a> {
+    /// Reads what the run was made of, as every question does.
+    pub fn new() -> Self {
+        Self {
+            tables: vec![
+                Wanted::of::<BinaryRow>(),
+                Wanted::of::<ProfileRow>(),
+                Wanted::of::<DiagnosticRow>(),
+            ],
+            icp: promotion::Options::DEFAULT,
+            configurations: Vec::new(),
+        }
+    }
+
+    pub fn reads<R: Row>(self) -> Self {
+        self.reads_part(Wanted::of::<R>())
+    }
+
+    pub fn reads_part(mut self, wanted: Wanted) -> Self {
+        self.tables.push(wanted);
+        self
+    }
+
+    /// Prepares each binary's engine, to narrow its rows or to add another tool's format.
+    pub fn configures(mut self, configure: impl Fn(&mut Engine, &Binary) + 'a) -> Self {
+        self.configurations.push(Box::new(configure));
+        self
+    }
+
+    pub(super) fn configures_engine(&self) -> bool {
+        !self.configurations.is_empty()
+    }
+
+    pub(super) fn configure(&self, engine: &mut Engine, binary: Option<&Binary>) {
+        if let Some(binary) = binary {
+            self.configurations
+                .iter()
+                .for_each(|configure| configure(engine, binary));
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Rows that stay in memory, for a question to read.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, DictionaryArray, Int8Array, RecordBatch, StringArray};
+use dynoscope_schemas::row::{Declaration, Row, Rows};
+
+use super::text_arrays;
+use super::wanted::Wanted;
+use crate::core::{Error, Result};
+
+/// The wanted columns and rows of a table, with `binary_id`.
+#[derive(Clone, Default)]
+pub struct KeptTable {
+    pub(super) batches: Vec<RecordBatch>,
+}
+
+impl KeptTable {
+    /// Rows, each with its `binary_id`.
+    pub fn of<R: Row>(rows: &[(Arc<str>, R)]) -> Result<Self> {
+        let declaration = R::declaration();
+        let mut table = Self::default();
+        for of_binary in rows.chunk_by(|left, right| left.0 == right.0) {
+            let mut batch = Rows::new(&declaration);
+            of_binary.iter().for_each(|(_, row)| batch.push(row));
+            let columns = batch.into_columns();
+            table.batches.push(kept_batch(
+                &declaration,
+                &of_binary[0].0,
+                &columns,
+                &Wanted::of::<R>(),
+            )?);
+        }
+        Ok(table)
+    }
+}
+
+/// `columns` are those of the declaration, as `Rows` builds them.
+pub(super) fn kept_batch(
+    declaration: &Declaration,
+    binary_id: &str,
+    columns: &[ArrayRef],
+    wanted: &Wanted,
+) -> Result<RecordBatch> {
+    let rows = columns[0].len();
+    let ids = DictionaryArray::new(
+        Int8Array::from(vec![0; rows]),
+        Arc::new(StringArray::from(vec![binary_id])),
+    );
+    let mut named: Vec<(&str, ArrayRef)> = vec![("binary_id", Arc::new(ids))];
+    for (column, array) in declaration.columns.iter().zip(columns) {
+        if wanted.has(column.name) {
+            named.push((column.name, array.clone()));
+        }
+    }
+    let names: Vec<&str> = named.iter().map(|(name, _)| *name).collect();
+    let batch = wanted.narrow(RecordBatch::try_from_iter(named).map_err(Error::new)?)?;
+    if batch.num_rows() == rows {
+        return Ok(batch);
+    }
+
+    // A dictionary would keep the texts of the rows that were dropped.
+    let compact = batch.columns().iter().map(text_arrays::expand_dictionary);
+    RecordBatch::try_from_iter(names.into_iter().zip(compact)).map_err(Error::new)
+}
