@@ -27,7 +27,8 @@ table! {
         file: Option<&'a str>,
         /// The source line of its first instruction.
         line: Option<i64>,
-        /// `ran`, `never_ran`, `not_seen` (no sample hit it), `unknown` or `stale`.
+        /// `ran`, `never_ran`, `not_seen` (no sample hit it), `unknown` or `stale`. A cold part
+        /// has its own.
         state: FunctionState,
         /// Whether its counts come from samples, or from another build.
         estimated: bool,

@@ -34,6 +34,7 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{
     Block, BlockCounts, Function, FunctionId, FunctionKind, FunctionState, Hits, ProfileKind,
 };
+use rustc_hash::FxHashSet;
 
 use super::counter::{FunctionCounter, FunctionToCount, FunctionToCountData};
 use super::function::{BalanceByBasis, CountsByFunction, untouched_function};
@@ -209,17 +210,22 @@ pub fn store_counts(
         return;
     };
 
-    for (function, mut hits) in &mut functions {
-        *hits = inferred.hits[function.owner.index()];
-        if function.kind == FunctionKind::ColdPart {
-            hits.count = None;
-        }
-    }
     blocks.par_iter_mut().for_each(|(block, mut counts)| {
         if let Some(function_counts) = inferred.counts.get(block.function) {
             *counts = function_counts.of_block(block);
         }
     });
+
+    let running_cold_parts = running_cold_parts(&binary, &inputs, blocks.iter());
+    for (function, mut hits) in &mut functions {
+        *hits = inferred.hits[function.owner.index()];
+        if function.kind == FunctionKind::ColdPart {
+            hits.count = None;
+            if hits.state == FunctionState::Ran && !running_cold_parts.contains(&function.id) {
+                hits.state = untouched_function(inferred.kind).0.state;
+            }
+        }
+    }
 
     let is_stale = |hits: &&Hits| hits.state == FunctionState::Stale;
     let stale_functions = inferred.hits.iter().filter(is_stale).count();
@@ -241,4 +247,22 @@ pub fn store_counts(
         &quality,
         &diagnostics,
     );
+}
+
+/// The cold parts in which a block ran, or through which a sampled stack passes.
+fn running_cold_parts<'a>(
+    binary: &Binary,
+    inputs: &Inputs,
+    blocks: impl Iterator<Item = (&'a Block, &'a BlockCounts)>,
+) -> FxHashSet<FunctionId> {
+    let is_cold = |block: &Block| !binary.function(block.function).contains(block.address);
+    let ran = blocks.filter(|(block, counts)| counts.executions > 0 && is_cold(block));
+    let addresses = ran
+        .map(|(block, _)| block.address)
+        .chain(inputs.bound.addresses_on_stacks(inputs.binary));
+    let parts = addresses.filter_map(|address| binary.function_at(address));
+    parts
+        .filter(|part| part.kind == FunctionKind::ColdPart)
+        .map(|part| part.id)
+        .collect()
 }

@@ -61,12 +61,17 @@ impl BoundProfile {
 
     /// The functions of a binary that sampled stacks pass through.
     pub(crate) fn functions_on_stacks(&self, binary: usize) -> FxHashSet<FunctionId> {
+        let parts = self
+            .addresses_on_stacks(binary)
+            .filter_map(|address| self.binaries[binary].function_at(address));
+        parts.map(|function| function.owner).collect()
+    }
+
+    pub(crate) fn addresses_on_stacks(&self, binary: usize) -> impl Iterator<Item = Address> {
         let locations = self.profile.paths.stack_locations();
         locations
-            .filter(|location| self.owner(location.space) == Some(binary))
-            .filter_map(|location| self.binaries[binary].function_at(Address(location.offset)))
-            .map(|function| function.owner)
-            .collect()
+            .filter(move |location| self.owner(location.space) == Some(binary))
+            .map(|location| Address(location.offset))
     }
 
     pub(crate) fn is_kernel(&self, end: Endpoint) -> bool {
