@@ -9,7 +9,7 @@ table! {
     pub struct FunctionRow<'a> as "functions" {
         /// Its first byte.
         address: Address,
-        /// Its length in bytes, without its cold parts.
+        /// Its length in bytes, without its cold parts. Padding that it was seen to run through counts.
         size: i64,
         /// Its symbol; `sub_<address>` if it has none.
         name: Cow<'a, str>,

@@ -83,6 +83,15 @@ impl Binary {
             .filter(|function| function.contains(address))
     }
 
+    /// Moves a function's end. It does nothing once the binary has been cloned, since the clones'
+    /// readers rely on what they have seen.
+    pub(crate) fn extend_function(&mut self, id: FunctionId, end: Address) {
+        if let Some(loaded) = Arc::get_mut(&mut self.0) {
+            let function = &mut loaded.discovered.functions[id.index()];
+            function.size = (end - function.address) as u32;
+        }
+    }
+
     /// A function's symbol, or `sub_<address>` if it has none.
     pub fn name(&self, function: FunctionId) -> Cow<'_, str> {
         match self.name_source(function) {

@@ -7,6 +7,7 @@
 mod costs;
 mod found;
 mod named;
+mod padding;
 mod rebind;
 mod same_build;
 mod unchecked;
@@ -97,6 +98,7 @@ impl BoundProfile {
     /// Restates the records in terms of the binaries, once `binaries` and `owners` are settled.
     fn translate_records(&mut self) {
         self.convert_file_offsets();
+        self.take_in_padding();
         callgrind::restore(&mut self.profile, &self.binaries, &self.owners);
         self.warn_of_unchecked_matches();
         self.costs = ProfileCosts::of(self);
