@@ -89,6 +89,9 @@ const ADDED_COLUMNS: &[(&str, &[&str], Release)] = &[
         &["callee_demangled", "inclusive_cost"],
         Release::Second,
     ),
+    ("blocks", &["self_cost", "loop_address"], Release::Current),
+    ("loops", &["self_cost", "inclusive_cost"], Release::Current),
+    ("branch_records", &["repetitions"], Release::Current),
     (
         "stacks",
         &["own_file", "own_line", "own_function"],

@@ -28,6 +28,10 @@ table! {
         loop_depth: i64,
         /// How often its conditional branch was taken, or its indirect jump left the function.
         taken: Option<i64>,
+        /// What its instructions cost, in `profiles.cost_unit`. Each pass of a `rep` counts.
+        self_cost: Option<i64>,
+        /// The header of the innermost loop that holds it.
+        loop_address: Option<Address>,
     }
 }
 
@@ -92,6 +96,10 @@ table! {
         file: Option<&'a str>,
         /// The source line of a loop that ran.
         line: Option<i64>,
+        /// What its blocks cost, those of inner loops included.
+        self_cost: Option<i64>,
+        /// Its self cost plus that of its calls. Null if the profile cannot tell one of them.
+        inclusive_cost: Option<i64>,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The built-in analyses. Each is a folder with its components, its options and its tables, and a
 //! line in `run.rs`.
 
+pub mod block_costs;
 pub mod call_graph;
 pub mod call_tree;
 pub mod calls;

@@ -101,6 +101,12 @@ impl InclusiveCosts {
         (cost > 0 || self.origin != GraphOrigin::SamplesAlone).then_some(cost)
     }
 
+    /// All that a site's calls cost; `None` inside a recursion that the profile cannot count once.
+    pub fn of_site(&self, binary: usize, site: Address) -> Option<i64> {
+        let mut parts = self.at_site(binary, site).iter();
+        parts.try_fold(0_i64, |sum, part| Some(sum.saturating_add(part.cost?)))
+    }
+
     pub fn at_site(&self, binary: usize, site: Address) -> &[CallCost] {
         let key = |call: &CallCost| (call.binary, call.site);
         let start = self

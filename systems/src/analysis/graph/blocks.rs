@@ -4,6 +4,7 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::BlockRow;
 use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Function};
 
+use crate::analysis::block_costs::BlockCosts;
 use crate::analysis::loops::Loops;
 use crate::count::Quality;
 use crate::tables::Tables;
@@ -11,6 +12,7 @@ use crate::tables::Tables;
 pub fn write_blocks(
     functions: Query<(&Function, (&Blocks, &Loops))>,
     blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
+    costs: BlockCosts,
     quality: Res<Quality>,
     tables: Res<Tables>,
 ) {
@@ -19,6 +21,7 @@ pub fn write_blocks(
         |(members, _)| members.len(),
         |function, (members, loops), rows| {
             let blocks = blocks.iter_many(members.iter()).matched();
+            let costs = costs.of(function.id);
             for (position, (block, shape, counts)) in blocks.enumerate() {
                 rows.push(&BlockRow {
                     address: block.address,
@@ -32,6 +35,8 @@ pub fn write_blocks(
                     mispredicts: quality.known_mispredicts(counts.evidence, counts.mispredicts),
                     loop_depth: loops.depth_of(position).into(),
                     taken: counts.evidence.if_known(counts.taken),
+                    self_cost: costs[position],
+                    loop_address: loops.around(position).map(|innermost| innermost.address),
                 });
             }
         },

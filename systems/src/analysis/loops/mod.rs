@@ -64,8 +64,11 @@ pub struct Loop {
 impl Loops {
     /// The innermost loop that holds the block at this position in the function's `Blocks`.
     pub fn around(&self, block: usize) -> Option<&Loop> {
-        let position = (*self.innermost.get(block)?)?;
-        Some(&self.loops[position as usize])
+        Some(&self.loops[self.position_around(block)?])
+    }
+
+    fn position_around(&self, block: usize) -> Option<usize> {
+        Some((*self.innermost.get(block)?)? as usize)
     }
 
     /// How many loops hold the block at this position.
