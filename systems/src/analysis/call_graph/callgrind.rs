@@ -8,6 +8,7 @@ use super::builder::GraphBuilder;
 use super::functions::Site;
 use super::inclusive::InclusiveCosts;
 use super::{CallGraph, GraphCall};
+use crate::binary::Binary;
 use crate::core::counts::{add_to, total};
 use crate::profile::model::paths::{Context, ContextCall};
 use crate::profile::{Location, Profile, callgrind};
@@ -205,7 +206,7 @@ impl ContextReader<'_, '_> {
 }
 
 impl Measured {
-    pub fn inclusive_costs(&self, graph: &CallGraph) -> InclusiveCosts {
+    pub fn inclusive_costs(&self, graph: &CallGraph, binaries: &[Binary]) -> InclusiveCosts {
         // For the calls in progress at the end, callgrind counts a few instructions too many.
         let whole = total(
             graph
@@ -234,6 +235,6 @@ impl Measured {
                 .filter(|_| !is_inner)
                 .map(|cost| cost.min(whole))
         };
-        InclusiveCosts::from_parts(graph, of_activation, of_call)
+        InclusiveCosts::from_parts(graph, binaries, of_activation, of_call)
     }
 }

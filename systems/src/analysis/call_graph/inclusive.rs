@@ -1,13 +1,16 @@
 //! The inclusive cost of each function and call of the analysed binaries.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{Address, Evidence, FunctionId};
+use dynoscope_schemas::{Address, Evidence, Flow, FunctionId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{CallGraph, GraphOrigin};
+use crate::binary::Binary;
+use crate::code::Code;
 use crate::core::counts::add_to;
 
 /// Binaries are given by their index among those that are analysed. Cloning is cheap.
@@ -31,13 +34,16 @@ pub struct CallCost {
 }
 
 impl InclusiveCosts {
-    pub(super) fn of(graph: &CallGraph) -> Self {
+    pub(super) fn of(graph: &CallGraph, binaries: &[Binary]) -> Self {
         let of_activation = |index: usize| graph.activations[index].inclusive_cost;
-        Self::from_parts(graph, of_activation, |index| graph.calls[index].cost)
+        Self::from_parts(graph, binaries, of_activation, |index| {
+            graph.calls[index].cost
+        })
     }
 
     pub(super) fn from_parts(
         graph: &CallGraph,
+        binaries: &[Binary],
         of_activation: impl Fn(usize) -> i64,
         of_call: impl Fn(usize) -> Option<i64>,
     ) -> Self {
@@ -71,6 +77,12 @@ impl InclusiveCosts {
                     cost: of_call(index),
                 });
             }
+        }
+        if !matches!(
+            graph.origin,
+            GraphOrigin::Counts | GraphOrigin::SamplesAlone
+        ) {
+            pass_through_stubs(binaries, &mut by_function, &mut by_call);
         }
         by_call.par_sort_unstable_by_key(|call| (call.binary, call.site));
 
@@ -117,5 +129,47 @@ impl InclusiveCosts {
             .iter()
             .take_while(|call| key(call) == (binary, site))
             .count()]
+    }
+}
+
+/// Stacks and callgrind show a call through a PLT stub as going straight to the real callee. This
+/// gives the stub, and its own jump, what those calls cost.
+fn pass_through_stubs(
+    binaries: &[Binary],
+    by_function: &mut FxHashMap<(usize, FunctionId), i64>,
+    by_call: &mut Vec<CallCost>,
+) {
+    let stub_of = |call: &CallCost| {
+        let binary = &binaries[call.binary];
+        let target = binary
+            .decode_at(call.site)?
+            .target()
+            .filter(|target| binary.is_plt(*target))?;
+        let stub = (call.binary, binary.function_at(target)?.id);
+        (call.callee != Some(stub)).then_some((stub, call.callee, call.cost?))
+    };
+    let mut passed = BTreeMap::new();
+    for (stub, callee, cost) in by_call.par_iter().filter_map(stub_of).collect::<Vec<_>>() {
+        add_to(passed.entry((stub, callee)).or_default(), cost);
+    }
+
+    for (((binary, stub), callee), cost) in passed {
+        // A callee that calls back through the stub would count twice.
+        let most = callee.and_then(|callee| by_function.get(&callee).copied());
+        let cost = most.map_or(cost, |most| most.min(cost));
+        add_to(by_function.entry((binary, stub)).or_default(), cost);
+
+        let code = Code::decode(&binaries[binary], stub);
+        if let Some(jump) = code
+            .iter()
+            .find(|instruction| instruction.flow() == Flow::IndirectJump)
+        {
+            by_call.push(CallCost {
+                binary,
+                site: jump.address(),
+                callee,
+                cost: Some(cost),
+            });
+        }
     }
 }

@@ -135,8 +135,8 @@ fn build_graph(inputs: Res<RunInputs>, work: Res<Gathered<BinaryWork>>, mut comm
     let graph = builder.finish(origin);
 
     let costs = match measured {
-        Some(measured) => measured.inclusive_costs(&graph),
-        None => InclusiveCosts::of(&graph),
+        Some(measured) => measured.inclusive_costs(&graph, &inputs.bound.binaries),
+        None => InclusiveCosts::of(&graph, &inputs.bound.binaries),
     };
     commands.insert_resource(costs);
     commands.insert_resource(graph);
