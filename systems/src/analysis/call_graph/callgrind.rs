@@ -1,6 +1,7 @@
 //! The graph of callgrind's calls, each of which has its inclusive cost.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,6 +31,7 @@ struct MeasuredActivation {
     /// The inclusive cost of the calls to it.
     paid: i64,
     is_recursive: bool,
+    is_in_cold_part: bool,
     is_stub: bool,
 }
 
@@ -65,6 +67,7 @@ pub(super) fn add(builder: &mut GraphBuilder) -> Measured {
         reader.add_call(call);
     }
     reader.connect_contexts();
+    reader.clear_false_recursion();
     reader.measured
 }
 
@@ -109,6 +112,7 @@ impl ContextReader<'_, '_> {
             self.builder.activations[activation].is_nested = context.is_recursive || is_cold_part;
             self.measured.activations.push(MeasuredActivation {
                 is_recursive: context.is_recursive,
+                is_in_cold_part: is_cold_part,
                 ..MeasuredActivation::default()
             });
             activation
@@ -196,6 +200,38 @@ impl ContextReader<'_, '_> {
         }
     }
 
+    /// callgrind goes by names, so it takes a call from one copy of a generic to another for
+    /// recursion, and then all that lies below. Only a function that can reach itself recurses.
+    fn clear_false_recursion(&mut self) {
+        let GraphBuilder {
+            calls,
+            activations,
+            functions,
+            ..
+        } = &mut *self.builder;
+        let mut callees = vec![Vec::new(); functions.all.len()];
+        for call in calls.iter() {
+            callees[activations[call.caller].function].push(activations[call.callee].function);
+        }
+        for of_function in &mut callees {
+            of_function.sort_unstable();
+            of_function.dedup();
+        }
+
+        let mut recurses: FxHashMap<usize, bool> = FxHashMap::default();
+        for (activation, measured) in activations.iter_mut().zip(&mut self.measured.activations) {
+            let function = activation.function;
+            if measured.is_recursive
+                && !*recurses
+                    .entry(function)
+                    .or_insert_with(|| reaches_itself(function, &callees))
+            {
+                measured.is_recursive = false;
+                activation.is_nested = measured.is_in_cold_part;
+            }
+        }
+    }
+
     fn is_same_binary(&self, left: usize, right: usize) -> bool {
         let binary_of = |activation: usize| {
             let function = self.builder.activations[activation].function;
@@ -203,6 +239,21 @@ impl ContextReader<'_, '_> {
         };
         binary_of(left) == binary_of(right)
     }
+}
+
+fn reaches_itself(start: usize, callees: &[Vec<usize>]) -> bool {
+    let mut is_reached = vec![false; callees.len()];
+    let mut pending = vec![start];
+    while let Some(function) = pending.pop()
+        && !is_reached[start]
+    {
+        for &callee in &callees[function] {
+            if !mem::replace(&mut is_reached[callee], true) {
+                pending.push(callee);
+            }
+        }
+    }
+    is_reached[start]
 }
 
 impl Measured {
