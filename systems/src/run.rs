@@ -2,6 +2,7 @@
 
 mod export;
 pub mod focus;
+mod light_sources;
 mod recorded_on;
 mod selection;
 
@@ -128,6 +129,7 @@ impl<'a> Run<'a> {
             (None, None) => BoundProfile::to_mapped_binaries(profile, &request.options)?,
         };
         bound.profile.tally_sources();
+        light_sources::judge(request, &mut bound);
         Ok(Self {
             bound: Arc::new(bound),
             request,

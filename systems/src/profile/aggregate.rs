@@ -103,6 +103,25 @@ impl Profile {
         Ok(profile)
     }
 
+    /// The records of one source, as a profile.
+    pub(crate) fn of_one_source(&self, index: usize) -> Self {
+        let own = self
+            .records
+            .iter()
+            .filter(|record| record.source as usize == index);
+        Self {
+            sources: vec![self.sources[index].clone()],
+            spaces: self.spaces.clone(),
+            records: own
+                .map(|record| Record {
+                    source: 0,
+                    ..*record
+                })
+                .collect(),
+            ..Self::default()
+        }
+    }
+
     /// Notes in each source what it holds, before the records are freed.
     pub(crate) fn tally_sources(&mut self) {
         for record in &self.records {

@@ -1,11 +1,11 @@
 //! Reads through the compression of a profile.
 
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 
-use crate::core::file::Bytes;
+use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result, limits};
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
@@ -28,6 +28,17 @@ pub fn decompressed(path: &Path, bytes: Bytes) -> Result<Bytes> {
             "check that the file is whole and that $TMPDIR has room, or decompress it first";
         Error::in_file(path, cause, remedy)
     })
+}
+
+/// The file beside this one that it is a compressed copy of, as `gzip -k` and `zstd` leave it.
+pub fn original_of(path: &Path) -> Option<PathBuf> {
+    let extension = path.extension()?;
+    let original = path.with_extension("");
+    if (extension != "gz" && extension != "zst") || !original.is_file() {
+        return None;
+    }
+    let contents_of = |path: &Path| decompressed(path, Input::from(path).open().ok()?).ok();
+    (*contents_of(path)? == *contents_of(&original)?).then_some(original)
 }
 
 fn is_zstd(bytes: &[u8]) -> bool {

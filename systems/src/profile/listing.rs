@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashSet;
 
 use super::ending::RecordingNotes;
-use super::{ReadOptions, callgrind, perf};
+use super::{ReadOptions, callgrind, compression, perf};
 use crate::core::diagnostics::some_of;
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result, limits};
@@ -88,6 +88,15 @@ impl FolderWalk {
                 self.nested_output_folders.push(entry);
             } else if entry.is_dir() {
                 self.add_folder(&entry, depth + 1)?;
+            } else if let Some(original) = compression::original_of(&entry) {
+                let message = format!(
+                    "{}: left out, because it is a compressed copy of {}",
+                    entry.display(),
+                    original.display()
+                );
+                self.listing
+                    .diagnostics
+                    .push(Diagnostic::warning("duplicate_profile", message));
             } else {
                 self.add_file(entry);
             }
