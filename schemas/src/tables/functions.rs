@@ -49,7 +49,7 @@ table! {
         /// for `calls.inclusive_cost` too.
         inclusive_evidence: Option<Evidence>,
         /// Names the same function in other builds, and no other in this binary. Null if it has no
-        /// symbol.
+        /// symbol, or if only their order tells it from a namesake.
         key: Option<String>,
     }
 }

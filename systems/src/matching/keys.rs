@@ -6,7 +6,8 @@
 //! | A further clone, `parse.part.0` | `parse.part` |
 //! | The cold part of `parse` | `parse.cold` |
 //! | One of several statics `init` | `init (lexer.c)` |
-//! | The second of two that nothing else tells apart | `drop_in_place#2` |
+//! | One of the copies of a Rust generic, by the hash in its symbol | `drop_in_place#9f3c2a71` |
+//! | One of two functions that only their order tells apart | none |
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Function, FunctionId, FunctionKind};
@@ -14,7 +15,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::names::{LastingName, source_file_name};
+use super::names::{LastingName, source_file_name, without_clone_suffixes};
 use crate::analysis::functions::FunctionKeys;
 use crate::analysis::source::{SourceOrigin, SourceSystems};
 use crate::binary::{Binary, FunctionEntities};
@@ -37,6 +38,8 @@ struct KeySystems;
 struct Namesake {
     file: String,
     clone_kinds: String,
+    /// Its symbol without the suffixes of clones, hashed.
+    symbol_hash: u32,
     id: FunctionId,
 }
 
@@ -55,6 +58,7 @@ fn find_keys(
         Some(Namesake {
             file: if has_file { file } else { "" }.to_owned(),
             clone_kinds: name.clone_kinds,
+            symbol_hash: xxh3_128(without_clone_suffixes(&binary.name(id)).as_bytes()) as u32,
             id,
         })
     };
@@ -91,8 +95,9 @@ fn groups_of_namesakes(binary: &Binary) -> Vec<Vec<FunctionId>> {
         .collect()
 }
 
-/// Adds to `endings` what each function's key has after the stem.
-fn tell_apart(mut namesakes: Vec<Namesake>, endings: &mut FxHashMap<FunctionId, String>) {
+/// Adds to `endings` what each function's key has after the stem, or `None` if no ending would mean
+/// the same function in another build.
+fn tell_apart(mut namesakes: Vec<Namesake>, endings: &mut FxHashMap<FunctionId, Option<String>>) {
     adopt_clones_of_global(&mut namesakes);
     namesakes.sort_unstable();
     let has_several_files = namesakes
@@ -100,22 +105,56 @@ fn tell_apart(mut namesakes: Vec<Namesake>, endings: &mut FxHashMap<FunctionId, 
         .any(|other| other.file != namesakes[0].file);
 
     for in_file in namesakes.chunk_by(|one, next| one.file == next.file) {
-        let mut taken: FxHashMap<String, usize> = FxHashMap::default();
-        for (position, namesake) in in_file.iter().enumerate() {
-            let mut ending = String::new();
-            if position > 0 {
-                ending += &namesake.clone_kinds;
-            }
-            if has_several_files && !namesake.file.is_empty() {
-                ending += &format!(" ({})", namesake.file);
-            }
-            let uses = taken.entry(ending.clone()).or_default();
-            *uses += 1;
-            if *uses > 1 {
-                ending += &format!("#{uses}");
-            }
-            endings.insert(namesake.id, ending);
+        let file = &in_file[0].file;
+        let file_ending = if has_several_files && !file.is_empty() {
+            format!(" ({file})")
+        } else {
+            String::new()
+        };
+        let mut by_symbol: FxHashMap<u32, Vec<&Namesake>> = FxHashMap::default();
+        for namesake in in_file {
+            by_symbol
+                .entry(namesake.symbol_hash)
+                .or_default()
+                .push(namesake);
         }
+
+        for (hash, family) in &by_symbol {
+            let hash_ending = if by_symbol.len() > 1 {
+                format!("#{hash:08x}")
+            } else {
+                String::new()
+            };
+            add_clones(family, &(hash_ending + &file_ending), endings);
+        }
+    }
+}
+
+/// `family` shares a file and a symbol, but for the suffixes of clones.
+fn add_clones(
+    family: &[&Namesake],
+    shared: &str,
+    endings: &mut FxHashMap<FunctionId, Option<String>>,
+) {
+    let is_one_function = family
+        .iter()
+        .filter(|one| one.clone_kinds.is_empty())
+        .count()
+        <= 1;
+    let mut taken: FxHashMap<&str, usize> = FxHashMap::default();
+    for (position, namesake) in family.iter().enumerate() {
+        let kinds = if position > 0 {
+            &namesake.clone_kinds
+        } else {
+            ""
+        };
+        let mut ending = format!("{kinds}{shared}");
+        let uses = taken.entry(kinds).or_default();
+        *uses += 1;
+        if *uses > 1 {
+            ending += &format!("#{uses}");
+        }
+        endings.insert(namesake.id, is_one_function.then_some(ending));
     }
 }
 
@@ -139,12 +178,12 @@ fn adopt_clones_of_global(namesakes: &mut [Namesake]) {
 fn key_of(
     binary: &Binary,
     id: FunctionId,
-    endings: &FxHashMap<FunctionId, String>,
+    endings: &FxHashMap<FunctionId, Option<String>>,
 ) -> Option<String> {
     let owner = binary.function(id).owner;
     let mut key = LastingName::of(binary, owner)?.stem.into_owned();
     if let Some(ending) = endings.get(&owner) {
-        key += ending;
+        key += ending.as_ref()?;
     }
     match binary.parts(owner).position(|part| part.id == id)? {
         0 => {}
