@@ -171,7 +171,11 @@ impl Column {
 /// The columns that every table starts with.
 pub fn id_columns() -> [Column; 2] {
     [
-        Column::required("run_id", "A hash of the inputs of the run.", DataType::Utf8),
+        Column::required(
+            "run_id",
+            "Each recording has its own. It is a hash of the inputs, the labels and the start.",
+            DataType::Utf8,
+        ),
         Column::required(
             "binary_id",
             "The build id; a content hash if there is none, or if BOLT rewrote the file.",

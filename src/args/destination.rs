@@ -8,6 +8,7 @@ use dynoscope_systems::analysis::own_lines::SourceOptions;
 use dynoscope_systems::tables::Format;
 
 use super::inputs::SOURCE_HELP;
+use super::values::parse_label;
 
 const DEFAULT_PLUGIN_SECONDS: u32 = 60;
 
@@ -20,7 +21,7 @@ pub struct Destination {
     /// The tables' file format
     #[arg(long, value_enum, default_value_t)]
     format: TableFormat,
-    /// Make only these tables, and binaries, profiles and diagnostics [default: all but layout's]
+    /// Make only these tables, and runs, binaries, profiles and diagnostics [default: all but layout's]
     #[arg(long, value_name = "NAME,...|all", value_delimiter = ',')]
     pub tables: Vec<String>,
     #[arg(long, value_name = "DIR", help = SOURCE_HELP)]
@@ -28,6 +29,9 @@ pub struct Destination {
     /// Leave the text of your source files out of the tables
     #[arg(long)]
     no_source: bool,
+    /// Store this in the table `runs`, to tell the run from others; may be given several times
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    pub label: Vec<(String, String)>,
     /// A program that gets tables and returns more; it is split into words, but no shell runs
     #[arg(long, value_name = "COMMAND")]
     pub plugin: Vec<String>,
@@ -53,6 +57,7 @@ impl Destination {
             tables: Vec::new(),
             source: Vec::new(),
             no_source: false,
+            label: Vec::new(),
             plugin: Vec::new(),
             plugin_timeout: DEFAULT_PLUGIN_SECONDS,
         }

@@ -106,3 +106,12 @@ pub fn parse_top(text: &str) -> Result<usize, String> {
         Err(_) => Err("give a whole number, or 0 for all".to_owned()),
     }
 }
+
+pub fn parse_label(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.trim().is_empty() => {
+            Ok((key.trim().to_owned(), value.to_owned()))
+        }
+        _ => Err("expected KEY=VALUE, such as commit=4f2a9c1".to_owned()),
+    }
+}

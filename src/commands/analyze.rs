@@ -105,6 +105,9 @@ pub fn make_tables(
     };
     request.options.formats = invocation.extensions.formats.clone();
     request.options.output = destination.map(|destination| destination.output.clone());
+    request.options.labels = destination
+        .map(|destination| destination.label.clone())
+        .unwrap_or_default();
     let progress = |phase| console.phase(phase);
     let run = Run::open(&request, &progress)?;
     let binaries = run.bound.binaries.clone();

@@ -19,6 +19,7 @@ use crate::args::RecordArgs;
 use crate::console::Console;
 use crate::invocation::Invocation;
 use crate::record::ProfilerOutcome;
+use crate::record::occasion::Start;
 use crate::record::profiler::Profiler;
 use crate::record::program::{exit_code, find_program};
 use crate::record::signals::StopRequest;
@@ -117,17 +118,22 @@ fn profile_command(
         redirect: &|_| Ok(()),
         announce: &|text| console.say(text),
     };
+    let start = Start::now();
     let ProfilerOutcome {
         mut status,
         has_timed_out,
         gaps,
     } = profiler.run(recording, scratch)?;
     let mut notes = RecordingNotes {
-        ending: None,
         gaps,
         only: args.only.clone(),
+        is_attached: args.pid.is_some(),
+        occasions: vec![start.occasion(&profiler)],
+        labels: args.destination.label.iter().cloned().collect(),
+        ..RecordingNotes::default()
     };
     if args.pid.is_some() {
+        notes.write_into(recording)?;
         return Ok(None);
     }
 

@@ -2,6 +2,7 @@
 
 mod callgrind;
 mod environment;
+pub mod occasion;
 mod perf;
 pub mod profiler;
 pub mod program;

@@ -13,12 +13,11 @@ use dynoscope_systems::core::Result;
 use dynoscope_systems::core::counts::total;
 use dynoscope_systems::profile::CostUnit;
 use dynoscope_systems::resolve::Elsewhere;
-use dynoscope_systems::tables::stored::{RowFilter, RowReader};
+use dynoscope_systems::tables::stored::{Folder, RowFilter, RowReader};
 use dynoscope_systems::tables::{KeptTable, Wanted};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::FunctionExt;
-use super::folder::Folder;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Release {

@@ -3,7 +3,6 @@
 //! Nothing above this layer reads anything but tables, or knows how old a folder is.
 
 mod facts;
-mod folder;
 mod functions;
 mod migrate;
 mod question;
@@ -22,11 +21,10 @@ use dynoscope_systems::core::diagnostics::{lock, some_of};
 use dynoscope_systems::core::file::file_name;
 use dynoscope_systems::core::{Engine, Error, Finished, Result};
 use dynoscope_systems::run::{ExportSettings, Run, TableSelection};
-use dynoscope_systems::tables::stored::{RowFilter, RowReader, TableSource};
+use dynoscope_systems::tables::stored::{Folder, RowFilter, RowReader, TableSource};
 use dynoscope_systems::tables::{KeptTable, Output, Wanted};
 
 pub use self::facts::{RunFacts, spending_in};
-use self::folder::Folder;
 pub use self::functions::{FunctionExt, Functions, OUTSIDE};
 use self::migrate::Release;
 pub use self::question::Question;

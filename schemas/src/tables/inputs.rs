@@ -3,6 +3,29 @@
 use crate::{Architecture, ProfileKind, Severity, table};
 
 table! {
+    /// The run: one recording, or one analysis of profiles from elsewhere. Its `binary_id` is that of
+    /// the costliest binary.
+    pub struct RunRow<'a> as "runs" {
+        /// What `--label` gave, as a JSON object of texts. In DuckDB: `labels ->> 'commit'`.
+        labels: String,
+        /// The command that `record` ran, as a shell would take it.
+        command: Option<&'a str>,
+        /// When the recording began, in UTC, as in `2027-01-31T09:30:00.000000Z`.
+        started: Option<&'a str>,
+        /// `perf` or `callgrind`. Null unless `record` made the one recording that was analysed.
+        recorder: Option<&'a str>,
+        /// The model of the processor.
+        cpu: Option<&'a str>,
+        /// The nanoseconds that recording took, with the time that the recorder added.
+        elapsed: Option<i64>,
+        /// The program's nanoseconds in user mode. Null if they cannot be told from the recorder's.
+        user_time: Option<i64>,
+        /// Its nanoseconds in the kernel, likewise.
+        system_time: Option<i64>,
+    }
+}
+
+table! {
     /// A binary that was analysed, or that the profile names and was not.
     pub struct BinaryRow<'a> as "binaries" {
         /// The file that was read, else the path in the profile.

@@ -41,5 +41,7 @@ table! {
         is_bolted: bool,
         /// Whether the record was carried over from another build, and so is an estimate.
         is_carried: bool,
+        /// For a counted `rep` instruction, its passes beyond the first of each execution.
+        repetitions: Option<i64>,
     }
 }

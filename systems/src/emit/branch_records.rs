@@ -7,8 +7,10 @@ use dynoscope_schemas::tables::BranchRecordRow;
 use super::PendingFile;
 use crate::analysis::inputs::run_id;
 use crate::analysis::records::UnanalyzedRecords;
+use crate::core::Error;
 use crate::core::{Diagnostics, Result};
 use crate::profile::Profile;
+use crate::profile::{METADATA_KEY, RecordingNotes, StoredRecording};
 use crate::resolve::BoundProfile;
 use crate::tables::{Format, Output};
 
@@ -16,6 +18,18 @@ pub fn encode(profile: Profile, format: Format) -> Result<PendingFile<'static>> 
     let kind = profile
         .declared_kind()
         .unwrap_or(ProfileKind::BranchSamples);
+    let notes = RecordingNotes {
+        ending: profile
+            .sources
+            .iter()
+            .filter_map(|source| source.ending)
+            .max(),
+        occasions: profile.occasions.clone(),
+        labels: profile.labels.clone(),
+        ..RecordingNotes::default()
+    };
+    let stored = StoredRecording::new(&profile.spaces, &profile.paths, notes, &profile.diagnostics);
+    let stored = serde_json::to_string(&stored).map_err(Error::new)?;
     let bound = BoundProfile::without_binaries(profile);
     let run_id = run_id(&bound, "");
     let output = match format {
@@ -30,7 +44,7 @@ pub fn encode(profile: Profile, format: Format) -> Result<PendingFile<'static>> 
     }
     let table = output.take(BranchRecordRow::declaration().name);
     Ok(Box::new(|out| match table {
-        Some(table) => table.write(out),
+        Some(table) => table.with_metadata(METADATA_KEY, stored).write(out),
         None => Ok(()),
     }))
 }

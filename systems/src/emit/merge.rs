@@ -42,7 +42,7 @@ pub fn merge(inputs: &[Input], options: &ReadOptions, output: &Path) -> Result<M
         number_spaces_by_name(&mut profile);
     }
     sum_across_sources(&mut profile.records);
-    let mut diagnostics = mem::take(&mut profile.diagnostics);
+    let mut diagnostics = profile.diagnostics.clone();
     if profile.records.iter().any(is_saturated) {
         diagnostics.push(saturated());
     }

@@ -1,5 +1,6 @@
 //! The profile of a run: the sum of every input that was given.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use dynoscope_schemas::ProfileKind;
@@ -7,9 +8,9 @@ use dynoscope_schemas::ProfileKind;
 use super::gather::{self, GroupedFile};
 use super::model::paths::RecordedPaths;
 use super::model::{Record, Source, Space, Spaces};
+use super::notes::{Occasion, RecordingNotes};
 use super::{
-    CUT_SHORT, Carried, CostUnit, ONLY_FUNCTION, ReadOptions, callgrind, combine, event_name,
-    fingerprint, listing,
+    CUT_SHORT, Carried, CostUnit, ReadOptions, callgrind, combine, event_name, fingerprint, listing,
 };
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
@@ -26,6 +27,9 @@ pub struct Profile {
     pub has_mispredicts: bool,
     /// Present if this run carried it over from another build.
     pub carried: Option<Carried>,
+    /// One for each recording that `record` made.
+    pub occasions: Vec<Occasion>,
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Profile {
@@ -46,6 +50,7 @@ impl Profile {
         let mut files = Vec::new();
         let mut endings = vec![None; inputs.len()];
         let mut diagnostics = Vec::new();
+        let mut notes = RecordingNotes::default();
         for (index, input) in inputs.iter().enumerate() {
             let group = if sums_across_inputs { 0 } else { index };
             let listing = listing::list(input, options)?;
@@ -57,16 +62,15 @@ impl Profile {
             );
 
             endings[group] = endings[group].max(listing.notes.ending);
-            let gaps = listing.notes.gaps.into_iter();
-            diagnostics.extend(gaps.map(|gap| Diagnostic::warning(CUT_SHORT, gap)));
-            diagnostics.extend(listing.notes.only.map(|function| {
-                Diagnostic::note(ONLY_FUNCTION, format!("only `{function}` and its callees"))
-            }));
+            notes.add(listing.notes);
             diagnostics.extend(listing.diagnostics);
         }
 
         let gathered = gather::read_files(&files, options)?;
 
+        notes.add(gathered.notes);
+        notes.labels.extend(options.labels.iter().cloned());
+        diagnostics.extend(notes.diagnostics());
         diagnostics.extend(gathered.diagnostics);
         let mut profile = Self {
             sources: Vec::new(),
@@ -76,11 +80,13 @@ impl Profile {
             diagnostics,
             has_mispredicts: false,
             carried: None,
+            occasions: notes.occasions,
+            labels: notes.labels,
         };
         for grouped in gathered.sources {
             profile.sources.push(Source {
                 path: inputs[grouped.group].path.display().to_string(),
-                ending: endings[grouped.group],
+                ending: endings[grouped.group].max(grouped.source.ending),
                 ..grouped.source
             });
         }

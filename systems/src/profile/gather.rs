@@ -11,6 +11,7 @@ use super::combine::require_alike;
 use super::formats::{self, ReadContext};
 use super::model::paths::RecordedPaths;
 use super::model::{Record, RecordKey, Source, Spaces};
+use super::notes::RecordingNotes;
 use super::sums::Sums;
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result};
@@ -37,6 +38,7 @@ pub struct GatheredFiles {
     pub records: Vec<Record>,
     pub paths: RecordedPaths,
     pub diagnostics: Vec<Diagnostic>,
+    pub notes: RecordingNotes,
 }
 
 pub fn read_files(files: &[GroupedFile], options: &ReadOptions) -> Result<GatheredFiles> {
@@ -59,6 +61,7 @@ pub fn read_files(files: &[GroupedFile], options: &ReadOptions) -> Result<Gather
 fn add_up_batches(batches: Vec<FileBatch>) -> Result<GatheredFiles> {
     let mut sources = Vec::new();
     let mut diagnostics = Vec::new();
+    let mut notes = RecordingNotes::default();
     let mut total: Option<RecordAccumulator> = None;
     for mut batch in batches {
         let source_ids = batch.add_sources_to(&mut sources)?;
@@ -66,6 +69,7 @@ fn add_up_batches(batches: Vec<FileBatch>) -> Result<GatheredFiles> {
             return Err(failure);
         }
         diagnostics.extend(batch.diagnostics);
+        notes.add(batch.notes);
 
         match &mut total {
             // The sources of the first batch keep their ids.
@@ -84,6 +88,7 @@ fn add_up_batches(batches: Vec<FileBatch>) -> Result<GatheredFiles> {
         records,
         paths,
         diagnostics,
+        notes,
     })
 }
 
@@ -107,6 +112,7 @@ fn add_source(sources: &mut Vec<GroupedSource>, group: usize, source: Source) ->
         (Some(earlier), Some(later)) => Some(earlier && later),
         (earlier, later) => earlier.or(later),
     };
+    known.ending = known.ending.max(source.ending);
     known.is_carried |= source.is_carried;
     known.mapped_files.extend(source.mapped_files);
     id as u32
@@ -119,6 +125,7 @@ struct FileBatch {
     declarations: Vec<DeclaredSource>,
     accumulator: RecordAccumulator,
     diagnostics: Vec<Diagnostic>,
+    notes: RecordingNotes,
     failure: Option<Error>,
 }
 
@@ -135,6 +142,7 @@ impl FileBatch {
             declarations: Vec::new(),
             accumulator,
             diagnostics: Vec::new(),
+            notes: RecordingNotes::default(),
             failure: None,
         }
     }
@@ -154,6 +162,7 @@ impl FileBatch {
                     id_in_batch: id as usize,
                 });
                 self.diagnostics.extend(recording.diagnostics);
+                self.notes.add(recording.notes);
 
                 record_buffer = recording.records;
                 self.accumulator

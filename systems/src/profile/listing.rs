@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-use super::ending::RecordingNotes;
-use super::{ReadOptions, callgrind, compression, perf};
+use super::notes::RecordingNotes;
+use super::{ReadOptions, callgrind, compression, perf, stored};
 use crate::core::diagnostics::some_of;
 use crate::core::file::Input;
 use crate::core::{Diagnostic, Error, Result, limits};
@@ -176,9 +176,7 @@ impl FolderWalk {
             .map(|format| output_folder.join(format.file_name(RECORDS_TABLE)))
             .find(|path| path.exists())
             .ok_or_else(|| missing_table(output_folder, RECORDS_TABLE))?;
-        self.listing
-            .notes
-            .add(RecordingNotes::of_output(output_folder));
+        self.listing.notes.add(stored::notes_of(output_folder)?);
 
         // Spark and DuckDB can make a table a folder of files.
         if table.is_dir() {

@@ -6,7 +6,6 @@ mod carried;
 mod combine;
 pub(crate) mod compression;
 mod cost_unit;
-mod ending;
 pub mod event_name;
 mod fdata;
 mod fingerprint;
@@ -14,9 +13,11 @@ mod formats;
 mod gather;
 pub(crate) mod listing;
 pub(crate) mod model;
+mod notes;
 pub(crate) mod object_files;
 mod perf;
 pub(crate) mod preagg;
+mod stored;
 mod sums;
 mod table;
 pub(crate) mod text;
@@ -30,10 +31,11 @@ pub use aggregate::Profile;
 pub use callgrind::{EVENT as SIMULATED_EVENT, PARTIAL_COLLECTION};
 pub use carried::{Carried, CarriedShares};
 pub use cost_unit::CostUnit;
-pub use ending::{ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, RecordingNotes};
 pub use model::paths::ThreadId;
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
+pub use notes::{ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, Occasion, RecordingNotes};
+pub(crate) use stored::{METADATA_KEY, StoredRecording};
 
 /// A profile format that dynoscope does not know by itself. It is tried before the built-in ones.
 pub trait ProfileFormat: Send + Sync + 'static {
@@ -59,4 +61,6 @@ pub struct ReadOptions {
     pub recorded_as: Option<String>,
     /// The file or folder that the command writes, which a folder of profiles may hold.
     pub output: Option<PathBuf>,
+    /// They add to those that the profiles have, or replace them.
+    pub labels: Vec<(String, String)>,
 }

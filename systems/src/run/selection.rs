@@ -9,7 +9,7 @@ use super::default_engine;
 use crate::core::{Error, Plugin, Result};
 
 /// Every output folder has these, since they say what the others rest on.
-const ALWAYS_WRITTEN: [&str; 3] = ["binaries", "profiles", "diagnostics"];
+const ALWAYS_WRITTEN: [&str; 4] = ["runs", "binaries", "profiles", "diagnostics"];
 
 /// The built-in tables, and then those that the given plugins declare.
 pub fn declared_tables(plugins: &[Arc<dyn Plugin>]) -> Vec<Declaration> {

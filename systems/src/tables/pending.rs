@@ -2,11 +2,13 @@
 
 use std::io::{self, BufReader, Seek, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, SchemaRef};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 use tempfile::SpooledTempFile;
 
@@ -59,6 +61,18 @@ impl PendingTable {
             row_group.append_to(file).map_err(from_parquet_error)?;
         }
         Ok(())
+    }
+
+    pub fn with_metadata(mut self, key: &str, value: String) -> Self {
+        match &mut self.parquet {
+            Some(file) => file.append_key_value_metadata(KeyValue::new(key.to_owned(), value)),
+            None => {
+                _ = Arc::make_mut(&mut self.schema)
+                    .metadata
+                    .insert(key.to_owned(), value)
+            }
+        }
+        self
     }
 
     pub fn write(self, out: impl Write) -> io::Result<()> {

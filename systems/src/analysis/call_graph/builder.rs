@@ -75,11 +75,11 @@ impl<'a> GraphBuilder<'a> {
     pub fn finish(mut self, origin: GraphOrigin) -> CallGraph {
         self.share_self_costs(origin);
         self.calls.par_sort_by_key(|call| call.caller);
-        if origin == GraphOrigin::Callgrind {
+        if self.has_measured_calls() {
             cycles::cancel(&mut self.calls, self.activations.len());
         }
 
-        let is_measured = matches!(origin, GraphOrigin::Stacks | GraphOrigin::Callgrind);
+        let is_measured = origin == GraphOrigin::Stacks || self.has_measured_calls();
         let mut graph = CallGraph {
             functions: self.functions.all.into(),
             activations: self.activations,
@@ -95,6 +95,11 @@ impl<'a> GraphBuilder<'a> {
         };
         settle::settle(&mut graph);
         graph
+    }
+
+    /// An output folder keeps callgrind's paths, but not what it measured of each call.
+    fn has_measured_calls(&self) -> bool {
+        self.calls.iter().any(|call| call.measured.is_some())
     }
 
     fn share_self_costs(&mut self, origin: GraphOrigin) {

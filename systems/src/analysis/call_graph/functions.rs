@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::binary::{Binary, demangle};
 use crate::code::Code;
 use crate::profile::Location;
-use crate::profile::model::Object;
+use crate::profile::model::{Object, paths};
 use crate::resolve::{BoundProfile, Elsewhere};
 
 /// A function of a binary, or a label for other code.
@@ -29,8 +29,8 @@ pub struct Site {
 
 impl PathFunction {
     /// Labels of the roots that stand for unknown callers.
-    pub const CUT_STACK: &str = "[incomplete stack]";
-    pub const NO_STACK: &str = "[no stack]";
+    pub const CUT_STACK: &str = paths::CUT_STACK;
+    pub const NO_STACK: &str = paths::NO_STACK;
 
     /// Its demangled name, or its label.
     pub fn name(&self) -> &str {

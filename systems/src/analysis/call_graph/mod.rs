@@ -119,7 +119,7 @@ fn build_graph(inputs: Res<RunInputs>, work: Res<Gathered<BinaryWork>>, mut comm
     let mut builder = GraphBuilder::new(&inputs.bound, &work);
 
     let mut measured = None;
-    let origin = if !profile.paths.stacks.is_empty() {
+    let origin = if !profile.paths.stacks.is_empty() && profile.paths.context_calls.is_empty() {
         stacks::add(&mut builder)
     } else if callgrind::is_whole_profile(profile) {
         measured = Some(callgrind::add(&mut builder));

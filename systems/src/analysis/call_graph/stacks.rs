@@ -52,7 +52,10 @@ pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
         activation.self_weight = total_of(&activation.sampled);
         activation.sampled.clear();
     }
-    GraphOrigin::StacksOfBranches
+    profile
+        .paths
+        .origin
+        .unwrap_or(GraphOrigin::StacksOfBranches)
 }
 
 fn group_by_activation(stacks: &StackTree, functions: &mut FunctionIndex) -> ActivationTree {
@@ -169,14 +172,28 @@ fn take_sampled_costs(builder: &mut GraphBuilder) {
         }
     }
 
-    // The records do not know the labels of the kernel and of generated code, so for all code
-    // without addresses only the sum can be compared.
-    let labelled = on_stacks.iter().filter(|(site, _)| site.address.is_none());
-    let mut labelled_cost = total(labelled.map(|(_, cost)| *cost));
+    // The records do not know the labels of the kernel and of generated code, and may give other
+    // addresses in code that is not analysed. For all that, only the sum can be compared.
+    let functions = &builder.functions.all;
+    let is_placed =
+        |site: &Site| site.address.is_some() && functions[site.function].analyzed.is_some();
+    let unplaced = on_stacks.iter().filter(|(site, _)| !is_placed(site));
+    let mut unplaced_cost = total(unplaced.map(|(_, cost)| *cost));
+    // What is sampled at the very same site is taken first.
+    for (site, cost) in builder
+        .site_costs
+        .iter_mut()
+        .filter(|(site, _)| !is_placed(site))
+    {
+        let taken = (*cost).min(on_stacks.get(site).copied().unwrap_or(0));
+        unplaced_cost -= taken;
+        *cost -= taken;
+    }
     for (site, cost) in &mut builder.site_costs {
-        let available = match site.address {
-            Some(_) => on_stacks.entry(*site).or_default(),
-            None => &mut labelled_cost,
+        let available = if is_placed(site) {
+            on_stacks.entry(*site).or_default()
+        } else {
+            &mut unplaced_cost
         };
         let taken = (*cost).min(*available);
         *available -= taken;

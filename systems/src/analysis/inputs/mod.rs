@@ -1,9 +1,11 @@
-//! The tables that say what a run was made of: `binaries`, `profiles` and `diagnostics`.
+//! The tables that say what a run was made of: `runs`, `binaries`, `profiles` and `diagnostics`.
 
 mod binaries;
 mod diagnostics;
 mod profiles;
+mod runs;
 
+use dynoscope_schemas::tables::RunRow;
 use dynoscope_schemas::tables::{BinaryRow, ProfileRow};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -16,6 +18,7 @@ use crate::resolve::BoundProfile;
 
 pub fn plugin(engine: &mut Engine) {
     engine
+        .add_run_table::<RunRow>(runs::write_run)
         .add_table::<BinaryRow>(binaries::write_binary)
         .add_table::<ProfileRow>(profiles::write_profiles);
 }
@@ -24,11 +27,18 @@ pub fn plugin(engine: &mut Engine) {
 /// any machine.
 pub(crate) fn run_id(bound: &BoundProfile, options: &str) -> String {
     let binary_ids: Vec<&str> = bound.binaries.iter().map(Binary::id).collect();
-    let inputs = format!(
+    let mut inputs = format!(
         "{binary_ids:?} {:x} {:?} {:?} {options}",
         bound.profile.fingerprint(),
         bound.profile.event(),
         bound.profile.period()
     );
+    // Two recordings can count exactly the same.
+    for occasion in &bound.profile.occasions {
+        inputs += &occasion.started;
+    }
+    for label in &bound.profile.labels {
+        inputs += &format!("{label:?}");
+    }
     format!("{:016x}", xxh3_64(inputs.as_bytes()))
 }

@@ -69,6 +69,8 @@ impl<'a> RowMaker<'a> {
             has_mispredicts: self.has_mispredicts,
             is_bolted: self.is_bolted,
             is_carried: self.is_carried,
+            repetitions: (record.kind == RecordKind::Instruction && record.cost > 0)
+                .then_some(record.cost),
         };
         let has_one_address = matches!(record.kind, RecordKind::Sample | RecordKind::Instruction);
         if has_one_address {

@@ -4,6 +4,7 @@ mod contexts;
 mod costs;
 mod parse;
 
+pub use crate::profile::notes::PARTIAL_COLLECTION;
 use std::path::Path;
 
 pub use parse::read;
@@ -14,9 +15,6 @@ pub const EVENT: &str = "Ir";
 /// Starts the name of code that valgrind ties to no file. That is everything but `.text`, at
 /// run-time addresses.
 pub const UNPLACED: &str = "???";
-
-/// The code of the warning that callgrind counted only a part of the run.
-pub const PARTIAL_COLLECTION: &str = "partial_collection";
 
 /// The highest thread number whose file is looked for.
 const MAX_THREADS: usize = 999;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
+use dynoscope_schemas::GraphOrigin;
 use smallvec::SmallVec;
 
 use super::location::Location;
@@ -11,8 +12,14 @@ use super::record::RecordCounts;
 use crate::core::counts::add_to;
 use crate::core::path_tree::PathTree;
 
+/// The labels of the roots that stand for unknown callers.
+pub const CUT_STACK: &str = "[incomplete stack]";
+pub const NO_STACK: &str = "[no stack]";
+
 #[derive(Default)]
 pub struct RecordedPaths {
+    /// What `stacks` first came from, if they were read from an output folder.
+    pub origin: Option<GraphOrigin>,
     /// Each node has the cost of the samples whose stacks end in it.
     pub stacks: StackTree,
     pub context_costs: Vec<ContextCost>,
@@ -108,6 +115,7 @@ impl RecordedPaths {
 
     /// Takes in other paths, with their locations changed.
     pub fn absorb(&mut self, other: Self, change: impl Fn(Location) -> Location) {
+        self.origin = self.origin.max(other.origin);
         let change_frame = |frame: StackFrame| StackFrame {
             location: change(frame.location),
             ..frame

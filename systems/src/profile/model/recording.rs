@@ -10,7 +10,7 @@ use super::paths::RecordedPaths;
 use super::record::{Record, saturate, weight};
 use super::spaces::Spaces;
 use crate::core::Diagnostic;
-use crate::profile::ending::Ending;
+use crate::profile::notes::{Ending, RecordingNotes};
 
 /// What is known of one input besides its records.
 #[derive(Clone, Debug, Default)]
@@ -54,6 +54,8 @@ pub struct Recording {
     pub(crate) records: Vec<Record>,
     pub(crate) paths: RecordedPaths,
     pub(crate) diagnostics: Vec<Diagnostic>,
+    /// Those that a merged table holds.
+    pub(crate) notes: RecordingNotes,
 }
 
 impl Recording {

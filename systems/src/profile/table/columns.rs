@@ -20,6 +20,7 @@ pub struct RecordColumns<'a> {
     to_address: Numbers,
     pub mispredicts: Numbers,
     period: Numbers,
+    pub repetitions: Numbers,
     sample_weights: Vec<Option<f64>>,
     is_bolted: Numbers,
     is_carried: Numbers,
@@ -42,6 +43,7 @@ impl<'a> RecordColumns<'a> {
             from_address: table.numbers("from_address")?,
             to_address: table.numbers("to_address")?,
             mispredicts: table.optional_numbers("mispredicts")?,
+            repetitions: table.optional_numbers("repetitions")?,
             period: table.optional_numbers("period")?,
             sample_weights: if table.has("sample_weight") {
                 table.floats("sample_weight")?

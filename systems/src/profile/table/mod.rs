@@ -11,9 +11,11 @@ use rustc_hash::FxHashMap;
 use self::columns::{InvalidColumn, RecordColumns, RecordingKey, RowEnd, checked_count};
 use super::ReadOptions;
 use super::event_name::is_same_event;
-use super::model::{Location, Object, Record, Recording, sum};
+use super::model::{Location, Record, Recording, sum};
+use super::stored::{METADATA_KEY, StoredRecording};
 use crate::core::file::Bytes;
 use crate::core::{Error, Result};
+use crate::tables::folder::is_output_folder;
 use crate::tables::stored::{StoredTable, TableFile};
 
 /// A recording's records are first added up when there are this many.
@@ -23,12 +25,14 @@ const RECORDS_BEFORE_SUMMING: usize = 1 << 19;
 pub fn read(path: &Path, bytes: Bytes, options: &ReadOptions) -> Result<Vec<Recording>> {
     let path = path.to_owned();
     let file = TableFile { path, bytes };
+    let stored = rest_of_recording(&file)?;
     let mut groups = Vec::new();
     let mut rows_before = 0;
     StoredTable::for_each_part(&file, |part| {
         let mut reader = PartReader {
             path: &file.path,
             columns: RecordColumns::load(part)?,
+            stored: &stored,
             groups: &mut groups,
             space_ids: FxHashMap::default(),
         };
@@ -45,13 +49,45 @@ pub fn read(path: &Path, bytes: Bytes, options: &ReadOptions) -> Result<Vec<Reco
         groups.iter_mut().for_each(AlikeRows::sum_if_doubled);
         Ok(())
     })?;
-    Ok(groups.into_iter().map(AlikeRows::finish).collect())
+    let mut recordings: Vec<Recording> = groups.into_iter().map(AlikeRows::finish).collect();
+    if let Some(first) = recordings.first_mut() {
+        stored
+            .add_to(first)
+            .ok_or_else(|| damaged_metadata(&file))?;
+    }
+    Ok(recordings)
+}
+
+/// A table that another engine has written stands alone, since its rows may be any.
+fn rest_of_recording(file: &TableFile) -> Result<StoredRecording> {
+    if let Some(json) = file.metadata_value(METADATA_KEY) {
+        return serde_json::from_str(&json).map_err(|_| damaged_metadata(file));
+    }
+    let is_folders_own = |folder: &&Path| {
+        is_output_folder(folder)
+            && file
+                .recorded_name()
+                .is_some_and(|name| file.path.file_stem() == Some(name.as_ref()))
+    };
+    match file.path.parent().filter(is_folders_own) {
+        Some(folder) => StoredRecording::of_folder(folder),
+        None => Ok(StoredRecording::default()),
+    }
+}
+
+fn damaged_metadata(file: &TableFile) -> Error {
+    Error::in_file(
+        &file.path,
+        "the stacks in its metadata are damaged",
+        "merge its profiles again",
+    )
 }
 
 /// Adds the rows of one part of the table to the groups of rows like them.
 struct PartReader<'a> {
     path: &'a Path,
     columns: RecordColumns<'a>,
+    stored: &'a StoredRecording,
     groups: &'a mut Vec<AlikeRows>,
     /// By group and binary id. Interning the space again for every row would allocate.
     space_ids: FxHashMap<(usize, &'a str, AddressSpace), u32>,
@@ -83,7 +119,10 @@ impl<'a> PartReader<'a> {
         let cost = if kind == RecordKind::Sample {
             self.columns.cost(row, executions)
         } else {
-            0
+            checked_count(
+                self.columns.repetitions.get(row).unwrap_or(0),
+                "repetitions",
+            )?
         };
         self.groups[group].recording.records.push(Record {
             cost,
@@ -123,10 +162,8 @@ impl<'a> PartReader<'a> {
 
         let spaces = &mut self.groups[group].recording.spaces;
         let entry = self.space_ids.entry((group, binary_id, end.address_space));
-        let space = *entry.or_insert_with(|| match binary_id.strip_prefix(Object::PATH_PREFIX) {
-            Some(path) => spaces.object(path, None, end.address_space),
-            None => spaces.object("", Some(binary_id.to_owned()), end.address_space),
-        });
+        let space =
+            *entry.or_insert_with(|| self.stored.space_in(spaces, binary_id, end.address_space));
         Location { space, offset }
     }
 }

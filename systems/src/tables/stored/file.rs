@@ -45,8 +45,12 @@ impl TableFile {
 
     /// The name that dynoscope gave the table, if dynoscope wrote it. No rows are read.
     pub(crate) fn recorded_name(&self) -> Option<String> {
+        self.metadata_value(TABLE_KEY)
+    }
+
+    pub(crate) fn metadata_value(&self, key: &str) -> Option<String> {
         let decoded = self.decode(Projection::default()).ok()?;
-        decoded.metadata_value(TABLE_KEY).map(str::to_owned)
+        decoded.metadata_value(key).map(str::to_owned)
     }
 
     pub(super) fn batches<'a>(

@@ -4,6 +4,7 @@ pub(super) mod columns;
 mod decode;
 mod file;
 mod filter;
+mod folder;
 mod partitions;
 mod rows;
 
@@ -18,6 +19,7 @@ use self::decode::Projection;
 pub(crate) use self::decode::recognizes;
 pub use self::file::TableFile;
 pub use self::filter::RowFilter;
+pub use self::folder::Folder;
 use self::partitions::Partition;
 pub use self::rows::{RowReader, TableSource};
 use super::{Format, VIEWS_FILE};

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use dynoscope_systems::core::Result;
-use dynoscope_systems::tables::stored::{StoredTable, TableFile, TableSource, missing_table};
+use super::{StoredTable, TableFile, TableSource, missing_table};
+use crate::core::Result;
 
 pub struct Folder {
     pub path: PathBuf,

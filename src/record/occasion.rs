@@ -1,0 +1,56 @@
+//! Notes what was run, when and where.
+
+use std::fs;
+use std::time::{Instant, SystemTime};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use dynoscope_systems::profile::Occasion;
+
+use super::profiler::Profiler;
+use crate::render::command_line;
+
+pub struct Start {
+    date: SystemTime,
+    instant: Instant,
+}
+
+impl Start {
+    pub fn now() -> Self {
+        Self {
+            date: SystemTime::now(),
+            instant: Instant::now(),
+        }
+    }
+
+    /// The program's CPU time is left unknown: that of our children includes the profiler's.
+    pub fn occasion(&self, profiler: &Profiler) -> Occasion {
+        let words: Vec<_> = profiler
+            .command
+            .iter()
+            .map(|word| word.to_string_lossy())
+            .collect();
+        Occasion {
+            command: (!words.is_empty()).then(|| command_line(&words)),
+            started: DateTime::<Utc>::from(self.date).to_rfc3339_opts(SecondsFormat::Micros, true),
+            recorder: if profiler.is_exact {
+                "callgrind"
+            } else {
+                "perf"
+            }
+            .to_owned(),
+            cpu: processor_model(),
+            elapsed: self.instant.elapsed().as_nanos().try_into().ok(),
+            user_time: None,
+            system_time: None,
+        }
+    }
+}
+
+/// AArch64 kernels give none.
+fn processor_model() -> Option<String> {
+    let processors = fs::read_to_string("/proc/cpuinfo").ok()?;
+    let line = processors
+        .lines()
+        .find(|line| line.starts_with("model name"))?;
+    Some(line.split_once(':')?.1.trim().to_owned())
+}

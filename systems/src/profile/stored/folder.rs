@@ -1,0 +1,193 @@
+//! Reads the rest of a recording from the other tables of its output folder.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use dynoscope_schemas::read::ReadRow;
+use dynoscope_schemas::row::Row;
+use dynoscope_schemas::tables::{
+    BinaryRow, DiagnosticRow, ProfileRow, RunRow, StackRow, ThreadRow, ThreadStackRow,
+};
+use dynoscope_schemas::{AddressSpace, GraphOrigin};
+use rustc_hash::FxHashMap;
+
+use super::{StoredRecording, StoredThread};
+use crate::core::{Error, Result};
+use crate::profile::model::paths::{CUT_STACK, NO_STACK, ThreadId};
+use crate::profile::notes::{Doubt, Ending, Occasion, RecordingNotes};
+use crate::tables::Wanted;
+use crate::tables::stored::{Folder, RowFilter, RowReader, TableFile};
+
+/// The thread of a cost whose thread is not known.
+const NO_THREAD: ThreadId = (0, 0);
+
+struct FolderReader {
+    folder: Folder,
+    reader: RowReader,
+}
+
+/// How the program ended, what is in doubt, and what was run.
+pub fn notes_of(path: &Path) -> Result<RecordingNotes> {
+    let tables = FolderReader::open(path)?;
+    let mut notes = RecordingNotes::default();
+    tables.require::<DiagnosticRow>()?;
+    tables.for_each(Wanted::of::<DiagnosticRow>(), |_, row: DiagnosticRow| {
+        notes
+            .doubts
+            .extend(Doubt::new(row.severity, row.code, row.message));
+    })?;
+    if tables.require::<ProfileRow>()?.has_column("exit_status")? {
+        let columns = Wanted::columns_of::<ProfileRow>(&["kind", "exit_status", "signal"]);
+        tables.for_each(columns, |_, row: ProfileRow| {
+            notes.ending = notes.ending.max(Ending::of(&row))
+        })?;
+    }
+
+    let mut labels = String::from("{}");
+    tables.for_each(Wanted::of::<RunRow>(), |_, row: RunRow| {
+        labels = row.labels;
+        notes.occasions.extend(row.started.map(|started| Occasion {
+            command: row.command.map(str::to_owned),
+            started: started.to_owned(),
+            recorder: row.recorder.unwrap_or_default().to_owned(),
+            cpu: row.cpu.map(str::to_owned),
+            elapsed: row.elapsed,
+            user_time: row.user_time,
+            system_time: row.system_time,
+        }));
+    })?;
+    notes.labels = serde_json::from_str(&labels)
+        .map_err(|_| tables.damage("`labels` of `runs` is no JSON object of texts"))?;
+    Ok(notes)
+}
+
+impl StoredRecording {
+    /// It has no notes, which [`notes_of`] gives.
+    pub(in crate::profile) fn of_folder(path: &Path) -> Result<Self> {
+        let tables = FolderReader::open(path)?;
+        let mut stored = Self::default();
+        tables.for_each(
+            Wanted::columns_of::<BinaryRow>(&["path"]),
+            |binary_id, row: BinaryRow| {
+                stored
+                    .paths
+                    .insert(binary_id.to_string(), row.path.to_owned());
+            },
+        )?;
+        tables.for_each(Wanted::of::<ThreadRow>(), |_, row: ThreadRow| {
+            stored.threads.push(StoredThread {
+                id: (row.pid as u32, row.tid as u32),
+                name: row.name.map(str::to_owned),
+                samples: row.samples,
+                cost: row.self_cost.unwrap_or(0),
+            });
+        })?;
+        stored.add_frames(&tables)?;
+        Ok(stored)
+    }
+
+    fn add_frames(&mut self, tables: &FolderReader) -> Result<()> {
+        let columns = [
+            "stack_id",
+            "parent_id",
+            "address",
+            "label",
+            "self_cost",
+            "evidence",
+            "origin",
+        ];
+        let mut nodes = Vec::new();
+        tables.for_each(
+            Wanted::columns_of::<StackRow>(&columns),
+            |binary_id, row: StackRow| {
+                // Paths that were estimated from the records are estimated from them again.
+                if !matches!(row.origin, GraphOrigin::Counts | GraphOrigin::SamplesAlone) {
+                    nodes.push((binary_id.clone(), row));
+                }
+            },
+        )?;
+        nodes.sort_unstable_by_key(|(_, node)| node.stack_id);
+        let mut by_thread: FxHashMap<i64, Vec<(ThreadId, i64)>> = FxHashMap::default();
+        tables.for_each(Wanted::of::<ThreadStackRow>(), |_, row: ThreadStackRow| {
+            by_thread
+                .entry(row.stack_id)
+                .or_default()
+                .push(((row.pid as u32, row.tid as u32), row.self_cost));
+        })?;
+
+        let mut spaces: FxHashMap<Arc<str>, u32> = FxHashMap::default();
+        // By `stack_id`. What was sampled without a stack gets no frame.
+        let mut frames: Vec<Option<u32>> = Vec::with_capacity(nodes.len());
+        for (position, (binary_id, node)) in (0..).zip(nodes) {
+            if node.stack_id != position
+                || node
+                    .parent_id
+                    .is_some_and(|parent| !(0..position).contains(&parent))
+            {
+                return Err(tables.damage("`stacks` is not a whole tree"));
+            }
+            let parent = node.parent_id.map(|parent| frames[parent as usize]);
+            if parent == Some(None) || node.label == Some(NO_STACK) {
+                frames.push(None);
+                continue;
+            }
+
+            let space = *spaces.entry(binary_id).or_insert_with_key(|binary_id| {
+                self.spaces
+                    .push((binary_id.to_string(), AddressSpace::Link.label().to_owned()));
+                self.spaces.len() as u32 - 1
+            });
+            let (place, label) = match (node.address, node.label) {
+                (Some(address), _) => (Some((space, address.0)), None),
+                (None, Some(CUT_STACK)) => (None, None),
+                (None, label) => (None, label.map(str::to_owned)),
+            };
+            let own = (node.self_cost > 0).then_some((NO_THREAD, node.self_cost));
+            let costs = by_thread
+                .remove(&node.stack_id)
+                .unwrap_or_else(|| Vec::from_iter(own));
+            frames.push(Some(self.frames.len() as u32));
+            self.frames.push((parent.flatten(), place, label, costs));
+            self.origin = Some(node.origin.label().to_owned());
+        }
+        Ok(())
+    }
+}
+
+impl FolderReader {
+    fn open(path: &Path) -> Result<Self> {
+        Ok(Self {
+            folder: Folder::open(path)?,
+            reader: RowReader::default(),
+        })
+    }
+
+    fn require<R: Row>(&self) -> Result<TableFile> {
+        self.folder.file(R::declaration().name)
+    }
+
+    /// A table that the run was not asked for has no rows.
+    fn for_each<'r, R: ReadRow<'r>>(
+        &'r self,
+        wanted: Wanted,
+        on_row: impl FnMut(&Arc<str>, R),
+    ) -> Result<()> {
+        if !self.folder.has_table(wanted.table) {
+            return Ok(());
+        }
+        self.reader.for_each(
+            &self.folder.source(wanted.table)?,
+            &wanted,
+            RowFilter::default(),
+            on_row,
+        )
+    }
+
+    fn damage(&self, how: &str) -> Error {
+        Error::in_file(
+            &self.folder.path,
+            format_args!("its table is damaged: {how}"),
+            "analyse again",
+        )
+    }
+}
