@@ -9,7 +9,8 @@ pub mod calls {
 
 /// What spans the binaries of a run: call paths, and the cost of each source line.
 pub mod call_paths {
-    pub use dynoscope_systems::analysis::call_tree::{CallNode, CallTree};
+    pub use dynoscope_systems::analysis::call_graph::InclusiveCosts;
+    pub use dynoscope_systems::analysis::call_tree::{CallNode, CallTree, Payers};
     pub use dynoscope_systems::analysis::own_lines::{LineCost, LineCosts};
     pub use dynoscope_systems::core::Gathered;
 }
@@ -19,9 +20,10 @@ pub mod counts {
     pub use dynoscope_schemas::{
         BlockShape, CountStep, CountSteps, InstructionMix, ProfileKind, Terminator,
     };
+    pub use dynoscope_systems::analysis::block_costs::BlockCosts;
     pub use dynoscope_systems::analysis::dyno::DynoSystems;
     pub use dynoscope_systems::count::instructions::InstructionSystems;
-    pub use dynoscope_systems::count::{CountSystems, Quality};
+    pub use dynoscope_systems::count::{CountSystems, CountedCode, DecodedCode, Quality};
 }
 
 /// Functions and blocks as they are found in the binary.
@@ -66,3 +68,6 @@ pub mod source {
         LineRange, SourceFrame, SourceLines, SourceOrigin, SourceSystems,
     };
 }
+
+/// The row of each built-in table.
+pub use dynoscope_schemas::tables;

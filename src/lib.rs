@@ -49,8 +49,8 @@
 //! }
 //! ```
 //!
-//! An analysis runs when a system reads what it makes. Within a stage, systems added with
-//! [`Engine::add_systems`] come after the built-in ones.
+//! An analysis runs when a system reads what it makes, and before that system. Within a stage,
+//! systems added with [`Engine::add_systems`] come after all passes.
 //!
 //! | Entity | Component | Complete after |
 //! |---|---|---|

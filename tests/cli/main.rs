@@ -11,6 +11,7 @@ mod layers;
 mod layout;
 mod other_builds;
 mod output;
+mod outside;
 mod people;
 mod perf;
 mod plugins;
@@ -21,3 +22,8 @@ mod releases;
 mod selection;
 mod source_text;
 mod support;
+
+// For `outside`: the paths by which a built-in analysis names the engine lead to the public items.
+extern crate dynoscope as dynoscope_schemas;
+use dynoscope::counts as count;
+use {dynoscope as binary, dynoscope as core, dynoscope as tables};

@@ -4,14 +4,16 @@ use std::any::TypeId;
 
 use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
-use bevy_ecs::schedule::{MultiThreadedExecutor, ScheduleConfigs, SingleThreadedExecutor};
+use bevy_ecs::schedule::{
+    InternedSystemSet, MultiThreadedExecutor, ScheduleConfigs, SingleThreadedExecutor,
+};
 use bevy_ecs::system::{ScheduleSystem, SystemAccess};
 use bevy_tasks::{ComputeTaskPool, TaskPoolBuilder};
 use rustc_hash::FxHashMap;
 
 use super::diagnostics::Diagnostics;
 use super::error::{Error, Result};
-use super::plugin_graph::{PluginGraph, PluginId, Scheduled};
+use super::plugin_graph::{PassesOf, PluginGraph, PluginId, Scheduled, sees_everything};
 use super::stage::Stage;
 
 /// Adds systems and resources to an engine. Any `fn(&mut Engine)` is one.
@@ -73,15 +75,15 @@ impl Engine {
     /// Adds systems that run beside the stage's other passes, as a set that others can order
     /// against.
     ///
-    /// A pass that reads the result of another in the same stage must say so, as in
-    /// `.after(LoopSystems)`.
+    /// It runs after the passes of the plugins that [provide](Self::provides) what it reads. Order
+    /// those of one plugin with `.chain()`.
     pub fn add_pass<M>(
         &mut self,
         stage: Stage,
         set: impl SystemSet,
         systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
     ) -> &mut Self {
-        self.add_to_schedule(stage, systems.in_set(set).in_set(StagePart::Passes))
+        self.add_to_schedule(stage, self.as_passes(set, systems))
     }
 
     /// Adds a resource, or replaces the one of its type.
@@ -100,7 +102,7 @@ impl Engine {
 
     /// Says that a system which asks for `T` reads this plugin's products only if they are there,
     /// and so is no reason to run it.
-    pub(crate) fn is_optional_beside<T: Component>(&mut self) -> &mut Self {
+    pub fn is_optional_beside<T: Component>(&mut self) -> &mut Self {
         let component = self.world.register_component::<T>();
         self.graph.add_substitute(self.current, component);
         self
@@ -108,7 +110,7 @@ impl Engine {
 
     /// Builds a plugin that this one depends on, unless one of its type has been built already.
     pub fn require<P: Plugin>(&mut self, plugin: P) -> &mut Self {
-        let dependency = self.offer(plugin);
+        let dependency = self.build_once(plugin);
         self.depend_on(dependency);
         self
     }
@@ -140,7 +142,12 @@ impl Engine {
 
     /// Builds a plugin, unless one of its type has been built already. It runs only if something
     /// depends on it.
-    pub(crate) fn offer<P: Plugin>(&mut self, plugin: P) -> PluginId {
+    pub fn offer<P: Plugin>(&mut self, plugin: P) -> &mut Self {
+        self.build_once(plugin);
+        self
+    }
+
+    fn build_once<P: Plugin>(&mut self, plugin: P) -> PluginId {
         if let Some(id) = self.built.get(&TypeId::of::<P>()) {
             return *id;
         }
@@ -227,6 +234,17 @@ impl Engine {
         self
     }
 
+    pub(super) fn as_passes<M>(
+        &self,
+        set: impl SystemSet,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> ScheduleConfigs<ScheduleSystem> {
+        systems
+            .in_set(set)
+            .in_set(StagePart::Passes)
+            .in_set(PassesOf(self.current))
+    }
+
     /// Makes systems run only if the plugin that is being built is needed.
     pub(super) fn of_current_plugin<M>(
         &self,
@@ -255,18 +273,52 @@ impl Engine {
             schedule
                 .initialize(&mut self.world)
                 .map_err(unordered_systems)?;
-            for (key, system) in schedule.systems_with_access().map_err(unordered_systems)? {
-                for plugin in self.graph.plugins() {
-                    let members = schedule.graph().systems_in_set(plugin.intern());
-                    if members.is_ok_and(|members| members.contains(&key)) {
-                        self.graph.add_access(plugin, system.access());
-                    }
+            let orders = note_accesses(schedule, &mut self.graph)?;
+            for &(reader, provider) in &orders {
+                // Plugins that read each other's products must order their passes themselves.
+                if !orders.contains(&(provider, reader)) {
+                    schedule.configure_sets(PassesOf(reader).after(PassesOf(provider)));
                 }
             }
+            schedule
+                .initialize(&mut self.world)
+                .map_err(unordered_systems)?;
         }
+
         self.world.insert_resource(self.graph.scheduled());
         Ok(())
     }
+}
+
+/// Tells the graph what each plugin's systems read. Returns each plugin whose pass reads a product,
+/// with the provider, if that has a pass in this schedule too.
+fn note_accesses(
+    schedule: &Schedule,
+    graph: &mut PluginGraph,
+) -> Result<Vec<(PluginId, PluginId)>> {
+    let members_of = |set: InternedSystemSet| schedule.graph().systems_in_set(set).ok();
+    let mut orders = Vec::new();
+    for plugin in graph.plugins() {
+        let Some(members) = members_of(plugin.intern()) else {
+            continue;
+        };
+        let passes = members_of(PassesOf(plugin).intern());
+        for (key, system) in schedule.systems_with_access().map_err(unordered_systems)? {
+            if members.contains(&key) {
+                graph.add_access(plugin, system.access());
+            }
+            if passes.is_some_and(|passes| passes.contains(&key))
+                && !sees_everything(system.access())
+            {
+                let providers = graph.providers_for(plugin, system.access()).into_iter();
+                let in_schedule =
+                    providers.filter(|provider| members_of(PassesOf(*provider).intern()).is_some());
+                orders.extend(in_schedule.map(|provider| (plugin, provider)));
+            }
+        }
+    }
+    orders.dedup();
+    Ok(orders)
 }
 
 pub(super) fn run_schedule(schedule: &mut Schedule, world: &mut World) -> Result<()> {
@@ -362,6 +414,23 @@ mod tests {
         engine
             .insert_resource(MarksSeen::default())
             .add_systems(Stage::Analyze, count)
+            .offer(mark_plugin);
+
+        let world = engine.run(|_| {}).unwrap();
+
+        assert_eq!(world.resource::<MarksSeen>().0, 1);
+    }
+
+    #[test]
+    fn a_pass_runs_after_the_provider_of_what_it_reads() {
+        #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+        struct CountSystems;
+
+        let count = |marks: Query<&Mark>, mut seen: ResMut<MarksSeen>| seen.0 = marks.count();
+        let mut engine = Engine::new();
+        engine
+            .insert_resource(MarksSeen::default())
+            .add_pass(Stage::Analyze, CountSystems, count)
             .offer(mark_plugin);
 
         let world = engine.run(|_| {}).unwrap();

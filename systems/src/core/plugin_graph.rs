@@ -16,6 +16,10 @@ use rustc_hash::FxHashSet;
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PluginId(usize);
 
+/// Those of a plugin's systems that are passes.
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PassesOf(pub PluginId);
+
 impl PluginId {
     /// Stands for the command or library call that set the engine up.
     pub const ROOT: Self = Self(0);
@@ -89,6 +93,11 @@ impl PluginGraph {
 
     /// Makes a plugin depend on the providers of all that one of its systems can see.
     pub fn add_access(&mut self, plugin: PluginId, access: &SystemAccess) {
+        let providers = self.providers_for(plugin, access);
+        self.dependencies[plugin.0].extend(providers);
+    }
+
+    pub fn providers_for(&self, plugin: PluginId, access: &SystemAccess) -> Vec<PluginId> {
         let queries = access.to_filtered_access_set();
         let queries = queries.filtered_accesses();
         let named: Vec<ComponentId> = queries
@@ -98,6 +107,7 @@ impl PluginGraph {
         let can_do_without = |provider: PluginId| {
             (named.iter()).any(|component| self.substitutes.contains(&(provider, *component)))
         };
+        let mut providers = Vec::new();
         for product in &self.products {
             if queries
                 .iter()
@@ -105,9 +115,10 @@ impl PluginGraph {
                 && !can_do_without(product.provider)
                 && !self.waived.contains(&(plugin, product.component))
             {
-                self.dependencies[plugin.0].push(product.provider);
+                providers.push(product.provider);
             }
         }
+        providers
     }
 
     /// The plugins that the root depends on, however indirectly.
@@ -128,6 +139,15 @@ impl PluginGraph {
             .collect();
         Scheduled { plugins, products }
     }
+}
+
+/// Whether a system can see the whole world, and so names no provider to follow.
+pub fn sees_everything(access: &SystemAccess) -> bool {
+    let queries = access.to_filtered_access_set();
+    queries
+        .filtered_accesses()
+        .iter()
+        .any(|query| query.access().has_read_all())
 }
 
 /// Whether a query reads a component, or asks whether an entity has it.

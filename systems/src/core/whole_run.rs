@@ -53,7 +53,7 @@ impl Engine {
     }
 
     /// Adds a system that makes a resource, which is then copied to each binary's world.
-    pub(crate) fn add_shared<T: Resource + Clone, M>(
+    pub fn add_shared<T: Resource + Clone, M>(
         &mut self,
         system: impl IntoScheduleConfigs<ScheduleSystem, M>,
     ) -> &mut Self {
@@ -69,12 +69,12 @@ impl Engine {
     }
 
     /// Adds systems that [`Self::add_run_systems`] then follow.
-    pub(crate) fn add_run_pass<M>(
+    pub fn add_run_pass<M>(
         &mut self,
         set: impl SystemSet,
         systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
     ) -> &mut Self {
-        self.add_to_run(ANALYSES, systems.in_set(set).in_set(StagePart::Passes))
+        self.add_to_run(ANALYSES, self.as_passes(set, systems))
     }
 
     pub(crate) fn add_run_writer<M>(

@@ -11,7 +11,6 @@ use dynoscope_schemas::{
 };
 use rayon::prelude::*;
 
-use super::CountSystems;
 use super::decoded::{CountChanges, CountedCode};
 use crate::binary::Binary;
 use crate::cfg::BATCH_BYTES;
@@ -27,11 +26,7 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<Instruction>()
         .provides::<Executions>()
         .is_optional_beside::<Code>()
-        .add_pass(
-            Stage::Infer,
-            InstructionSystems,
-            spawn_instructions.after(CountSystems),
-        );
+        .add_pass(Stage::Infer, InstructionSystems, spawn_instructions);
 }
 
 /// Spawns the instruction entities, in [`Stage::Infer`].

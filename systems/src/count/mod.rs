@@ -25,7 +25,7 @@ mod unwinding;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{BlockCounts, CountSteps, Edges, Hits, RecordStatus};
 
-pub(crate) use self::decoded::DecodedCode;
+pub use self::decoded::{CountedCode, DecodedCode};
 pub(crate) use self::dispatch::{end_node, start_node};
 pub use self::fit::{Fit, FunctionFit, RecordFit, Tally};
 pub(crate) use self::judge::Force;

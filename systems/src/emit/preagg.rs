@@ -9,7 +9,6 @@ use super::runs::{RunFinder, StraightRun};
 use super::{PendingFile, verbatim, weighted_count};
 use crate::core::counts::CarryingRounder;
 use crate::core::{Engine, Stage};
-use crate::count::CountSystems;
 use crate::count::instructions::InstructionSystems;
 use crate::profile::model::{Location, Record, Space, Spaces, sum};
 use crate::profile::preagg::OUTSIDE;
@@ -20,7 +19,7 @@ pub fn plugin(engine: &mut Engine) {
     engine.provides::<Preagg>().add_pass(
         Stage::Infer,
         PreaggSystems,
-        convert.after(CountSystems).before(InstructionSystems),
+        convert.before(InstructionSystems),
     );
 }
 

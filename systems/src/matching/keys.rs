@@ -17,16 +17,14 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::names::{LastingName, source_file_name, without_clone_suffixes};
 use crate::analysis::functions::FunctionKeys;
-use crate::analysis::source::{SourceOrigin, SourceSystems};
+use crate::analysis::source::SourceOrigin;
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::{Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {
-    engine.provides::<FunctionKeys>().add_pass(
-        Stage::Analyze,
-        KeySystems,
-        find_keys.after(SourceSystems),
-    );
+    engine
+        .provides::<FunctionKeys>()
+        .add_pass(Stage::Analyze, KeySystems, find_keys);
 }
 
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::BoundProfile;
 use super::attachment::Attachment;
 use super::endpoints::{self, ResolvedRecord, address_order};
-use crate::binary::{Binary, FunctionEntities, FunctionSystems};
+use crate::binary::{Binary, FunctionEntities};
 use crate::code::idioms::function_run_into;
 use crate::core::{Engine, Stage};
 
@@ -21,11 +21,7 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<BranchRecord>()
         .provides::<FunctionRecords>()
         .provides::<RecordEntities>()
-        .add_pass(
-            Stage::Load,
-            RecordSystems,
-            load_records.after(FunctionSystems),
-        );
+        .add_pass(Stage::Load, RecordSystems, load_records);
 }
 
 /// Spawns the branch record entities, in [`Stage::Load`].

@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::FunctionId;
 
 use crate::analysis::opcodes::{Histogram, OpcodeOptions};
-use crate::analysis::promotion::{Plan, PromotionSystems};
+use crate::analysis::promotion::Plan;
 use crate::analysis::source::SourceSystems;
 use crate::binary::Binary;
 use crate::cfg::DecodeOptions;
@@ -46,6 +46,6 @@ pub fn on_first_sites(engine: &mut Engine, top: usize) {
         let first = promoted.iter().take(top).chain(rejected.iter().take(top));
         tables.focus_on(first.map(|planned| planned.site.function));
     };
-    let narrow = narrow.after(PromotionSystems).before(SourceSystems);
+    let narrow = narrow.before(SourceSystems);
     engine.add_pass(Stage::Analyze, FocusSystems, narrow);
 }

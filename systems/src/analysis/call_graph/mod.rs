@@ -28,7 +28,6 @@ use self::builder::GraphBuilder;
 pub use self::functions::{PathFunction, Site};
 pub use self::inclusive::InclusiveCosts;
 use self::work::BinaryWork;
-use super::dyno::DynoSystems;
 use crate::core::{Engine, Gathered, Stage};
 use crate::profile::ThreadId;
 use crate::resolve::records::RunInputs;
@@ -37,11 +36,7 @@ pub fn plugin(engine: &mut Engine) {
     engine
         .provides::<CallGraph>()
         .provides::<InclusiveCosts>()
-        .add_pass(
-            Stage::Analyze,
-            CallGraphSystems,
-            work::measure.after(DynoSystems),
-        )
+        .add_pass(Stage::Analyze, CallGraphSystems, work::measure)
         .gather::<BinaryWork>()
         .add_shared::<InclusiveCosts, _>(build_graph);
 }

@@ -15,7 +15,7 @@ use dynoscope_schemas::{Address, Evidence};
 use self::lines::BinaryLines;
 use self::tables::{write_stacks, write_thread_stacks, write_threads};
 use super::call_graph::{GraphOrigin, PathFunction, Site};
-use super::source::{SourceFrame, SourceSystems};
+use super::source::SourceFrame;
 use crate::core::counts::total;
 use crate::core::{Engine, Stage};
 use crate::profile::ThreadId;
@@ -23,11 +23,7 @@ use crate::profile::ThreadId;
 pub fn plugin(engine: &mut Engine) {
     engine
         .provides::<CallTree>()
-        .add_pass(
-            Stage::Analyze,
-            CallTreeSystems,
-            lines::collect.after(SourceSystems),
-        )
+        .add_pass(Stage::Analyze, CallTreeSystems, lines::collect)
         .gather::<BinaryLines>()
         .add_run_pass(CallTreeSystems, expand::build_tree)
         .add_run_table::<StackRow>(write_stacks)

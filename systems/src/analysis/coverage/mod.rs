@@ -15,7 +15,7 @@ use dynoscope_schemas::{
 use regex::Regex;
 
 use crate::analysis::source::statements::{self, Statement};
-use crate::analysis::source::{SourceFrame, SourceLines, SourceOrigin, SourceSystems};
+use crate::analysis::source::{SourceFrame, SourceLines, SourceOrigin};
 use crate::binary::Binary;
 use crate::core::{Engine, Stage};
 use crate::count::DecodedCode;
@@ -25,11 +25,7 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<Coverage>()
         .insert_resource(CoverageOptions::default())
         .insert_resource(Coverage::default())
-        .add_pass(
-            Stage::Analyze,
-            CoverageSystems,
-            measure_coverage.after(SourceSystems),
-        );
+        .add_pass(Stage::Analyze, CoverageSystems, measure_coverage);
 }
 
 /// Fills in [`Coverage`], in [`Stage::Analyze`].

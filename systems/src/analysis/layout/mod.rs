@@ -26,8 +26,7 @@ pub use self::footprint::Footprint;
 pub use self::functions::FunctionLayout;
 use self::gain::LaidOut;
 pub use self::gain::{Change, FunctionGain, LayoutGain};
-use crate::analysis::calls::CallSystems;
-use crate::analysis::dyno::{self, DynoSystems};
+use crate::analysis::dyno::{self};
 use crate::core::{Engine, Stage};
 
 /// Its three parts run only as far as they are needed.
@@ -56,11 +55,7 @@ fn functions_plugin(engine: &mut Engine) {
     engine
         .provides::<FunctionLayout>()
         .insert_resource(FunctionLayout::default())
-        .add_pass(
-            Stage::Analyze,
-            LayoutSystems,
-            functions::order_functions.after(CallSystems),
-        )
+        .add_pass(Stage::Analyze, LayoutSystems, functions::order_functions)
         .add_table_on_request::<FunctionLayoutRow>(tables::write_functions);
 }
 
@@ -70,7 +65,7 @@ fn gain_plugin(engine: &mut Engine) {
         dyno::count_functions::<LaidOut>,
         gain::add_up,
     );
-    let systems = systems.chain().after(LayoutSystems).after(DynoSystems);
+    let systems = systems.chain();
     engine
         .provides::<LayoutGain>()
         .insert_resource(LayoutGain::default())

@@ -16,7 +16,7 @@ use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 
 pub use self::quotable::SourceReader;
 use self::text::SourceFile;
-use super::call_tree::{CallTreeSystems, Payers};
+use super::call_tree::Payers;
 use crate::core::{Engine, Error, Result};
 
 pub fn plugin(engine: &mut Engine) {
@@ -24,7 +24,7 @@ pub fn plugin(engine: &mut Engine) {
         .insert_resource(SourceOptions::default())
         .provides::<LineCosts>()
         .provides::<Payers>()
-        .add_run_pass(OwnLineSystems, charge::charge_lines.after(CallTreeSystems))
+        .add_run_pass(OwnLineSystems, charge::charge_lines)
         .add_run_table::<SourceLineRow>(tables::write_source_lines)
         .add_run_table::<SourceCalleeRow>(tables::write_source_callees)
         .add_run_table::<SourceFileRow>(tables::write_source_files);

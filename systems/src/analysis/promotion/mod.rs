@@ -36,7 +36,7 @@ pub use self::plan::{Plan, PlannedSite};
 pub use self::promoted::Promoted;
 pub use self::site::{Site, SiteKind, Target};
 pub use self::tables::{site_row, target_rows};
-use crate::analysis::dyno::{self, DynoSystems};
+use crate::analysis::dyno::{self};
 use crate::analysis::source::SourceLines;
 use crate::core::{Engine, Stage};
 
@@ -44,7 +44,7 @@ pub fn plugin(engine: &mut Engine) {
     let systems = (
         plan::plan_sites,
         promoted::spawn_promoted_functions,
-        dyno::count_functions::<Promoted>.after(DynoSystems),
+        dyno::count_functions::<Promoted>,
         promoted::add_up,
     );
     engine

@@ -45,7 +45,9 @@ fn origins_plugin(engine: &mut Engine) {
     engine.provides::<SourceOrigin>().add_pass(
         Stage::Analyze,
         SourceSystems,
-        find_origins.run_if(lines_are_not_wanted),
+        find_origins
+            .run_if(lines_are_not_wanted)
+            .after(find_lines_and_origins),
     );
 }
 

@@ -29,7 +29,6 @@ use self::dialect::debug_flags;
 use self::executed::ExecutedCode;
 pub use self::model::SampleProfile;
 use super::PendingFile;
-use crate::analysis::calls::CallSystems;
 use crate::analysis::source::inline_tree;
 use crate::binary::Binary;
 use crate::core::{Diagnostics, Engine, Error, Stage};
@@ -41,11 +40,9 @@ const POOR_COVERAGE: f64 = 0.9;
 
 /// Needs a [`SampleFormat`] resource.
 pub fn plugin(engine: &mut Engine) {
-    engine.provides::<SampleProfile>().add_pass(
-        Stage::Analyze,
-        SampleProfileSystems,
-        convert.after(CallSystems),
-    );
+    engine
+        .provides::<SampleProfile>()
+        .add_pass(Stage::Analyze, SampleProfileSystems, convert);
 }
 
 /// Inserts the [`SampleProfile`], in [`Stage::Analyze`].
