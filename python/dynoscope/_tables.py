@@ -6,9 +6,10 @@ Those libraries are optional, so each is imported where it is used.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from os import PathLike
+from os.path import realpath
 from typing import TYPE_CHECKING
 
 from . import _native
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+
+    Folder = str | PathLike[str]
 
 CREATES_A_VIEW = re.compile(r"(\s|--.*\n)*CREATE OR REPLACE VIEW\s")
 
@@ -68,7 +71,7 @@ class Table:
 
 
 class Tables(Mapping[str, Table]):
-    """The tables of one run, by name. `dynoscope schema` describes them."""
+    """The tables of one or more runs, by name. `dynoscope schema` describes them."""
 
     def __init__(
         self, names: list[str], read: Callable[[str], _native.Batches], views: str
@@ -111,7 +114,32 @@ class Tables(Mapping[str, Table]):
         return f"<dynoscope.Tables {', '.join(self)}>"
 
 
-def open(folder: str | PathLike[str]) -> Tables:
-    """The tables of an output folder. Each is read when it is first asked for."""
-    opened = _native.Folder(folder)
-    return Tables(opened.names(), opened.table, opened.views)
+def open(
+    folder: Folder | Iterable[Folder], *more_folders: Folder | Iterable[Folder]
+) -> Tables:
+    """The tables of output folders. Each is read when it is first asked for.
+
+    With several folders, a table has the rows of all, and `run_id` tells them apart.
+    """
+    opened = [_native.Folder(path) for path in _distinct([folder, *more_folders])]
+    if not opened:
+        raise _native.Error("no folder was given; check the pattern that lists them")
+    if len(opened) == 1:
+        return Tables(opened[0].names(), opened[0].table, opened[0].views)
+
+    def read(name: str) -> _native.Batches:
+        parts = [one.table(name) for one in opened if name in one.names()]
+        return _native.Batches.union(parts)
+
+    names = sorted({name for one in opened for name in one.names()})
+    return Tables(names, read, max((one.views for one in opened), key=len))
+
+
+def _distinct(arguments: list[Folder | Iterable[Folder]]) -> list[Folder]:
+    """A folder that was named twice would double every sum."""
+    by_real_path: dict[str, Folder] = {}
+    for argument in arguments:
+        paths = [argument] if isinstance(argument, (str, PathLike)) else argument
+        for path in paths:
+            by_real_path.setdefault(realpath(path), path)
+    return list(by_real_path.values())

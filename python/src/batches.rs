@@ -1,11 +1,12 @@
 //! Passes tables to and from other libraries through Arrow's PyCapsule interface, without a copy.
 
 use std::ffi::CStr;
+use std::sync::Arc;
 
 use arrow_array::ffi::FFI_ArrowSchema;
 use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
-use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
-use arrow_schema::SchemaRef;
+use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader, new_null_array};
+use arrow_schema::{Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -31,6 +32,35 @@ impl Batches {
         // The stream's maker may need the interpreter, on other threads.
         let batches = py.detach(|| reader.collect::<Result<_, _>>());
         let batches = batches.map_err(exception)?;
+        Ok(Self { schema, batches })
+    }
+
+    /// The rows of all parts, by column name. A column that a part lacks is null in its rows.
+    #[staticmethod]
+    fn union(parts: Vec<PyRef<Self>>) -> PyResult<Self> {
+        let nullable = |part: &PyRef<Self>| {
+            let fields = part.schema.fields().iter();
+            Schema::new(
+                fields
+                    .map(|field| field.as_ref().clone().with_nullable(true))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let schema = Arc::new(Schema::try_merge(parts.iter().map(nullable)).map_err(exception)?);
+
+        let mut batches = Vec::new();
+        for batch in parts.iter().flat_map(|part| &part.batches) {
+            let columns =
+                schema
+                    .fields()
+                    .iter()
+                    .map(|field| match batch.column_by_name(field.name()) {
+                        Some(column) => column.clone(),
+                        None => new_null_array(field.data_type(), batch.num_rows()),
+                    });
+            batches
+                .push(RecordBatch::try_new(schema.clone(), columns.collect()).map_err(exception)?);
+        }
         Ok(Self { schema, batches })
     }
 

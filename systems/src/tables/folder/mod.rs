@@ -46,7 +46,7 @@ pub fn publish(output: &Output, folder: &Path, format: Format) -> Result<()> {
     let files = file_names(&output.names(), format);
 
     let staging = StagingFolder::for_target(&target).map_err(cannot_write)?;
-    write_files(output, staging.path(), format).map_err(cannot_write)?;
+    write_files(output, staging.path(), &target, format).map_err(cannot_write)?;
 
     // Two runs into one folder take turns from here.
     let _lock = lock_folder(paths::parent_of(&target));
@@ -69,10 +69,17 @@ fn file_names(tables: &[impl AsRef<str>], format: Format) -> Vec<String> {
     names
 }
 
-fn write_files(output: &Output, folder: &Path, format: Format) -> io::Result<()> {
+/// `target` is where the folder will be.
+fn write_files(output: &Output, folder: &Path, target: &Path, format: Format) -> io::Result<()> {
     // Writing takes the tables out of the output, so the views are chosen first.
     let names = output.names();
-    let script = views::script(&names, &output.working_views(), format);
+    let script = views::script(
+        target,
+        output.run_id(),
+        &names,
+        &output.working_views(),
+        format,
+    );
 
     names
         .par_iter()

@@ -16,12 +16,22 @@ const ARROW_SETUP: &str = "\
 LOAD nanoarrow;
 ";
 
-pub fn script(tables: &[String], views: &[View], format: Format) -> String {
-    let mut script = format!("{HEADER} In this folder: duckdb -init {VIEWS_FILE}\n");
+/// The variable that holds the folder's path, with its last slash.
+const FOLDER: &str = "dynoscope_folder";
+
+/// `folder` is absolute.
+pub fn script(
+    folder: &Path,
+    run_id: &str,
+    tables: &[String],
+    views: &[View],
+    format: Format,
+) -> String {
+    let mut script = format!("{HEADER} Use it with: duckdb -init FOLDER/{VIEWS_FILE}\n");
     if format == Format::Arrow {
         script += ARROW_SETUP;
     }
-    script += "\n";
+    script += &find_folder(folder, run_id);
 
     let reader = match format {
         Format::Parquet => "read_parquet",
@@ -29,8 +39,9 @@ pub fn script(tables: &[String], views: &[View], format: Format) -> String {
     };
     for table in tables {
         let file = format.file_name(table);
+        let path = format!("coalesce(getvariable('{FOLDER}'), '') || '{file}'");
         script +=
-            &format!("CREATE OR REPLACE VIEW \"{table}\" AS SELECT * FROM {reader}('{file}');\n");
+            &format!("CREATE OR REPLACE VIEW \"{table}\" AS SELECT * FROM {reader}({path});\n");
     }
 
     for view in views {
@@ -38,6 +49,35 @@ pub fn script(tables: &[String], views: &[View], format: Format) -> String {
         script += view.sql;
     }
     script
+}
+
+/// A script cannot tell where it is. So it looks for itself where it was written and, in case the
+/// folder has moved, in the working folder. Another run may lie in either place.
+fn find_folder(folder: &Path, run_id: &str) -> String {
+    let mut written_to = String::new();
+    for letter in folder.to_string_lossy().chars() {
+        match letter {
+            '\'' => written_to += "''",
+            '*' | '?' | '[' => written_to += &format!("[{letter}]"),
+            // It would end the statement's line, and any letter matches it.
+            _ if letter.is_control() => written_to.push('?'),
+            _ => written_to.push(letter),
+        }
+    }
+    let holds_this_run = |folder: &str| {
+        format!(
+            "EXISTS (FROM read_text('{folder}{VIEWS_FILE}') WHERE starts_with(split_part(content, chr(10) || '-- run ', 2), '{run_id}'))"
+        )
+    };
+    format!(
+        "-- run {run_id}\n\
+         SET VARIABLE {FOLDER} = (SELECT CASE\n    \
+             WHEN {} THEN '{written_to}/'\n    \
+             WHEN {} THEN ''\n    \
+             ELSE 'this folder has moved, so start DuckDB in it/' END);\n\n",
+        holds_this_run(&format!("{written_to}/")),
+        holds_this_run(""),
+    )
 }
 
 /// The ready-made views of a folder's script, without the part that reads its files.
