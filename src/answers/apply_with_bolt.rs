@@ -15,8 +15,19 @@ use crate::results::{AnalyzedBinary, Results, RunFacts};
 /// How much of a profile is looked at, to tell whether llvm-bolt can read it.
 const SNIFFED_BYTES: u64 = 4096;
 
+const SYSTEM_FOLDERS: [&str; 6] = [
+    "/bin/",
+    "/sbin/",
+    "/lib",
+    "/usr/bin/",
+    "/usr/sbin/",
+    "/usr/lib",
+];
+
 pub struct BoltCommands {
     binary: String,
+    /// Whether the file itself has no symbol table.
+    is_stripped: bool,
     /// The command that writes `fdata`, unless it is there.
     conversion: Option<String>,
     fdata: String,
@@ -31,12 +42,15 @@ impl BoltCommands {
         reading_flags: &[String],
     ) -> Self {
         let profiles: Vec<&ProfileRow> = facts.profiles_of(binary).collect();
+        let row = facts.binary(binary);
+        let is_stripped = row.stripped == Some(true) || row.debug_file.is_some();
         let binary = binary.path.clone();
         if let [only] = profiles[..]
             && is_readable_by_bolt(only)
         {
             return Self {
                 binary,
+                is_stripped,
                 conversion: None,
                 fdata: only.path.to_owned(),
             };
@@ -69,6 +83,7 @@ impl BoltCommands {
         words.extend(["--to", "fdata", "-o", &fdata]);
         Self {
             conversion: Some(command_line(&words)),
+            is_stripped,
             binary,
             fdata,
         }
@@ -84,6 +99,7 @@ impl BoltCommands {
             "-data",
             &self.fdata,
         ];
+        rewrite.extend(self.is_stripped.then_some("--allow-stripped"));
         rewrite.extend(arguments.iter().map(String::as_str));
         self.conversion
             .iter()
@@ -107,11 +123,19 @@ fn is_readable_by_bolt(profile: &ProfileRow) -> bool {
         && start.iter().all(is_plain)
 }
 
-/// Outputs go beside the binary or, if nothing can be written there, into the working folder.
+/// Outputs go beside the binary or, if that place is the system's or is closed to the user, into the
+/// working folder.
 fn output_stem(binary: &str) -> &str {
     let folder = Path::new(binary).parent().filter(|folder| folder.is_dir());
     let is_closed = folder.is_some_and(|folder| access(folder, Access::WRITE_OK).is_err());
-    if is_closed { file_name(binary) } else { binary }
+    let is_systems = SYSTEM_FOLDERS
+        .iter()
+        .any(|folder| binary.starts_with(folder));
+    if is_closed || is_systems {
+        file_name(binary)
+    } else {
+        binary
+    }
 }
 
 /// The commands must overwrite nothing, least of all one of their inputs.

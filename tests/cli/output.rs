@@ -11,7 +11,7 @@ use crate::support::{
 };
 
 /// An output folder holds 25 tables and `views.sql`.
-const OUTPUT_FILES: usize = 26;
+const OUTPUT_FILES: usize = 27;
 
 /// The contents of each entry of a folder, by name. A folder inside it reads as empty.
 fn entries(folder: &str) -> BTreeMap<OsString, Vec<u8>> {
@@ -38,7 +38,8 @@ fn assert_nothing_beside_the_output(scratch: &Scratch) {
 fn output_is_identical_for_any_number_of_jobs() {
     let scratch = Scratch::new();
     let output_of = |format: &str, jobs: u32| {
-        let folder = scratch.path(&format!("{format}{jobs}"));
+        // `views.sql` names its folder.
+        let folder = scratch.path(format);
         let analyze = analyze_line("flow", &folder);
         succeed(&format!("{analyze} --all --format {format} -j{jobs}"));
         entries(&folder)

@@ -5,11 +5,7 @@ use dynoscope::{Analysis, Dynoscope};
 use crate::support::*;
 
 #[path = "../../systems/src/analysis/opcodes/mod.rs"]
-#[expect(
-    dead_code,
-    unused_imports,
-    reason = "the crate uses more of it than this test"
-)]
+#[expect(unused_imports, reason = "the crate uses more of it than this test")]
 mod opcodes;
 
 #[test]

@@ -32,7 +32,7 @@ fn each_table_alone_has_the_rows_that_it_has_among_all() {
     for name in all.names() {
         let few = Tables::with(&Dynoscope::new(), flow_analysis().tables([name]));
 
-        let mut expected = vec!["binaries", "diagnostics", "profiles", name];
+        let mut expected = vec!["binaries", "diagnostics", "profiles", "runs", name];
         expected.sort_unstable();
         expected.dedup();
         assert_eq!(few.names(), expected);
@@ -51,7 +51,14 @@ fn a_list_may_be_typed_loosely() {
         "analyze flow -p flow.preagg -o {out} --tables 'loops, calls,'"
     ));
 
-    let written = json!(["binaries", "calls", "diagnostics", "loops", "profiles"]);
+    let written = json!([
+        "binaries",
+        "calls",
+        "diagnostics",
+        "loops",
+        "profiles",
+        "runs"
+    ]);
     assert_eq!(summary["tables"], written);
 }
 

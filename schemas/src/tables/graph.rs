@@ -118,7 +118,7 @@ table! {
 }
 
 table! {
-    /// A function or cold part that ran or was on a stack, so that a folder needs no binary.
+    /// A function that ran or was on a stack, or a cold part of one, so that a folder needs no binary.
     pub struct CodeRow<'a> as "code" {
         /// Its first byte.
         address: Address,

@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::CodeRow;
 use dynoscope_schemas::{Function, Hits};
 
-use crate::binary::Binary;
+use crate::binary::{Binary, FunctionEntities};
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
 
@@ -15,12 +15,17 @@ pub fn write_code(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     functions: Query<(&Function, &Hits)>,
+    entities: Res<FunctionEntities>,
     tables: Res<Tables>,
 ) {
     let on_stacks = inputs.bound.functions_on_stacks(inputs.binary);
     let mut parts = Vec::new();
-    for (part, hits) in functions {
-        if hits.has_run() || tables.focus().is_some() || on_stacks.contains(&part.owner) {
+    for (part, _) in &functions {
+        // A cold part that never ran is still listed with its function.
+        let has_run = functions
+            .get(entities.get(part.owner))
+            .is_ok_and(|(_, hits)| hits.has_run());
+        if has_run || tables.focus().is_some() || on_stacks.contains(&part.owner) {
             parts.push((part, binary.image().bytes_in(part.address..part.end())));
         }
     }
