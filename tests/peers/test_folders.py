@@ -144,3 +144,24 @@ def test_tables_that_lost_rows_are_refused(table, change, question, tmp_path):
     done = dynoscope(command, second, *arguments, status=1)
 
     assert f"{second}: its tables do not agree" in done.stderr
+
+
+TAIL_CALL = """
+volatile int sink;
+__attribute__((noipa)) void work(int n) { while (n--) sink++; }
+__attribute__((noipa)) void wrap(int n) { work(n + 1); }
+int main(void) { wrap(100000); return 0; }
+"""
+
+
+def test_a_stripped_tail_call_keeps_its_cost_when_analysed_again(tmp_path):
+    program, first, again = tmp_path / "app", tmp_path / "first", tmp_path / "again"
+    run("gcc", "-O2", "-s", "-xc", "-", "-o", program, input=TAIL_CALL)
+    dynoscope("record", "--exact", "-o", first, "--", program)
+    dynoscope("analyze", "-p", first, "-o", again)
+
+    query = "SELECT name FROM functions WHERE inclusive_cost > 400000 ORDER BY name"
+    expected = rows(open_folder(first), query)
+    # At least the entry point, `main`, `wrap` and `work`.
+    assert len(expected) >= 4
+    assert rows(open_folder(again), query) == expected

@@ -91,6 +91,7 @@ impl StoredRecording {
             "stack_id",
             "parent_id",
             "address",
+            "function_address",
             "label",
             "self_cost",
             "evidence",
@@ -137,7 +138,9 @@ impl StoredRecording {
                     .push((binary_id.to_string(), AddressSpace::Link.label().to_owned()));
                 self.spaces.len() as u32 - 1
             });
-            let (place, label) = match (node.address, node.label) {
+            // A call from an unknown instruction keeps its function, by that function's first.
+            let start = node.function_address.filter(|_| node.label.is_none());
+            let (place, label) = match (node.address.or(start), node.label) {
                 (Some(address), _) => (Some((space, address.0)), None),
                 (None, Some(CUT_STACK)) => (None, None),
                 (None, label) => (None, label.map(str::to_owned)),
