@@ -121,7 +121,9 @@ impl<'a> Comparison<'a> {
     /// Ranks the functions of both builds by their change in `measure`.
     pub fn functions(&self, measure: Measure) -> FunctionChanges {
         let mut ranked = Vec::new();
-        for pair in pair_functions(&self.old, &self.new, measure, self.scope.is_whole_run()) {
+        let is_change = |counts| self.change(measure, counts, None).growth() != 0.0;
+        let is_whole_run = self.scope.is_whole_run();
+        for pair in pair_functions(&self.old, &self.new, measure, is_whole_run, &is_change) {
             let counts = [pair.old, pair.new].map(|count| count.unwrap_or(0));
             ranked.push((pair, self.change(measure, counts, None)));
         }

@@ -5,12 +5,14 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 
 use dynoscope_schemas::{Address, FunctionState};
 use dynoscope_systems::core::counts::total;
 use dynoscope_systems::core::file::file_name;
 use dynoscope_systems::matching::names::without_clone_suffixes;
 use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
 
 use super::build::ProfiledBuild;
 use super::measure::Measure;
@@ -51,12 +53,14 @@ struct CountsByFile<'a> {
 }
 
 /// Pairs the functions in the scope in order of name, with their values of `measure`. Unless that
-/// is the inclusive cost, the values add up to the totals. A pair that is equal may be left out.
+/// is the inclusive cost, the values add up to the totals. A pair for which `is_change` is false
+/// may be left out.
 pub(super) fn pair_functions(
     old: &ProfiledBuild,
     new: &ProfiledBuild,
     measure: Measure,
     is_whole_run: bool,
+    is_change: &dyn Fn([i64; 2]) -> bool,
 ) -> Vec<FunctionPair> {
     let has_several_binaries = old.results.binaries.len() > 1 || new.results.binaries.len() > 1;
     let [mut old_functions, new_functions] = [old, new].map(|build| {
@@ -85,7 +89,7 @@ pub(super) fn pair_functions(
             function.binary = new_name;
         }
     }
-    pair_by_name(&old_functions, &new_functions)
+    pair_by_name(&old_functions, &new_functions, is_change)
 }
 
 fn counted_functions<'a>(
@@ -171,13 +175,20 @@ fn binaries_only_in<'a>(results: &'a Results, other: &'a Results) -> Vec<&'a str
     names.difference(&other_names).copied().collect()
 }
 
-fn pair_by_name(old: &[CountedFunction], new: &[CountedFunction]) -> Vec<FunctionPair> {
+fn pair_by_name(
+    old: &[CountedFunction],
+    new: &[CountedFunction],
+    is_change: &dyn Fn([i64; 2]) -> bool,
+) -> Vec<FunctionPair> {
     let sides = old
         .iter()
         .map(|function| (function, false))
         .chain(new.iter().map(|function| (function, true)));
     let mut all: Vec<(&CountedFunction, bool)> = sides.collect();
-    all.par_sort_by_key(|(function, _)| function.key());
+    // Names share long prefixes, so hashes bring namesakes together much sooner.
+    all.par_sort_by_cached_key(|(function, _)| {
+        (FxBuildHasher.hash_one(function.key()), function.key())
+    });
 
     let mut pairs = Vec::new();
     for namesakes in all.chunk_by(|left, right| left.0.key() == right.0.key()) {
@@ -192,7 +203,8 @@ fn pair_by_name(old: &[CountedFunction], new: &[CountedFunction]) -> Vec<Functio
                 function.add_to(&mut counts.old);
             }
         }
-        if counts.old == counts.new {
+        // Equal counts still change if the runs have unlike divisors or periods.
+        if counts.old == counts.new && !counts.old.values().any(|count| is_change([*count; 2])) {
             continue;
         }
 
@@ -207,6 +219,7 @@ fn pair_by_name(old: &[CountedFunction], new: &[CountedFunction]) -> Vec<Functio
             pairs.push(counts.pair_sums(&name));
         }
     }
+    pairs.par_sort_by(|left, right| left.name.cmp(&right.name));
     pairs
 }
 
@@ -282,7 +295,10 @@ mod tests {
 
     fn pairs(old: &[CountedFunction], new: &[CountedFunction]) -> Vec<String> {
         let describe = |pair: FunctionPair| format!("{} {:?} {:?}", pair.name, pair.old, pair.new);
-        pair_by_name(old, new).into_iter().map(describe).collect()
+        pair_by_name(old, new, &|[old, new]| old != new)
+            .into_iter()
+            .map(describe)
+            .collect()
     }
 
     #[test]
