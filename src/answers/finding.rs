@@ -58,7 +58,7 @@ struct Wanted<'a> {
     text: &'a str,
     /// The text, or what it means if it is a mangled name.
     name: Cow<'a, str>,
-    /// A name that several share is printed with its binary in brackets.
+    /// A name and a binary, as we print them: `NAME [BINARY]`, or `BINARY: NAME`.
     in_binary: Option<(&'a str, &'a str)>,
     prefixed_address: Option<u64>,
     bare_address: Option<u64>,
@@ -177,10 +177,11 @@ impl<'a> Wanted<'a> {
             .strip_suffix(']')
             .and_then(|rest| rest.rsplit_once(" ["));
         let address = bracketed.map_or(text, |(_, inside)| inside);
+        let prefixed = text.split_once(": ").map(|(binary, name)| (name, binary));
         Self {
             text,
             name: demangle(text).map_or(Cow::Borrowed(text), Cow::Owned),
-            in_binary: bracketed,
+            in_binary: bracketed.or(prefixed),
             prefixed_address: address.strip_prefix("0x").and_then(hexadecimal),
             bare_address: hexadecimal(text),
         }
@@ -230,7 +231,9 @@ fn fit_of_one_name(text: &str, symbol: &str, is_cold_part: bool) -> Option<Fit> 
     }
 
     let is_original = rest.is_some() && without_clone_suffixes(name) == text;
-    if is_original || is_spelling_of(text, name) || is_short_form(text, name) {
+    let is_short = is_short_form(text, name)
+        || (text.contains('…') && is_short_form(text, &without_clone_suffixes(name)));
+    if is_original || is_spelling_of(text, name) || is_short {
         return Some(Fit::Shortened);
     }
     // A name that was cut to fit a line ends in an ellipsis.
