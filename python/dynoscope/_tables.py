@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from os import PathLike
-from os.path import realpath
 from typing import TYPE_CHECKING
+from warnings import warn
 
 from . import _native
 
@@ -121,7 +121,7 @@ def open(
 
     With several folders, a table has the rows of all, and `run_id` tells them apart.
     """
-    opened = [_native.Folder(path) for path in _distinct([folder, *more_folders])]
+    opened = _open_each_run_once([folder, *more_folders])
     if not opened:
         raise _native.Error("no folder was given; check the pattern that lists them")
     if len(opened) == 1:
@@ -129,17 +129,26 @@ def open(
 
     def read(name: str) -> _native.Batches:
         parts = [one.table(name) for one in opened if name in one.names()]
+        if len(parts) < len(opened):
+            lacking = [one.run_id for one in opened if name not in one.names()]
+            warn(
+                f"`{name}` is missing from these runs: {', '.join(lacking)}",
+                stacklevel=2,
+            )
         return _native.Batches.union(parts)
 
     names = sorted({name for one in opened for name in one.names()})
     return Tables(names, read, max((one.views for one in opened), key=len))
 
 
-def _distinct(arguments: list[Folder | Iterable[Folder]]) -> list[Folder]:
-    """A folder that was named twice would double every sum."""
-    by_real_path: dict[str, Folder] = {}
+def _open_each_run_once(
+    arguments: list[Folder | Iterable[Folder]],
+) -> list[_native.Folder]:
+    """A folder that was named twice, or copied, would double every sum."""
+    by_run_id: dict[str, _native.Folder] = {}
     for argument in arguments:
         paths = [argument] if isinstance(argument, (str, PathLike)) else argument
         for path in paths:
-            by_real_path.setdefault(realpath(path), path)
-    return list(by_real_path.values())
+            folder = _native.Folder(path)
+            by_run_id.setdefault(folder.run_id, folder)
+    return list(by_run_id.values())

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use dynoscope_systems::tables::folder::{stored_views, table_files};
-use dynoscope_systems::tables::stored::TableFile;
+use dynoscope_systems::tables::stored::{self, TableFile};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
@@ -16,6 +16,8 @@ use crate::interrupt::run_interruptibly;
 #[pyclass(frozen, module = "dynoscope._native")]
 pub struct Folder {
     files: BTreeMap<String, TableFile>,
+    #[pyo3(get)]
+    run_id: String,
     /// As SQL.
     #[pyo3(get)]
     views: String,
@@ -27,7 +29,12 @@ impl Folder {
     fn open(path: PathBuf) -> PyResult<Self> {
         let files = table_files(&path).map_err(exception)?;
         let views = stored_views(&path).map_err(exception)?;
-        Ok(Self { files, views })
+        let run_id = stored::Folder::open(&path).map_err(exception)?.run_id;
+        Ok(Self {
+            files,
+            run_id,
+            views,
+        })
     }
 
     fn names(&self) -> Vec<&String> {

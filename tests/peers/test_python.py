@@ -105,6 +105,23 @@ def test_a_folder_of_the_first_release_opens():
     assert tables.to_duckdb().sql("FROM hot_functions").fetchall() != []
 
 
+def test_several_folders_give_a_trend(tmp_path):
+    for commit, times in [("a", 1), ("b", 1), ("c", 2)]:
+        profiles = ["-p", PROFILE] * times
+        label = f"--label=commit={commit}"
+        run(PROGRAM, "analyze", FLOW, *profiles, label, "-o", tmp_path / commit)
+    shutil.copytree(tmp_path / "c", tmp_path / "latest")
+
+    database = dynoscope.open(sorted(tmp_path.iterdir())).to_duckdb()
+
+    trend = database.sql(
+        "SELECT labels ->> 'commit', sum(self_cost) "
+        "FROM runs JOIN functions USING (run_id) GROUP BY 1 ORDER BY 1"
+    )
+    once = sum(truth(FLOW).values())
+    assert trend.fetchall() == [("a", once), ("b", once), ("c", 2 * once)]
+
+
 def test_an_open_folder_stays_of_one_run(tmp_path):
     dynoscope.analyze(FLOW, PROFILE, output=tmp_path / "out")
     opened = dynoscope.open(tmp_path / "out")

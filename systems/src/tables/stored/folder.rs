@@ -8,7 +8,7 @@ use crate::core::Result;
 pub struct Folder {
     pub path: PathBuf,
     /// That of `binaries`, which every table must have.
-    run_id: String,
+    pub run_id: String,
 }
 
 impl Folder {
