@@ -1,13 +1,18 @@
 //! The answer of `lines`: the user's own lines or, if there are none, the costliest functions.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
+use dynoscope_schemas::tables::StackRow;
+use dynoscope_systems::core::counts::add_to;
+use dynoscope_systems::tables::Wanted;
+use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::{LineCosts, NO_LINES, OwnLines};
 use crate::answers::Answer;
-use crate::answers::paths::outline::Outliner;
-use crate::answers::paths::{CallPaths, PathCosts};
+use crate::answers::paths::PathCosts;
 use crate::answers::quality::ProfileQuality;
 use crate::render::{ShortNames, TextTable};
 use crate::results::{Question, Results};
@@ -15,29 +20,30 @@ use crate::results::{Question, Results};
 pub struct LineListing<'r> {
     lines: OwnLines<'r>,
     /// Each with its self cost.
-    functions: Vec<(String, i64)>,
+    functions: Vec<(&'r str, i64)>,
     /// `None` if no binary was analysed.
     profile: Option<ProfileQuality>,
 }
 
 impl<'r> LineListing<'r> {
     pub fn question() -> Question<'static> {
-        LineCosts::add_to(Question::new()).reads_part(CallPaths::without_payers())
+        let columns = [
+            &PathCosts::COLUMNS[..],
+            &["stack_id", "function", "self_cost"],
+        ]
+        .concat();
+        LineCosts::add_to(Question::new()).reads_part(Wanted::columns_of::<StackRow>(&columns))
     }
 
     pub fn of(results: &'r Results, top: usize) -> Result<Self> {
         let costs = LineCosts::read(results)?;
         let mut functions = Vec::new();
-        let path_costs = if costs.own().next().is_some() {
-            PathCosts::read(results)?
-        } else {
-            let paths = CallPaths::read(results)?;
-            let costliest = Outliner::new(&paths).functions().into_iter().take(top);
-            functions.extend(costliest.map(|(name, cost)| (name.to_owned(), cost)));
-            paths.costs
-        };
+        if costs.own().next().is_none() {
+            functions = costliest_functions(results)?;
+            functions.truncate(top);
+        }
         Ok(Self {
-            lines: OwnLines::new(costs, path_costs, top),
+            lines: OwnLines::new(costs, PathCosts::read(results)?, top),
             functions,
             profile: ProfileQuality::of_run(results)?,
         })
@@ -45,7 +51,7 @@ impl<'r> LineListing<'r> {
 
     fn functions_table(&self) -> TextTable {
         let paths = &self.lines.paths;
-        let names = ShortNames::of(self.functions.iter().map(|(name, _)| name.as_str()));
+        let names = ShortNames::of(self.functions.iter().map(|(name, _)| *name));
         let mut table = TextTable::new(&[&paths.heading(), "share", "<function"]);
         for (name, cost) in &self.functions {
             table.row([
@@ -56,6 +62,21 @@ impl<'r> LineListing<'r> {
         }
         table
     }
+}
+
+/// By self cost, and then in the order of the tree.
+fn costliest_functions(results: &Results) -> Result<Vec<(&str, i64)>> {
+    let mut by_name = FxHashMap::default();
+    results.for_each(|_, node: StackRow| {
+        if node.self_cost > 0 {
+            let (cost, _first_node) = by_name.entry(node.function).or_insert((0, node.stack_id));
+            add_to(cost, node.self_cost);
+        }
+    })?;
+    let mut functions: Vec<_> = by_name.into_iter().collect();
+    functions.sort_unstable_by_key(|(_, (cost, first_node))| (Reverse(*cost), *first_node));
+    let costs = functions.into_iter().map(|(name, (cost, _))| (name, cost));
+    Ok(costs.collect())
 }
 
 impl Answer for LineListing<'_> {

@@ -43,10 +43,11 @@ pub struct PathCosts {
 }
 
 impl PathCosts {
+    pub const COLUMNS: [&str; 5] = ["parent_id", "label", "inclusive_cost", "evidence", "origin"];
+
     /// The part of `stacks` that [`Self::read`] needs.
     pub fn roots() -> Wanted {
-        let columns = ["parent_id", "label", "inclusive_cost", "evidence", "origin"];
-        Wanted::columns_of::<StackRow>(&columns).only(Subset::ROOTS)
+        Wanted::columns_of::<StackRow>(&Self::COLUMNS).only(Subset::ROOTS)
     }
 
     pub fn read(results: &Results) -> Result<Self> {

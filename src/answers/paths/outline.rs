@@ -161,17 +161,6 @@ impl<'a> Outliner<'a> {
         self.rows(outline, min_share)
     }
 
-    /// Each function by its self cost, the costliest first.
-    pub fn functions(&self) -> Vec<(&'a str, i64)> {
-        let mut costs: Vec<_> = self.names.iter().map(|name| (*name, 0)).collect();
-        for node in &self.tree.nodes {
-            add_to(&mut costs[self.frames_of(node)[0].name].1, node.self_cost);
-        }
-        costs.retain(|(_, cost)| *cost > 0);
-        costs.sort_by_key(|(_, cost)| Reverse(*cost));
-        costs
-    }
-
     fn frames_of(&self, node: &PathNode) -> &[Frame] {
         &self.frames[node.site as usize]
     }

@@ -5,20 +5,43 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{DepartureRow, OptionsRow, SkippedRow};
 
 use super::gap::skipped_functions;
-use super::icp::{self, BoltSites};
+use super::icp::{self, Advice, BoltSites};
 use super::view::{self, BoltView};
 use crate::analysis::promotion::{Options, Plan};
 use crate::binary::Binary;
-use crate::core::Engine;
+use crate::core::{Engine, Stage};
 use crate::tables::Tables;
 
 pub fn plugin(engine: &mut Engine) {
     engine.offer(view::plugin);
     engine.offer(icp::plugin);
+    engine.offer(advice_plugin);
     engine
         .add_table_on_request::<SkippedRow>(write_skipped)
         .add_table_on_request::<OptionsRow>(write_options)
         .add_table_on_request::<DepartureRow>(write_departures);
+}
+
+#[derive(Resource)]
+struct PlanAdvice(Advice);
+
+#[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct AdviceSystems;
+
+fn advice_plugin(engine: &mut Engine) {
+    engine
+        .provides::<PlanAdvice>()
+        .add_pass(Stage::Analyze, AdviceSystems, find_advice);
+}
+
+fn find_advice(
+    binary: Res<Binary>,
+    sites: Res<BoltSites>,
+    plan: Res<Plan>,
+    options: Res<Options>,
+    mut commands: Commands,
+) {
+    commands.insert_resource(PlanAdvice(sites.advice_for(&binary, &plan, &options)));
 }
 
 fn write_skipped(binary: Res<Binary>, view: Res<BoltView>, tables: Res<Tables>) {
@@ -29,29 +52,17 @@ fn write_skipped(binary: Res<Binary>, view: Res<BoltView>, tables: Res<Tables>) 
     }));
 }
 
-fn write_options(
-    binary: Res<Binary>,
-    sites: Res<BoltSites>,
-    plan: Res<Plan>,
-    options: Res<Options>,
-    tables: Res<Tables>,
-) {
-    let advice = sites.advice_for(&binary, &plan, &options);
+fn write_options(advice: Res<PlanAdvice>, tables: Res<Tables>) {
+    let PlanAdvice(advice) = &*advice;
     tables.write([OptionsRow {
         arguments: (!advice.arguments.is_empty()).then(|| advice.arguments.join("\n")),
         fewer_indirect_calls: advice.fewer_indirect_calls,
-        caveat: advice.caveat,
+        caveat: advice.caveat.clone(),
     }]);
 }
 
-fn write_departures(
-    binary: Res<Binary>,
-    sites: Res<BoltSites>,
-    plan: Res<Plan>,
-    options: Res<Options>,
-    tables: Res<Tables>,
-) {
-    let advice = sites.advice_for(&binary, &plan, &options);
+fn write_departures(advice: Res<PlanAdvice>, tables: Res<Tables>) {
+    let PlanAdvice(advice) = &*advice;
     let missed = advice.missed.iter().map(|address| (*address, false));
     let extra = advice.extra.iter().map(|address| (*address, true));
     let departures = missed.chain(extra);
