@@ -18,10 +18,12 @@ mod plugins;
 mod promotion;
 mod properties;
 mod record;
+mod recordings;
 mod releases;
 mod selection;
 mod source_text;
 mod support;
+mod totals;
 
 // For `outside`: the paths by which a built-in analysis names the engine lead to the public items.
 extern crate dynoscope as dynoscope_schemas;

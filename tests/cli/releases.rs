@@ -64,6 +64,81 @@ fn stored_output_of_version_1_opens() {
     assert_eq!(&stats["counters"]["instructions"], instructions);
 }
 
+/// The sections of a fixture that each start with a line `$ COMMAND`.
+fn transcript(name: &str) -> Vec<(String, String)> {
+    let text = format!("\n{}", read(name));
+    let sections = text.split("\n$ ").skip(1);
+    sections
+        .map(|section| section.split_once('\n').unwrap())
+        .map(|(line, output)| (line.to_owned(), output.trim_end().to_owned()))
+        .collect()
+}
+
+/// b385c17 wrote the folders, and printed the answers.
+#[test]
+fn folders_of_the_second_release_answer_as_they_did() {
+    let answers = transcript("b385c17/answers.txt");
+    assert_eq!(answers.len(), 10);
+    for (line, expected) in answers {
+        let finished = run_command(command(&line).current_dir(fixture("b385c17")));
+        assert_eq!(
+            finished.out.trim_end(),
+            expected,
+            "{line}: {}",
+            finished.err
+        );
+    }
+}
+
+#[test]
+fn folders_of_each_release_are_profiles_and_compare_with_new_ones() {
+    for (binary, old) in [
+        ("version-1/flow", "version-1/out"),
+        ("b385c17/flow", "b385c17/exact"),
+        ("b385c17/flow", "b385c17/sampled"),
+    ] {
+        let new = Scratch::new();
+        let new = new.root();
+        succeed(&format!("analyze {binary} -p {old} -o {new}"));
+
+        let diff = json(&format!("diff {old} {new} --binary flow"));
+
+        let cost = &diff["costs"]["self_cost"];
+        assert!(int(&cost["old"]) > 0, "{old}");
+        assert_eq!(cost["change"], 0, "{old}");
+        for list in ["functions", "added", "gone"] {
+            assert_eq!(diff[list], json!([]), "{old}: {list}");
+        }
+    }
+}
+
+/// `released-keys.txt` has command lines, each with the keys that a release printed for it.
+#[test]
+fn no_json_key_is_removed() {
+    for (line, released) in transcript("released-keys.txt") {
+        let answer = run(&format!("{line} --json")).out;
+        let mut present = BTreeSet::new();
+        collect_keys(&serde_json::from_str(&answer).unwrap(), "", &mut present);
+
+        let lost: Vec<_> = released
+            .split_whitespace()
+            .filter(|key| !present.contains(*key))
+            .collect();
+        assert!(lost.is_empty(), "{line}: {lost:?}");
+    }
+}
+
+/// Nested keys are joined by dots, and a list stands for each of its items.
+fn collect_keys(value: &Value, prefix: &str, keys: &mut BTreeSet<String>) {
+    for item in value.as_array().into_iter().flatten() {
+        collect_keys(item, prefix, keys);
+    }
+    for (key, inner) in value.as_object().into_iter().flatten() {
+        keys.insert(format!("{prefix}{key}"));
+        collect_keys(inner, &format!("{prefix}{key}."), keys);
+    }
+}
+
 /// The first release compiled the same plugin and wrote the expected rows. Neither is ever changed.
 #[test]
 fn a_plugin_of_the_first_release_writes_the_same_rows() {

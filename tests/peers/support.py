@@ -57,9 +57,8 @@ def convert_to_fdata(binary, profile, output):
 
 
 def open_folder(folder):
-    """Opens an output folder as `cd folder && duckdb -init views.sql` does."""
+    """Opens an output folder as `duckdb -init folder/views.sql` does."""
     database = duckdb.connect()
-    database.execute(f"SET file_search_path = '{folder}'")
     database.execute((folder / "views.sql").read_text())
     return database
 

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+import duckdb
 import pandas
 import pyarrow.feather
 import pyarrow.parquet
@@ -53,6 +54,18 @@ def test_duckdb_and_pandas_load_every_table(tmp_path):
         assert len(from_duckdb) == len(from_parquet), name
         if name not in EMPTY_IN_DEMO:
             assert len(from_parquet) > 0, name
+
+
+def test_the_views_of_a_moved_folder_work_from_inside_it(tmp_path, monkeypatch):
+    dynoscope("demo", "-o", tmp_path / "it's here")
+    expected = rows(open_folder(tmp_path / "it's here"), "FROM hot_functions")
+    moved = (tmp_path / "it's here").rename(tmp_path / "moved")
+    dynoscope("analyze", FLOW, "-o", tmp_path / "it's here")
+
+    with pytest.raises(duckdb.Error, match="this folder has moved"):
+        open_folder(moved)
+    monkeypatch.chdir(moved)
+    assert rows(open_folder(moved), "FROM hot_functions") == expected != []
 
 
 class ViewCase(NamedTuple):

@@ -3,5 +3,6 @@
 mod diff;
 mod functions;
 mod gate;
+mod scopes;
 mod show;
 mod terminal;

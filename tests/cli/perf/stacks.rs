@@ -201,4 +201,12 @@ fn check_stacks(samples: &[(Vec<u64>, u64)]) {
         .map(|(_, period)| *period as i64)
         .sum::<i64>();
     assert_tree_adds_up(&Tables::of("flow", &[&profile]), total);
+
+    // A folder and a merged table are the whole recording, with its stacks.
+    let (folder, table) = (scratch.path("out"), scratch.path("merged.parquet"));
+    succeed(&format!("analyze flow -p {profile} -o {folder}"));
+    succeed(&format!("merge {profile} -o {table}"));
+    let expected = folded(&format!("-p {profile}"));
+    assert_eq!(folded(&format!("-p {folder}")), expected);
+    assert_eq!(folded(&format!("-p {table}")), expected);
 }

@@ -1,6 +1,7 @@
 //! Helpers that the tests share: running the command, and reading its results and the fixtures.
 
 mod fixtures;
+mod pprof;
 mod program;
 mod report;
 mod scratch;
@@ -11,6 +12,7 @@ pub use fixtures::{
     DEMO, ROUNDS, TRACED_BINARIES, bytes, fixture, gcov_calls, lines_where, read, renamed,
     repository, taken_branches, truth,
 };
+pub use pprof::pprof_total;
 pub use program::{
     Finished, assert_mentions, command, json, refused, run, run_command, run_tool, succeed,
 };
