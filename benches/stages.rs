@@ -3,11 +3,12 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use bevy_ecs::prelude::{Component, World};
+use bevy_ecs::prelude::Component;
 use criterion::{Bencher, Criterion, criterion_group, criterion_main};
-use dynoscope::{Error, Hits, Instructions, Totals};
+use dynoscope::{Hits, Instructions, Totals};
 use dynoscope_systems::analysis::promotion::{self, Plan};
 use dynoscope_systems::binary::{Binary, DebugSearch};
+use dynoscope_systems::core::Finished;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::profile::Profile;
 use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
@@ -19,7 +20,7 @@ static ALLOCATOR: dynoscope::Allocator = dynoscope::Allocator;
 struct StageCase {
     name: &'static str,
     stage: &'static str,
-    work: fn(Run) -> World,
+    work: fn(Run) -> Finished,
 }
 
 const CASES: [StageCase; 8] = [
@@ -110,22 +111,22 @@ fn time_stage(request: &Request, case: &StageCase) -> Duration {
     end - start
 }
 
-fn analyze_for<Needed: Component>(run: Run) -> World {
-    let world: Result<World, Error> = run.analyze(0, |engine| {
+fn analyze_for<Needed: Component>(run: Run) -> Finished {
+    let world = run.analyze(0, |engine| {
         engine.needs::<Needed>();
-        Ok(())
     });
     world.unwrap()
 }
 
-fn export_every_table(run: Run) -> World {
+fn export_every_table(run: Run) -> Finished {
     let settings = ExportSettings {
         tables: &TableSelection::default(),
         parquet: Some(&std::env::temp_dir()),
         keeps_batches: false,
         icp: &promotion::Options::DEFAULT,
         plugins: &[],
-        configure: |_| {},
+        kept: &[],
+        configure: None,
     };
     let mut finished = None;
     run.export(&settings, |world| finished = Some(world))

@@ -21,6 +21,11 @@ pub fn shortened(text: &str, length: usize) -> String {
     }
 }
 
+/// A label of the tables, such as `jump_table`, as words.
+pub fn words(label: &str) -> String {
+    label.replace('_', " ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::shortened;
@@ -30,9 +35,4 @@ mod tests {
         assert_eq!(shortened("größe", 5), "größe");
         assert_eq!(shortened("größe", 3), "grö…");
     }
-}
-
-/// A label of the tables, such as `jump_table`, as words.
-pub fn words(label: &str) -> String {
-    label.replace('_', " ")
 }

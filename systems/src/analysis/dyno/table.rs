@@ -14,7 +14,7 @@ pub fn write_dyno_stats(totals: Res<Totals>, quality: Res<Quality>, tables: Res<
             .known(&totals)
             .iter()
             .map(|(counter, value)| DynoStatRow {
-                counter: counter,
+                counter,
                 value: value.filter(|_| has_profile),
                 estimated: quality.is_estimated(),
                 unknown_functions: quality.unknown_functions as i64,

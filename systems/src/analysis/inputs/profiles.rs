@@ -44,7 +44,7 @@ pub fn profile_rows<'a>(
         ProfileRow {
             path: &source.path,
             format: &source.format,
-            kind: kind,
+            kind,
             event: source.event.as_deref(),
             period: source.period,
             scale,

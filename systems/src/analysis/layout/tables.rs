@@ -60,7 +60,7 @@ pub fn write_dyno_stats(
         return;
     }
     tables.write(totals.iter().map(|(counter, before)| LayoutDynoStatRow {
-        counter: counter,
+        counter,
         before,
         value: gain.after[counter],
         change: gain.after[counter].saturating_sub(before),

@@ -101,7 +101,7 @@ pub fn write_dyno_stats(
         return;
     }
     tables.write(totals.iter().map(|(counter, before)| IcpDynoStatRow {
-        counter: counter,
+        counter,
         before,
         value: plan.after[counter],
         change: plan.after[counter].saturating_sub(before),
