@@ -30,15 +30,15 @@ KEY_COLUMNS = [
     "is_bolted",
     "is_carried",
 ]
+COUNT_COLUMNS = ["executions", "mispredicts", "repetitions"]
 
 
 def sum_records(records: DataFrame) -> DataFrame:
     # Tables that an older dynoscope wrote lack the last few columns.
     keys = [column for column in KEY_COLUMNS if column in records.columns]
-    return records.groupBy(keys).agg(
-        sql.sum("executions").alias("executions"),
-        sql.sum("mispredicts").alias("mispredicts"),
-    )
+    counts = [column for column in COUNT_COLUMNS if column in records.columns]
+    sums = [sql.sum(column).alias(column) for column in counts]
+    return records.groupBy(keys).agg(*sums)
 
 
 def main(tables: str, output: str) -> None:

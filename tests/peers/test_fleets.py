@@ -56,9 +56,10 @@ def test_the_sum_keeps_every_column_that_describes_a_record(tmp_path):
     dynoscope("analyze", FLOW, "-p", FIXTURES / "flow.preagg", "-o", tmp_path)
     columns = duckdb.read_parquet(str(tmp_path / "branch_records.parquet")).columns
 
-    keys = runpy.run_path(ROOT / "examples/fleet_sum.py")["KEY_COLUMNS"]
+    script = runpy.run_path(ROOT / "examples/fleet_sum.py")
 
-    assert set(columns) - set(keys) == {"run_id", "status", "executions", "mispredicts"}
+    kept = {*script["KEY_COLUMNS"], *script["COUNT_COLUMNS"]}
+    assert set(columns) - kept == {"run_id", "status"}
 
 
 def record_hosts(folder, count):

@@ -1,5 +1,6 @@
 """An output folder of a real recording answers as the recording does."""
 
+import re
 import shutil
 
 import pytest
@@ -47,13 +48,19 @@ def recorded(request, tmp_path_factory):
     return program, raw
 
 
+def without_profile_path(answer):
+    """In the commands that it advises, a folder names itself as the profile."""
+    return re.sub(r" -p \S+ --to fdata", " --to fdata", answer)
+
+
 def assert_same_answers(questions, inputs, folder):
     for command, *flags in questions:
         for form in ([], ["--json"]):
             expected = dynoscope(command, *inputs, *flags, *form, status=ANY_STATUS)
             assert expected.returncode == 0 or "plain samples" in expected.stderr
             got = dynoscope(command, folder, *flags, *form, status=expected.returncode)
-            assert got.stdout == expected.stdout, (command, flags, form)
+            texts = [without_profile_path(done.stdout) for done in (got, expected)]
+            assert texts[0] == texts[1], (command, flags, form)
 
 
 def test_one_binary_of_a_recording(recorded, tmp_path):
@@ -87,7 +94,9 @@ def test_advice_from_a_recording_that_was_not_kept_names_the_folder(tmp_path):
     flow, out = FIXTURES / "flow", tmp_path / "out"
     dynoscope("record", "--exact", "--tables", "all", "-o", out, flow)
 
-    assert f"takes `-p {out}`" in dynoscope("layout", out, "--binary", "flow").stderr
+    assert (
+        f" -p {out} --to fdata" in dynoscope("layout", out, "--binary", "flow").stdout
+    )
     dynoscope("convert", flow, "-p", out, "--to", "fdata", "-o", tmp_path / "fdata")
 
 

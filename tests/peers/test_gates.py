@@ -119,10 +119,11 @@ def test_functions_that_call_each_other_count_once(runs):
     ("scope", "cause"),
     [
         (("--function", "nothing_so_named"), "no function in the scope matches"),
-        (("--binary", "libnone.so"), "give --binary one of gate"),
+        (("--binary", "libnone.so"), "give one of gate"),
         (("--binary", "libc.so.6", "--function", "^fib$"), "no function in the scope"),
         (("--function", "^strverscmp$|^__strverscmp$"), "nothing in the scope is seen"),
-        (("--per", "pars"), "no function `pars`"),
+        (("--per", "nothing_so_named"), "no function `nothing_so_named`"),
+        (("--per", "pars"), "`pars` names several functions"),
     ],
 )
 def test_an_empty_scope_is_an_error(runs, scope, cause):

@@ -316,7 +316,9 @@ def test_keys_leave_out_rusts_hashes(tmp_path):
         keys.append(keys_of(tmp_path / f"{name}.bin", tmp_path / name))
 
     assert keys[0]["scan::common"] != keys[1]["scan::common"]
-    assert keys[0].keys() == keys[1].keys()
+    # Only the hash tells copies of a generic apart, so those cannot be paired.
+    old, new = ({key for key in of_build if "#" not in key} for of_build in keys)
+    assert old == new
 
 
 def test_the_old_build_may_be_a_renamed_copy(tmp_path):

@@ -200,7 +200,9 @@ def test_attaching_leaves_the_process_running(tmp_path):
     assert listed["lines"][0]["line"] == line_marked(source, "costly")
     assert listed["profile"]["period"] == pytest.approx(10**9 / 500, rel=0.1)
     out = tmp_path / "out"
-    dynoscope("diff", out, out, "--fail-above", "instructions=1")
+    gate = ("diff", out, out, "--fail-above", "self_cost=1")
+    assert "window" in dynoscope(*gate, status=1).stderr
+    dynoscope(*gate, "--binary", "program", "--shares")
 
 
 def test_a_duration_ends_the_program_that_was_started(tmp_path):
