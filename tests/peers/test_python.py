@@ -89,7 +89,9 @@ def test_a_folder_from_python_answers_the_command(tmp_path):
 
     from_folder = run(PROGRAM, "layout", tmp_path, "--json").stdout
 
-    assert from_folder == run(PROGRAM, "layout", *FLOW_INPUTS, "--json").stdout
+    # In the commands that it advises, a folder names itself as the profile.
+    expected = run(PROGRAM, "layout", *FLOW_INPUTS, "--json").stdout
+    assert from_folder == expected.replace(str(PROFILE), str(tmp_path))
 
 
 def test_a_folder_of_the_first_release_opens():
