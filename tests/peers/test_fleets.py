@@ -95,6 +95,12 @@ def costs_by_path(database, table, node_id, parent_id):
     return costs
 
 
+def self_costs(program, profile):
+    """Summed records have no stacks, so only these can agree with a merge's."""
+    listed = as_json("functions", program, "-p", profile)["functions"]
+    return {row["address"]: row["self_cost"] for row in listed if row["self_cost"]}
+
+
 def test_spark_goes_from_raw_recordings_to_sums(tmp_path):
     damaged, *good = record_hosts(tmp_path / "recordings", 20)
     damaged.write_bytes(damaged.read_bytes()[:60])
@@ -118,9 +124,8 @@ def test_spark_goes_from_raw_recordings_to_sums(tmp_path):
     sums = "SELECT binary_id, sum(executions) FROM '{}' GROUP BY 1 ORDER BY 1"
     assert rows(spark, sums.format(by_spark)) == rows(spark, sums.format(merged))
     for program in (tmp_path / "paths", tmp_path / "paths-static"):
-        ours = as_json("functions", program, "-p", tmp_path / "fleet/branch_records")
-        theirs = as_json("functions", program, "-p", merged)
-        assert ours["functions"] == theirs["functions"] != []
+        ours = self_costs(program, tmp_path / "fleet/branch_records")
+        assert ours == self_costs(program, merged) != {}
 
     whole = analyze(tmp_path / "whole", "-p", tmp_path / "recordings")
     expected = costs_by_path(whole, "stacks", "stack_id", "parent_id")
