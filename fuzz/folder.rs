@@ -11,7 +11,9 @@ use dynoscope_fuzz::{BINARY, analyze, use_one_thread};
 use dynoscope_schemas::read::ReadRow;
 use dynoscope_schemas::tables::*;
 use dynoscope_systems::tables::Wanted;
-use dynoscope_systems::tables::stored::{RowFilter, RowReader, StoredTable, TableFile, TableSource};
+use dynoscope_systems::tables::stored::{
+    RowFilter, RowReader, StoredTable, TableFile, TableSource,
+};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     use_one_thread();
@@ -44,5 +46,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 fn read<'r, R: ReadRow<'r>>(reader: &'r RowReader, source: &TableSource) {
     // An error is a fine outcome.
-    reader.for_each(source, &Wanted::of::<R>(), RowFilter::default(), |_, _: R| {}).ok();
+    reader
+        .for_each(
+            source,
+            &Wanted::of::<R>(),
+            RowFilter::default(),
+            |_, _: R| {},
+        )
+        .ok();
 }

@@ -3,10 +3,10 @@
 use std::env;
 use std::sync::Once;
 
-use dynoscope_systems::core::Finished;
 use dynoscope_systems::analysis::{loops, own_lines, promotion};
 use dynoscope_systems::binary::Binary;
 use dynoscope_systems::bolt;
+use dynoscope_systems::core::Finished;
 use dynoscope_systems::core::file::{Bytes, Input};
 use dynoscope_systems::core::{Engine, Result};
 use dynoscope_systems::emit::perf2bolt::{self, Fdata};
