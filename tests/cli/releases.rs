@@ -94,6 +94,7 @@ fn folders_of_the_second_release_answer_as_they_did() {
 fn folders_of_each_release_are_profiles_and_compare_with_new_ones() {
     for (binary, old) in [
         ("version-1/flow", "version-1/out"),
+        ("version-1/flow", "version-1/sampled"),
         ("b385c17/flow", "b385c17/exact"),
         ("b385c17/flow", "b385c17/sampled"),
     ] {
@@ -102,7 +103,9 @@ fn folders_of_each_release_are_profiles_and_compare_with_new_ones() {
         succeed(&format!("analyze {binary} -p {old} -o {new}"));
 
         let diff = json(&format!("diff {old} {new} --binary flow"));
+        let listed = json(&format!("functions {old} --binary flow"));
 
+        assert!(names(&listed["functions"]).contains(&"run_switch"), "{old}");
         let cost = &diff["costs"]["self_cost"];
         assert!(int(&cost["old"]) > 0, "{old}");
         assert_eq!(cost["change"], 0, "{old}");

@@ -95,10 +95,10 @@ def test_a_folder_from_python_answers_the_command(tmp_path):
 
 
 def test_a_folder_of_the_first_release_opens():
-    [binaries] = (FIXTURES / "version-1").rglob("binaries.parquet")
-    files = {path.stem: path for path in binaries.parent.glob("*.parquet")}
+    folder = FIXTURES / "version-1/out"
+    files = {path.stem: path for path in folder.glob("*.parquet")}
 
-    tables = dynoscope.open(binaries.parent)
+    tables = dynoscope.open(folder)
 
     assert set(tables) == set(files)
     for name, path in files.items():
