@@ -85,7 +85,8 @@ pub fn in_binary(binary: &Binary, text: &str) -> Option<(Fit, Vec<FunctionId>)> 
     Some((fit, owners))
 }
 
-/// As [`in_binary`], over the tables of some binaries. If some of them ran, the others are dropped.
+/// As [`in_binary`], over the tables of some binaries. It prefers those that ran, and a
+/// function to its PLT stubs.
 pub fn in_tables<'a, 'r>(
     binaries: &'a [Functions<'r>],
     text: &str,
@@ -120,11 +121,18 @@ pub fn in_tables<'a, 'r>(
         rows.dedup_by_key(|row| row.address);
         owners.extend(rows.into_iter().map(|row| Found { functions, row }));
     }
-    let is_active = |found: &Found| found.row.has_run() || found.row.inclusive_cost > Some(0);
-    if owners.iter().any(is_active) {
-        owners.retain(is_active);
-    }
+    prefer(&mut owners, |found| {
+        found.row.has_run() || found.row.inclusive_cost > Some(0)
+    });
+    prefer(&mut owners, |found| found.row.kind != FunctionKind::PltStub);
     Some((fit, owners))
+}
+
+/// Drops the others, if there is one that is preferred.
+pub fn prefer(found: &mut Vec<Found>, is_preferred: impl Fn(&Found) -> bool) {
+    if found.iter().any(&is_preferred) {
+        found.retain(is_preferred);
+    }
 }
 
 /// As [`in_binary`], among demangled names alone.

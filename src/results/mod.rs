@@ -7,7 +7,7 @@ mod functions;
 mod migrate;
 mod question;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -257,14 +257,14 @@ impl Results {
         let (cause, remedy) = match found[..] {
             [only] => return Ok(only),
             [] => {
-                let names: Vec<_> = self
+                let names: BTreeSet<_> = self
                     .binaries
                     .iter()
                     .map(AnalyzedBinary::file_name)
                     .collect();
                 (
                     format!("no binary `{name}` was analysed here"),
-                    format!("give one of {}", names.join(", ")),
+                    format!("give one of {}", Vec::from_iter(names).join(", ")),
                 )
             }
             _ => {
@@ -300,8 +300,13 @@ impl AnalyzedBinary {
         file_name(&self.path)
     }
 
-    pub fn is_named(&self, name: &str) -> bool {
+    fn is_named(&self, name: &str) -> bool {
+        let is_same_file = || {
+            let real = Path::new(name).canonicalize().ok();
+            real.is_some() && real == Path::new(&self.path).canonicalize().ok()
+        };
         [self.file_name(), &self.path, &self.id].contains(&name)
+            || (name.contains('/') && is_same_file())
     }
 
     fn filter(&self) -> RowFilter<'_> {

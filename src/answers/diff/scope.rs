@@ -139,12 +139,15 @@ impl<'a> ComparedFunctions<'a> {
     ) -> Result<(Vec<&ComparedFunction<'a>>, i64)> {
         let error =
             |cause: String, remedy| Err(Error::in_file(results.origin(), cause, remedy).into());
-        let Some((_, found)) = finding::in_tables(self.tables, text) else {
+        let Some((_, mut found)) = finding::in_tables(self.tables, text) else {
             return error(
                 format!("it has no function `{text}`"),
                 "give --per the name of one that is not inlined",
             );
         };
+        finding::prefer(&mut found, |one| {
+            results.binary_index(&one.functions.binary.id) == self.binary
+        });
         let mut families: Vec<(usize, &str)> = Vec::new();
         for one in found {
             let binary = results.binary_index(&one.functions.binary.id);

@@ -2,16 +2,10 @@
 
 use std::io;
 
+use super::analyze_text;
 use crate::support::{Scratch, assert_mentions, command, lines_where, read, run, succeed};
 
 const GATE: &str = "--fail-above instructions=2";
-
-fn analyze(scratch: &Scratch, name: &str, profile: &str) -> String {
-    let profile = scratch.write(&format!("{name}.profile"), profile);
-    let folder = scratch.path(name);
-    succeed(&format!("analyze flow -p {profile} -o {folder}"));
-    folder
-}
 
 /// Analyses a folder as `record --keep` leaves it, with this ending.
 fn analyze_recording(scratch: &Scratch, name: &str, ending: &str) -> String {
@@ -35,7 +29,7 @@ fn assert_not_judged(arguments: &str, cause: &str) {
 fn missing_work_is_not_taken_for_a_speedup() {
     let scratch = Scratch::new();
     let whole = read("flow.fdata");
-    let old = analyze(&scratch, "old", &whole);
+    let old = analyze_text(&scratch, "old", &whole);
 
     let without_insides = lines_where("flow.fdata", |line| !line.starts_with("1 interpret "));
     let renamed = whole.replace("nested_loops", "other_name");
@@ -45,7 +39,7 @@ fn missing_work_is_not_taken_for_a_speedup() {
         (renamed, "does not fit"),
         (cut, "cut short"),
     ] {
-        let new = analyze(&scratch, "new", &profile);
+        let new = analyze_text(&scratch, "new", &profile);
         assert_not_judged(&format!("{old} {new} {GATE}"), cause);
         succeed(&format!("diff {old} {new}"));
     }
@@ -54,9 +48,9 @@ fn missing_work_is_not_taken_for_a_speedup() {
 #[test]
 fn unlike_events_and_unrecorded_counters_are_not_judged() {
     let scratch = Scratch::new();
-    let cycles = analyze(&scratch, "cycles", "no_lbr cycles:u\n1 leaf 0 5\n");
-    let precise = analyze(&scratch, "precise", "no_lbr cycles:upp\n1 leaf 0 5\n");
-    let faults = analyze(&scratch, "faults", "no_lbr page-faults:u\n1 leaf 0 5\n");
+    let cycles = analyze_text(&scratch, "cycles", "no_lbr cycles:u\n1 leaf 0 5\n");
+    let precise = analyze_text(&scratch, "precise", "no_lbr cycles:upp\n1 leaf 0 5\n");
+    let faults = analyze_text(&scratch, "faults", "no_lbr page-faults:u\n1 leaf 0 5\n");
 
     succeed(&format!("diff {cycles} {precise} {GATE}"));
     assert_not_judged(&format!("{cycles} {faults} {GATE}"), "not comparable");
@@ -72,7 +66,7 @@ fn a_run_must_end_as_the_old_one_did() {
     let passed = analyze_recording(&scratch, "passed", r#"{"exit_status": 0}"#);
     let failed = analyze_recording(&scratch, "failed", r#"{"exit_status": 4}"#);
     let crashed = analyze_recording(&scratch, "crashed", r#"{"signal": 11}"#);
-    let unstored = analyze(&scratch, "unstored", &read("flow.preagg"));
+    let unstored = analyze_text(&scratch, "unstored", &read("flow.preagg"));
     let again = scratch.path("again");
     succeed(&format!("analyze flow -p {crashed} -o {again}"));
 
@@ -86,9 +80,9 @@ fn a_run_must_end_as_the_old_one_did() {
 #[test]
 fn a_closed_pipe_hides_no_exit_status() {
     let scratch = Scratch::new();
-    let few = analyze(&scratch, "few", "no_lbr\n1 leaf 0 5\n");
-    let many = analyze(&scratch, "many", "no_lbr\n1 leaf 0 50\n");
-    let exact = analyze(&scratch, "exact", &read("flow.preagg"));
+    let few = analyze_text(&scratch, "few", "no_lbr\n1 leaf 0 5\n");
+    let many = analyze_text(&scratch, "many", "no_lbr\n1 leaf 0 50\n");
+    let exact = analyze_text(&scratch, "exact", &read("flow.preagg"));
 
     for (new, status) in [(&few, 0), (&exact, 1), (&many, 3)] {
         let (reader, writer) = io::pipe().unwrap();

@@ -2,20 +2,14 @@
 
 use serde_json::Value;
 
+use super::analyze_text;
 use crate::support::*;
 
 const TRIPPED: Option<i32> = Some(3);
 
-fn analyze(scratch: &Scratch, name: &str, profile: &str) -> String {
-    let profile = scratch.write(&format!("{name}.profile"), profile);
-    let folder = scratch.path(name);
-    succeed(&format!("analyze flow -p {profile} -o {folder}"));
-    folder
-}
-
 fn sampled(scratch: &Scratch, name: &str, [leaf, recurse]: [i64; 2]) -> String {
     let profile = format!("no_lbr cycles\n1 leaf 0 {leaf}\n1 recurse 0 {recurse}\n");
-    analyze(scratch, name, &profile)
+    analyze_text(scratch, name, &profile)
 }
 
 fn self_cost(arguments: &str) -> Value {
@@ -38,13 +32,14 @@ fn a_gate_sees_only_its_scope() {
     );
     refused(&format!("{gate} --function absent"), &["`absent`"]);
     refused(&format!("{gate} --binary absent"), &["`absent`", "flow"]);
+    succeed(&format!("{gate} --binary ../fixtures/flow"));
 }
 
 #[test]
 fn a_longer_run_is_no_slower_for_each_call_or_as_a_share() {
     let scratch = Scratch::new();
-    let old = analyze(&scratch, "old", &read("flow.preagg"));
-    let new = analyze(&scratch, "new", &read("flow.preagg").repeat(3));
+    let old = analyze_text(&scratch, "old", &read("flow.preagg"));
+    let new = analyze_text(&scratch, "new", &read("flow.preagg").repeat(3));
     let gate = format!("diff {old} {new} --function run_switch --fail-above inclusive_cost=1");
 
     assert_eq!(run(&gate).status, TRIPPED);

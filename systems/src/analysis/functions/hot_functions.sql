@@ -5,4 +5,4 @@ SELECT name, demangled, hit_count, instructions, f.self_cost / whole.self_cost A
 FROM functions f
 JOIN (SELECT run_id, sum(self_cost) AS self_cost FROM binaries GROUP BY run_id) whole USING (run_id)
 WHERE f.self_cost > 0
-ORDER BY f.self_cost DESC, binary_id, address;
+ORDER BY share DESC, binary_id, address;
