@@ -11,6 +11,9 @@ pub enum Subset {
     Null(&'static str),
     /// Those in which a column holds none of some texts.
     NoneOf(&'static str, &'static [&'static str]),
+    /// Of `functions`, the active ones, those that a question is about, and those that their code
+    /// names. A reader may get more.
+    AroundFocus,
 }
 
 impl Subset {

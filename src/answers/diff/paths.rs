@@ -145,6 +145,7 @@ impl<'r> ScopedPaths<'r> {
         }
         let name = site
             .inlined
+            .unwrap_or_default()
             .split_terminator('\n')
             .find(|name| scope.has_name(&without_clone_suffixes(name)))?;
         Some(Membership::Inlined(holder.binary, name))

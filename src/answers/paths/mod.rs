@@ -4,6 +4,7 @@ mod costs;
 pub mod outline;
 pub mod tree;
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use dynoscope_schemas::Address;
@@ -39,7 +40,7 @@ pub struct PathSite<'r> {
     pub function: usize,
     pub address: Option<Address>,
     /// The functions that are inlined there, the outermost first, a line each.
-    pub inlined: &'r str,
+    pub inlined: Option<&'r str>,
     /// `None` also if its columns were left out.
     pub payer: Option<OwnLine<'r>>,
 }
@@ -62,13 +63,15 @@ pub struct OwnLine<'r> {
     pub line: Option<i64>,
 }
 
-/// What tells sites apart. Code without an address has only its name.
-type SiteKey<'r> = (
-    Arc<str>,
-    Option<Address>,
-    Option<&'r str>,
-    Option<OwnLine<'r>>,
-);
+/// Gives a number to each function and site when a row first names it.
+#[derive(Default)]
+struct Numbering<'r> {
+    binaries: FxHashMap<Arc<str>, u32>,
+    functions: FxHashMap<(u32, Option<Address>, Option<&'r str>), u32>,
+    payers: FxHashMap<Option<OwnLine<'r>>, u32>,
+    /// By function, payer and address.
+    sites: FxHashMap<(u32, u32, Option<Address>), u32>,
+}
 
 impl<'r> CallPaths<'r> {
     /// The columns of `stacks`, without the line that pays for each node.
@@ -83,44 +86,11 @@ impl<'r> CallPaths<'r> {
             functions: Vec::new(),
             costs: PathCosts::new(&results.facts()?),
         };
-        let mut site_numbers: FxHashMap<SiteKey, u32> = FxHashMap::default();
-        let mut function_numbers = FxHashMap::default();
+        let mut numbering = Numbering::default();
         let mut ids = Vec::new();
         results.for_each(|binary_id, row: StackRow<'r>| {
-            let payer = row.own_file.map(|file| OwnLine {
-                file,
-                function: row.own_function.unwrap_or_default(),
-                line: row.own_line,
-            });
-            let key = (
-                binary_id.clone(),
-                row.address,
-                row.address.is_none().then_some(row.function),
-                payer,
-            );
-            let site = *site_numbers.entry(key).or_insert_with(|| {
-                let key = (binary_id.clone(), row.function_address, row.label);
-                let function = *function_numbers.entry(key).or_insert_with(|| {
-                    let binary = results
-                        .binary_index(binary_id)
-                        .filter(|_| row.label.is_none());
-                    paths.functions.push(PathFunction {
-                        binary,
-                        address: row.function_address,
-                        name: row.function,
-                        label: row.label,
-                    });
-                    paths.functions.len() - 1
-                });
-                paths.sites.push(PathSite {
-                    function,
-                    address: row.address,
-                    inlined: row.inlined.unwrap_or_default(),
-                    payer,
-                });
-                paths.sites.len() as u32 - 1
-            });
-
+            let function = numbering.function(&mut paths.functions, results, binary_id, &row);
+            let site = numbering.site(&mut paths.sites, function, &row);
             paths.costs.add(&row);
             ids.push(row.stack_id);
             let parent = row
@@ -171,4 +141,58 @@ impl<'r> CallPaths<'r> {
     pub fn parent_of(&self, node: &PathNode) -> Option<&PathNode> {
         Some(&self.nodes[node.parent? as usize])
     }
+}
+
+impl<'r> Numbering<'r> {
+    fn function(
+        &mut self,
+        functions: &mut Vec<PathFunction<'r>>,
+        results: &Results,
+        binary_id: &Arc<str>,
+        row: &StackRow<'r>,
+    ) -> u32 {
+        let binary = number_of(&mut self.binaries, binary_id);
+        let key = (binary, row.function_address, row.label);
+        let number = number_of(&mut self.functions, &key);
+        if number as usize == functions.len() {
+            functions.push(PathFunction {
+                binary: results
+                    .binary_index(binary_id)
+                    .filter(|_| row.label.is_none()),
+                address: row.function_address,
+                name: row.function,
+                label: row.label,
+            });
+        }
+        number
+    }
+
+    fn site(&mut self, sites: &mut Vec<PathSite<'r>>, function: u32, row: &StackRow<'r>) -> u32 {
+        let payer = row.own_file.map(|file| OwnLine {
+            file,
+            function: row.own_function.unwrap_or_default(),
+            line: row.own_line,
+        });
+        let key = (function, number_of(&mut self.payers, &payer), row.address);
+        let number = number_of(&mut self.sites, &key);
+        if number as usize == sites.len() {
+            sites.push(PathSite {
+                function: function as usize,
+                address: row.address,
+                inlined: row.inlined,
+                payer,
+            });
+        }
+        number
+    }
+}
+
+/// A new key gets the next number.
+fn number_of<Key: Clone + Eq + Hash>(numbers: &mut FxHashMap<Key, u32>, key: &Key) -> u32 {
+    if let Some(number) = numbers.get(key) {
+        return *number;
+    }
+    let number = numbers.len() as u32;
+    numbers.insert(key.clone(), number);
+    number
 }

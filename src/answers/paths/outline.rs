@@ -35,8 +35,10 @@ pub enum OutlineEntry<'a> {
 pub struct Outliner<'a> {
     tree: &'a CallPaths<'a>,
     pub names: Vec<&'a str>,
-    /// For each site, its function and then those inlined into it.
+    /// Each list has a function, and then those inlined into it.
     frames: Vec<Vec<Frame>>,
+    /// For each site, a position in `frames`.
+    frames_by_site: Vec<Option<u32>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,30 +73,37 @@ impl<'a> Outliner<'a> {
     pub fn new(tree: &'a CallPaths<'a>) -> Self {
         let mut names = Vec::new();
         let mut numbers: FxHashMap<&str, usize> = FxHashMap::default();
-        let mut frames = vec![Vec::new(); tree.sites.len()];
+        let mut frames: Vec<Vec<Frame>> = Vec::new();
+        let mut positions: FxHashMap<(usize, Option<&str>), u32> = FxHashMap::default();
+        let mut frames_by_site = vec![None; tree.sites.len()];
         // Names are numbered as the nodes meet them, which settles the order of equal costs.
         for node in &tree.nodes {
-            let of_site = &mut frames[node.site as usize];
-            if !of_site.is_empty() {
-                continue;
-            }
-            let inlined = tree.site_of(node).inlined.split_terminator('\n');
-            for (depth, name) in once(tree.function_of(node).name).chain(inlined).enumerate() {
-                let name = *numbers.entry(name).or_insert_with(|| {
-                    names.push(name);
-                    names.len() - 1
-                });
-                of_site.push(Frame {
-                    name,
+            let site = tree.site_of(node);
+            let mut add_frames = || {
+                let inlined = site.inlined.unwrap_or_default().split_terminator('\n');
+                let chain = once(tree.function_of(node).name).chain(inlined);
+                let of_site = chain.enumerate().map(|(depth, name)| Frame {
+                    name: *numbers.entry(name).or_insert_with(|| {
+                        names.push(name);
+                        names.len() - 1
+                    }),
                     is_inlined: depth > 0,
                     is_recursive: false,
                 });
-            }
+                frames.push(of_site.collect());
+                frames.len() as u32 - 1
+            };
+            frames_by_site[node.site as usize].get_or_insert_with(|| {
+                *positions
+                    .entry((site.function, site.inlined))
+                    .or_insert_with(&mut add_frames)
+            });
         }
         Self {
             tree,
             names,
             frames,
+            frames_by_site,
         }
     }
 
@@ -162,7 +171,8 @@ impl<'a> Outliner<'a> {
     }
 
     fn frames_of(&self, node: &PathNode) -> &[Frame] {
-        &self.frames[node.site as usize]
+        let position = self.frames_by_site[node.site as usize];
+        position.map_or(&[], |position| &self.frames[position as usize])
     }
 
     /// Siblings that each cost less than `min_share` of the outline are summed.

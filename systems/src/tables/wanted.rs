@@ -52,7 +52,7 @@ impl Wanted {
     /// to refuse.
     pub(super) fn narrow(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let is_kept: Option<Vec<bool>> = match self.subset {
-            Subset::All => None,
+            Subset::All | Subset::AroundFocus => None,
             Subset::Null(column) => batch.column_by_name(column).and_then(|array| {
                 let numbers = columns::whole_numbers(array)?;
                 Some(

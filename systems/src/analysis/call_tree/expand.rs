@@ -235,13 +235,11 @@ impl Expansion<'_> {
     }
 
     fn source_of(&self, site: Site) -> SiteSource {
-        let range = self
-            .lines_of(site.function)
-            .and_then(|function| function.lines.at(site.address?));
-        SiteSource {
-            site,
-            frames: range.map(|range| range.frames.clone()).unwrap_or_default(),
-        }
+        let range = self.lines_of(site.function).and_then(|function| {
+            let position = function.lines.position_of(site.address?)?;
+            Some((function.lines.clone(), position))
+        });
+        SiteSource { site, range }
     }
 }
 

@@ -15,7 +15,7 @@ use dynoscope_schemas::{Address, Evidence};
 use self::lines::BinaryLines;
 use self::tables::{write_stacks, write_thread_stacks, write_threads};
 use super::call_graph::{GraphOrigin, PathFunction, Site};
-use super::source::SourceFrame;
+use super::source::{SourceFrame, SourceLines};
 use crate::core::counts::total;
 use crate::core::{Engine, Stage};
 use crate::profile::ThreadId;
@@ -79,8 +79,18 @@ pub struct ThreadCost {
 
 pub(crate) struct SiteSource {
     pub site: Site,
+    /// Its function's lines, and the position of its range among them.
+    range: Option<(SourceLines, usize)>,
+}
+
+impl SiteSource {
     /// The innermost first.
-    pub frames: Box<[SourceFrame]>,
+    pub fn frames(&self) -> &[SourceFrame] {
+        match &self.range {
+            Some((lines, position)) => &lines[*position].frames,
+            None => &[],
+        }
+    }
 }
 
 /// For each node of the [`CallTree`], the innermost line of the user's own source on its path.
@@ -136,7 +146,7 @@ impl CallTree {
 
     /// A node's inline chain, the innermost frame first. Empty without debug information.
     pub fn frames(&self, node: &CallNode) -> &[SourceFrame] {
-        &self.sites[node.site as usize].frames
+        self.sites[node.site as usize].frames()
     }
 
     pub(crate) fn function_of(&self, node: &CallNode) -> &PathFunction {
@@ -145,7 +155,7 @@ impl CallTree {
 
     /// The names of a site's function, and then of those inlined into it.
     pub(crate) fn names_at<'a>(&'a self, site: &'a SiteSource) -> impl Iterator<Item = &'a str> {
-        let inlined = site.frames.iter().rev().skip(1);
+        let inlined = site.frames().iter().rev().skip(1);
         let outermost = self.functions[site.site.function].name();
         [outermost]
             .into_iter()

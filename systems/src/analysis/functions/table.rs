@@ -1,6 +1,7 @@
 //! The `functions` table.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::QueryData;
@@ -8,12 +9,13 @@ use bevy_ecs::system::SystemParam;
 use dynoscope_schemas::tables::FunctionRow;
 use dynoscope_schemas::tables::Subset;
 use dynoscope_schemas::{Counter, FunctionState};
-use dynoscope_schemas::{DynoStats, Function, FunctionKind, Hits};
+use dynoscope_schemas::{DynoStats, Function, FunctionId, FunctionKind, Hits};
 
 use super::{FunctionCost, FunctionKeys};
 use crate::analysis::call_graph::InclusiveCosts;
 use crate::analysis::source::SourceOrigin;
 use crate::binary::{Binary, FunctionEntities, demangle};
+use crate::code::Code;
 use crate::count::{FunctionFit, Quality};
 use crate::resolve::records::Inputs;
 use crate::tables::{BATCH_ROWS, Tables};
@@ -47,12 +49,16 @@ pub fn write_functions(
     tables: Res<Tables>,
 ) {
     let wanted = tables.wanted::<FunctionRow>();
+    let around_focus = match tables.focus() {
+        Some(focus) if wanted.subset == Subset::AroundFocus => with_targets(&binary, focus),
+        _ => BTreeSet::new(),
+    };
     let is_wanted = |facts: &FunctionFactsItem| {
         let is_idle = matches!(
             facts.hits.state,
             FunctionState::NeverRan | FunctionState::NotSeen
         );
-        wanted.subset != Subset::ACTIVE_FUNCTIONS || !is_idle
+        wanted.subset == Subset::All || !is_idle || around_focus.contains(&facts.function.owner)
     };
     let wants_demangled = wanted.has("demangled");
     let wants_counters = wanted.has(Counter::Instructions.label());
@@ -80,6 +86,17 @@ pub fn write_functions(
             rows.push(&row);
         }
     });
+}
+
+/// Some functions, and those that they call or jump to directly.
+fn with_targets(binary: &Binary, functions: &BTreeSet<FunctionId>) -> BTreeSet<FunctionId> {
+    let mut all = functions.clone();
+    for function in functions {
+        let code = Code::decode(binary, *function);
+        let targets = code.iter().filter_map(|instruction| instruction.target());
+        all.extend(targets.filter_map(|target| Some(binary.function_at(target)?.owner)));
+    }
+    all
 }
 
 /// The columns that cost little.

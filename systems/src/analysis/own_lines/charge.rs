@@ -168,7 +168,7 @@ impl<'a> LineIndex<'a> {
         let mut lines = Vec::new();
         if let Some(binary) = function.analyzed {
             lines.extend(
-                site.frames
+                site.frames()
                     .iter()
                     .map(|frame| self.position_of(binary, &function.binary_id, frame)),
             );
@@ -176,7 +176,9 @@ impl<'a> LineIndex<'a> {
 
         let own_depth = lines.iter().position(|line| self.lines[*line].is_own);
         let payer = own_depth.map(|depth| {
-            let inlined = site.frames[..depth].last().and_then(SourceFrame::function);
+            let inlined = site.frames()[..depth]
+                .last()
+                .and_then(SourceFrame::function);
             Payer {
                 line: lines[depth],
                 work: inlined.map_or(Work::Itself, Work::Inlined),
@@ -185,7 +187,7 @@ impl<'a> LineIndex<'a> {
         SiteLines {
             lines,
             payer,
-            own_frame: own_depth.map(|depth| &site.frames[depth]),
+            own_frame: own_depth.map(|depth| &site.frames()[depth]),
         }
     }
 

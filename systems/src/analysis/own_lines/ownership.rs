@@ -42,7 +42,7 @@ pub(super) struct Ownership<'a> {
 
 impl<'a> Ownership<'a> {
     pub fn new(options: &'a SourceOptions, tree: &'a CallTree) -> Self {
-        let mut frames = tree.sites.iter().flat_map(|site| &site.frames);
+        let mut frames = tree.sites.iter().flat_map(|site| site.frames());
         let go_root = frames.find_map(|frame| {
             frame
                 .function()
@@ -54,7 +54,7 @@ impl<'a> Ownership<'a> {
             files.extend(
                 tree.sites
                     .iter()
-                    .flat_map(|site| &site.frames)
+                    .flat_map(|site| site.frames())
                     .map(|frame| frame.file()),
             );
         }

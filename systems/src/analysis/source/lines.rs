@@ -78,9 +78,13 @@ pub struct SourceLines(pub(crate) Arc<[LineRange]>);
 impl SourceLines {
     /// The range that holds an address.
     pub fn at(&self, address: Address) -> Option<&LineRange> {
+        Some(&self[self.position_of(address)?])
+    }
+
+    pub(crate) fn position_of(&self, address: Address) -> Option<usize> {
         let following = self.partition_point(|range| range.address <= address);
         let range = self[..following].last()?;
-        (address - range.address < range.size).then_some(range)
+        (address - range.address < range.size).then_some(following - 1)
     }
 
     /// The line that a person would look at: the innermost, unless that is in a library's header or

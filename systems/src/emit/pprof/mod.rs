@@ -91,7 +91,7 @@ impl ProfileBuilder {
     }
 
     fn add_location(&mut self, site: &SiteSource, start_lines: &[u64], tree: &CallTree) {
-        let mut frames = site.frames.iter().rev();
+        let mut frames = site.frames().iter().rev();
         let mut start_lines = start_lines.iter().rev();
         let mut lines = Vec::new();
         for name in tree.names_at(site) {

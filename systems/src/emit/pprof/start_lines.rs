@@ -31,7 +31,7 @@ impl StartLines {
             let function = &tree.functions[source.site.function];
             if let Some((binary, _)) = &function.code
                 && let Some(address) = source.site.address
-                && !source.frames.is_empty()
+                && !source.frames().is_empty()
             {
                 let places = Vec::new();
                 let sites = by_binary.entry(binary.id());
