@@ -118,6 +118,8 @@ pub use dynoscope_systems::isa::Operand;
 pub use dynoscope_systems::profile::{ProfileFormat, Recording};
 pub use dynoscope_systems::tables::Tables;
 pub use library::{Analysis, Dynoscope};
+#[doc(hidden)]
+pub use record::inherited::note_inheritance;
 pub use {arrow_array, arrow_schema, bevy_ecs};
 
 /// What most plugins need. It includes `bevy_ecs`, so that its derives work without a dependency

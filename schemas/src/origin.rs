@@ -13,12 +13,14 @@ labels! {
         Counts = "counts",
         /// Plain samples without stacks, from which the counts of some calls are inferred.
         SamplesAlone = "samples_alone",
+        /// Every call and return, as `record --exact` followed them.
+        Exact = "exact",
     }
 }
 
 impl GraphOrigin {
-    /// Whether call stacks were sampled.
+    /// Whether whole call stacks were seen.
     pub fn has_stacks(self) -> bool {
-        matches!(self, Self::Stacks | Self::StacksOfBranches)
+        matches!(self, Self::Stacks | Self::StacksOfBranches | Self::Exact)
     }
 }

@@ -16,6 +16,7 @@ use super::promotion::PromotionArgs;
 use super::values::{parse_measure, parse_percent, parse_seconds, parse_size, parse_top};
 use crate::answers::diff::{Divisor, Gate, Measure, Scope};
 use crate::answers::stats::{SortKey, StatsOptions};
+use crate::record::profiler::Method;
 
 const REPORT_SIZE: &str = "10M";
 
@@ -216,30 +217,41 @@ pub struct MergeArgs {
 
 #[derive(Args)]
 pub struct RecordArgs {
-    /// Count every instruction with callgrind, at about a fiftieth of the speed
-    #[arg(long)]
-    pub exact: bool,
+    /// Count every instruction, branch and call path, at a few times the program's own time
+    #[arg(long, group = "counting")]
+    exact: bool,
+    /// Count with callgrind, which also simulates mispredicts and cache misses, far more slowly
+    #[arg(long, group = "counting")]
+    simulate: bool,
     /// Keep the raw recording in this new folder
     #[arg(long, value_name = "DIR")]
     pub keep: Option<PathBuf>,
     /// Attach to this running process, and leave it running
-    #[arg(long, value_name = "N", conflicts_with_all = ["exact", "command"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["counting", "command"])]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub pid: Option<u32>,
     /// Stop after this long. A program that was started here is ended
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub duration: Option<Duration>,
     /// Samples a second [default: about 2,000 with stacks, and 10,000 without]
-    #[arg(long, value_name = "HZ", conflicts_with = "exact")]
+    #[arg(long, value_name = "HZ", conflicts_with = "counting")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     pub frequency: Option<u32>,
     /// Count only inside this function and what it calls
-    #[arg(long, value_name = "FUNCTION", requires = "exact")]
+    #[arg(long, value_name = "FUNCTION", requires = "counting")]
     pub only: Option<String>,
-    /// Run with a fixed environment and without random addresses, so that counts repeat
+    /// Count only the programs whose path matches; the others run at full speed
+    #[arg(
+        long,
+        value_name = "REGEX",
+        requires = "exact",
+        conflicts_with = "simulate"
+    )]
+    pub process: Option<Regex>,
+    /// Run with a fixed environment, addresses and random bytes, so that counts repeat
     #[arg(long, conflicts_with = "pid")]
     pub clean_env: bool,
-    /// Record no callers, for a smaller recording
+    /// Record no callers, which is faster
     #[arg(long)]
     pub no_stacks: bool,
     /// A folder that holds the binaries and their debug files, such as /proc/PID/root
@@ -250,6 +262,16 @@ pub struct RecordArgs {
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub destination: Destination,
+}
+
+impl RecordArgs {
+    pub fn method(&self) -> Method {
+        match (self.exact, self.simulate) {
+            (true, _) => Method::COUNTING,
+            (_, true) => Method::Simulated,
+            _ => Method::Sampled,
+        }
+    }
 }
 
 #[derive(Args)]

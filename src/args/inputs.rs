@@ -230,6 +230,7 @@ impl MatchingArgs {
         Request {
             binary: binary.map(Input::from),
             profiles: profiles.iter().map(Input::from).collect(),
+            counted: None,
             options: ReadOptions {
                 sysroot: self.sysroot.clone(),
                 recorded_as: self.recorded_as.clone(),

@@ -51,7 +51,7 @@ pub struct OptimizeArgs {
     /// The program or library that it builds
     #[arg(long, value_name = "FILE")]
     pub binary: PathBuf,
-    /// Count every instruction with callgrind, at about a fiftieth of the speed
+    /// Count every instruction, in place of sampling
     #[arg(long)]
     pub exact: bool,
     /// The folder for both binaries, the profile and the flags

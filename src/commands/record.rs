@@ -18,11 +18,11 @@ use super::analyze::{check_destination, make_tables};
 use crate::args::RecordArgs;
 use crate::console::Console;
 use crate::invocation::Invocation;
-use crate::record::ProfilerOutcome;
 use crate::record::occasion::Start;
-use crate::record::profiler::Profiler;
+use crate::record::profiler::{Method, Profiler};
 use crate::record::program::{exit_code, find_program};
 use crate::record::signals::StopRequest;
+use crate::record::{ProfilerOutcome, Recording};
 use crate::render::clean;
 
 pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<u8> {
@@ -39,13 +39,13 @@ pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<u8> {
 
     let scratch = tempfile::tempdir().context("cannot make a temporary folder; set $TMPDIR")?;
     let recording = make_recording_folder(args, scratch.path())?;
-    let status = profile_command(args, &recording, scratch.path(), console)?;
+    let (status, notes, recorded) = profile_command(args, &recording, scratch.path(), console)?;
     let ending = match (status, args.command.first()) {
         (Some(status), Some(program)) => format!("{} ended with {status}", program.display()),
         _ => "the recording ended".to_owned(),
     };
 
-    request.profiles = vec![recording.into()];
+    recorded.add_to(&mut request, &recording, notes, args.keep.is_some())?;
     let options = promotion::Options::DEFAULT;
     let outcome = make_tables(request, Some(&args.destination), &options, invocation)
         .with_context(|| failure_context(args, &ending))?;
@@ -66,6 +66,9 @@ pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<u8> {
 }
 
 fn check_target(args: &RecordArgs) -> Result<()> {
+    if args.process.is_some() && args.method() != Method::Exact {
+        bail!("--process needs the recorder for x86-64; record the program itself");
+    }
     if let Some(program) = args.command.first()
         && find_program(program).is_none()
     {
@@ -97,21 +100,22 @@ fn make_recording_folder(args: &RecordArgs, scratch: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Runs the profiler. Says how the program ended, and notes that in the recording. Returns `None`
-/// if it goes on, or if `--duration` ended it.
+/// Runs the profiler. The status is `None` if the program goes on, or if `--duration` ended it.
 fn profile_command(
     args: &RecordArgs,
     recording: &Path,
     scratch: &Path,
     console: &Console,
-) -> Result<Option<ExitStatus>> {
+) -> Result<(Option<ExitStatus>, RecordingNotes, Recording)> {
     let stop = StopRequest::listen()?;
     let profiler = Profiler {
         command: &args.command,
         pid: args.pid,
-        is_exact: args.exact,
+        method: args.method(),
         keeps_stacks: !args.no_stacks,
         only: args.only.as_deref(),
+        process: args.process.as_ref(),
+        sysroot: args.sysroot.as_deref(),
         has_clean_environment: args.clean_env,
         frequency: args.frequency,
         duration: args.duration,
@@ -123,6 +127,7 @@ fn profile_command(
         mut status,
         has_timed_out,
         gaps,
+        recording,
     } = profiler.run(recording, scratch)?;
     let mut notes = RecordingNotes {
         gaps,
@@ -133,8 +138,7 @@ fn profile_command(
         ..RecordingNotes::default()
     };
     if args.pid.is_some() {
-        notes.write_into(recording)?;
-        return Ok(None);
+        return Ok((None, notes, recording));
     }
 
     if has_timed_out {
@@ -144,7 +148,7 @@ fn profile_command(
     }
     if let Some(signal) = stop.signal() {
         // On Ctrl-C perf sends the program a SIGTERM of its own, and reports that.
-        if status.signal() == Some(SIGTERM) {
+        if profiler.method == Method::Sampled && status.signal() == Some(SIGTERM) {
             status = ExitStatus::from_raw(signal);
         }
         let gap = "the recording was stopped before the program finished";
@@ -155,15 +159,14 @@ fn profile_command(
         Some(signal) => Some(Ending::Signal(signal.into())),
         None => status.code().map(|code| Ending::ExitStatus(code.into())),
     };
-    notes.write_into(recording)?;
-    Ok(Some(status).filter(|_| !has_timed_out))
+    Ok((Some(status).filter(|_| !has_timed_out), notes, recording))
 }
 
 fn failure_context(args: &RecordArgs, ending: &str) -> String {
     if let Some(function) = &args.only {
         return format!("{ending}; check that `{function}` is called, and is not inlined");
     }
-    if args.exact || args.pid.is_some() {
+    if args.method() != Method::Sampled || args.pid.is_some() {
         return ending.to_owned();
     }
     format!("{ending}, but could not be analysed (`record --exact` works however short the run)")

@@ -110,7 +110,7 @@ impl BuildFlags {
     }
 
     fn add_for_c(&mut self, compiler: Compiler, guide: Option<&Guide>, has_own_debug_flags: bool) {
-        // valgrind 3.19 cannot read the version 5 that clang writes by default.
+        // valgrind 3.19, which counts on AArch64, cannot read the version 5 that clang writes.
         if guide.is_none() || !has_own_debug_flags {
             self.add(&["-gdwarf-4"]);
         }

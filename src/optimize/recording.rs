@@ -26,7 +26,7 @@ use super::work::Work;
 use super::workload::Workload;
 use crate::invocation::Invocation;
 use crate::output_file::write_file;
-use crate::record::profiler::Profiler;
+use crate::record::profiler::{Method, Profiler};
 
 /// The workload is repeated to reach this many, within the two limits below.
 const WANTED_SAMPLES: u64 = 100_000;
@@ -190,9 +190,15 @@ impl<'a> Recorder<'a> {
         let profiler = Profiler {
             command,
             pid: None,
-            is_exact: self.job.is_exact,
+            method: if self.job.is_exact {
+                Method::COUNTING
+            } else {
+                Method::Sampled
+            },
             keeps_stacks: false,
             only: None,
+            process: None,
+            sysroot: None,
             has_clean_environment: false,
             frequency: None,
             duration: None,
@@ -212,7 +218,7 @@ impl<'a> Recorder<'a> {
             gaps: outcome.gaps,
             ..RecordingNotes::default()
         };
-        notes.write_into(&recording)?;
+        outcome.recording.store(&recording, notes)?;
         Ok(recording)
     }
 }

@@ -32,12 +32,7 @@ impl Start {
         Occasion {
             command: (!words.is_empty()).then(|| command_line(&words)),
             started: DateTime::<Utc>::from(self.date).to_rfc3339_opts(SecondsFormat::Micros, true),
-            recorder: if profiler.is_exact {
-                "callgrind"
-            } else {
-                "perf"
-            }
-            .to_owned(),
+            recorder: profiler.method.recorder().to_owned(),
             cpu: processor_model(),
             elapsed: self.instant.elapsed().as_nanos().try_into().ok(),
             user_time: None,

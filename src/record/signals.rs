@@ -13,10 +13,15 @@ use signal_hook::iterator::Signals;
 /// Signals that come within this time of the first are part of the same request.
 const ONE_REQUEST: Duration = Duration::from_millis(200);
 
+/// The signal of the first request to stop; 0 until one comes.
+static FIRST_SIGNAL: AtomicI32 = AtomicI32::new(0);
+
 /// Remembers the first request to stop. A second one ends dynoscope too.
-pub struct StopRequest {
-    /// 0 until a signal comes.
-    signal: Arc<AtomicI32>,
+pub struct StopRequest;
+
+#[cfg(target_arch = "x86_64")]
+pub fn is_stop_requested() -> bool {
+    StopRequest.signal().is_some()
 }
 
 impl StopRequest {
@@ -27,13 +32,9 @@ impl StopRequest {
         }
 
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
-        let first = Arc::new(AtomicI32::new(0));
-        let request = Self {
-            signal: Arc::clone(&first),
-        };
         thread::Builder::new().spawn(move || {
             for signal in &mut signals {
-                first.store(signal, Ordering::SeqCst);
+                FIRST_SIGNAL.store(signal, Ordering::SeqCst);
                 // A terminal sends Ctrl-C to the program itself.
                 if signal == SIGTERM {
                     signal_descendants(Signal::TERM);
@@ -43,11 +44,11 @@ impl StopRequest {
                 is_requested.store(true, Ordering::SeqCst);
             }
         })?;
-        Ok(request)
+        Ok(Self)
     }
 
     pub fn signal(&self) -> Option<i32> {
-        Some(self.signal.load(Ordering::SeqCst)).filter(|signal| *signal != 0)
+        Some(FIRST_SIGNAL.load(Ordering::SeqCst)).filter(|signal| *signal != 0)
     }
 }
 
@@ -78,6 +79,11 @@ impl Timer {
             }
         };
         thread::Builder::new().spawn(wait).map(drop)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn has_run_out(&self) -> bool {
+        self.is_over.load(Ordering::SeqCst)
     }
 
     /// Returns whether the time had run out.

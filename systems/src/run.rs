@@ -17,7 +17,7 @@ use crate::cfg::DecodeOptions;
 use crate::core::file::Input;
 use crate::core::{Engine, Error, Finished, Result, Stage, parallel};
 use crate::count::Force;
-use crate::profile::{Profile, ReadOptions};
+use crate::profile::{Counted, Profile, ReadOptions};
 use crate::resolve::BoundProfile;
 use crate::resolve::records::{Inputs, RunInputs};
 use crate::{analysis, binary, bolt, cfg, count, matching, resolve};
@@ -59,6 +59,8 @@ pub struct Request {
     /// With none, every binary that the profile names.
     pub binary: Option<Input>,
     pub profiles: Vec<Input>,
+    /// It stands in place of `profiles`.
+    pub counted: Option<Counted>,
     pub options: ReadOptions,
     pub debug_file: Option<PathBuf>,
     /// The build that the profiles were recorded on, if it is not `binary`.
@@ -71,6 +73,18 @@ pub struct Request {
 }
 
 impl Request {
+    /// With those of its binaries that are open already.
+    fn read_profile(&self) -> Result<(Profile, Vec<Binary>)> {
+        match self
+            .counted
+            .as_ref()
+            .and_then(|counted| counted.take(&self.options))
+        {
+            Some(counted) => counted,
+            None => Ok((Profile::read(&self.profiles, &self.options)?, Vec::new())),
+        }
+    }
+
     fn open_binary(&self) -> Result<Option<Binary>> {
         let Some(input) = &self.binary else {
             return Ok(None);
@@ -100,12 +114,9 @@ impl<'a> Run<'a> {
     pub fn open(request: &'a Request, progress: Progress<'a>) -> Result<Self> {
         request.sources.check()?;
         progress("read");
-        let (binary, profile) = rayon::join(
-            || request.open_binary(),
-            || Profile::read(&request.profiles, &request.options),
-        );
+        let (binary, profile) = rayon::join(|| request.open_binary(), || request.read_profile());
         let binary = binary?;
-        let profile = profile?;
+        let (profile, opened) = profile?;
         if let Some(binary) = &binary {
             binary.require_unchanged()?;
         }
@@ -126,7 +137,7 @@ impl<'a> Run<'a> {
                     "nothing to analyse; name a binary, a profile, or both",
                 ));
             }
-            (None, None) => BoundProfile::to_mapped_binaries(profile, &request.options)?,
+            (None, None) => BoundProfile::to_mapped_binaries(profile, opened, &request.options)?,
         };
         bound.profile.tally_sources();
         light_sources::judge(request, &mut bound);

@@ -16,7 +16,7 @@
 
 mod cache;
 mod code;
-mod counts;
+
 mod error;
 mod follow;
 mod replay;
@@ -28,9 +28,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{panic, thread};
 
-pub use self::counts::{Branch, CallPath, Counts, Executed, Object, Place};
 pub use self::error::{Error, Refusal};
-pub use self::replay::MOST_PATHS;
+use crate::counts::{Branch, CallPath, Counts, Executed, MOST_PATHS, Object, Place};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {

@@ -12,7 +12,8 @@ table! {
         command: Option<&'a str>,
         /// When the recording began, in UTC, as in `2027-01-31T09:30:00.000000Z`.
         started: Option<&'a str>,
-        /// `perf` or `callgrind`. Null unless `record` made the one recording that was analysed.
+        /// `dynoscope`, `perf` or `callgrind`. Null unless `record` made the one recording that was
+        /// analysed.
         recorder: Option<&'a str>,
         /// The model of the processor.
         cpu: Option<&'a str>,

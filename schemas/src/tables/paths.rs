@@ -21,14 +21,15 @@ table! {
         self_cost: i64,
         /// Its self cost plus its children's inclusive costs.
         inclusive_cost: i64,
-        /// `recorded` if the path was sampled, and otherwise `estimated`.
+        /// `recorded` if the path was sampled or followed, and otherwise `estimated`. So is a line's
+        /// part of a followed function that has several paths.
         evidence: Evidence,
         /// Its function, demangled, or its label. A shared name has its binary or its address in
         /// brackets.
         function: &'a str,
         /// The functions that are inlined at its address, the outermost first, a line each.
         inlined: Option<&'a str>,
-        /// What the paths come from: `stacks`, `stacks_of_branches`, `callgrind`, `counts` or
+        /// What the paths come from: `exact`, `stacks`, `stacks_of_branches`, `callgrind`, `counts` or
         /// `samples_alone`.
         origin: GraphOrigin,
         /// The innermost line of your own source on its path, which has its self cost as own cost.

@@ -21,6 +21,7 @@ const FROM_SAMPLES_ALONE: &str =
     "Without stacks, callers are estimated and many are missing; record with `--call-graph dwarf`.";
 const FROM_CALLGRIND: &str =
     "callgrind measures each call; how a cost divides among longer paths is estimated.";
+const FROM_SOME_PATHS: &str = "Only some of these counts were recorded with their callers.";
 const FROM_BRANCH_STACKS: &str =
     "Costs are estimated from branch stacks, and divided as the sampled call stacks are.";
 
@@ -74,7 +75,10 @@ impl PathCosts {
             return;
         }
         self.origin = node.origin;
-        self.evidence = node.evidence;
+        // The cost of a root's own lines may be an estimate, where that of its calls is not.
+        if self.origin != GraphOrigin::Exact || self.evidence != Evidence::Recorded {
+            self.evidence = node.evidence;
+        }
         add_to(&mut self.total_cost, node.inclusive_cost);
         if node.origin.has_stacks() {
             let incomplete = self.incomplete_cost.get_or_insert(0);
@@ -109,6 +113,7 @@ impl PathCosts {
                 GraphOrigin::Callgrind => FROM_CALLGRIND,
                 GraphOrigin::StacksOfBranches => FROM_BRANCH_STACKS,
                 GraphOrigin::SamplesAlone => FROM_SAMPLES_ALONE,
+                GraphOrigin::Exact => FROM_SOME_PATHS,
                 _ => FROM_COUNTS,
             };
             caveats.push(how.to_owned());
@@ -116,11 +121,15 @@ impl PathCosts {
         if let Some(cost) = self.incomplete_cost
             && cost as f64 >= NOTABLE_SHARE * self.total_cost as f64
         {
-            caveats.push(format!(
-                "Stacks end early for {} of the cost. Record with `perf record --call-graph dwarf,65528`, \
-                 or build with -fno-omit-frame-pointer and use `perf record -g`.",
-                self.share(cost)
-            ));
+            let share = self.share(cost);
+            caveats.push(if self.origin == GraphOrigin::Exact {
+                format!("The callers of {share} of the cost are not known, as after a coroutine has moved to another thread.")
+            } else {
+                format!(
+                    "Stacks end early for {share} of the cost. Record with `perf record --call-graph dwarf,65528`, \
+                     or build with -fno-omit-frame-pointer and use `perf record -g`."
+                )
+            });
         }
         if self.cost_without_stacks > 0 {
             let share = self.share(self.cost_without_stacks);

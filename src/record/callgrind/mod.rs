@@ -66,7 +66,7 @@ pub fn record(
     fs::create_dir(&dump_folder)?;
     let mut collector = DumpCollector::new(&dump_folder, recording);
 
-    (profiler.announce)("Recording exact counts with callgrind.\n");
+    (profiler.announce)("Recording with callgrind.\n");
     let mut program = start_callgrind(&valgrind, profiler, scratch)?;
     let status = wait_for_program(&mut program, &mut collector)?;
     wait_for_children(scratch, &mut collector)?;

@@ -3,15 +3,11 @@
 //! callgrind turns counting on or off each time that a function of a given name is entered. So no
 //! such function may call another, and recursion must count as one entry.
 
-use anyhow::{Result, bail};
-use dynoscope_systems::binary::{Binary, DebugSearch};
+use anyhow::Result;
 use dynoscope_systems::core::diagnostics::some_of;
-use dynoscope_systems::core::file::Input;
-use dynoscope_systems::matching::clones::CloneFamily;
 
-use crate::answers::finding::{self, Fit};
+use crate::record::only;
 use crate::record::profiler::Profiler;
-use crate::record::program::find_program;
 use crate::render::clean;
 
 pub fn options(profiler: &Profiler) -> Result<Vec<String>> {
@@ -27,7 +23,7 @@ pub fn options(profiler: &Profiler) -> Result<Vec<String>> {
             options.push("--demangle=no".to_owned());
             symbols
         }
-        // It may be in a library, or in a program that a script starts.
+
         None => vec![name.to_owned(), format!("{name}(*"), format!("{name}@*")],
     };
     let toggles = patterns
@@ -38,34 +34,9 @@ pub fn options(profiler: &Profiler) -> Result<Vec<String>> {
 }
 
 fn symbols_in_program(profiler: &Profiler, name: &str) -> Result<Option<Vec<String>>> {
-    let program = profiler.command.first().and_then(|word| find_program(word));
-    let opened = program.map(|path| Binary::open(&Input::from(path), DebugSearch::default()));
-    let Some(Ok(binary)) = opened else {
+    let Some((binary, family)) = only::in_program(profiler)? else {
         return Ok(None);
     };
-
-    // A part of a name here may be the whole name of a function in a library.
-    let whole_name = finding::in_binary(&binary, name).filter(|(fit, _)| *fit < Fit::PartOfName);
-    let found = whole_name
-        .map(|(_, functions)| functions)
-        .unwrap_or_default();
-    let mut families = CloneFamily::all_of(&binary, &found);
-    if families.len() > 1 {
-        let names = some_of(
-            families
-                .iter()
-                .map(|family| binary.demangled(family.members[0])),
-        );
-        bail!("`{name}` names several functions: {names}; give --only one of them in full");
-    }
-    let Some(mut family) = families.pop() else {
-        return Ok(None);
-    };
-    let names_a_clone = name.contains('.') && binary.name(found[0]) == name;
-    if names_a_clone {
-        family.members = found;
-    }
-
     let (outer, inner) = family.split_by_calls(&binary);
     if !inner.is_empty() {
         let names = some_of(inner.iter().map(|id| binary.name(*id)));

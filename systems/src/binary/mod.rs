@@ -16,6 +16,7 @@ mod unwind;
 
 use std::borrow::Cow;
 use std::iter;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -24,7 +25,7 @@ use cold_parts::ColdPartLink;
 pub use debug_file::DebugSearch;
 pub use demangle::{bare_name, demangle, is_rust_symbol, is_spelling_of};
 use discover::{DiscoveredFunctions, FunctionFinder, NameSource};
-use dynoscope_schemas::{Address, Architecture, Function, FunctionId, Instruction};
+use dynoscope_schemas::{Address, Architecture, FileOffset, Function, FunctionId, Instruction};
 pub use entities::{FunctionEntities, FunctionSystems, plugin};
 pub(crate) use identify::describe;
 pub(crate) use image::Image;
@@ -32,7 +33,7 @@ use relocations::Relocations;
 pub(crate) use relocations::Slot;
 use start_index::StartIndex;
 pub(crate) use symbols::{Symbol, SymbolKind, Symbols, name_to_str};
-pub use toolchain::{Compiler, Linker};
+pub use toolchain::{Compiler, Linker, has_leak_sanitizer};
 pub(crate) use unwind::{CallSite, CopiedStack, FrameRule, FrameTables, Registers, Step};
 use unwind::{UnwindEntry, UnwindTables};
 
@@ -169,6 +170,25 @@ impl Binary {
         let symbols = self.symbols();
         let file = symbols.file_of(&symbols.all()[index as usize])?;
         Some(String::from_utf8_lossy(file))
+    }
+
+    pub fn link_address(&self, offset: FileOffset) -> Option<Address> {
+        self.0.image.link_address(offset)
+    }
+
+    /// The addresses around one that no function holds, as far as none does.
+    pub fn gap_around(&self, address: Address) -> Range<Address> {
+        let before = self.function_before(address);
+        let after = self
+            .functions()
+            .get(before.map_or(0, |before| before.id.index() + 1));
+        before.map_or(Address(0), Function::end)
+            ..after.map_or(Address(u64::MAX), |after| after.address)
+    }
+
+    /// Whether the file is still as it was opened, and is the one at its path.
+    pub fn is_current(&self) -> bool {
+        self.0.image.bytes.is_current()
     }
 
     pub fn is_stripped(&self) -> bool {

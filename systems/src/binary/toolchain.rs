@@ -1,8 +1,11 @@
 //! Which compiler and linker made a binary, from the marks that they leave in it.
 
+use std::path::Path;
+
 use memchr::memmem;
 
-use super::Binary;
+use super::{Binary, Image};
+use crate::core::file::Input;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compiler {
@@ -80,5 +83,19 @@ fn after_mark<'a>(binary: &'a Binary, mark: &str) -> Option<&'a [u8]> {
     images.into_iter().find_map(|image| {
         let comment = image.data(image.section(".comment")?);
         Some(&comment[memmem::find(comment, mark.as_bytes())? + mark.len()..])
+    })
+}
+
+/// Whether a program was built with AddressSanitizer or LeakSanitizer.
+pub fn has_leak_sanitizer(program: &Path) -> bool {
+    let Ok(image) = Image::open(&Input::from(program)) else {
+        return false;
+    };
+    let mut tables = [".dynstr", ".strtab"]
+        .into_iter()
+        .filter_map(|name| image.section(name));
+    tables.any(|table| {
+        let has = |name: &str| memmem::find(image.data(table), name.as_bytes()).is_some();
+        has("\0__asan_init\0") || has("\0__lsan_init\0")
     })
 }

@@ -118,6 +118,14 @@ impl Bytes {
         }
     }
 
+    /// Whether the file is unchanged, and still the one at its path.
+    pub fn is_current(&self) -> bool {
+        match self {
+            Self::Mapped(_, Some(stamp)) => stamp.is_current(),
+            _ => true,
+        }
+    }
+
     /// Gives back the memory of a range that has been read. It can be read again.
     #[expect(
         unsafe_code,

@@ -28,6 +28,14 @@ impl FileStamp {
         stamp
     }
 
+    pub fn is_current(&self) -> bool {
+        let is_there = self
+            .path
+            .metadata()
+            .is_ok_and(|now| is_same_file(&now, &self.metadata));
+        is_there && self.require_unchanged().is_ok()
+    }
+
     /// A file that was deleted or renamed over is unchanged, since the map still holds the old one.
     pub fn require_unchanged(&self) -> Result<()> {
         let then = &self.metadata;

@@ -3,7 +3,7 @@
 //! [`perf2bolt`] and [`preagg`] are plugins that restate a profile in one of BOLT's formats, with
 //! the binary's help, and [`sample_profile`] does so for compilers. [`merge`] adds profiles up, and needs no binary.
 
-mod branch_records;
+pub mod branch_records;
 mod fdata;
 pub mod folded;
 pub mod lcov;

@@ -1,13 +1,14 @@
 //! The profile of a run: the sum of every input that was given.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::path::Path;
 
 use dynoscope_schemas::ProfileKind;
 
-use super::gather::{self, GroupedFile};
+use super::gather::{self, GatheredFiles, GroupedFile, GroupedSource};
 use super::model::paths::RecordedPaths;
-use super::model::{Record, Source, Space, Spaces};
+use super::model::{Record, Recording, Source, Space, Spaces};
 use super::notes::{Occasion, RecordingNotes};
 use super::{
     CUT_SHORT, Carried, CostUnit, ReadOptions, callgrind, combine, event_name, fingerprint, listing,
@@ -66,14 +67,55 @@ impl Profile {
             diagnostics.extend(listing.diagnostics);
         }
 
-        let gathered = gather::read_files(&files, options)?;
+        let mut gathered = gather::read_files(&files, options)?;
+        notes.add(mem::take(&mut gathered.notes));
+        gathered.notes = notes;
+        for GroupedSource { group, source } in &mut gathered.sources {
+            source.path = inputs[*group].path.display().to_string();
+            source.ending = source.ending.max(endings[*group]);
+        }
 
-        notes.add(gathered.notes);
+        let profile = Self::of_gathered(gathered, diagnostics, options);
+        match inputs.first() {
+            Some(input) if profile.records.is_empty() => Err(empty(&input.path)),
+            _ => Ok(profile),
+        }
+    }
+
+    pub(super) fn of_recording(recording: Recording, options: &ReadOptions) -> Result<Self> {
+        if recording.records.is_empty() {
+            return Err(empty(recording.source.path.as_ref()));
+        }
+        let gathered = GatheredFiles {
+            sources: vec![GroupedSource {
+                group: 0,
+                source: recording.source,
+            }],
+            spaces: recording.spaces,
+            records: recording.records,
+            paths: recording.paths,
+            diagnostics: recording.diagnostics,
+            notes: recording.notes,
+        };
+        Ok(Self::of_gathered(gathered, Vec::new(), options))
+    }
+
+    /// `diagnostics` come before those of the files.
+    fn of_gathered(
+        gathered: GatheredFiles,
+        mut diagnostics: Vec<Diagnostic>,
+        options: &ReadOptions,
+    ) -> Self {
+        let mut notes = gathered.notes;
         notes.labels.extend(options.labels.iter().cloned());
         diagnostics.extend(notes.diagnostics());
         diagnostics.extend(gathered.diagnostics);
         let mut profile = Self {
-            sources: Vec::new(),
+            sources: gathered
+                .sources
+                .into_iter()
+                .map(|grouped| grouped.source)
+                .collect(),
             spaces: gathered.spaces,
             records: gathered.records,
             paths: gathered.paths,
@@ -83,30 +125,13 @@ impl Profile {
             occasions: notes.occasions,
             labels: notes.labels,
         };
-        for grouped in gathered.sources {
-            profile.sources.push(Source {
-                path: inputs[grouped.group].path.display().to_string(),
-                ending: endings[grouped.group].max(grouped.source.ending),
-                ..grouped.source
-            });
-        }
-
         profile.records.retain(|record| record.count > 0);
-        if profile.records.is_empty()
-            && let Some(input) = inputs.first()
-        {
-            return Err(Error::in_file(
-                &input.path,
-                "the profile is empty: it holds no record with a count",
-                "record it again while the program does some work",
-            ));
-        }
 
         let shortest = profile.period().unwrap_or(1);
         let warnings = combine::reconcile_periods(&mut profile.records, &profile.sources, shortest);
         profile.diagnostics.extend(warnings);
         profile.has_mispredicts = profile.shows_mispredicts();
-        Ok(profile)
+        profile
     }
 
     /// The records of one source, as a profile.
@@ -206,4 +231,12 @@ impl Profile {
     pub(crate) fn fingerprint(&self) -> u64 {
         fingerprint::of_records(&self.records, &self.spaces)
     }
+}
+
+fn empty(path: &Path) -> Error {
+    Error::in_file(
+        path,
+        "the profile is empty: it holds no record with a count",
+        "record it again while the program does some work",
+    )
 }

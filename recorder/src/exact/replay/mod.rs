@@ -22,7 +22,7 @@ pub use self::frames::Position;
 use self::lane::Lane;
 pub use self::lane::Log;
 pub use self::runs::{Run, RunBook};
-pub use self::tree::MOST_PATHS;
+
 use self::tree::Tree;
 use super::shared::slot::Slot;
 use super::{Counts, Options};

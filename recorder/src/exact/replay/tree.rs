@@ -9,10 +9,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::exact::code::{Function, Role};
-use crate::exact::{CallPath, Counts, Place};
-
-/// Beyond this many, a new path keeps only its last function, under unknown callers.
-pub const MOST_PATHS: usize = 1_000_000;
+use crate::exact::{CallPath, Counts, MOST_PATHS, Place};
 
 /// Where a thread is while it is outside the scope.
 pub const OUTSIDE: u32 = 0;

@@ -79,7 +79,11 @@ impl<'a> GraphBuilder<'a> {
             cycles::cancel(&mut self.calls, self.activations.len());
         }
 
-        let is_measured = origin == GraphOrigin::Stacks || self.has_measured_calls();
+        let is_measured = match origin {
+            GraphOrigin::Stacks => true,
+            GraphOrigin::Exact => self.has_path_for_all(),
+            _ => self.has_measured_calls(),
+        };
         let mut graph = CallGraph {
             functions: self.functions.all.into(),
             activations: self.activations,
@@ -95,6 +99,12 @@ impl<'a> GraphBuilder<'a> {
         };
         settle::settle(&mut graph);
         graph
+    }
+
+    /// False for a sum with a recording that has no paths.
+    fn has_path_for_all(&self) -> bool {
+        let sum_of = |part: fn(&Activation) -> i64| total(self.activations.iter().map(part));
+        sum_of(|activation| activation.self_weight) >= sum_of(|activation| activation.self_cost)
     }
 
     /// An output folder keeps callgrind's paths, but not what it measured of each call.

@@ -1,4 +1,6 @@
-//! The graph of sampled stacks, which is a tree.
+//! The graph of stacks that were sampled or followed, which is a tree.
+
+use std::collections::BTreeMap;
 
 use dynoscope_schemas::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -50,7 +52,10 @@ pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
     }
     for activation in &mut builder.activations {
         activation.self_weight = total_of(&activation.sampled);
-        activation.sampled.clear();
+        activation.sampled = Vec::new();
+    }
+    if profile.paths.origin == Some(GraphOrigin::Exact) {
+        name_generated_code(builder);
     }
     profile
         .paths
@@ -156,6 +161,40 @@ fn add_activations(tree: &ActivationTree, builder: &mut GraphBuilder) {
             call.is_nested = !calls_on_path.enter(node.depth, site);
         }
     }
+}
+
+/// Records know generated code only as a whole, and the paths by its names.
+fn name_generated_code(builder: &mut GraphBuilder) {
+    let functions = &builder.functions.all;
+    let mut named: BTreeMap<usize, i64> = BTreeMap::new();
+    for activation in &builder.activations {
+        if functions[activation.function].code.is_none() {
+            add_to(
+                named.entry(activation.function).or_default(),
+                activation.self_weight,
+            );
+        }
+    }
+    let mut left = total(named.values().copied());
+    for (site, cost) in &mut builder.site_costs {
+        if functions[site.function].code.is_none() {
+            let taken = left.min(*cost);
+            left -= taken;
+            *cost -= taken;
+        }
+    }
+    let named = named.into_iter().map(|(function, cost)| {
+        (
+            Site {
+                function,
+                address: None,
+            },
+            cost,
+        )
+    });
+    builder.site_costs.extend(named);
+    builder.site_costs.retain(|(_, cost)| *cost > 0);
+    builder.site_costs.sort();
 }
 
 /// What is left in `site_costs` afterwards was sampled without stacks, in another input.

@@ -197,6 +197,7 @@ impl Expansion<'_> {
             rank(left).cmp(&rank(right))
         });
 
+        let is_apportioned = self.apportioned_functions(&tree);
         let mut positions = vec![0; tree.len()];
         let mut site_numbers = FxHashMap::default();
         let mut sites = Vec::new();
@@ -220,6 +221,7 @@ impl Expansion<'_> {
                 depth: node.depth,
                 self_cost: node.value.own,
                 inclusive_cost: node.value.inclusive,
+                is_apportioned: node.value.own > 0 && is_apportioned[node.key.function],
                 site,
             });
         }
@@ -232,6 +234,26 @@ impl Expansion<'_> {
             origin: self.graph.origin,
             graph_evidence: self.graph.evidence,
         }
+    }
+
+    /// By function, whether exact paths and lines both divide its self cost.
+    fn apportioned_functions(&self, tree: &PathTree<Site, NodeCosts>) -> Vec<bool> {
+        let mut first_leaves = vec![None; self.graph.functions.len()];
+        let mut differences = vec![(false, false); first_leaves.len()];
+        let leaves = tree
+            .iter()
+            .filter(|node| node.value.own > 0 && self.graph.origin == GraphOrigin::Exact);
+        for leaf in leaves {
+            let (parent, address) =
+                *first_leaves[leaf.key.function].get_or_insert((leaf.parent, leaf.key.address));
+            let (in_path, in_line) = &mut differences[leaf.key.function];
+            *in_path |= leaf.parent != parent;
+            *in_line |= leaf.key.address != address;
+        }
+        differences
+            .into_iter()
+            .map(|(in_path, in_line)| in_path && in_line)
+            .collect()
     }
 
     fn source_of(&self, site: Site) -> SiteSource {

@@ -66,6 +66,8 @@ pub struct CallNode {
     pub self_cost: i64,
     /// Its self cost plus its children's inclusive costs.
     pub inclusive_cost: i64,
+    /// Its function's paths are known, but not how each divides among the lines.
+    pub(crate) is_apportioned: bool,
     /// An index into [`CallTree::sites`].
     pub(crate) site: u32,
 }
@@ -120,9 +122,9 @@ impl CallTree {
         total(self.roots().map(|root| root.inclusive_cost))
     }
 
-    /// `Recorded` if the paths are sampled stacks, and otherwise `Estimated`.
+    /// `Recorded` if the paths were sampled or followed, and otherwise `Estimated`.
     pub fn evidence(&self) -> Evidence {
-        if self.origin == GraphOrigin::Stacks {
+        if matches!(self.origin, GraphOrigin::Stacks | GraphOrigin::Exact) {
             self.graph_evidence
         } else {
             Evidence::Estimated

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::Evidence;
 use dynoscope_schemas::tables::Subset;
 use dynoscope_schemas::tables::{StackRow, ThreadRow, ThreadStackRow};
 use rayon::prelude::*;
@@ -80,7 +81,11 @@ fn stack_row<'a>(
         label: (!has_row).then(|| function.name()),
         self_cost: node.self_cost,
         inclusive_cost: node.inclusive_cost,
-        evidence: tree.evidence(),
+        evidence: if node.is_apportioned {
+            Evidence::Estimated
+        } else {
+            tree.evidence()
+        },
         function: &functions[tree.sites[site].site.function],
         inlined: Some(inlined[site].as_str()).filter(|names| !names.is_empty()),
         origin: tree.origin,

@@ -32,6 +32,9 @@ pub type StackTree = PathTree<StackFrame, ThreadCosts>;
 /// A process id and a thread id.
 pub type ThreadId = (u32, u32);
 
+/// The thread of a cost whose thread is not known.
+pub const NO_THREAD: ThreadId = (0, 0);
+
 /// A cost for each of some threads, in the order of their ids.
 #[derive(Default)]
 pub struct ThreadCosts(SmallVec<[(ThreadId, i64); 1]>);

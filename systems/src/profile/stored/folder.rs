@@ -13,13 +13,10 @@ use rustc_hash::FxHashMap;
 
 use super::{StoredRecording, StoredThread};
 use crate::core::{Error, Result};
-use crate::profile::model::paths::{CUT_STACK, NO_STACK, ThreadId};
+use crate::profile::model::paths::{CUT_STACK, NO_STACK, NO_THREAD, ThreadId};
 use crate::profile::notes::{Doubt, Ending, Occasion, RecordingNotes};
 use crate::tables::Wanted;
 use crate::tables::stored::{Folder, RowFilter, RowReader, TableFile};
-
-/// The thread of a cost whose thread is not known.
-const NO_THREAD: ThreadId = (0, 0);
 
 struct FolderReader {
     folder: Folder,

@@ -24,7 +24,11 @@ struct UnusableObject {
 
 impl BoundProfile {
     /// Binds a profile to the files that it names. Those that cannot be used get a warning.
-    pub(crate) fn to_mapped_binaries(profile: Profile, options: &ReadOptions) -> Result<Self> {
+    pub(crate) fn to_mapped_binaries(
+        profile: Profile,
+        opened: Vec<Binary>,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let objects = recorded_objects(&profile);
         if objects.is_empty() {
             return Err(no_objects_error(&profile));
@@ -35,9 +39,16 @@ impl BoundProfile {
             .map(|recorded| OpenAttempt {
                 space: recorded.space,
                 label: recorded.object.label().to_owned(),
-                binary: open_binary(recorded, &profile, options),
+                binary: match opened
+                    .iter()
+                    .find(|binary| Some(binary.id()) == recorded.object.id.as_deref())
+                {
+                    Some(binary) => Ok(binary.clone()),
+                    None => open_binary(recorded, &profile, options),
+                },
             })
             .collect();
+        drop(opened);
 
         let mut bound = Self::without_binaries(profile);
         let mut unusable = Vec::new();

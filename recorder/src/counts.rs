@@ -1,9 +1,12 @@
-//! What a recording found.
+//! What an exact recording found.
+
+/// Beyond this many, a new path keeps only its last function, under unknown callers.
+pub const MOST_PATHS: usize = 1_000_000;
 
 /// Something that code was executed from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Object {
-    /// As [`Host::open`](super::Host::open) numbered it. Its places are offsets in the file.
+    /// As the host numbered it. Its places are offsets in the file.
     File(usize),
     /// What the kernel names in brackets, or a file that was deleted. Its places are offsets too.
     Named(String),
@@ -24,7 +27,7 @@ pub struct Counts {
     pub branches: Vec<Branch>,
     /// A caller comes before its callees.
     pub paths: Vec<CallPath>,
-    /// Whether there were more than [`MOST_PATHS`](super::MOST_PATHS).
+    /// Whether there were more than [`MOST_PATHS`].
     pub has_too_many_paths: bool,
 }
 
@@ -62,9 +65,9 @@ impl Place {
 
     /// Enough for any address of a program that does not ask for five levels of page tables.
     const OFFSET_BITS: u32 = 47;
-    pub(super) const MOST_OBJECTS: usize = (1 << (64 - Self::OFFSET_BITS)) - 1;
+    pub(crate) const MOST_OBJECTS: usize = (1 << (64 - Self::OFFSET_BITS)) - 1;
 
-    pub(super) fn new(object: usize, offset: u64) -> Self {
+    pub(crate) fn new(object: usize, offset: u64) -> Self {
         Self((object as u64) << Self::OFFSET_BITS | offset & ((1 << Self::OFFSET_BITS) - 1))
     }
 
@@ -77,14 +80,14 @@ impl Place {
         self.0 & ((1 << Self::OFFSET_BITS) - 1)
     }
 
-    pub(super) fn after(self, bytes: u64) -> Self {
+    pub(crate) fn after(self, bytes: u64) -> Self {
         Self(self.0.saturating_add(bytes))
     }
 }
 
 impl Counts {
     /// Sorts the instructions and branches, and adds up those of one place.
-    pub(super) fn sum(&mut self) {
+    pub(crate) fn sum(&mut self) {
         self.instructions.sort_by_key(|executed| executed.place);
         self.instructions.dedup_by(|later, earlier| {
             let is_same = later.place == earlier.place;

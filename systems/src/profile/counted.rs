@@ -1,0 +1,182 @@
+//! Makes a profile of what dynoscope's own recorder has counted.
+
+use std::sync::{Arc, Mutex};
+
+use dynoscope_recorder::counts::{self, CallPath, Counts, Place};
+use dynoscope_schemas::{
+    AddressSpace, Basis, FileOffset, GraphOrigin, ProfileKind, RecordKind, RuntimeAddress,
+};
+use rayon::prelude::*;
+
+use super::model::paths::{NO_THREAD, StackFrame, StackTree};
+use super::model::{Location, Object, Record, Recording, Source, Spaces, saturate};
+use super::perf::Labels;
+use super::{Profile, ReadOptions, RecordingNotes};
+use crate::binary::Binary;
+use crate::core::Result;
+use crate::core::diagnostics::lock;
+
+const FORMAT: &str = "dynoscope";
+
+/// A recording that is still in memory, with the binaries that were opened for it. Clones share it,
+/// and it can be analysed once.
+#[derive(Clone)]
+pub struct Counted(Arc<Mutex<Option<(Recording, Vec<Binary>)>>>);
+
+/// Turns the recorder's places into locations.
+struct Locator<'a> {
+    objects: &'a [counts::Object],
+    files: &'a [Binary],
+    /// By object.
+    spaces: Vec<u32>,
+    labels: Labels,
+}
+
+impl Counted {
+    /// `files` are in the order of their numbers, and `name` stands for the profile's path.
+    pub fn new(counts: &Counts, mut files: Vec<Binary>, name: &str, notes: RecordingNotes) -> Self {
+        let mut recording = Recording {
+            source: Source {
+                path: name.to_owned(),
+                format: FORMAT.to_owned(),
+                kind: Some(ProfileKind::Exact),
+                has_mispredicts: Some(false),
+                ending: notes.ending,
+                ..Source::default()
+            },
+            notes,
+            ..Recording::default()
+        };
+        let locator = Locator::new(&counts.objects, &files, &mut recording.spaces);
+        (recording.records, recording.paths.stacks) = rayon::join(
+            || locator.records_of(counts),
+            || locator.stacks_of(&counts.paths),
+        );
+        recording.paths.origin = (!counts.paths.is_empty()).then_some(GraphOrigin::Exact);
+
+        // One that was overwritten is looked for by its id, like any that is missing.
+        files.retain(|file| file.require_unchanged().is_ok());
+        Self(Arc::new(Mutex::new(Some((recording, files)))))
+    }
+
+    /// `None` if it has been taken before.
+    pub(crate) fn take(&self, options: &ReadOptions) -> Option<Result<(Profile, Vec<Binary>)>> {
+        let (recording, files) = lock(&self.0).take()?;
+        Some(Profile::of_recording(recording, options).map(|profile| (profile, files)))
+    }
+}
+
+impl<'a> Locator<'a> {
+    fn new(objects: &'a [counts::Object], files: &'a [Binary], spaces: &mut Spaces) -> Self {
+        let space_of = |object: &counts::Object| match object {
+            counts::Object::File(number) => {
+                let file = &files[*number];
+                spaces.object(
+                    &file.path().to_string_lossy(),
+                    Some(file.id().to_owned()),
+                    AddressSpace::Link,
+                )
+            }
+            counts::Object::Named(name) => spaces.object(name, None, AddressSpace::FileOffset),
+            counts::Object::Generated { .. } => {
+                spaces.object(Object::ANONYMOUS, None, AddressSpace::Runtime)
+            }
+        };
+        Self {
+            spaces: objects.iter().map(space_of).collect(),
+            objects,
+            files,
+            labels: Labels::new(None, None),
+        }
+    }
+
+    fn locate(&self, place: Place) -> Location {
+        let Some(object) = place.object() else {
+            return Location::OUTSIDE;
+        };
+        let offset = match self.objects[object] {
+            counts::Object::File(number) => {
+                let address = self.files[number].link_address(FileOffset(place.offset()));
+                address.map_or(u64::MAX, |address| address.0)
+            }
+            _ => place.offset(),
+        };
+        Location {
+            space: self.spaces[object],
+            offset,
+        }
+    }
+
+    fn records_of(&self, counts: &Counts) -> Vec<Record> {
+        let instructions = counts.instructions.par_iter().map(|executed| Record {
+            cost: saturate(executed.repetitions),
+            ..Record::at(
+                RecordKind::Instruction,
+                self.locate(executed.place),
+                saturate(executed.executions),
+            )
+        });
+        let branches = counts.branches.par_iter().map(|branch| {
+            Record::branch(
+                self.locate(branch.from),
+                self.locate(branch.to),
+                saturate(branch.count),
+                0,
+            )
+        });
+        let with_basis = |record| Record {
+            basis: Basis::Instructions,
+            ..record
+        };
+        instructions.chain(branches).map(with_basis).collect()
+    }
+
+    /// A path's cost lies at its function's first instruction, and its callees hang from their calls.
+    fn stacks_of(&self, paths: &[CallPath]) -> StackTree {
+        let mut stacks = StackTree::default();
+        // By path: the frame of the call that led to it.
+        let mut calls: Vec<Option<u32>> = Vec::with_capacity(paths.len());
+        for (path, has_cost) in paths.iter().zip(with_inclusive_cost(paths)) {
+            let mut call = None;
+            if let Some(caller) = path.caller.filter(|_| has_cost) {
+                let frame = self.frame_in(paths[caller as usize].function, path.site);
+                call = Some(stacks.child(calls[caller as usize], frame));
+            }
+            calls.push(call);
+            if path.cost > 0 {
+                let leaf = stacks.child(call, self.frame_in(path.function, path.function));
+                stacks.value_mut(leaf).add(NO_THREAD, saturate(path.cost));
+            }
+        }
+        stacks
+    }
+
+    fn frame_in(&self, function: Place, site: Place) -> StackFrame {
+        let Some(object) = function.object() else {
+            return StackFrame::CUT;
+        };
+        let label = match self.objects[object] {
+            counts::Object::Generated { pid } => self
+                .labels
+                .of_generated(pid, RuntimeAddress(function.offset())),
+            _ => None,
+        };
+        let is_known =
+            site != Place::NOWHERE && matches!(self.objects[object], counts::Object::File(_));
+        StackFrame {
+            location: self.locate(if is_known { site } else { function }),
+            label,
+        }
+    }
+}
+
+/// By path, whether it or any that it leads to has cost something.
+fn with_inclusive_cost(paths: &[CallPath]) -> Vec<bool> {
+    let mut has_cost: Vec<bool> = paths.iter().map(|path| path.cost > 0).collect();
+    for (position, path) in paths.iter().enumerate().rev() {
+        if let Some(caller) = path.caller {
+            has_cost[caller as usize] |= has_cost[position];
+        }
+    }
+    has_cost
+}
