@@ -60,6 +60,7 @@ impl Options {
                 omits_text: self.no_source,
                 ..SourceOptions::default()
             },
+            ..Request::default()
         }
     }
 }

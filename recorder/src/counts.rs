@@ -1,6 +1,7 @@
 //! What an exact recording found.
 
-/// Beyond this many, a new path keeps only its last function, under unknown callers.
+/// Beyond this many, a new path keeps the calls that it shares with an earlier one, and its last
+/// function.
 pub const MOST_PATHS: usize = 1_000_000;
 
 /// Something that code was executed from.

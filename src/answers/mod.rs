@@ -3,6 +3,7 @@
 //! Each has a function that says what it reads, and a struct that is its answer.
 
 mod apply_with_bolt;
+pub mod cache_misses;
 mod counters;
 pub mod diff;
 pub mod finding;

@@ -20,16 +20,14 @@ fn parse_counter(name: &str) -> Result<Counter, String> {
 
 pub fn parse_measure(name: &str) -> Result<Measure, String> {
     let label = name.replace('-', "_");
-    if let Some(cost) = Measure::COSTS
-        .into_iter()
-        .find(|cost| cost.label() == label)
-    {
-        return Ok(cost);
+    let mut others = Measure::misses().chain(Measure::COSTS);
+    if let Some(measure) = others.find(|measure| measure.label() == label) {
+        return Ok(measure);
     }
     let counter = parse_counter(name);
     counter
         .map(Measure::Counter)
-        .map_err(|known| format!("{known}; the costs are self_cost and inclusive_cost"))
+        .map_err(|known| format!("{known}; the costs are self_cost and inclusive_cost, and --simulate gives l1_misses and cache_misses"))
 }
 
 impl FromStr for SortKey {

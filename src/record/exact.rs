@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Error, Result, anyhow, bail};
-use dynoscope_recorder::counts::MOST_PATHS;
-use dynoscope_recorder::exact::{self, FunctionPart, Host, Notice, Options, Refusal};
+
+use dynoscope_recorder::exact::{self, FunctionPart, Host, Notice, Options, Refusal, Role};
 use dynoscope_recorder::trace::SpawnError;
-use dynoscope_schemas::{FileOffset, FunctionId, FunctionKind};
+use dynoscope_schemas::{FileOffset, Function, FunctionId, FunctionKind};
 use dynoscope_systems::binary::{Binary, DebugSearch, has_leak_sanitizer};
 use dynoscope_systems::core::diagnostics::{plural, some_of};
 use dynoscope_systems::core::file::Input;
@@ -18,12 +18,13 @@ use rustc_hash::FxHashMap;
 use super::profiler::Profiler;
 use super::signals::{self, Timer};
 use super::{ProfilerOutcome, Recording, environment, only};
-use crate::render::{clean, number};
+use crate::render::clean;
 
-/// Functions with one of these in their names only pass a call on.
-const THUNKS: [&str; 3] = [
-    "_indirect_thunk",
+/// Functions whose names start with one of these only pass a call on.
+const THUNKS: [&str; 4] = [
+    "__x86_indirect_thunk",
     "__llvm_retpoline_",
+    "__llvm_external_retpoline_",
     "_dl_runtime_resolve",
 ];
 
@@ -67,12 +68,6 @@ pub fn record(profiler: &Profiler, timer: &Timer) -> Result<ProfilerOutcome> {
     {
         let programs = some_of(host.programs.iter().map(|path| path.to_string_lossy()));
         bail!("no program's path matches --process {pattern}; these ran: {programs}");
-    }
-    if recorded.counts.has_too_many_paths {
-        let most = number(MOST_PATHS as i64);
-        (profiler.announce)(&format!(
-            "The run has over {most} call paths. The later ones are shown without their callers.\n"
-        ));
     }
     let mut gaps = Vec::new();
     if recorded.abandoned_threads > 0 {
@@ -121,6 +116,18 @@ fn explain(error: exact::Error, program: &Path) -> Error {
         exact::Error::Io(_) => "use --simulate",
     };
     anyhow!("{error}; {remedy}")
+}
+
+fn role_of(binary: &Binary, function: &Function) -> Role {
+    let name = binary.name(function.id);
+    if function.kind != FunctionKind::Function || THUNKS.iter().any(|thunk| name.starts_with(thunk))
+    {
+        Role::Stub
+    } else if name.starts_with("runtime.morestack") {
+        Role::MovesStack
+    } else {
+        Role::Ordinary
+    }
 }
 
 impl Host for BinaryHost<'_> {
@@ -174,19 +181,16 @@ impl Host for BinaryHost<'_> {
             return Some(FunctionPart {
                 extent: offset_of(gap.start.0)..offset_of(gap.end.0),
                 entry: offset_of(gap.start.0),
-                is_stub: true,
+                role: Role::Stub,
                 is_wanted: false,
             });
         };
         let function = binary.function(part.owner);
-        let name = binary.name(function.id);
+
         Some(FunctionPart {
             extent: offset_of(part.address.0)..offset_of(part.end().0),
             entry: offset_of(function.address.0),
-            is_stub: function.kind != FunctionKind::Function
-                || (name.starts_with('_')
-                    && !name.starts_with("_Z")
-                    && THUNKS.iter().any(|thunk| name.contains(thunk))),
+            role: role_of(binary, function),
             is_wanted: self.wanted[file].contains(&function.id),
         })
     }

@@ -42,6 +42,7 @@ fn default_engine() -> Engine {
     engine.offer(analysis::opcodes::plugin);
     engine.offer(analysis::promotion::plugin);
     engine.offer(analysis::source::plugin);
+    engine.offer(analysis::cache_misses::plugin);
     engine.offer(analysis::call_graph::plugin);
     engine.offer(analysis::call_tree::plugin);
     engine.offer(analysis::own_lines::plugin);

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use rustc_hash::FxHashMap;
 
-use super::{Host, Object, Place};
+use super::{Host, Object, Place, Role};
 use crate::trace::{Mapping, Mappings, Memory, Task};
 
 pub const LONGEST_INSTRUCTION: u64 = 15;
@@ -49,13 +49,6 @@ pub struct Function {
     pub entry: Place,
     pub role: Role,
     pub is_wanted: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Role {
-    Ordinary,
-    Stub,
-    Unnamed,
 }
 
 /// The bytes that one fragment is made from.
@@ -278,11 +271,7 @@ impl CodeMapping {
         };
         let function = Function {
             entry: Place::new(self.object, part.entry),
-            role: if part.is_stub {
-                Role::Stub
-            } else {
-                Role::Ordinary
-            },
+            role: part.role,
             is_wanted: part.is_wanted,
         };
         let start = address.saturating_sub(offset - part.extent.start);

@@ -65,9 +65,20 @@ pub struct FunctionPart {
     pub extent: Range<u64>,
     /// The first instruction of the whole function.
     pub entry: u64,
-    /// It only passes a call on, so its target takes its place on the path.
-    pub is_stub: bool,
+    pub role: Role,
     pub is_wanted: bool,
+}
+
+/// How a function shows in call paths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Ordinary,
+    /// It only passes a call on, so its target takes its place.
+    Stub,
+    /// It is a fragment of code whose functions are not known. So is what it jumps to.
+    Unnamed,
+    /// Its callers may go on in a larger copy of their stack, as after Go's `morestack`.
+    MovesStack,
 }
 
 pub enum Notice<'a> {

@@ -1,6 +1,7 @@
 //! The row of each built-in table. The engine writes these types, and every answer reads them.
 
 mod bolt;
+mod caches;
 mod counters;
 mod functions;
 mod graph;
@@ -13,6 +14,7 @@ mod source;
 mod subsets;
 
 pub use self::bolt::*;
+pub use self::caches::*;
 pub use self::counters::*;
 pub use self::functions::*;
 pub use self::graph::*;

@@ -11,7 +11,9 @@ use dynoscope_systems::profile::event_name::event_family;
 
 use super::measure::Measure;
 use super::paths::ScopedPaths;
+use super::routines::Machine;
 use super::scope::{ComparedFunction, ComparedFunctions, Divisor, Scope};
+use crate::answers::cache_misses::{CacheLevel, MissesByFunction};
 use crate::answers::totals;
 use crate::results::{Functions, Results, RunFacts};
 
@@ -39,6 +41,8 @@ pub(super) struct ProfiledBuild<'a> {
     pub period: Option<i64>,
     /// Whether its profile was recorded on another build.
     pub is_carried: bool,
+    pub machine: Machine,
+    misses: Option<MissesByFunction>,
 }
 
 pub(super) struct CalledFunction {
@@ -88,10 +92,17 @@ impl<'a> ProfiledBuild<'a> {
             sampling,
             period: facts.period(),
             is_carried: facts.is_carried(),
+            machine: Machine::of(results, facts.event())?,
+            misses: MissesByFunction::read(results)?,
             paths: paths.transpose()?,
             functions,
             facts,
         };
+        if let Some(misses) = &build.misses {
+            build
+                .whole_run
+                .extend(CacheLevel::ALL.map(|level| (Measure::Misses(level), misses.total(level))));
+        }
         build.in_scope = if scope.is_whole_run() {
             build.whole_run.clone()
         } else {
@@ -129,7 +140,7 @@ impl<'a> ProfiledBuild<'a> {
             let mut sum = total(
                 functions
                     .iter()
-                    .filter_map(|function| measure.of(function.row)),
+                    .filter_map(|function| self.value_of(measure, function)),
             );
             if self.follows_inlining(measure) {
                 add_to(&mut sum, inlined_cost);
@@ -151,6 +162,21 @@ impl<'a> ProfiledBuild<'a> {
             _ => {}
         }
         Ok(totals)
+    }
+
+    /// `None` if it is not known.
+    pub fn value_of(&self, measure: Measure, function: &ComparedFunction) -> Option<i64> {
+        let row = function.row;
+        match measure {
+            Measure::Counter(counter) => row.counters.as_ref()?.known().get(counter),
+            Measure::Misses(level) => Some(self.misses.as_ref()?.of(
+                function.binary,
+                row.address,
+                level,
+            )),
+            Measure::SelfCost => row.self_cost,
+            Measure::InclusiveCost => row.inclusive_cost,
+        }
     }
 
     /// Whether the self cost of inlined code tells a measure.

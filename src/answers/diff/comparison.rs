@@ -9,6 +9,7 @@ use super::build::ProfiledBuild;
 use super::doubts;
 use super::functions::{FunctionPair, pair_functions};
 use super::measure::{CountChange, Measure};
+use super::routines::unlike_routines;
 use super::scope::{Divisor, Scope};
 use crate::results::{Functions, Results};
 
@@ -74,6 +75,7 @@ impl<'a> Comparison<'a> {
         let Self { old, new, .. } = self;
         let mut warnings = Vec::from_iter(self.unlike_profiles());
         warnings.extend(doubts::unlike_parts(old, new));
+        warnings.extend(unlike_routines(old, new, &[]));
         if old.unknown_functions != new.unknown_functions {
             warnings.push(format!(
                 "functions with unknown counts are left out: {} of the old, {} of the new",
@@ -93,10 +95,11 @@ impl<'a> Comparison<'a> {
             } else if self.builds().iter().all(|build| build.whole_run.contains_key(&measure)) {
                 format!("part of the scope is inlined outside it, where its {label} cannot be told; gate on self_cost")
             } else {
-                format!("not both profiles record {label}")
+                format!("not both profiles record {label}; `record --simulate` does")
             });
         }
         doubts.extend(doubts::find(&self.old, &self.new, self.scope));
+        doubts.extend(unlike_routines(&self.old, &self.new, measures));
         doubts
     }
 

@@ -104,7 +104,7 @@ fn counted_functions<'a>(
             binary: binary_name(function.binary),
             name: Cow::Borrowed(&function.name),
             file: function.file,
-            count: measure.of(function.row).or(is_unseen.then_some(0)),
+            count: build.value_of(measure, function).or(is_unseen.then_some(0)),
             place: Some((function.binary, function.row.address)),
         });
     }

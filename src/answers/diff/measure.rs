@@ -1,11 +1,13 @@
 //! What a comparison measures, and how a measure changed.
 
 use dynoscope_schemas::Counter;
-use dynoscope_schemas::tables::FunctionRow;
+
+use crate::answers::cache_misses::CacheLevel;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     Counter(Counter),
+    Misses(CacheLevel),
     SelfCost,
     InclusiveCost,
 }
@@ -14,22 +16,18 @@ impl Measure {
     pub const INSTRUCTIONS: Self = Self::Counter(Counter::Instructions);
     pub const COSTS: [Self; 2] = [Self::SelfCost, Self::InclusiveCost];
 
-    /// It is also the name of its column in `functions`.
+    /// It is also the name of its column.
     pub const fn label(self) -> &'static str {
         match self {
             Self::Counter(counter) => counter.label(),
+            Self::Misses(level) => level.label(),
             Self::SelfCost => "self_cost",
             Self::InclusiveCost => "inclusive_cost",
         }
     }
 
-    /// A function's value, if that is known.
-    pub fn of(self, function: &FunctionRow) -> Option<i64> {
-        match self {
-            Self::Counter(counter) => function.counters.as_ref()?.known().get(counter),
-            Self::SelfCost => function.self_cost,
-            Self::InclusiveCost => function.inclusive_cost,
-        }
+    pub fn misses() -> impl Iterator<Item = Self> {
+        CacheLevel::ALL.into_iter().map(Self::Misses)
     }
 
     pub fn counters() -> impl Iterator<Item = Self> {
@@ -37,7 +35,7 @@ impl Measure {
     }
 
     pub const fn is_cost(self) -> bool {
-        !matches!(self, Self::Counter(_))
+        matches!(self, Self::SelfCost | Self::InclusiveCost)
     }
 }
 

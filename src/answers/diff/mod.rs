@@ -10,6 +10,7 @@ mod functions;
 mod json;
 mod measure;
 mod paths;
+mod routines;
 mod scope;
 mod text;
 

@@ -83,20 +83,19 @@ impl<'r> ScopedPaths<'r> {
             .iter()
             .map(|site| self.membership(site, functions, scope))
             .collect();
-        // By node: the outermost member on its path, and whether the path starts at an unknown caller.
+        // By node: the outermost member on its path, and whether it has unknown callers.
         let mut states: Vec<(Option<Membership>, bool)> = Vec::with_capacity(paths.nodes.len());
         for (position, node) in paths.nodes.iter().enumerate() {
             let own = memberships[node.site as usize];
-            let (outer, is_cut) = match node.parent {
-                Some(parent) => states[parent as usize],
-                None => (
-                    None,
-                    matches!(
-                        paths.function_of(node).label,
-                        Some(PathFunction::CUT_STACK | PathFunction::NO_STACK)
-                    ),
-                ),
-            };
+            let (outer, is_below_cut) = node
+                .parent
+                .map_or((None, false), |parent| states[parent as usize]);
+            let label = paths.function_of(node).label;
+            let is_cut = is_below_cut
+                || matches!(
+                    label,
+                    Some(PathFunction::CUT_STACK | PathFunction::NO_STACK)
+                );
             states.push((outer.or(own), is_cut));
 
             self.needs_paths |= own.is_some() && outer.is_some() && own != outer;
@@ -167,6 +166,14 @@ impl<'r> ScopedPaths<'r> {
                 };
                 (node, name, if *is_in_scope { node.self_cost } else { 0 })
             })
+    }
+
+    /// The positions among the [`ComparedFunctions`] of those that run inside the scope.
+    pub fn functions_in_scope(&self) -> impl Iterator<Item = usize> {
+        let nodes = self.paths.nodes.iter().zip(&self.is_in_scope);
+        nodes
+            .filter(|(_, is_in_scope)| **is_in_scope)
+            .filter_map(|(node, _)| self.positions[self.paths.site_of(node).function])
     }
 
     /// The own cost that each line has inside the scope.

@@ -96,7 +96,7 @@ impl DiffFindings<'_> {
             measures.push(Measure::SelfCost);
         }
         if !comparison.tells_only_cost() {
-            measures.extend(Measure::counters());
+            measures.extend(Measure::counters().chain(Measure::misses()));
         }
 
         let totals = measures

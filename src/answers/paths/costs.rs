@@ -21,7 +21,7 @@ const FROM_SAMPLES_ALONE: &str =
     "Without stacks, callers are estimated and many are missing; record with `--call-graph dwarf`.";
 const FROM_CALLGRIND: &str =
     "callgrind measures each call; how a cost divides among longer paths is estimated.";
-const FROM_SOME_PATHS: &str = "Only some of these counts were recorded with their callers.";
+const FROM_SOME_PATHS: &str = "Not all of this cost was recorded with its callers.";
 const FROM_BRANCH_STACKS: &str =
     "Costs are estimated from branch stacks, and divided as the sampled call stacks are.";
 

@@ -6,7 +6,9 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use dynoscope_schemas::Counters;
-use dynoscope_schemas::tables::{DynoStatRow, IcpSiteRow, IcpTargetRow, SourceLineRow, Subset};
+use dynoscope_schemas::tables::{
+    CacheMissRow, DynoStatRow, IcpSiteRow, IcpTargetRow, SourceLineRow, Subset,
+};
 use dynoscope_systems::analysis::promotion::SiteKind;
 use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::run::TableSelection;
@@ -14,6 +16,7 @@ use dynoscope_systems::tables::Wanted;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::cache_misses::CacheSummary;
 use super::icp::{Verdict, verdicts};
 use super::own_lines::{LineCosts, OwnLines};
 use super::paths::PathCosts;
@@ -33,6 +36,7 @@ pub struct Summary<'r> {
     pub lines: Option<OwnLines<'r>>,
     elsewhere: Vec<UnanalyzedShare>,
     whole_samples: i64,
+    caches: Option<CacheSummary>,
 }
 
 struct BinarySummary<'r> {
@@ -89,6 +93,9 @@ impl<'r> Summary<'r> {
         if has_any(&["source_"]) {
             question = LineCosts::add_to(question).reads_part(PathCosts::roots());
         }
+        if has_any(&["cache_misses"]) {
+            question = question.reads::<CacheMissRow>();
+        }
         if has_any(&["icp_", "bolt_icp"]) {
             question = question
                 .reads_part(Wanted::of::<IcpSiteRow>().without(["file", "line", "explanation"]))
@@ -116,6 +123,7 @@ impl<'r> Summary<'r> {
             lines,
             elsewhere: quality::unanalyzed(&facts),
             whole_samples: facts.whole_spending().observations,
+            caches: CacheSummary::of(results)?,
         })
     }
 
@@ -125,6 +133,7 @@ impl<'r> Summary<'r> {
             "binaries": self.binaries.iter().map(BinarySummary::to_json).collect::<Value>(),
             "lines": self.lines.as_ref().map(OwnLines::to_json),
             "paths": self.lines.as_ref().map(|lines| &lines.paths),
+        "caches": self.caches,
         })
     }
 }

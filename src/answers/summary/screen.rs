@@ -79,6 +79,9 @@ impl Summary<'_> {
             text += &format!("\n{}", screen.counters());
         }
         text += &format!("\n{}", screen.hottest_functions());
+        if let Some(caches) = &self.caches {
+            text += &format!("\n{}", caches.table());
+        }
         if let Some(promotions) = screen.promotions() {
             text += &format!("\n{promotions}");
         }

@@ -90,6 +90,11 @@ fn start_callgrind(valgrind: &Path, profiler: &Profiler, scratch: &Path) -> Resu
             "--dump-line=no",
             "--collect-jumps=yes",
             "--branch-sim=yes",
+            // The same cache on every machine, so that runs compare.
+            "--cache-sim=yes",
+            "--I1=32768,8,64",
+            "--D1=32768,8,64",
+            "--LL=8388608,16,64",
             "--trace-children=yes",
             "--skip-plt=yes",
             "--vgdb=no",

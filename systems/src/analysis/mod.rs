@@ -2,6 +2,7 @@
 //! line in `run.rs`.
 
 pub mod block_costs;
+pub mod cache_misses;
 pub mod call_graph;
 pub mod call_tree;
 pub mod calls;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use dynoscope_recorder::counts::{self, CallPath, Counts, Place};
+use dynoscope_recorder::counts::{self, CallPath, Counts, MOST_PATHS, Place};
 use dynoscope_schemas::{
     AddressSpace, Basis, FileOffset, GraphOrigin, ProfileKind, RecordKind, RuntimeAddress,
 };
@@ -10,11 +10,12 @@ use rayon::prelude::*;
 
 use super::model::paths::{NO_THREAD, StackFrame, StackTree};
 use super::model::{Location, Object, Record, Recording, Source, Spaces, saturate};
+use super::notes::TOO_MANY_PATHS;
 use super::perf::Labels;
 use super::{Profile, ReadOptions, RecordingNotes};
 use crate::binary::Binary;
-use crate::core::Result;
 use crate::core::diagnostics::lock;
+use crate::core::{Diagnostic, Result};
 
 const FORMAT: &str = "dynoscope";
 
@@ -53,6 +54,15 @@ impl Counted {
             || locator.stacks_of(&counts.paths),
         );
         recording.paths.origin = (!counts.paths.is_empty()).then_some(GraphOrigin::Exact);
+        if counts.has_too_many_paths {
+            let message = format!(
+                "the run has over {MOST_PATHS} call paths, so some callers are left out and inclusive costs may be too low; \
+                 record a shorter run, or one function with --only"
+            );
+            recording
+                .diagnostics
+                .push(Diagnostic::warning(TOO_MANY_PATHS, message));
+        }
 
         // One that was overwritten is looked for by its id, like any that is missing.
         files.retain(|file| file.require_unchanged().is_ok());

@@ -36,7 +36,9 @@ pub use counted::Counted;
 pub use model::paths::ThreadId;
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
-pub use notes::{ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, Occasion, RecordingNotes};
+pub use notes::{
+    ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, Occasion, RecordingNotes, TOO_MANY_PATHS,
+};
 pub(crate) use stored::{METADATA_KEY, StoredRecording};
 
 /// A profile format that dynoscope does not know by itself. It is tried before the built-in ones.

@@ -27,8 +27,12 @@ pub const ATTACHED_WINDOW: &str = "attached_window";
 /// The code of the warning that callgrind counted only a part of the run.
 pub const PARTIAL_COLLECTION: &str = "partial_collection";
 
+/// The code of the warning that an exact recording has left out the callers of some paths.
+pub const TOO_MANY_PATHS: &str = "too_many_paths";
+
 /// The diagnostics that are about the recording, which its records cannot show a second time.
-const LASTING_CODES: [&str; 9] = [
+const LASTING_CODES: [&str; 10] = [
+    TOO_MANY_PATHS,
     CUT_SHORT,
     ONLY_FUNCTION,
     ATTACHED_WINDOW,

@@ -9,11 +9,13 @@ use super::lock;
 use super::tree::{OUTSIDE, ROOT};
 
 /// Stack pointers that lie further apart than this are taken to be of different stacks.
-pub const LARGEST_FRAME: u32 = 1 << 20;
+const LARGEST_FRAME: u32 = 1 << 20;
+/// No coroutine has less.
+pub const SMALLEST_STACK: u32 = 1 << 10;
 const RUNS_PER_LABEL: usize = 32;
 const MOST_SUSPENDED_STACKS: usize = 100_000;
 /// A scheduler that runs on a stack of its own makes no more calls than this, before it switches.
-const DEEPEST_SCHEDULER: usize = 64;
+pub const DEEPEST_SCHEDULER: usize = 64;
 
 /// A call that has not returned. Stack pointers are their low halves.
 #[derive(Clone, Copy, Default)]
@@ -54,9 +56,9 @@ pub struct Position {
     pub(super) suspended: Arc<Mutex<SuspendedStacks>>,
 }
 
-/// By the stack pointer of their last frame.
+/// By the stack pointer of each frame that they may go on from.
 #[derive(Clone, Default)]
-pub struct SuspendedStacks(BTreeMap<u32, Frames>);
+pub struct SuspendedStacks(BTreeMap<u32, Arc<[Frame]>>);
 
 impl Frame {
     pub const SIGNAL: Event = Event(u32::MAX);
@@ -158,17 +160,6 @@ impl Position {
     pub fn leave_handler(&mut self, stack_pointer: u64) {
         self.pending = Some(Pending::Resumption(stack_pointer as u32));
     }
-
-    /// Drops the frames of a scheduler that was called on a stack of its own.
-    pub(super) fn drop_scheduler(&mut self) {
-        let is_on_other_stack = |pair: &[Frame]| {
-            pair[0].stack_pointer.wrapping_sub(pair[1].stack_pointer) > LARGEST_FRAME
-        };
-        let mut pairs = self.frames.windows(2).rev().take(DEEPEST_SCHEDULER);
-        if let Some(above) = pairs.position(is_on_other_stack) {
-            self.frames.set_depth(self.frames.len() - above - 1);
-        }
-    }
 }
 
 /// The last frame whose caller the stack pointer lies in.
@@ -179,33 +170,38 @@ pub fn frame_holding(
 ) -> Option<usize> {
     (0..frames.len()).rev().find(|position| {
         let start = frames[*position].stack_pointer;
-        let size = match position.checked_sub(1) {
-            Some(caller) => frames[caller].stack_pointer.wrapping_sub(start),
-            None => LARGEST_FRAME,
-        };
-        stack_pointer.wrapping_sub(start) < size.clamp(1, LARGEST_FRAME) && fits(&frames[*position])
+        let above = position
+            .checked_sub(1)
+            .map(|caller| frames[caller].stack_pointer.wrapping_sub(start));
+        let size = above
+            .filter(|size| *size <= LARGEST_FRAME)
+            .unwrap_or(SMALLEST_STACK);
+        stack_pointer.wrapping_sub(start) < size.max(1) && fits(&frames[*position])
     })
 }
 
 impl SuspendedStacks {
-    pub fn add(&mut self, frames: Frames) {
-        if let Some(last) = frames.last() {
+    /// A stack goes on from its last frame, or from one that called a scheduler on another stack.
+    pub fn add(&mut self, frames: &[Frame]) {
+        let shared: Arc<[Frame]> = frames.into();
+        let pairs = frames.windows(2).rev().take(DEEPEST_SCHEDULER);
+        let before_switches = pairs.filter(|pair| {
+            pair[0].stack_pointer.wrapping_sub(pair[1].stack_pointer) >= SMALLEST_STACK
+        });
+        for frame in before_switches.map(|pair| &pair[0]).chain(frames.last()) {
             if self.0.len() == MOST_SUSPENDED_STACKS {
                 self.0.pop_first();
             }
-            self.0.insert(last.stack_pointer, frames);
+            self.0.insert(frame.stack_pointer, shared.clone());
         }
     }
 
-    /// The stack that the pointer lies in, and the position of its frame there.
-    pub fn take(
-        &mut self,
-        stack_pointer: u32,
-        fits: impl Fn(&Frame) -> bool,
-    ) -> Option<(Frames, usize)> {
-        let (key, frames) = self.0.range(..=stack_pointer).next_back()?;
-        let position = frame_holding(frames, stack_pointer, fits)?;
-        let key = *key;
-        Some((self.0.remove(&key)?, position))
+    /// The frames of the stack that the pointer lies in, as far as the one that it lies in.
+    pub fn take(&mut self, stack_pointer: u32, fits: impl Fn(&Frame) -> bool) -> Option<Frames> {
+        let (&key, frames) = self.0.range(..=stack_pointer).next_back()?;
+        let depth = frame_holding(frames, stack_pointer, fits)? + 1;
+        let room = frames[..depth].to_vec();
+        self.0.remove(&key);
+        Some(Frames { room, depth })
     }
 }

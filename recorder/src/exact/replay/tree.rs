@@ -8,8 +8,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::exact::code::{Function, Role};
-use crate::exact::{CallPath, Counts, MOST_PATHS, Place};
+use crate::exact::code::Function;
+use crate::exact::{CallPath, Counts, MOST_PATHS, Place, Role};
 
 /// Where a thread is while it is outside the scope.
 pub const OUTSIDE: u32 = 0;
@@ -100,30 +100,67 @@ impl Tree {
             || (known.role, function.role) == (Role::Unnamed, Role::Unnamed)
     }
 
+    pub fn role_of(&self, node: u32) -> Role {
+        self.nodes[node as usize].0.function.role
+    }
+
     fn find_or_add(&mut self, node: Node) -> u32 {
-        let key = (node.parent, node.site, node.function.entry, node.is_passing);
-        if let Some(known) = self.children.get(&key) {
+        if let Some(known) = self.children.get(&node.key()) {
             return *known;
         }
-
         let is_same_function =
             |id: &u32| self.nodes[*id as usize].0.function.entry == node.function.entry;
-        let mut last_repeats = self
+        let last_repeats = self
             .path_up(node.parent)
             .take_while(|id| self.nodes[*id as usize].1);
-        if let Some(repeat) = last_repeats.find(is_same_function) {
+        if let Some(repeat) = { last_repeats }.find(is_same_function) {
             return repeat;
         }
-        drop(last_repeats);
-        if self.nodes.len() >= MOST_PATHS && node.parent != CUT {
-            self.has_overflowed = true;
-            return self.step(CUT, Place::NOWHERE, node.function, Step::Call);
+        if self.nodes.len() >= MOST_PATHS {
+            return self.without_last_callers(node);
         }
-
         let is_repeat = self.path_up(node.parent).any(|id| is_same_function(&id));
+        self.add(node, is_repeat)
+    }
+
+    /// For a tree that is full. The function hangs from the last call that has a node, by way of
+    /// one for unknown callers. When as many nodes again are used up, it has no callers at all.
+    fn without_last_callers(&mut self, node: Node) -> u32 {
+        let grandparent = self.nodes[node.parent as usize].0.parent;
+        let gap = Node {
+            function: Function::UNKNOWN,
+            is_passing: false,
+            ..node
+        };
+        let mut below_gap = Node {
+            site: Place::NOWHERE,
+            is_passing: false,
+            ..node
+        };
+        let has_room = self.nodes.len() < 2 * MOST_PATHS;
+        let is_gap = |id: u32| id >= CUT && self.nodes[id as usize].0.function == Function::UNKNOWN;
+        below_gap.parent = match self.children.get(&gap.key()) {
+            _ if is_gap(node.parent) => node.parent,
+            _ if is_gap(grandparent) => grandparent,
+            Some(known) => *known,
+            None if has_room && node.parent != ROOT => self.add(gap, false),
+            None => CUT,
+        };
+        self.has_overflowed = true;
+
+        if !has_room && !self.children.contains_key(&below_gap.key()) {
+            below_gap.parent = CUT;
+        }
+        match self.children.get(&below_gap.key()) {
+            Some(known) => *known,
+            None => self.add(below_gap, false),
+        }
+    }
+
+    fn add(&mut self, node: Node, is_repeat: bool) -> u32 {
+        let id = self.nodes.len() as u32;
         self.nodes.push((node, is_repeat));
-        let id = self.nodes.len() as u32 - 1;
-        self.children.insert(key, id);
+        self.children.insert(node.key(), id);
         id
     }
 
@@ -146,12 +183,17 @@ impl Tree {
 }
 
 impl Node {
+    fn key(&self) -> (u32, Place, Place, bool) {
+        (self.parent, self.site, self.function.entry, self.is_passing)
+    }
+
     /// Whether the function that it steps to takes its place on the path.
     fn gives_way(&self, step: Step) -> bool {
         match step {
             Step::Call => false,
-            Step::Jump => self.function.role != Role::Ordinary,
-            Step::IndirectJump => self.function.role != Role::Ordinary || self.is_passing,
+            _ if matches!(self.function.role, Role::Stub | Role::Unnamed) => true,
+            Step::Jump => false,
+            Step::IndirectJump => self.is_passing,
             Step::HandOver => true,
         }
     }

@@ -3,23 +3,21 @@
 //! A return that matches the last call is the usual case. After any other, and after a jump that
 //! changes the stack, the stack pointer tells which frame control has come back to.
 
-use std::mem;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 
 use super::event::{Ending, Event};
-use super::frames::{Frame, Pending, Position, frame_holding};
+use super::frames::{DEEPEST_SCHEDULER, Frame, Pending, Position, SMALLEST_STACK, frame_holding};
 use super::lock;
 use super::runs::Run;
 use super::tally::Transfers;
 use super::tree::{CUT, OUTSIDE, ROOT, Step, Tree};
-use crate::exact::Place;
 use crate::exact::code::LONGEST_INSTRUCTION;
+use crate::exact::{Place, Role};
 
-/// A jump with less than this on the stack stays on that stack. No coroutine has a smaller one.
-const SMALLEST_STACK: u32 = 1 << 10;
-/// With less than this it does too, unless it leads to a suspended call or starts a function.
-const LARGEST_HANDED_FRAME: u32 = 64 << 10;
+/// A jump with less than this on the stack stays on that stack, unless it leads to a suspended call
+/// or starts a function.
+const LARGEST_HANDED_FRAME: u32 = 4 << 10;
 
 /// Every `Option` here is `None` if the log names a run that there is not.
 pub struct Walk<'a> {
@@ -207,10 +205,10 @@ impl Walk<'_> {
         let mut found = frame_holding(&self.position.frames, stack_pointer, fits);
         if found.is_none() {
             let taken = lock(&self.position.suspended).take(stack_pointer, fits);
-            if let Some((frames, position)) = taken {
+            if let Some(frames) = taken {
                 self.suspend();
+                found = Some(frames.len() - 1);
                 self.position.frames = frames;
-                found = Some(position);
             }
         }
         drop(tree);
@@ -229,19 +227,14 @@ impl Walk<'_> {
 
     #[cold]
     fn switch_to_unknown_stack(&mut self, stack_pointer: u32, next: Event) -> Option<()> {
-        self.position.drop_scheduler();
-        // Go moves a stack that has grown too small, and then goes on after the same call.
-        if let Some(last) = self.position.frames.last().copied()
-            && self.follows_call(last.call, next)
-            && !self.is_start_of_function(next)?
-        {
-            let distance = stack_pointer.wrapping_sub(last.stack_pointer);
-            for frame in self.position.frames.iter_mut() {
+        if let Some(position) = self.call_that_moved_stack(next) {
+            let frames = &mut self.position.frames[..=position];
+            let distance = stack_pointer.wrapping_sub(frames[position].stack_pointer);
+            for frame in frames {
                 frame.stack_pointer = frame.stack_pointer.wrapping_add(distance);
             }
-            return self.go_back_to(self.position.frames.len() - 1, next);
+            return self.go_back_to(position, next);
         }
-
         self.suspend();
         let root = if self.is_start_of_function(next)? {
             ROOT
@@ -251,10 +244,16 @@ impl Walk<'_> {
         self.start_path(next, root)
     }
 
+    fn call_that_moved_stack(&self, next: Event) -> Option<usize> {
+        let frames = &self.position.frames;
+        let mut recent = (1..frames.len()).rev().take(DEEPEST_SCHEDULER);
+        let callee = recent.find(|callee| self.follows_call(frames[callee - 1].call, next))?;
+        (lock(self.tree).role_of(frames[callee].node) == Role::MovesStack).then_some(callee - 1)
+    }
+
     fn suspend(&mut self) {
-        self.position.drop_scheduler();
-        let frames = mem::take(&mut self.position.frames);
-        lock(&self.position.suspended).add(frames);
+        lock(&self.position.suspended).add(&self.position.frames);
+        self.position.frames.set_depth(0);
     }
 
     /// The handler may have changed the context. Go's makes it look like a call.

@@ -10,10 +10,10 @@ use super::encodings::*;
 use super::state::State;
 use super::verify::instructions_per_check;
 use super::{Entry, EntryKind, Request, Translator};
-use crate::exact::code::{OwnCode, Role};
+use crate::exact::code::OwnCode;
 use crate::exact::replay::{Ending, LONGEST_RUN, REPEAT_WORDS, Run, RunBook};
 use crate::exact::shared::slot::FULL_ZONE_WORDS;
-use crate::exact::{Place, Refusal};
+use crate::exact::{Place, Refusal, Role};
 
 /// After this many words without a check for room, the next jump goes through an entry. The rest
 /// of the zone is for what one more run can add.
@@ -119,8 +119,15 @@ impl<'a> FragmentWriter<'a> {
             }
         }
 
-        let end = sweep[sweep.len() - 1].0.next_ip();
+        let (last, _) = &sweep[sweep.len() - 1];
+        let end = last.next_ip();
         if following != Some(end) && !matches!(self.progress, Progress::Unreachable) {
+            if matches!(self.progress, Progress::BetweenRuns)
+                && self.ending_for(end) == Ending::Jump
+            {
+                // Only a run can tell that control goes on into another function.
+                self.begin_run(end, self.place_of(last.ip()));
+            }
             self.run_on_to(end);
             self.write_jump(JMP, end);
             self.progress = Progress::Unreachable;
@@ -184,7 +191,7 @@ impl<'a> FragmentWriter<'a> {
             }
             Control::SystemCall => {
                 self.translator.write_system_call(instruction);
-                self.end_run(self.ending_for(instruction.next_ip()), Place::NOWHERE);
+                self.end_run(Ending::Plain, Place::NOWHERE);
                 self.progress = Progress::BetweenRuns;
             }
             Control::Repeat => {
@@ -293,15 +300,18 @@ impl<'a> FragmentWriter<'a> {
         for site in label.jumps.drain(..) {
             hot.set_number(site, distance(site, hot.position()));
         }
-        self.unchecked_words = self.unchecked_words.max(label.unchecked_words) + 1;
+        self.unchecked_words = self.unchecked_words.max(label.unchecked_words);
         self.fragment.labels.push((address, hot.position()));
+        self.begin_run(address, self.place_of(address));
+    }
 
+    fn begin_run(&mut self, address: u64, start: Place) {
+        let hot = &mut self.translator.hot;
         hot.between_runs(address, State::empty());
         hot.emit_with_byte(ADVANCE_LOG, 4);
         hot.final_words = 0;
-        let run = self
-            .runs
-            .begin(address, self.place_of(address), self.plan.window.function);
+        self.unchecked_words += 1;
+        let run = self.runs.begin(address, start, self.plan.window.function);
         self.progress = Progress::InRun(run, None);
     }
 

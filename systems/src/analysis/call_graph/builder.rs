@@ -7,7 +7,7 @@ use super::functions::{FunctionIndex, PathFunction, Site};
 use super::work::BinaryWork;
 use super::{Activation, CallGraph, GraphCall, GraphOrigin, cycles, settle};
 use crate::core::counts::{apportion, total};
-use crate::profile::Location;
+use crate::profile::{Location, TOO_MANY_PATHS};
 use crate::resolve::BoundProfile;
 
 pub(super) struct GraphBuilder<'a> {
@@ -101,8 +101,12 @@ impl<'a> GraphBuilder<'a> {
         graph
     }
 
-    /// False for a sum with a recording that has no paths.
+    /// False if there were too many, and for a sum with a recording that has none.
     fn has_path_for_all(&self) -> bool {
+        let mut diagnostics = self.bound.profile.diagnostics.iter();
+        if diagnostics.any(|diagnostic| diagnostic.code == TOO_MANY_PATHS) {
+            return false;
+        }
         let sum_of = |part: fn(&Activation) -> i64| total(self.activations.iter().map(part));
         sum_of(|activation| activation.self_weight) >= sum_of(|activation| activation.self_cost)
     }

@@ -6,9 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::contexts::{ContextCosts, context_named};
 use super::costs::CallgrindCosts;
 use super::{EVENT, UNPLACED};
+use crate::core::counts::add_to;
 use crate::core::{Diagnostic, Error, Result};
 use crate::profile::CUT_SHORT;
-use crate::profile::model::paths::{Context, ContextCall};
+use crate::profile::model::paths::{Context, ContextCall, Misses};
 use crate::profile::model::{Location, RecordCounts, Recording, Spaces};
 use crate::profile::text::{self, Fields, Malformed, Parsed, expected};
 
@@ -36,8 +37,10 @@ pub fn read(file: &[u8], recording: &mut Recording) -> Result<()> {
     }
     warn_of_missing_data(&parser, recording);
 
-    recording.source.has_mispredicts = Some(!parser.columns.mispredicts.is_empty());
+    recording.source.has_mispredicts =
+        Some(parser.columns.events.contains(&CostEvent::Mispredicts));
     parser.costs.append_records(&mut recording.records);
+    recording.paths.misses = parser.misses;
     recording.paths.context_costs = parser.contexts.costs;
     recording.paths.context_calls = parser.contexts.calls;
     recording.set_basis(Basis::Instructions);
@@ -91,6 +94,7 @@ struct CallgrindParser<'a> {
     pending_branch: Option<PendingBranch>,
 
     costs: CallgrindCosts,
+    misses: Vec<(Location, Misses)>,
     contexts: ContextCosts,
     has_jumps: bool,
     /// Whether a `totals:` line has followed the latest `events:` line.
@@ -247,14 +251,17 @@ impl<'a> CallgrindParser<'a> {
                 callee: self.callee,
                 target,
                 count: branch.count,
-                inclusive_cost: self.columns.parse_costs(fields)?.count,
+                inclusive_cost: self.columns.parse_costs(fields)?.0.count,
             });
         }
         Ok(())
     }
 
     fn add_instruction_costs(&mut self, location: Location, fields: Fields) -> Parsed<()> {
-        let costs = self.columns.parse_costs(fields)?;
+        let (costs, misses) = self.columns.parse_costs(fields)?;
+        if misses.first_level > 0 {
+            self.misses.push((location, misses));
+        }
         self.costs.instruction_mut(location).add(costs);
         self.contexts.add_cost(location, costs.count);
         Ok(())
@@ -282,34 +289,43 @@ struct CostColumns {
     /// Whether the first position is an instruction's address.
     has_addresses: bool,
     positions_after_address: usize,
-    /// Which cost is instructions executed.
-    executions: Option<usize>,
-    /// Which costs are mispredictions, of conditional or of indirect branches.
-    mispredicts: Vec<usize>,
+    /// What each cost is of.
+    events: Vec<CostEvent>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum CostEvent {
+    Executions,
+    Mispredicts,
+    FirstLevelMisses,
+    LastLevelMisses,
+    Other,
 }
 
 impl CostColumns {
     /// Reads the rest of a cost line after its address.
-    fn parse_costs(&self, mut fields: Fields) -> Parsed<RecordCounts> {
+    fn parse_costs(&self, mut fields: Fields) -> Parsed<(RecordCounts, Misses)> {
         for _ in 0..self.positions_after_address {
             fields.word();
         }
-        let Some(executions_column) = self.executions else {
+        if !self.events.contains(&CostEvent::Executions) {
             return Err(Malformed::NoInstructionEvent);
-        };
+        }
 
         let mut costs = RecordCounts::default();
-        let mut column = 0;
+        let mut misses = Misses::default();
+        let mut events = self.events.iter();
         while !fields.rest().is_empty() {
             let cost = fields.count("a cost")?;
-            if column == executions_column {
-                costs.count = cost;
-            } else if self.mispredicts.contains(&column) {
-                costs.mispredicts = costs.mispredicts.saturating_add(cost);
+            match events.next() {
+                Some(CostEvent::Executions) => costs.count = cost,
+                Some(CostEvent::Mispredicts) => add_to(&mut costs.mispredicts, cost),
+                Some(CostEvent::FirstLevelMisses) => add_to(&mut misses.first_level, cost),
+                Some(CostEvent::LastLevelMisses) => add_to(&mut misses.last_level, cost),
+                Some(CostEvent::Other) | None => {}
             }
-            column += 1;
         }
-        Ok(costs)
+        Ok((costs, misses))
     }
 
     fn set_positions(&mut self, names: &[u8]) {
@@ -319,12 +335,14 @@ impl CostColumns {
     }
 
     fn set_events(&mut self, names: &[u8]) {
-        self.executions = words(names).position(|name| name == EVENT.as_bytes());
-        self.mispredicts = words(names)
-            .enumerate()
-            .filter(|(_, name)| matches!(*name, b"Bcm" | b"Bim"))
-            .map(|(column, _)| column)
-            .collect();
+        let event_named = |name: &[u8]| match name {
+            _ if name == EVENT.as_bytes() => CostEvent::Executions,
+            b"Bcm" | b"Bim" => CostEvent::Mispredicts,
+            b"I1mr" | b"D1mr" | b"D1mw" => CostEvent::FirstLevelMisses,
+            b"ILmr" | b"DLmr" | b"DLmw" => CostEvent::LastLevelMisses,
+            _ => CostEvent::Other,
+        };
+        self.events = words(names).map(event_named).collect();
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a profile tells of who called whom: sampled stacks, callgrind's calls, and threads.
+//! What a profile tells beside its records: stacks, callgrind's calls and cache misses, and threads.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -25,6 +25,22 @@ pub struct RecordedPaths {
     pub context_costs: Vec<ContextCost>,
     pub context_calls: Vec<ContextCall>,
     pub threads: BTreeMap<ThreadId, RecordedThread>,
+    /// An instruction can come several times.
+    pub misses: Vec<(Location, Misses)>,
+}
+
+/// In a simulated cache.
+#[derive(Clone, Copy, Default)]
+pub struct Misses {
+    pub first_level: i64,
+    pub last_level: i64,
+}
+
+impl Misses {
+    pub fn add(&mut self, other: Self) {
+        add_to(&mut self.first_level, other.first_level);
+        add_to(&mut self.last_level, other.last_level);
+    }
 }
 
 pub type StackTree = PathTree<StackFrame, ThreadCosts>;
@@ -135,6 +151,9 @@ impl RecordedPaths {
             call.target = change(call.target);
             self.context_calls.push(call);
         }
+        let misses = other.misses.into_iter();
+        self.misses
+            .extend(misses.map(|(location, misses)| (change(location), misses)));
         for (ids, thread) in other.threads {
             let known = self.threads.entry(ids).or_default();
             known.name = thread.name.or(known.name.take());
@@ -143,7 +162,11 @@ impl RecordedPaths {
     }
 
     pub fn add(&mut self, other: Self) {
-        if !self.has_callers() && self.context_costs.is_empty() && self.threads.is_empty() {
+        if !self.has_callers()
+            && self.context_costs.is_empty()
+            && self.threads.is_empty()
+            && self.misses.is_empty()
+        {
             *self = other;
         } else {
             self.absorb(other, |location| location);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dynoscope_schemas::read::ReadRow;
 use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{
-    BinaryRow, DiagnosticRow, ProfileRow, RunRow, StackRow, ThreadRow, ThreadStackRow,
+    BinaryRow, CacheMissRow, DiagnosticRow, ProfileRow, RunRow, StackRow, ThreadRow, ThreadStackRow,
 };
 use dynoscope_schemas::{AddressSpace, GraphOrigin};
 use rustc_hash::FxHashMap;
@@ -79,8 +79,24 @@ impl StoredRecording {
                 cost: row.self_cost.unwrap_or(0),
             });
         })?;
+        let columns = Wanted::of::<CacheMissRow>().without(["file", "line"]);
+        tables.for_each(columns, |binary_id, row: CacheMissRow| {
+            let space = stored.space_of(binary_id);
+            stored
+                .misses
+                .push((space, row.address.0, row.l1_misses, row.cache_misses));
+        })?;
         stored.add_frames(&tables)?;
         Ok(stored)
+    }
+
+    fn space_of(&mut self, binary_id: &str) -> u32 {
+        let known = self.spaces.iter().position(|(id, _)| id == binary_id);
+        known.unwrap_or_else(|| {
+            self.spaces
+                .push((binary_id.to_owned(), AddressSpace::Link.label().to_owned()));
+            self.spaces.len() - 1
+        }) as u32
     }
 
     fn add_frames(&mut self, tables: &FolderReader) -> Result<()> {
@@ -113,7 +129,6 @@ impl StoredRecording {
                 .push(((row.pid as u32, row.tid as u32), row.self_cost));
         })?;
 
-        let mut spaces: FxHashMap<Arc<str>, u32> = FxHashMap::default();
         // By `stack_id`. What was sampled without a stack gets no frame.
         let mut frames: Vec<Option<u32>> = Vec::with_capacity(nodes.len());
         for (position, (binary_id, node)) in (0..).zip(nodes) {
@@ -130,11 +145,7 @@ impl StoredRecording {
                 continue;
             }
 
-            let space = *spaces.entry(binary_id).or_insert_with_key(|binary_id| {
-                self.spaces
-                    .push((binary_id.to_string(), AddressSpace::Link.label().to_owned()));
-                self.spaces.len() as u32 - 1
-            });
+            let space = self.space_of(&binary_id);
             // A call from an unknown instruction keeps its function, by that function's first.
             let start = node.function_address.filter(|_| node.label.is_none());
             let (place, label) = match (node.address.or(start), node.label) {

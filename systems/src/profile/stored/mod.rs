@@ -12,7 +12,7 @@ use dynoscope_schemas::{AddressSpace, GraphOrigin};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::folder::notes_of;
-use super::model::paths::{RecordedPaths, RecordedThread, StackFrame, ThreadId};
+use super::model::paths::{Misses, RecordedPaths, RecordedThread, StackFrame, ThreadId};
 use super::model::{Location, Object, RecordCounts, Recording, Spaces};
 use super::notes::{Doubt, RecordingNotes};
 use crate::core::Diagnostic;
@@ -31,6 +31,9 @@ pub struct StoredRecording {
     /// What the frames come from, unless they are sampled stacks.
     origin: Option<String>,
     threads: Vec<StoredThread>,
+    /// A space, an address, and its misses at the first and the last level.
+    #[serde(default)]
+    misses: Vec<(u32, u64, i64, i64)>,
     notes: RecordingNotes,
 }
 
@@ -90,6 +93,14 @@ impl StoredRecording {
                 .frames
                 .push((node.parent, place, label, node.value.iter().collect()));
         }
+        for (location, misses) in &paths.misses {
+            stored.misses.push((
+                location.space,
+                location.offset,
+                misses.first_level,
+                misses.last_level,
+            ));
+        }
         for (id, thread) in &paths.threads {
             let RecordCounts { count, cost, .. } = thread.samples;
             stored.threads.push(StoredThread {
@@ -122,20 +133,32 @@ impl StoredRecording {
     pub(super) fn add_to(self, recording: &mut Recording) -> Option<()> {
         let mut ids: Vec<u32> = Vec::with_capacity(self.frames.len());
         let mut space_ids = BTreeMap::new();
+        let mut locate = |space: u32, offset: u64| {
+            let (binary_id, addresses) = self.spaces.get(space as usize)?;
+            let addresses = AddressSpace::from_label(addresses)?;
+            let intern = || match binary_id.as_str() {
+                "" => Location::link(0).space,
+                _ => self.space_in(&mut recording.spaces, binary_id, addresses),
+            };
+            Some(Location {
+                space: *space_ids.entry(space).or_insert_with(intern),
+                offset,
+            })
+        };
+        for &(space, offset, first_level, last_level) in &self.misses {
+            recording.paths.misses.push((
+                locate(space, offset)?,
+                Misses {
+                    first_level,
+                    last_level,
+                },
+            ));
+        }
         for (parent, place, label, costs) in &self.frames {
-            let mut location = Location::OUTSIDE;
-            if let Some((space, offset)) = *place {
-                let (binary_id, addresses) = self.spaces.get(space as usize)?;
-                let addresses = AddressSpace::from_label(addresses)?;
-                let intern = || match binary_id.as_str() {
-                    "" => Location::link(0).space,
-                    _ => self.space_in(&mut recording.spaces, binary_id, addresses),
-                };
-                location = Location {
-                    space: *space_ids.entry(space).or_insert_with(intern),
-                    offset,
-                };
-            }
+            let location = match *place {
+                Some((space, offset)) => locate(space, offset)?,
+                None => Location::OUTSIDE,
+            };
             let parent = match parent {
                 Some(parent) => Some(*ids.get(*parent as usize)?),
                 None => None,

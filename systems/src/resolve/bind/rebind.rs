@@ -31,6 +31,8 @@ impl BoundProfile {
             offset: location.offset,
         };
 
+        // They depend on where everything lay.
+        profile.paths.misses.clear();
         profile.paths.relocate(|location| {
             if !is_old(location) {
                 return location;
