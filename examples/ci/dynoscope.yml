@@ -24,8 +24,6 @@ jobs:
         env:
           SOURCE: ${{ vars.DYNOSCOPE_GIT }}
         run: |
-          sudo apt-get update
-          sudo apt-get install --yes valgrind
           cargo install --locked --git "$SOURCE" dynoscope
 
       # HEAD is the pull request merged into its base, so its first parent is that base.

@@ -6,7 +6,17 @@
 
 from ._analysis import AnalysisWarning, Plugin, analyze
 from ._native import VERSION, Error
+from ._record import record
 from ._tables import Table, Tables, open
 
 __version__ = VERSION
-__all__ = ["AnalysisWarning", "Error", "Plugin", "Table", "Tables", "analyze", "open"]
+__all__ = [
+    "AnalysisWarning",
+    "Error",
+    "Plugin",
+    "Table",
+    "Tables",
+    "analyze",
+    "open",
+    "record",
+]

@@ -226,6 +226,9 @@ pub struct RecordArgs {
     /// Keep the raw recording in this new folder
     #[arg(long, value_name = "DIR")]
     pub keep: Option<PathBuf>,
+    /// Write the summary, or the error, to this file, where the program's output cannot mix with it
+    #[arg(long, value_name = "FILE")]
+    pub summary: Option<PathBuf>,
     /// Attach to this running process, and leave it running
     #[arg(long, value_name = "N", conflicts_with_all = ["counting", "command"])]
     #[arg(value_parser = value_parser!(u32).range(1..))]

@@ -3,21 +3,25 @@
 //! Standard input and output are the program's alone, so the summary goes to standard error.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{self, Path, PathBuf};
 use std::process::ExitStatus;
 
+use anstream::StripStream;
 use anyhow::{Context, Result, bail};
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::Error;
 use dynoscope_systems::profile::{Ending, RecordingNotes};
 use dynoscope_systems::run::Request;
+use serde_json::json;
 use signal_hook::consts::SIGTERM;
 
 use super::analyze::{check_destination, make_tables};
 use crate::args::RecordArgs;
 use crate::console::Console;
 use crate::invocation::Invocation;
+use crate::output_file::write_file;
 use crate::record::occasion::Start;
 use crate::record::profiler::{Method, Profiler};
 use crate::record::program::{exit_code, find_program};
@@ -26,6 +30,27 @@ use crate::record::{ProfilerOutcome, Recording};
 use crate::render::clean;
 
 pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<u8> {
+    let console = invocation.console;
+    let Some(path) = &args.summary else {
+        let (summary, status) = record(args, invocation)?;
+        console.say(&summary);
+        return Ok(status);
+    };
+
+    let outcome = record(args, invocation);
+    let text = match &outcome {
+        Ok((summary, _)) => summary.trim_start().to_owned(),
+        Err(error) if console.json => format!("{:#}\n", json!({ "error": format!("{error:#}") })),
+        Err(error) => format!("error: {error:#}\n"),
+    };
+    write_file(path, |file| {
+        StripStream::new(file).write_all(text.as_bytes())
+    })?;
+    Ok(outcome?.1)
+}
+
+/// Returns the summary, and the status to exit with.
+fn record(args: &RecordArgs, invocation: &Invocation) -> Result<(String, u8)> {
     let console = invocation.console;
     check_destination(&args.destination, invocation)?;
     let mut request = Request {
@@ -50,18 +75,18 @@ pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<u8> {
     let outcome = make_tables(request, Some(&args.destination), &options, invocation)
         .with_context(|| failure_context(args, &ending))?;
 
-    if console.json {
-        console.say(&format!("{:#}\n", outcome.json));
+    let summary = if console.json {
+        format!("{:#}\n", outcome.json)
     } else if status.is_none_or(|status| status.success()) {
-        console.say(&format!("\n{}", outcome.text));
+        format!("\n{}", outcome.text)
     } else {
-        console.say(&format!("\n{}{}\n", outcome.text, clean(&ending)));
-    }
+        format!("\n{}{}\n", outcome.text, clean(&ending))
+    };
 
     if outcome.has_failed_plugin {
-        Ok(1)
+        Ok((summary, 1))
     } else {
-        Ok(status.map_or(0, exit_code))
+        Ok((summary, status.map_or(0, exit_code)))
     }
 }
 

@@ -185,7 +185,7 @@ impl Optimizer<'_> {
             return Ok(None);
         };
         self.console.say("Counting what both programs execute.\n");
-        // Either may have debug information that valgrind cannot read.
+        // Where callgrind counts, either may have debug information that it cannot read.
         let mut count = |side: Side, consequence: &str| {
             variants[side as usize].install()?;
             let counted = self.recorder.count(&guidance.work);

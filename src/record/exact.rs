@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use super::profiler::Profiler;
 use super::signals::{self, Timer};
-use super::{ProfilerOutcome, Recording, environment, only};
+use super::{OwnCounts, ProfilerOutcome, Recording, environment, only};
 use crate::render::clean;
 
 /// Functions whose names start with one of these only pass a call on.
@@ -86,7 +86,11 @@ pub fn record(profiler: &Profiler, timer: &Timer) -> Result<ProfilerOutcome> {
         status: recorded.status,
         has_timed_out: false,
         gaps,
-        recording: Recording::InMemory(recorded.counts, host.files),
+        recording: Recording::InMemory(OwnCounts {
+            counts: recorded.counts,
+            files: host.files,
+            sysroot: profiler.sysroot.map(Path::to_owned),
+        }),
     })
 }
 

@@ -12,7 +12,7 @@ pub mod profiler;
 pub mod program;
 pub mod signals;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::Result;
@@ -41,12 +41,30 @@ pub struct ProfilerOutcome {
 pub enum Recording {
     #[default]
     InFolder,
-    /// With the files that the counts refer to.
     #[cfg_attr(
         not(target_arch = "x86_64"),
         expect(dead_code, reason = "callgrind counts there")
     )]
-    InMemory(Counts, Vec<Binary>),
+    InMemory(OwnCounts),
+}
+
+pub struct OwnCounts {
+    counts: Counts,
+    /// Those that the counts refer to.
+    files: Vec<Binary>,
+    sysroot: Option<PathBuf>,
+}
+
+impl OwnCounts {
+    fn to_profile(&self, name: &str, notes: RecordingNotes) -> Counted {
+        Counted::new(
+            &self.counts,
+            self.files.clone(),
+            self.sysroot.as_deref(),
+            name,
+            notes,
+        )
+    }
 }
 
 impl Profiler<'_> {
@@ -81,8 +99,8 @@ impl Recording {
     /// Leaves all of it in its folder, which `-p` then takes.
     pub fn store(self, folder: &Path, notes: RecordingNotes) -> Result<()> {
         notes.write_into(folder)?;
-        if let Self::InMemory(counts, files) = self {
-            let counted = Counted::new(&counts, files, TABLE_OF_COUNTS, RecordingNotes::default());
+        if let Self::InMemory(own) = self {
+            let counted = own.to_profile(TABLE_OF_COUNTS, RecordingNotes::default());
             let contents = branch_records::of_counted(&counted)?;
             write_file(&folder.join(TABLE_OF_COUNTS), |file| contents(file))?;
         }
@@ -97,7 +115,7 @@ impl Recording {
         notes: RecordingNotes,
         is_kept: bool,
     ) -> Result<()> {
-        let Self::InMemory(counts, files) = self else {
+        let Self::InMemory(own) = &self else {
             request.profiles = vec![folder.into()];
             return self.store(folder, notes);
         };
@@ -106,9 +124,9 @@ impl Recording {
         } else {
             "the recording".into()
         };
-        request.counted = Some(Counted::new(&counts, files.clone(), &name, notes.clone()));
+        request.counted = Some(own.to_profile(&name, notes.clone()));
         if is_kept {
-            Self::InMemory(counts, files).store(folder, notes)?;
+            self.store(folder, notes)?;
         }
         Ok(())
     }

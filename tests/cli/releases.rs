@@ -166,7 +166,7 @@ fn generated_docs_are_current() {
         read_page("docs/tables.md"),
         succeed("schema --markdown").out
     );
-    assert_mentions(&read_page("README.md"), &[&succeed("demo").out]);
+    assert_mentions(&read_page("docs/commands.md"), &[&succeed("demo").out]);
 
     let counts_page = read_page("docs/counts.md");
     for counter in Counter::ALL {

@@ -32,8 +32,8 @@ def build(folder, source, *flags):
     return program
 
 
-def record_exactly(folder, *command, **options):
-    return dynoscope("record", "--exact", "-o", folder, "--", *command, **options)
+def record_exactly(folder, *command, how="--exact", **options):
+    return dynoscope("record", how, "-o", folder, "--", *command, **options)
 
 
 def hits_of(name, folder):
@@ -41,7 +41,7 @@ def hits_of(name, folder):
     return single_value(open_folder(folder), query)
 
 
-@pytest.mark.parametrize("mode", [[], ["--exact"]])
+@pytest.mark.parametrize("mode", [[], ["--exact"], ["--simulate"]])
 def test_sigterm_gives_a_result_that_no_gate_passes(mode, tmp_path):
     out = tmp_path / "out"
     work = "i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done"
@@ -71,7 +71,8 @@ def test_the_users_valgrind_settings_change_nothing(tmp_path):
     (tmp_path / ".valgrindrc").write_text("--toggle-collect=nested_loops\n")
     environment = {**os.environ, "VALGRIND_OPTS": "--instr-atstart=no"}
 
-    record_exactly(tmp_path / "out", FLOW, cwd=tmp_path, env=environment)
+    here = {"cwd": tmp_path, "env": environment}
+    record_exactly(tmp_path / "out", FLOW, how="--simulate", **here)
 
     assert hits_of("count_down", tmp_path / "out") == ROUNDS
 
@@ -82,7 +83,8 @@ def test_an_instruction_that_valgrind_lacks_is_named_in_a_child_too(tmp_path):
     run("gcc", "-xc", "-", "-o", program, input=source)
     out = tmp_path / "out"
 
-    done = record_exactly(out, "sh", "-c", f"ulimit -c 0; {program}; true")
+    script = f"ulimit -c 0; {program}; true"
+    done = record_exactly(out, "sh", "-c", script, how="--simulate")
 
     assert "valgrind cannot run" in done.stderr
     dynoscope("diff", out, out, *GATE, status=1)
@@ -94,7 +96,8 @@ def test_dwarf_5_in_a_library_is_counted_or_named(tmp_path):
     run("clang-22", "-O2", "-gdwarf-5", "-fPIC", "-shared", *sources, "-o", library)
     run("gcc", library, "-o", tmp_path / "program")
 
-    done = record_exactly(tmp_path / "out", tmp_path / "program", status=ANY_STATUS)
+    options = {"how": "--simulate", "status": ANY_STATUS}
+    done = record_exactly(tmp_path / "out", tmp_path / "program", **options)
 
     # Newer versions of valgrind read it.
     if done.returncode == 0:
@@ -103,10 +106,11 @@ def test_dwarf_5_in_a_library_is_counted_or_named(tmp_path):
         assert re.search(r"libflow\.so.*-gdwarf-4", done.stderr)
 
 
-def test_a_handler_that_resumes_elsewhere_and_a_spawn(tmp_path):
+@pytest.mark.parametrize("how", ["--exact", "--simulate"])
+def test_a_handler_that_resumes_elsewhere_and_a_spawn(how, tmp_path):
     program = build(tmp_path, "resumes.c")
 
-    done = record_exactly(tmp_path / "out", program)
+    done = record_exactly(tmp_path / "out", program, how=how)
 
     assert "warning" not in done.stderr
     assert done.stdout == "30\n"

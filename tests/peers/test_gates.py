@@ -167,7 +167,7 @@ def test_too_few_samples_for_the_limit_get_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize(("function", "others"), [("parse", {"spin"}), ("fib", set())])
-def test_only_counts_what_callgrind_charges_to_the_function(
+def test_only_counts_what_a_whole_run_charges_to_the_function(
     runs, tmp_path, function, others
 ):
     _, whole = runs

@@ -331,3 +331,26 @@ def test_the_wheel_alone_runs_demo_and_record(tmp_path):
     recorded = run(command, "record", "--exact", "--", "/usr/bin/env", **bare)
     assert "PATH=" in recorded.stdout
     assert "LC_CTYPE" not in recorded.stdout
+
+
+def test_record_returns_tables_however_the_program_ends(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = ["sh", "-c", "./flow; exit 3"]
+    options = {"exact": True, "process": "/flow$", "labels": {"commit": "a=b"}}
+
+    in_memory = dynoscope.record(command, cwd=FIXTURES, **options)
+    dynoscope.record(command, cwd=FIXTURES, output="out", **options)
+
+    assert os.listdir() == ["out"]
+    for tables in (in_memory, dynoscope.open("out")):
+        database = tables.to_duckdb()
+        hits = database.sql("SELECT hit_count FROM functions WHERE name = 'main'")
+        assert hits.fetchall() == [(1,)]
+        assert database.sql("SELECT exit_status FROM profiles").fetchall() == [(3,)]
+
+
+def test_record_raises_the_commands_error():
+    with pytest.raises(dynoscope.Error, match="no-such-program: no such program"):
+        dynoscope.record(["no-such-program"], exact=True)
+    with pytest.raises(TypeError, match="list of words"):
+        dynoscope.record("ls -l")

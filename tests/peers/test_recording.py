@@ -149,11 +149,12 @@ def test_other_builds_equal_their_traces(build, tmp_path):
         assert total_difference(ours, truth(program)) <= tolerance, profile
 
 
-def test_exact_recording_follows_threads_forks_and_execs(tmp_path):
+@pytest.mark.parametrize("how", ["--exact", "--simulate"])
+def test_exact_recording_follows_threads_forks_and_execs(how, tmp_path):
     program = build_process(tmp_path)
     command = ["sh", "-c", f"{program} 100; exit 7"]
 
-    dynoscope("record", "--exact", "-o", tmp_path / "out", "--", *command, status=7)
+    dynoscope("record", how, "-o", tmp_path / "out", "--", *command, status=7)
 
     database = open_folder(tmp_path / "out")
     hits = "SELECT hit_count FROM functions WHERE demangled = 'Worker::work(long)'"
@@ -244,12 +245,13 @@ SIGNALS_AND_DAEMON = """
 """
 
 
-def test_exact_recording_of_a_signal_handler_and_a_daemon(tmp_path):
+@pytest.mark.parametrize("how", ["--exact", "--simulate"])
+def test_exact_recording_of_a_signal_handler_and_a_daemon(how, tmp_path):
     program = tmp_path / "main"
     (tmp_path / "main.c").write_text(SIGNALS_AND_DAEMON)
     run("gcc", "main.c", "-o", program, cwd=tmp_path)
 
-    done = dynoscope("record", "--exact", "--keep", "raw", "--", "./main", cwd=tmp_path)
+    done = dynoscope("record", how, "--keep", "raw", "--", "./main", cwd=tmp_path)
 
     assert "warning" not in done.stderr
     raw = tmp_path / "raw"

@@ -221,8 +221,6 @@ def test_clang_finds_the_counts_of_a_coroutine(tmp_path):
 def test_go_inlines_and_devirtualises_by_our_pprof(tmp_path, how):
     shutil.copy(FIXTURES / "profiles/shapes.go", tmp_path)
     settings = {"GOCACHE": str(tmp_path.parent / "go-cache"), "CGO_ENABLED": "0"}
-    # valgrind cannot run Go's preemption, nor read DWARF 5.
-    settings |= {"GODEBUG": "asyncpreemptoff=1", "GOEXPERIMENT": "nodwarf5"}
     here = {"cwd": tmp_path, "env": os.environ | settings}
     run(NEWER / "go", "build", "shapes.go", **here)
     rounds = 100_000 if how else 30_000_000

@@ -32,6 +32,8 @@ pub enum Refusal {
     Seccomp,
     #[error("it turns on a shadow stack")]
     ShadowStack,
+    #[error("it traps accesses that are not aligned")]
+    AlignmentChecks,
     #[error("it is set to gain privileges, which a traced program does not get")]
     Privileged,
     #[error("it forbids other processes to read its memory")]

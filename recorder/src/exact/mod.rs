@@ -16,11 +16,12 @@
 
 mod cache;
 mod code;
-
 mod error;
 mod follow;
 mod replay;
 mod shared;
+#[cfg(test)]
+mod tests;
 mod translate;
 
 use std::ops::Range;

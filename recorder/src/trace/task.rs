@@ -1,8 +1,8 @@
 //! One traced thread: its stops, its registers and its signals.
 
-use std::io;
 use std::path::PathBuf;
 use std::ptr;
+use std::{fs, io};
 
 use libc::{siginfo_t, user_regs_struct};
 use nix::errno::Errno;
@@ -175,6 +175,18 @@ impl Task {
             ptrace::setsiginfo(self.0, &info)?;
         }
         Ok(())
+    }
+
+    /// What the kernel told its program at the start, under a key such as `AT_RANDOM`.
+    pub fn auxiliary_value(self, key: u64) -> io::Result<u64> {
+        let vector = fs::read(self.file("auxv"))?;
+        let (words, _) = vector.as_chunks::<8>();
+        let entry = words
+            .chunks(2)
+            .find(|entry| u64::from_ne_bytes(entry[0]) == key);
+        Ok(u64::from_ne_bytes(
+            entry.ok_or(io::ErrorKind::InvalidData)?[1],
+        ))
     }
 
     /// An entry of its folder in `/proc`.

@@ -6,9 +6,11 @@ use std::mem::offset_of;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use dynoscope_recorder::trace::{Memory, Task};
+
 use self::Effect::{Changes, Describes, Opens, OpensAsDescribed, Renames, Replaces};
 use self::PathArgument::{At, Plain};
-use super::process::{Memory, Process};
+use super::process::{Registers, path_of};
 use super::{Change, Disguise};
 
 pub const WRITING_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
@@ -104,15 +106,15 @@ pub struct StatusBuffer {
 
 /// A system call that is about to be made.
 struct PendingCall {
-    process: Process,
+    process: Task,
     memory: Memory,
     arguments: [u64; 5],
 }
 
 impl FileCall {
     /// `None` for one that concerns no file, or is bound to fail.
-    pub fn read(process: Process) -> Option<Self> {
-        let registers = process.registers().ok()?;
+    pub fn read(process: Task) -> Option<Self> {
+        let registers = Registers::of(process).ok()?;
         let number = registers.call_number();
         let call = CALLS.iter().find(|call| call.number == number)?;
         let arguments = registers.call_arguments();
@@ -126,7 +128,7 @@ impl FileCall {
 
         let pending = PendingCall {
             process,
-            memory: process.memory().ok()?,
+            memory: Memory::of(process).ok()?,
             arguments,
         };
         let path = pending.path(call.path)?;
@@ -172,7 +174,7 @@ impl PendingCall {
             _ => self.memory.text(address).ok()?,
         });
         if path.is_relative() {
-            path = self.process.path_of(folder).ok()?.join(path);
+            path = path_of(self.process, folder).ok()?.join(path);
         }
         let is_device = path.starts_with("/dev") && !path.starts_with("/dev/shm");
         let is_special = is_device || path.starts_with("/proc") || path.starts_with("/sys");
@@ -187,22 +189,22 @@ fn entry_of(path: &Path) -> Option<PathBuf> {
 
 impl StatusBuffer {
     /// Changes the result of the call that has just ended.
-    pub fn disguise(&self, process: Process, disguise: &Disguise) -> io::Result<()> {
-        let mut registers = process.registers()?;
+    pub fn disguise(&self, process: Task, disguise: &Disguise) -> io::Result<()> {
+        let mut registers = Registers::of(process)?;
         if *registers.call_result() != 0 {
             return Ok(());
         }
         match disguise {
             Disguise::Missing => {
                 *registers.call_result() = i64::from(-libc::ENOENT) as u64;
-                process.set_registers(registers)
+                registers.store(process)
             }
             // Both `stat` and `statx` have eight bytes of seconds, and then eight for the rest.
             Disguise::ModifiedAt(time) => {
                 let time = time.duration_since(UNIX_EPOCH).unwrap_or_default();
                 let words = [time.as_secs(), time.subsec_nanos().into()];
                 let bytes = words.map(u64::to_le_bytes).concat();
-                process.memory()?.write(self.modified_at, &bytes)
+                Memory::of(process)?.write(self.modified_at, &bytes)
             }
         }
     }

@@ -6,7 +6,6 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use libc::{seccomp_data, sock_filter, sock_fprog};
-use nix::sys::ptrace;
 
 use super::calls::{CALLS, Effect, WRITING_FLAGS};
 use super::process::AUDIT_ARCH;
@@ -15,7 +14,6 @@ use super::process::AUDIT_ARCH;
 pub fn apply_to(command: &mut Command) {
     let mut instructions = program();
     let install = move || {
-        ptrace::traceme()?;
         rustix::thread::set_no_new_privs(true)?;
         let program = sock_fprog {
             len: instructions.len() as u16,

@@ -18,9 +18,10 @@ use std::thread;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use dynoscope_recorder::trace::{Resume, Stop, Task, spawn};
 
 use self::calls::{FileCall, StatusBuffer};
-use self::process::{Process, Stop};
+use self::process::skip_program;
 pub use self::program::Program;
 
 const NOT_ALLOWED: &str = "cannot follow the build's processes with ptrace; run outside a \
@@ -71,8 +72,8 @@ pub fn run(mut command: Command, watcher: &mut impl Watcher) -> Result<ExitStatu
     // On a thread of its own, it waits for no other child of this process.
     thread::scope(|scope| {
         let follow = scope.spawn(|| {
-            let child = command.spawn().context(NOT_ALLOWED)?;
-            Tracer::new(Process::of(&child), watcher).follow()
+            let child = spawn(command, &[Stop::Filtered]).context(NOT_ALLOWED)?;
+            Tracer::new(Task::new(child.id()), watcher).follow()
         });
         follow
             .join()
@@ -81,16 +82,16 @@ pub fn run(mut command: Command, watcher: &mut impl Watcher) -> Result<ExitStatu
 }
 
 struct Tracer<'a, W: Watcher> {
-    root: Process,
+    root: Task,
     watcher: &'a mut W,
     /// Each process and thread. `None` for one whose parent has not yet told of it.
-    roles: HashMap<Process, Option<W::Role>>,
+    roles: HashMap<Task, Option<W::Role>>,
     /// Those that are in a system call whose result is to be changed.
-    disguises: HashMap<Process, (StatusBuffer, Disguise)>,
+    disguises: HashMap<Task, (StatusBuffer, Disguise)>,
 }
 
 impl<'a, W: Watcher> Tracer<'a, W> {
-    fn new(root: Process, watcher: &'a mut W) -> Self {
+    fn new(root: Task, watcher: &'a mut W) -> Self {
         Self {
             root,
             watcher,
@@ -104,7 +105,7 @@ impl<'a, W: Watcher> Tracer<'a, W> {
         for process in self.roles.keys() {
             process.kill();
         }
-        while let Ok((process, stop)) = Process::wait_for_any() {
+        while let Ok((process, stop)) = Task::wait_for_any() {
             if !matches!(stop, Stop::Ended(_)) {
                 process.kill();
             }
@@ -113,16 +114,10 @@ impl<'a, W: Watcher> Tracer<'a, W> {
     }
 
     fn follow_until_root_ends(&mut self) -> Result<ExitStatus> {
-        // It stops at its first instruction.
-        if let (_, Stop::Ended(status)) = Process::wait_for_any()? {
-            self.roles.clear();
-            return Ok(ExitStatus::from_raw(status));
-        }
-        self.root.follow_children().context(NOT_ALLOWED)?;
         self.handle(self.root, Stop::Exec)?;
 
         loop {
-            let (process, stop) = Process::wait_for_any()?;
+            let (process, stop) = Task::wait_for_any()?;
             let Stop::Ended(status) = stop else {
                 self.handle(process, stop)?;
                 continue;
@@ -139,7 +134,7 @@ impl<'a, W: Watcher> Tracer<'a, W> {
     }
 
     /// A process can be killed at any time, so one that cannot be read is passed over.
-    fn handle(&mut self, process: Process, stop: Stop) -> Result<()> {
+    fn handle(&mut self, process: Task, stop: Stop) -> Result<()> {
         let Some(role) = self.roles.entry(process).or_default() else {
             return Ok(());
         };
@@ -149,7 +144,7 @@ impl<'a, W: Watcher> Tracer<'a, W> {
                 if let Ok(child) = process.event_subject()
                     && let Some(None) = self.roles.insert(child, Some(role))
                 {
-                    child.resume(0);
+                    resume(child, Resume::Freely, 0);
                 }
             }
             Stop::Exec => {
@@ -161,41 +156,47 @@ impl<'a, W: Watcher> Tracer<'a, W> {
                     self.roles.remove(&former);
                 }
             }
-            Stop::CallBegins => match FileCall::read(process) {
+            Stop::Filtered => match FileCall::read(process) {
                 Some(FileCall::Change(change)) => self.watcher.on_change(role, &change)?,
                 Some(FileCall::Status(path, buffer)) => {
                     if let Some(disguise) = self.watcher.on_status(role, &path) {
                         self.disguises.insert(process, (buffer, disguise));
-                        process.resume_until_call_ends();
+                        resume(process, Resume::UntilSystemCall, 0);
                         return Ok(());
                     }
                 }
                 None => {}
             },
-            Stop::CallEnds => {
+            Stop::SystemCall => {
                 if let Some((buffer, disguise)) = self.disguises.remove(&process) {
                     buffer.disguise(process, &disguise).ok();
                 }
             }
             Stop::Signal(signal) => {
-                process.resume(signal);
+                resume(process, Resume::Freely, signal);
                 return Ok(());
             }
-            Stop::Paused | Stop::Ended(_) => {}
+            // Ctrl-Z stops the watcher too, which holds the build up.
+            Stop::JobStopped | Stop::Interrupted | Stop::Exiting | Stop::Ended(_) => {}
         }
-        process.resume(0);
+        resume(process, Resume::Freely, 0);
         Ok(())
     }
 }
 
-fn start_program<W: Watcher>(process: Process, role: &mut W::Role, watcher: &mut W) -> Result<()> {
+/// One that was killed meanwhile says so at its next stop.
+fn resume(process: Task, how: Resume, signal: i32) {
+    process.resume(how, signal).ok();
+}
+
+fn start_program<W: Watcher>(process: Task, role: &mut W::Role, watcher: &mut W) -> Result<()> {
     let Ok(mut program) = Program::read(process) else {
         return Ok(());
     };
     let outcome: io::Result<()> = match watcher.on_start(role, &mut program)? {
         Start::Unchanged => Ok(()),
         Start::Edited => program.write(process),
-        Start::Skipped(output) => process.skip_program(output),
+        Start::Skipped(output) => skip_program(process, output),
     };
     outcome.with_context(|| format!("cannot change how {} starts", program.path.display()))
 }

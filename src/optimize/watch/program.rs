@@ -9,7 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::process::{Memory, Process};
+use dynoscope_recorder::trace::{Memory, Task};
+
+use super::process::{Registers, path_of};
 
 const WORD: u64 = 8;
 const STACK_ALIGNMENT: u64 = 16;
@@ -26,11 +28,11 @@ pub struct Program {
 }
 
 impl Program {
-    pub(super) fn read(process: Process) -> io::Result<Self> {
-        let memory = process.memory()?;
+    pub(super) fn read(process: Task) -> io::Result<Self> {
+        let memory = Memory::of(process)?;
         let mut stack = StackReader {
             memory: &memory,
-            address: *process.registers()?.stack_pointer() + WORD,
+            address: *Registers::of(process)?.stack_pointer() + WORD,
         };
         let arguments = stack.list_of_texts()?;
         let variables = stack.list_of_texts()?;
@@ -48,16 +50,16 @@ impl Program {
         }
         Ok(Self {
             path,
-            folder: process.path_of(libc::AT_FDCWD)?,
+            folder: path_of(process, libc::AT_FDCWD)?,
             arguments,
             variables,
             auxiliary,
         })
     }
 
-    pub(super) fn write(&self, process: Process) -> io::Result<()> {
-        let memory = process.memory()?;
-        let mut registers = process.registers()?;
+    pub(super) fn write(&self, process: Task) -> io::Result<()> {
+        let memory = Memory::of(process)?;
+        let mut registers = Registers::of(process)?;
 
         let mut top = *registers.stack_pointer();
         let mut words = vec![self.arguments.len() as u64];
@@ -75,7 +77,7 @@ impl Program {
         top = (top - bytes.len() as u64) / STACK_ALIGNMENT * STACK_ALIGNMENT;
         memory.write(top, &bytes)?;
         *registers.stack_pointer() = top;
-        process.set_registers(registers)
+        registers.store(process)
     }
 
     pub fn name(&self) -> &[u8] {

@@ -1,5 +1,6 @@
 //! Makes a profile of what dynoscope's own recorder has counted.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use dynoscope_recorder::counts::{self, CallPath, Counts, MOST_PATHS, Place};
@@ -34,8 +35,15 @@ struct Locator<'a> {
 }
 
 impl Counted {
-    /// `files` are in the order of their numbers, and `name` stands for the profile's path.
-    pub fn new(counts: &Counts, mut files: Vec<Binary>, name: &str, notes: RecordingNotes) -> Self {
+    /// `files` are in the order of their numbers, and `name` stands for the profile's path. Generated
+    /// code is named from the maps under `sysroot`.
+    pub fn new(
+        counts: &Counts,
+        mut files: Vec<Binary>,
+        sysroot: Option<&Path>,
+        name: &str,
+        notes: RecordingNotes,
+    ) -> Self {
         let mut recording = Recording {
             source: Source {
                 path: name.to_owned(),
@@ -48,7 +56,7 @@ impl Counted {
             notes,
             ..Recording::default()
         };
-        let locator = Locator::new(&counts.objects, &files, &mut recording.spaces);
+        let locator = Locator::new(&counts.objects, &files, sysroot, &mut recording.spaces);
         (recording.records, recording.paths.stacks) = rayon::join(
             || locator.records_of(counts),
             || locator.stacks_of(&counts.paths),
@@ -77,7 +85,12 @@ impl Counted {
 }
 
 impl<'a> Locator<'a> {
-    fn new(objects: &'a [counts::Object], files: &'a [Binary], spaces: &mut Spaces) -> Self {
+    fn new(
+        objects: &'a [counts::Object],
+        files: &'a [Binary],
+        sysroot: Option<&Path>,
+        spaces: &mut Spaces,
+    ) -> Self {
         let space_of = |object: &counts::Object| match object {
             counts::Object::File(number) => {
                 let file = &files[*number];
@@ -96,7 +109,7 @@ impl<'a> Locator<'a> {
             spaces: objects.iter().map(space_of).collect(),
             objects,
             files,
-            labels: Labels::new(None, None),
+            labels: Labels::new(sysroot, None),
         }
     }
 

@@ -15,7 +15,7 @@ const LAYER_RULES: &[LayerRule] = &[
     // Decoding instructions.
     LayerRule {
         words: &["iced_x86", "yaxpeax_"],
-        homes: &["systems/src/isa"],
+        homes: &["systems/src/isa", "recorder/src/exact"],
     },
     // Reading ELF.
     LayerRule {
@@ -72,7 +72,7 @@ const LAYER_RULES: &[LayerRule] = &[
 #[test]
 fn each_concern_stays_in_its_layer() {
     let mut files = Vec::new();
-    for folder in ["schemas/src", "systems/src", "src"] {
+    for folder in ["recorder/src", "schemas/src", "systems/src", "src"] {
         collect_rust_files(&repository(folder), &mut files);
     }
 

@@ -64,7 +64,7 @@ fn a_layer_imports_only_earlier_layers() {
 
 #[test]
 fn no_modules_import_each_other() {
-    for folder in ["schemas/src", "systems/src", "src"] {
+    for folder in ["recorder/src", "schemas/src", "systems/src", "src"] {
         let circular = modules_in_circles(&imports::of_crate(&repository(folder)));
         assert!(circular.is_empty(), "in {folder}: {circular:#?}");
     }

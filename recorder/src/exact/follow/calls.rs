@@ -1,4 +1,4 @@
-//! The system calls that the tracer must see.
+//! Answers the watched system calls, before and after they are made.
 
 use std::fs;
 use std::ops::Range;
@@ -7,10 +7,11 @@ use fastrand::Rng;
 use libc::user_regs_struct;
 
 use super::thread::{CountedThread, Phase};
+use super::watched::{Effect, WatchedCall};
 use super::{Next, Session};
+use crate::exact::Refusal;
 use crate::exact::error::Outcome;
 use crate::exact::shared::RESERVED;
-use crate::exact::{Options, Refusal};
 
 const PAGE_SIZE: u64 = 4096;
 const ARCH_SET_GS: u64 = 0x1001;
@@ -18,50 +19,6 @@ const ARCH_GET_GS: u64 = 0x1004;
 const ARCH_SHSTK_ENABLE: u64 = 0x5001;
 const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
 const RANDOM_DEVICES: [&str; 2] = ["/dev/urandom", "/dev/random"];
-
-const ALWAYS_WATCHED: [i64; 13] = [
-    libc::SYS_rt_sigreturn,
-    libc::SYS_mmap,
-    libc::SYS_munmap,
-    libc::SYS_mprotect,
-    libc::SYS_pkey_mprotect,
-    libc::SYS_mremap,
-    libc::SYS_shmdt,
-    libc::SYS_arch_prctl,
-    libc::SYS_prctl,
-    libc::SYS_seccomp,
-    libc::SYS_ptrace,
-    libc::SYS_clone,
-    libc::SYS_clone3,
-];
-
-/// A call whose end is awaited.
-#[derive(Clone)]
-pub struct WatchedCall {
-    effect: Effect,
-    has_begun: bool,
-}
-
-#[derive(Clone)]
-enum Effect {
-    ReturnsFromHandler,
-    ChangesCode(Vec<Range<u64>>),
-    /// At this address.
-    WritesGsBase(u64),
-    WritesRandomBytes(u64),
-}
-
-pub fn watched_calls(options: Options, watches_reads: bool) -> impl Iterator<Item = i64> {
-    let for_randomness = [libc::SYS_getrandom, libc::SYS_open, libc::SYS_openat];
-    ALWAYS_WATCHED
-        .into_iter()
-        .chain(
-            for_randomness
-                .into_iter()
-                .filter(move |_| options.fixes_randomness),
-        )
-        .chain(watches_reads.then_some(libc::SYS_read))
-}
 
 impl CountedThread {
     /// `own` are the program's registers. Returns what to do when the call ends, if anything.

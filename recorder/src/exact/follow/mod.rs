@@ -7,6 +7,7 @@ mod signals;
 mod space;
 mod thread;
 mod waiting;
+mod watched;
 
 use std::collections::VecDeque;
 use std::fs;
@@ -219,6 +220,9 @@ impl<'a> Tracer<'a> {
             }
             Stop::Exec => return self.start_program(task),
             Stop::Spawned => self.adopt_child(task, task.event_subject()?)?,
+            Stop::Signal(signal) if signals::survives_only_if_traced(task, signal)? => {
+                return self.let_go(task, 0);
+            }
             _ => {}
         }
         if self.is_letting_go {

@@ -68,7 +68,8 @@ impl Tracer<'_> {
         let thread = self.threads.get_mut(&task).ok_or(Failure::Gone)?;
         if self.session.options.fixes_randomness {
             let seed = thread.randomness.u128(..).to_le_bytes();
-            code.memory.write(address_of_random_seed(task)?, &seed)?;
+            code.memory
+                .write(task.auxiliary_value(libc::AT_RANDOM)?, &seed)?;
         }
         let mut first_bytes = SYSTEM_CALL;
         let memory = Memory::of(task)?;
@@ -179,16 +180,4 @@ fn lacks_its_privileges(task: Task, program: &Path) -> bool {
     let has_capabilities =
         || rustix::fs::getxattr(program, "security.capability", &mut [0_u8; 0]).is_ok();
     !rustix::process::geteuid().is_root() && (lacks_user || lacks_group || has_capabilities())
-}
-
-/// The kernel gives each program 16 random bytes.
-fn address_of_random_seed(task: Task) -> io::Result<u64> {
-    let vector = fs::read(task.file("auxv"))?;
-    let (words, _) = vector.as_chunks::<8>();
-    let entry = words
-        .chunks(2)
-        .find(|entry| u64::from_le_bytes(entry[0]) == libc::AT_RANDOM);
-    Ok(u64::from_le_bytes(
-        entry.ok_or(io::ErrorKind::InvalidData)?[1],
-    ))
 }

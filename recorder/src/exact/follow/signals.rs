@@ -4,6 +4,8 @@
 //! thread is made to stop again before it executes anything. If a handler is then about to run, it
 //! is entered like any other code; if not, the thread gets back the registers that it had.
 
+use std::fs;
+
 use libc::user_regs_struct;
 
 use super::thread::{CountedThread, Delivery, Phase};
@@ -15,6 +17,7 @@ use crate::exact::translate::STOP_SIGNAL;
 use crate::trace::{Resume, Stop, Task};
 
 const TRAP_FLAG: u64 = 1 << 8;
+const ALIGNMENT_CHECK_FLAG: u64 = 1 << 18;
 
 impl CountedThread {
     pub fn on_signal(&mut self, signal: i32, session: &mut Session) -> Outcome<Next> {
@@ -49,6 +52,10 @@ impl CountedThread {
             return Err(Refusal::Debugging.into());
         }
         if self.task.has_faulted()? {
+            // It may have been a write to the log that was not aligned.
+            if signal == libc::SIGBUS && registers.eflags & ALIGNMENT_CHECK_FLAG != 0 {
+                return Err(Refusal::AlignmentChecks.into());
+            }
             if recovered.is_in_transfer {
                 self.enter_afresh(registers, session)?;
                 return Ok(self.as_before(0));
@@ -138,6 +145,22 @@ pub fn pass_on(task: Task, stop: Stop) -> Outcome<Next> {
         Stop::Signal(signal) => Ok(Next(Resume::Freely, signal)),
         _ => Ok(Next(Resume::Freely, 0)),
     }
+}
+
+/// While it is traced, the first process of a namespace does not die of a fault, but repeats it.
+pub fn survives_only_if_traced(task: Task, signal: i32) -> Outcome<bool> {
+    if signal == STOP_SIGNAL || !task.has_faulted()? {
+        return Ok(false);
+    }
+    let status = fs::read(task.file("status"))?;
+    let status = String::from_utf8_lossy(&status);
+    let last_word = |field: &str| {
+        let line = status.lines().find(|line| line.starts_with(field))?;
+        line.split_whitespace().last()
+    };
+    let handled = last_word("SigCgt:").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    Ok(last_word("NStgid:") == Some("1")
+        && handled.is_some_and(|mask| mask & (1 << (signal - 1)) == 0))
 }
 
 fn has_entered_handler(before: &user_regs_struct, after: &user_regs_struct) -> bool {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::Session;
-use super::calls::watched_calls;
+use super::watched::watched_calls;
 use crate::exact::Refusal;
 use crate::exact::cache::Cache;
 use crate::exact::code::OwnCode;
@@ -34,17 +34,10 @@ impl AddressSpace {
         system_call: u64,
         session: &mut Session,
     ) -> Outcome<Self> {
-        const NAME: &[u8; 16] = b"dynoscope\0\0\0\0\0\0\0";
-
-        let name = task.registers()?.rsp - NAME.len() as u64;
-        let mut overwritten = *NAME;
-        code.memory.read(name, &mut overwritten)?;
-        code.memory.write(name, NAME)?;
+        // The shared files need some name, and the stack that the thread is on may be unusable.
+        let name = task.auxiliary_value(libc::AT_PLATFORM)?;
         let mut injector = session.injector(task, system_call);
-        let regions = Regions::create(&mut injector, name);
-        code.memory.write(name, &overwritten)?;
-
-        let mut regions = regions?;
+        let mut regions = Regions::create(&mut injector, name)?;
         let area = regions.code.take(&mut injector)?;
         let cache = Cache::new(area, session.options.follows_calls());
         watched_calls(session.options, false).for_each(|number| cache.watch(number));

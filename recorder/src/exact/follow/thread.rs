@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use libc::user_regs_struct;
 
-use super::calls::WatchedCall;
 use super::space::{AddressSpace, Shared};
+use super::watched::WatchedCall;
 use super::{Next, Session};
 use crate::exact::Refusal;
 use crate::exact::cache::{Cache, LogEnd, Recovered};

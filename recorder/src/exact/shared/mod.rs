@@ -7,4 +7,4 @@ pub mod slot;
 
 pub use self::inject::Injector;
 pub use self::memory::SharedMemory;
-pub use self::region::{RESERVED, Regions};
+pub use self::region::{AREA_SIZE, RESERVED, Regions};

@@ -10,8 +10,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use super::{Injector, SharedMemory, slot};
 use crate::exact::Refusal;
 use crate::exact::error::Outcome;
-use crate::exact::translate::AREA_SIZE;
+
 use crate::trace::Task;
+
+/// An area holds one cache.
+pub const AREA_SIZE: u32 = 256 << 20;
 
 /// Just below the lowest place of a position-independent program. The kernel puts nothing here,
 /// and every sanitizer takes it for the program's own.

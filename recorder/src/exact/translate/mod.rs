@@ -40,11 +40,9 @@ pub use self::fragment::Link;
 pub use self::routines::{Routines, SAVED_BY_A_NAP, SAVED_BY_A_STOP, STOP_SIGNAL, fields_of};
 pub use self::state::{Mark, State};
 use super::Refusal;
-use super::shared::SharedMemory;
+use super::shared::{AREA_SIZE, SharedMemory};
 
-/// An area holds one cache. It starts with a byte for each system call, which is not 0 if the
-/// tracer must see it.
-pub const AREA_SIZE: u32 = 256 << 20;
+// An area starts with a byte for each system call, which is not 0 if the tracer must see it.
 /// Each has a code address for every value of a target's low 16 bits.
 pub const INDIRECT_TABLE: u32 = 512 << 10;
 pub const RETURN_TABLE: u32 = 1024 << 10;

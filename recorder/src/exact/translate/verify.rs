@@ -34,11 +34,15 @@ impl Translator {
         self.hot.set(Register::R10, self.hot.address);
         self.hot.set(Register::RCX, 0);
         let mut done = 0;
-        for (size, opcode) in CHECKSUMS {
-            while bytes.len() - done >= size {
-                self.hot.emit_with_number(opcode, done as u32);
-                done += size;
-            }
+        while done < bytes.len() {
+            // The program may have turned alignment checks on, as Java does to tell processors apart.
+            let address = self.hot.address as usize + done;
+            let fits = |(size, _): &(usize, _)| {
+                address.is_multiple_of(*size) && done + size <= bytes.len()
+            };
+            let (size, opcode) = CHECKSUMS.into_iter().find(fits).expect("one byte fits");
+            self.hot.emit_with_number(opcode, done as u32);
+            done += size;
         }
         self.hot
             .emit_with_number(ADD_TO_ECX, checksum(bytes).wrapping_neg());

@@ -43,7 +43,7 @@ pub(super) fn add_jumps(profile: &mut Profile, binaries: &BinariesBySpace) {
         }
         let message = format!(
             "{}: callgrind does not record where retpolines go, so those calls have no targets; \
-             profile a build without retpolines",
+             use `record --exact`",
             binary.file_name()
         );
         profile
