@@ -1,7 +1,7 @@
 //! Works out how the counters, the costs and the functions changed between two output folders.
 
 use anyhow::{Result, bail};
-use dynoscope_schemas::ProfileKind;
+use dynoscope_schemas::{Evidence, GraphOrigin, ProfileKind};
 use dynoscope_systems::core::counts::CarryingRounder;
 use dynoscope_systems::profile::CostUnit;
 
@@ -100,7 +100,26 @@ impl<'a> Comparison<'a> {
         }
         doubts.extend(doubts::find(&self.old, &self.new, self.scope));
         doubts.extend(unlike_routines(&self.old, &self.new, measures));
+        if measures.contains(&Measure::InclusiveCost) && !self.scope.is_whole_run() {
+            doubts.extend(self.unsure_callers());
+        }
         doubts
+    }
+
+    /// An estimate of who pays for a callee can differ from the truth by any amount.
+    fn unsure_callers(&self) -> Option<String> {
+        let [old, new] = self
+            .builds()
+            .map(|build| build.paths.as_ref().map(|scoped| &scoped.paths.costs));
+        let both = [old?, new?];
+        let is_estimated = both.map(|costs| costs.origin == GraphOrigin::Counts);
+        if is_estimated[0] != is_estimated[1] {
+            return Some("one run has its callers, and the other only an estimate of them; record both with stacks".to_owned());
+        }
+        let lacks_paths = both.iter().any(|costs| {
+            costs.origin == GraphOrigin::Exact && costs.evidence != Evidence::Recorded
+        });
+        lacks_paths.then(|| "a run lacks some of its call paths; record the function alone with --only, or gate on self_cost".to_owned())
     }
 
     /// The change in a measure's total over the scope; `None` if either total is unknown.

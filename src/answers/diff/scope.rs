@@ -171,7 +171,7 @@ impl<'a> ComparedFunctions<'a> {
             .collect();
         let describe = |function: &&ComparedFunction| {
             format!(
-                "{} in {}",
+                "{} [{}]",
                 function.name,
                 results.binaries[function.binary].file_name()
             )
