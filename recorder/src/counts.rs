@@ -44,6 +44,7 @@ pub struct Executed {
 pub struct Branch {
     /// [`Place::NOWHERE`] for the start of a program, of a signal handler or of the scope.
     pub from: Place,
+    /// [`Place::NOWHERE`] if it leaves the scope.
     pub to: Place,
     pub count: u64,
 }
@@ -87,6 +88,20 @@ impl Place {
 }
 
 impl Counts {
+    /// An exception or a `longjmp` leaves the scope by a jump, to code that is not counted.
+    pub(crate) fn forget_targets_outside_scope(&mut self) {
+        for branch in &mut self.branches {
+            if self
+                .instructions
+                .binary_search_by_key(&branch.to, |executed| executed.place)
+                .is_err()
+            {
+                branch.to = Place::NOWHERE;
+            }
+        }
+        self.sum();
+    }
+
     /// Sorts the instructions and branches, and adds up those of one place.
     pub(crate) fn sum(&mut self) {
         self.instructions.sort_by_key(|executed| executed.place);

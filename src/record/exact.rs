@@ -69,6 +69,13 @@ pub fn record(profiler: &Profiler, timer: &Timer) -> Result<ProfilerOutcome> {
         let programs = some_of(host.programs.iter().map(|path| path.to_string_lossy()));
         bail!("no program's path matches --process {pattern}; these ran: {programs}");
     }
+    if let Some(name) = profiler.only
+        && host.wanted.iter().all(Vec::is_empty)
+    {
+        bail!(
+            "no program or library that ran has a function `{name}`; check the name, and that it is not inlined or stripped"
+        );
+    }
     let mut gaps = Vec::new();
     if recorded.abandoned_threads > 0 {
         gaps.push(format!(

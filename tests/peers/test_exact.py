@@ -110,6 +110,24 @@ def test_only_finds_a_function_in_a_library_of_a_child():
     assert hits("leaf") == hits("compare") == 1
 
 
+def test_only_a_function_that_throws_can_be_gated():
+    build("throws.cpp", compiler="g++")
+
+    assert "warning" not in record("--only", "fail", "./program").stderr
+
+    assert hits("_Z4faili") == 40
+    dynoscope("diff", "out", "out", "--fail-above", "instructions=0")
+
+
+def test_a_gate_does_not_compare_recorded_callers_with_estimated_ones():
+    record(FLOW)
+    dynoscope("record", "--exact", "--no-stacks", "-o", "flat", FLOW)
+    gate = ("diff", "flat", "out", "--function", "^run_switch$", "--fail-above")
+
+    assert "estimate" in dynoscope(*gate, "inclusive_cost=5", status=1).stderr
+    dynoscope(*gate, "self_cost=0")
+
+
 def test_process_counts_only_the_programs_that_match():
     record("--process", "/flow$", "--", "sh", "-c", f"{FLOW} | cat; {FLOW}")
 
@@ -275,6 +293,8 @@ def test_simulation_finds_the_line_that_misses_and_a_gate_trips_on_it():
     query = "SELECT line, l1_misses FROM cache_misses_by_line ORDER BY 2 DESC LIMIT 1"
     # Each of the 100,000 reads is from a new line of the cache.
     assert rows(open_folder(Path("new")), query) == [(line, 100_000)]
+    query = "SELECT demangled FROM cache_misses_by_function LIMIT 1"
+    assert rows(open_folder(Path("new")), query) == [("walk",)]
     scope = ("diff", "old", "new", "--function", "^walk$", "--fail-above")
     dynoscope(*scope, "instructions=0")
     dynoscope(*scope, "l1_misses=100", status=3)

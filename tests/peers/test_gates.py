@@ -185,7 +185,7 @@ def test_only_counts_what_a_whole_run_charges_to_the_function(
 def test_only_a_function_that_never_runs_is_an_error(runs, tmp_path):
     options = ("--exact", "--only", "absent", "-o", tmp_path / "out", "./gate")
     done = dynoscope("record", *options, cwd=runs[0].parent / "base", status=1)
-    assert "`absent` is called" in done.stderr
+    assert "has a function `absent`" in done.stderr
 
 
 GH_STAND_IN = """#!/bin/sh

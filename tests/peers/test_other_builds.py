@@ -333,7 +333,8 @@ def test_the_old_build_may_be_a_renamed_copy(tmp_path):
     assert {row["name"]: row["hit_count"] for row in listed}["parse"] == 3
 
 
-def test_a_handler_in_a_cold_part_is_no_recursion_even_once_stripped(tmp_path):
+@pytest.mark.parametrize("how", ["--exact", "--simulate"])
+def test_a_handler_in_a_cold_part_is_no_recursion_even_once_stripped(how, tmp_path):
     source, app = tmp_path / "catches.cpp", tmp_path / "app"
     source.write_text("""
         volatile long sink;
@@ -344,7 +345,7 @@ def test_a_handler_in_a_cold_part_is_no_recursion_even_once_stripped(tmp_path):
         }
     """)
     run("g++", "-O2", source, "-o", app)
-    raw = record_exactly(app, tmp_path)
+    raw = record_exactly(app, tmp_path, how=how)
 
     def inclusive_costs():
         listed = as_json("functions", app, "-p", raw)["functions"]
@@ -354,6 +355,10 @@ def test_a_handler_in_a_cold_part_is_no_recursion_even_once_stripped(tmp_path):
     main = function_addresses(app)["main"]
     with_symbols = inclusive_costs()[main]
     run("strip", app)
+    if how == "--exact":
+        # Its paths go by the functions that were known as it ran.
+        (tmp_path / "stripped").mkdir()
+        raw = record_exactly(app, tmp_path / "stripped")
 
     assert "main;after()" in folded
     assert ";main;main" not in folded

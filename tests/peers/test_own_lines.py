@@ -125,7 +125,8 @@ def test_a_long_memset_costs_its_passes(tmp_path):
         SELECT self_cost - instructions, inclusive_cost - self_cost FROM functions
         WHERE name = 'main'
     """
-    assert rows(open_folder(tmp_path / "out"), query) == [(100_000, 0)]
+    # The first pass is the instruction itself.
+    assert rows(open_folder(tmp_path / "out"), query) == [(100_000 - 1, 0)]
 
 
 def test_source_says_what_is_own_and_finds_moved_files(tmp_path):

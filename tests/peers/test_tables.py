@@ -32,8 +32,14 @@ def demo(tmp_path_factory):
     return folder
 
 
-# The demo has no warnings or threads, and llvm-bolt follows its plan.
-EMPTY_IN_DEMO = {"diagnostics", "threads", "thread_stacks", "bolt_icp_departures"}
+# The demo has no warnings, threads or simulated cache, and llvm-bolt follows its plan.
+EMPTY_IN_DEMO = {
+    "cache_misses",
+    "diagnostics",
+    "threads",
+    "thread_stacks",
+    "bolt_icp_departures",
+}
 
 
 def test_duckdb_and_pandas_load_every_table(tmp_path):
@@ -119,7 +125,8 @@ VIEW_CASES = [
 def test_every_view_has_a_case(demo):
     views = re.findall(r"VIEW (\w+) AS", (demo / "views.sql").read_text())
 
-    assert sorted(views) == sorted(case.view for case in VIEW_CASES)
+    in_test_exact = ["cache_misses_by_function", "cache_misses_by_line"]
+    assert sorted(views) == sorted([case.view for case in VIEW_CASES] + in_test_exact)
 
 
 @pytest.mark.parametrize("case", VIEW_CASES, ids=lambda case: case.view)

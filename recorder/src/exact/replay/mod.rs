@@ -105,6 +105,9 @@ impl Replayer {
         if counts.instructions.len() > self.summed {
             counts.sum();
         }
+        if self.options.is_scoped {
+            counts.forget_targets_outside_scope();
+        }
         if self.options.keeps_paths {
             let costs: Vec<_> = self
                 .lanes
