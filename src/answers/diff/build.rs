@@ -9,9 +9,9 @@ use dynoscope_systems::core::Error;
 use dynoscope_systems::core::counts::{add_to, total};
 use dynoscope_systems::profile::event_name::event_family;
 
+use super::machine::Machine;
 use super::measure::Measure;
 use super::paths::ScopedPaths;
-use super::routines::Machine;
 use super::scope::{ComparedFunction, ComparedFunctions, Divisor, Scope};
 use crate::answers::cache_misses::{CacheLevel, MissesByFunction};
 use crate::answers::totals;

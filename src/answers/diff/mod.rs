@@ -8,6 +8,7 @@ mod doubts;
 mod findings;
 mod functions;
 mod json;
+mod machine;
 mod measure;
 mod paths;
 mod routines;

@@ -6,17 +6,14 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use anyhow::Result;
 use dynoscope_schemas::ProfileKind;
-use dynoscope_schemas::tables::RunRow;
 use dynoscope_systems::core::diagnostics::some_of;
-use dynoscope_systems::profile::SIMULATED_EVENT;
 use regex::Regex;
 
 use super::build::ProfiledBuild;
 use super::measure::Measure;
 use super::scope::ComparedFunction;
-use crate::results::{FunctionExt, Results};
+use crate::results::FunctionExt;
 
 /// The names that glibc gives to the variants of a routine.
 static VARIANT: LazyLock<Regex> = LazyLock::new(|| {
@@ -26,32 +23,6 @@ static VARIANT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 const C_LIBRARIES: [&str; 3] = ["libc.so", "libm.so", "ld-linux"];
-
-/// What counted a run, as far as its folder tells.
-#[derive(Default, PartialEq)]
-pub(super) struct Machine {
-    is_simulated: bool,
-    cpu: Option<String>,
-}
-
-impl Machine {
-    pub fn of(results: &Results, event: Option<&str>) -> Result<Self> {
-        let runs = results.all_if_there::<RunRow>()?;
-        Ok(Self {
-            is_simulated: event == Some(SIMULATED_EVENT),
-            cpu: runs.first().and_then(|(_, run)| run.cpu).map(str::to_owned),
-        })
-    }
-
-    fn is_unlike(&self, other: &Self) -> bool {
-        self.is_simulated != other.is_simulated
-            || self
-                .cpu
-                .as_ref()
-                .zip(other.cpu.as_ref())
-                .is_some_and(|(own, other)| own != other)
-    }
-}
 
 /// A sentence, if gates on these measures cannot be judged.
 pub(super) fn unlike_routines(
