@@ -90,6 +90,13 @@ impl<Key: Eq + Hash, Value: Default> PathTree<Key, Value> {
 }
 
 impl<Key, Value> PathTree<Key, Value> {
+    pub fn with_capacity(nodes: usize) -> Self {
+        Self {
+            nodes: Vec::with_capacity(nodes),
+            slots: HashTable::with_capacity(nodes),
+        }
+    }
+
     /// The ids in depth-first order, with siblings sorted.
     pub fn depth_first(
         &self,

@@ -156,7 +156,7 @@ impl<'a> Locator<'a> {
 
     /// A path's cost lies at its function's first instruction, and its callees hang from their calls.
     fn stacks_of(&self, paths: &[CallPath]) -> StackTree {
-        let mut stacks = StackTree::default();
+        let mut stacks = StackTree::with_capacity(2 * paths.len());
         // By path: the frame of the call that led to it.
         let mut calls: Vec<Option<u32>> = Vec::with_capacity(paths.len());
         for (path, has_cost) in paths.iter().zip(with_inclusive_cost(paths)) {

@@ -84,7 +84,15 @@ impl<'a> GraphBuilder<'a> {
             GraphOrigin::Exact => self.has_path_for_all(),
             _ => self.has_measured_calls(),
         };
+        let mut first_calls = vec![0; self.activations.len() + 1];
+        for call in &self.calls {
+            first_calls[call.caller + 1] += 1;
+        }
+        for caller in 1..first_calls.len() {
+            first_calls[caller] += first_calls[caller - 1];
+        }
         let mut graph = CallGraph {
+            first_calls,
             functions: self.functions.all.into(),
             activations: self.activations,
             calls: self.calls,

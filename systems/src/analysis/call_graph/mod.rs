@@ -50,6 +50,8 @@ pub struct CallGraph {
     pub activations: Vec<Activation>,
     /// Sorted by caller.
     pub calls: Vec<GraphCall>,
+    /// By activation, the position of its first call. One more entry ends the last one's.
+    first_calls: Vec<u32>,
     /// The activations, each before those that it pays for.
     pub callers_first: Vec<usize>,
     /// The cost of each instruction that the profile gives one for, sorted. With sampled stacks the
@@ -100,12 +102,7 @@ pub struct GraphCall {
 
 impl CallGraph {
     pub fn calls_from(&self, caller: usize) -> &[GraphCall] {
-        let start = self.calls.partition_point(|call| call.caller < caller);
-        let calls = &self.calls[start..];
-        &calls[..calls
-            .iter()
-            .take_while(|call| call.caller == caller)
-            .count()]
+        &self.calls[self.first_calls[caller] as usize..self.first_calls[caller + 1] as usize]
     }
 }
 

@@ -5,6 +5,8 @@
 
 use std::cmp::Reverse;
 
+use smallvec::SmallVec;
+
 use super::CallGraph;
 use crate::core::counts::{add_to, apportion};
 
@@ -17,6 +19,13 @@ pub(super) fn settle(graph: &mut CallGraph) {
         add_to(&mut activation.inclusive_cost, activation.self_cost);
 
         let calls = &paying_calls[callee];
+        // In a tree, which may have a million activations, there is nothing to share.
+        if let ([call], 0) = (&calls[..], activation.root_weight) {
+            let (call, cost) = (&mut graph.calls[*call], activation.inclusive_cost);
+            call.cost = Some(cost);
+            add_to(&mut graph.activations[call.caller].inclusive_cost, cost);
+            continue;
+        }
         let mut weights: Vec<i64> = calls.iter().map(|call| graph.calls[*call].weight).collect();
         weights.push(activation.root_weight.max(calls.is_empty().into()));
         let parts = apportion(activation.inclusive_cost, &weights);
@@ -31,12 +40,12 @@ pub(super) fn settle(graph: &mut CallGraph) {
 }
 
 /// The positions of the calls that close no cycle.
-fn paying_calls_by_callee(graph: &CallGraph) -> Vec<Vec<usize>> {
+fn paying_calls_by_callee(graph: &CallGraph) -> Vec<SmallVec<[usize; 1]>> {
     let mut ranks = vec![0; graph.activations.len()];
     for (rank, activation) in graph.callers_first.iter().enumerate() {
         ranks[*activation] = rank;
     }
-    let mut by_callee = vec![Vec::new(); graph.activations.len()];
+    let mut by_callee = vec![SmallVec::new(); graph.activations.len()];
     for (index, call) in graph.calls.iter().enumerate() {
         if call.weight > 0 && ranks[call.caller] < ranks[call.callee] {
             by_callee[call.callee].push(index);
@@ -68,7 +77,7 @@ fn order_callers_first(graph: &CallGraph) -> Vec<usize> {
                 pending.push(Task::Leave(activation));
 
                 // The heaviest call is followed first, so that it is not the one to close a cycle.
-                let mut calls: Vec<_> = graph.calls_from(activation).iter().collect();
+                let mut calls: SmallVec<[_; 8]> = graph.calls_from(activation).iter().collect();
                 calls.retain(|call| call.weight > 0);
                 calls.sort_by_key(|call| call.weight);
                 pending.extend(calls.iter().map(|call| Task::Enter(call.callee)));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use dynoscope_schemas::Address;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::builder::GraphBuilder;
 use super::functions::{FunctionIndex, PathFunction, Site};
@@ -39,20 +40,16 @@ struct Entry {
     function: usize,
 }
 
-type ActivationTree = PathTree<Entry, Vec<Sampled>>;
+type ActivationTree = PathTree<Entry, SmallVec<[Sampled; 1]>>;
 
 pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
     let profile = &builder.bound.profile;
     let tree = group_by_activation(&profile.paths.stacks, &mut builder.functions);
-    add_activations(&tree, builder);
+    add_activations(&tree, profile.has_plain_samples(), builder);
 
     if profile.has_plain_samples() {
         take_sampled_costs(builder);
         return GraphOrigin::Stacks;
-    }
-    for activation in &mut builder.activations {
-        activation.self_weight = total_of(&activation.sampled);
-        activation.sampled = Vec::new();
     }
     if profile.paths.origin == Some(GraphOrigin::Exact) {
         name_generated_code(builder);
@@ -69,31 +66,45 @@ fn group_by_activation(stacks: &StackTree, functions: &mut FunctionIndex) -> Act
     let sites = sites_of(stacks, &order, functions);
     let whole = whole_stacks(stacks, &sites, functions);
 
-    let mut tree = ActivationTree::default();
+    let mut tree = ActivationTree::with_capacity(stacks.len() / 2);
     let mut activations = vec![0; stacks.len()];
+    // By node, the activation of its latest child. Siblings are sorted, so most have one function.
+    let mut latest_callees: Vec<Option<u32>> = vec![None; stacks.len()];
+    let mut call_sites = FxHashMap::default();
     for id in order {
         let node = &stacks[id as usize];
         let site = sites[id as usize];
-        let parent = node.parent.filter(|_| !whole.contains(&id));
-        let call_site = parent.and_then(|parent| {
-            functions
-                .snap_to_instruction(sites[parent as usize])
-                .address
-        });
-
-        let entry = Entry {
-            call_site,
-            function: site.function,
+        let parent = node
+            .parent
+            .filter(|_| !whole.contains(&id))
+            .map(|parent| parent as usize);
+        let latest = parent.and_then(|parent| latest_callees[parent]);
+        let activation = match latest {
+            Some(latest) if tree[latest as usize].key.function == site.function => latest,
+            _ => {
+                let call_site = parent.and_then(|parent| {
+                    let call = sites[parent];
+                    *call_sites
+                        .entry(call)
+                        .or_insert_with(|| functions.snap_to_instruction(call).address)
+                });
+                let entry = Entry {
+                    call_site,
+                    function: site.function,
+                };
+                tree.child(parent.map(|parent| activations[parent]), entry)
+            }
         };
-        let activation = tree.child(parent.map(|parent| activations[parent as usize]), entry);
-        activations[id as usize] = activation;
-        for (thread, cost) in node.value.iter() {
-            tree.value_mut(activation).push(Sampled {
-                address: site.address,
-                thread,
-                cost,
-            });
+        if let Some(parent) = parent {
+            latest_callees[parent] = Some(activation);
         }
+        activations[id as usize] = activation;
+        let sampled = node.value.iter().map(|(thread, cost)| Sampled {
+            address: site.address,
+            thread,
+            cost,
+        });
+        tree.value_mut(activation).extend(sampled);
     }
     tree
 }
@@ -106,6 +117,7 @@ fn sites_of(stacks: &StackTree, order: &[u32], functions: &mut FunctionIndex) ->
         };
         stacks.len()
     ];
+    let mut by_location = FxHashMap::default();
     for id in order {
         let frame = &stacks[*id as usize].key;
         let space = frame.location.space;
@@ -114,7 +126,9 @@ fn sites_of(stacks: &StackTree, order: &[u32], functions: &mut FunctionIndex) ->
             None if *frame == StackFrame::CUT => {
                 functions.labelled(space, PathFunction::CUT_STACK.into())
             }
-            None => functions.site_at(frame.location),
+            None => *by_location
+                .entry(frame.location)
+                .or_insert_with(|| functions.site_at(frame.location)),
         };
     }
     sites
@@ -140,10 +154,18 @@ fn whole_stacks(stacks: &StackTree, sites: &[Site], functions: &FunctionIndex) -
     whole
 }
 
-fn add_activations(tree: &ActivationTree, builder: &mut GraphBuilder) {
+/// Unless the stacks are those of plain samples, their costs only share out those of the records.
+fn add_activations(tree: &ActivationTree, has_plain_samples: bool, builder: &mut GraphBuilder) {
+    builder.activations.reserve(tree.len());
+    builder.calls.reserve(tree.len());
     for node in tree.iter() {
-        let activation = builder.add_activation(node.key.function);
-        builder.activations[activation].sampled = node.value.clone();
+        let index = builder.add_activation(node.key.function);
+        let activation = &mut builder.activations[index];
+        if has_plain_samples {
+            activation.sampled = node.value.to_vec();
+        } else {
+            activation.self_weight = total_of(&node.value);
+        }
     }
 
     let mut functions_on_path = OnPath::default();

@@ -7,6 +7,7 @@ use std::mem;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Address;
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::lines::{BinaryLines, FunctionLines, sum_by_range};
 use super::split::split;
@@ -22,7 +23,10 @@ use crate::resolve::records::RunInputs;
 const FINEST_SHARE: i64 = 10_000;
 
 /// Addresses in one function, and their self costs.
-type Leaves = Vec<(Option<Address>, i64)>;
+type Leaves = SmallVec<[(Option<Address>, i64); 1]>;
+
+/// Calling nodes, and what each pays.
+type Arrivals = SmallVec<[(Option<u32>, i64); 1]>;
 
 #[derive(Default)]
 struct NodeCosts {
@@ -64,8 +68,9 @@ impl Expansion<'_> {
     fn unfold(&self) -> PathTree<Site, NodeCosts> {
         let graph = self.graph;
         let mut leaves = self.leaves_by_activation();
-        let mut arrivals: Vec<Vec<(Option<u32>, i64)>> = vec![Vec::new(); graph.activations.len()];
-        let mut tree = PathTree::<Site, NodeCosts>::default();
+        let mut arrivals = vec![Arrivals::new(); graph.activations.len()];
+        let mut tree =
+            PathTree::<Site, NodeCosts>::with_capacity(graph.calls.len() + graph.activations.len());
 
         for &index in &graph.callers_first {
             let activation = &graph.activations[index];
@@ -73,9 +78,9 @@ impl Expansion<'_> {
             let leaves = mem::take(&mut leaves[index]);
             let calls = graph.calls_from(index);
 
-            let sources: Vec<i64> = paths.iter().map(|(_, cost)| *cost).collect();
+            let sources: SmallVec<[i64; 8]> = paths.iter().map(|(_, cost)| *cost).collect();
             let call_costs = calls.iter().map(|call| call.cost.unwrap_or(0));
-            let sinks: Vec<i64> = call_costs
+            let sinks: SmallVec<[i64; 8]> = call_costs
                 .chain(leaves.iter().map(|(_, cost)| *cost))
                 .collect();
             split(&sources, &sinks, self.smallest_part, |path, sink, cost| {
@@ -177,7 +182,7 @@ impl Expansion<'_> {
         };
 
         if total(by_range.iter().map(|(_, cost)| *cost)) != whole {
-            return vec![(self.graph.functions[function].address(), whole)];
+            return smallvec![(self.graph.functions[function].address(), whole)];
         }
         by_range
             .into_iter()
@@ -266,8 +271,10 @@ impl Expansion<'_> {
 }
 
 /// One amount for each calling node, and one for no caller.
-fn merged(mut arrivals: Vec<(Option<u32>, i64)>, root_cost: i64) -> Vec<(Option<u32>, i64)> {
-    arrivals.push((None, root_cost));
+fn merged(mut arrivals: Arrivals, root_cost: i64) -> Arrivals {
+    if root_cost > 0 {
+        arrivals.push((None, root_cost));
+    }
     arrivals.sort_unstable();
     arrivals.dedup_by(|later, earlier| {
         let is_same = later.0 == earlier.0;

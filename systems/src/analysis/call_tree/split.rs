@@ -6,6 +6,8 @@
 
 use std::cmp::Reverse;
 
+use smallvec::SmallVec;
+
 use crate::core::counts::total;
 
 /// Calls `add` with a source's position, a sink's and an amount. The two lists have the same sum.
@@ -15,9 +17,21 @@ pub(super) fn split(
     smallest: i64,
     mut add: impl FnMut(usize, usize, i64),
 ) {
+    let sink_order = largest_first(sinks);
+    // Recorded paths have one source each.
+    if let [mut left] = *sources {
+        for sink in sink_order {
+            let part = left.min(sinks[sink]);
+            if part > 0 {
+                add(0, sink, part);
+                left -= part;
+            }
+        }
+        return;
+    }
+
     let whole = i128::from(total(sources.iter().copied())).max(1);
     let source_order = largest_first(sources);
-    let sink_order = largest_first(sinks);
     let mut sources_left = sources.to_vec();
     let mut sinks_left = sinks.to_vec();
 
@@ -51,8 +65,8 @@ pub(super) fn split(
 }
 
 /// The positions of the positive amounts.
-fn largest_first(amounts: &[i64]) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..amounts.len())
+fn largest_first(amounts: &[i64]) -> SmallVec<[usize; 8]> {
+    let mut order: SmallVec<[usize; 8]> = (0..amounts.len())
         .filter(|index| amounts[*index] > 0)
         .collect();
     order.sort_by_key(|index| Reverse(amounts[*index]));
