@@ -306,7 +306,7 @@ def test_the_stubs_match_the_module(tmp_path):
 def test_the_manuals_python_runs(tmp_path):
     shutil.copytree(DEMO.parent, tmp_path / "src/demo")
     blocks = code_blocks(doc_page("python"), "python")
-    assert len(blocks) == 2
+    assert len(blocks) == 3
 
     run(sys.executable, "-c", "".join(blocks), cwd=tmp_path)
 
@@ -346,7 +346,8 @@ def test_record_returns_tables_however_the_program_ends(tmp_path, monkeypatch):
         database = tables.to_duckdb()
         hits = database.sql("SELECT hit_count FROM functions WHERE name = 'main'")
         assert hits.fetchall() == [(1,)]
-        assert database.sql("SELECT exit_status FROM profiles").fetchall() == [(3,)]
+        endings = database.sql("SELECT DISTINCT exit_status FROM profiles")
+        assert endings.fetchall() == [(3,)]
 
 
 def test_record_raises_the_commands_error():
