@@ -43,6 +43,10 @@ pub struct Profiler<'a> {
     pub only: Option<&'a str>,
     /// The programs that counting is limited to.
     pub process: Option<&'a Regex>,
+    #[cfg_attr(
+        not(target_arch = "x86_64"),
+        expect(dead_code, reason = "only our own recorder opens binaries")
+    )]
     pub sysroot: Option<&'a Path>,
     pub has_clean_environment: bool,
     pub frequency: Option<u32>,
