@@ -58,6 +58,9 @@ pub fn notes_of(path: &Path) -> Result<RecordingNotes> {
     Ok(notes)
 }
 
+/// By binary id, a position among the stored spaces.
+type SpaceNumbers = FxHashMap<Arc<str>, u32>;
+
 impl StoredRecording {
     /// It has no notes, which [`notes_of`] gives.
     pub(in crate::profile) fn of_folder(path: &Path) -> Result<Self> {
@@ -79,27 +82,27 @@ impl StoredRecording {
                 cost: row.self_cost.unwrap_or(0),
             });
         })?;
+        let mut spaces = SpaceNumbers::default();
         let columns = Wanted::of::<CacheMissRow>().without(["file", "line"]);
         tables.for_each(columns, |binary_id, row: CacheMissRow| {
-            let space = stored.space_of(binary_id);
+            let space = stored.space_of(binary_id, &mut spaces);
             stored
                 .misses
                 .push((space, row.address.0, row.l1_misses, row.cache_misses));
         })?;
-        stored.add_frames(&tables)?;
+        stored.add_frames(&tables, &mut spaces)?;
         Ok(stored)
     }
 
-    fn space_of(&mut self, binary_id: &str) -> u32 {
-        let known = self.spaces.iter().position(|(id, _)| id == binary_id);
-        known.unwrap_or_else(|| {
+    fn space_of(&mut self, binary_id: &Arc<str>, spaces: &mut SpaceNumbers) -> u32 {
+        *spaces.entry(binary_id.clone()).or_insert_with(|| {
             self.spaces
-                .push((binary_id.to_owned(), AddressSpace::Link.label().to_owned()));
-            self.spaces.len() - 1
-        }) as u32
+                .push((binary_id.to_string(), AddressSpace::Link.label().to_owned()));
+            self.spaces.len() as u32 - 1
+        })
     }
 
-    fn add_frames(&mut self, tables: &FolderReader) -> Result<()> {
+    fn add_frames(&mut self, tables: &FolderReader, spaces: &mut SpaceNumbers) -> Result<()> {
         let columns = [
             "stack_id",
             "parent_id",
@@ -145,7 +148,7 @@ impl StoredRecording {
                 continue;
             }
 
-            let space = self.space_of(&binary_id);
+            let space = self.space_of(&binary_id, spaces);
             // A call from an unknown instruction keeps its function, by that function's first.
             let start = node.function_address.filter(|_| node.label.is_none());
             let (place, label) = match (node.address.or(start), node.label) {
