@@ -29,7 +29,7 @@ impl DiffFindings<'_> {
         json!({
             "counters": self.totals_json(Measure::counters()),
             "caches": self.totals_json(Measure::misses()),
-        "costs": self.totals_json(Measure::COSTS.into_iter()),
+            "costs": self.totals_json(Measure::COSTS.into_iter()),
             "cost_unit": self.comparison.cost_unit().label(),
             "scope": self.scope_json(),
             "estimated": self.comparison.is_estimated(),

@@ -6,7 +6,6 @@ use dynoscope_systems::profile::SIMULATED_EVENT;
 
 use crate::results::Results;
 
-#[derive(Default, PartialEq)]
 pub(super) struct Machine {
     pub is_simulated: bool,
     cpu: Option<String>,

@@ -133,7 +133,7 @@ impl<'r> Summary<'r> {
             "binaries": self.binaries.iter().map(BinarySummary::to_json).collect::<Value>(),
             "lines": self.lines.as_ref().map(OwnLines::to_json),
             "paths": self.lines.as_ref().map(|lines| &lines.paths),
-        "caches": self.caches,
+            "caches": self.caches,
         })
     }
 }

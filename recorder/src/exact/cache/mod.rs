@@ -20,8 +20,7 @@ pub use self::recover::{LogEnd, Recovered};
 use self::tables::Table;
 use super::code::{LONGEST_FRAGMENT, Objects, OwnCode};
 use super::replay::RunBook;
-use super::shared::AREA_SIZE;
-use super::shared::SharedMemory;
+use super::shared::{AREA_SIZE, SharedMemory};
 use super::translate::{Entry, EntryKind, Plan, Request, Translator};
 
 /// In bytes of the program's code.

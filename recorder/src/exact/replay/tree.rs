@@ -110,10 +110,11 @@ impl Tree {
         }
         let is_same_function =
             |id: &u32| self.nodes[*id as usize].0.function.entry == node.function.entry;
-        let last_repeats = self
+        let repeat = self
             .path_up(node.parent)
-            .take_while(|id| self.nodes[*id as usize].1);
-        if let Some(repeat) = { last_repeats }.find(is_same_function) {
+            .take_while(|id| self.nodes[*id as usize].1)
+            .find(is_same_function);
+        if let Some(repeat) = repeat {
             return repeat;
         }
         if self.nodes.len() >= MOST_PATHS {

@@ -43,6 +43,7 @@ use super::Refusal;
 use super::shared::{AREA_SIZE, SharedMemory};
 
 // An area starts with a byte for each system call, which is not 0 if the tracer must see it.
+
 /// Each has a code address for every value of a target's low 16 bits.
 pub const INDIRECT_TABLE: u32 = 512 << 10;
 pub const RETURN_TABLE: u32 = 1024 << 10;
