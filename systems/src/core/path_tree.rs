@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::hash::Hash;
+use std::mem;
 use std::ops::Deref;
 
 use hashbrown::HashTable;
@@ -9,10 +10,15 @@ use rustc_hash::FxHashSet;
 
 use super::short_hash::ShortHash;
 
+/// Most nodes have few children, and a list of them is found without a cache miss.
+const LISTED_CHILDREN: usize = 6;
+/// Node 0 is no one's child, so it ends a list.
+const END_OF_LIST: u32 = 0;
+
 /// Dereferences to its nodes, among which a parent comes before its children.
 pub struct PathTree<Key, Value> {
     nodes: Vec<TreeNode<Key, Value>>,
-    /// Finds a node by its parent and key, without a second copy of them.
+    /// Finds a root, or a child that is not listed, without a second copy of its parent and key.
     slots: HashTable<NodeSlot>,
 }
 
@@ -27,14 +33,19 @@ pub struct TreeNode<Key, Value> {
     pub depth: u32,
     pub key: Key,
     pub value: Value,
+    listed_child: u32,
+    listed_sibling: u32,
+}
+
+/// Where a new node is to be entered.
+enum Vacancy {
+    ListOf(u32),
+    Slot(ShortHash),
 }
 
 impl<Key, Value> Default for PathTree<Key, Value> {
     fn default() -> Self {
-        Self {
-            nodes: Vec::new(),
-            slots: HashTable::new(),
-        }
+        Self::with_capacity(0)
     }
 }
 
@@ -42,26 +53,53 @@ impl<Key: Eq + Hash, Value: Default> PathTree<Key, Value> {
     /// The id of a node's child, or of a root, which is added if it is new.
     #[inline]
     pub fn child(&mut self, parent: Option<u32>, key: Key) -> u32 {
-        let hash = ShortHash::of(&(parent, &key));
-        let is_wanted = |slot: &NodeSlot| {
-            let node = || &self.nodes[slot.id as usize];
-            slot.hash == hash && node().parent == parent && node().key == key
-        };
-        if let Some(slot) = self.slots.find(hash.widened(), is_wanted) {
-            return slot.id;
-        }
-
         let id = self.nodes.len() as u32;
-        let slot = NodeSlot { hash, id };
-        self.slots
-            .insert_unique(hash.widened(), slot, |slot| slot.hash.widened());
+        let mut listed_sibling = END_OF_LIST;
+        match self.search(parent, &key) {
+            Ok(known) => return known,
+            Err(Vacancy::ListOf(parent)) => {
+                listed_sibling = mem::replace(&mut self.nodes[parent as usize].listed_child, id);
+            }
+            Err(Vacancy::Slot(hash)) => {
+                let slot = NodeSlot { hash, id };
+                self.slots
+                    .insert_unique(hash.widened(), slot, |slot| slot.hash.widened());
+            }
+        }
         self.nodes.push(TreeNode {
             parent,
             depth: parent.map_or(0, |parent| self.nodes[parent as usize].depth + 1),
             key,
             value: Value::default(),
+            listed_child: END_OF_LIST,
+            listed_sibling,
         });
         id
+    }
+
+    #[inline]
+    fn search(&self, parent: Option<u32>, key: &Key) -> Result<u32, Vacancy> {
+        if let Some(parent) = parent {
+            let mut id = self.nodes[parent as usize].listed_child;
+            for _ in 0..LISTED_CHILDREN {
+                if id == END_OF_LIST {
+                    return Err(Vacancy::ListOf(parent));
+                }
+                let child = &self.nodes[id as usize];
+                if child.key == *key {
+                    return Ok(id);
+                }
+                id = child.listed_sibling;
+            }
+        }
+
+        let hash = ShortHash::of(&(parent, key));
+        let is_wanted = |slot: &NodeSlot| {
+            let node = || &self.nodes[slot.id as usize];
+            slot.hash == hash && node().parent == parent && node().key == *key
+        };
+        let slot = self.slots.find(hash.widened(), is_wanted);
+        slot.map(|slot| slot.id).ok_or(Vacancy::Slot(hash))
     }
 
     #[inline]
@@ -69,23 +107,23 @@ impl<Key: Eq + Hash, Value: Default> PathTree<Key, Value> {
         &mut self.nodes[id as usize].value
     }
 
-    /// Takes in the paths of another tree, with their keys changed.
+    /// Takes in the paths of another tree, with their keys changed. Returns their new ids.
     pub fn absorb(
         &mut self,
         other: Self,
         change_key: impl Fn(Key) -> Key,
         add: impl Fn(&mut Value, Value),
-    ) {
+    ) -> Vec<u32> {
         let mut new_ids: Vec<u32> = Vec::with_capacity(other.len());
         let Self { nodes, slots } = other;
         drop(slots);
-        self.slots.reserve(nodes.len(), |slot| slot.hash.widened());
         for node in nodes {
             let parent = node.parent.map(|parent| new_ids[parent as usize]);
             let id = self.child(parent, change_key(node.key));
             add(self.value_mut(id), node.value);
             new_ids.push(id);
         }
+        new_ids
     }
 }
 
@@ -93,7 +131,7 @@ impl<Key, Value> PathTree<Key, Value> {
     pub fn with_capacity(nodes: usize) -> Self {
         Self {
             nodes: Vec::with_capacity(nodes),
-            slots: HashTable::with_capacity(nodes),
+            slots: HashTable::new(),
         }
     }
 

@@ -52,7 +52,8 @@ pub struct CallGraph {
     pub calls: Vec<GraphCall>,
     /// By activation, the position of its first call. One more entry ends the last one's.
     first_calls: Vec<u32>,
-    /// The activations, each before those that it pays for.
+    /// The activations, each before those that it pays for. Empty for a tree, which is in that
+    /// order already.
     pub callers_first: Vec<usize>,
     /// The cost of each instruction that the profile gives one for, sorted. With sampled stacks the
     /// activations hold these instead.
@@ -75,7 +76,7 @@ pub struct Activation {
     pub sampled: Vec<Sampled>,
     pub self_cost: i64,
     inclusive_cost: i64,
-    /// The part of its inclusive cost that no call pays for.
+    /// The part of its inclusive cost that no call pays for. It is not kept in a tree.
     pub root_cost: i64,
 }
 

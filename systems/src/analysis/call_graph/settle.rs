@@ -11,6 +11,9 @@ use super::CallGraph;
 use crate::core::counts::{add_to, apportion};
 
 pub(super) fn settle(graph: &mut CallGraph) {
+    if graph.origin.has_stacks() {
+        return settle_tree(graph);
+    }
     graph.callers_first = order_callers_first(graph);
     let paying_calls = paying_calls_by_callee(graph);
 
@@ -19,13 +22,6 @@ pub(super) fn settle(graph: &mut CallGraph) {
         add_to(&mut activation.inclusive_cost, activation.self_cost);
 
         let calls = &paying_calls[callee];
-        // In a tree, which may have a million activations, there is nothing to share.
-        if let ([call], 0) = (&calls[..], activation.root_weight) {
-            let (call, cost) = (&mut graph.calls[*call], activation.inclusive_cost);
-            call.cost = Some(cost);
-            add_to(&mut graph.activations[call.caller].inclusive_cost, cost);
-            continue;
-        }
         let mut weights: Vec<i64> = calls.iter().map(|call| graph.calls[*call].weight).collect();
         weights.push(activation.root_weight.max(calls.is_empty().into()));
         let parts = apportion(activation.inclusive_cost, &weights);
@@ -36,6 +32,18 @@ pub(super) fn settle(graph: &mut CallGraph) {
             call.cost = Some(part);
             add_to(&mut graph.activations[call.caller].inclusive_cost, part);
         }
+    }
+}
+
+/// A tree may have a million activations. Each comes after its one caller, which pays for all of it.
+fn settle_tree(graph: &mut CallGraph) {
+    for activation in &mut graph.activations {
+        activation.inclusive_cost = activation.self_cost;
+    }
+    for call in graph.calls.iter_mut().rev() {
+        let cost = graph.activations[call.callee].inclusive_cost;
+        call.cost = Some(cost);
+        add_to(&mut graph.activations[call.caller].inclusive_cost, cost);
     }
 }
 

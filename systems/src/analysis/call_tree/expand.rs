@@ -61,10 +61,45 @@ pub(super) fn build_tree(
         has_instruction_costs: inputs.bound.costs.by_location.is_some(),
         smallest_part: (whole / FINEST_SHARE).max(1),
     };
-    commands.insert_resource(expansion.finish(expansion.unfold()));
+    let tree = if graph.origin.has_stacks() {
+        expansion.copy()
+    } else {
+        expansion.unfold()
+    };
+    commands.insert_resource(expansion.finish(tree));
 }
 
 impl Expansion<'_> {
+    /// For a graph that is a tree already.
+    fn copy(&self) -> PathTree<Site, NodeCosts> {
+        let graph = self.graph;
+        let mut tree =
+            PathTree::<Site, NodeCosts>::with_capacity(graph.calls.len() + graph.activations.len());
+        let mut calling_nodes = vec![None; graph.activations.len()];
+        for (index, leaves) in self.leaves_by_activation().into_iter().enumerate() {
+            let activation = &graph.activations[index];
+            let parent = calling_nodes[index];
+            let site_at = |address| Site {
+                function: activation.function,
+                address,
+            };
+            for call in graph.calls_from(index) {
+                calling_nodes[call.callee] = Some(tree.child(parent, site_at(call.site)));
+            }
+            for (position, (address, cost)) in leaves.into_iter().enumerate() {
+                let node = tree.child(parent, site_at(address));
+                let costs = tree.value_mut(node);
+                add_to(&mut costs.own, cost);
+                add_to(&mut costs.inclusive, cost);
+                if let Some(sampled) = activation.sampled.get(position) {
+                    costs.by_thread.add(sampled.thread, cost);
+                }
+            }
+        }
+        tree.sum_upwards(|parent, child| add_to(&mut parent.inclusive, child.inclusive));
+        tree
+    }
+
     fn unfold(&self) -> PathTree<Site, NodeCosts> {
         let graph = self.graph;
         let mut leaves = self.leaves_by_activation();
@@ -96,13 +131,7 @@ impl Expansion<'_> {
                 add_to(&mut tree.value_mut(node).inclusive, cost);
                 match call {
                     Some(call) => arrivals[call.callee].push((Some(node), cost)),
-                    None => {
-                        let costs = tree.value_mut(node);
-                        add_to(&mut costs.own, cost);
-                        if let Some(sampled) = activation.sampled.get(sink - calls.len()) {
-                            costs.by_thread.add(sampled.thread, cost);
-                        }
-                    }
+                    None => add_to(&mut tree.value_mut(node).own, cost),
                 }
             });
         }
@@ -197,10 +226,11 @@ impl Expansion<'_> {
     }
 
     fn finish(&self, tree: PathTree<Site, NodeCosts>) -> CallTree {
-        let order = tree.depth_first(|left, right| {
+        let mut order = tree.depth_first(|left, right| {
             let rank = |node: &TreeNode<Site, NodeCosts>| (Reverse(node.value.inclusive), node.key);
             rank(left).cmp(&rank(right))
         });
+        order.retain(|id| tree[*id as usize].value.inclusive > 0);
 
         let is_apportioned = self.apportioned_functions(&tree);
         let mut positions = vec![0; tree.len()];

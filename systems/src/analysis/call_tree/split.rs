@@ -17,11 +17,9 @@ pub(super) fn split(
     smallest: i64,
     mut add: impl FnMut(usize, usize, i64),
 ) {
-    let sink_order = largest_first(sinks);
-    // Recorded paths have one source each.
     if let [mut left] = *sources {
-        for sink in sink_order {
-            let part = left.min(sinks[sink]);
+        for (sink, wanted) in sinks.iter().enumerate() {
+            let part = left.min(*wanted);
             if part > 0 {
                 add(0, sink, part);
                 left -= part;
@@ -30,6 +28,7 @@ pub(super) fn split(
         return;
     }
 
+    let sink_order = largest_first(sinks);
     let whole = i128::from(total(sources.iter().copied())).max(1);
     let source_order = largest_first(sources);
     let mut sources_left = sources.to_vec();

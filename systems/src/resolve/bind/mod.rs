@@ -13,6 +13,7 @@ mod same_build;
 mod unchecked;
 
 use std::cmp::Reverse;
+use std::sync::OnceLock;
 
 use dynoscope_schemas::{Address, AddressSpace, Endpoint, FileOffset, FunctionId};
 use rayon::prelude::*;
@@ -40,6 +41,8 @@ pub struct BoundProfile {
     /// The files of the spaces that call paths pass through, and that are not analysed. They serve
     /// only to name functions.
     pub(crate) libraries: FxHashMap<u32, Binary>,
+    /// By binary, each address that a stack passes through.
+    on_stacks: OnceLock<Vec<FxHashSet<Address>>>,
 }
 
 impl BoundProfile {
@@ -51,6 +54,7 @@ impl BoundProfile {
             costs: ProfileCosts::default(),
             is_named: false,
             libraries: FxHashMap::default(),
+            on_stacks: OnceLock::new(),
         }
     }
 
@@ -69,10 +73,16 @@ impl BoundProfile {
     }
 
     pub(crate) fn addresses_on_stacks(&self, binary: usize) -> impl Iterator<Item = Address> {
-        let locations = self.profile.paths.stack_locations();
-        locations
-            .filter(move |location| self.owner(location.space) == Some(binary))
-            .map(|location| Address(location.offset))
+        let by_binary = self.on_stacks.get_or_init(|| {
+            let mut by_binary = vec![FxHashSet::default(); self.binaries.len()];
+            for location in self.profile.paths.stack_locations() {
+                if let Some(owner) = self.owner(location.space) {
+                    by_binary[owner].insert(Address(location.offset));
+                }
+            }
+            by_binary
+        });
+        by_binary[binary].iter().copied()
     }
 
     pub(crate) fn is_kernel(&self, end: Endpoint) -> bool {

@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use dynoscope_schemas::{Address, AddressSpace};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
 use super::found::open_binary;
-use super::{BoundProfile, ProfileCosts, RecordedObject, recorded_objects};
+use super::{BoundProfile, RecordedObject, recorded_objects};
 use crate::binary::Binary;
 use crate::core::diagnostics::some_of;
 use crate::core::{Error, Result};
@@ -41,12 +40,10 @@ impl BoundProfile {
         }
 
         let mut bound = Self {
-            profile,
             binaries: vec![binary],
-            costs: ProfileCosts::default(),
             is_named: true,
             owners,
-            libraries: FxHashMap::default(),
+            ..Self::without_binaries(profile)
         };
         bound.open_libraries(options);
         bound.translate_records();

@@ -53,6 +53,7 @@ impl BoundProfile {
 
         self.owners = vec![None; profile.spaces.all().len()];
         self.owners[Location::link(0).space as usize] = Some(0);
+        self.on_stacks.take();
         self.binaries.push(replacement.binary);
         self.libraries.insert(lost_space, old);
 
