@@ -44,6 +44,7 @@ def analyze(
     event: str | None = None,
     pid: int | Iterable[int] | None = None,
     tid: int | Iterable[int] | None = None,
+    time: tuple[float | None, float | None] | None = None,
 ) -> Tables:
     """Makes the tables of `dynoscope analyze`, whose flags these arguments are.
 
@@ -72,6 +73,7 @@ def analyze(
             "event": event,
             "pids": chosen(pid, "pid"),
             "tids": chosen(tid, "tid"),
+            "time": None if time is None else in_nanoseconds(*time),
         }
     )
     for message in analysis.warnings:
@@ -82,6 +84,15 @@ def analyze(
     made = tables_of(analysis)
     analysis.publish()
     return made
+
+
+def in_nanoseconds(start: float | None, end: float | None) -> tuple[int, int]:
+    """A stretch of time in seconds, of which either end may be open."""
+    first = round((start or 0) * 1e9)
+    last = 2**64 - 1 if end is None else round(end * 1e9)
+    if not 0 <= first < last:
+        raise _native.Error("`time` is (start, end) in seconds, with the start first")
+    return first, last
 
 
 def as_list(given: object) -> list[Any]:

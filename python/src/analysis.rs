@@ -6,7 +6,7 @@ use dynoscope::Error;
 use dynoscope_systems::analysis::own_lines::SourceOptions;
 use dynoscope_systems::core::diagnostics::Severity;
 use dynoscope_systems::core::file::Input;
-use dynoscope_systems::profile::ReadOptions;
+use dynoscope_systems::profile::{ReadOptions, SampleFilter};
 use dynoscope_systems::run::{ExportSettings, Progress, Request, Run, TableSelection};
 use dynoscope_systems::tables::{ExternalTable, Format, Output, external, folder};
 use pyo3::exceptions::PyKeyError;
@@ -35,6 +35,8 @@ struct Options {
     event: Option<String>,
     pids: Vec<u32>,
     tids: Vec<u32>,
+    /// In nanoseconds.
+    time: Option<(u64, u64)>,
 }
 
 impl Options {
@@ -46,8 +48,11 @@ impl Options {
                 sysroot: self.sysroot,
                 recorded_as: self.recorded_as,
                 event: self.event,
-                pids: self.pids,
-                tids: self.tids,
+                filter: SampleFilter {
+                    pids: self.pids,
+                    tids: self.tids,
+                    time: self.time.map(|(start, end)| start..end),
+                },
                 output: self.output,
                 ..ReadOptions::default()
             },

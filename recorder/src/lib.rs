@@ -9,4 +9,5 @@
 pub mod counts;
 #[cfg(target_arch = "x86_64")]
 pub mod exact;
+pub mod sample;
 pub mod trace;

@@ -14,6 +14,7 @@ pub mod listing;
 pub mod own_lines;
 pub mod paths;
 pub mod quality;
+pub mod spent;
 pub mod stats;
 pub mod summary;
 

@@ -40,7 +40,7 @@ pub struct ProfileQuality {
     /// `None` without a profile.
     kind: Option<&'static str>,
     pub estimated: bool,
-    event: Option<String>,
+    pub event: Option<String>,
     period: Option<i64>,
     attached_share: Option<f64>,
     flow_imbalance: Option<f64>,
@@ -49,7 +49,7 @@ pub struct ProfileQuality {
     simulated_mispredicts: bool,
     pub has_mispredicts: bool,
     /// `None` without a profile.
-    cost_unit: Option<String>,
+    pub cost_unit: Option<String>,
     /// Present if the profile was recorded on another build.
     carried: Option<CarriedFrom>,
     /// The parts of the recording that were not analysed, the largest first.

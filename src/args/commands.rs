@@ -1,19 +1,25 @@
 //! The arguments of each command.
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
+use dynoscope_recorder::sample;
 use dynoscope_systems::analysis::own_lines::SourceOptions;
+use dynoscope_systems::profile::SampleFilter;
 use regex::Regex;
 
 use super::destination::Destination;
 use super::inputs::{
-    InputArgs, MatchingArgs, PROFILE_HELP, ProfileArgs, ReadingArgs, RunInputArgs, SOURCE_HELP,
+    FilterArgs, InputArgs, MatchingArgs, PROFILE_HELP, ProfileArgs, ReadingArgs, RunInputArgs,
+    SOURCE_HELP,
 };
 use super::promotion::PromotionArgs;
-use super::values::{parse_measure, parse_percent, parse_seconds, parse_size, parse_top};
+use super::values::{
+    parse_measure, parse_percent, parse_seconds, parse_size, parse_time, parse_top,
+};
 use crate::answers::diff::{Divisor, Gate, Measure, Scope};
 use crate::answers::stats::{SortKey, StatsOptions};
 use crate::record::profiler::Method;
@@ -113,6 +119,9 @@ pub struct FunctionsArgs {
 pub struct LinesArgs {
     #[arg(long, value_name = "DIR", help = SOURCE_HELP)]
     pub source: Vec<PathBuf>,
+    /// Rank by time off the CPU: sleeps, locks, pipes and disks
+    #[arg(long)]
+    pub waiting: bool,
     /// How many lines to list; 0 for all
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = parse_top)]
     pub top: usize,
@@ -128,6 +137,9 @@ pub struct TreeArgs {
     /// Go up to the callers, from --function or else from wherever the cost is
     #[arg(long)]
     pub callers: bool,
+    /// Show time off the CPU in place of cost
+    #[arg(long)]
+    pub waiting: bool,
     /// Sum the branches that have less than this share of the tree
     #[arg(long, value_name = "PERCENT", default_value = "1", value_parser = parse_percent)]
     pub min_share: f64,
@@ -236,10 +248,19 @@ pub struct RecordArgs {
     /// Stop after this long. A program that was started here is ended
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub duration: Option<Duration>,
-    /// Samples a second [default: about 2,000 with stacks, and 10,000 without]
+    /// Leave out the first seconds, such as a server's start-up. --duration counts from then
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, conflicts_with = "counting")]
+    pub delay: Option<Duration>,
+    /// Sample this event, such as page-faults or cache-misses [default: branch stacks, or else time]
+    #[arg(long, value_name = "NAME", conflicts_with = "counting")]
+    event: Option<String>,
+    /// Sample time by ptrace, which shows an ordinary user the lines behind the kernel's time
+    #[arg(long, conflicts_with_all = ["counting", "event"])]
+    ptrace: bool,
+    /// Samples a second [default: about 2,000; 10,000 without stacks; 1,000 by ptrace]
     #[arg(long, value_name = "HZ", conflicts_with = "counting")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
-    pub frequency: Option<u32>,
+    frequency: Option<u32>,
     /// Count only inside this function and what it calls
     #[arg(long, value_name = "FUNCTION", requires = "counting")]
     pub only: Option<String>,
@@ -268,6 +289,16 @@ pub struct RecordArgs {
 }
 
 impl RecordArgs {
+    pub fn sampling(&self) -> sample::Options {
+        sample::Options {
+            event: self.event.clone(),
+            frequency: self.frequency,
+            uses_ptrace: self.ptrace,
+            delay: self.delay.unwrap_or_default(),
+            ..sample::Options::default()
+        }
+    }
+
     pub fn method(&self) -> Method {
         match (self.exact, self.simulate) {
             (true, _) => Method::COUNTING,
@@ -314,9 +345,23 @@ pub struct DiffArgs {
     /// Compare shares of the whole run
     #[arg(long, conflicts_with = "per", help_heading = "Scope")]
     shares: bool,
+    /// Compare only the samples from START to END, in seconds; either may be left out
+    #[arg(long, value_name = "START,END", value_parser = parse_time, help_heading = "Scope")]
+    time: Option<Range<u64>>,
+    /// Compare only the samples of these threads, of either run
+    #[arg(long, value_delimiter = ',', help_heading = "Scope")]
+    tid: Vec<u32>,
 }
 
 impl DiffArgs {
+    pub fn filter(&self) -> SampleFilter {
+        SampleFilter {
+            pids: Vec::new(),
+            tids: self.tid.clone(),
+            time: self.time.clone(),
+        }
+    }
+
     pub fn scope(&self) -> Scope {
         Scope {
             function: self.function.clone(),
@@ -340,6 +385,8 @@ pub struct ReportArgs {
     /// The most that the file may take, such as 500k or 20M. The coldest code is left out to fit
     #[arg(long, value_name = "BYTES", default_value = REPORT_SIZE, value_parser = parse_size)]
     pub max_size: usize,
+    #[command(flatten)]
+    pub filter: FilterArgs,
 }
 
 #[derive(Args)]

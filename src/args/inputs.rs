@@ -1,5 +1,6 @@
 //! The flags that name a binary and its profiles or an output folder, and say how to read them.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -7,10 +8,11 @@ use clap::Args;
 use clap::error::ErrorKind;
 use dynoscope_systems::analysis::own_lines::SourceOptions;
 use dynoscope_systems::core::file::Input;
-use dynoscope_systems::profile::ReadOptions;
+use dynoscope_systems::profile::{ReadOptions, SampleFilter};
 use dynoscope_systems::run::Request;
 use dynoscope_systems::tables::folder::is_output_folder;
 
+use super::values::parse_time;
 use crate::render::clean;
 
 pub const PROFILE_HELP: &str =
@@ -29,6 +31,7 @@ pub struct FolderChoice<'a> {
     pub path: &'a Path,
     /// The file name or path of one of its binaries.
     pub binary: Option<&'a str>,
+    pub filter: SampleFilter,
 }
 
 #[derive(Args)]
@@ -104,6 +107,15 @@ pub struct ReadingArgs {
     /// The event to use, of a recording with several
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Args)]
+pub struct FilterArgs {
+    /// Use only the samples from START to END, in seconds; either may be left out
+    #[arg(long, value_name = "START,END", value_parser = parse_time)]
+    time: Option<Range<u64>>,
     /// Use only the samples of these processes
     #[arg(long, value_delimiter = ',')]
     pid: Vec<u32>,
@@ -137,13 +149,24 @@ impl InputArgs {
                 .map(u32::to_string)
                 .reduce(|list, id| format!("{list},{id}"))
         };
+        let seconds_of = |time: &Range<u64>| {
+            let seconds = |time: u64| {
+                Some(time)
+                    .filter(|time| *time < u64::MAX)
+                    .map(|time| (time as f64 / 1e9).to_string())
+            };
+            [time.start, time.end]
+                .map(|time| seconds(time).unwrap_or_default())
+                .join(",")
+        };
         let values = [
             ("--debug-file", text_of(debug_file)),
             ("--sysroot", text_of(sysroot)),
             ("--recorded-as", recorded_as.clone()),
             ("--event", reading.event.clone()),
-            ("--pid", list_of(&reading.pid)),
-            ("--tid", list_of(&reading.tid)),
+            ("--pid", list_of(&reading.filter.pid)),
+            ("--tid", list_of(&reading.filter.tid)),
+            ("--time", reading.filter.time.as_ref().map(seconds_of)),
         ];
         let given = values
             .into_iter()
@@ -213,15 +236,17 @@ impl MatchingArgs {
             return Err(clap::Error::raw(ErrorKind::MissingRequiredArgument, message).into());
         }
 
-        let folder = FolderChoice { path, binary: None };
+        let folder = FolderChoice {
+            path,
+            binary: None,
+            filter: self.reading.filter.filter(),
+        };
         folder.refuse(&[
             ("--debug-file", self.debug_file.is_some()),
             ("--sysroot", self.sysroot.is_some()),
             ("--recorded-as", self.recorded_as.is_some()),
             ("--force", self.force),
             ("--event", self.reading.event.is_some()),
-            ("--pid", !self.reading.pid.is_empty()),
-            ("--tid", !self.reading.tid.is_empty()),
         ])?;
         Ok(Subject::Folder(folder))
     }
@@ -230,7 +255,7 @@ impl MatchingArgs {
         Request {
             binary: binary.map(Input::from),
             profiles: profiles.iter().map(Input::from).collect(),
-            counted: None,
+            recorded: None,
             options: ReadOptions {
                 sysroot: self.sysroot.clone(),
                 recorded_as: self.recorded_as.clone(),
@@ -249,9 +274,18 @@ impl ReadingArgs {
     pub fn options(&self) -> ReadOptions {
         ReadOptions {
             event: self.event.clone(),
+            filter: self.filter.filter(),
+            ..ReadOptions::default()
+        }
+    }
+}
+
+impl FilterArgs {
+    pub fn filter(&self) -> SampleFilter {
+        SampleFilter {
             pids: self.pid.clone(),
             tids: self.tid.clone(),
-            ..ReadOptions::default()
+            time: self.time.clone(),
         }
     }
 }

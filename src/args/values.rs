@@ -1,8 +1,10 @@
 //! The values of flags that name a counter.
 
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
+use dynoscope_recorder::sample::nanoseconds;
 use dynoscope_schemas::Counter;
 use dynoscope_systems::bolt::text::counter_for_key;
 
@@ -73,6 +75,22 @@ pub fn parse_seconds(text: &str) -> Result<Duration, String> {
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .filter(|duration| !duration.is_zero())
         .ok_or_else(|| "give a number of seconds above 0".to_owned())
+}
+
+/// `START,END` in seconds, as nanoseconds.
+pub fn parse_time(text: &str) -> Result<Range<u64>, String> {
+    let bound = |text: &str, default: u64| match text.trim().trim_end_matches('s') {
+        "" => Some(default),
+        seconds => Duration::try_from_secs_f64(seconds.trim().parse().ok()?)
+            .ok()
+            .map(nanoseconds),
+    };
+    let range = text
+        .split_once(',')
+        .and_then(|(start, end)| Some(bound(start, 0)?..bound(end, u64::MAX)?));
+    range.filter(|range| !range.is_empty()).ok_or_else(|| {
+        "give START,END in seconds, with START first, such as 0.5,2 or 10,".to_owned()
+    })
 }
 
 /// Bytes, with `k`, `M` or `G` for powers of a thousand.

@@ -10,6 +10,7 @@ use dynoscope_systems::run::Request;
 
 use super::subject::results_of;
 use crate::answers::paths::PathCosts;
+use crate::answers::spent::Spent;
 use crate::args::{ConvertArgs, ConvertFormat, Subject};
 use crate::invocation::Invocation;
 use crate::output_file::{refuse_overwriting_input, write_profile};
@@ -74,9 +75,9 @@ fn profile_for_compiler(
 }
 
 fn find_call_paths(request: Request, invocation: &Invocation) -> Result<Results> {
-    let question = Question::new().reads_part(PathCosts::roots());
+    let question = Question::new().reads_part(PathCosts::roots_and_labels());
     let results = results_of(&Subject::Inputs(Box::new(request)), &question, invocation)?;
-    let costs = PathCosts::read(&results)?;
+    let costs = PathCosts::read(&results, Spent::Cost)?;
     for caveat in costs.caveats(costs.evidence) {
         invocation.console.warn(&caveat);
     }

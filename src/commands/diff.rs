@@ -17,8 +17,8 @@ const GATE_TRIPPED: u8 = 3;
 
 pub fn run(args: &DiffArgs, console: &Console) -> Result<u8> {
     let scope = args.scope();
-    let old = Results::open(&args.old_dir, &diff::question())?;
-    let new = Results::open(&args.new_dir, &diff::question())?;
+    let old = Results::open_part(&args.old_dir, &args.filter(), &diff::question())?;
+    let new = Results::open_part(&args.new_dir, &args.filter(), &diff::question())?;
     let (old_functions, new_functions) =
         rayon::join(|| Functions::read_all(&old), || Functions::read_all(&new));
     let functions = [old_functions?, new_functions?];
@@ -79,7 +79,7 @@ fn write_page(
         remarks: tripped.chain(doubts).collect(),
     };
 
-    let page = make_page(&args.new_dir, Some(&change), args.max_size)?;
+    let page = make_page(&args.new_dir, &args.filter(), Some(&change), args.max_size)?;
     write_file(path, |file| file.write_all(page.html.as_bytes()))?;
     if !is_standard_output(path) {
         console.say(&page.announcement(path));

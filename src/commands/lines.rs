@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::subject::results_of;
 use crate::answers::own_lines::listing::LineListing;
+use crate::answers::spent::Spent;
 use crate::args::{LinesArgs, Subject};
 use crate::invocation::Invocation;
 
@@ -15,7 +16,9 @@ pub fn run(args: &LinesArgs, invocation: &Invocation) -> Result<()> {
     }
 
     let results = results_of(&subject, &LineListing::question(), invocation)?;
-    invocation
-        .console
-        .answer(&LineListing::of(&results, args.top)?)
+    invocation.console.answer(&LineListing::of(
+        &results,
+        args.top,
+        Spent::of(args.waiting),
+    )?)
 }

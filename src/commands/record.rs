@@ -10,12 +10,14 @@ use std::process::ExitStatus;
 
 use anstream::StripStream;
 use anyhow::{Context, Result, bail};
+use dynoscope_recorder::sample::nanoseconds;
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::Error;
+use dynoscope_systems::core::stamp::is_same_file;
 use dynoscope_systems::profile::{Ending, RecordingNotes};
 use dynoscope_systems::run::Request;
 use serde_json::json;
-use signal_hook::consts::SIGTERM;
+use tempfile::TempDir;
 
 use super::analyze::{check_destination, make_tables};
 use crate::args::RecordArgs;
@@ -25,7 +27,7 @@ use crate::output_file::write_file;
 use crate::record::occasion::Start;
 use crate::record::profiler::{Method, Profiler};
 use crate::record::program::{exit_code, find_program};
-use crate::record::signals::StopRequest;
+use crate::record::signals::{listen_for_stop, requested_stop};
 use crate::record::{ProfilerOutcome, Recording};
 use crate::render::clean;
 
@@ -58,13 +60,20 @@ fn record(args: &RecordArgs, invocation: &Invocation) -> Result<(String, u8)> {
         ..Request::default()
     };
     request.sources.is_trusted = true;
-    request.options.sysroot = args.sysroot.clone();
     request.sources.check()?;
     check_target(args)?;
+    let sysroot = args.sysroot.clone().or_else(|| root_of(args.pid?));
 
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder; set $TMPDIR")?;
-    let recording = make_recording_folder(args, scratch.path())?;
-    let (status, notes, recorded) = profile_command(args, &recording, scratch.path(), console)?;
+    let scratch = (args.method() == Method::Simulated)
+        .then(tempfile::tempdir)
+        .transpose();
+    let scratch = scratch.context("cannot make a temporary folder; set $TMPDIR")?;
+    let scratch = scratch.as_ref().map(TempDir::path);
+    let recording = make_recording_folder(args, scratch)?;
+    listen_for_stop(scratch.map(Path::to_owned))?;
+    let folders = [&*recording, scratch.unwrap_or(&recording)];
+    let (status, notes, recorded) = profile_command(args, folders, sysroot.as_deref(), console)?;
+    request.options.sysroot = sysroot;
     let ending = match (status, args.command.first()) {
         (Some(status), Some(program)) => format!("{} ended with {status}", program.display()),
         _ => "the recording ended".to_owned(),
@@ -108,12 +117,20 @@ fn check_target(args: &RecordArgs) -> Result<()> {
     Ok(())
 }
 
-/// An empty folder for the raw recording. Its path is absolute, as the program may change
-/// directory.
-fn make_recording_folder(args: &RecordArgs, scratch: &Path) -> Result<PathBuf> {
-    let folder = match &args.keep {
-        Some(kept) => path::absolute(kept)?,
-        None => path::absolute(scratch.join("recording"))?,
+/// That of a process in a container; `None` if it has the same as we.
+fn root_of(pid: u32) -> Option<PathBuf> {
+    let root = PathBuf::from(format!("/proc/{pid}/root"));
+    let is_ours = is_same_file(&root.metadata().ok()?, &Path::new("/").metadata().ok()?);
+    (!is_ours).then_some(root)
+}
+
+/// An empty folder for the raw recording, unless that stays in memory. Its path is absolute, as the
+/// program may change directory.
+fn make_recording_folder(args: &RecordArgs, scratch: Option<&Path>) -> Result<PathBuf> {
+    let folder = match (&args.keep, scratch) {
+        (Some(kept), _) => path::absolute(kept)?,
+        (None, Some(scratch)) => path::absolute(scratch.join("recording"))?,
+        (None, None) => return Ok(PathBuf::new()),
     };
     fs::create_dir_all(&folder).map_err(|error| Error::io(&folder, "create it", &error))?;
     if folder.read_dir()?.next().is_some() {
@@ -128,11 +145,10 @@ fn make_recording_folder(args: &RecordArgs, scratch: &Path) -> Result<PathBuf> {
 /// Runs the profiler. The status is `None` if the program goes on, or if `--duration` ended it.
 fn profile_command(
     args: &RecordArgs,
-    recording: &Path,
-    scratch: &Path,
+    [recording, scratch]: [&Path; 2],
+    sysroot: Option<&Path>,
     console: &Console,
 ) -> Result<(Option<ExitStatus>, RecordingNotes, Recording)> {
-    let stop = StopRequest::listen()?;
     let profiler = Profiler {
         command: &args.command,
         pid: args.pid,
@@ -140,25 +156,29 @@ fn profile_command(
         keeps_stacks: !args.no_stacks,
         only: args.only.as_deref(),
         process: args.process.as_ref(),
-        sysroot: args.sysroot.as_deref(),
+        sysroot,
         has_clean_environment: args.clean_env,
-        frequency: args.frequency,
+        sampling: args.sampling(),
         duration: args.duration,
         redirect: &|_| Ok(()),
         announce: &|text| console.say(text),
     };
     let start = Start::now();
+    let outcome = profiler.run(recording, scratch)?;
+    let occasion = start.occasion(&profiler, &outcome);
     let ProfilerOutcome {
-        mut status,
+        status,
         has_timed_out,
         gaps,
         recording,
-    } = profiler.run(recording, scratch)?;
+        ..
+    } = outcome;
     let mut notes = RecordingNotes {
         gaps,
         only: args.only.clone(),
         is_attached: args.pid.is_some(),
-        occasions: vec![start.occasion(&profiler)],
+        occasions: vec![occasion],
+        window: args.delay.map(|delay| nanoseconds(delay)..u64::MAX),
         labels: args.destination.label.iter().cloned().collect(),
         ..RecordingNotes::default()
     };
@@ -171,11 +191,7 @@ fn profile_command(
             .gaps
             .push("--duration ended the program before it finished".to_owned());
     }
-    if let Some(signal) = stop.signal() {
-        // On Ctrl-C perf sends the program a SIGTERM of its own, and reports that.
-        if profiler.method == Method::Sampled && status.signal() == Some(SIGTERM) {
-            status = ExitStatus::from_raw(signal);
-        }
+    if requested_stop().is_some() {
         let gap = "the recording was stopped before the program finished";
         notes.gaps.push(gap.to_owned());
     }
@@ -188,11 +204,10 @@ fn profile_command(
 }
 
 fn failure_context(args: &RecordArgs, ending: &str) -> String {
-    if let Some(function) = &args.only {
-        return format!("{ending}; check that `{function}` is called, and is not inlined");
+    match &args.only {
+        Some(function) => {
+            format!("{ending}; check that `{function}` is called, and is not inlined")
+        }
+        None => ending.to_owned(),
     }
-    if args.method() != Method::Sampled || args.pid.is_some() {
-        return ending.to_owned();
-    }
-    format!("{ending}, but could not be analysed (`record --exact` works however short the run)")
 }

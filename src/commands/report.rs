@@ -24,7 +24,7 @@ pub fn run(args: &ReportArgs, console: &Console) -> Result<()> {
             path.display()
         );
     }
-    let page = make_page(&args.dir, None, args.max_size)?;
+    let page = make_page(&args.dir, &args.filter.filter(), None, args.max_size)?;
 
     console.phase("write");
     write_file(&path, |file| file.write_all(page.html.as_bytes()))?;

@@ -18,7 +18,7 @@ pub fn results_of(
         Subject::Inputs(request) => invocation.run((**request).clone(), question)?,
         Subject::Folder(folder) => {
             invocation.console.phase("read");
-            Results::open(folder.path, question)?
+            Results::open_part(folder.path, &folder.filter, question)?
         }
     };
 

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::subject::results_of;
 use crate::answers::paths::CallPaths;
 use crate::answers::paths::tree::{Tree, TreeChoice};
+use crate::answers::spent::Spent;
 use crate::args::TreeArgs;
 use crate::invocation::Invocation;
 
@@ -15,7 +16,10 @@ pub fn run(args: &TreeArgs, invocation: &Invocation) -> Result<()> {
         min_share: args.min_share / 100.0,
     };
     let results = results_of(&args.inputs.subject()?, &choice.question(), invocation)?;
-    let paths = CallPaths::read(&results)?;
+    let mut paths = CallPaths::read_with(&results, Spent::of(args.waiting))?;
+    if args.function.is_none() {
+        paths.leave_out_idle();
+    }
     invocation
         .console
         .answer(&Tree::of(&results, &paths, &choice)?)

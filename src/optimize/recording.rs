@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use dynoscope_recorder::sample;
 use dynoscope_schemas::{Counters, ProfileKind};
 use dynoscope_systems::analysis::dyno::Totals;
 use dynoscope_systems::analysis::layout::FunctionLayout;
@@ -32,7 +33,7 @@ use crate::record::profiler::{Method, Profiler};
 const WANTED_SAMPLES: u64 = 100_000;
 const MOST_REPEATS: u64 = 200;
 const TIME_BUDGET: Duration = Duration::from_secs(20);
-/// Runs its arguments `$0` times, each with standard input from its start. perf is slow to start.
+/// Runs its arguments `$0` times, each with standard input from its start.
 const REPEAT_SCRIPT: &str = r#"left=$0; while [ "$left" -gt 0 ]; do "$@" </proc/self/fd/0 || exit; left=$((left - 1)); done"#;
 
 const NO_PROFILE: &str = "no profile can be made. If the build did not compile this code again, \
@@ -200,7 +201,10 @@ impl<'a> Recorder<'a> {
             process: None,
             sysroot: None,
             has_clean_environment: false,
-            frequency: None,
+            sampling: sample::Options {
+                prefers_instructions: true,
+                ..sample::Options::default()
+            },
             duration: None,
             redirect: &|command| self.workload.redirect(command),
             announce: &|text| {
@@ -218,7 +222,7 @@ impl<'a> Recorder<'a> {
             gaps: outcome.gaps,
             ..RecordingNotes::default()
         };
-        outcome.recording.store(&recording, notes)?;
+        outcome.recording.store(&recording, &notes)?;
         Ok(recording)
     }
 }

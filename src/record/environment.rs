@@ -28,7 +28,15 @@ pub fn add_program(command: &mut Command, profiler: &Profiler) -> io::Result<()>
     prepare(command.arg("--").args(&words), profiler, &words)
 }
 
-pub fn command_words(profiler: &Profiler) -> Vec<OsString> {
+/// The program itself, in its surroundings.
+pub fn command(profiler: &Profiler) -> io::Result<Command> {
+    let words = command_words(profiler);
+    let mut command = Command::new(&words[0]);
+    prepare(command.args(&words[1..]), profiler, &words)?;
+    Ok(command)
+}
+
+fn command_words(profiler: &Profiler) -> Vec<OsString> {
     let mut words = profiler.command.to_vec();
     // It is looked up in the user's own `$PATH`.
     if profiler.has_clean_environment
@@ -41,7 +49,7 @@ pub fn command_words(profiler: &Profiler) -> Vec<OsString> {
 }
 
 /// Sets the surroundings of a command that runs `words`.
-pub fn prepare(command: &mut Command, profiler: &Profiler, words: &[OsString]) -> io::Result<()> {
+fn prepare(command: &mut Command, profiler: &Profiler, words: &[OsString]) -> io::Result<()> {
     if profiler.has_clean_environment {
         let folder = env::current_dir()?.into_os_string();
         command.env_clear().envs(VARIABLES);

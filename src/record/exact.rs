@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Error, Result, anyhow, bail};
 
@@ -13,11 +12,12 @@ use dynoscope_schemas::{FileOffset, Function, FunctionId, FunctionKind};
 use dynoscope_systems::binary::{Binary, DebugSearch, has_leak_sanitizer};
 use dynoscope_systems::core::diagnostics::{plural, some_of};
 use dynoscope_systems::core::file::Input;
+use dynoscope_systems::profile::OwnRecording;
 use rustc_hash::FxHashMap;
 
 use super::profiler::Profiler;
 use super::signals::{self, Timer};
-use super::{OwnCounts, ProfilerOutcome, Recording, environment, only};
+use super::{ProfilerOutcome, Recording, environment, only};
 use crate::render::clean;
 
 /// Functions whose names start with one of these only pass a call on.
@@ -57,11 +57,8 @@ pub fn record(profiler: &Profiler, timer: &Timer) -> Result<ProfilerOutcome> {
         programs: BTreeSet::new(),
         has_said_leak_detection_is_off: false,
     };
-    let words = environment::command_words(profiler);
-    let mut command = Command::new(&words[0]);
-    environment::prepare(command.args(&words[1..]), profiler, &words)?;
-    let recorded = exact::record(command, options, &mut host)
-        .map_err(|error| explain(error, Path::new(&words[0])))?;
+    let recorded = exact::record(environment::command(profiler)?, options, &mut host)
+        .map_err(|error| explain(error, Path::new(&profiler.command[0])))?;
 
     if let Some(pattern) = profiler.process
         && host.files.is_empty()
@@ -91,13 +88,14 @@ pub fn record(profiler: &Profiler, timer: &Timer) -> Result<ProfilerOutcome> {
     }
     Ok(ProfilerOutcome {
         status: recorded.status,
-        has_timed_out: false,
         gaps,
-        recording: Recording::InMemory(OwnCounts {
-            counts: recorded.counts,
-            files: host.files,
-            sysroot: profiler.sysroot.map(Path::to_owned),
-        }),
+        recorder: "dynoscope",
+        recording: Recording::InMemory(OwnRecording::of_counts(
+            &recorded.counts,
+            host.files,
+            profiler.sysroot,
+        )),
+        ..ProfilerOutcome::default()
     })
 }
 
@@ -207,7 +205,7 @@ impl Host for BinaryHost<'_> {
     }
 
     fn has_given_up(&self) -> bool {
-        signals::is_stop_requested() || self.timer.has_run_out()
+        signals::requested_stop().is_some() || self.timer.has_run_out()
     }
 
     fn notify(&mut self, notice: Notice) {

@@ -15,7 +15,7 @@ struct Inherited {
 }
 
 /// It must run before `main`.
-#[expect(unsafe_code, reason = "only libc can tell, without changing anything")]
+#[expect(unsafe_code, reason = "only libc can tell")]
 pub extern "C" fn note_inheritance() {
     let is_ignored = |signal: &i32| {
         // SAFETY: zeros are a valid `sigaction`, and the call only fills it in.
@@ -32,6 +32,13 @@ pub extern "C" fn note_inheritance() {
         ignored_signals: (1..32).filter(is_ignored).collect(),
         closed_streams: (0..3).filter(is_closed).collect(),
     });
+    // SAFETY: no handler is installed. While it is ignored, no child's status can be had.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
+pub fn was_ignored(signal: i32) -> bool {
+    let inherited = AT_START.get();
+    inherited.is_some_and(|inherited| inherited.ignored_signals.contains(&signal))
 }
 
 #[expect(unsafe_code, reason = "it must happen between fork and exec")]

@@ -4,8 +4,10 @@ use std::fs;
 use std::time::{Instant, SystemTime};
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use dynoscope_recorder::sample::Times;
 use dynoscope_systems::profile::Occasion;
 
+use super::ProfilerOutcome;
 use super::profiler::Profiler;
 use crate::render::command_line;
 
@@ -22,8 +24,8 @@ impl Start {
         }
     }
 
-    /// The program's CPU time is left unknown: that of our children includes the profiler's.
-    pub fn occasion(&self, profiler: &Profiler) -> Occasion {
+    pub fn occasion(&self, profiler: &Profiler, outcome: &ProfilerOutcome) -> Occasion {
+        let time = |part: fn(Times) -> u64| outcome.times.map(part)?.try_into().ok();
         let words: Vec<_> = profiler
             .command
             .iter()
@@ -32,11 +34,17 @@ impl Start {
         Occasion {
             command: (!words.is_empty()).then(|| command_line(&words)),
             started: DateTime::<Utc>::from(self.date).to_rfc3339_opts(SecondsFormat::Micros, true),
-            recorder: profiler.method.recorder().to_owned(),
+            recorder: outcome.recorder.to_owned(),
             cpu: processor_model(),
-            elapsed: self.instant.elapsed().as_nanos().try_into().ok(),
-            user_time: None,
-            system_time: None,
+            elapsed: time(|times| times.elapsed).or(self
+                .instant
+                .elapsed()
+                .as_nanos()
+                .try_into()
+                .ok()),
+            user_time: time(|times| times.user),
+            system_time: time(|times| times.system),
+            waiting_time: time(|times| times.waiting),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use dynoscope_recorder::sample;
 use regex::Regex;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,15 +23,6 @@ impl Method {
     } else {
         Self::Simulated
     };
-
-    /// As the `runs` table has it.
-    pub fn recorder(self) -> &'static str {
-        match self {
-            Self::Sampled => "perf",
-            Self::Exact => "dynoscope",
-            Self::Simulated => "callgrind",
-        }
-    }
 }
 
 pub struct Profiler<'a> {
@@ -43,13 +35,10 @@ pub struct Profiler<'a> {
     pub only: Option<&'a str>,
     /// The programs that counting is limited to.
     pub process: Option<&'a Regex>,
-    #[cfg_attr(
-        not(target_arch = "x86_64"),
-        expect(dead_code, reason = "only our own recorder opens binaries")
-    )]
     pub sysroot: Option<&'a Path>,
     pub has_clean_environment: bool,
-    pub frequency: Option<u32>,
+    /// Its stacks and its duration are those given here.
+    pub sampling: sample::Options,
     pub duration: Option<Duration>,
     /// Sets the standard streams, which the program inherits from the profiler.
     pub redirect: &'a (dyn Fn(&mut Command) -> io::Result<()> + Sync),

@@ -1,84 +1,91 @@
-//! Lets Ctrl-C, SIGTERM or a timer end the recording, while dynoscope lives on to analyse it.
+//! Lets Ctrl-C, SIGTERM, a hang-up or a timer end the recording, while dynoscope lives on to
+//! analyse it.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
-use std::time::Duration;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 use std::{fs, io, process, thread};
 
+use dynoscope_recorder::sample::{is_running, process_tree};
 use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
+use signal_hook::{flag, low_level};
+
+use super::inherited;
 
 /// Signals that come within this time of the first are part of the same request.
 const ONE_REQUEST: Duration = Duration::from_millis(200);
+/// A program whose time is up gets this long to end by itself, and callgrind to write its counts.
+const GRACE: Duration = Duration::from_secs(5);
 
-/// The signal of the first request to stop; 0 until one comes.
-static FIRST_SIGNAL: AtomicI32 = AtomicI32::new(0);
+/// The signal of the latest request to stop; 0 until one comes.
+static REQUEST: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
-/// Remembers the first request to stop. A second one ends dynoscope too.
-pub struct StopRequest;
-
-#[cfg(target_arch = "x86_64")]
-pub fn is_stop_requested() -> bool {
-    StopRequest.signal().is_some()
+pub fn requested_stop() -> Option<i32> {
+    Some(REQUEST.load(Ordering::SeqCst) as i32).filter(|signal| *signal != 0)
 }
 
-impl StopRequest {
-    pub fn listen() -> io::Result<Self> {
-        let is_requested = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_default(signal, Arc::clone(&is_requested))?;
-        }
+/// A second request kills the program, removes `scratch`, and ends dynoscope too.
+pub fn listen_for_stop(scratch: Option<PathBuf>) -> io::Result<()> {
+    let mut requests = vec![SIGINT, SIGTERM];
+    // Under `nohup`, a hang-up is no request.
+    requests.extend((!inherited::was_ignored(SIGHUP)).then_some(SIGHUP));
+    for signal in &requests {
+        flag::register_usize(*signal, REQUEST.clone(), *signal as usize)?;
+    }
+    // A terminal sends it to the program too, which may want only to print its threads.
+    flag::register(SIGQUIT, Arc::default())?;
 
-        let mut signals = Signals::new([SIGINT, SIGTERM])?;
-        thread::Builder::new().spawn(move || {
-            for signal in &mut signals {
-                FIRST_SIGNAL.store(signal, Ordering::SeqCst);
+    let mut signals = Signals::new(requests)?;
+    thread::Builder::new().spawn(move || {
+        let mut first = None;
+        for signal in &mut signals {
+            match first {
                 // A terminal sends Ctrl-C to the program itself.
-                if signal == SIGTERM {
-                    signal_descendants(Signal::TERM);
+                None if signal == SIGTERM => signal_descendants(Signal::TERM),
+                None if signal == SIGHUP => signal_descendants(Signal::HUP),
+                // `timeout` signals both its child and the child's group, and a terminal and its
+                // shell each send a hang-up.
+                Some(first) if Instant::now() > first + ONE_REQUEST && signal != SIGHUP => {
+                    signal_descendants(Signal::KILL);
+                    scratch
+                        .iter()
+                        .for_each(|folder| _ = fs::remove_dir_all(folder));
+                    low_level::emulate_default_handler(signal).ok();
                 }
-                // `timeout` signals both its child and the child's group, which is one request.
-                thread::sleep(ONE_REQUEST);
-                is_requested.store(true, Ordering::SeqCst);
+                _ => {}
             }
-        })?;
-        Ok(Self)
-    }
-
-    pub fn signal(&self) -> Option<i32> {
-        Some(FIRST_SIGNAL.load(Ordering::SeqCst)).filter(|signal| *signal != 0)
-    }
+            first.get_or_insert_with(Instant::now);
+        }
+    })?;
+    Ok(())
 }
 
-/// Ends the profiler, and any program that it started, once a duration has passed.
+/// Ends the programs that we have started, once a duration has passed.
 pub struct Timer {
-    duration: Option<Duration>,
     /// Set by the timer or by its cancellation, whichever comes first.
     is_over: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
 }
 
 impl Timer {
-    pub fn new(duration: Option<Duration>) -> Self {
-        Self {
-            duration,
-            is_over: Arc::default(),
-        }
-    }
-
-    pub fn start(&self) -> io::Result<()> {
-        let Some(duration) = self.duration else {
-            return Ok(());
-        };
-        let is_over = Arc::clone(&self.is_over);
-        let wait = move || {
+    pub fn start(duration: Option<Duration>) -> io::Result<Self> {
+        let is_over = Arc::new(AtomicBool::new(false));
+        let flag = is_over.clone();
+        let wait = move |duration| {
             thread::sleep(duration);
-            if !is_over.swap(true, Ordering::SeqCst) {
-                signal_descendants(Signal::TERM);
+            if !flag.swap(true, Ordering::SeqCst) {
+                end_processes(&descendants());
             }
         };
-        thread::Builder::new().spawn(wait).map(drop)
+        let thread = duration.map(|duration| thread::Builder::new().spawn(move || wait(duration)));
+        Ok(Self {
+            is_over,
+            thread: thread.transpose()?,
+        })
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -88,39 +95,48 @@ impl Timer {
 
     /// Returns whether the time had run out.
     pub fn cancel(self) -> bool {
-        self.is_over.swap(true, Ordering::SeqCst)
+        let has_run_out = self.is_over.swap(true, Ordering::SeqCst);
+        if let Some(thread) = self.thread.filter(|_| has_run_out) {
+            thread.join().ok();
+        }
+        has_run_out
     }
+}
+
+/// Asks them to end, and kills those that do not, with whatever they have started meanwhile.
+pub fn end_processes(pids: &[u32]) {
+    send(pids, Signal::TERM);
+    if !have_ended_within(GRACE, pids) {
+        let left = process_tree(pids.iter().copied().filter(|pid| is_running(*pid)));
+        send(&Vec::from_iter(left.into_keys()), Signal::KILL);
+    }
+}
+
+pub fn have_ended_within(time: Duration, pids: &[u32]) -> bool {
+    let start = Instant::now();
+    while pids.iter().any(|pid| is_running(*pid)) {
+        if start.elapsed() > time {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+    true
 }
 
 pub fn signal_descendants(signal: Signal) {
-    let processes = running_processes();
-    let mut parents = vec![process::id() as i32];
-    while let Some(parent) = parents.pop() {
-        for child in processes.iter().filter(|process| process.parent == parent) {
-            parents.push(child.pid);
-            if let Some(pid) = Pid::from_raw(child.pid) {
-                // It may have ended already.
-                kill_process(pid, signal).ok();
-            }
-        }
+    send(&descendants(), signal);
+}
+
+pub fn send(pids: &[u32], signal: Signal) {
+    for pid in pids.iter().filter_map(|pid| Pid::from_raw(*pid as i32)) {
+        // It may have ended already.
+        kill_process(pid, signal).ok();
     }
 }
 
-struct RunningProcess {
-    pid: i32,
-    parent: i32,
-}
-
-fn running_processes() -> Vec<RunningProcess> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| {
-            let pid = entry.file_name().to_str()?.parse().ok()?;
-            let status = fs::read(entry.path().join("status")).ok()?;
-            let status = String::from_utf8_lossy(&status);
-            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
-            let parent = parent.trim().parse().ok()?;
-            Some(RunningProcess { pid, parent })
-        })
+pub fn descendants() -> Vec<u32> {
+    let tree = process_tree([process::id()]);
+    tree.into_keys()
+        .filter(|pid| *pid != process::id())
         .collect()
 }

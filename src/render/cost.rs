@@ -52,7 +52,7 @@ impl SampleColumns {
             None => vec![number_or_unknown(None), String::new()],
         };
         if self.unit != CostUnit::Samples {
-            cells.push(number_or_unknown(samples));
+            cells.push(samples.map(number).unwrap_or_default());
         }
         cells.extend(others);
         cells

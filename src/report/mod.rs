@@ -9,6 +9,7 @@ mod preview;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use dynoscope_systems::profile::SampleFilter;
 
 use self::attachments::Attachments;
 use self::data::{PageData, Run};
@@ -35,8 +36,13 @@ impl Page {
 }
 
 /// With a `change`, the page also shows how the folder differs from an earlier one.
-pub fn make_page(folder: &Path, change: Option<&Change>, max_size: usize) -> Result<Page> {
-    let results = Results::open(folder, &Run::question())?;
+pub fn make_page(
+    folder: &Path,
+    filter: &SampleFilter,
+    change: Option<&Change>,
+    max_size: usize,
+) -> Result<Page> {
+    let results = Results::open_part(folder, filter, &Run::question())?;
     let run = Run::read(&results)?;
     let mut data = PageData::of(&run, change)?;
     let preview = preview::markup(&run);

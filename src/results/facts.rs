@@ -5,7 +5,7 @@ use dynoscope_schemas::{ProfileKind, Severity};
 use dynoscope_systems::core::Result;
 use dynoscope_systems::profile::CostUnit;
 use dynoscope_systems::profile::event_name::is_instructions;
-use dynoscope_systems::resolve::Spending;
+use dynoscope_systems::resolve::{Elsewhere, Spending};
 
 use super::{AnalyzedBinary, Filed, Results};
 
@@ -107,6 +107,16 @@ impl<'r> RunFacts<'r> {
             .iter()
             .for_each(|(_, binary)| whole.add(spending_in(binary)));
         whole
+    }
+
+    pub fn kernel_spending(&self) -> Spending {
+        let kernel = self
+            .binaries
+            .iter()
+            .find(|(_, binary)| binary.path == Elsewhere::KERNEL);
+        kernel
+            .map(|(_, binary)| spending_in(binary))
+            .unwrap_or_default()
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &DiagnosticRow<'r>> {

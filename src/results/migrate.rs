@@ -93,9 +93,18 @@ const ADDED_COLUMNS: &[(&str, &[&str], Release)] = &[
     ("branch_records", &["repetitions"], Release::Current),
     (
         "stacks",
-        &["own_file", "own_line", "own_function"],
+        &[
+            "own_file",
+            "own_line",
+            "own_function",
+            "self_wait",
+            "inclusive_wait",
+        ],
         Release::Current,
     ),
+    ("source_lines", &["own_wait"], Release::Current),
+    ("source_callees", &["wait"], Release::Current),
+    ("threads", &["wait"], Release::Current),
 ];
 
 /// Reads an older folder as it is, with blanks for the columns that it lacks.

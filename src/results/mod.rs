@@ -5,6 +5,7 @@
 mod facts;
 mod functions;
 mod migrate;
+mod part;
 mod question;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +33,8 @@ pub use self::question::Question;
 pub struct Results {
     /// `None` for a run that was just made.
     folder: Option<(Folder, Release)>,
+    /// The folder that such a run is a part of.
+    whole_folder: Option<PathBuf>,
     /// The tables of such a run, or those of an older folder that have been brought up to date.
     kept: Mutex<BTreeMap<&'static str, KeptTable>>,
     wanted: Vec<Wanted>,
@@ -96,6 +99,7 @@ impl Results {
     ) -> Result<Self> {
         let mut results = Self {
             folder,
+            whole_folder: None,
             kept: Mutex::new(kept),
             wanted: question.tables.clone(),
             reader: RowReader::default(),
@@ -116,7 +120,10 @@ impl Results {
     }
 
     pub fn has<R: Row>(&self) -> bool {
-        let name = R::declaration().name;
+        self.has_table(R::declaration().name)
+    }
+
+    fn has_table(&self, name: &str) -> bool {
         match &self.folder {
             Some((folder, _)) => folder.has_table(name),
             None => lock(&self.kept).contains_key(name),
@@ -237,7 +244,10 @@ impl Results {
             .binaries
             .first()
             .map_or("the profile", |binary| &binary.path);
-        self.folder().unwrap_or(Path::new(binary)).to_owned()
+        self.folder()
+            .or(self.whole_folder.as_deref())
+            .unwrap_or(Path::new(binary))
+            .to_owned()
     }
 
     /// An analysed binary's position in [`Self::binaries`].

@@ -12,6 +12,8 @@ type ConfigureBinary<'a> = Box<dyn Fn(&mut Engine, &Binary) + 'a>;
 pub struct Question<'a> {
     /// A folder gives any other table whole.
     pub tables: Vec<Wanted>,
+    /// Whether it reads no other table, so that a part of a folder need make no other.
+    pub is_complete: bool,
     pub icp: promotion::Options,
     configurations: Vec<ConfigureBinary<'a>>,
 }
@@ -25,9 +27,15 @@ impl<'a> Question<'a> {
                 Wanted::of::<ProfileRow>(),
                 Wanted::of::<DiagnosticRow>(),
             ],
+            is_complete: false,
             icp: promotion::Options::DEFAULT,
             configurations: Vec::new(),
         }
+    }
+
+    pub fn and_nothing_else(mut self) -> Self {
+        self.is_complete = true;
+        self
     }
 
     pub fn reads<R: Row>(self) -> Self {

@@ -17,7 +17,7 @@ use crate::cfg::DecodeOptions;
 use crate::core::file::Input;
 use crate::core::{Engine, Error, Finished, Result, Stage, parallel};
 use crate::count::Force;
-use crate::profile::{Counted, Profile, ReadOptions};
+use crate::profile::{OwnRecording, Profile, ReadOptions};
 use crate::resolve::BoundProfile;
 use crate::resolve::records::{Inputs, RunInputs};
 use crate::{analysis, binary, bolt, cfg, count, matching, resolve};
@@ -61,7 +61,7 @@ pub struct Request {
     pub binary: Option<Input>,
     pub profiles: Vec<Input>,
     /// It stands in place of `profiles`.
-    pub counted: Option<Counted>,
+    pub recorded: Option<OwnRecording>,
     pub options: ReadOptions,
     pub debug_file: Option<PathBuf>,
     /// The build that the profiles were recorded on, if it is not `binary`.
@@ -77,11 +77,11 @@ impl Request {
     /// With those of its binaries that are open already.
     fn read_profile(&self) -> Result<(Profile, Vec<Binary>)> {
         match self
-            .counted
+            .recorded
             .as_ref()
-            .and_then(|counted| counted.take(&self.options))
+            .and_then(|recorded| recorded.take(&self.options))
         {
-            Some(counted) => counted,
+            Some(recorded) => recorded,
             None => Ok((Profile::read(&self.profiles, &self.options)?, Vec::new())),
         }
     }

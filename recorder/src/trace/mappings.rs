@@ -19,6 +19,8 @@ pub struct Mapping {
     pub is_executable: bool,
     pub is_shared: bool,
     pub file_offset: u64,
+    /// 0 unless a file backs it.
+    pub inode: u64,
     /// A path, a name in brackets, or empty.
     pub name: PathBuf,
 }
@@ -29,14 +31,20 @@ impl Mappings {
     }
 
     pub fn at(&self, address: u64) -> io::Result<Option<Mapping>> {
-        (&self.0).rewind()?;
-        for line in BufReader::new(&self.0).split(b'\n') {
-            let mapping = parse(&line?).ok_or(io::ErrorKind::InvalidData)?;
+        for mapping in self.all()? {
+            let mapping = mapping?;
             if address < mapping.extent.end {
                 return Ok((mapping.extent.start <= address).then_some(mapping));
             }
         }
         Ok(None)
+    }
+
+    /// In address order.
+    pub fn all(&self) -> io::Result<impl Iterator<Item = io::Result<Mapping>>> {
+        (&self.0).rewind()?;
+        let lines = BufReader::new(&self.0).split(b'\n');
+        Ok(lines.map(|line| Ok(parse(&line?).ok_or(io::ErrorKind::InvalidData)?)))
     }
 }
 
@@ -52,6 +60,7 @@ fn parse(line: &[u8]) -> Option<Mapping> {
         is_executable: permissions.contains(&b'x'),
         is_shared: permissions.contains(&b's'),
         file_offset: hexadecimal(fields.next()?)?,
-        name: OsStr::from_bytes(fields.nth(2).unwrap_or_default().trim_ascii_start()).into(),
+        inode: str::from_utf8(fields.nth(1)?).ok()?.parse().ok()?,
+        name: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
     })
 }

@@ -1,5 +1,6 @@
 //! One traced thread: its stops, its registers and its signals.
 
+use std::io::IoSliceMut;
 use std::path::PathBuf;
 use std::ptr;
 use std::{fs, io};
@@ -8,6 +9,7 @@ use libc::{siginfo_t, user_regs_struct};
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use rustix::io::retry_on_intr;
 use rustix::process::{self, WaitOptions};
@@ -88,6 +90,11 @@ impl Task {
             | Options::PTRACE_O_TRACEEXEC
             | Options::PTRACE_O_TRACESYSGOOD;
         Ok(ptrace::seize(self.0, options | more_options)?)
+    }
+
+    /// Traces it alone. If the calling thread ends, it runs on.
+    pub fn seize_briefly(self) -> io::Result<()> {
+        Ok(ptrace::seize(self.0, Options::PTRACE_O_TRACESYSGOOD)?)
     }
 
     /// The child that it spawned, or the thread that called exec.
@@ -187,6 +194,38 @@ impl Task {
         Ok(u64::from_ne_bytes(
             entry.ok_or(io::ErrorKind::InvalidData)?[1],
         ))
+    }
+
+    /// Returns how many bytes could be read. The thread need not be traced, or stopped.
+    pub fn read_memory(self, address: u64, bytes: &mut [u8]) -> usize {
+        let remote = RemoteIoVec {
+            base: address as usize,
+            len: bytes.len(),
+        };
+        process_vm_readv(self.0, &mut [IoSliceMut::new(bytes)], &[remote]).unwrap_or(0)
+    }
+
+    /// The last word of a field of its `status`. Of an id, that is the one in its own namespace.
+    pub fn status(self, field: &str) -> Option<String> {
+        let status = fs::read(self.file("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let mut lines = status.lines();
+        let value = lines.find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+        Some(value.split_whitespace().last()?.to_owned())
+    }
+
+    /// `set` is a field of its `status`, such as `SigCgt`.
+    pub fn has_signal_in(self, set: &str, signal: i32) -> bool {
+        let mask = self.status(set);
+        let mask = mask.and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+        mask.is_some_and(|mask| mask & (1 << (signal - 1)) != 0)
+    }
+
+    pub fn ignores(self, signal: i32) -> bool {
+        let is_ignored_by_default =
+            [libc::SIGCHLD, libc::SIGURG, libc::SIGWINCH, libc::SIGCONT].contains(&signal);
+        self.has_signal_in("SigIgn", signal)
+            || (is_ignored_by_default && !self.has_signal_in("SigCgt", signal))
     }
 
     /// An entry of its folder in `/proc`.

@@ -12,17 +12,20 @@ table! {
         command: Option<&'a str>,
         /// When the recording began, in UTC, as in `2027-01-31T09:30:00.000000Z`.
         started: Option<&'a str>,
-        /// `dynoscope`, `perf` or `callgrind`. Null unless `record` made the one recording that was
-        /// analysed.
+        /// `dynoscope` or `callgrind` for counts, and `perf_events` or `ptrace` for samples. Null unless
+        /// `record` made the one recording that was analysed.
         recorder: Option<&'a str>,
         /// The model of the processor.
         cpu: Option<&'a str>,
         /// The nanoseconds that recording took, with the time that the recorder added.
         elapsed: Option<i64>,
-        /// The program's nanoseconds in user mode. Null if they cannot be told from the recorder's.
+        /// The program's nanoseconds in user mode. Null if they cannot be told from the recorder's, or
+        /// only some of the samples were analysed.
         user_time: Option<i64>,
         /// Its nanoseconds in the kernel, likewise.
         system_time: Option<i64>,
+        /// The nanoseconds in which none of its threads was on a CPU, likewise.
+        waiting_time: Option<i64>,
     }
 }
 
@@ -64,7 +67,7 @@ table! {
     pub struct ProfileRow<'a> as "profiles" {
         /// The file or folder.
         path: &'a str,
-        /// `fdata`, `preagg`, `yaml`, `perf`, `callgrind`, `branch_records`, or a plugin's name for
+        /// `fdata`, `preagg`, `yaml`, `perf`, `callgrind`, `branch_records`, `dynoscope`, or a plugin's name for
         /// its own.
         format: &'a str,
         /// `exact`, `branch_samples` or `plain_samples`.

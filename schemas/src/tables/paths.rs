@@ -3,7 +3,7 @@
 use crate::{Address, Evidence, GraphOrigin, table};
 
 table! {
-    /// A node of the call tree: a call, or code that cost something itself, on one path.
+    /// A node of the call tree: a call, or code that cost something or waited itself, on one path.
     pub struct StackRow<'a> as "stacks" {
         /// Its number in the run, across binaries. A parent's is lower.
         stack_id: i64,
@@ -39,6 +39,35 @@ table! {
         own_line: Option<i64>,
         /// The source function that holds that line, demangled.
         own_function: Option<&'a str>,
+        /// The nanoseconds for which threads were off the CPU here. Null if waits were not recorded.
+        self_wait: Option<i64>,
+        /// Its self wait plus its children's inclusive waits.
+        inclusive_wait: Option<i64>,
+    }
+}
+
+table! {
+    /// A plain sample or a wait, in time. Its `binary_id` is that of the costliest binary or, without
+    /// a stack, that of the sampled code.
+    pub struct SampleRow as "samples" {
+        /// Nanoseconds from the start of the recording; a wait starts then. Null for a cost that is
+        /// known only for the run as a whole.
+        time: Option<i64>,
+        /// As in `threads`; null likewise.
+        pid: Option<i64>,
+        /// As in `threads`; null likewise.
+        tid: Option<i64>,
+        /// The node of `stacks`. Null if no stack was recorded.
+        stack_id: Option<i64>,
+        /// The sampled instruction, if it has no stack and its binary was analysed.
+        address: Option<Address>,
+        /// 0 for a wait. Past 3 million rows, those of one thread and place in a slice of time
+        /// become one.
+        samples: i64,
+        /// In `profiles.cost_unit`; 0 for a wait.
+        cost: i64,
+        /// Nanoseconds off the CPU; 0 for a sample. Null if waits were not recorded.
+        wait: Option<i64>,
     }
 }
 
@@ -58,7 +87,7 @@ table! {
 }
 
 table! {
-    /// A thread of a perf recording. Its `binary_id` is that of the costliest binary.
+    /// A thread that was sampled. Its `binary_id` is that of the costliest binary.
     pub struct ThreadRow<'a> as "threads" {
         /// Its process.
         pid: i64,
@@ -70,5 +99,7 @@ table! {
         samples: i64,
         /// Their cost, in `profiles.cost_unit`. Null for branch stacks.
         self_cost: Option<i64>,
+        /// Its nanoseconds off the CPU, idle ones too. Null if waits were not recorded.
+        wait: Option<i64>,
     }
 }

@@ -40,7 +40,7 @@ table! {
 }
 
 table! {
-    /// A source line that cost something, in `profiles.cost_unit`.
+    /// A source line that cost something, in `profiles.cost_unit`, or waited.
     pub struct SourceLineRow<'a> as "source_lines" {
         /// Its file, as the compiler saw it.
         file: &'a str,
@@ -62,6 +62,9 @@ table! {
         spent_in_cost: Option<i64>,
         /// `recorded` or `estimated`, for the own and inclusive costs.
         evidence: Evidence,
+        /// The nanoseconds for which threads were off the CPU while it was the innermost own line on
+        /// their stacks, without idle threads. Null if waits were not recorded.
+        own_wait: Option<i64>,
     }
 }
 
@@ -76,6 +79,8 @@ table! {
         callee: &'a str,
         /// Its part of the line's own cost.
         cost: i64,
+        /// Its part of the line's own wait.
+        wait: Option<i64>,
     }
 }
 

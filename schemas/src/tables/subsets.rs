@@ -7,13 +7,13 @@ use crate::FunctionState;
 pub enum Subset {
     /// Every row.
     All,
-    /// Those in which a column is null.
-    Null(&'static str),
     /// Those in which a column holds none of some texts.
     NoneOf(&'static str, &'static [&'static str]),
     /// Of `functions`, the active ones, those that a question is about, and those that their code
     /// names. A reader may get more.
     AroundFocus,
+    /// Of `stacks`, the roots and the nodes that have a label.
+    RootsAndLabels,
 }
 
 impl Subset {
@@ -25,7 +25,4 @@ impl Subset {
             FunctionState::NotSeen.label(),
         ],
     );
-
-    /// Of `stacks`, the roots.
-    pub const ROOTS: Self = Self::Null("parent_id");
 }

@@ -2,21 +2,23 @@
 
 use dynoscope_schemas::{ProfileKind, RecordStatus};
 use dynoscope_systems::core::file::file_name;
+use dynoscope_systems::profile::event_name::is_user_only;
 use dynoscope_systems::profile::{
-    ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, PARTIAL_COLLECTION,
+    ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, PARTIAL_COLLECTION, TIME_WINDOW,
 };
 
 use super::build::ProfiledBuild;
 use super::scope::{Divisor, Scope};
 
 /// The warnings that say that work is missing from the totals, or may be of another build.
-const BLOCKING_WARNINGS: [&str; 8] = [
+const BLOCKING_WARNINGS: [&str; 9] = [
     CUT_SHORT,
     "binary_not_found",
     "changed_binary",
     "stale_functions",
     "unknown_counts",
     "lost_samples",
+    "throttled",
     "malformed_samples",
     "no_jumps",
 ];
@@ -33,6 +35,8 @@ const MISFITS: [RecordStatus; 4] = [
 const MOST_EXACT_MISFITS: f64 = 0.001;
 const MOST_SAMPLED_MISFITS: f64 = 0.05;
 
+const NOTABLE_KERNEL_SHARE: f64 = 0.01;
+
 const WINDOW: &str = "it is a window on a running process, whose totals tell only how long the window was; \
                       give --per a function that is called for each request, or --shares";
 
@@ -48,6 +52,7 @@ pub(super) fn find(old: &ProfiledBuild, new: &ProfiledBuild, scope: &Scope) -> V
             causes.push(WINDOW.to_owned());
         }
         causes.extend(dropped_binaries(build, other));
+        causes.extend(unseen_kernel(build, other).filter(|_| scope.is_whole_run()));
         doubts.extend(
             causes
                 .iter()
@@ -65,6 +70,7 @@ pub(super) fn unlike_parts(old: &ProfiledBuild, new: &ProfiledBuild) -> Option<S
         let partial = message_of(build, PARTIAL_COLLECTION).map(|_| "a part of its run");
         message_of(build, ONLY_FUNCTION)
             .or(partial)
+            .or(message_of(build, TIME_WINDOW))
             .unwrap_or("the whole run")
     });
     (old != new).then(|| format!("the old folder counts {old}, and the new one {new}"))
@@ -132,6 +138,19 @@ fn dropped_binaries(build: &ProfiledBuild, other: &ProfiledBuild) -> Vec<String>
     dropped
         .map(|name| format!("{name} ran but was not analysed, as it is in the other folder"))
         .collect()
+}
+
+/// A sentence, if `build` sampled only user code, and the kernel counts for something in `other`.
+fn unseen_kernel(build: &ProfiledBuild, other: &ProfiledBuild) -> Option<String> {
+    let share = other
+        .facts
+        .kernel_spending()
+        .share_of(other.facts.whole_spending());
+    let is_blind = build.facts.has_plain_samples() && build.facts.event().is_some_and(is_user_only);
+    (is_blind && share > NOTABLE_KERNEL_SHARE).then(|| {
+        let percent = 100.0 * share;
+        format!("it leaves out the kernel, which has {percent:.1}% of the other folder's cost; record both alike")
+    })
 }
 
 /// A folder that `record` did not make stores no ending, which raises no doubt.

@@ -10,10 +10,11 @@ use dynoscope_systems::analysis::own_lines::text::trimmed;
 use dynoscope_systems::core::Result;
 use rustc_hash::FxHashMap;
 
+use crate::answers::spent::Spent;
 use crate::results::{Question, Results};
 
 pub struct LineCosts<'r> {
-    /// By falling own cost.
+    /// By what they have spent, the most first.
     pub lines: Vec<LineCost<'r>>,
     /// That of the own and inclusive costs.
     pub evidence: Evidence,
@@ -24,8 +25,10 @@ pub struct LineCosts<'r> {
 pub struct LineCost<'r> {
     pub binary_id: Arc<str>,
     pub row: SourceLineRow<'r>,
-    /// The library functions that it calls or inlines, the costliest first.
-    pub spent_in: Vec<SourceCalleeRow<'r>>,
+    /// Its own cost, or its own wait.
+    pub spent: i64,
+    /// The library functions that it calls or inlines, each with its part of that, the largest first.
+    pub spent_in: Vec<(&'r str, i64)>,
 }
 
 impl<'r> LineCosts<'r> {
@@ -36,14 +39,14 @@ impl<'r> LineCosts<'r> {
             .reads::<SourceFileRow>()
     }
 
-    pub fn read(results: &'r Results) -> Result<Self> {
+    pub fn read(results: &'r Results, spent: Spent) -> Result<Self> {
         let rows = results.all::<SourceLineRow>()?;
-        let mut callees: FxHashMap<_, Vec<SourceCalleeRow>> = FxHashMap::default();
+        let mut callees: FxHashMap<_, Vec<(&str, i64)>> = FxHashMap::default();
         for (binary_id, callee) in results.all::<SourceCalleeRow>()? {
             callees
                 .entry((binary_id, callee.file, callee.line))
                 .or_default()
-                .push(callee);
+                .push((callee.callee, spent.in_callee(&callee)));
         }
 
         let mut lines = Vec::with_capacity(rows.len());
@@ -51,9 +54,11 @@ impl<'r> LineCosts<'r> {
             let mut spent_in = callees
                 .remove(&(binary_id.clone(), row.file, row.line))
                 .unwrap_or_default();
-            spent_in.sort_by_key(|callee| Reverse(callee.cost));
+            spent_in.retain(|(_, part)| *part > 0);
+            spent_in.sort_by_key(|(_, part)| Reverse(*part));
             lines.push(LineCost {
                 binary_id,
+                spent: spent.by_line(&row),
                 row,
                 spent_in,
             });
@@ -70,7 +75,7 @@ impl<'r> LineCosts<'r> {
     }
 
     pub fn own(&self) -> impl Iterator<Item = &LineCost<'r>> {
-        self.lines.iter().take_while(|line| line.row.own_cost > 0)
+        self.lines.iter().take_while(|line| line.spent > 0)
     }
 
     pub fn file(&self, path: &str) -> Option<&SourceFileRow<'r>> {
@@ -105,7 +110,7 @@ impl LineCost<'_> {
     fn rank(&self) -> impl Ord {
         let row = &self.row;
         (
-            Reverse((row.own_cost, row.inclusive_cost)),
+            Reverse((self.spent, row.inclusive_cost)),
             row.file,
             row.line,
             &self.binary_id,

@@ -1,9 +1,12 @@
 //! The answer of `lines`: the user's own lines or, if there are none, the costliest functions.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
+use dynoscope_schemas::Evidence;
 use dynoscope_schemas::tables::StackRow;
+use dynoscope_systems::analysis::call_graph::PathFunction;
 use dynoscope_systems::core::counts::add_to;
 use dynoscope_systems::tables::Wanted;
 use rustc_hash::FxHashMap;
@@ -14,6 +17,7 @@ use super::{LineCosts, NO_LINES, OwnLines};
 use crate::answers::Answer;
 use crate::answers::paths::PathCosts;
 use crate::answers::quality::ProfileQuality;
+use crate::answers::spent::Spent;
 use crate::render::{ShortNames, TextTable};
 use crate::results::{Question, Results};
 
@@ -29,21 +33,23 @@ impl<'r> LineListing<'r> {
     pub fn question() -> Question<'static> {
         let columns = [
             &PathCosts::COLUMNS[..],
-            &["stack_id", "function", "self_cost"],
+            &["stack_id", "function", "self_wait"],
         ]
         .concat();
-        LineCosts::add_to(Question::new()).reads_part(Wanted::columns_of::<StackRow>(&columns))
+        LineCosts::add_to(Question::new())
+            .reads_part(Wanted::columns_of::<StackRow>(&columns))
+            .and_nothing_else()
     }
 
-    pub fn of(results: &'r Results, top: usize) -> Result<Self> {
-        let costs = LineCosts::read(results)?;
+    pub fn of(results: &'r Results, top: usize, spent: Spent) -> Result<Self> {
+        let costs = LineCosts::read(results, spent)?;
         let mut functions = Vec::new();
         if costs.own().next().is_none() {
-            functions = costliest_functions(results)?;
+            functions = costliest_functions(results, spent)?;
             functions.truncate(top);
         }
         Ok(Self {
-            lines: OwnLines::new(costs, PathCosts::read(results)?, top),
+            lines: OwnLines::new(costs, PathCosts::read(results, spent)?, top),
             functions,
             profile: ProfileQuality::of_run(results)?,
         })
@@ -65,14 +71,27 @@ impl<'r> LineListing<'r> {
 }
 
 /// By self cost, and then in the order of the tree.
-fn costliest_functions(results: &Results) -> Result<Vec<(&str, i64)>> {
-    let mut by_name = FxHashMap::default();
+fn costliest_functions(results: &Results, spent: Spent) -> Result<Vec<(&str, i64)>> {
+    let mut spending = Vec::new();
+    let mut roots = BTreeMap::new();
     results.for_each(|_, node: StackRow| {
-        if node.self_cost > 0 {
-            let (cost, _first_node) = by_name.entry(node.function).or_insert((0, node.stack_id));
-            add_to(cost, node.self_cost);
+        if node.parent_id.is_none() {
+            roots.insert(node.stack_id, node.label);
+        }
+        if spent.in_node(&node) > 0 {
+            spending.push((node.stack_id, node.function, spent.in_node(&node)));
         }
     })?;
+
+    let mut by_name = FxHashMap::default();
+    for (id, function, amount) in spending {
+        // The nodes are numbered depth first.
+        let root = roots.range(..=id).next_back();
+        if root.is_none_or(|(_, label)| *label != Some(PathFunction::IDLE)) {
+            let (sum, _first_node) = by_name.entry(function).or_insert((0, id));
+            add_to(sum, amount);
+        }
+    }
     let mut functions: Vec<_> = by_name.into_iter().collect();
     functions.sort_unstable_by_key(|(_, (cost, first_node))| (Reverse(*cost), *first_node));
     let costs = functions.into_iter().map(|(name, (cost, _))| (name, cost));
@@ -87,7 +106,11 @@ impl Answer for LineListing<'_> {
             .map(ProfileQuality::describe_source)
             .unwrap_or_default();
         if self.lines.is_empty() {
-            format!("{}\n{source}{NO_LINES}", self.functions_table())
+            let mut remark = self.lines.paths.describe(Evidence::Recorded);
+            if !self.lines.costs.lines.iter().any(|line| line.row.is_own) {
+                remark += NO_LINES;
+            }
+            format!("{}\n{source}{remark}", self.functions_table())
         } else {
             format!("{}\n{source}{}", self.lines.table(), self.lines.caveats())
         }
@@ -99,7 +122,7 @@ impl Serialize for LineListing<'_> {
         let functions = self
             .functions
             .iter()
-            .map(|(name, cost)| json!({"demangled": name, "self_cost": cost}));
+            .map(|(name, cost)| json!({"demangled": name, format!("self_{}", self.lines.paths.spent.word()): cost}));
         json!({
             "lines": self.lines.to_json(),
             "functions": functions.collect::<Value>(),

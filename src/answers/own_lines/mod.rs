@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 pub use self::costs::{LineCost, LineCosts, source_files};
 use super::paths::PathCosts;
+use super::spent::Spent;
 use crate::render::{ShortNames, TextTable, WARNING, clean, paint, shortened};
 
 /// Characters of a source line, and of a function's name below it.
@@ -80,7 +81,7 @@ impl<'r> OwnLines<'r> {
                 None => ON_NO_LINE.to_owned(),
             };
             table.row(self.row(
-                line.row.own_cost,
+                line.spent,
                 self.place_of(line),
                 shortened(&text, TEXT_LENGTH),
             ));
@@ -106,12 +107,21 @@ impl<'r> OwnLines<'r> {
         let sum = |lines: &[LineCost]| {
             lines
                 .iter()
-                .map(|line| line.row.own_cost)
+                .map(|line| line.spent)
                 .fold(0, i64::saturating_add)
         };
         let unlisted = sum(&self.costs.lines[self.listed().len()..]);
-        let unowned = self.paths.total_cost - sum(&self.costs.lines);
-        for (cost, label) in [(unlisted, "[other lines]"), (unowned, "[under no line]")] {
+        let queued = if self.paths.spent == Spent::Wait {
+            self.paths.queue_wait
+        } else {
+            0
+        };
+        let unowned = self.paths.total() - sum(&self.costs.lines) - queued;
+        for (cost, label) in [
+            (unlisted, "[other lines]"),
+            (unowned, "[under no line]"),
+            (queued, "[for a CPU]"),
+        ] {
             if cost > 0 {
                 table.row(self.row(cost, label.to_owned(), String::new()));
             }
@@ -148,7 +158,7 @@ impl<'r> OwnLines<'r> {
         Some(format!(
             "Start at {}, which has {} of the cost:\n    {}\n",
             clean(&self.place_of(line)),
-            self.paths.share(line.row.own_cost),
+            self.paths.share(line.spent),
             clean(&self.text_of(line)?)
         ))
     }
@@ -179,7 +189,7 @@ impl<'r> OwnLines<'r> {
         let spent_in = line
             .spent_in
             .iter()
-            .map(|callee| json!({"demangled": callee.callee, "cost": callee.cost}));
+            .map(|(callee, part)| json!({"demangled": callee, self.paths.spent.word(): part}));
         json!({
             "binary_id": &*line.binary_id,
             "file": line.row.file,
@@ -188,6 +198,7 @@ impl<'r> OwnLines<'r> {
             "text": self.text_of(line),
             "self_cost": line.row.self_cost,
             "own_cost": line.row.own_cost,
+        "own_wait": line.row.own_wait,
             "inclusive_cost": line.row.inclusive_cost,
             "evidence": self.costs.evidence.label(),
             "spent_in": spent_in.collect::<Value>(),
@@ -199,11 +210,6 @@ impl<'r> OwnLines<'r> {
 fn notable_callees<'a>(line: &'a LineCost) -> impl Iterator<Item = (&'a str, f64)> {
     let callees = line.spent_in.iter().take(NAMED_CALLEES);
     callees
-        .map(|callee| {
-            (
-                callee.callee,
-                100.0 * callee.cost as f64 / line.row.own_cost as f64,
-            )
-        })
+        .map(|(callee, part)| (*callee, 100.0 * *part as f64 / line.spent as f64))
         .filter(|(_, percent)| *percent >= NOTABLE_PERCENT)
 }

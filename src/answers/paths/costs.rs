@@ -3,17 +3,20 @@
 use dynoscope_schemas::tables::{StackRow, Subset};
 use dynoscope_schemas::{Evidence, GraphOrigin};
 use dynoscope_systems::analysis::call_graph::PathFunction;
-use dynoscope_systems::core::Result;
 use dynoscope_systems::core::counts::add_to;
+use dynoscope_systems::core::{Error, Result};
 use dynoscope_systems::profile::CostUnit;
+use dynoscope_systems::resolve::Elsewhere;
 use dynoscope_systems::tables::Wanted;
 use serde::Serialize;
 
+use crate::answers::spent::Spent;
 use crate::render::{WARNING, cost_heading, cost_text, paint, percent};
 use crate::results::{Results, RunFacts};
 
 /// Under this share, stacks that end early are not mentioned.
 const NOTABLE_SHARE: f64 = 0.001;
+const NOTABLE_KERNEL_SHARE: f64 = 0.1;
 
 const FROM_COUNTS: &str =
     "Callers are estimated from call counts; `dynoscope record` records them.";
@@ -25,6 +28,9 @@ const FROM_SOME_PATHS: &str = "Not all of this cost was recorded with its caller
 const FROM_BRANCH_STACKS: &str =
     "Costs are estimated from branch stacks, and divided as the sampled call stacks are.";
 
+const NO_WAITS: &str =
+    "it has no waits, which only `dynoscope record` records, with stacks and without --exact";
+
 /// The part of a command's JSON that says what its call paths rest on.
 #[derive(Clone, Serialize)]
 pub struct PathCosts {
@@ -32,8 +38,22 @@ pub struct PathCosts {
     pub total_cost: i64,
     /// The cost of the stacks that end early. `None` if the profile has no stacks.
     pub incomplete_cost: Option<i64>,
+    /// Without that of idle threads. `None` if waits were not recorded.
+    pub total_wait: Option<i64>,
+    idle_wait: Option<i64>,
+    /// The part of the total in which threads were ready, and had no CPU.
+    #[serde(skip)]
+    pub queue_wait: i64,
+    #[serde(skip)]
+    incomplete_wait: i64,
+    /// What its headings and shares are of.
+    #[serde(skip)]
+    pub spent: Spent,
     #[serde(skip)]
     pub cost_without_stacks: i64,
+    /// The kernel's cost that has no callers.
+    #[serde(skip)]
+    kernel_row: i64,
     #[serde(skip)]
     unit: CostUnit,
     #[serde(skip)]
@@ -44,30 +64,56 @@ pub struct PathCosts {
 }
 
 impl PathCosts {
-    pub const COLUMNS: [&str; 5] = ["parent_id", "label", "inclusive_cost", "evidence", "origin"];
+    pub const COLUMNS: [&str; 7] = [
+        "parent_id",
+        "label",
+        "self_cost",
+        "inclusive_cost",
+        "inclusive_wait",
+        "evidence",
+        "origin",
+    ];
 
-    /// The part of `stacks` that [`Self::read`] needs.
-    pub fn roots() -> Wanted {
-        Wanted::columns_of::<StackRow>(&Self::COLUMNS).only(Subset::ROOTS)
+    /// The part of `stacks` that [`Self::read`] needs, and the code that only a label names.
+    pub fn roots_and_labels() -> Wanted {
+        Wanted::columns_of::<StackRow>(&Self::COLUMNS).only(Subset::RootsAndLabels)
     }
 
-    pub fn read(results: &Results) -> Result<Self> {
-        let mut costs = Self::new(&results.facts()?);
+    pub fn read(results: &Results, spent: Spent) -> Result<Self> {
+        let mut costs = Self::new(&results.facts()?, spent);
         results.for_each(|_, node: StackRow| costs.add(&node))?;
+        costs.require_spent(results)?;
         Ok(costs)
     }
 
-    pub(super) fn new(facts: &RunFacts) -> Self {
+    pub(super) fn new(facts: &RunFacts, spent: Spent) -> Self {
         let unit = facts.cost_unit();
         Self {
             cost_unit: unit.label().to_owned(),
             total_cost: 0,
             incomplete_cost: None,
+            total_wait: None,
+            idle_wait: None,
+            queue_wait: 0,
+            incomplete_wait: 0,
+            spent,
             cost_without_stacks: 0,
-            unit,
+            kernel_row: 0,
+            unit: if spent == Spent::Wait {
+                CostUnit::Nanoseconds
+            } else {
+                unit
+            },
             origin: GraphOrigin::Counts,
             evidence: Evidence::Estimated,
         }
+    }
+
+    pub(super) fn require_spent(&self, results: &Results) -> Result<()> {
+        if self.spent == Spent::Wait && self.total_wait.is_none() {
+            return Err(Error::in_file(results.origin(), NO_WAITS, "drop --waiting"));
+        }
+        Ok(())
     }
 
     pub(super) fn add(&mut self, node: &StackRow) {
@@ -87,13 +133,42 @@ impl PathCosts {
                 Some(PathFunction::NO_STACK) => {
                     add_to(&mut self.cost_without_stacks, node.inclusive_cost)
                 }
+                Some(Elsewhere::KERNEL) => add_to(&mut self.kernel_row, node.inclusive_cost),
+                _ => {}
+            }
+        }
+        if let Some(wait) = node.inclusive_wait {
+            let sums = [&mut self.total_wait, &mut self.idle_wait];
+            let [total, idle] = sums.map(|sum| sum.get_or_insert(0));
+            add_to(
+                if node.label == Some(PathFunction::IDLE) {
+                    idle
+                } else {
+                    total
+                },
+                wait,
+            );
+            match node.label {
+                Some(PathFunction::CUT_STACK) => add_to(&mut self.incomplete_wait, wait),
+                Some(PathFunction::QUEUE) => add_to(&mut self.queue_wait, wait),
                 _ => {}
             }
         }
     }
 
+    /// All of what is spent.
+    pub fn total(&self) -> i64 {
+        match self.spent {
+            Spent::Cost => self.total_cost,
+            Spent::Wait => self.total_wait.unwrap_or(0),
+        }
+    }
+
     pub fn heading(&self) -> String {
-        cost_heading(&self.unit)
+        match self.spent {
+            Spent::Cost => cost_heading(&self.unit),
+            Spent::Wait => "waiting".to_owned(),
+        }
     }
 
     pub fn text(&self, cost: i64) -> String {
@@ -101,11 +176,14 @@ impl PathCosts {
     }
 
     pub fn share(&self, cost: i64) -> String {
-        percent(cost, self.total_cost)
+        percent(cost, self.total())
     }
 
     /// `evidence` is that of the figures that are shown.
     pub fn caveats(&self, evidence: Evidence) -> Vec<String> {
+        if self.spent == Spent::Wait {
+            return self.caveats_of_waits();
+        }
         let mut caveats = Vec::new();
         // Sampled stacks are estimates only if they were carried over, which is said elsewhere.
         if evidence == Evidence::Estimated && self.origin != GraphOrigin::Stacks {
@@ -119,21 +197,43 @@ impl PathCosts {
             caveats.push(how.to_owned());
         }
         if let Some(cost) = self.incomplete_cost
-            && cost as f64 >= NOTABLE_SHARE * self.total_cost as f64
+            && cost as f64 > NOTABLE_SHARE * self.total_cost as f64
         {
             let share = self.share(cost);
             caveats.push(if self.origin == GraphOrigin::Exact {
                 format!("The callers of {share} of the cost are not known, as after a coroutine has moved to another thread.")
+            } else if self.total_wait.is_some() {
+                format!("Stacks end early for {share} of the cost. Build that code with unwind tables, or with -fno-omit-frame-pointer.")
             } else {
-                format!(
-                    "Stacks end early for {share} of the cost. Record with `perf record --call-graph dwarf,65528`, \
-                     or build with -fno-omit-frame-pointer and use `perf record -g`."
-                )
+                format!("Stacks end early for {share} of the cost. `dynoscope record` follows them further than perf.")
             });
         }
         if self.cost_without_stacks > 0 {
             let share = self.share(self.cost_without_stacks);
             caveats.push(format!("No stack was sampled for {share} of the cost."));
+        }
+        if self.kernel_row as f64 > NOTABLE_KERNEL_SHARE * self.total_cost as f64 {
+            let share = self.share(self.kernel_row);
+            caveats.push(format!("The kernel's {share} is on no line, since this user may not sample it. `record --ptrace` shows the lines."));
+        }
+        caveats
+    }
+
+    fn caveats_of_waits(&self) -> Vec<String> {
+        let is_notable = |wait: &i64| *wait as f64 > NOTABLE_SHARE * self.total() as f64;
+        let mut caveats = Vec::new();
+        if is_notable(&self.incomplete_wait) {
+            caveats.push(format!(
+                "Stacks end early for {} of the waiting.",
+                self.share(self.incomplete_wait)
+            ));
+        }
+        if let Some(idle) = self.idle_wait.filter(is_notable) {
+            caveats.push(format!(
+                "Not counted: {} in which threads waited for work. `tree --waiting --function '{}'` shows where.",
+                self.text(idle),
+                PathFunction::IDLE
+            ));
         }
         caveats
     }

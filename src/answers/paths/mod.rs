@@ -9,11 +9,13 @@ use std::sync::Arc;
 
 use dynoscope_schemas::Address;
 use dynoscope_schemas::tables::StackRow;
+use dynoscope_systems::analysis::call_graph;
 use dynoscope_systems::core::Result;
 use dynoscope_systems::tables::Wanted;
 use rustc_hash::FxHashMap;
 
 pub use self::costs::PathCosts;
+use super::spent::Spent;
 use crate::results::Results;
 
 pub struct CallPaths<'r> {
@@ -80,11 +82,16 @@ impl<'r> CallPaths<'r> {
     }
 
     pub fn read(results: &'r Results) -> Result<Self> {
+        Self::read_with(results, Spent::Cost)
+    }
+
+    /// The costs of the nodes are what was `spent`.
+    pub fn read_with(results: &'r Results, spent: Spent) -> Result<Self> {
         let mut paths = Self {
             nodes: Vec::new(),
             sites: Vec::new(),
             functions: Vec::new(),
-            costs: PathCosts::new(&results.facts()?),
+            costs: PathCosts::new(&results.facts()?, spent),
         };
         let mut numbering = Numbering::default();
         let mut ids = Vec::new();
@@ -99,16 +106,31 @@ impl<'r> CallPaths<'r> {
             paths.nodes.push(PathNode {
                 parent,
                 depth: 0,
-                self_cost: row.self_cost,
-                inclusive_cost: row.inclusive_cost,
+                self_cost: spent.in_node(&row),
+                inclusive_cost: spent.below_node(&row),
                 site,
             });
         })?;
 
+        paths.costs.require_spent(results)?;
         if paths.put_in_order(&mut ids).is_none() {
             return Err(results.disagreement("`stacks` is not a whole tree"));
         }
         Ok(paths)
+    }
+
+    /// Takes the waits of idle threads out.
+    pub fn leave_out_idle(&mut self) {
+        let mut is_idle = false;
+        for node in &mut self.nodes {
+            if node.parent.is_none() {
+                let function = self.sites[node.site as usize].function;
+                is_idle = self.functions[function].label == Some(call_graph::PathFunction::IDLE);
+            }
+            if is_idle {
+                (node.self_cost, node.inclusive_cost) = (0, 0);
+            }
+        }
     }
 
     /// Moves each node to the position of its id, and gives it its depth. `None` if the nodes make

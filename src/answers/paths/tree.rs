@@ -13,6 +13,7 @@ use super::{CallPaths, PathCosts};
 use crate::answers::Answer;
 use crate::answers::finding::{self, Found};
 use crate::answers::quality::ProfileQuality;
+use crate::answers::spent::Spent;
 use crate::render::{ShortNames, TextTable};
 use crate::results::{FunctionExt, Functions, Question, Results};
 
@@ -34,7 +35,9 @@ pub struct Tree<'a> {
 
 impl TreeChoice<'_> {
     pub fn question(&self) -> Question<'static> {
-        let question = Question::new().reads_part(CallPaths::without_payers());
+        let question = Question::new()
+            .reads_part(CallPaths::without_payers())
+            .and_nothing_else();
         match self.function {
             Some(_) => question.reads_part(
                 Functions::with_inclusive_costs().without(Functions::counter_columns()),
@@ -95,7 +98,7 @@ impl Serialize for Tree<'_> {
         let nodes: Value = self
             .rows
             .iter()
-            .map(|row| row_json(row, self.choice.goes_up))
+            .map(|row| row_json(row, self.choice.goes_up, self.costs.spent))
             .collect();
         let mut tree = json!({"nodes": null, "evidence": self.costs.evidence.label(), "paths": self.costs, "profile": self.profile});
         tree["nodes"] = nodes;
@@ -166,8 +169,9 @@ fn choose_function(
 }
 
 /// Going up, a node's self cost is only where paths end, which means nothing.
-fn row_json(row: &OutlineRow, goes_up: bool) -> Value {
-    let mut json = json!({"depth": row.depth, "inclusive_cost": row.inclusive_cost});
+fn row_json(row: &OutlineRow, goes_up: bool, spent: Spent) -> Value {
+    let mut json =
+        json!({"depth": row.depth, format!("inclusive_{}", spent.word()): row.inclusive_cost});
     match row.entry {
         OutlineEntry::Function {
             name,
@@ -175,7 +179,7 @@ fn row_json(row: &OutlineRow, goes_up: bool) -> Value {
             is_recursive,
         } => {
             json["demangled"] = json!(name);
-            json["self_cost"] = json!((!goes_up).then_some(row.self_cost));
+            json[format!("self_{}", spent.word())] = json!((!goes_up).then_some(row.self_cost));
             json["inlined"] = json!(is_inlined);
             json["recursive"] = json!(is_recursive);
         }

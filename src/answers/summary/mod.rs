@@ -1,26 +1,31 @@
 //! The summary that `analyze`, `record` and `demo` give.
 
 mod screen;
+mod times;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use dynoscope_schemas::Counters;
 use dynoscope_schemas::tables::{
-    CacheMissRow, DynoStatRow, IcpSiteRow, IcpTargetRow, SourceLineRow, Subset,
+    CacheMissRow, DynoStatRow, IcpSiteRow, IcpTargetRow, RunRow, SourceLineRow, StackRow, Subset,
 };
 use dynoscope_systems::analysis::promotion::SiteKind;
+use dynoscope_systems::core::counts::add_to;
 use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::run::TableSelection;
 use dynoscope_systems::tables::Wanted;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::times::RunTimes;
 use super::cache_misses::CacheSummary;
 use super::icp::{Verdict, verdicts};
 use super::own_lines::{LineCosts, OwnLines};
 use super::paths::PathCosts;
 use super::quality::{self, ProfileQuality, UnanalyzedShare};
+use super::spent::Spent;
 use super::totals;
 use crate::render::counters_json;
 use crate::results::{AnalyzedBinary, FunctionExt, Functions, Question, Results, RunFacts};
@@ -34,6 +39,11 @@ pub struct Summary<'r> {
     binaries: Vec<BinarySummary<'r>>,
     /// `None` if no table needed them.
     pub lines: Option<OwnLines<'r>>,
+    /// `None` if waits were not recorded.
+    waits: Option<OwnLines<'r>>,
+    times: Option<RunTimes>,
+    /// The costliest code that has a name but no file: the kernel's, and what a runtime generated.
+    labelled: Vec<(&'r str, i64)>,
     elsewhere: Vec<UnanalyzedShare>,
     whole_samples: i64,
     caches: Option<CacheSummary>,
@@ -88,10 +98,11 @@ impl<'r> Summary<'r> {
         };
 
         let mut question = Question::new()
+            .reads::<RunRow>()
             .reads::<DynoStatRow>()
             .reads_part(Functions::with_counts().only(Subset::ACTIVE_FUNCTIONS));
         if has_any(&["source_"]) {
-            question = LineCosts::add_to(question).reads_part(PathCosts::roots());
+            question = LineCosts::add_to(question).reads_part(PathCosts::roots_and_labels());
         }
         if has_any(&["cache_misses"]) {
             question = question.reads::<CacheMissRow>();
@@ -106,20 +117,33 @@ impl<'r> Summary<'r> {
 
     pub fn of(results: &'r Results) -> Result<Self> {
         let facts = results.facts()?;
-        let mut lines = None;
-        if results.has::<SourceLineRow>() {
-            lines = Some(OwnLines::new(
-                LineCosts::read(results)?,
-                PathCosts::read(results)?,
+        let own_lines = |spent| -> Result<OwnLines> {
+            Ok(OwnLines::new(
+                LineCosts::read(results, spent)?,
+                PathCosts::read(results, spent)?,
                 LISTED_LINES,
-            ));
-        }
+            ))
+        };
+        let lines = results
+            .has::<SourceLineRow>()
+            .then(|| own_lines(Spent::Cost))
+            .transpose()?;
+        let has_waits = lines
+            .as_ref()
+            .is_some_and(|lines| lines.paths.total_wait.is_some());
         let binaries = results
             .binaries
             .iter()
             .map(|binary| BinarySummary::of(results, &facts, binary));
         Ok(Self {
             binaries: binaries.collect::<Result<_>>()?,
+            waits: has_waits.then(|| own_lines(Spent::Wait)).transpose()?,
+            times: RunTimes::of(results)?,
+            labelled: if lines.is_some() {
+                costliest_labels(results)?
+            } else {
+                Vec::new()
+            },
             lines,
             elsewhere: quality::unanalyzed(&facts),
             whole_samples: facts.whole_spending().observations,
@@ -134,8 +158,24 @@ impl<'r> Summary<'r> {
             "lines": self.lines.as_ref().map(OwnLines::to_json),
             "paths": self.lines.as_ref().map(|lines| &lines.paths),
             "caches": self.caches,
+            "times": self.times,
+            "waits": self.waits.as_ref().map(OwnLines::to_json),
+            "labelled": self.labelled.iter().map(|(name, cost)| json!({"demangled": name, "self_cost": cost})).collect::<Value>(),
         })
     }
+}
+
+fn costliest_labels(results: &Results) -> Result<Vec<(&str, i64)>> {
+    let mut costs: BTreeMap<&str, i64> = BTreeMap::new();
+    results.for_each(|_, node: StackRow| {
+        if let Some(label) = node.label.filter(|_| node.self_cost > 0) {
+            add_to(costs.entry(label).or_default(), node.self_cost);
+        }
+    })?;
+    let mut costs = Vec::from_iter(costs);
+    costs.sort_by_key(|(_, cost)| Reverse(*cost));
+    costs.truncate(LISTED_FUNCTIONS);
+    Ok(costs)
 }
 
 impl<'r> BinarySummary<'r> {

@@ -4,15 +4,29 @@ use std::cmp::Reverse;
 
 use dynoscope_schemas::{Counter, Counters, Evidence};
 use dynoscope_systems::core::diagnostics::some_of;
+use dynoscope_systems::profile::CostUnit;
+use dynoscope_systems::profile::event_name::is_user_only;
 
-use super::{BinarySummary, LISTED_FUNCTIONS, LISTED_PROMOTIONS, Summary};
+use super::times::RunTimes;
+use super::{BinarySummary, HotFunction, LISTED_FUNCTIONS, LISTED_PROMOTIONS, Summary};
 use crate::answers::own_lines::NO_LINES;
 use crate::answers::quality::{ProfileQuality, UnanalyzedShare};
 use crate::render::{
-    HEADING, ShortNames, TextTable, clean, number, number_or_unknown, paint, percent, shortened,
+    HEADING, ShortNames, TextTable, WARNING, clean, number, number_or_unknown, paint, percent,
+    shortened,
 };
 
 const LISTED_BINARIES: usize = 6;
+
+/// Waits and the kernel are spoken of from one part in this many of the time on.
+const NOTABLE_PARTS_OF_TIME: i64 = 10;
+
+const NO_SAMPLES: &str =
+    "No sample fell in the program's code. `record --exact` works however short the run.\n";
+const WAITS_ON_NO_LINE: &str =
+    "The waiting is on no line of your own; `dynoscope tree --waiting` shows where.";
+const KERNEL_LEFT_OUT: &str =
+    "These figures leave out the time in the kernel; `record --event cpu-clock` shows it.";
 
 /// A template's name can fill the screen by itself, also in a log.
 const NAME_LENGTH: usize = 160;
@@ -37,6 +51,7 @@ struct Screen<'a> {
     /// The cost of the binaries and of that code.
     whole_cost: i64,
     whole_samples: i64,
+    labelled: &'a [(&'a str, i64)],
 }
 
 /// A row of the table of binaries.
@@ -49,6 +64,43 @@ struct BinaryLine {
 
 impl Summary<'_> {
     pub fn to_text(&self) -> String {
+        let Some(times) = self.times else {
+            return self.costs_text("");
+        };
+        let first_line = times.line();
+        if self.binaries.is_empty()
+            && self
+                .elsewhere
+                .iter()
+                .all(|place| place.name.starts_with('['))
+        {
+            return format!("{first_line}{NO_SAMPLES}");
+        }
+        let waits = self.waits_text(&times);
+        if 2 * times.waiting_time > times.elapsed {
+            format!("{first_line}\n{waits}{}", self.costs_text(""))
+        } else {
+            format!("{first_line}\n{}", self.costs_text(&waits))
+        }
+    }
+
+    /// Empty unless they take a notable part of the time.
+    fn waits_text(&self, times: &RunTimes) -> String {
+        let is_notable = |time: i64| time > times.elapsed / NOTABLE_PARTS_OF_TIME;
+        match &self.waits {
+            Some(waits) if !is_notable(waits.paths.total() - waits.paths.queue_wait) => {
+                String::new()
+            }
+            Some(waits) if !waits.is_empty() => format!("{}\n", waits.table()),
+            Some(_) if is_notable(times.waiting_time) => {
+                format!("{}\n\n", paint(WARNING, WAITS_ON_NO_LINE))
+            }
+            _ => String::new(),
+        }
+    }
+
+    /// `waits` follows the table of lines.
+    fn costs_text(&self, waits: &str) -> String {
         let lines = self.lines.as_ref();
         let mut summaries: Vec<&BinarySummary> = self.binaries.iter().collect();
         summaries.sort_by_key(|summary| Reverse(summary.self_cost));
@@ -68,9 +120,20 @@ impl Summary<'_> {
         if let Some(lines) = lines.filter(|lines| !lines.is_empty()) {
             text += &format!("{}{}\n", lines.table(), lines.caveats());
         }
+        text += waits;
         text += &(screen.heading() + &quality.describe_source());
+        if let Some(times) = self.times
+            && quality.cost_unit.as_deref() != Some(CostUnit::Nanoseconds.label())
+            && times.system_time > times.cpu_time() / NOTABLE_PARTS_OF_TIME
+            && quality.event.as_deref().is_some_and(is_user_only)
+        {
+            text += &format!("{}\n", paint(WARNING, KERNEL_LEFT_OUT));
+        }
         if let Some(lines) = lines.filter(|lines| lines.is_empty()) {
-            text += &(lines.paths.describe(Evidence::Recorded) + NO_LINES);
+            text += &lines.paths.describe(Evidence::Recorded);
+            if !lines.costs.lines.iter().any(|line| line.row.is_own) {
+                text += NO_LINES;
+            }
         }
         if screen.elsewhere.is_empty() {
             text += &quality.describe_elsewhere();
@@ -104,6 +167,7 @@ impl<'a> Screen<'a> {
             totals: summaries.iter().map(|summary| &summary.counters).sum(),
             whole_cost: analyzed.chain(unanalyzed).fold(0, i64::saturating_add),
             whole_samples: whole.whole_samples,
+            labelled: &whole.labelled,
             elsewhere,
         }
     }
@@ -205,13 +269,32 @@ impl<'a> Screen<'a> {
     }
 
     fn hottest_functions(&self) -> TextTable {
+        let labelled: Vec<_> = self
+            .labelled
+            .iter()
+            .map(|(name, cost)| HotFunction {
+                demangled: (*name).to_owned(),
+                instructions: None,
+                hit_count: None,
+                self_cost: Some(*cost),
+                samples: None,
+            })
+            .collect();
         let mut functions = Vec::new();
         for summary in self.summaries {
-            functions.extend(summary.hottest.iter().map(|function| (function, summary)));
+            functions.extend(
+                summary
+                    .hottest
+                    .iter()
+                    .map(|function| (function, Some(summary))),
+            );
         }
+        functions.extend(labelled.iter().map(|function| (function, None)));
         functions.sort_by_key(|(function, _)| Reverse(function.self_cost));
+        functions.truncate(LISTED_FUNCTIONS);
 
-        let mut table = match &self.quality.sample_columns {
+        let columns = self.quality.sample_columns.as_ref();
+        let mut table = match columns {
             Some(columns) => columns.table(&["<function"]),
             None => TextTable::new(&[
                 &self.quality.label("instructions"),
@@ -220,15 +303,11 @@ impl<'a> Screen<'a> {
                 "<function",
             ]),
         };
-        let mut add_row = |cost: i64, samples: i64, hits: String, name: String| match &self
-            .quality
-            .sample_columns
-        {
-            Some(columns) => table.row(columns.row(Some(cost), Some(samples), [name])),
-            None => table.row([number(cost), self.share(cost), hits, name]),
-        };
-
-        functions.truncate(LISTED_FUNCTIONS);
+        let mut add_row =
+            |cost: i64, samples: Option<i64>, hits: String, name: String| match columns {
+                Some(columns) => table.row(columns.row(Some(cost), samples, [name])),
+                None => table.row([number(cost), self.share(cost), hits, name]),
+            };
         let names = ShortNames::of(
             functions
                 .iter()
@@ -236,19 +315,23 @@ impl<'a> Screen<'a> {
         );
 
         let mut unlisted_cost = self.whole_cost;
-        let mut unlisted_samples = self.whole_samples;
+        let mut unlisted_samples = Some(self.whole_samples);
         for (function, summary) in functions {
             let cost = function.self_cost.unwrap_or(0);
-            let samples = function.samples.unwrap_or(0);
-            let hits = number_or_unknown(function.hit_count);
+            let name = match summary {
+                Some(summary) => self.qualified(summary, names.get(&function.demangled)),
+                None => shortened(&function.demangled, NAME_LENGTH),
+            };
             add_row(
                 cost,
-                samples,
-                hits,
-                self.qualified(summary, names.get(&function.demangled)),
+                function.samples,
+                number_or_unknown(function.hit_count),
+                name,
             );
             unlisted_cost = unlisted_cost.saturating_sub(cost);
-            unlisted_samples = unlisted_samples.saturating_sub(samples);
+            unlisted_samples = unlisted_samples
+                .zip(function.samples)
+                .map(|(all, listed)| all.saturating_sub(listed));
         }
         if unlisted_cost > 0 {
             add_row(

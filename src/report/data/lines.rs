@@ -82,7 +82,7 @@ impl PageLine {
             spent_in: line
                 .spent_in
                 .first()
-                .map(|callee| (shortest_name(callee.callee), callee.cost)),
+                .map(|(callee, cost)| (shortest_name(callee), *cost)),
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::answers::listing::code::Listing;
 use crate::answers::own_lines::{LineCosts, OwnLines};
 use crate::answers::paths::{CallPaths, PathNode};
 use crate::answers::quality::ProfileQuality;
+use crate::answers::spent::Spent;
 use crate::results::{FunctionExt, Functions, Question, Results, RunFacts};
 
 pub struct Run<'r> {
@@ -53,7 +54,7 @@ impl<'r> Run<'r> {
         if let Some(paths) = &paths {
             if results.has::<SourceLineRow>() {
                 lines = Some(OwnLines::new(
-                    LineCosts::read(results)?,
+                    LineCosts::read(results, Spent::Cost)?,
                     paths.costs.clone(),
                     usize::MAX,
                 ));

@@ -6,6 +6,7 @@ mod demangle;
 mod discover;
 mod elf_tables;
 mod entities;
+mod go_table;
 mod identify;
 mod image;
 mod relocations;
@@ -34,7 +35,7 @@ pub(crate) use relocations::Slot;
 use start_index::StartIndex;
 pub(crate) use symbols::{Symbol, SymbolKind, Symbols, name_to_str};
 pub use toolchain::{Compiler, Linker, has_leak_sanitizer};
-pub(crate) use unwind::{CallSite, CopiedStack, FrameRule, FrameTables, Registers, Step};
+pub(crate) use unwind::{CallSite, FrameRule, FrameTables, Registers, StackMemory, Step};
 use unwind::{UnwindEntry, UnwindTables};
 
 use crate::core::Result;

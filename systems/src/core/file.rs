@@ -7,10 +7,10 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::{Mmap, UncheckedAdvice};
+use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 
 use super::stamp::FileStamp;
-use super::{Error, Result};
+use super::{Error, Result, archive};
 
 /// Bytes read from a character device. One such as `/dev/zero` never ends, and its first bytes are
 /// enough to refuse it.
@@ -53,6 +53,10 @@ impl Input {
             return Bytes::from_stream(io::stdin().lock()).map_err(unreadable);
         }
 
+        if let Some((archive, name)) = archive::split(&self.path) {
+            return Bytes::of_member(archive, name).map_err(unreadable);
+        }
+
         let file = File::open(&self.path).map_err(unreadable)?;
         let metadata = file.metadata().map_err(unreadable)?;
         if metadata.is_dir() {
@@ -61,7 +65,11 @@ impl Input {
         }
 
         let bytes = if metadata.is_file() {
-            Bytes::map(&file, Some(FileStamp::take(&self.path, metadata)))
+            Bytes::map(
+                &file,
+                &MmapOptions::new(),
+                Some(FileStamp::take(&self.path, metadata)),
+            )
         } else if metadata.file_type().is_char_device() {
             Bytes::from_stream(file.take(DEVICE_READ_LIMIT))
         } else {
@@ -89,7 +97,21 @@ impl Bytes {
     pub fn spool(write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<Self> {
         let mut out = BufWriter::with_capacity(SPOOL_BUFFER_SIZE, tempfile::tempfile()?);
         write(&mut out)?;
-        Self::map(&out.into_inner()?, None)
+        Self::map(&out.into_inner()?, &MmapOptions::new(), None)
+    }
+
+    fn of_member(archive: &Path, name: &str) -> io::Result<Self> {
+        let file = File::open(archive)?;
+        let metadata = file.metadata()?;
+        let member = archive::find_member(archive, |member| member.name == name);
+        let extent = member
+            .map(|member| member.in_archive)
+            .filter(|extent| extent.end <= metadata.len())
+            .ok_or(io::ErrorKind::NotFound)?;
+        let mut part = MmapOptions::new();
+        part.offset(extent.start)
+            .len((extent.end - extent.start) as usize);
+        Self::map(&file, &part, Some(FileStamp::take(archive, metadata)))
     }
 
     fn from_stream(mut stream: impl Read) -> io::Result<Self> {
@@ -103,10 +125,10 @@ impl Bytes {
         unsafe_code,
         reason = "a binary of hundreds of megabytes is mostly never read"
     )]
-    fn map(file: &File, stamp: Option<Arc<FileStamp>>) -> io::Result<Self> {
+    fn map(file: &File, part: &MmapOptions, stamp: Option<Arc<FileStamp>>) -> io::Result<Self> {
         // SAFETY: the map is read-only, and every read of it is checked against its length. If
         // another process writes to the file, `require_unchanged` discards the result.
-        let map = unsafe { Mmap::map(file) }?;
+        let map = unsafe { part.map(file) }?;
         Ok(Self::Mapped(Arc::new(map), stamp))
     }
 
@@ -165,6 +187,12 @@ impl AsRef<[u8]> for Bytes {
     fn as_ref(&self) -> &[u8] {
         self
     }
+}
+
+/// Whether a path names a regular file, or a member of an archive. Anything else could block, or
+/// never end.
+pub fn is_file_or_member(path: &Path) -> bool {
+    path.is_file() || archive::split(path).is_some()
 }
 
 /// Lower-case hexadecimal, as build ids are written.

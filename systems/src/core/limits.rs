@@ -25,8 +25,10 @@ pub const UNCOMMON_NAME_LENGTH: usize = 1 << 13;
 pub const NESTING: usize = 128;
 /// Distinct mapped files in a perf recording.
 pub const MAPPED_FILES: usize = 65_000;
-/// Frames of one call stack. The 64 KiB of stack that perf can copy hold no more.
-pub const STACK_DEPTH: usize = 8_192;
+/// Frames of one call stack.
+pub const STACK_DEPTH: usize = 65_536;
+/// Frames of a sampled stack, beyond which its recursion is folded.
+pub const UNFOLDED_DEPTH: usize = 128;
 /// Tables that a `--plugin` may return.
 pub const PLUGIN_TABLES: usize = 1_000;
 

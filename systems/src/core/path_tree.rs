@@ -16,17 +16,20 @@ const LISTED_CHILDREN: usize = 6;
 const END_OF_LIST: u32 = 0;
 
 /// Dereferences to its nodes, among which a parent comes before its children.
+#[derive(Clone)]
 pub struct PathTree<Key, Value> {
     nodes: Vec<TreeNode<Key, Value>>,
     /// Finds a root, or a child that is not listed, without a second copy of its parent and key.
     slots: HashTable<NodeSlot>,
 }
 
+#[derive(Clone)]
 struct NodeSlot {
     hash: ShortHash,
     id: u32,
 }
 
+#[derive(Clone)]
 pub struct TreeNode<Key, Value> {
     pub parent: Option<u32>,
     /// 0 for a root.
@@ -75,6 +78,22 @@ impl<Key: Eq + Hash, Value: Default> PathTree<Key, Value> {
             listed_sibling,
         });
         id
+    }
+
+    /// The last node of a path from a root, which is added as far as it is new.
+    #[inline]
+    pub fn path(&mut self, keys: impl IntoIterator<Item = Key>) -> Option<u32> {
+        let keys = keys.into_iter();
+        keys.fold(None, |parent, key| Some(self.child(parent, key)))
+    }
+
+    /// As [`Self::path`], if it is there already.
+    pub fn known_path(&self, keys: impl IntoIterator<Item = Key>) -> Option<u32> {
+        let mut node = None;
+        for key in keys {
+            node = Some(self.search(node, &key).ok()?);
+        }
+        node
     }
 
     #[inline]
@@ -133,6 +152,12 @@ impl<Key, Value> PathTree<Key, Value> {
             nodes: Vec::with_capacity(nodes),
             slots: HashTable::new(),
         }
+    }
+
+    /// A node, and then each of its ancestors.
+    pub fn path_up(&self, id: u32) -> impl Iterator<Item = &TreeNode<Key, Value>> {
+        let parent_of = |node: &&TreeNode<Key, Value>| Some(&self.nodes[node.parent? as usize]);
+        std::iter::successors(Some(&self.nodes[id as usize]), parent_of)
     }
 
     /// The ids in depth-first order, with siblings sorted.

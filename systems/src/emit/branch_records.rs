@@ -9,16 +9,15 @@ use crate::analysis::inputs::run_id;
 use crate::analysis::records::UnanalyzedRecords;
 use crate::core::Error;
 use crate::core::{Diagnostics, Result};
-use crate::profile::{
-    Counted, METADATA_KEY, Profile, ReadOptions, RecordingNotes, StoredRecording,
-};
+use crate::profile::{METADATA_KEY, OwnRecording, Profile, RecordingNotes, StoredRecording};
 use crate::resolve::BoundProfile;
 use crate::tables::{Format, Output};
 
-pub fn of_counted(counted: &Counted) -> Result<PendingFile<'static>> {
-    let taken = counted.take(&ReadOptions::default());
-    let (profile, _) = taken.ok_or_else(|| Error::new("the recording has been analysed"))??;
-    encode(profile, Format::Parquet)
+pub fn of_own(recording: &OwnRecording) -> Result<PendingFile<'static>> {
+    let profile = recording
+        .copy()
+        .ok_or_else(|| Error::new("the recording has been analysed"))?;
+    encode(profile?, Format::Parquet)
 }
 
 pub(super) fn encode(profile: Profile, format: Format) -> Result<PendingFile<'static>> {

@@ -6,6 +6,7 @@ mod x86;
 
 use dynoscope_schemas::{Address, Architecture, Instruction};
 pub use effect::{Condition, Effect, Memory, Operation, Place, Register, Width};
+pub use x86::bytes_below_frame_pointer;
 
 const UNKNOWN_MNEMONIC: &str = "(unknown)";
 

@@ -77,13 +77,16 @@ impl Profile {
 
         let profile = Self::of_gathered(gathered, diagnostics, options);
         match inputs.first() {
-            Some(input) if profile.records.is_empty() => Err(empty(&input.path)),
+            Some(input) if profile.records.is_empty() && profile.paths.timeline.is_empty() => {
+                Err(empty(&input.path))
+            }
             _ => Ok(profile),
         }
     }
 
     pub(super) fn of_recording(recording: Recording, options: &ReadOptions) -> Result<Self> {
-        if recording.records.is_empty() {
+        // A program may be too short to be sampled.
+        if recording.records.is_empty() && recording.source.kind == Some(ProfileKind::Exact) {
             return Err(empty(recording.source.path.as_ref()));
         }
         let gathered = GatheredFiles {
@@ -108,6 +111,17 @@ impl Profile {
     ) -> Self {
         let mut notes = gathered.notes;
         notes.labels.extend(options.labels.iter().cloned());
+        if !options.filter.is_empty() {
+            notes.window = options.filter.time.clone().or(notes.window);
+            // They are of the whole run.
+            for occasion in &mut notes.occasions {
+                (
+                    occasion.user_time,
+                    occasion.system_time,
+                    occasion.waiting_time,
+                ) = (None, None, None);
+            }
+        }
         diagnostics.extend(notes.diagnostics());
         diagnostics.extend(gathered.diagnostics);
         let mut profile = Self {

@@ -1,7 +1,6 @@
 //! Makes a profile of what dynoscope's own recorder has counted.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 
 use dynoscope_recorder::counts::{self, CallPath, Counts, MOST_PATHS, Place};
 use dynoscope_schemas::{
@@ -9,21 +8,13 @@ use dynoscope_schemas::{
 };
 use rayon::prelude::*;
 
+use super::OwnRecording;
 use super::model::paths::{NO_THREAD, StackFrame, StackTree};
 use super::model::{Location, Object, Record, Recording, Source, Spaces, saturate};
 use super::notes::TOO_MANY_PATHS;
 use super::perf::Labels;
-use super::{Profile, ReadOptions, RecordingNotes};
 use crate::binary::Binary;
-use crate::core::diagnostics::lock;
-use crate::core::{Diagnostic, Result};
-
-const FORMAT: &str = "dynoscope";
-
-/// A recording that is still in memory, with the binaries that were opened for it. Clones share it,
-/// and it can be analysed once.
-#[derive(Clone)]
-pub struct Counted(Arc<Mutex<Option<(Recording, Vec<Binary>)>>>);
+use crate::core::Diagnostic;
 
 /// Turns the recorder's places into locations.
 struct Locator<'a> {
@@ -34,26 +25,16 @@ struct Locator<'a> {
     labels: Labels,
 }
 
-impl Counted {
-    /// `files` are in the order of their numbers, and `name` stands for the profile's path. Generated
-    /// code is named from the maps under `sysroot`.
-    pub fn new(
-        counts: &Counts,
-        mut files: Vec<Binary>,
-        sysroot: Option<&Path>,
-        name: &str,
-        notes: RecordingNotes,
-    ) -> Self {
+impl OwnRecording {
+    /// `files` are in the order of their numbers. Generated code is named from the maps under
+    /// `sysroot`.
+    pub fn of_counts(counts: &Counts, files: Vec<Binary>, sysroot: Option<&Path>) -> Self {
         let mut recording = Recording {
             source: Source {
-                path: name.to_owned(),
-                format: FORMAT.to_owned(),
                 kind: Some(ProfileKind::Exact),
                 has_mispredicts: Some(false),
-                ending: notes.ending,
                 ..Source::default()
             },
-            notes,
             ..Recording::default()
         };
         let locator = Locator::new(&counts.objects, &files, sysroot, &mut recording.spaces);
@@ -71,16 +52,7 @@ impl Counted {
                 .diagnostics
                 .push(Diagnostic::warning(TOO_MANY_PATHS, message));
         }
-
-        // One that was overwritten is looked for by its id, like any that is missing.
-        files.retain(|file| file.require_unchanged().is_ok());
-        Self(Arc::new(Mutex::new(Some((recording, files)))))
-    }
-
-    /// `None` if it has been taken before.
-    pub(crate) fn take(&self, options: &ReadOptions) -> Option<Result<(Profile, Vec<Binary>)>> {
-        let (recording, files) = lock(&self.0).take()?;
-        Some(Profile::of_recording(recording, options).map(|profile| (profile, files)))
+        Self::new(recording, files)
     }
 }
 
@@ -181,7 +153,7 @@ impl<'a> Locator<'a> {
         let label = match self.objects[object] {
             counts::Object::Generated { pid } => self
                 .labels
-                .of_generated(pid, RuntimeAddress(function.offset())),
+                .of_generated([pid], RuntimeAddress(function.offset())),
             _ => None,
         };
         let is_known =

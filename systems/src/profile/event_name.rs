@@ -54,6 +54,15 @@ pub fn is_same_event(left: &str, right: &str) -> bool {
     event_family(left) == event_family(right)
 }
 
+pub fn is_user_only(name: &str) -> bool {
+    let modifiers = name
+        .rsplit_once([':', '/'])
+        .map_or("", |(_, suffix)| suffix);
+    modifiers.chars().all(|letter| MODIFIERS.contains(letter))
+        && modifiers.contains('u')
+        && !modifiers.contains('k')
+}
+
 /// Whether the event's period is in nanoseconds.
 pub fn is_clock(name: &str) -> bool {
     matches!(event_family(name).as_str(), "cpu-clock" | "task-clock")

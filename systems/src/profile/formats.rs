@@ -100,14 +100,15 @@ fn read_plugin_format(
     Ok(())
 }
 
-/// Fails if the options narrow the profile in a way that only a perf recording allows.
+/// Fails if the options narrow the profile in a way that its format does not allow.
 fn check_filters(path: &Path, source: &Source, options: &ReadOptions) -> Result<()> {
-    if !options.pids.is_empty() || !options.tids.is_empty() {
+    if !options.filter.is_empty() && source.format != table::FORMAT {
         let cause = format!(
-            "--pid and --tid narrow a perf recording, and this is {}",
+            "{} can narrow only samples with their threads and times, and this is {}",
+            options.filter.flags(),
             source.format
         );
-        let remedy = "drop them, or give only the files of that process or thread";
+        let remedy = "drop that, or give only the files of that process or thread";
         return Err(Error::in_file(path, cause, remedy));
     }
 

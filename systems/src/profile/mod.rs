@@ -9,6 +9,7 @@ mod cost_unit;
 mod counted;
 pub mod event_name;
 mod fdata;
+mod filter;
 mod fingerprint;
 mod formats;
 mod gather;
@@ -16,6 +17,7 @@ pub(crate) mod listing;
 pub(crate) mod model;
 mod notes;
 pub(crate) mod object_files;
+mod own;
 mod perf;
 pub(crate) mod preagg;
 mod stored;
@@ -32,13 +34,16 @@ pub use aggregate::Profile;
 pub use callgrind::{EVENT as SIMULATED_EVENT, PARTIAL_COLLECTION};
 pub use carried::{Carried, CarriedShares};
 pub use cost_unit::CostUnit;
-pub use counted::Counted;
+pub use filter::SampleFilter;
 pub use model::paths::ThreadId;
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
 pub use notes::{
-    ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, Occasion, RecordingNotes, TOO_MANY_PATHS,
+    ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, Occasion, RecordingNotes, TIME_WINDOW,
+    TOO_MANY_PATHS,
 };
+pub use own::OwnRecording;
+pub use perf::LiveReader;
 pub(crate) use stored::{METADATA_KEY, StoredRecording};
 
 /// A profile format that dynoscope does not know by itself. It is tried before the built-in ones.
@@ -58,8 +63,7 @@ pub trait ProfileFormat: Send + Sync + 'static {
 pub struct ReadOptions {
     pub formats: Vec<Arc<dyn ProfileFormat>>,
     pub event: Option<String>,
-    pub pids: Vec<u32>,
-    pub tids: Vec<u32>,
+    pub filter: SampleFilter,
     pub sysroot: Option<PathBuf>,
     /// The binary's file name when the profile was recorded.
     pub recorded_as: Option<String>,

@@ -3,6 +3,7 @@
 //! `record` writes it into the folder of the recording, and the tables keep it from there.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::{fs, io};
 
@@ -24,6 +25,9 @@ pub const ONLY_FUNCTION: &str = "only_function";
 /// The code of the note that `record --pid` saw a process only for a while.
 pub const ATTACHED_WINDOW: &str = "attached_window";
 
+/// The code of the note that says which stretch of time `--time` or `--delay` left.
+pub const TIME_WINDOW: &str = "time_window";
+
 /// The code of the warning that callgrind counted only a part of the run.
 pub const PARTIAL_COLLECTION: &str = "partial_collection";
 
@@ -31,7 +35,10 @@ pub const PARTIAL_COLLECTION: &str = "partial_collection";
 pub const TOO_MANY_PATHS: &str = "too_many_paths";
 
 /// The diagnostics that are about the recording, which its records cannot show a second time.
-const LASTING_CODES: [&str; 10] = [
+const LASTING_CODES: [&str; 13] = [
+    TIME_WINDOW,
+    "throttled",
+    "unnamed_code",
     TOO_MANY_PATHS,
     CUT_SHORT,
     ONLY_FUNCTION,
@@ -62,6 +69,8 @@ pub struct RecordingNotes {
     pub only: Option<String>,
     /// Whether it is a window on a process that was running already.
     pub is_attached: bool,
+    /// The nanoseconds of the run that it is limited to.
+    pub window: Option<Range<u64>>,
     /// One for each recording that `record` made.
     pub occasions: Vec<Occasion>,
     pub labels: BTreeMap<String, String>,
@@ -79,6 +88,7 @@ pub struct Occasion {
     pub elapsed: Option<i64>,
     pub user_time: Option<i64>,
     pub system_time: Option<i64>,
+    pub waiting_time: Option<i64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -156,6 +166,7 @@ impl RecordingNotes {
         self.gaps.extend(other.gaps);
         self.only = self.only.take().or(other.only);
         self.is_attached |= other.is_attached;
+        self.window = self.window.take().or(other.window);
         self.occasions.extend(other.occasions);
         self.doubts.extend(other.doubts);
         for (key, value) in other.labels {
@@ -187,6 +198,15 @@ impl RecordingNotes {
                 ATTACHED_WINDOW,
                 "a window on a process that was running already",
             ));
+        }
+        if let Some(window) = &self.window {
+            let seconds = |time: u64| time as f64 / 1e9;
+            let end = match window.end {
+                u64::MAX => "its end".to_owned(),
+                end => format!("{} s", seconds(end)),
+            };
+            let message = format!("the run from {} s to {end}", seconds(window.start));
+            all.push(Diagnostic::note(TIME_WINDOW, message));
         }
         all.extend(self.doubts.iter().filter_map(Doubt::diagnostic));
         all

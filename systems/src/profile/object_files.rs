@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::ReadOptions;
 use super::model::Object;
 use crate::binary::Image;
-use crate::core::file::Input;
+use crate::core::file::{Input, is_file_or_member};
 use crate::core::{Error, Result};
 
 /// The hexadecimal digits of the longest build id that perf records.
@@ -38,8 +38,8 @@ pub fn find_image(object: &Object, options: &ReadOptions) -> Result<Image> {
     const REMEDY: &str = "name the binary, or the folder that holds it with --sysroot";
 
     let mut failure = Error::in_file(object.label(), "not found", REMEDY);
-    for path in candidate_paths(object, options) {
-        if !path.is_file() {
+    for path in candidate_paths(&object.path, object.id.as_deref(), options) {
+        if !is_file_or_member(&path) {
             continue;
         }
         match (Image::open(&Input::from(&path)), &object.id) {
@@ -56,8 +56,8 @@ pub fn find_image(object: &Object, options: &ReadOptions) -> Result<Image> {
 
 /// Where an object's file may be: under the sysroot, at the recorded path, or in perf's build-id
 /// cache.
-fn candidate_paths(object: &Object, options: &ReadOptions) -> Vec<PathBuf> {
-    let path = Path::new(&object.path);
+pub fn candidate_paths(path: &str, id: Option<&str>, options: &ReadOptions) -> Vec<PathBuf> {
+    let path = Path::new(path);
     let mut candidates = Vec::new();
     if let Some(sysroot) = &options.sysroot
         && let Some(file_name) = path.file_name()
@@ -66,7 +66,7 @@ fn candidate_paths(object: &Object, options: &ReadOptions) -> Vec<PathBuf> {
         candidates.push(sysroot.join(file_name));
     }
     candidates.push(path.to_owned());
-    if let Some(cached) = object.id.as_deref().and_then(path_in_build_id_cache) {
+    if let Some(cached) = id.and_then(path_in_build_id_cache) {
         candidates.push(cached);
     }
     candidates

@@ -60,6 +60,10 @@ impl<K: Copy + Eq + Hash> Sums<K> {
         self.entries[self.latest].counts.add(counts);
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = K> {
+        self.entries.iter().map(|entry| entry.key)
+    }
+
     /// Each key with its counts, in the order in which the keys first came.
     pub fn into_totals(self) -> impl Iterator<Item = (K, RecordCounts)> {
         self.entries

@@ -19,8 +19,12 @@ pub struct Wanted {
 impl Wanted {
     /// The whole table.
     pub fn of<R: Row>() -> Self {
+        Self::whole(R::declaration().name)
+    }
+
+    pub fn whole(table: &'static str) -> Self {
         Self {
-            table: R::declaration().name,
+            table,
             left_out: Vec::new(),
             subset: Subset::All,
         }
@@ -53,15 +57,7 @@ impl Wanted {
     pub(super) fn narrow(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let is_kept: Option<Vec<bool>> = match self.subset {
             Subset::All | Subset::AroundFocus => None,
-            Subset::Null(column) => batch.column_by_name(column).and_then(|array| {
-                let numbers = columns::whole_numbers(array)?;
-                Some(
-                    numbers
-                        .iter()
-                        .map(|number| *number == columns::NULL)
-                        .collect(),
-                )
-            }),
+            Subset::RootsAndLabels => roots_and_labels(&batch),
             Subset::NoneOf(column, unwanted) => batch.column_by_name(column).and_then(|array| {
                 let is_wanted =
                     |text: Option<&str>| text.is_none_or(|text| !unwanted.contains(&text));
@@ -80,4 +76,11 @@ impl Wanted {
             None => Ok(batch),
         }
     }
+}
+
+fn roots_and_labels(batch: &RecordBatch) -> Option<Vec<bool>> {
+    let parents = columns::whole_numbers(batch.column_by_name("parent_id")?)?;
+    let labels = batch.column_by_name("label")?;
+    let is_kept = |(row, parent): (usize, &i128)| *parent == columns::NULL || labels.is_valid(row);
+    Some(parents.iter().enumerate().map(is_kept).collect())
 }

@@ -65,7 +65,7 @@ struct Next(Resume, i32);
 
 pub fn run(command: Command, options: Options, host: &mut dyn Host) -> Result<Recorded, Error> {
     let mut child = trace::spawn(command, &[Stop::Exiting])?;
-    let _descriptors = waiting::RaisedFileLimit::new();
+    let _descriptors = crate::trace::RaisedFileLimit::new();
     let mut tracer = Tracer::new(Task::new(child.id()), options, host);
     let abandoned_threads = tracer.follow()?;
 

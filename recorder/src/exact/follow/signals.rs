@@ -4,8 +4,6 @@
 //! thread is made to stop again before it executes anything. If a handler is then about to run, it
 //! is entered like any other code; if not, the thread gets back the registers that it had.
 
-use std::fs;
-
 use libc::user_regs_struct;
 
 use super::thread::{CountedThread, Delivery, Phase};
@@ -14,7 +12,7 @@ use crate::exact::Refusal;
 use crate::exact::error::Outcome;
 use crate::exact::shared::slot;
 use crate::exact::translate::STOP_SIGNAL;
-use crate::trace::{Resume, Stop, Task};
+use crate::trace::{Resume, Stop, Task, restart_if_interrupted};
 
 const TRAP_FLAG: u64 = 1 << 8;
 const ALIGNMENT_CHECK_FLAG: u64 = 1 << 18;
@@ -152,31 +150,10 @@ pub fn survives_only_if_traced(task: Task, signal: i32) -> Outcome<bool> {
     if signal == STOP_SIGNAL || !task.has_faulted()? {
         return Ok(false);
     }
-    let status = fs::read(task.file("status"))?;
-    let status = String::from_utf8_lossy(&status);
-    let last_word = |field: &str| {
-        let line = status.lines().find(|line| line.starts_with(field))?;
-        line.split_whitespace().last()
-    };
-    let handled = last_word("SigCgt:").and_then(|mask| u64::from_str_radix(mask, 16).ok());
-    Ok(last_word("NStgid:") == Some("1")
-        && handled.is_some_and(|mask| mask & (1 << (signal - 1)) == 0))
+    let is_first = task.status("NStgid").is_some_and(|id| id == "1");
+    Ok(is_first && !task.has_signal_in("SigCgt", signal))
 }
 
 fn has_entered_handler(before: &user_regs_struct, after: &user_regs_struct) -> bool {
     after.rsp != before.rsp
-}
-
-/// A traced thread is woken even by signals that it ignores, which fails calls such as
-/// `epoll_wait`. This has the kernel start such a call again, unless a handler runs.
-fn restart_if_interrupted(registers: &mut user_regs_struct) -> bool {
-    const RESTART_UNLESS_HANDLED: i64 = -514;
-
-    let call = registers.orig_rax as i64;
-    let can_restart = call >= 0 && ![libc::SYS_close, libc::SYS_connect].contains(&call);
-    let is_interrupted = can_restart && registers.rax as i64 == -i64::from(libc::EINTR);
-    if is_interrupted {
-        registers.rax = RESTART_UNLESS_HANDLED as u64;
-    }
-    is_interrupted
 }

@@ -3,8 +3,6 @@
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
 use crate::trace::{Stop, Task};
 
 /// Stops come in bursts, and waking a sleeping core takes longer than answering one.
@@ -19,9 +17,6 @@ pub struct Waiter {
     has_announced: bool,
     sleep: Duration,
 }
-
-/// The tracer holds a few descriptors for each process.
-pub struct RaisedFileLimit(Rlimit);
 
 impl Waiter {
     pub fn wait(&self) -> io::Result<(Task, Stop)> {
@@ -61,26 +56,5 @@ fn poll_eagerly() -> io::Result<Option<(Task, Stop)>> {
             return Ok(event);
         }
         thread::yield_now();
-    }
-}
-
-impl RaisedFileLimit {
-    pub fn new() -> Self {
-        let limit = getrlimit(Resource::Nofile);
-        setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: limit.maximum,
-                ..limit
-            },
-        )
-        .ok();
-        Self(limit)
-    }
-}
-
-impl Drop for RaisedFileLimit {
-    fn drop(&mut self) {
-        setrlimit(Resource::Nofile, self.0).ok();
     }
 }

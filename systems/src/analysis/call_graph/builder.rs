@@ -17,6 +17,7 @@ pub(super) struct GraphBuilder<'a> {
     pub calls: Vec<GraphCall>,
     /// All self cost that no activation has yet, sorted.
     pub site_costs: Vec<(Site, i64)>,
+    pub stack_places: Vec<(u32, Option<Address>)>,
 }
 
 impl<'a> GraphBuilder<'a> {
@@ -43,6 +44,7 @@ impl<'a> GraphBuilder<'a> {
             activations: Vec::new(),
             calls: Vec::new(),
             site_costs,
+            stack_places: Vec::new(),
         }
     }
 
@@ -98,6 +100,7 @@ impl<'a> GraphBuilder<'a> {
             calls: self.calls,
             callers_first: Vec::new(),
             site_costs: self.site_costs,
+            stack_places: self.stack_places,
             origin,
             evidence: if is_measured && !self.bound.profile.is_carried() {
                 Evidence::Recorded

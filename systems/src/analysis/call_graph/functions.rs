@@ -31,6 +31,9 @@ impl PathFunction {
     /// Labels of the roots that stand for unknown callers.
     pub const CUT_STACK: &str = paths::CUT_STACK;
     pub const NO_STACK: &str = paths::NO_STACK;
+    /// Labels of the roots for waits that no line is to blame for.
+    pub const IDLE: &str = paths::IDLE;
+    pub const QUEUE: &str = paths::QUEUE;
 
     /// Its demangled name, or its label.
     pub fn name(&self) -> &str {

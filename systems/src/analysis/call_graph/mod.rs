@@ -58,6 +58,8 @@ pub struct CallGraph {
     /// The cost of each instruction that the profile gives one for, sorted. With sampled stacks the
     /// activations hold these instead.
     pub site_costs: Vec<(Site, i64)>,
+    /// By node of the profile's stacks, its activation and its address. Empty without a timeline.
+    pub stack_places: Vec<(u32, Option<Address>)>,
     pub origin: GraphOrigin,
     /// That of the inclusive costs of functions, calls and lines.
     pub evidence: Evidence,

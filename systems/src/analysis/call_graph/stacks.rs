@@ -44,7 +44,10 @@ type ActivationTree = PathTree<Entry, SmallVec<[Sampled; 1]>>;
 
 pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
     let profile = &builder.bound.profile;
-    let tree = group_by_activation(&profile.paths.stacks, &mut builder.functions);
+    let (tree, places) = group_by_activation(&profile.paths.stacks, &mut builder.functions);
+    if !profile.paths.timeline.is_empty() {
+        builder.stack_places.extend(places);
+    }
     add_activations(&tree, profile.has_plain_samples(), builder);
 
     if profile.has_plain_samples() {
@@ -60,7 +63,14 @@ pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
         .unwrap_or(GraphOrigin::StacksOfBranches)
 }
 
-fn group_by_activation(stacks: &StackTree, functions: &mut FunctionIndex) -> ActivationTree {
+/// Also gives the activation and the address of each node of the stacks.
+fn group_by_activation(
+    stacks: &StackTree,
+    functions: &mut FunctionIndex,
+) -> (
+    ActivationTree,
+    impl Iterator<Item = (u32, Option<Address>)> + use<>,
+) {
     // The order of the recorded nodes depends on how the cores shared the file.
     let order = stacks.depth_first(|left, right| left.key.cmp(&right.key));
     let sites = sites_of(stacks, &order, functions);
@@ -106,7 +116,8 @@ fn group_by_activation(stacks: &StackTree, functions: &mut FunctionIndex) -> Act
         });
         tree.value_mut(activation).extend(sampled);
     }
-    tree
+    let addresses = sites.into_iter().map(|site| site.address);
+    (tree, activations.into_iter().zip(addresses))
 }
 
 fn sites_of(stacks: &StackTree, order: &[u32], functions: &mut FunctionIndex) -> Vec<Site> {

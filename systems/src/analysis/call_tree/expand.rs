@@ -17,6 +17,7 @@ use crate::core::Gathered;
 use crate::core::counts::{add_to, total};
 use crate::core::path_tree::{PathTree, TreeNode};
 use crate::profile::model::paths::ThreadCosts;
+use crate::profile::model::timeline::{Spot, Timeline};
 use crate::resolve::records::RunInputs;
 
 /// A path is told apart from others only while it has at least the run's cost over this.
@@ -32,6 +33,8 @@ type Arrivals = SmallVec<[(Option<u32>, i64); 1]>;
 struct NodeCosts {
     own: i64,
     inclusive: i64,
+    own_wait: i64,
+    inclusive_wait: i64,
     by_thread: ThreadCosts,
 }
 
@@ -61,17 +64,19 @@ pub(super) fn build_tree(
         has_instruction_costs: inputs.bound.costs.by_location.is_some(),
         smallest_part: (whole / FINEST_SHARE).max(1),
     };
-    let tree = if graph.origin.has_stacks() {
-        expansion.copy()
+    let (tree, stack_nodes) = if graph.origin.has_stacks() {
+        expansion.copy(&inputs.bound.profile.paths.timeline)
     } else {
-        expansion.unfold()
+        (expansion.unfold(), Vec::new())
     };
-    commands.insert_resource(expansion.finish(tree));
+    let mut tree = expansion.finish(tree, stack_nodes);
+    tree.has_waits = inputs.bound.profile.paths.timeline.has_waits;
+    commands.insert_resource(tree);
 }
 
 impl Expansion<'_> {
-    /// For a graph that is a tree already.
-    fn copy(&self) -> PathTree<Site, NodeCosts> {
+    /// For a graph that is a tree already. Also gives the node of each stack of the timeline.
+    fn copy(&self, timeline: &Timeline) -> (PathTree<Site, NodeCosts>, Vec<Option<u32>>) {
         let graph = self.graph;
         let mut tree =
             PathTree::<Site, NodeCosts>::with_capacity(graph.calls.len() + graph.activations.len());
@@ -96,8 +101,30 @@ impl Expansion<'_> {
                 }
             }
         }
-        tree.sum_upwards(|parent, child| add_to(&mut parent.inclusive, child.inclusive));
-        tree
+
+        let mut stack_nodes = vec![None; graph.stack_places.len()];
+        for entry in timeline.entries() {
+            let (Spot::Stack(stack) | Spot::Wait(stack)) = entry.spot else {
+                continue;
+            };
+            let node = *stack_nodes[stack as usize].get_or_insert_with(|| {
+                let (activation, address) = graph.stack_places[stack as usize];
+                let function = graph.activations[activation as usize].function;
+                tree.child(
+                    calling_nodes[activation as usize],
+                    Site { function, address },
+                )
+            });
+            if let Spot::Wait(_) = entry.spot {
+                add_to(&mut tree.value_mut(node).own_wait, entry.amount);
+                add_to(&mut tree.value_mut(node).inclusive_wait, entry.amount);
+            }
+        }
+        tree.sum_upwards(|parent, child| {
+            add_to(&mut parent.inclusive, child.inclusive);
+            add_to(&mut parent.inclusive_wait, child.inclusive_wait);
+        });
+        (tree, stack_nodes)
     }
 
     fn unfold(&self) -> PathTree<Site, NodeCosts> {
@@ -225,12 +252,20 @@ impl Expansion<'_> {
         self.lines.get(function.analyzed?)?.0.get(&code.id)
     }
 
-    fn finish(&self, tree: PathTree<Site, NodeCosts>) -> CallTree {
+    fn finish(&self, tree: PathTree<Site, NodeCosts>, stack_nodes: Vec<Option<u32>>) -> CallTree {
         let mut order = tree.depth_first(|left, right| {
-            let rank = |node: &TreeNode<Site, NodeCosts>| (Reverse(node.value.inclusive), node.key);
+            let rank = |node: &TreeNode<Site, NodeCosts>| {
+                (
+                    Reverse((node.value.inclusive, node.value.inclusive_wait)),
+                    node.key,
+                )
+            };
             rank(left).cmp(&rank(right))
         });
-        order.retain(|id| tree[*id as usize].value.inclusive > 0);
+        let is_kept = |id: &u32| {
+            tree[*id as usize].value.inclusive > 0 || tree[*id as usize].value.inclusive_wait > 0
+        };
+        order.retain(is_kept);
 
         let is_apportioned = self.apportioned_functions(&tree);
         let mut positions = vec![0; tree.len()];
@@ -256,6 +291,8 @@ impl Expansion<'_> {
                 depth: node.depth,
                 self_cost: node.value.own,
                 inclusive_cost: node.value.inclusive,
+                self_wait: node.value.own_wait,
+                inclusive_wait: node.value.inclusive_wait,
                 is_apportioned: node.value.own > 0 && is_apportioned[node.key.function],
                 site,
             });
@@ -264,6 +301,11 @@ impl Expansion<'_> {
         CallTree {
             nodes,
             thread_costs,
+            stack_nodes: stack_nodes
+                .into_iter()
+                .map(|id| Some(positions[id.filter(is_kept)? as usize]))
+                .collect(),
+            has_waits: false,
             sites,
             functions: self.graph.functions.clone(),
             origin: self.graph.origin,

@@ -3,13 +3,14 @@
 mod expand;
 mod lines;
 mod names;
+mod samples;
 mod split;
 mod tables;
 
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::tables::{StackRow, ThreadRow, ThreadStackRow};
+use dynoscope_schemas::tables::{SampleRow, StackRow, ThreadRow, ThreadStackRow};
 use dynoscope_schemas::{Address, Evidence};
 
 use self::lines::BinaryLines;
@@ -29,6 +30,7 @@ pub fn plugin(engine: &mut Engine) {
         .add_run_table::<StackRow>(write_stacks)
         .reads_only_for::<Payers>(&["own_file", "own_line", "own_function"])
         .add_run_table::<ThreadStackRow>(write_thread_stacks)
+        .add_run_table::<SampleRow>(samples::write_samples)
         .offer(threads_plugin);
 }
 
@@ -39,13 +41,16 @@ fn threads_plugin(engine: &mut Engine) {
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CallTreeSystems;
 
-/// Every call path of the run that cost something, across binaries.
+/// Every call path of the run that cost something or waited, across binaries.
 #[derive(Resource)]
 pub struct CallTree {
     pub(crate) nodes: Vec<CallNode>,
     /// Empty unless the paths are those of plain samples.
     #[doc(hidden)]
     pub thread_costs: Vec<ThreadCost>,
+    /// By node of the profile's stacks, its position in `nodes`, if the timeline has it.
+    stack_nodes: Vec<Option<u32>>,
+    pub(crate) has_waits: bool,
     pub(crate) sites: Vec<SiteSource>,
     pub(crate) functions: Arc<[PathFunction]>,
     #[doc(hidden)]
@@ -66,6 +71,10 @@ pub struct CallNode {
     pub self_cost: i64,
     /// Its self cost plus its children's inclusive costs.
     pub inclusive_cost: i64,
+    /// The nanoseconds for which threads were off the CPU here; 0 if waits were not recorded.
+    pub self_wait: i64,
+    /// Its self wait plus its children's inclusive waits.
+    pub inclusive_wait: i64,
     /// Its function's paths are known, but not how each divides among the lines.
     pub(crate) is_apportioned: bool,
     /// An index into [`CallTree::sites`].

@@ -8,9 +8,12 @@ use dynoscope_schemas::Evidence;
 use dynoscope_schemas::tables::Subset;
 use dynoscope_schemas::tables::{StackRow, ThreadRow, ThreadStackRow};
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::names::distinct_names;
 use super::{CallTree, Payers};
+use crate::core::counts::add_to;
+use crate::profile::model::timeline::{Spot, ThreadId};
 use crate::resolve::records::RunInputs;
 use crate::tables::{BATCH_ROWS, Tables};
 
@@ -18,7 +21,10 @@ pub fn write_stacks(tree: Res<CallTree>, payers: Option<Res<Payers>>, tables: Re
     let wanted = tables.wanted::<StackRow>();
     let mut by_binary: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     for (position, node) in tree.nodes().iter().enumerate() {
-        if wanted.subset != Subset::ROOTS || node.parent.is_none() {
+        if wanted.subset != Subset::RootsAndLabels
+            || node.parent.is_none()
+            || tree.function_of(node).code.is_none()
+        {
             by_binary
                 .entry(tree.binary_id(node))
                 .or_default()
@@ -92,6 +98,8 @@ fn stack_row<'a>(
         own_file: None,
         own_line: None,
         own_function: None,
+        self_wait: tree.has_waits.then_some(node.self_wait),
+        inclusive_wait: tree.has_waits.then_some(node.inclusive_wait),
     }
 }
 
@@ -106,17 +114,23 @@ pub fn write_thread_stacks(tree: Res<CallTree>, tables: Res<Tables>) {
 
 pub fn write_threads(inputs: Res<RunInputs>, tables: Res<Tables>) {
     let profile = &inputs.bound.profile;
-    tables.write(
-        profile
-            .paths
-            .threads
-            .iter()
-            .map(|((pid, tid), thread)| ThreadRow {
-                pid: i64::from(*pid),
-                tid: i64::from(*tid),
-                name: thread.name.as_deref(),
-                samples: thread.samples.count,
-                self_cost: profile.has_plain_samples().then_some(thread.samples.cost),
-            }),
-    );
+    let timeline = &profile.paths.timeline;
+    let mut waits: FxHashMap<ThreadId, i64> = FxHashMap::default();
+    for entry in timeline.entries() {
+        if let Spot::Wait(_) = entry.spot {
+            add_to(waits.entry(entry.thread).or_default(), entry.amount);
+        }
+    }
+    tables.write(profile.paths.threads.iter().map(|((pid, tid), thread)| {
+        ThreadRow {
+            pid: i64::from(*pid),
+            tid: i64::from(*tid),
+            name: thread.name.as_deref(),
+            samples: thread.samples.count,
+            self_cost: profile.has_plain_samples().then_some(thread.samples.cost),
+            wait: timeline
+                .has_waits
+                .then(|| waits.get(&(*pid, *tid)).copied().unwrap_or(0)),
+        }
+    }));
 }

@@ -23,5 +23,6 @@ pub fn write_run(inputs: Res<RunInputs>, tables: Res<Tables>) {
         elapsed: occasion.and_then(|occasion| occasion.elapsed),
         user_time: occasion.and_then(|occasion| occasion.user_time),
         system_time: occasion.and_then(|occasion| occasion.system_time),
+        waiting_time: occasion.and_then(|occasion| occasion.waiting_time),
     }]);
 }

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use super::ownership::Ownership;
 use super::text::SourceFile;
 use super::{LineCost, LineCosts, SourceOptions, SourceReader};
-use crate::analysis::call_tree::{CallTree, Payers, SiteSource};
+use crate::analysis::call_graph::PathFunction;
+use crate::analysis::call_tree::{CallNode, CallTree, Payers, SiteSource};
 use crate::analysis::source::SourceFrame;
 use crate::binary::Binary;
 use crate::core::Diagnostics;
@@ -77,7 +78,14 @@ pub(super) fn charge_lines(
 
     charge_self_and_inclusive(&tree, &sites, &mut index.lines);
     let payers = find_payers(&tree, &sites);
-    charge_own(&tree, &sites, &payers, &mut index.lines);
+    for (line, part) in own_parts(&tree, &sites, &payers, |node| node.self_cost) {
+        (index.lines[line].own_cost, index.lines[line].spent_in) = part;
+    }
+    if tree.has_waits {
+        for (line, part) in own_parts(&tree, &sites, &payers, |node| node.self_wait) {
+            (index.lines[line].own_wait, index.lines[line].waited_in) = part;
+        }
+    }
     commands.insert_resource(payers);
 
     let mut reader = options.reader();
@@ -87,7 +95,7 @@ pub(super) fn charge_lines(
     {
         diagnostics.warn("source_left_out", message);
     }
-    commands.insert_resource(LineCosts::new(index.lines, tree.graph_evidence, own_files));
+    commands.insert_resource(LineCosts::new(index.lines, &tree, own_files));
 }
 
 fn charge_self_and_inclusive(tree: &CallTree, sites: &[SiteLines], lines: &mut [LineCost]) {
@@ -108,8 +116,13 @@ fn charge_self_and_inclusive(tree: &CallTree, sites: &[SiteLines], lines: &mut [
 
 fn find_payers(tree: &CallTree, sites: &[SiteLines]) -> Payers {
     let mut paying_sites: Vec<Option<u32>> = Vec::with_capacity(tree.nodes().len());
+    let mut is_idle = false;
     for node in tree.nodes() {
-        let own = sites[node.site as usize].own_frame.map(|_| node.site);
+        if node.parent.is_none() {
+            is_idle = tree.function_name(node) == PathFunction::IDLE;
+        }
+        let own_frame = sites[node.site as usize].own_frame.filter(|_| !is_idle);
+        let own = own_frame.map(|_| node.site);
         paying_sites.push(own.or_else(|| paying_sites[node.parent? as usize]));
     }
     Payers {
@@ -118,7 +131,13 @@ fn find_payers(tree: &CallTree, sites: &[SiteLines]) -> Payers {
     }
 }
 
-fn charge_own(tree: &CallTree, sites: &[SiteLines], payers: &Payers, lines: &mut [LineCost]) {
+/// By line: all that it pays, and each library function's part of that, the largest first.
+fn own_parts(
+    tree: &CallTree,
+    sites: &[SiteLines],
+    payers: &Payers,
+    amount_of: impl Fn(&CallNode) -> i64,
+) -> FxHashMap<usize, (i64, Vec<(String, i64)>)> {
     let mut costs: FxHashMap<Payer, i64> = FxHashMap::default();
     // By node: the library function that its payer called, if the node lies in or below that.
     let mut callees: Vec<Option<usize>> = Vec::with_capacity(tree.nodes().len());
@@ -138,15 +157,16 @@ fn charge_own(tree: &CallTree, sites: &[SiteLines], payers: &Payers, lines: &mut
             ..payer
         });
         if let Some(payer) = payer
-            && node.self_cost > 0
+            && amount_of(node) > 0
         {
-            add_to(costs.entry(payer).or_default(), node.self_cost);
+            add_to(costs.entry(payer).or_default(), amount_of(node));
         }
     }
 
+    let mut parts: FxHashMap<usize, (i64, Vec<_>)> = FxHashMap::default();
     let mut by_name: BTreeMap<(usize, String), i64> = BTreeMap::new();
     for (payer, cost) in costs {
-        add_to(&mut lines[payer.line].own_cost, cost);
+        add_to(&mut parts.entry(payer.line).or_default().0, cost);
         let name = match payer.work {
             Work::Itself => continue,
             Work::Inlined(name) => name.to_owned(),
@@ -155,11 +175,12 @@ fn charge_own(tree: &CallTree, sites: &[SiteLines], payers: &Payers, lines: &mut
         add_to(by_name.entry((payer.line, name)).or_default(), cost);
     }
     for ((line, name), cost) in by_name {
-        lines[line].spent_in.push((name, cost));
+        parts.entry(line).or_default().1.push((name, cost));
     }
-    for line in lines {
-        line.spent_in.sort_by_key(|(_, cost)| Reverse(*cost));
+    for (_, callees) in parts.values_mut() {
+        callees.sort_by_key(|(_, cost)| Reverse(*cost));
     }
+    parts
 }
 
 impl<'a> LineIndex<'a> {

@@ -7,6 +7,7 @@ mod tables;
 pub mod text;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 
 pub use self::quotable::SourceReader;
 use self::text::SourceFile;
-use super::call_tree::Payers;
+use super::call_tree::{CallTree, Payers};
 use crate::core::{Engine, Error, Result};
 
 pub fn plugin(engine: &mut Engine) {
@@ -45,7 +46,12 @@ pub struct SourceOptions {
     pub sysroot: Option<PathBuf>,
     /// The name and text of a source that is not on disk.
     pub built_in: Option<(&'static str, &'static str)>,
+    /// For a part of an output folder, what that folder says. No file is read then.
+    pub stored: Option<Arc<StoredSources>>,
 }
+
+/// The files that are the user's own, each with its text and whether that had changed.
+pub type StoredSources = BTreeMap<String, Option<(String, bool)>>;
 
 /// Every source line that cost something, in any binary of the run.
 #[derive(Resource)]
@@ -55,6 +61,7 @@ pub struct LineCosts {
     pub lines: Vec<LineCost>,
     /// That of the own and inclusive costs.
     pub evidence: Evidence,
+    has_waits: bool,
     own_files: Vec<SourceFile>,
 }
 
@@ -81,6 +88,10 @@ pub struct LineCost {
     /// The library functions that it calls or inlines, each with its part of the own cost, the
     /// costliest first.
     pub spent_in: Vec<(String, i64)>,
+    /// The nanoseconds that threads waited while it was the innermost own line on their stacks.
+    pub own_wait: i64,
+    /// As `spent_in`, for the own wait.
+    pub waited_in: Vec<(String, i64)>,
 }
 
 impl LineCost {
@@ -114,13 +125,14 @@ impl SourceOptions {
 impl LineCosts {
     pub(crate) fn new(
         mut lines: Vec<LineCost>,
-        evidence: Evidence,
+        tree: &CallTree,
         own_files: Vec<SourceFile>,
     ) -> Self {
         lines.sort_unstable_by(|left, right| left.rank().cmp(&right.rank()));
         Self {
             lines,
-            evidence,
+            evidence: tree.graph_evidence,
+            has_waits: tree.has_waits,
             own_files,
         }
     }

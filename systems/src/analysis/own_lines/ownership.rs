@@ -71,6 +71,9 @@ impl<'a> Ownership<'a> {
     }
 
     pub fn is_own(&self, binary: &Binary, file: &str) -> bool {
+        if let Some(stored) = &self.options.stored {
+            return stored.contains_key(file);
+        }
         if self.options.folders.is_empty() {
             return !self.is_library(binary, file);
         }
@@ -95,6 +98,10 @@ impl<'a> Ownership<'a> {
             text: String::new(),
             is_changed: false,
         };
+        if let Some(stored) = &self.options.stored {
+            (source.text, source.is_changed) = stored.get(file)?.clone()?;
+            return Some(source);
+        }
         if let Some((name, text)) = self.options.built_in {
             source.text = Path::new(file).ends_with(name).then_some(text)?.to_owned();
             return Some(source);

@@ -26,6 +26,7 @@ pub fn write_source_lines(costs: Res<LineCosts>, tables: Res<Tables>) {
                 spent_in: costliest.map(|(name, _)| name.as_str()),
                 spent_in_cost: costliest.map(|(_, cost)| *cost),
                 evidence: costs.evidence,
+                own_wait: costs.has_waits.then_some(line.own_wait),
             });
     }
     for (binary_id, rows) in by_binary {
@@ -36,11 +37,26 @@ pub fn write_source_lines(costs: Res<LineCosts>, tables: Res<Tables>) {
 pub fn write_source_callees(costs: Res<LineCosts>, tables: Res<Tables>) {
     let mut by_binary: BTreeMap<&str, Vec<SourceCalleeRow>> = BTreeMap::new();
     for line in &costs.lines {
-        let rows = line.spent_in.iter().map(|(callee, cost)| SourceCalleeRow {
+        let part_of = |parts: &[(String, i64)], callee: &str| {
+            parts
+                .iter()
+                .find(|(name, _)| name == callee)
+                .map(|(_, part)| *part)
+        };
+        let waited_only = line
+            .waited_in
+            .iter()
+            .filter(|(callee, _)| part_of(&line.spent_in, callee).is_none());
+        let callees = line.spent_in.iter().map(|(callee, cost)| (callee, *cost));
+        let callees = callees.chain(waited_only.map(|(callee, _)| (callee, 0)));
+        let rows = callees.map(|(callee, cost)| SourceCalleeRow {
             file: &line.file,
             line: line.line.map(i64::from),
             callee,
-            cost: *cost,
+            cost,
+            wait: costs
+                .has_waits
+                .then(|| part_of(&line.waited_in, callee).unwrap_or(0)),
         });
         by_binary.entry(&line.binary_id).or_default().extend(rows);
     }

@@ -14,7 +14,7 @@ use dynoscope_schemas::{Address, Function};
 pub use self::eh_frame::UnwindEntry;
 pub use self::frame_rules::{FrameRule, FrameTables};
 pub use self::lsda::CallSite;
-pub use self::step::{CopiedStack, Registers, Step};
+pub use self::step::{Registers, StackMemory, Step};
 use super::image::Image;
 
 /// The entries of `.eh_frame`. They are read on first use, since most binaries with symbols and

@@ -1,9 +1,9 @@
-//! Steps from one frame's registers to its caller's, over a copy of the stack.
+//! Steps from one frame's registers to its caller's, over the stack's memory.
 
 use dynoscope_schemas::Architecture;
 use gimli::{EndianSlice, EvaluationResult, Expression, LittleEndian, Register, Value};
 
-use super::frame_rules::{Formula, FrameRule, Recovery};
+use super::frame_rules::{Description, Formula, FrameRule, Recovery, Way};
 
 const WORD: u64 = 8;
 const X86_FRAME_POINTER: usize = 6;
@@ -27,25 +27,33 @@ pub struct Registers {
     pub values: [u64; ARM_PROGRAM_COUNTER + 1],
 }
 
-pub struct CopiedStack<'a> {
+#[derive(Clone, Copy)]
+pub struct StackMemory<'a> {
     pub start: u64,
+    /// A copy, from `start` on.
     pub bytes: &'a [u8],
+    /// Reads a word that the copy lacks.
+    pub beyond: Option<&'a dyn Fn(u64) -> Option<u64>>,
 }
 
 pub enum Step {
     /// The program counter is a return address.
     ToCaller(Registers),
+    /// Likewise, and the stack pointer may have gone either way.
+    ToAnotherStack(Registers),
     /// The program counter is where a signal came.
     ToInterrupted(Registers),
     Outermost,
 }
 
-impl CopiedStack<'_> {
+impl StackMemory<'_> {
     #[inline]
-    fn read(&self, address: u64) -> Option<u64> {
-        let offset = usize::try_from(address.checked_sub(self.start)?).ok()?;
-        let word = self.bytes.get(offset..)?.first_chunk()?;
-        Some(u64::from_le_bytes(*word))
+    pub fn read(&self, address: u64) -> Option<u64> {
+        let offset = address.wrapping_sub(self.start) as usize;
+        match self.bytes.get(offset..).and_then(<[u8]>::first_chunk) {
+            Some(word) => Some(u64::from_le_bytes(*word)),
+            None => self.beyond?(address),
+        }
     }
 }
 
@@ -58,12 +66,55 @@ impl Registers {
         self.values[self.choose(X86_STACK_POINTER, ARM_STACK_POINTER)]
     }
 
-    /// Returns `None` if the rule needs what was not copied.
+    pub fn frame_pointer(&self) -> u64 {
+        self.values[self.choose(X86_FRAME_POINTER, ARM_FRAME_POINTER)]
+    }
+
+    pub fn set_frame_pointer(&mut self, value: u64) {
+        self.values[self.choose(X86_FRAME_POINTER, ARM_FRAME_POINTER)] = value;
+    }
+
+    /// Whether a rule goes by x86's frame pointer, and that is 0, as a register is that is unknown.
+    pub fn lacks_frame_pointer_for(&self, rule: &FrameRule) -> bool {
+        let Way::Described(description) = &rule.way else {
+            return false;
+        };
+        let Formula::RegisterPlus(base, _) = description.frame_address else {
+            return false;
+        };
+        self.architecture == Architecture::X86_64
+            && usize::from(base.0) == X86_FRAME_POINTER
+            && self.frame_pointer() == 0
+    }
+
+    /// Returns `None` if the rule needs memory that cannot be read.
     #[inline]
-    pub fn step_by_rule(&self, rule: &FrameRule, stack: &CopiedStack) -> Option<Step> {
-        if rule.is_outermost {
-            return Some(Step::Outermost);
+    pub fn step_by_rule(&self, rule: &FrameRule, stack: &StackMemory) -> Option<Step> {
+        let is_x86 = self.architecture == Architecture::X86_64;
+        match &rule.way {
+            Way::Outermost => Some(Step::Outermost),
+            Way::Described(description) => self.step_as_described(description, stack),
+            Way::Go(0) => self.step_without_frame(stack).map(Step::ToCaller),
+            Way::Go(size) if is_x86 => self.step_over_go_frame(*size, stack).map(Step::ToCaller),
+            // `morestack` clears it, since its goroutine may move on.
+            Way::GoOnAnotherStack if self.frame_pointer() == 0 => Some(Step::Outermost),
+            _ => self.step_by_frame_pointer(stack).map(Step::ToAnotherStack),
         }
+    }
+
+    /// The caller's frame pointer lies just below the return address, once the frame is set up.
+    fn step_over_go_frame(&self, size: u64, stack: &StackMemory) -> Option<Self> {
+        let return_slot = self.stack_pointer().wrapping_add(size);
+        let record = return_slot.wrapping_sub(WORD);
+        let mut caller = self.resumed_at(stack.read(return_slot)?, return_slot.wrapping_add(WORD));
+        if [record, 0].contains(&self.frame_pointer()) {
+            caller.set_frame_pointer(stack.read(record)?);
+        }
+        Some(caller)
+    }
+
+    #[inline]
+    fn step_as_described(&self, rule: &Description, stack: &StackMemory) -> Option<Step> {
         let frame = self.evaluate(&rule.frame_address, None, stack)?;
 
         let mut caller = *self;
@@ -91,7 +142,7 @@ impl Registers {
     }
 
     /// The caller's registers, if the function has not touched the stack yet.
-    pub fn step_without_frame(&self, stack: &CopiedStack) -> Option<Self> {
+    pub fn step_without_frame(&self, stack: &StackMemory) -> Option<Self> {
         let top = self.stack_pointer();
         if self.architecture == Architecture::X86_64 {
             Some(self.resumed_at(stack.read(top)?, top.wrapping_add(WORD)))
@@ -101,18 +152,17 @@ impl Registers {
     }
 
     /// The caller's registers, if the function keeps a frame pointer.
-    pub fn step_by_frame_pointer(&self, stack: &CopiedStack) -> Option<Self> {
-        let frame_pointer = self.choose(X86_FRAME_POINTER, ARM_FRAME_POINTER);
-        let record = self.values[frame_pointer];
+    pub fn step_by_frame_pointer(&self, stack: &StackMemory) -> Option<Self> {
+        let record = self.frame_pointer();
         let mut caller = *self;
-        caller.values[frame_pointer] = stack.read(record)?;
+        caller.set_frame_pointer(stack.read(record)?);
         let return_address = stack.read(record.wrapping_add(WORD))?;
         Some(caller.resumed_at(return_address, record.wrapping_add(2 * WORD)))
     }
 
     /// The interrupted registers, if the stack's top is a signal frame. On AArch64 no table
     /// describes one, but the kernel also copies two of its registers to a frame record.
-    pub fn step_over_arm_signal(&self, stack: &CopiedStack) -> Option<Self> {
+    pub fn step_over_arm_signal(&self, stack: &StackMemory) -> Option<Self> {
         if self.architecture == Architecture::X86_64 {
             return None;
         }
@@ -153,7 +203,7 @@ impl Registers {
 
     /// `frame` is the canonical frame address, unless that is what the formula gives.
     #[inline]
-    fn evaluate(&self, formula: &Formula, frame: Option<u64>, stack: &CopiedStack) -> Option<u64> {
+    fn evaluate(&self, formula: &Formula, frame: Option<u64>, stack: &StackMemory) -> Option<u64> {
         match formula {
             Formula::RegisterPlus(register, offset) => {
                 Some(self.get(*register)?.wrapping_add_signed(*offset))
@@ -171,7 +221,7 @@ impl Registers {
         bytes: &[u8],
         encoding: gimli::Encoding,
         frame: Option<u64>,
-        stack: &CopiedStack,
+        stack: &StackMemory,
     ) -> Option<u64> {
         let mut evaluation = Expression(EndianSlice::new(bytes, LittleEndian)).evaluation(encoding);
         evaluation.set_max_iterations(MOST_EXPRESSION_STEPS);

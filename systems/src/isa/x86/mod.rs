@@ -1,12 +1,14 @@
 //! x86-64, decoded by iced-x86.
 
 mod effect;
+mod prologue;
 mod summary;
 mod syntax;
 
 use dynoscope_schemas::{Address, Instruction};
 use iced_x86::{Decoder, DecoderOptions, Instruction as IcedInstruction};
 
+pub use self::prologue::bytes_below_frame_pointer;
 use self::summary::Summarizer;
 use super::{Effect, Isa, Operand, Register};
 

@@ -8,6 +8,7 @@ pub mod paths;
 mod record;
 mod recording;
 mod spaces;
+pub mod timeline;
 
 pub use location::{BlockExtent, BlockOffset, Location};
 pub use record::{Record, RecordCounts, RecordKey, rescale, saturate, sum, weight};

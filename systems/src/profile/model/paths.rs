@@ -9,19 +9,26 @@ use smallvec::SmallVec;
 
 use super::location::Location;
 use super::record::RecordCounts;
+use super::timeline::Timeline;
+pub use super::timeline::{NO_THREAD, ThreadId};
 use crate::core::counts::add_to;
 use crate::core::path_tree::PathTree;
 
 /// The labels of the roots that stand for unknown callers.
 pub const CUT_STACK: &str = "[incomplete stack]";
 pub const NO_STACK: &str = "[no stack]";
+/// The root of the waits of threads that wait for work.
+pub const IDLE: &str = "[idle threads]";
+/// The root for the time in which a thread was ready, and every CPU was taken.
+pub const QUEUE: &str = "[waiting for a CPU]";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RecordedPaths {
     /// What `stacks` first came from, if they were read from an output folder.
     pub origin: Option<GraphOrigin>,
     /// Each node has the cost of the samples whose stacks end in it.
     pub stacks: StackTree,
+    pub timeline: Timeline,
     pub context_costs: Vec<ContextCost>,
     pub context_calls: Vec<ContextCall>,
     pub threads: BTreeMap<ThreadId, RecordedThread>,
@@ -45,14 +52,8 @@ impl Misses {
 
 pub type StackTree = PathTree<StackFrame, ThreadCosts>;
 
-/// A process id and a thread id.
-pub type ThreadId = (u32, u32);
-
-/// The thread of a cost whose thread is not known.
-pub const NO_THREAD: ThreadId = (0, 0);
-
 /// A cost for each of some threads, in the order of their ids.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ThreadCosts(SmallVec<[(ThreadId, i64); 1]>);
 
 impl ThreadCosts {
@@ -95,6 +96,13 @@ impl StackFrame {
         location: Location::OUTSIDE,
         label: None,
     };
+
+    pub fn root(label: &str) -> Self {
+        Self {
+            location: Location::OUTSIDE,
+            label: Some(label.into()),
+        }
+    }
 }
 
 /// One of callgrind's functions. Its name may include its callers, and its level of recursion.
@@ -106,12 +114,14 @@ pub struct Context {
 }
 
 /// What a stretch of neighbouring instructions cost in one context.
+#[derive(Clone)]
 pub struct ContextCost {
     pub context: Context,
     pub start: Location,
     pub cost: i64,
 }
 
+#[derive(Clone)]
 pub struct ContextCall {
     pub caller: Context,
     pub site: Location,
@@ -121,7 +131,7 @@ pub struct ContextCall {
     pub inclusive_cost: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RecordedThread {
     pub name: Option<String>,
     pub samples: RecordCounts,
@@ -134,13 +144,25 @@ impl RecordedPaths {
 
     /// Takes in other paths, with their locations changed.
     pub fn absorb(&mut self, other: Self, change: impl Fn(Location) -> Location) {
-        self.origin = self.origin.max(other.origin);
         let change_frame = |frame: StackFrame| StackFrame {
             location: change(frame.location),
             ..frame
         };
-        self.stacks
+        self.absorb_frames(other, &change, change_frame);
+    }
+
+    /// As [`Self::absorb`], with another change for the frames of stacks.
+    pub fn absorb_frames(
+        &mut self,
+        other: Self,
+        change: impl Fn(Location) -> Location,
+        change_frame: impl Fn(StackFrame) -> StackFrame,
+    ) {
+        self.origin = self.origin.max(other.origin);
+        let stack_ids = self
+            .stacks
             .absorb(other.stacks, change_frame, ThreadCosts::absorb);
+        self.timeline.absorb(other.timeline, &stack_ids, &change);
 
         for mut cost in other.context_costs {
             cost.start = change(cost.start);
@@ -165,6 +187,7 @@ impl RecordedPaths {
         if !self.has_callers()
             && self.context_costs.is_empty()
             && self.threads.is_empty()
+            && self.timeline.is_empty()
             && self.misses.is_empty()
         {
             *self = other;

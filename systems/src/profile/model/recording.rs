@@ -47,7 +47,7 @@ pub struct MappedFile {
 
 /// Takes the records that a [`ProfileFormat`](crate::profile::ProfileFormat) reads. Addresses are
 /// link-time addresses.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Recording {
     pub(crate) source: Source,
     pub(crate) spaces: Spaces,

@@ -45,6 +45,8 @@ impl Object {
     pub const KERNEL: &str = "[kernel]";
     pub const ANONYMOUS: &str = "[anonymous]";
     pub const UNMAPPED: &str = "[unknown]";
+    /// The CPU time that the program had beyond what its samples stand for.
+    pub const NOT_SAMPLED: &str = "[not sampled]";
     pub const GUEST: &str = "[guest]";
 
     /// Starts the path of a file that exists only in memory.

@@ -1,6 +1,7 @@
 //! A sampled event, as its `perf_event_attr` describes it, and the layout that this gives to its
 //! samples.
 
+use dynoscope_recorder::sample::EventLayout;
 use dynoscope_schemas::RuntimeAddress;
 
 use super::branch_entry::{BRANCH_ENTRY_SIZE, BranchEntry};
@@ -92,7 +93,7 @@ pub struct PerfSample<'a> {
     pub period: u64,
     /// The `READ` field, which holds counter values.
     counter_values: &'a [u8],
-    pub call_chain: &'a [u8],
+    call_chain: &'a [u8],
     branch_stack: &'a [[u8; BRANCH_ENTRY_SIZE]],
     /// The fields from the branch stack on.
     pub rest: &'a [u8],
@@ -130,6 +131,20 @@ impl Event {
             branch_sample_type: word_at(offset::BRANCH_SAMPLE_TYPE).unwrap_or(0),
             user_registers: word_at(offset::USER_REGISTERS).unwrap_or(0),
         })
+    }
+
+    /// That of our own sampler.
+    pub fn with_layout(name: String, layout: EventLayout) -> Self {
+        Self {
+            name,
+            unit: 0,
+            period: 0,
+            sample_type: layout.sample_type,
+            read_format: 0,
+            flags: 0,
+            branch_sample_type: layout.branch_sample_type,
+            user_registers: layout.user_registers,
+        }
     }
 
     /// The period of every sample, unless the kernel varied it to keep to a frequency, or samples
@@ -256,6 +271,14 @@ impl Event {
         } else {
             None
         }
+    }
+
+    #[inline]
+    pub fn time_of_sample(&self, body: &[u8]) -> Option<u64> {
+        let offset = self.size_of_fields(field::IDENTIFIER | field::IP | field::TID);
+        Cursor(body)
+            .u64_at(offset)
+            .filter(|_| self.has(field::TIME))
     }
 
     /// Whether a record other than a sample ends with its event's id.
@@ -395,7 +418,28 @@ impl Event {
     }
 }
 
-impl PerfSample<'_> {
+impl<'a> PerfSample<'a> {
+    /// The part of the call chain that is in user code. A kernel that unwinds only on its way back
+    /// to that code leaves a cookie instead, which `deferred` looks up.
+    pub fn user_chain(&self, deferred: impl FnOnce(u64) -> Option<&'a [u8]>) -> &'a [[u8; 8]] {
+        const USER: [u8; 8] = (-512_i64).to_le_bytes();
+        const USER_DEFERRED: [u8; 8] = (-640_i64).to_le_bytes();
+
+        let mut words = self.call_chain.as_chunks().0;
+        loop {
+            words = match words {
+                [USER, USER_DEFERRED, cookie, ..] | [USER_DEFERRED, cookie, ..] => {
+                    let chain = deferred(u64::from_le_bytes(*cookie)).unwrap_or_default();
+                    let chain = chain.as_chunks().0;
+                    return chain.strip_prefix(&[USER]).unwrap_or(chain);
+                }
+                [USER, rest @ ..] => return rest,
+                [_, rest @ ..] => rest,
+                [] => return &[],
+            };
+        }
+    }
+
     /// The entries of the branch stack, the newest first.
     #[inline]
     pub fn branches(&self) -> impl Iterator<Item = BranchEntry> {

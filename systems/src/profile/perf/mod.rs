@@ -3,6 +3,8 @@
 //! The file is a header ([`container`]) followed by records ([`wire`]), which are read in two
 //! passes. The first, [`survey`], collects the memory mappings and counts the samples of each
 //! event. Once an event is chosen, the second pass, [`samples`], adds up its samples on all cores.
+//!
+//! [`live`] reads the same records from our own sampler, as they come.
 
 mod branch_entry;
 mod choice;
@@ -11,6 +13,8 @@ mod counters;
 mod default_name;
 mod event;
 mod folder;
+mod live;
+mod losses;
 mod maps;
 mod samples;
 mod stacks;
@@ -21,28 +25,25 @@ mod unpack;
 mod wire;
 
 use std::fs::{self, Metadata};
+use std::mem;
+use std::sync::Arc;
 use std::time::SystemTime;
-
-use dynoscope_schemas::{Basis, ProfileKind};
 
 use self::choice::EventChoice;
 use self::container::Container;
-use self::event::Event;
 pub use self::folder::header_in_folder;
+pub use self::live::LiveReader;
 use self::maps::KernelLayout;
 use self::samples::SamplePass;
 pub use self::stacks::Labels;
 use self::stacks::MappedFiles;
 use self::survey::Survey;
 use self::totals::SampleTotals;
-use super::model::paths::RecordedThread;
 use super::{ReadOptions, Recording};
 use crate::core::diagnostics::some_of;
 use crate::core::file::Bytes;
 use crate::core::{Diagnostic, Error, Result};
 use crate::profile::CUT_SHORT;
-use rustc_hash::FxHashMap;
-use std::mem;
 
 /// Records are read in chunks of about this many bytes. Each chunk's pages are given back once it
 /// is read, so that memory does not grow with the file.
@@ -69,24 +70,25 @@ pub fn read(file: &Bytes, options: &ReadOptions, recording: &mut Recording) -> R
         options.sysroot.as_deref(),
         kernel_of(&mut survey, &container),
     );
-    let maps = survey
-        .mappings
-        .finish(&container.build_ids, &mut recording.spaces)
+    let maps = mem::take(&mut survey.mappings)
+        .finish(&container.build_ids, options, &mut recording.spaces)
         .map_err(|cause| Error::in_file(&path, cause, "record fewer processes at a time"))?;
     let pass = SamplePass {
         bytes,
         container: &container,
         maps: &maps,
         options,
-        files: &MappedFiles::new(&recording.spaces, options),
+        survey: &survey,
+        files: Arc::new(MappedFiles::new(&recording.spaces, options)),
         labels: &labels,
         is_counted: &choice.is_counted,
     };
-    let mut totals = pass.sum(&survey.chunks);
+    let totals = pass.sum();
 
     check_totals(&totals, options, recording)?;
-    store_paths(&mut totals, survey.thread_names.finish(), recording);
-    store_totals(totals, choice.event, recording);
+    recording.source.event = Some(choice.event.name.clone());
+    recording.source.period = totals.mean_period().or(choice.event.fixed_period());
+    totals.store_in(recording, &survey.thread_names.finish());
     Ok(())
 }
 
@@ -108,15 +110,16 @@ fn warn_of_missing_records(container: &Container, survey: &Survey, recording: &m
         let message = "the recording is cut off, as when perf is killed; what it holds was read";
         warn(recording, CUT_SHORT, message);
     }
-    let lost = survey.lost();
-    if lost > 0 {
-        let kept: u64 = survey.samples_by_event.iter().sum();
-        let percent = 100.0 * lost as f64 / (lost as f64 + kept as f64);
-        let message = format!(
-            "perf lost {lost} samples or other records ({percent:.1}%), which no figure includes; \
-             record with a longer period or a larger -m"
+    for (code, cause) in survey.losses.describe(survey.samples_by_event.iter().sum()) {
+        let remedy = match code {
+            "lost_samples" => "record with a longer period or a larger -m",
+            _ => "record with a longer period",
+        };
+        warn(
+            recording,
+            code,
+            &format!("{cause}, which no figure includes; {remedy}"),
         );
-        warn(recording, "lost_samples", &message);
     }
 }
 
@@ -157,7 +160,7 @@ fn warn(recording: &mut Recording, code: &'static str, message: &str) {
         .push(Diagnostic::warning(code, message));
 }
 
-/// Warns of malformed samples, and fails if `--pid` or `--tid` left no sample.
+/// Warns of malformed samples, and fails if the filter left no sample.
 fn check_totals(
     totals: &SampleTotals,
     options: &ReadOptions,
@@ -171,42 +174,9 @@ fn check_totals(
         recording.diagnostics.push(warning);
     }
 
-    let is_filtered = !options.pids.is_empty() || !options.tids.is_empty();
-    if is_filtered && totals.samples == 0 {
-        return Err(Error::in_file(
-            path,
-            "no sample has that --pid or --tid",
-            "`perf script -F pid,tid` lists them",
-        ));
+    if !options.filter.is_empty() && totals.samples == 0 {
+        let remedy = "`perf script -F pid,tid,time --reltime` lists them";
+        return Err(options.filter.nothing_left(path, remedy));
     }
     Ok(())
-}
-
-fn store_paths(
-    totals: &mut SampleTotals,
-    names: FxHashMap<u32, String>,
-    recording: &mut Recording,
-) {
-    recording.paths.stacks = mem::take(&mut totals.stacks);
-    for ((pid, tid), samples) in totals.threads.drain() {
-        let name = names.get(&tid).cloned();
-        recording
-            .paths
-            .threads
-            .insert((pid, tid), RecordedThread { name, samples });
-    }
-}
-
-fn store_totals(totals: SampleTotals, event: &Event, recording: &mut Recording) {
-    recording.source.event = Some(event.name.clone());
-    recording.source.period = totals.mean_period().or(event.fixed_period());
-    recording.source.has_mispredicts = Some(totals.has_predictions);
-
-    if totals.has_branches() {
-        recording.source.kind = Some(ProfileKind::BranchSamples);
-        recording.records = totals.into_records(Basis::Stacks);
-    } else {
-        recording.source.kind = Some(ProfileKind::PlainSamples);
-        recording.records = totals.into_records(Basis::Samples);
-    }
 }

@@ -1,35 +1,41 @@
 //! The second pass over the records, which adds up the samples. Each core takes the next unread
 //! chunk of the file.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use dynoscope_schemas::RuntimeAddress;
 use rayon::prelude::*;
 
 use super::container::Container;
 use super::counters::CounterState;
-use super::event::PerfSample;
-use super::maps::{ProcessMaps, WindowCache};
+use super::event::{Event, PerfSample};
+use super::maps::{AddressTranslator, ProcessMaps, WindowCache, is_kernel};
 use super::stacks::{Labels, MappedFiles, StackReader};
-use super::survey::RecordChunk;
+use super::survey::{RecordChunk, Survey};
 use super::totals::SampleTotals;
 use super::wire::{self, PerfRecord, kind};
 use crate::core::file::Bytes;
 use crate::profile::ReadOptions;
+use crate::profile::model::paths::StackFrame;
 use crate::profile::model::saturate;
+use crate::profile::model::timeline::Spot;
 
 pub struct SamplePass<'a> {
     pub bytes: &'a Bytes,
     pub container: &'a Container,
     pub maps: &'a ProcessMaps,
     pub options: &'a ReadOptions,
-    pub files: &'a MappedFiles<'a>,
+    pub survey: &'a Survey,
+    pub files: Arc<MappedFiles>,
     pub labels: &'a Labels,
     /// For each event, whether its samples are counted.
     pub is_counted: &'a [bool],
 }
 
 impl SamplePass<'_> {
-    pub fn sum(&self, chunks: &[RecordChunk]) -> SampleTotals {
+    pub fn sum(&self) -> SampleTotals {
+        let chunks = &self.survey.chunks;
         let next_chunk = AtomicUsize::new(0);
         (0..rayon::current_num_threads())
             .into_par_iter()
@@ -40,7 +46,7 @@ impl SamplePass<'_> {
 
     fn sum_on_one_core(&self, chunks: &[RecordChunk], next_chunk: &AtomicUsize) -> SampleTotals {
         let mut totals = SampleTotals::default();
-        let mut stacks = StackReader::new(self.files, self.labels);
+        let mut stacks = StackReader::new(self.files.clone());
         while let Some(chunk) = chunks.get(next_chunk.fetch_add(1, Ordering::Relaxed)) {
             self.add_chunk(chunk, &mut stacks, &mut totals);
             self.bytes.release(chunk.range.clone());
@@ -49,7 +55,7 @@ impl SamplePass<'_> {
     }
 
     fn add_chunk(&self, chunk: &RecordChunk, stacks: &mut StackReader, totals: &mut SampleTotals) {
-        let mut windows = WindowCache::new(self.maps);
+        let mut windows = WindowCache::default();
         let mut counters = chunk.counters.clone();
 
         let records = wire::records(self.bytes, chunk.range.clone());
@@ -66,9 +72,9 @@ impl SamplePass<'_> {
 
             let event = &self.container.events[event];
             let mut translator = if is_in_guest(&record) {
-                windows.guest_translator()
+                windows.guest_translator(self.maps)
             } else {
-                windows.translator(sample.pid, self.time_of(&sample, &record))
+                windows.translator(self.maps, sample.pid, self.time_of(&sample, &record))
             };
             if let (Some(ip), Some(data_address)) = (sample.ip, sample.data_address)
                 && event.is_memory()
@@ -77,12 +83,73 @@ impl SamplePass<'_> {
             }
             if let Some(period) = period {
                 totals.add_sample(&sample, period, &mut translator);
-                if event.has_callers() {
-                    let cost = period.max(1);
-                    stacks.add_stack(event, &sample, cost, &mut translator, &mut totals.stacks);
-                }
+                self.place(
+                    event,
+                    &sample,
+                    period.max(1),
+                    stacks,
+                    &mut translator,
+                    totals,
+                );
             }
         }
+    }
+
+    #[inline]
+    fn place(
+        &self,
+        event: &Event,
+        sample: &PerfSample,
+        cost: i64,
+        stacks: &mut StackReader,
+        translator: &mut AddressTranslator,
+        totals: &mut SampleTotals,
+    ) {
+        let Some(sampled) = sample.ip else {
+            return;
+        };
+        // The cost of a branch stack is known only once the code has been decoded.
+        let time = self
+            .since_start(sample)
+            .filter(|_| sample.branches().next().is_none());
+        let spot = if event.has_callers() {
+            let deferred = |cookie| {
+                self.bytes
+                    .get(self.survey.deferred_chains.get(&cookie)?.clone())
+            };
+            let chain = sample.user_chain(deferred);
+            stacks.read_sample(event, sample, sampled, chain, None, translator);
+            let frame_at = |address| self.frame_at(address, sample.pid, translator);
+            Spot::Stack(stacks.add_to(&mut totals.paths.stacks, frame_at))
+        } else if time.is_some() {
+            totals.paths.timeline.spot_at(translator.locate(sampled))
+        } else {
+            return;
+        };
+        totals.place(spot, (sample.pid, sample.tid), time, cost);
+    }
+
+    #[inline]
+    fn frame_at(
+        &self,
+        address: RuntimeAddress,
+        pid: u32,
+        translator: &mut AddressTranslator,
+    ) -> StackFrame {
+        let location = translator.locate(address);
+        let label = if is_kernel(address) {
+            self.labels.of_kernel(address)
+        } else if self.files.is_generated(location) {
+            self.labels.of_generated(self.maps.lineage(pid), address)
+        } else {
+            None
+        };
+        StackFrame { location, label }
+    }
+
+    #[inline]
+    fn since_start(&self, sample: &PerfSample) -> Option<u64> {
+        Some(sample.time?.saturating_sub(self.survey.start?))
     }
 
     /// How much of the chosen event a sample stands for. It is `None` for a sample of another
@@ -128,11 +195,11 @@ impl SamplePass<'_> {
         Some((event, sample))
     }
 
-    /// Whether `--pid` and `--tid` let a sample through.
     #[inline]
     fn is_wanted(&self, sample: &PerfSample) -> bool {
-        let allows = |wanted: &[u32], id| wanted.is_empty() || wanted.contains(&id);
-        allows(&self.options.pids, sample.pid) && allows(&self.options.tids, sample.tid)
+        let filter = &self.options.filter;
+        filter.allows_thread((sample.pid, sample.tid))
+            && filter.allows_time(self.since_start(sample))
     }
 }
 

@@ -4,9 +4,12 @@
 use std::hint::black_box;
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::CHUNK_SIZE;
 use super::container::Container;
 use super::counters::CounterState;
+use super::losses::Losses;
 use super::maps::MapsBuilder;
 use super::threads::ThreadNames;
 use super::wire::{self, Cursor, PerfRecord, kind};
@@ -17,9 +20,6 @@ const PREFETCH_DISTANCE: usize = 8;
 /// For prefetching, a larger record counts as having this size.
 const LARGEST_PREFETCH_STRIDE: usize = 1 << 12;
 
-/// The bit of a `LOST_SAMPLES` record's `misc` that says that the user's filter dropped them.
-const MISC_FILTERED: u16 = 1 << 15;
-
 #[derive(Default)]
 pub struct Survey {
     pub mappings: MapsBuilder,
@@ -29,10 +29,11 @@ pub struct Survey {
     pub samples_by_event: Vec<u64>,
     /// Consecutive ranges of whole records, for the second pass to share out.
     pub chunks: Vec<RecordChunk>,
-    /// What the kernel dropped for lack of room, by its own notices.
-    lost_records: u64,
-    /// What the hardware dropped. Newer versions of perf also repeat `lost_records` here.
-    lost_samples: u64,
+    pub losses: Losses,
+    /// The time of the earliest sample.
+    pub start: Option<u64>,
+    /// By cookie, where the user's part of a call chain is that came after its samples.
+    pub deferred_chains: FxHashMap<u64, Range<usize>>,
     counters: CounterState,
     pub has_hardware_trace: bool,
     /// Whether a cut-off or malformed record ended the pass early.
@@ -46,10 +47,6 @@ pub struct RecordChunk {
 }
 
 impl Survey {
-    pub fn lost(&self) -> u64 {
-        self.lost_records.max(self.lost_samples)
-    }
-
     /// Reads every record. Those that stand in for the header in pipe mode go to `container`.
     pub fn take(bytes: &Bytes, container: &mut Container) -> Self {
         let mut survey = Self::default();
@@ -89,18 +86,25 @@ impl Survey {
                 self.mappings.add(record, container.time_of(record));
                 self.thread_names.add(record, container.time_of(record));
             }
-            kind::LOST => {
-                // The count follows the event's id.
-                let count = Cursor(record.body).u64_at(8).unwrap_or(0);
-                self.lost_records = self.lost_records.saturating_add(count);
+            kind::LOST | kind::LOST_SAMPLES | kind::THROTTLE | kind::UNTHROTTLE => {
+                self.losses.add(record.kind, record.misc, record.body);
             }
-            kind::LOST_SAMPLES if record.misc & MISC_FILTERED == 0 => {
-                let count = Cursor(record.body).u64().unwrap_or(0);
-                self.lost_samples = self.lost_samples.saturating_add(count);
-            }
+            kind::CALLCHAIN_DEFERRED => _ = self.add_deferred_chain(record),
             kind::AUXTRACE => self.has_hardware_trace = true,
             _ => container.add_header_record(record),
         }
+    }
+
+    /// After its header, the record has a cookie, a count and the addresses.
+    fn add_deferred_chain(&mut self, record: &PerfRecord) -> Option<()> {
+        const ADDRESSES: usize = 24;
+
+        let mut body = Cursor(record.body);
+        let (cookie, count) = (body.u64()?, body.u64()?);
+        let start = record.range.start + ADDRESSES;
+        self.deferred_chains
+            .insert(cookie, start..start + body.words(count)?.len());
+        Some(())
     }
 
     #[inline]
@@ -110,6 +114,9 @@ impl Survey {
             return;
         };
         let event = &container.events[index];
+        if let Some(time) = event.time_of_sample(body) {
+            self.start = Some(self.start.map_or(time, |start| start.min(time)));
+        }
         if !event.reads_counters() {
             self.samples_by_event[index] += 1;
         } else if let Some(sample) = event.parse_sample(body) {

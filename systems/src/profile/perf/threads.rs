@@ -36,6 +36,11 @@ impl ThreadNames {
         Some(())
     }
 
+    pub fn give(&mut self, tid: u32, time: u64, name: &str) {
+        let name = NewName::Given(name.to_owned());
+        self.changes.push(NameChange { time, tid, name });
+    }
+
     /// The last name of each thread, by its id.
     pub fn finish(mut self) -> FxHashMap<u32, String> {
         self.changes.sort_by_key(|change| change.time);

@@ -1,13 +1,15 @@
 //! The running totals of a recording's samples, and the records that they become.
 
-use dynoscope_schemas::{Basis, RecordKind};
+use dynoscope_schemas::{Basis, ProfileKind, RecordKind};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::event::PerfSample;
 use super::maps::{AddressTranslator, is_kernel};
-use crate::profile::model::paths::{StackTree, ThreadCosts};
-use crate::profile::model::{Location, Record, RecordCounts, rescale, sum};
+use crate::core::counts::total;
+use crate::profile::model::paths::{RecordedPaths, RecordedThread};
+use crate::profile::model::timeline::{Entry, NO_THREAD, Spot, ThreadId};
+use crate::profile::model::{Location, Record, RecordCounts, Recording, rescale, sum};
 use crate::profile::sums::Sums;
 
 #[derive(Default)]
@@ -17,7 +19,8 @@ pub struct SampleTotals {
     /// The samples at each instruction. They are of use only in a recording without branch stacks.
     instruction_samples: FxHashMap<Location, RecordCounts>,
     accesses: FxHashMap<SampledAccess, i64>,
-    pub stacks: StackTree,
+    /// Its stacks and its timeline.
+    pub paths: RecordedPaths,
     /// By process id and thread id.
     pub threads: FxHashMap<(u32, u32), RecordCounts>,
     pub samples: u64,
@@ -50,6 +53,68 @@ impl SampleTotals {
         let thread = self.threads.entry((sample.pid, sample.tid)).or_default();
         thread.add(RecordCounts::of_sample(period.max(1)));
         self.add_branch_stack(sample, period.max(1), translator);
+    }
+
+    /// For a cost that is no sample of perf's.
+    pub fn add_cost(&mut self, location: Location, thread: ThreadId, cost: i64) {
+        let counts = RecordCounts::of_sample(cost);
+        self.instruction_samples
+            .entry(location)
+            .or_default()
+            .add(counts);
+        if thread != NO_THREAD {
+            self.threads.entry(thread).or_default().add(counts);
+        }
+    }
+
+    /// Says where a sample was and, if it has a `time`, when.
+    #[inline]
+    pub fn place(&mut self, spot: Spot, thread: ThreadId, time: Option<u64>, cost: i64) {
+        if let Spot::Stack(leaf) = spot {
+            self.paths.stacks.value_mut(leaf).add(thread, cost);
+        }
+        if let Some(time) = time {
+            self.paths.timeline.add(Entry {
+                time,
+                thread,
+                spot,
+                samples: 1,
+                amount: cost,
+            });
+        }
+    }
+
+    /// The space of each location that it has counted, perhaps several times.
+    pub fn spaces(&self) -> impl Iterator<Item = u32> {
+        let of_branches = self.branches.keys().flat_map(|key| key.unpack());
+        let locations = self.instruction_samples.keys().copied().chain(of_branches);
+        locations.map(|location| location.space)
+    }
+
+    /// That of all plain samples.
+    pub fn cost(&self) -> i64 {
+        total(self.instruction_samples.values().map(|counts| counts.cost))
+    }
+
+    /// `names` are by thread id. The recording has its period already.
+    pub fn store_in(mut self, recording: &mut Recording, names: &FxHashMap<u32, String>) {
+        recording.paths = std::mem::take(&mut self.paths);
+        for ((pid, tid), samples) in self.threads.drain() {
+            let name = names.get(&tid).cloned();
+            recording
+                .paths
+                .threads
+                .insert((pid, tid), RecordedThread { name, samples });
+        }
+
+        recording.source.has_mispredicts = Some(self.has_predictions);
+        let (kind, basis) = if self.has_branches() {
+            (ProfileKind::BranchSamples, Basis::Stacks)
+        } else {
+            (ProfileKind::PlainSamples, Basis::Samples)
+        };
+        recording.source.kind = Some(kind);
+        recording.records = self.into_records(basis);
     }
 
     /// The code from one branch's target to the next branch's source ran straight through. The
@@ -118,8 +183,7 @@ impl SampleTotals {
         for (ids, counts) in other.threads {
             self.threads.entry(ids).or_default().add(counts);
         }
-        self.stacks
-            .absorb(other.stacks, |frame| frame, ThreadCosts::absorb);
+        self.paths.add(other.paths);
         self.samples += other.samples;
         self.period_sum += other.period_sum;
         self.malformed_samples += other.malformed_samples;
@@ -137,7 +201,7 @@ impl SampleTotals {
     }
 
     /// Branches and runs come out in units of the mean period.
-    pub fn into_records(self, basis: Basis) -> Vec<Record> {
+    fn into_records(self, basis: Basis) -> Vec<Record> {
         let unit = self.mean_period().unwrap_or(1);
         let mut records = Vec::new();
         if self.has_branches() {

@@ -6,17 +6,22 @@ use std::sync::Arc;
 use dynoscope_schemas::read::ReadRow;
 use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{
-    BinaryRow, CacheMissRow, DiagnosticRow, ProfileRow, RunRow, StackRow, ThreadRow, ThreadStackRow,
+    BinaryRow, CacheMissRow, DiagnosticRow, ProfileRow, RunRow, SampleRow, StackRow, ThreadRow,
+    ThreadStackRow,
 };
 use dynoscope_schemas::{AddressSpace, GraphOrigin};
 use rustc_hash::FxHashMap;
 
 use super::{StoredRecording, StoredThread};
 use crate::core::{Error, Result};
-use crate::profile::model::paths::{CUT_STACK, NO_STACK, NO_THREAD, ThreadId};
+use crate::profile::model::paths::{CUT_STACK, IDLE, NO_STACK, NO_THREAD, QUEUE, ThreadId};
+use crate::profile::model::timeline::{Entry, NO_TIME, Spot};
 use crate::profile::notes::{Doubt, Ending, Occasion, RecordingNotes};
 use crate::tables::Wanted;
 use crate::tables::stored::{Folder, RowFilter, RowReader, TableFile};
+
+/// The address of code of which a folder has only the binary.
+const NOWHERE: u64 = u64::MAX;
 
 struct FolderReader {
     folder: Folder,
@@ -51,6 +56,7 @@ pub fn notes_of(path: &Path) -> Result<RecordingNotes> {
             elapsed: row.elapsed,
             user_time: row.user_time,
             system_time: row.system_time,
+            waiting_time: row.waiting_time,
         }));
     })?;
     notes.labels = serde_json::from_str(&labels)
@@ -74,14 +80,17 @@ impl StoredRecording {
                     .insert(binary_id.to_string(), row.path.to_owned());
             },
         )?;
-        tables.for_each(Wanted::of::<ThreadRow>(), |_, row: ThreadRow| {
-            stored.threads.push(StoredThread {
-                id: (row.pid as u32, row.tid as u32),
-                name: row.name.map(str::to_owned),
-                samples: row.samples,
-                cost: row.self_cost.unwrap_or(0),
-            });
-        })?;
+        tables.for_each(
+            Wanted::of::<ThreadRow>().without(["wait"]),
+            |_, row: ThreadRow| {
+                stored.threads.push(StoredThread {
+                    id: (row.pid as u32, row.tid as u32),
+                    name: row.name.map(str::to_owned),
+                    samples: row.samples,
+                    cost: row.self_cost.unwrap_or(0),
+                });
+            },
+        )?;
         let mut spaces = SpaceNumbers::default();
         let columns = Wanted::of::<CacheMissRow>().without(["file", "line"]);
         tables.for_each(columns, |binary_id, row: CacheMissRow| {
@@ -90,7 +99,8 @@ impl StoredRecording {
                 .misses
                 .push((space, row.address.0, row.l1_misses, row.cache_misses));
         })?;
-        stored.add_frames(&tables, &mut spaces)?;
+        let frames = stored.add_frames(&tables, &mut spaces)?;
+        stored.add_timeline(&tables, &frames, &mut spaces)?;
         Ok(stored)
     }
 
@@ -102,7 +112,57 @@ impl StoredRecording {
         })
     }
 
-    fn add_frames(&mut self, tables: &FolderReader, spaces: &mut SpaceNumbers) -> Result<()> {
+    /// `frames` are by `stack_id`.
+    fn add_timeline(
+        &mut self,
+        tables: &FolderReader,
+        frames: &[Option<u32>],
+        spaces: &mut SpaceNumbers,
+    ) -> Result<()> {
+        let mut places = FxHashMap::default();
+        let mut is_whole = true;
+        tables.for_each(Wanted::of::<SampleRow>(), |binary_id, row: SampleRow| {
+            let frame = row.stack_id.map(|id| *frames.get(id as usize)?);
+            let (spot, amount) = match (frame, row.wait.filter(|wait| *wait > 0)) {
+                (Some(Some(frame)), Some(wait)) => (Spot::Wait(frame), wait),
+                (Some(Some(frame)), None) => (Spot::Stack(frame), row.cost),
+                (None, None) => {
+                    let place = (
+                        self.space_of(binary_id, spaces),
+                        row.address.map_or(NOWHERE, |address| address.0),
+                    );
+                    let number = places.entry(place).or_insert_with(|| {
+                        self.places.push(place);
+                        self.places.len() as u32 - 1
+                    });
+                    (Spot::Alone(*number), row.cost)
+                }
+                _ => return is_whole = false,
+            };
+            self.has_waits |= row.wait.is_some();
+            self.timeline.0.push(Entry {
+                time: row.time.map_or(NO_TIME, |time| time as u64),
+                thread: row
+                    .pid
+                    .zip(row.tid)
+                    .map_or(NO_THREAD, |(pid, tid)| (pid as u32, tid as u32)),
+                spot,
+                samples: row.samples as u32,
+                amount,
+            });
+        })?;
+        if !is_whole && tables.folder.has_table("stacks") {
+            return Err(tables.damage("`samples` has a stack that `stacks` lacks"));
+        }
+        Ok(())
+    }
+
+    /// Returns the position of each node's frame, by `stack_id`.
+    fn add_frames(
+        &mut self,
+        tables: &FolderReader,
+        spaces: &mut SpaceNumbers,
+    ) -> Result<Vec<Option<u32>>> {
         let columns = [
             "stack_id",
             "parent_id",
@@ -154,7 +214,8 @@ impl StoredRecording {
             let (place, label) = match (node.address.or(start), node.label) {
                 (Some(address), _) => (Some((space, address.0)), None),
                 (None, Some(CUT_STACK)) => (None, None),
-                (None, label) => (None, label.map(str::to_owned)),
+                (None, None | Some(IDLE | QUEUE)) => (None, node.label.map(str::to_owned)),
+                (None, label) => (Some((space, NOWHERE)), label.map(str::to_owned)),
             };
             let own = (node.self_cost > 0).then_some((NO_THREAD, node.self_cost));
             let costs = by_thread
@@ -164,7 +225,7 @@ impl StoredRecording {
             self.frames.push((parent.flatten(), place, label, costs));
             self.origin = Some(node.origin.label().to_owned());
         }
-        Ok(())
+        Ok(frames)
     }
 }
 

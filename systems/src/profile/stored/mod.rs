@@ -1,10 +1,11 @@
 //! What a table of records needs beside it to be a whole recording: the paths of its binaries, its
-//! stacks and threads, and its notes.
+//! stacks, threads and timeline, and its notes.
 //!
 //! An output folder has all that in its other tables. A merged table is one file, and has it in its
 //! metadata. Whatever filters or sums the rows drops that, so it never describes other rows.
 
 mod folder;
+mod timeline;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,9 @@ use dynoscope_schemas::{AddressSpace, GraphOrigin};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::folder::notes_of;
+use self::timeline::StoredEntries;
 use super::model::paths::{Misses, RecordedPaths, RecordedThread, StackFrame, ThreadId};
+use super::model::timeline::{Entry, Spot};
 use super::model::{Location, Object, RecordCounts, Recording, Spaces};
 use super::notes::{Doubt, RecordingNotes};
 use crate::core::Diagnostic;
@@ -34,6 +37,14 @@ pub struct StoredRecording {
     /// A space, an address, and its misses at the first and the last level.
     #[serde(default)]
     misses: Vec<(u32, u64, i64, i64)>,
+    /// Its spots are positions in `frames`, or in `places`.
+    #[serde(default)]
+    timeline: StoredEntries,
+    /// A space and an address.
+    #[serde(default)]
+    places: Vec<(u32, u64)>,
+    #[serde(default)]
+    has_waits: bool,
     notes: RecordingNotes,
 }
 
@@ -70,6 +81,14 @@ impl StoredRecording {
         let mut stored = Self {
             notes,
             origin: paths.origin.map(|origin| origin.label().to_owned()),
+            timeline: StoredEntries(paths.timeline.entries().to_vec()),
+            places: paths
+                .timeline
+                .places
+                .iter()
+                .map(|place| (place.key.space, place.key.offset))
+                .collect(),
+            has_waits: paths.timeline.has_waits,
             ..Self::default()
         };
         for id in 0..spaces.all().len() as u32 {
@@ -176,6 +195,21 @@ impl StoredRecording {
                 .iter()
                 .for_each(|(thread, cost)| stacks.value_mut(id).add(*thread, *cost));
             ids.push(id);
+        }
+
+        let timeline = &mut recording.paths.timeline;
+        timeline.has_waits = self.has_waits;
+        let mut spots = Vec::with_capacity(self.places.len());
+        for (space, offset) in &self.places {
+            spots.push(timeline.spot_at(locate(*space, *offset)?));
+        }
+        for entry in self.timeline.0.iter().filter(|entry| entry.amount >= 0) {
+            let spot = match entry.spot {
+                Spot::Stack(frame) => Spot::Stack(*ids.get(frame as usize)?),
+                Spot::Wait(frame) => Spot::Wait(*ids.get(frame as usize)?),
+                Spot::Alone(place) => *spots.get(place as usize)?,
+            };
+            timeline.add(Entry { spot, ..*entry });
         }
 
         for thread in self.threads {

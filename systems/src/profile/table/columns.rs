@@ -85,7 +85,7 @@ impl<'a> RecordColumns<'a> {
         };
         Ok(Source {
             path: path.display().to_string(),
-            format: "branch_records".to_owned(),
+            format: super::FORMAT.to_owned(),
             kind,
             event: self.event.get(row).map(str::to_owned),
             period: self.period.int(row).filter(|period| *period > 0),

@@ -18,6 +18,8 @@ use crate::core::{Error, Result};
 use crate::tables::folder::is_output_folder;
 use crate::tables::stored::{StoredTable, TableFile};
 
+pub const FORMAT: &str = "branch_records";
+
 /// A recording's records are first added up when there are this many.
 const RECORDS_BEFORE_SUMMING: usize = 1 << 19;
 
@@ -54,6 +56,11 @@ pub fn read(path: &Path, bytes: Bytes, options: &ReadOptions) -> Result<Vec<Reco
         stored
             .add_to(first)
             .ok_or_else(|| damaged_metadata(&file))?;
+    }
+    if !options.filter.is_empty() {
+        for recording in &mut recordings {
+            options.filter.narrow(recording)?;
+        }
     }
     Ok(recordings)
 }

@@ -129,6 +129,7 @@ fn costs_by_location(records: &[Record]) -> Option<Vec<(Location, i64)>> {
 impl Elsewhere {
     /// The name of code that the profile places in no object.
     pub const OUTSIDE: &str = "[outside the binary]";
+    pub const KERNEL: &str = Object::KERNEL;
 
     fn new(object: Option<&Object>) -> Self {
         Self {

@@ -7,6 +7,7 @@ use super::{BoundProfile, RecordedObject, recorded_objects};
 use crate::binary::{Binary, DebugSearch};
 use crate::core::diagnostics::some_of;
 use crate::core::{Diagnostic, Error, Result};
+use crate::profile::model::Object;
 use crate::profile::object_files::find_image;
 use crate::profile::{Profile, ReadOptions};
 
@@ -30,7 +31,7 @@ impl BoundProfile {
         options: &ReadOptions,
     ) -> Result<Self> {
         let objects = recorded_objects(&profile);
-        if objects.is_empty() {
+        if objects.is_empty() && !profile.records.is_empty() {
             return Err(no_objects_error(&profile));
         }
         let attempts: Vec<OpenAttempt> = objects
@@ -55,10 +56,14 @@ impl BoundProfile {
         for attempt in attempts {
             match attempt.binary {
                 Ok(binary) => bound.add_binary(attempt.space, binary),
-                Err(error) => unusable.push(UnusableObject {
-                    label: attempt.label,
-                    error,
-                }),
+                Err(error) => {
+                    let object = bound.profile.spaces.as_object(attempt.space);
+                    bound.missing.extend(object.map(Object::binary_id));
+                    unusable.push(UnusableObject {
+                        label: attempt.label,
+                        error,
+                    });
+                }
             }
         }
 

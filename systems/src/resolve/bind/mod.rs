@@ -33,6 +33,8 @@ pub struct BoundProfile {
     pub binaries: Vec<Binary>,
     /// How the whole profile divides among these binaries and all else.
     pub costs: ProfileCosts,
+    /// The ids of the files that the profile names, and that could not be used.
+    pub missing: Vec<String>,
     /// Whether the user named the binary. If so a poor fit is an error; a binary that was only
     /// found is left out.
     pub(crate) is_named: bool,
@@ -52,6 +54,7 @@ impl BoundProfile {
             profile,
             binaries: Vec::new(),
             costs: ProfileCosts::default(),
+            missing: Vec::new(),
             is_named: false,
             libraries: FxHashMap::default(),
             on_stacks: OnceLock::new(),

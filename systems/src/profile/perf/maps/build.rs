@@ -9,18 +9,11 @@ use rustc_hash::FxHashMap;
 use super::change::{KERNEL_PID, MapsChange, MapsChangeKind, MmapRecord};
 use super::{Backing, LifetimeStart, Mapping, MapsSnapshot, ProcessLifetime, ProcessMaps};
 use crate::core::limits;
+use crate::profile::ReadOptions;
 use crate::profile::model::{MappedFile, Object, Spaces};
+use crate::profile::object_files::candidate_paths;
 use crate::profile::perf::wire::PerfRecord;
 
-/// The paths of memory that no file backs start with one of these.
-const ANONYMOUS_PREFIXES: [&str; 6] = [
-    "//anon",
-    "/anon_hugepage",
-    "/dev/zero",
-    "[anon",
-    "[heap",
-    "[stack",
-];
 /// Collects the records in file order, which is not their order in time.
 #[derive(Default)]
 pub struct MapsBuilder {
@@ -66,7 +59,7 @@ impl MapsBuilder {
                 && let Some(inode) = mmap.inode
                 && mmap.is_code
             {
-                let path = without_deleted_mark(&mmap.path).to_owned();
+                let path = mmap.file_path().to_owned();
                 files.insert(MappedFile {
                     path,
                     inode,
@@ -81,47 +74,66 @@ impl MapsBuilder {
     pub fn finish(
         mut self,
         build_ids: &FxHashMap<String, String>,
+        options: &ReadOptions,
         spaces: &mut Spaces,
     ) -> Result<ProcessMaps, String> {
-        let mut maps = ProcessMaps {
-            lifetimes: Vec::new(),
-            starts_by_pid: FxHashMap::default(),
-            kernel_space: spaces.object(Object::KERNEL, None, AddressSpace::Runtime),
-            unknown_space: spaces.object(Object::UNMAPPED, None, AddressSpace::Runtime),
-            guest_space: spaces.object(Object::GUEST, None, AddressSpace::Runtime),
-        };
-
+        let mut maps = ProcessMaps::new(spaces);
         self.changes.sort_by_key(|change| change.time);
-        for MapsChange { time, pid, kind } in self.changes {
-            match kind {
-                MapsChangeKind::Fork { parent_pid } => {
-                    let inherited = maps.snapshot(parent_pid, time);
-                    maps.start_lifetime(pid, time, inherited);
-                }
-                MapsChangeKind::Exec => {
-                    maps.start_lifetime(pid, time, None);
-                }
-                MapsChangeKind::Mmap(mmap) => {
-                    maps.add_mapping(pid, to_mapping(mmap, time, build_ids, spaces));
-                }
+        for mut change in self.changes {
+            if let MapsChangeKind::Mmap(mmap) = &mut change.kind {
+                mmap.look_into_archive(|path| candidate_paths(path, None, options));
+                let in_header = || build_ids.get(mmap.file_path()).cloned();
+                mmap.build_id = mmap.build_id.clone().or_else(in_header);
             }
+            maps.apply(change, spaces);
         }
         if spaces.all().len() > limits::MAPPED_FILES {
             return Err(format!("it maps more than {} files", limits::MAPPED_FILES));
         }
 
-        maps.attribute_copied_code();
+        for pid in Vec::from_iter(maps.starts_by_pid.keys().copied()) {
+            maps.attribute_copied_code(pid);
+        }
         Ok(maps)
     }
 }
 
 impl ProcessMaps {
+    pub fn new(spaces: &mut Spaces) -> Self {
+        Self {
+            lifetimes: Vec::new(),
+            starts_by_pid: FxHashMap::default(),
+            parents: FxHashMap::default(),
+            kernel_space: spaces.object(Object::KERNEL, None, AddressSpace::Runtime),
+            unknown_space: spaces.object(Object::UNMAPPED, None, AddressSpace::Runtime),
+            guest_space: spaces.object(Object::GUEST, None, AddressSpace::Runtime),
+        }
+    }
+
+    /// A process's changes must come in the order of their times.
+    pub fn apply(&mut self, MapsChange { time, pid, kind }: MapsChange, spaces: &mut Spaces) {
+        match kind {
+            MapsChangeKind::Fork { parent_pid } => {
+                let inherited = self.snapshot(parent_pid, time);
+                self.start_lifetime(pid, time, inherited);
+                self.parents.insert(pid, parent_pid);
+            }
+            MapsChangeKind::Exec => {
+                self.start_lifetime(pid, time, None);
+                self.parents.remove(&pid);
+            }
+            MapsChangeKind::Mmap(mmap) => self.add_mapping(pid, to_mapping(&mmap, time, spaces)),
+        }
+    }
+
     /// Returns the index of the new lifetime.
     fn start_lifetime(&mut self, pid: u32, time: u64, inherited: Option<MapsSnapshot>) -> usize {
         let lifetime = self.lifetimes.len();
         self.lifetimes.push(ProcessLifetime {
             inherited,
             mappings: Vec::new(),
+            code_files: Vec::new(),
+            checked: 0,
         });
 
         // A sample can precede the first thing known of its process, so a pid's first lifetime
@@ -137,29 +149,41 @@ impl ProcessMaps {
             Some(snapshot) => snapshot.lifetime,
             None => self.start_lifetime(pid, mapping.time, None),
         };
-        self.lifetimes[lifetime].mappings.push(mapping);
+        let lifetime = &mut self.lifetimes[lifetime];
+        if mapping.backing == Backing::Memory && repeats_one_of(&mapping, &lifetime.mappings) {
+            return;
+        }
+        lifetime.mappings.push(mapping);
+        if mapping.is_code && mapping.backing == Backing::File {
+            lifetime.code_files.push(mapping);
+        }
     }
+}
+
+/// A runtime may make the same memory executable again for each function that it compiles.
+fn repeats_one_of(new: &Mapping, earlier: &[Mapping]) -> bool {
+    const MOST_COMPARED: usize = 64;
+
+    let mut latest = earlier.iter().rev().take(MOST_COMPARED);
+    let overlapping = latest.find(|old| old.start < new.end && new.start < old.end);
+    overlapping.is_some_and(|old| {
+        old.start <= new.start
+            && new.end <= old.end
+            && (old.space, old.shift, old.is_code) == (new.space, new.shift, new.is_code)
+    })
 }
 
 /// Offsets in a file's space are file offsets. All anonymous memory shares one space, of run-time
 /// addresses.
-fn to_mapping(
-    mmap: MmapRecord,
-    time: u64,
-    build_ids: &FxHashMap<String, String>,
-    spaces: &mut Spaces,
-) -> Mapping {
-    let path = without_deleted_mark(&mmap.path);
-    let is_anonymous = ANONYMOUS_PREFIXES
-        .iter()
-        .any(|prefix| path.starts_with(prefix));
-
+fn to_mapping(mmap: &MmapRecord, time: u64, spaces: &mut Spaces) -> Mapping {
+    let path = mmap.file_path();
+    let is_anonymous = mmap.is_anonymous();
     let space = if is_anonymous {
         spaces.object(Object::ANONYMOUS, None, AddressSpace::Runtime)
     } else {
         let build_id = mmap
             .build_id
-            .or_else(|| build_ids.get(path).cloned())
+            .clone()
             .filter(|id| id.bytes().any(|digit| digit != b'0'));
         spaces.object(path, build_id, AddressSpace::FileOffset)
     };
@@ -185,8 +209,4 @@ fn to_mapping(
         backing,
         is_code: mmap.is_code,
     }
-}
-
-fn without_deleted_mark(path: &str) -> &str {
-    path.strip_suffix(" (deleted)").unwrap_or(path)
 }

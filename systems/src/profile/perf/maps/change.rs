@@ -1,7 +1,10 @@
 //! Parses the records that change what a process has mapped.
 
+use std::path::{Path, PathBuf};
+
 use dynoscope_schemas::FileOffset;
 
+use crate::core::archive;
 use crate::core::file::hex;
 use crate::profile::perf::wire::{BUILD_ID_SIZE, Cursor, PerfRecord, kind};
 
@@ -12,6 +15,16 @@ mod misc {
     pub const MMAP_DATA: u16 = 1 << 13;
     pub const MMAP_BUILD_ID: u16 = 1 << 14;
 }
+
+/// The paths of memory that no file backs start with one of these.
+const ANONYMOUS_PREFIXES: [&str; 6] = [
+    "//anon",
+    "/anon_hugepage",
+    "/dev/zero",
+    "[anon",
+    "[heap",
+    "[stack",
+];
 
 /// The pid of the kernel's mappings.
 pub const KERNEL_PID: u32 = u32::MAX;
@@ -36,6 +49,31 @@ pub struct MmapRecord {
     pub build_id: Option<String>,
     pub inode: Option<u64>,
     pub is_code: bool,
+}
+
+impl MmapRecord {
+    pub fn file_path(&self) -> &str {
+        self.path.strip_suffix(" (deleted)").unwrap_or(&self.path)
+    }
+
+    pub fn is_anonymous(&self) -> bool {
+        let mut prefixes = ANONYMOUS_PREFIXES.iter();
+        self.path.is_empty() || prefixes.any(|prefix| self.path.starts_with(prefix))
+    }
+
+    /// Code in an archive becomes a mapping of its member. `places` says where a path may lead.
+    pub fn look_into_archive(&mut self, places: impl FnOnce(&str) -> Vec<PathBuf>) {
+        if !self.is_code || !archive::has_archive_name(Path::new(&self.path)) {
+            return;
+        }
+        let is_mapped = |member: &archive::Member| member.in_archive.contains(&self.offset.0);
+        let found = places(&self.path).into_iter().find(|path| path.is_file());
+        if let Some(member) = found.and_then(|path| archive::find_member(&path, is_mapped)) {
+            self.path = archive::join(&self.path, &member);
+            self.offset.0 -= member.in_archive.start;
+            self.inode = None;
+        }
+    }
 }
 
 impl MapsChange {

@@ -12,16 +12,20 @@ const HUGE_PAGE_SIZE: u64 = 2 << 20;
 const MOST_ORIGINALS_TRIED: usize = 4096;
 
 impl ProcessMaps {
-    pub(super) fn attribute_copied_code(&mut self) {
-        for lifetime in &mut self.lifetimes {
-            let files: Vec<Mapping> = (lifetime.mappings.iter().copied())
-                .filter(|mapping| mapping.is_code && mapping.backing == Backing::File)
-                .collect();
+    /// Checks the mappings that a process has made since this was last called.
+    pub fn attribute_copied_code(&mut self, pid: u32) {
+        for start in self.starts_by_pid.get(&pid).into_iter().flatten().rev() {
+            let lifetime = &mut self.lifetimes[start.lifetime];
+            let first = std::mem::replace(&mut lifetime.checked, lifetime.mappings.len());
+            if first > 0 && first == lifetime.checked {
+                break;
+            }
+            let files = &lifetime.code_files;
             // A process maps its program first, unless it has that from its parent.
             let program = files.first().filter(|_| lifetime.inherited.is_none());
             let latest = &files[files.len().saturating_sub(MOST_ORIGINALS_TRIED)..];
 
-            for mapping in &mut lifetime.mappings {
+            for mapping in &mut lifetime.mappings[first..] {
                 if mapping.is_code
                     && mapping.backing == Backing::Memory
                     && let Some(original) = find_original(mapping, latest, program)

@@ -9,17 +9,23 @@ mod change;
 mod copies;
 mod translate;
 
+use std::iter::successors;
+
 use rustc_hash::FxHashMap;
 
 pub use self::build::{KernelLayout, MapsBuilder};
-pub use self::translate::{AddressTranslator, WindowCache, is_kernel};
+pub use self::change::{MapsChange, MapsChangeKind, MmapRecord};
+pub use self::translate::{AddressTranslator, KERNEL_START, WindowCache, is_kernel};
+use crate::core::limits;
 
 /// The mappings of every process of a recording, over its whole duration.
 pub struct ProcessMaps {
     lifetimes: Vec<ProcessLifetime>,
     /// The lifetimes of each pid, in time order.
     starts_by_pid: FxHashMap<u32, Vec<LifetimeStart>>,
-    kernel_space: u32,
+    /// For each process that has made no exec, the one that it was forked from.
+    pub parents: FxHashMap<u32, u32>,
+    pub kernel_space: u32,
     guest_space: u32,
     /// The space of the addresses that no mapping covers.
     unknown_space: u32,
@@ -31,6 +37,10 @@ struct ProcessLifetime {
     inherited: Option<MapsSnapshot>,
     /// The mappings made since, in time order. A later one hides what it overlaps.
     mappings: Vec<Mapping>,
+    /// Those of them that are the code of files.
+    code_files: Vec<Mapping>,
+    /// How many of them have been checked for being copies of such code.
+    checked: usize,
 }
 
 struct LifetimeStart {
@@ -70,6 +80,12 @@ struct MapsSnapshot {
 }
 
 impl ProcessMaps {
+    /// A process, and then those whose memory it has inherited.
+    pub fn lineage(&self, pid: u32) -> impl Iterator<Item = u32> {
+        // Ids that were used again can make a cycle.
+        successors(Some(pid), |child| self.parents.get(child).copied()).take(limits::NESTING)
+    }
+
     /// Returns `None` for a process of which nothing is known.
     fn snapshot(&self, pid: u32, time: u64) -> Option<MapsSnapshot> {
         let starts = self.starts_by_pid.get(&pid)?;

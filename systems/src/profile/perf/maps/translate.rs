@@ -12,47 +12,53 @@ use rustc_hash::FxHashMap;
 use super::{Mapping, MapsSnapshot, ProcessMaps};
 use crate::profile::model::Location;
 
-const KERNEL_START: u64 = 1 << 63;
+pub const KERNEL_START: u64 = 1 << 63;
 
 pub fn is_kernel(address: RuntimeAddress) -> bool {
     address.0 >= KERNEL_START
 }
 
+/// A recording that is being made has ever new snapshots.
+const MOST_CACHED_SNAPSHOTS: usize = 4096;
+
 /// The windows found so far in each snapshot.
-pub struct WindowCache<'a> {
-    maps: &'a ProcessMaps,
+#[derive(Default)]
+pub struct WindowCache {
     windows: FxHashMap<Option<MapsSnapshot>, Vec<AddressWindow>>,
     /// One window over all addresses.
     guest_windows: Vec<AddressWindow>,
 }
 
-impl<'a> WindowCache<'a> {
-    pub fn new(maps: &'a ProcessMaps) -> Self {
-        Self {
-            maps,
-            windows: FxHashMap::default(),
-            guest_windows: vec![AddressWindow {
-                first: 0,
-                last: u64::MAX,
-                space: maps.guest_space,
-                shift: 0,
-            }],
-        }
-    }
-
-    pub fn guest_translator(&mut self) -> AddressTranslator<'_> {
+impl WindowCache {
+    pub fn guest_translator<'a>(&'a mut self, maps: &'a ProcessMaps) -> AddressTranslator<'a> {
+        self.guest_windows.clear();
+        self.guest_windows.push(AddressWindow {
+            first: 0,
+            last: u64::MAX,
+            space: maps.guest_space,
+            shift: 0,
+            is_user_code: false,
+        });
         AddressTranslator {
-            maps: self.maps,
+            maps,
             snapshot: None,
             windows: &mut self.guest_windows,
         }
     }
 
     #[inline]
-    pub fn translator(&mut self, pid: u32, time: u64) -> AddressTranslator<'_> {
-        let snapshot = self.maps.snapshot(pid, time);
+    pub fn translator<'a>(
+        &'a mut self,
+        maps: &'a ProcessMaps,
+        pid: u32,
+        time: u64,
+    ) -> AddressTranslator<'a> {
+        if self.windows.len() > MOST_CACHED_SNAPSHOTS {
+            self.windows.clear();
+        }
+        let snapshot = maps.snapshot(pid, time);
         AddressTranslator {
-            maps: self.maps,
+            maps,
             snapshot,
             windows: self.windows.entry(snapshot).or_default(),
         }
@@ -69,24 +75,30 @@ pub struct AddressTranslator<'a> {
 impl AddressTranslator<'_> {
     #[inline]
     pub fn locate(&mut self, address: RuntimeAddress) -> Location {
-        self.windows
-            .iter()
-            .find_map(|window| window.translate(address))
-            .unwrap_or_else(|| self.locate_in_new_window(address))
+        self.window_of(address).translate(address)
     }
 
     /// Returns `None` for an address that is not in user code, as far as the mappings tell.
     #[inline]
     pub fn locate_user_code(&mut self, address: RuntimeAddress) -> Option<Location> {
-        let location = self.locate(address);
-        (!is_kernel(address) && location.space != self.maps.unknown_space).then_some(location)
+        let window = self.window_of(address);
+        window.is_user_code.then(|| window.translate(address))
+    }
+
+    #[inline]
+    fn window_of(&mut self, address: RuntimeAddress) -> AddressWindow {
+        let mut known = self.windows.iter();
+        match known.find(|window| (window.first..=window.last).contains(&address.0)) {
+            Some(window) => *window,
+            None => self.add_window(address),
+        }
     }
 
     #[cold]
-    fn locate_in_new_window(&mut self, address: RuntimeAddress) -> Location {
-        let window = self.maps.window_around(address, self.snapshot);
-        self.windows.push(window);
-        window.translate(address).unwrap_or(Location::OUTSIDE)
+    fn add_window(&mut self, address: RuntimeAddress) -> AddressWindow {
+        *self
+            .windows
+            .push_mut(self.maps.window_around(address, self.snapshot))
     }
 }
 
@@ -97,16 +109,16 @@ struct AddressWindow {
     last: u64,
     space: u32,
     shift: u64,
+    is_user_code: bool,
 }
 
 impl AddressWindow {
     #[inline]
-    fn translate(&self, address: RuntimeAddress) -> Option<Location> {
-        let is_inside = (self.first..=self.last).contains(&address.0);
-        is_inside.then(|| Location {
+    fn translate(&self, address: RuntimeAddress) -> Location {
+        Location {
             space: self.space,
             offset: address.0.wrapping_add(self.shift),
-        })
+        }
     }
 }
 
@@ -123,6 +135,7 @@ impl ProcessMaps {
                 last: u64::MAX,
                 space: self.kernel_space,
                 shift: 0,
+                is_user_code: false,
             };
         }
 
@@ -131,6 +144,7 @@ impl ProcessMaps {
             last: KERNEL_START - 1,
             space: self.unknown_space,
             shift: 0,
+            is_user_code: false,
         };
         for mapping in self.mappings_latest_first(snapshot) {
             if mapping.end <= address.0 {
@@ -143,6 +157,7 @@ impl ProcessMaps {
                     last: window.last.min(mapping.end - 1),
                     space: mapping.space,
                     shift: mapping.shift,
+                    is_user_code: mapping.is_code,
                 };
             }
         }

@@ -1,141 +1,159 @@
-//! The call stack of each sample: unwound from a copy of the stack, from the CPU's record of calls,
+//! The call stack of each sample: unwound from the stack's memory, from the CPU's record of calls,
 //! or as the kernel followed the frame pointers.
 
+mod facts;
 mod files;
+mod fold;
 mod labels;
+mod perf_map;
 mod unwind;
 
-use dynoscope_schemas::RuntimeAddress;
-use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
+use dynoscope_schemas::RuntimeAddress;
+
+use self::facts::CodeFacts;
 pub use self::files::MappedFiles;
+use self::fold::fold_recursion;
 pub use self::labels::Labels;
-use self::unwind::Unwinder;
+pub use self::unwind::Moment;
+use self::unwind::{Unwinder, registers_of};
 use super::event::{Event, PerfSample};
 use super::maps::{AddressTranslator, is_kernel};
+use crate::binary::StackMemory;
 use crate::core::limits;
-use crate::profile::model::Location;
 use crate::profile::model::paths::{StackFrame, StackTree};
 
-/// In a call chain, the addresses of user code follow this marker.
-const CONTEXT_USER: u64 = -512_i64 as u64;
-
-/// One core's reader of stacks.
-pub struct StackReader<'a> {
-    files: &'a MappedFiles<'a>,
-    labels: &'a Labels,
-    unwinder: Unwinder<'a>,
-    /// The answers of [`MappedFiles::may_be_returned_to`] so far.
-    call_ends: FxHashMap<Location, bool>,
-    /// An address in each user frame of the current sample, the innermost first.
-    addresses: Vec<RuntimeAddress>,
+/// One core's reader of stacks. It holds the one that it has read last.
+pub struct StackReader {
+    facts: CodeFacts,
+    /// An address in each frame, the outermost first.
+    pub addresses: Vec<RuntimeAddress>,
+    /// Whether the outermost is known to be the thread's first.
+    pub is_whole: bool,
+    /// Recursion is folded in stacks with more frames than this.
+    pub folds_above: usize,
 }
 
-impl<'a> StackReader<'a> {
-    pub fn new(files: &'a MappedFiles<'a>, labels: &'a Labels) -> Self {
+impl StackReader {
+    pub fn new(files: Arc<MappedFiles>) -> Self {
         Self {
-            files,
-            labels,
-            unwinder: Unwinder::new(files),
-            call_ends: FxHashMap::default(),
+            facts: CodeFacts::new(files),
             addresses: Vec::new(),
+            is_whole: false,
+            folds_above: limits::UNFOLDED_DEPTH,
         }
     }
 
-    pub fn add_stack(
+    /// `user_chain` is the part of its call chain that is in user code. `later` reads the process's
+    /// memory, if that still runs.
+    pub fn read_sample(
         &mut self,
         event: &Event,
         sample: &PerfSample,
-        period: i64,
+        sampled: RuntimeAddress,
+        user_chain: &[[u8; 8]],
+        later: Option<&dyn Fn(u64) -> Option<u64>>,
         translator: &mut AddressTranslator,
-        stacks: &mut StackTree,
     ) {
-        let Some(sampled) = sample.ip else {
-            return;
+        let return_addresses = user_chain.get(1..).unwrap_or_default();
+        let mut unwinder = self.unwinder(translator);
+        let is_whole = if let Some(state) = event.user_state(sample) {
+            let registers = registers_of(&state);
+            unwinder.unwind(&Moment {
+                registers,
+                memory: StackMemory {
+                    start: registers.stack_pointer(),
+                    bytes: state.stack,
+                    beyond: None,
+                },
+                chain: return_addresses,
+                later,
+            })
+        } else {
+            let innermost = user_chain.first().map(|word| u64::from_le_bytes(*word));
+            let in_user_code = Some(sampled).filter(|address| !is_kernel(*address));
+            unwinder
+                .addresses
+                .extend(innermost.map(RuntimeAddress).or(in_user_code));
+            if event.has_hardware_call_stack() {
+                let sites = event.hardware_calls(sample).map(|call| call.from);
+                let is_user_code = |site: &_| unwinder.translator.locate_user_code(*site).is_some();
+                unwinder.addresses.extend(sites.filter(is_user_code));
+                false
+            } else {
+                unwinder.follow_chain(return_addresses)
+            }
         };
-        let is_whole = self.find_user_frames(event, sample, translator);
-        // In user code the sampled address stands for the innermost frame. It may be more precise.
-        let callers = self.addresses.iter().skip(usize::from(!is_kernel(sampled)));
+        self.addresses.truncate(limits::STACK_DEPTH);
 
         let is_kernel_thread = is_kernel(sampled) && self.addresses.is_empty();
-        let mut parent = None;
-        if !is_whole && !is_kernel_thread {
-            parent = Some(stacks.child(None, StackFrame::CUT));
+        self.is_whole = is_whole || is_kernel_thread;
+        self.finish(is_kernel(sampled), translator);
+        // In user code the sampled address stands for the innermost frame. It may be more precise.
+        if !is_kernel(sampled) {
+            self.addresses.pop();
         }
-        for address in callers.rev() {
-            parent = Some(stacks.child(parent, self.frame_at(*address, sample.pid, translator)));
-        }
-        let leaf = stacks.child(parent, self.frame_at(sampled, sample.pid, translator));
-        stacks.value_mut(leaf).add((sample.pid, sample.tid), period);
+        self.addresses.push(sampled);
     }
 
-    /// Returns whether the outermost is known to be the thread's first.
-    fn find_user_frames(
+    /// The innermost frame is in user code, also if the thread `is_in_kernel`.
+    pub fn read_moment(
         &mut self,
-        event: &Event,
-        sample: &PerfSample,
-        translator: &mut AddressTranslator,
-    ) -> bool {
-        self.addresses.clear();
-        if let Some(state) = event.user_state(sample) {
-            return self
-                .unwinder
-                .unwind(&state, translator, &mut self.addresses);
-        }
-
-        let (words, _) = sample.call_chain.as_chunks();
-        let words = words.iter().map(|word| u64::from_le_bytes(*word));
-        let mut user_chain = words.skip_while(|word| *word != CONTEXT_USER).skip(1);
-        let sampled_user_code = sample.ip.filter(|address| !is_kernel(*address));
-        self.addresses
-            .extend(user_chain.next().map(RuntimeAddress).or(sampled_user_code));
-
-        if event.has_hardware_call_stack() {
-            let sites = event.hardware_calls(sample).map(|call| call.from);
-            let user_sites = sites.filter(|site| translator.locate_user_code(*site).is_some());
-            self.addresses.extend(user_sites);
-        } else {
-            self.add_return_addresses(user_chain, translator);
-        }
-        self.addresses.truncate(limits::STACK_DEPTH);
-        false
-    }
-
-    /// Code without frame pointers sends the kernel astray, so the chain is cut at its first
-    /// address that nothing returns to.
-    fn add_return_addresses(
-        &mut self,
-        chain: impl Iterator<Item = u64>,
+        moment: &Moment,
+        is_in_kernel: bool,
         translator: &mut AddressTranslator,
     ) {
-        for return_address in chain {
-            let last_byte = RuntimeAddress(return_address.wrapping_sub(1));
-            let Some(location) = translator.locate_user_code(last_byte) else {
-                break;
-            };
-            let entry = self.call_ends.entry(location);
-            if !*entry.or_insert_with(|| self.files.may_be_returned_to(location)) {
-                break;
-            }
-            self.addresses.push(last_byte);
+        self.is_whole = self.unwinder(translator).unwind(moment);
+        if self.addresses.is_empty() {
+            self.addresses
+                .push(RuntimeAddress(moment.registers.program_counter()));
+        }
+        self.finish(is_in_kernel, translator);
+    }
+
+    pub fn innermost(&self) -> RuntimeAddress {
+        self.addresses[self.addresses.len() - 1]
+    }
+
+    /// Returns the node of the innermost frame.
+    #[inline]
+    pub fn add_to(
+        &self,
+        stacks: &mut StackTree,
+        mut frame_at: impl FnMut(RuntimeAddress) -> StackFrame,
+    ) -> u32 {
+        let cut = (!self.is_whole).then_some(StackFrame::CUT);
+        let frames = self.addresses.iter().map(|address| frame_at(*address));
+        stacks
+            .path(cut.into_iter().chain(frames))
+            .expect("a stack has a frame")
+    }
+
+    fn unwinder<'a, 'm>(
+        &'a mut self,
+        translator: &'a mut AddressTranslator<'m>,
+    ) -> Unwinder<'a, 'm> {
+        self.addresses.clear();
+        Unwinder {
+            facts: &mut self.facts,
+            translator,
+            addresses: &mut self.addresses,
         }
     }
 
-    #[inline]
-    fn frame_at(
-        &self,
-        address: RuntimeAddress,
-        pid: u32,
-        translator: &mut AddressTranslator,
-    ) -> StackFrame {
-        let location = translator.locate(address);
-        let label = if is_kernel(address) {
-            self.labels.of_kernel(address)
-        } else if self.files.is_generated(location) {
-            self.labels.of_generated(pid, address)
-        } else {
-            None
-        };
-        StackFrame { location, label }
+    fn finish(&mut self, is_in_kernel: bool, translator: &mut AddressTranslator) {
+        // The instruction after a system call may be of the next line.
+        if is_in_kernel
+            && let Some(innermost) = self.addresses.first_mut()
+            && let Some(location) = translator.locate_user_code(*innermost)
+            && let Some(length) = self.facts.system_call_before(location)
+        {
+            innermost.0 -= length;
+        }
+        self.addresses.reverse();
+        if self.addresses.len() > self.folds_above {
+            fold_recursion(&mut self.addresses);
+        }
     }
 }
