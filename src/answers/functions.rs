@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use dynoscope_schemas::tables::{FunctionRow, Subset};
 use dynoscope_schemas::{Evidence, FunctionKind, FunctionState};
+use dynoscope_systems::core::Error;
 use dynoscope_systems::core::diagnostics::plural;
 use rayon::prelude::*;
 use regex::Regex;
@@ -103,6 +104,19 @@ impl<'a> FunctionList<'a> {
 
         let facts = results.facts()?;
         let binary = facts.binary(functions.binary);
+        let with_rows = functions
+            .rows
+            .iter()
+            .filter(|row| row.kind == FunctionKind::Function);
+        if choice.is_unexecuted && Some(with_rows.count() as i64) < binary.functions {
+            let cause = "it lacks most of the functions that no sample hit";
+            let remedy = format!(
+                "give {} -p {}",
+                functions.binary.path,
+                results.origin().display()
+            );
+            return Err(Error::in_file(results.origin(), cause, remedy).into());
+        }
         let uncounted = || results.disagreement("`binaries` does not count the functions");
         Ok(Self {
             matches: found.len(),

@@ -7,13 +7,14 @@ mod recorded_on;
 mod selection;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use self::export::{ExportSettings, Exported};
 pub use self::selection::{TableSelection, declared_tables};
 use crate::analysis::own_lines::SourceOptions;
 use crate::binary::{Binary, DebugSearch};
 use crate::cfg::DecodeOptions;
+use crate::core::diagnostics::lock;
 use crate::core::file::Input;
 use crate::core::{Engine, Error, Finished, Result, Stage, parallel};
 use crate::count::Force;
@@ -108,6 +109,8 @@ pub struct Run<'a> {
     pub bound: Arc<BoundProfile>,
     request: &'a Request,
     progress: Progress<'a>,
+    /// A user's plugin may count on seeing one world at a time.
+    takes_turns: bool,
 }
 
 impl<'a> Run<'a> {
@@ -146,6 +149,7 @@ impl<'a> Run<'a> {
             bound: Arc::new(bound),
             request,
             progress,
+            takes_turns: false,
         })
     }
 
@@ -173,18 +177,17 @@ impl<'a> Run<'a> {
         let on_start = |stage: Stage| (self.progress)(stage.label());
         let binaries = self.bound.binaries.clone();
 
-        // The profile is handed on and never shared, so that a lone world can free its records.
-        let mut bound = self.bound;
         let mut engines = Vec::new();
         for (index, binary) in binaries.iter().enumerate() {
-            let mut engine = binary_engine(self.request, bound, index);
+            let mut engine = binary_engine(self.request, self.bound.clone(), index);
             configure(&mut engine, Some(binary))?;
-            let outcome = engine.run_until_export(on_start);
-            binary.require_unchanged()?;
-            outcome?;
-            bound = engine.world_mut().resource::<Inputs>().bound.clone();
             engines.push(engine);
         }
+        // A lone world can free the profile's records, once nothing else holds it.
+        let unused = engines.is_empty().then_some(self.bound);
+        run_until_export(&mut engines, &binaries, self.takes_turns, on_start)?;
+        let of_first = || engines[0].world_mut().resource::<Inputs>().bound.clone();
+        let bound = unused.unwrap_or_else(of_first);
 
         (self.progress)("paths");
         let mut whole = default_engine();
@@ -209,6 +212,37 @@ impl<'a> Run<'a> {
         exported?;
         Ok(Finished(run_world?))
     }
+}
+
+/// A small binary keeps one core busy at most, so the others are analysed beside the costliest.
+fn run_until_export(
+    engines: &mut [Engine],
+    binaries: &[Binary],
+    takes_turns: bool,
+    on_start: impl Fn(Stage),
+) -> Result<()> {
+    let run = |engine: &mut Engine, binary: &Binary, on_start: &dyn Fn(Stage)| {
+        let outcome = engine.run_until_export(on_start);
+        binary.require_unchanged()?;
+        outcome
+    };
+    let mut worlds = engines.iter_mut().zip(binaries);
+    if takes_turns || binaries.len() < 2 {
+        return worlds.try_for_each(|(engine, binary)| run(engine, binary, &on_start));
+    }
+
+    let worlds = Mutex::new(worlds.enumerate());
+    let take_turns = |on_start: &dyn Fn(Stage)| {
+        let next = std::iter::from_fn(|| lock(&worlds).next());
+        Vec::from_iter(
+            next.map(|(position, (engine, binary))| (position, run(engine, binary, on_start))),
+        )
+    };
+    let (mut outcomes, others) =
+        parallel::side_by_side(|| take_turns(&on_start), || take_turns(&|_| {}));
+    outcomes.extend(others);
+    outcomes.sort_by_key(|(position, _)| *position);
+    outcomes.into_iter().try_for_each(|(_, outcome)| outcome)
 }
 
 fn binary_engine(request: &Request, bound: Arc<BoundProfile>, binary: usize) -> Engine {

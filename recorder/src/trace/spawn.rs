@@ -40,10 +40,10 @@ pub fn spawn(mut command: Command, more_stops: &[Stop]) -> Result<Child, SpawnEr
     let mut seized = Ok(());
     if id_reader.read_exact(&mut id).is_ok() {
         let task = Task::new(u32::from_ne_bytes(id));
-        seized = task.seize(options_for(more_stops));
+        seized = task.seize(options_for(more_stops) | Options::PTRACE_O_TRACEEXIT);
         if seized.is_ok() {
             go_writer.write_all(&[0])?;
-            run_to_exec(task)?;
+            run_to_exec(task, more_stops)?;
         }
     }
     drop(go_writer);
@@ -64,10 +64,11 @@ fn options_for(stops: &[Stop]) -> Options {
 }
 
 /// If the exec fails, the child is left for `Command::spawn` to reap.
-fn run_to_exec(task: Task) -> io::Result<()> {
+fn run_to_exec(task: Task, more_stops: &[Stop]) -> io::Result<()> {
     loop {
         match task.wait() {
-            Ok(Stop::Exec | Stop::Ended(_)) | Err(_) => return Ok(()),
+            Ok(Stop::Exec) => return task.set_options(options_for(more_stops)),
+            Ok(Stop::Ended(_)) | Err(_) => return Ok(()),
             Ok(Stop::Exiting) => return task.resume(Resume::Untraced, 0),
             Ok(Stop::Signal(signal)) => task.resume(Resume::Freely, signal)?,
             Ok(_) => task.resume(Resume::Freely, 0)?,

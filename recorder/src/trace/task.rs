@@ -18,6 +18,13 @@ use rustix::process::{self, WaitOptions};
 const OWN_TRACEES: WaitOptions =
     WaitOptions::from_bits_retain((libc::__WALL | libc::__WNOTHREAD) as u32);
 
+const FOLLOWING: Options = Options::PTRACE_O_EXITKILL
+    .union(Options::PTRACE_O_TRACECLONE)
+    .union(Options::PTRACE_O_TRACEFORK)
+    .union(Options::PTRACE_O_TRACEVFORK)
+    .union(Options::PTRACE_O_TRACEEXEC)
+    .union(Options::PTRACE_O_TRACESYSGOOD);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Task(Pid);
 
@@ -83,13 +90,11 @@ impl Task {
 
     /// Traces it and all that it starts. If the calling thread ends, they are killed.
     pub(super) fn seize(self, more_options: Options) -> io::Result<()> {
-        let options = Options::PTRACE_O_EXITKILL
-            | Options::PTRACE_O_TRACECLONE
-            | Options::PTRACE_O_TRACEFORK
-            | Options::PTRACE_O_TRACEVFORK
-            | Options::PTRACE_O_TRACEEXEC
-            | Options::PTRACE_O_TRACESYSGOOD;
-        Ok(ptrace::seize(self.0, options | more_options)?)
+        Ok(ptrace::seize(self.0, FOLLOWING | more_options)?)
+    }
+
+    pub(super) fn set_options(self, more_options: Options) -> io::Result<()> {
+        Ok(ptrace::setoptions(self.0, FOLLOWING | more_options)?)
     }
 
     /// Traces it alone. If the calling thread ends, it runs on.

@@ -29,6 +29,13 @@ impl Comparison<'_> {
             doubts.extend(lost_calls(&self.old, &self.new));
         }
 
+        if !measure.is_cost() && self.builds().iter().any(|build| build.is_sparse()) {
+            doubts.push(
+                "counters leave out the functions that have few samples; gate on self_cost"
+                    .to_owned(),
+            );
+        }
+
         let hides_rise = |[old, new]: [i64; 2], scope_cost: CountChange| {
             let hidden_growth = self.change_in_cost([old, new]).growth().max(0.0);
             let added = scope_cost.percent_of_old(hidden_growth);

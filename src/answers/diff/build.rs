@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use dynoscope_schemas::tables::{DynoStatRow, StackRow};
 use dynoscope_schemas::{Counter, Counters, ProfileKind};
+use dynoscope_systems::cfg::SPARSE_SAMPLES;
 use dynoscope_systems::core::Error;
 use dynoscope_systems::core::counts::{add_to, total};
 use dynoscope_systems::profile::event_name::event_family;
@@ -177,6 +178,14 @@ impl<'a> ProfiledBuild<'a> {
             Measure::SelfCost => row.self_cost,
             Measure::InclusiveCost => row.inclusive_cost,
         }
+    }
+
+    /// Whether functions with few samples were passed over, and those with none have no rows.
+    pub fn is_sparse(&self) -> bool {
+        self.facts
+            .diagnostics
+            .iter()
+            .any(|row| row.code == SPARSE_SAMPLES)
     }
 
     /// Whether the self cost of inlined code tells a measure.

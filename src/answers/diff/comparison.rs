@@ -30,6 +30,8 @@ pub struct FunctionChanges {
     /// The largest change comes first, and a rise before a fall of the same size. A function counts
     /// 0 in a build that lacks it.
     ranked: Vec<(FunctionPair, CountChange)>,
+    /// Whether a function without a row is one that its build lacks.
+    knows_all: bool,
 }
 
 impl<'a> Comparison<'a> {
@@ -156,7 +158,12 @@ impl<'a> Comparison<'a> {
                 .total_cmp(&left.abs())
                 .then(right.total_cmp(&left))
         });
-        FunctionChanges { measure, ranked }
+        let knows_all = !self.builds().iter().any(|build| build.is_sparse());
+        FunctionChanges {
+            measure,
+            ranked,
+            knows_all,
+        }
     }
 
     pub(super) fn change_in_cost(&self, costs: [i64; 2]) -> CountChange {
@@ -268,12 +275,16 @@ impl FunctionChanges {
     /// The functions that only the new build has.
     pub fn added(&self) -> Vec<&(FunctionPair, CountChange)> {
         let ranked = self.ranked.iter();
-        ranked.filter(|(pair, _)| pair.old.is_none()).collect()
+        ranked
+            .filter(|(pair, _)| self.knows_all && pair.old.is_none())
+            .collect()
     }
 
     /// The functions that only the old build has.
     pub fn gone(&self) -> Vec<&(FunctionPair, CountChange)> {
         let ranked = self.ranked.iter();
-        ranked.filter(|(pair, _)| pair.new.is_none()).collect()
+        ranked
+            .filter(|(pair, _)| self.knows_all && pair.new.is_none())
+            .collect()
     }
 }

@@ -87,13 +87,17 @@ impl<'a> ShownFunction<'a> {
         let address = function.address;
         let Some(listing) = Listing::read(results, &facts, functions, &[address])?.remove(&address)
         else {
+            let reason = if function.has_run() {
+                "had too few samples to be decoded"
+            } else {
+                "was not seen to run"
+            };
             let cause = format!(
-                "it holds no code of `{}`, which was not seen to run",
+                "it holds no code of `{}`, which {reason}",
                 function.plain_name()
             );
-            return Err(
-                Error::in_file(results.origin(), cause, "name the binary and its profile").into(),
-            );
+            let remedy = format!("give {} -p {}", binary.path, results.origin().display());
+            return Err(Error::in_file(results.origin(), cause, remedy).into());
         };
 
         let entry = address.0..address.0.saturating_add(1);

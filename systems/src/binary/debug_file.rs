@@ -8,6 +8,8 @@ use super::elf_tables::string_at;
 use super::image::Image;
 use crate::core::{Error, Result};
 
+const DEBUG_ROOT: &str = "usr/lib/debug";
+
 /// Where to look for a separate debug file, beyond the usual places.
 #[derive(Clone, Copy, Default)]
 pub struct DebugSearch<'a> {
@@ -39,6 +41,10 @@ pub fn find(image: &Image, search: DebugSearch) -> Result<Option<Image>> {
         }
     }
     Ok(None)
+}
+
+pub fn is_installed(path: &Path) -> bool {
+    path.ancestors().any(|folder| folder.ends_with(DEBUG_ROOT))
 }
 
 /// A file that the user names is trusted, unless its build id differs.
@@ -90,7 +96,7 @@ fn paths_by_debuglink(image: &Image, binary_path: &Path, sysroot: Option<&Path>)
 /// The folders that packages install debug files in, the sysroot's first.
 fn debug_roots(sysroot: Option<&Path>) -> impl Iterator<Item = PathBuf> {
     let roots = sysroot.into_iter().chain([Path::new("/")]);
-    roots.map(|root| root.join("usr/lib/debug"))
+    roots.map(|root| root.join(DEBUG_ROOT))
 }
 
 fn is_same_build(image: &Image, debug: &Image) -> bool {

@@ -268,6 +268,18 @@ impl Binary {
         }
     }
 
+    /// Whether its debug file is one that a distribution's package installs.
+    pub(crate) fn has_system_debug_file(&self) -> bool {
+        self.debug_file()
+            .is_some_and(|path| debug_file::is_installed(path))
+    }
+
+    /// Does now what an analysis would have to wait for.
+    pub fn prepare(&self) {
+        self.id();
+        self.debug_image().expand_debug_sections();
+    }
+
     /// The file that holds the DWARF, if there is any.
     pub(crate) fn debug_image(&self) -> &Image {
         self.0

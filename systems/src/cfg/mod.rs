@@ -2,6 +2,7 @@
 
 mod blocks;
 mod select;
+mod sparse;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Evidence, FunctionId};
@@ -9,6 +10,7 @@ use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Evidence, Functi
 pub(crate) use self::blocks::{Graph, Recorded, build as build_graph};
 pub use self::select::{DecodeOptions, OnlyReachedBlocks};
 use self::select::{SelectedFunction, select_functions};
+pub use self::sparse::{MayPassOver, PassedOver, SPARSE_SAMPLES};
 use crate::binary::{Binary, FunctionEntities};
 use crate::code::no_return::NoReturn;
 use crate::code::{Code, Structure};
@@ -23,6 +25,7 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<Code>()
         .provides::<Structure>()
         .insert_resource(DecodeOptions::default())
+        .insert_resource(PassedOver::default())
         .add_pass(Stage::Decode, DecodeSystems, select_functions.pipe(decode))
         .offer(blocks_plugin);
 }

@@ -7,8 +7,10 @@ use dynoscope_schemas::{
 use rayon::prelude::*;
 
 use super::blocks::{Recorded, RecordedBranch};
+use super::sparse::{MayPassOver, PassedOver, SeenFunction};
 use crate::binary::{Binary, FunctionEntities};
-use crate::core::Scheduled;
+use crate::core::counts::total;
+use crate::core::{Diagnostics, Scheduled};
 use crate::resolve::records::{FunctionRecords, Inputs};
 
 /// What to decode besides the functions that have records, or are on sampled stacks.
@@ -40,6 +42,9 @@ pub fn select_functions(
     inputs: Res<Inputs>,
     options: Res<DecodeOptions>,
     only_reached: Option<Res<OnlyReachedBlocks>>,
+    may_pass_over: Option<Res<MayPassOver>>,
+    mut passed_over: ResMut<PassedOver>,
+    diagnostics: Res<Diagnostics>,
     scheduled: Res<Scheduled>,
     entities: Res<FunctionEntities>,
     function_records: Query<&FunctionRecords>,
@@ -72,12 +77,36 @@ pub fn select_functions(
             recorded,
         })
     };
-    binary
+    let mut selected: Vec<SelectedFunction> = binary
         .functions()
         .par_iter()
         .filter(|function| function.kind != FunctionKind::ColdPart)
         .filter_map(select)
-        .collect()
+        .collect();
+
+    if may_pass_over.is_some() && !inputs.bound.profile.counts_executions() {
+        let seen = |SelectedFunction { function, .. }: &SelectedFunction| {
+            let own = function_records.get(entities.get(function.id)).ok();
+            let leaving = own
+                .into_iter()
+                .flat_map(|own| records.iter_many(&own.leaving).matched());
+            SeenFunction {
+                id: function.id,
+                size: binary
+                    .parts(function.id)
+                    .map(|part| u64::from(part.size))
+                    .sum(),
+                samples: total(leaving.map(|record| record.count)) as u64,
+            }
+        };
+        *passed_over = PassedOver::among(selected.iter().map(seen).collect());
+        selected.retain(|selected| !passed_over.0.contains(&selected.function.id));
+        passed_over
+            .note(&binary.file_name())
+            .into_iter()
+            .for_each(|note| diagnostics.add(note));
+    }
+    selected
 }
 
 fn recorded_in<'a>(

@@ -13,6 +13,7 @@ use dynoscope_schemas::{
 };
 
 use crate::binary::{Binary, FunctionEntities};
+use crate::cfg::PassedOver;
 use crate::code::idioms::{is_call_to_next, is_retpoline_jump};
 use crate::code::{Code, Structure};
 use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
@@ -24,11 +25,13 @@ const RECORDS_PER_BATCH: usize = 4096;
 pub fn attach_records(
     inputs: Res<Inputs>,
     locator: InstructionLocator,
+    passed_over: Res<PassedOver>,
     mut records: Query<(&BranchRecord, &mut RecordStatus, &mut Attachment)>,
 ) {
     let attacher = RecordAttacher {
         inputs: &inputs,
         locator: &locator,
+        passed_over: &passed_over,
         is_bolted: inputs.bound.profile.is_bolted(),
     };
     records
@@ -64,6 +67,7 @@ impl From<RecordStatus> for RejectedRecord {
 struct RecordAttacher<'a, 'w, 's> {
     inputs: &'a Inputs,
     locator: &'a InstructionLocator<'w, 's>,
+    passed_over: &'a PassedOver,
     /// The profile is of a binary that BOLT rewrote, and was translated back to this one.
     is_bolted: bool,
 }
@@ -85,10 +89,30 @@ impl RecordAttacher<'_, '_, '_> {
             }
             RecordKind::Run => Ok(self.attach_run(record)?),
             _ => Ok(Attachment {
-                from: Some(self.locator.locate(record.from)?.reference()),
+                from: Some(self.instruction_at(record.from)?),
                 ..Attachment::default()
             }),
         }
+    }
+
+    /// In a function that is passed over, its first stands for any.
+    fn instruction_at(&self, endpoint: Endpoint) -> Result<InstructionRef, RecordStatus> {
+        let located = self
+            .locator
+            .locate(endpoint)
+            .map(LocatedInstruction::reference);
+        located.or_else(|bucket| {
+            let part = endpoint
+                .here()
+                .and_then(|address| self.locator.binary.function_at(address));
+            let function = part
+                .map(|part| part.owner)
+                .filter(|id| self.passed_over.0.contains(id));
+            Ok(InstructionRef {
+                function: function.ok_or(bucket)?,
+                instruction: 0,
+            })
+        })
     }
 
     fn attach_branch(

@@ -42,6 +42,7 @@ use super::quality::{self, Quality};
 use super::unwinding::UnwindingLosses;
 use super::{carried, silent};
 use crate::binary::Binary;
+use crate::cfg::PassedOver;
 use crate::core::{Diagnostics, Result};
 use crate::resolve::records::Inputs;
 
@@ -204,6 +205,7 @@ pub fn store_counts(
     mut functions: Query<(&Function, &mut Hits)>,
     mut blocks: Query<(&Block, &mut BlockCounts)>,
     mut quality: ResMut<Quality>,
+    passed_over: Res<PassedOver>,
     diagnostics: Res<Diagnostics>,
 ) {
     let Some(inferred) = inferred else {
@@ -219,6 +221,9 @@ pub fn store_counts(
     let running_cold_parts = running_cold_parts(&binary, &inputs, blocks.iter());
     for (function, mut hits) in &mut functions {
         *hits = inferred.hits[function.owner.index()];
+        if passed_over.0.contains(&function.owner) {
+            hits.state = FunctionState::Ran;
+        }
         if function.kind == FunctionKind::ColdPart {
             hits.count = None;
             if hits.state == FunctionState::Ran && !running_cold_parts.contains(&function.id) {

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::buckets::Buckets;
 use super::fit::{Fit, FunctionFit, RecordFit};
 use crate::binary::{Binary, FunctionEntities};
+use crate::cfg::PassedOver;
 use crate::code::Code;
 use crate::core::counts::saturated;
 use crate::core::diagnostics::{plural, some_of};
@@ -28,15 +29,18 @@ pub struct Force;
 pub fn judge_functions(
     binary: Res<Binary>,
     entities: Res<FunctionEntities>,
-    functions: Query<(&Function, &FunctionRecords), With<Code>>,
+    functions: Query<(&Function, &FunctionRecords, Has<Code>)>,
+    passed_over: Res<PassedOver>,
     records: Query<(&BranchRecord, &RecordStatus)>,
     diagnostics: Res<Diagnostics>,
     mut commands: Commands,
 ) {
-    let functions: Vec<_> = functions.iter().collect();
+    let mut functions: Vec<_> = functions.iter().collect();
+    functions
+        .retain(|(function, _, is_decoded)| *is_decoded || passed_over.0.contains(&function.id));
     let fits: Vec<(FunctionId, FunctionFit)> = functions
         .into_par_iter()
-        .map(|(function, function_records)| {
+        .map(|(function, function_records, _)| {
             let leaving = records.iter_many(&function_records.leaving).matched();
             (function.id, function_fit(leaving))
         })

@@ -14,7 +14,7 @@ use crate::analysis::inputs::{
 use crate::analysis::promotion;
 use crate::analysis::records::UnanalyzedRecords;
 use crate::binary::Binary;
-use crate::cfg::OnlyReachedBlocks;
+use crate::cfg::{MayPassOver, OnlyReachedBlocks};
 use crate::core::{Diagnostic, Diagnostics, Engine, Finished, Plugin, Result};
 use crate::count::{Quality, RecordFit};
 use crate::resolve::BoundProfile;
@@ -72,6 +72,12 @@ impl<'a> ExportSettings<'a> {
         }
     }
 
+    fn wants_nothing_particular(&self) -> bool {
+        matches!(self.tables, TableSelection::Usual | TableSelection::None)
+            && self.configure.is_none()
+            && self.plugins.is_empty()
+    }
+
     fn needs_only_sums(&self) -> bool {
         matches!(self.tables, TableSelection::None)
             && self.configure.is_none()
@@ -86,16 +92,20 @@ impl Run<'_> {
     /// Analyses every binary into one set of tables. Each finished world is handed to
     /// `on_finished`.
     pub fn export(
-        self,
+        mut self,
         settings: &ExportSettings,
         mut on_finished: impl FnMut(Finished),
     ) -> Result<Exported> {
         let output = self.new_output(settings)?;
+        self.takes_turns = !settings.plugins.is_empty();
         let of_run = Diagnostics::default();
         // The analysis may free the records.
         let unanalyzed = UnanalyzedRecords::collect(&self.bound, &of_run);
         let spaces_with_records = spaces_with_records(&self.bound);
 
+        let may_pass_over = settings.wants_nothing_particular()
+            && self.request.binary.is_none()
+            && !self.request.all;
         let first_id = unanalyzed.first_binary_id.clone();
         let configure = |engine: &mut Engine, binary: Option<&Binary>| {
             let diagnostics = Diagnostics::default();
@@ -106,6 +116,9 @@ impl Run<'_> {
                 .insert_resource(settings.icp.clone());
             if settings.needs_only_sums() {
                 engine.insert_resource(OnlyReachedBlocks);
+            }
+            if may_pass_over {
+                engine.insert_resource(MayPassOver);
             }
             if let Some(configure) = settings.configure {
                 configure(engine, binary);

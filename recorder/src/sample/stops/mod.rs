@@ -50,7 +50,7 @@ pub fn check_permission(pid: Option<u32>) -> Result<(), Error> {
         Memory::of(Task::new(pid)).map_err(Error::NotAllowed)?;
     }
     // The child is traced before its exec fails.
-    match trace::spawn(Command::new("/"), &[Stop::Exiting]) {
+    match trace::spawn(Command::new("/"), &[]) {
         Err(SpawnError::NotAllowed(error)) => Err(Error::NotAllowed(error)),
         _ => Ok(()),
     }

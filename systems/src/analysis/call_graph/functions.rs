@@ -126,6 +126,12 @@ impl<'a> FunctionIndex<'a> {
         else {
             return site;
         };
+        if let Some(start) = direct_call_ending_at(binary, address) {
+            return Site {
+                address: Some(start),
+                ..site
+            };
+        }
         let entry = self.decoded.entry(site.function);
         let code = entry.or_insert_with(|| Code::decode(binary, function.id));
         let start = (0..16)
@@ -217,6 +223,26 @@ impl Holder {
             },
         }
     }
+}
+
+/// Most sites are such calls, and bytes that lead to a function's very start are one. That saves
+/// decoding the caller. A prefix would be part of the call, so one that may have any does not count.
+fn direct_call_ending_at(binary: &Binary, last_byte: Address) -> Option<Address> {
+    const PREFIXES: [u8; 5] = [0x2e, 0x48, 0x66, 0x67, 0xf2];
+
+    let start = Address(
+        last_byte
+            .0
+            .checked_sub(if binary.is_x86() { 4 } else { 3 })?,
+    );
+    let call = binary
+        .decode_at(start)
+        .filter(|call| call.end() == last_byte + 1)?;
+    let callee = call.target().filter(|_| call.flow().is_call())?;
+    let before = binary.bytes_at(Address(start.0.checked_sub(1)?)).first()?;
+    let is_sure = binary.function_at(callee)?.address == callee
+        && !(binary.is_x86() && PREFIXES.contains(before));
+    is_sure.then_some(start)
 }
 
 fn link_address(library: &Binary, object: &Object, location: Location) -> Option<Address> {

@@ -5,6 +5,7 @@ use dynoscope_schemas::tables::CodeRow;
 use dynoscope_schemas::{Function, Hits};
 
 use crate::binary::{Binary, FunctionEntities};
+use crate::cfg::PassedOver;
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
 
@@ -16,6 +17,7 @@ pub fn write_code(
     inputs: Res<Inputs>,
     functions: Query<(&Function, &Hits)>,
     entities: Res<FunctionEntities>,
+    passed_over: Res<PassedOver>,
     tables: Res<Tables>,
 ) {
     let on_stacks = inputs.bound.functions_on_stacks(inputs.binary);
@@ -25,7 +27,8 @@ pub fn write_code(
         let has_run = functions
             .get(entities.get(part.owner))
             .is_ok_and(|(_, hits)| hits.has_run());
-        if has_run || tables.focus().is_some() || on_stacks.contains(&part.owner) {
+        let is_wanted = has_run || tables.focus().is_some() || on_stacks.contains(&part.owner);
+        if is_wanted && !passed_over.0.contains(&part.owner) {
             parts.push((part, binary.image().bytes_in(part.address..part.end())));
         }
     }

@@ -15,6 +15,7 @@ use super::{FunctionCost, FunctionKeys};
 use crate::analysis::call_graph::InclusiveCosts;
 use crate::analysis::source::SourceOrigin;
 use crate::binary::{Binary, FunctionEntities, demangle};
+use crate::cfg::PassedOver;
 use crate::code::Code;
 use crate::count::{FunctionFit, Quality};
 use crate::resolve::records::Inputs;
@@ -46,19 +47,29 @@ pub fn write_functions(
     optional: OptionalInputs,
     entities: Res<FunctionEntities>,
     functions: Query<FunctionFacts>,
+    passed_over: Res<PassedOver>,
     tables: Res<Tables>,
 ) {
     let wanted = tables.wanted::<FunctionRow>();
-    let around_focus = match tables.focus() {
+    let is_idle =
+        |hits: &Hits| matches!(hits.state, FunctionState::NeverRan | FunctionState::NotSeen);
+    let is_sparse = !passed_over.0.is_empty();
+    // A listing names what its code refers to.
+    let named_by_code = match tables.focus() {
         Some(focus) if wanted.subset == Subset::AroundFocus => with_targets(&binary, focus),
+        _ if is_sparse && wanted.subset != Subset::ACTIVE_FUNCTIONS => {
+            let seen = functions.iter().filter(|facts| !is_idle(facts.hits));
+            let decoded = seen
+                .map(|facts| facts.function.owner)
+                .filter(|id| !passed_over.0.contains(id));
+            with_targets(&binary, &decoded.collect())
+        }
         _ => BTreeSet::new(),
     };
     let is_wanted = |facts: &FunctionFactsItem| {
-        let is_idle = matches!(
-            facts.hits.state,
-            FunctionState::NeverRan | FunctionState::NotSeen
-        );
-        wanted.subset == Subset::All || !is_idle || around_focus.contains(&facts.function.owner)
+        (wanted.subset == Subset::All && !is_sparse)
+            || !is_idle(facts.hits)
+            || named_by_code.contains(&facts.function.owner)
     };
     let wants_demangled = wanted.has("demangled");
     let wants_counters = wanted.has(Counter::Instructions.label());

@@ -11,6 +11,7 @@ use memchr::memmem;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::unit_choice::UnwantedUnits;
 use super::{FunctionInFile, SourceFrame};
 use crate::binary::{Image, demangle, name_to_str};
 use crate::core::limits;
@@ -87,9 +88,11 @@ pub struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(sections: &'a Sections) -> gimli::Result<Self> {
+    pub fn new(sections: &'a Sections, unwanted: &UnwantedUnits) -> gimli::Result<Self> {
+        let mut dwarf = sections.dwarf();
+        unwanted.hide_in(&mut dwarf);
         Ok(Self {
-            context: addr2line::Context::from_dwarf(sections.dwarf())?,
+            context: addr2line::Context::from_dwarf(dwarf)?,
             has_discarded_code: sections.has_discarded_code,
             chain: InlineChain::default(),
         })

@@ -1,6 +1,5 @@
 //! Looks many functions up in the DWARF, on every core.
 
-use std::borrow::Cow;
 use std::error::Error;
 use std::sync::Mutex;
 
@@ -9,8 +8,8 @@ use rayon::prelude::*;
 
 use super::dwarf::{Resolver, Sections};
 use super::lines::{LineRange, SourceLines, SourceOrigin};
+use super::unit_choice::UnwantedUnits;
 use crate::binary::Binary;
-use crate::code::Code;
 use crate::core::diagnostics::lock;
 use crate::core::{Diagnostic, Diagnostics};
 
@@ -26,10 +25,10 @@ pub struct FunctionSource {
 
 /// The source of those functions that the DWARF covers. One for which `code_of` gives nothing gets
 /// only its origin.
-pub fn look_up<'a>(
+pub fn look_up(
     binary: &Binary,
     functions: &[FunctionId],
-    code_of: impl Fn(FunctionId) -> Option<Cow<'a, Code>> + Sync,
+    code_of: impl Fn(FunctionId) -> Option<Vec<Instruction>> + Sync,
     diagnostics: &Diagnostics,
 ) -> Vec<FunctionSource> {
     let image = binary.debug_image();
@@ -48,19 +47,25 @@ pub fn look_up<'a>(
     })
 }
 
-fn read_dwarf<'a>(
+fn read_dwarf(
     binary: &Binary,
     functions: &[FunctionId],
-    code_of: impl Fn(FunctionId) -> Option<Cow<'a, Code>> + Sync,
+    code_of: impl Fn(FunctionId) -> Option<Vec<Instruction>> + Sync,
 ) -> Result<Vec<FunctionSource>, Box<dyn Error>> {
     let sections = Sections::load(binary.debug_image())?;
+    let mut unwanted = UnwantedUnits::default();
+    if functions.len() < binary.functions().len() {
+        let parts = functions.iter().flat_map(|id| binary.parts(*id));
+        unwanted =
+            UnwantedUnits::find(&sections.dwarf(), &parts.map(|part| part.address).collect());
+    }
     let chunks = functions.chunks(FUNCTIONS_PER_CHUNK);
     let workers = rayon::current_num_threads().min(chunks.len());
     let chunks = Mutex::new(chunks);
     let take_chunk = || lock(&chunks).next();
 
     let work = |_| {
-        let mut resolver = Resolver::new(&sections)?;
+        let mut resolver = Resolver::new(&sections, &unwanted)?;
         let mut found = Vec::new();
         while let Some(chunk) = take_chunk() {
             for id in chunk {
@@ -81,7 +86,7 @@ fn read_dwarf<'a>(
 
 fn source_of(
     function: &Function,
-    code: Option<Cow<Code>>,
+    code: Option<Vec<Instruction>>,
     resolver: &mut Resolver,
 ) -> FunctionSource {
     let outermost = resolver.frames(function.address).last().cloned();

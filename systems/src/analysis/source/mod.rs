@@ -7,11 +7,17 @@ mod lines;
 mod look_up;
 pub(crate) mod statements;
 mod table;
+mod unit_choice;
 mod units;
+
+use std::collections::BTreeSet;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{FrameRow, LineRow};
-use dynoscope_schemas::{FunctionId, View};
+use dynoscope_schemas::{Function, FunctionId, View};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) use self::library_paths::is_library_path;
 use self::lines::FunctionInFile;
@@ -20,8 +26,10 @@ use self::look_up::{FunctionSource, look_up};
 use self::table::{write_frames, write_lines};
 pub use self::units::producers;
 use crate::binary::{Binary, FunctionEntities};
+use crate::cfg::{MayPassOver, PassedOver};
 use crate::core::{Diagnostics, Engine, Scheduled, Stage};
 use crate::count::DecodedCode;
+use crate::resolve::records::Inputs;
 use crate::tables::Tables;
 
 pub fn plugin(engine: &mut Engine) {
@@ -67,19 +75,66 @@ fn find_origins(
 
 fn find_lines_and_origins(
     binary: Res<Binary>,
+    inputs: Res<Inputs>,
     entities: Res<FunctionEntities>,
     decoded: DecodedCode,
+    passed_over: Res<PassedOver>,
+    may_pass_over: Option<Res<MayPassOver>>,
     diagnostics: Res<Diagnostics>,
     tables: Option<Res<Tables>>,
     commands: Commands,
 ) {
+    if !binary.debug_image().has_dwarf() {
+        return;
+    }
+    // All of the C library's units take longer to read than a short run does to analyse.
+    let is_narrowed =
+        !passed_over.0.is_empty() || (may_pass_over.is_some() && binary.has_system_debug_file());
     let wanted = match tables.as_ref().and_then(|tables| tables.focus()) {
         Some(focus) => focus.iter().copied().collect(),
+        None if is_narrowed => with_namesakes(&binary, |id| {
+            decoded.is_decoded(id) || passed_over.0.contains(&id)
+        }),
         None => every_function(&binary),
     };
-    let code_of = |id| decoded.is_decoded(id).then(|| decoded.code_of(id));
-    let found = look_up(&binary, &wanted, code_of, &diagnostics);
+
+    let mut seen = BTreeSet::new();
+    if !passed_over.0.is_empty() {
+        seen.extend(inputs.bound.addresses_on_stacks(inputs.binary));
+        seen.extend(inputs.bound.addresses_with_costs(inputs.binary));
+    }
+    let instructions_of = |id| {
+        if !passed_over.0.contains(&id) {
+            return decoded.is_decoded(id).then(|| decoded.code_of(id).to_vec());
+        }
+        let mut instructions = decoded.code_of(id).to_vec();
+        instructions.retain(|one| seen.range(one.address()..one.end()).next().is_some());
+        Some(instructions)
+    };
+    let found = look_up(&binary, &wanted, instructions_of, &diagnostics);
     insert_sources(found, &entities, commands);
+}
+
+/// The functions that were seen, with their cold parts and all of the same name, whose files tell
+/// their keys apart.
+fn with_namesakes(binary: &Binary, is_seen: impl Fn(FunctionId) -> bool) -> Vec<FunctionId> {
+    let stem_of = |function: &Function| {
+        xxh3_64(
+            binary
+                .name(function.id)
+                .split('.')
+                .next()
+                .unwrap_or_default()
+                .as_bytes(),
+        )
+    };
+    let functions = binary.functions();
+    let seen = functions.iter().filter(|function| is_seen(function.owner));
+    let stems: FxHashSet<u64> = seen.map(stem_of).collect();
+    let namesakes = functions
+        .par_iter()
+        .filter(|function| stems.contains(&stem_of(function)));
+    namesakes.map(|function| function.id).collect()
 }
 
 fn every_function(binary: &Binary) -> Vec<FunctionId> {

@@ -7,11 +7,13 @@ use flate2::read::ZlibDecoder;
 use object::{LittleEndian as LE, elf};
 
 use super::Image;
+use crate::core::diagnostics::lock;
 use crate::core::limits;
 
 const ELF_HEADER_SIZE: usize = size_of::<elf::CompressionHeader64<LE>>();
 /// A `.zdebug_` section starts with `ZLIB` and its expanded size in eight bytes.
 const GNU_HEADER_SIZE: usize = 12;
+const LARGEST_EXPANDED_AHEAD: usize = 8 << 20;
 
 impl Image {
     pub fn has_dwarf(&self) -> bool {
@@ -20,8 +22,29 @@ impl Image {
             .is_some_and(|section| !section.in_file.is_empty())
     }
 
+    /// Decompresses the largest of the sections that lines need, unless they would hold much memory.
+    pub fn expand_debug_sections(&self) {
+        for name in [
+            ".debug_info",
+            ".debug_abbrev",
+            ".debug_line",
+            ".debug_str",
+            ".debug_rnglists",
+        ] {
+            let is_small = self
+                .section(name)
+                .is_some_and(|section| section.in_file.len() < LARGEST_EXPANDED_AHEAD);
+            if is_small && let Ok(Cow::Owned(contents)) = self.debug_section(name) {
+                lock(&self.expanded).insert(name, contents);
+            }
+        }
+    }
+
     /// A debug section's contents, decompressed; empty if there is no such section.
     pub fn debug_section(&self, name: &str) -> io::Result<Cow<'_, [u8]>> {
+        if let Some(contents) = lock(&self.expanded).remove(name) {
+            return Ok(Cow::Owned(contents));
+        }
         if let Some(section) = self.section(name) {
             let data = self.data(section);
             if section.flags.contains(elf::SHF_COMPRESSED) {

@@ -4,8 +4,10 @@ mod debug_sections;
 mod headers;
 mod supported;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dynoscope_schemas::{Address, Architecture, FileOffset};
@@ -30,6 +32,8 @@ pub struct Image {
     segments: Vec<Segment>,
     /// The index of the unwind tables, which is the only way to them in a file without sections.
     pub eh_frame_hdr: Option<Address>,
+    /// By name, debug sections that were decompressed ahead of their first use.
+    expanded: Mutex<BTreeMap<&'static str, Vec<u8>>>,
 }
 
 pub struct Section {
@@ -93,6 +97,7 @@ impl Image {
             sections: headers.sections,
             segments: headers.segments,
             eh_frame_hdr: headers.eh_frame_hdr,
+            expanded: Mutex::default(),
         })
     }
 

@@ -88,6 +88,14 @@ impl BoundProfile {
         by_binary[binary].iter().copied()
     }
 
+    /// Those that were sampled or counted one by one.
+    pub(crate) fn addresses_with_costs(&self, binary: usize) -> impl Iterator<Item = Address> {
+        let locations = self.costs.by_location.iter().flatten();
+        locations
+            .filter(move |(location, _)| self.owner(location.space) == Some(binary))
+            .map(|(location, _)| Address(location.offset))
+    }
+
     pub(crate) fn is_kernel(&self, end: Endpoint) -> bool {
         let Endpoint::Other { space, .. } = end else {
             return false;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::processes::Processes;
 use super::{LiveReader, MOST_NODES, idle, unnamed};
-use crate::binary::{Binary, DebugSearch};
+use crate::binary::Binary;
 use crate::core::Diagnostic;
 use crate::profile::model::paths::{IDLE, RecordedPaths, StackFrame};
 use crate::profile::model::timeline::{NO_THREAD, NO_TIME, Spot};
@@ -120,16 +120,10 @@ impl LiveReader {
             is_used[space as usize] = true;
         }
 
-        let search = DebugSearch {
-            file: None,
-            sysroot: self.processes.sysroot.as_deref(),
-        };
-        let files = &self.processes.files;
+        let (files, binaries) = (&self.processes.files, &self.binaries);
         let open = |(space, is_used): (usize, bool)| {
             let input = files.held(space as u32).filter(|_| is_used)?;
-            // A file that has been cut short cannot be read at all.
-            input.contents.as_ref()?.require_unchanged().ok()?;
-            Binary::open(input, search).ok()
+            binaries.take(space as u32, input)
         };
         is_used.into_par_iter().enumerate().map(open).collect()
     }

@@ -3,6 +3,7 @@
 //! Each stack is unwound at once, and only its addresses are kept. Naming waits until the end
 //! ([`finish`]), when runtimes have written their maps and there is time to read symbols.
 
+mod ahead;
 mod finish;
 mod idle;
 mod memory;
@@ -15,6 +16,7 @@ use std::time::SystemTime;
 use dynoscope_recorder::sample::{Glimpse, Reader, Source, Thread, WaitKind, WaitPlace};
 use dynoscope_schemas::{Architecture, RuntimeAddress};
 
+use self::ahead::BinariesAhead;
 use self::memory::ProcessMemory;
 use self::processes::Processes;
 use super::event::Event;
@@ -51,6 +53,7 @@ pub struct LiveReader {
     is_blind_to_kernel: bool,
     keeps_stacks: bool,
     processes: Processes,
+    binaries: BinariesAhead,
     windows: WindowCache,
     stack: StackReader,
     totals: SampleTotals,
@@ -91,6 +94,7 @@ impl LiveReader {
             covers_cpu_time: source.covers_cpu_time,
             is_blind_to_kernel: source.is_blind_to_kernel(),
             keeps_stacks,
+            binaries: BinariesAhead::new(options.sysroot.clone()),
             windows: WindowCache::default(),
             stack: StackReader::new(processes.files.clone()),
             event,
@@ -178,7 +182,14 @@ impl LiveReader {
                 frames[0] = StackFrame::CUT;
             }
         }
-        stacks.path(frames).expect("a stack has a frame")
+        let known = stacks.len();
+        let leaf = stacks.path(frames).expect("a stack has a frame");
+        for space in stacks[known..].iter().map(|node| node.key.location.space) {
+            if let Some(input) = self.processes.files.held(space) {
+                self.binaries.ask_for(space, input);
+            }
+        }
+        leaf
     }
 
     /// Where the sample is whose stack has been read last, or else that has only this location.

@@ -32,7 +32,7 @@ pub struct Processes {
     pub maps: ProcessMaps,
     pub files: Arc<MappedFiles>,
     pub labels: Arc<Labels>,
-    pub sysroot: Option<PathBuf>,
+    sysroot: Option<PathBuf>,
     /// By process, a space that stands for the code that it has generated.
     pub generated: FxHashMap<u32, u32>,
     is_told_of_changes: bool,
