@@ -27,6 +27,7 @@ pub fn run(args: &AnalyzeArgs, invocation: &Invocation) -> Result<u8> {
     request.sources = args.destination.sources();
     let options = args.promotion.options();
 
+    check_destination(&args.destination, invocation)?;
     let outcome = make_tables(request, Some(&args.destination), &options, invocation)?;
     outcome.print(invocation.console)?;
 
@@ -75,18 +76,18 @@ impl AnalyzeOutcome {
     }
 }
 
-/// The tables that a destination asks for. It fails now if they could not be written later.
-pub fn check_destination(
-    destination: &Destination,
-    invocation: &Invocation,
-) -> Result<TableSelection> {
+/// Fails now if the tables could not be written later.
+pub fn check_destination(destination: &Destination, invocation: &Invocation) -> Result<()> {
     let selection = TableSelection::new(&destination.tables, &invocation.extensions.plugins)?;
     let names = selection.built_in_names();
-    folder::check(&destination.output, destination.format(), &names)?;
-    Ok(selection)
+    Ok(folder::check(
+        &destination.output,
+        destination.format(),
+        &names,
+    )?)
 }
 
-/// Makes the tables, and writes them if there is a destination.
+/// Makes the tables, and writes them if there is a destination, which has been checked.
 pub fn make_tables(
     mut request: Request,
     destination: Option<&Destination>,
@@ -95,7 +96,9 @@ pub fn make_tables(
 ) -> Result<AnalyzeOutcome> {
     let console = invocation.console;
     let selection = match destination {
-        Some(destination) => check_destination(destination, invocation)?,
+        Some(destination) => {
+            TableSelection::new(&destination.tables, &invocation.extensions.plugins)?
+        }
         None => TableSelection::default(),
     };
     let question = Summary::question(&selection);

@@ -8,7 +8,7 @@ use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::file::{Bytes, Input};
 use dynoscope_systems::run::Request;
 
-use super::analyze::make_tables;
+use super::analyze::{check_destination, make_tables};
 use crate::args::{DemoArgs, Destination};
 use crate::invocation::Invocation;
 
@@ -27,6 +27,9 @@ pub fn run(args: &DemoArgs, invocation: &Invocation) -> Result<()> {
         ..Request::default()
     };
     let destination = args.output.clone().map(Destination::folder);
+    if let Some(destination) = &destination {
+        check_destination(destination, invocation)?;
+    }
     let options = promotion::Options::DEFAULT;
 
     let mut outcome = make_tables(request, destination.as_ref(), &options, invocation)?;

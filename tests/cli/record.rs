@@ -39,35 +39,44 @@ fn a_missing_program_is_refused() {
 }
 
 #[test]
-fn a_missing_recorder_is_named_by_its_package() {
+fn a_missing_valgrind_is_named_by_its_package() {
     let scratch = Scratch::new();
     let out = scratch.path("out");
 
-    for (mode, package) in [("", "linux-perf"), ("--simulate", "valgrind")] {
-        let mut record = command(&format!("record {mode} -o {out} -- /bin/sh"));
+    let mut record = command(&format!("record --simulate -o {out} -- /bin/sh"));
+    let finished = run_command(record.env("PATH", "/nowhere"));
+
+    assert_eq!(finished.status, Some(1));
+    assert_mentions(&finished.err, &["apt install", "valgrind"]);
+}
+
+/// The sleep cannot be shorter than it was asked to be, and a busy machine adds only time that is
+/// charged to no call.
+#[test]
+fn a_sleep_is_sampled_with_nothing_installed() {
+    let scratch = Scratch::new();
+    let out = scratch.path("out");
+
+    for way in ["", "--ptrace"] {
+        let mut record = command(&format!("record {way} -o {out} -- /bin/sleep 0.5"));
         let finished = run_command(record.env("PATH", "/nowhere"));
 
-        assert_eq!(finished.status, Some(1));
-        assert_mentions(&finished.err, &["apt install", package]);
+        assert_eq!(finished.status, Some(0), "{}", finished.err);
+        assert_mentions(&finished.err, &["elapsed", "waiting"]);
+        let lines = json(&format!("lines {out} --waiting"));
+        let longest = &lines["functions"][0];
+        assert_mentions(longest["demangled"].as_str().unwrap(), &["sleep"]);
+        assert!(longest["self_wait"].as_i64() > Some(250_000_000), "{lines}");
     }
 }
 
 #[test]
-fn a_forbidden_perf_is_explained() {
+fn an_unknown_event_is_refused_with_the_known_ones() {
     let scratch = Scratch::new();
     let out = scratch.path("out");
-    let script = scratch.write(
-        "script",
-        "#!/bin/sh\n\
-         echo 'Consider adjusting /proc/sys/kernel/perf_event_paranoid' >&2\n\
-         exit 255\n",
+
+    refused(
+        &format!("record --event page-falts -o {out} -- /bin/sh"),
+        &["no event `page-falts`", "page-faults"],
     );
-    // Another process makes the executable copy. A file that this process wrote could still be
-    // open in a child that another test forked, and running it would then fail with ETXTBSY.
-    run_tool("install", &["--mode=755", &script, &scratch.path("perf")]);
-
-    let mut record = command(&format!("record -o {out} -- /bin/sh"));
-    let finished = run_command(record.env("PATH", scratch.root()));
-
-    assert_mentions(&finished.err, &["sysctl kernel.perf_event_paranoid=2"]);
 }

@@ -40,7 +40,7 @@ pub fn spawn(mut command: Command, more_stops: &[Stop]) -> Result<Child, SpawnEr
     let mut seized = Ok(());
     if id_reader.read_exact(&mut id).is_ok() {
         let task = Task::new(u32::from_ne_bytes(id));
-        seized = task.seize(options_for(more_stops) | Options::PTRACE_O_TRACEEXIT);
+        seized = task.seize();
         if seized.is_ok() {
             go_writer.write_all(&[0])?;
             run_to_exec(task, more_stops)?;
@@ -63,15 +63,15 @@ fn options_for(stops: &[Stop]) -> Options {
     options
 }
 
-/// If the exec fails, the child is left for `Command::spawn` to reap.
+/// If the exec fails, `Command::spawn` waits for the child, and would take any stop for its end. So
+/// there is none at the exit yet, and the end is left for it.
 fn run_to_exec(task: Task, more_stops: &[Stop]) -> io::Result<()> {
-    loop {
-        match task.wait() {
-            Ok(Stop::Exec) => return task.set_options(options_for(more_stops)),
-            Ok(Stop::Ended(_)) | Err(_) => return Ok(()),
-            Ok(Stop::Exiting) => return task.resume(Resume::Untraced, 0),
-            Ok(Stop::Signal(signal)) => task.resume(Resume::Freely, signal)?,
-            Ok(_) => task.resume(Resume::Freely, 0)?,
+    while task.stops_before_it_ends() {
+        match task.wait()? {
+            Stop::Exec => return task.set_options(options_for(more_stops)),
+            Stop::Signal(signal) => task.resume(Resume::Freely, signal)?,
+            _ => task.resume(Resume::Freely, 0)?,
         }
     }
+    Ok(())
 }

@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use rustix::io::retry_on_intr;
-use rustix::process::{self, WaitOptions};
+use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 
 /// Also threads, but only those that this thread traces.
 const OWN_TRACEES: WaitOptions =
@@ -88,9 +88,16 @@ impl Task {
         Ok(Stop::of(status.as_raw()))
     }
 
+    /// Waits for either, and leaves that to be waited for again.
+    pub(super) fn stops_before_it_ends(self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
+        let peek = |pid| retry_on_intr(|| process::waitid(WaitId::Pid(pid), options)).ok()?;
+        self.rustix_pid().and_then(peek).is_some_and(|status| status.trapped())
+    }
+
     /// Traces it and all that it starts. If the calling thread ends, they are killed.
-    pub(super) fn seize(self, more_options: Options) -> io::Result<()> {
-        Ok(ptrace::seize(self.0, FOLLOWING | more_options)?)
+    pub(super) fn seize(self) -> io::Result<()> {
+        Ok(ptrace::seize(self.0, FOLLOWING)?)
     }
 
     pub(super) fn set_options(self, more_options: Options) -> io::Result<()> {

@@ -13,7 +13,7 @@ use super::cpus::Cpu;
 use super::request::{self, Request};
 use crate::sample::watch::process_tree;
 
-const LARGEST_BUFFER: usize = 8 << 20;
+const LARGEST_BUFFER: usize = 4 << 20;
 const SMALLEST_BUFFER: usize = 64 << 10;
 /// Beyond this for each CPU, all buffers together are kept within [`ALL_BUFFERS`].
 const USUAL_BUFFER: usize = 1 << 20;

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dynoscope_schemas::{Address, Architecture, FileOffset};
 use object::elf;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result};
@@ -117,8 +117,19 @@ impl Image {
     pub fn id(&self) -> String {
         match &self.build_id {
             Some(build_id) if !self.is_bolt_output() => build_id.clone(),
-            _ => format!("{:032x}", xxh3_128(&self.bytes)),
+            _ => format!("{:032x}", self.hash()),
         }
+    }
+
+    fn hash(&self) -> u128 {
+        const PIECE: usize = 4 << 20;
+
+        let mut hasher = Xxh3Default::new();
+        for (start, piece) in (0..).step_by(PIECE).zip(self.bytes.chunks(PIECE)) {
+            hasher.update(piece);
+            self.bytes.release(start..start + piece.len());
+        }
+        hasher.digest128()
     }
 
     pub fn is_bolt_output(&self) -> bool {

@@ -21,7 +21,7 @@ use self::memory::ProcessMemory;
 use self::processes::Processes;
 use super::event::Event;
 use super::losses::Losses;
-use super::maps::{KERNEL_START, WindowCache};
+use super::maps::{KERNEL_START, WindowCache, is_kernel};
 use super::stacks::{Labels, Moment, StackReader};
 use super::threads::ThreadNames;
 use super::totals::SampleTotals;
@@ -37,6 +37,10 @@ const MANY_NODES: usize = 100_000;
 /// From this many on, a new stack keeps only its innermost frames.
 const MOST_NODES: usize = 500_000;
 const FRAMES_OF_CUT_STACK: usize = 3;
+
+/// The kernel's functions are named once it has this many samples, and one part in this many of all.
+const NOTABLE_KERNEL_SAMPLES: u64 = 100;
+const NOTABLE_KERNEL_PARTS: u64 = 5;
 
 const ARCHITECTURE: Architecture = if cfg!(target_arch = "x86_64") {
     Architecture::X86_64
@@ -63,6 +67,7 @@ pub struct LiveReader {
     losses: Losses,
     /// What has been put in the kernel's row.
     kernel_time: i64,
+    kernel_samples: u64,
     has_too_many_paths: bool,
 }
 
@@ -76,16 +81,11 @@ impl LiveReader {
     ) -> Self {
         let mut labels = Labels::new(options.sysroot.as_deref(), None);
         labels.started = started;
-        let labels = if keeps_stacks && source.samples_kernel {
-            labels.with_running_kernel()
-        } else {
-            Arc::new(labels)
-        };
 
         let event = source
             .layout
             .map(|layout| Event::with_layout(source.event.clone(), layout));
-        let processes = Processes::new(labels, options, event.is_some());
+        let processes = Processes::new(Arc::new(labels), options, event.is_some());
         let mut totals = SampleTotals::default();
         totals.paths.timeline.has_waits = keeps_stacks;
         Self {
@@ -104,6 +104,7 @@ impl LiveReader {
             names: ThreadNames::default(),
             losses: Losses::default(),
             kernel_time: 0,
+            kernel_samples: 0,
             has_too_many_paths: false,
         }
     }
@@ -251,6 +252,12 @@ impl Reader for LiveReader {
             .translator(&self.processes.maps, sample.pid, time);
         self.totals.add_sample(&sample, cost, &mut translator);
         if self.keeps_stacks {
+            self.kernel_samples += u64::from(is_kernel(sampled));
+            if self.kernel_samples
+                >= NOTABLE_KERNEL_SAMPLES.max(self.totals.samples / NOTABLE_KERNEL_PARTS)
+            {
+                self.processes.labels.name_running_kernel();
+            }
             let memory = ProcessMemory::of(sample.tid);
             let later = |address| memory.word(address);
             let chain = sample.user_chain(|_| None);

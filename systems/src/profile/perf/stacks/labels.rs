@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
@@ -21,7 +22,7 @@ pub struct Labels {
     /// A map that was last written before this is of an earlier process with the same id.
     pub started: Option<SystemTime>,
     kernel_layout: Option<KernelLayout>,
-    is_kernel_running: bool,
+    is_kernel_running: AtomicBool,
     kernel: OnceLock<KernelSymbols>,
     places: Mutex<FxHashMap<u32, MapPlace>>,
     maps: Mutex<FxHashMap<u32, PerfMap>>,
@@ -46,26 +47,25 @@ impl Labels {
             root: sysroot.unwrap_or(Path::new("/")).to_owned(),
             started: None,
             kernel_layout,
-            is_kernel_running: false,
+            is_kernel_running: AtomicBool::new(false),
             kernel: OnceLock::new(),
             places: Mutex::default(),
             maps: Mutex::default(),
         }
     }
 
-    /// For a recording that is being made, of a kernel that may be sampled. Reading its symbols
-    /// takes a tenth of a second, so that starts now.
-    pub fn with_running_kernel(mut self) -> Arc<Self> {
-        self.is_kernel_running = true;
-        let labels = Arc::new(self);
-        let early = labels.clone();
-        rayon::spawn(move || _ = early.kernel());
-        labels
+    /// For a recording that is being made. Reading the kernel's symbols takes a tenth of a second,
+    /// so that starts now.
+    pub fn name_running_kernel(self: &Arc<Self>) {
+        if !self.is_kernel_running.swap(true, Ordering::Relaxed) {
+            let labels = self.clone();
+            rayon::spawn(move || _ = labels.kernel());
+        }
     }
 
     fn kernel(&self) -> &KernelSymbols {
         self.kernel.get_or_init(|| {
-            let symbols = if self.is_kernel_running {
+            let symbols = if self.is_kernel_running.load(Ordering::Relaxed) {
                 KernelSymbols::read(Path::new("/"))
             } else {
                 self.read_recorded_kernel()
