@@ -10,7 +10,7 @@ use std::process::ExitStatus;
 
 use anstream::StripStream;
 use anyhow::{Context, Result, bail};
-use dynoscope_recorder::sample::nanoseconds;
+use dynoscope_recorder::sample::{is_running, nanoseconds};
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::core::Error;
 use dynoscope_systems::core::stamp::is_same_file;
@@ -110,9 +110,9 @@ fn check_target(args: &RecordArgs) -> Result<()> {
         bail!("{program}: no such program, or it is not executable; check the name and $PATH");
     }
     if let Some(pid) = args.pid
-        && !Path::new("/proc").join(pid.to_string()).exists()
+        && !is_running(pid)
     {
-        bail!("there is no process {pid}; `pgrep NAME` finds one");
+        bail!("there is no process {pid}, or it has ended; `pgrep NAME` finds one");
     }
     Ok(())
 }

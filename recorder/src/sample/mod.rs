@@ -162,6 +162,7 @@ impl Sampler {
             let has_ended = stops.status.is_some() || (child.is_none() && !is_running(root));
             if let Some(rings) = &mut self.rings {
                 rings.drain(reader, &clock, &window);
+                rings.adapt(now, watch.activity);
             }
             if has_ended || now >= window.end || should_stop() {
                 break now;
@@ -173,9 +174,10 @@ impl Sampler {
             }
             if has_begun && pace.is_due(now) {
                 pace.spend(&clock, || {
-                    let running = watch.look(reader, &clock);
-                    if self.rings.is_none() {
-                        stops.request(&running, &mut watch, reader, &clock);
+                    if self.rings.is_some() {
+                        watch.look(reader, &clock, |_| {});
+                    } else {
+                        stops.sample_running(&mut watch, reader, &clock);
                     }
                 });
             }

@@ -41,7 +41,8 @@ pub trait Reader {
     /// A perf record other than a sample. They come in order, and before the samples that follow.
     fn on_record(&mut self, kind: u32, misc: u16, body: &[u8], time: u64);
 
-    fn on_sample(&mut self, body: &[u8], time: u64);
+    /// It stands for `weight` periods.
+    fn on_sample(&mut self, body: &[u8], time: u64, weight: u64);
 
     /// For a process that was running already.
     fn read_mappings(&mut self, pid: u32);

@@ -92,7 +92,9 @@ impl Task {
     pub(super) fn stops_before_it_ends(self) -> bool {
         let options = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
         let peek = |pid| retry_on_intr(|| process::waitid(WaitId::Pid(pid), options)).ok()?;
-        self.rustix_pid().and_then(peek).is_some_and(|status| status.trapped())
+        self.rustix_pid()
+            .and_then(peek)
+            .is_some_and(|status| status.trapped())
     }
 
     /// Traces it and all that it starts. If the calling thread ends, they are killed.

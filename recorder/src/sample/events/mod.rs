@@ -1,5 +1,6 @@
 //! Samples from the kernel's perf events.
 
+mod bursts;
 mod cpus;
 mod names;
 mod open;
@@ -7,17 +8,22 @@ mod request;
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::process;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use self::bursts::Bursts;
 pub use self::names::{CLOCK, event_name};
 use self::open::{Buffer, OpenEvents};
 pub use self::request::EventLayout;
 use self::request::{Rate, Request};
 use super::pace::Clock;
+use super::watch::Activity;
 use super::{Error, NANOSECONDS_PER_SECOND, Options, Reader, Source};
 
 const SAMPLE: u32 = 9;
 /// A sample starts with its address and its thread. Any other record ends with its time.
+const PID_IN_SAMPLE: usize = 8;
 const TIME_IN_SAMPLE: usize = 16;
 /// Hardware events come at about this period, in nanoseconds, on a busy CPU.
 const USUAL_INTERVAL: u64 = 500_000;
@@ -26,6 +32,8 @@ pub struct Rings {
     request: Request,
     events: OpenEvents,
     changes: Changes,
+    /// `None` unless the rate is ours to choose.
+    bursts: Option<Bursts>,
 }
 
 /// Each CPU has a buffer of changes, so they have to be put in order.
@@ -51,6 +59,8 @@ impl Rings {
             match cpus::online().and_then(|cpus| OpenEvents::new(&request, &cpus, pid)) {
                 Ok(events) => {
                     return Ok(Some(Self {
+                        bursts: (request.event.is_clock() && options.frequency.is_none())
+                            .then(Bursts::new),
                         request,
                         events,
                         changes: Changes::default(),
@@ -96,10 +106,22 @@ impl Rings {
         Duration::from_nanos(interval * self.events.capacity as u64 / 4)
     }
 
+    /// The buffers have just been drained.
+    pub fn adapt(&mut self, now: u64, activity: Activity) {
+        if let Some(is_on) = self
+            .bursts
+            .as_mut()
+            .and_then(|bursts| bursts.step(now, activity))
+        {
+            self.events.switch_samples(is_on);
+        }
+    }
+
     /// Samples outside the window are dropped.
     pub fn drain(&mut self, reader: &mut dyn Reader, clock: &Clock, window: &Range<u64>) {
         self.changes.tell(&mut self.events.changes, reader, clock);
         let start = self.changes.told_until;
+        let weight = self.bursts.as_ref().map_or(1, |bursts| bursts.parts);
         for buffer in &mut self.events.samples {
             while let Some(record) = buffer.ring.next_record() {
                 let body = record.to_contiguous();
@@ -109,7 +131,8 @@ impl Rings {
                 }
                 match record.ty() {
                     _ if !window.contains(&time) => {}
-                    SAMPLE => reader.on_sample(&body, time),
+                    SAMPLE if is_our_own(&body) => {}
+                    SAMPLE => reader.on_sample(&body, time, weight),
                     kind => reader.on_record(kind, record.misc(), &body, time),
                 }
                 // One CPU must not keep the others waiting.
@@ -143,6 +166,13 @@ impl Changes {
             reader.on_record(change.kind, change.misc, &change.body, change.time);
         }
     }
+}
+
+fn is_our_own(sample: &[u8]) -> bool {
+    static OWN_PID: LazyLock<[u8; 4]> = LazyLock::new(|| process::id().to_ne_bytes());
+    sample
+        .get(PID_IN_SAMPLE..)
+        .is_some_and(|rest| rest.starts_with(&*OWN_PID))
 }
 
 fn time_of(kind: u32, body: &[u8], clock: &Clock) -> u64 {

@@ -1,6 +1,6 @@
 //! Opens the events of a request on every CPU, with the largest buffers that we may lock.
 //!
-//! The buffers belong to events of our own thread, which stay off. A program that the thread starts
+//! The buffers belong to events of our own thread, whose samples are dropped. A program that the thread starts
 //! inherits those, and its exec turns them on. The threads of a running process get events that
 //! write to the same buffers.
 
@@ -28,6 +28,8 @@ const ATTEMPTS_TO_ATTACH: usize = 4;
 pub struct Buffer {
     builder: Builder<'static>,
     pub ring: Sampler,
+    /// The events of a running process's threads.
+    attached: Vec<Counter>,
 }
 
 pub struct OpenEvents {
@@ -35,7 +37,6 @@ pub struct OpenEvents {
     pub changes: Vec<Buffer>,
     /// How many samples a buffer holds, if they have stacks.
     pub capacity: usize,
-    attached: Vec<Counter>,
 }
 
 impl OpenEvents {
@@ -67,7 +68,6 @@ impl OpenEvents {
             samples: Vec::new(),
             changes: Vec::new(),
             capacity: size / stack_size,
-            attached: Vec::new(),
         };
         for cpu in cpus {
             let core_type = if request.event.is_generic() {
@@ -83,7 +83,11 @@ impl OpenEvents {
             ] {
                 builder.one_cpu(cpu.number).enable_on_exec(true);
                 match builder.build()?.sampled(size) {
-                    Ok(ring) => buffers.push(Buffer { builder, ring }),
+                    Ok(ring) => buffers.push(Buffer {
+                        builder,
+                        ring,
+                        attached: Vec::new(),
+                    }),
                     Err(error) => return Ok(Err(error)),
                 }
             }
@@ -93,7 +97,7 @@ impl OpenEvents {
 
     fn attach(&mut self, pid: u32) -> io::Result<()> {
         for _ in 0..ATTEMPTS_TO_ATTACH {
-            self.attached.clear();
+            self.buffers().for_each(|buffer| buffer.attached.clear());
             let tree = process_tree([pid]);
             for (process, threads) in &tree {
                 for thread in threads {
@@ -109,15 +113,40 @@ impl OpenEvents {
                 break;
             }
         }
-        self.attached.iter_mut().try_for_each(Counter::enable)
+        self.buffers()
+            .flat_map(|buffer| &mut buffer.attached)
+            .try_for_each(Counter::enable)
+    }
+
+    /// An event passes this on to those that were inherited from it.
+    pub fn switch_samples(&mut self, is_on: bool) {
+        let switch = if is_on {
+            Counter::enable
+        } else {
+            Counter::disable
+        };
+        for buffer in &mut self.samples {
+            let own = buffer
+                .attached
+                .is_empty()
+                .then(|| buffer.ring.as_counter_mut());
+            // One whose thread has ended may refuse.
+            own.into_iter()
+                .chain(&mut buffer.attached)
+                .for_each(|counter| _ = switch(counter));
+        }
+    }
+
+    fn buffers(&mut self) -> impl Iterator<Item = &mut Buffer> {
+        self.changes.iter_mut().chain(&mut self.samples)
     }
 
     fn attach_thread(&mut self, thread: u32) -> io::Result<()> {
-        for buffer in self.changes.iter_mut().chain(&mut self.samples) {
+        for buffer in self.buffers() {
             let builder = buffer.builder.enable_on_exec(false);
             let counter = builder.observe_pid(thread as i32).build()?;
             redirect(&counter, &buffer.ring)?;
-            self.attached.push(counter);
+            buffer.attached.push(counter);
         }
         Ok(())
     }

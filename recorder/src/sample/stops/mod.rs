@@ -26,22 +26,21 @@ const EAGER_TIME: Duration = Duration::from_micros(150);
 const SLEEP_WHILE_HOLDING: Duration = Duration::from_micros(100);
 /// At the end, a call that we are completing gets this long.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// With this much CPU time since its last sample, a thread is sampled wherever it is found.
+/// With this much CPU time since its last sample, a thread is sampled in any user code.
 const LONGEST_UNSAMPLED: u64 = 50_000_000;
+
+const CROWDING_LOOKS: f64 = 8.0;
+const NOTABLE_CROWDING: f64 = 0.1;
 
 /// It also notes how the command ends, since one `wait` tells of both.
 pub struct Stops {
     command: Option<Task>,
     /// The command's wait status.
     pub status: Option<i32>,
-    held: FxHashMap<Task, Held>,
+    held: FxHashMap<Task, Mending>,
     cpus: usize,
-}
-
-struct Held {
-    /// Whether it may have been waiting for a CPU, behind others of the program.
-    is_in_crowd: bool,
-    mending: Mending,
+    /// The share of recent looks that found more threads ready than there are CPUs.
+    crowding: f64,
 }
 
 pub fn check_permission(pid: Option<u32>) -> Result<(), Error> {
@@ -63,27 +62,24 @@ impl Stops {
             status: None,
             held: FxHashMap::default(),
             cpus: thread::available_parallelism().map_or(1, usize::from),
+            crowding: 0.0,
         }
     }
 
-    pub fn request(
-        &mut self,
-        running: &[u32],
-        watch: &mut Watch,
-        reader: &mut dyn Reader,
-        clock: &Clock,
-    ) {
-        for task in running.iter().copied().map(Task::new) {
+    pub fn sample_running(&mut self, watch: &mut Watch, reader: &mut dyn Reader, clock: &Clock) {
+        let mut running = 0;
+        watch.look(reader, clock, |tid| {
+            running += 1;
+            let task = Task::new(tid);
             // It may have ended, or have another tracer.
             if !self.held.contains_key(&task) && task.seize_briefly().is_ok() {
                 task.interrupt().ok();
-                let held = Held {
-                    is_in_crowd: running.len() > self.cpus,
-                    mending: Mending::default(),
-                };
-                self.held.insert(task, held);
+                self.held.insert(task, Mending::default());
             }
-        }
+        });
+        self.crowding +=
+            (f64::from(u8::from(running > self.cpus)) - self.crowding) / CROWDING_LOOKS;
+
         let start = Instant::now();
         while !self.held.is_empty() && start.elapsed() < EAGER_TIME {
             thread::yield_now();
@@ -106,16 +102,13 @@ impl Stops {
                 continue;
             }
             // After an exec, a thread has the id of its process.
-            let mut held = held.unwrap_or(Held {
-                is_in_crowd: false,
-                mending: Mending::default(),
-            });
-            if held.mending.goes_on(task, stop) {
-                self.held.insert(task, held);
+            let mut mending = held.unwrap_or_default();
+            if mending.goes_on(task, stop) {
+                self.held.insert(task, mending);
                 continue;
             }
 
-            sample(task, &held, watch, reader, clock);
+            sample(task, self.crowding > NOTABLE_CROWDING, watch, reader, clock);
             let signal = match stop {
                 Stop::Signal(signal) => signal,
                 _ => 0,
@@ -131,8 +124,8 @@ impl Stops {
     pub fn let_go(&mut self, watch: &mut Watch, reader: &mut dyn Reader, clock: &Clock) {
         for is_out_of_time in [false, true] {
             if is_out_of_time {
-                for (task, held) in &mut self.held {
-                    held.mending.give_up();
+                for (task, mending) in &mut self.held {
+                    mending.give_up();
                     task.interrupt().ok();
                 }
             }
@@ -148,7 +141,7 @@ impl Stops {
 /// The sample stands for the thread's CPU time since its last one.
 fn sample(
     task: Task,
-    held: &Held,
+    is_crowded: bool,
     watch: &mut Watch,
     reader: &mut dyn Reader,
     clock: &Clock,
@@ -159,10 +152,11 @@ fn sample(
     let cost = schedule.ran.saturating_sub(thread.sampled);
 
     // A thread that was woken and had no CPU yet stands in the call that it slept in, which is not
-    // where its time went.
+    // where its time went. One that lost its CPU in user code is a fair sample only of user code.
+    let is_in_system_call = mend::is_in_system_call(task, &registers);
     let was_on_cpu = schedule.turns == thread.schedule.turns;
-    let may_be_just_woken = !was_on_cpu && thread.has_slept && held.is_in_crowd;
-    if cost == 0 || (may_be_just_woken && cost < LONGEST_UNSAMPLED) {
+    let was_queued = !was_on_cpu && thread.has_slept && is_crowded;
+    if cost == 0 || (was_queued && (is_in_system_call || cost < LONGEST_UNSAMPLED)) {
         return None;
     }
 
@@ -172,6 +166,6 @@ fn sample(
         time: clock.now(),
         registers: RegisterValues::of(&registers),
     };
-    reader.on_stop(&glimpse, mend::is_in_system_call(task, &registers), cost);
+    reader.on_stop(&glimpse, is_in_system_call, cost);
     Some(())
 }

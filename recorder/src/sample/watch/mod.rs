@@ -15,7 +15,16 @@ use self::totals::Totals;
 use super::pace::Clock;
 use super::{Reader, Source, Thread};
 
+/// The sums over all threads so far.
+#[derive(Clone, Copy, Default)]
+pub struct Activity {
+    pub ran: u64,
+    /// How often one was given a CPU.
+    pub turns: u64,
+}
+
 pub struct Watch {
+    pub activity: Activity,
     interests: Interests,
     is_root_ours: bool,
     processes: BTreeSet<u32>,
@@ -36,6 +45,7 @@ pub struct Watch {
 impl Watch {
     pub fn new(source: &Source, keeps_stacks: bool) -> Self {
         Self {
+            activity: Activity::default(),
             interests: Interests {
                 waits: keeps_stacks,
                 kernel_time: source.is_blind_to_kernel(),
@@ -77,13 +87,17 @@ impl Watch {
         self.threads.get_mut(&tid)
     }
 
-    /// Returns the ids of the threads that are running, or ready to.
-    pub fn look(&mut self, reader: &mut dyn Reader, clock: &Clock) -> Vec<u32> {
+    /// `on_running` gets the id of each thread that is running or ready to, while that still holds.
+    pub fn look(
+        &mut self,
+        reader: &mut dyn Reader,
+        clock: &Clock,
+        mut on_running: impl FnMut(u32),
+    ) {
         if self.may_have_new_threads() {
             self.search(clock.now(), true);
         }
 
-        let mut running = Vec::new();
         let mut ran = 0;
         self.threads.retain(|tid, thread| {
             let Some(sighting) = thread.look(clock.now(), self.interests, reader) else {
@@ -91,7 +105,10 @@ impl Watch {
                 return false;
             };
             ran += sighting.ran;
-            running.extend(sighting.is_running.then_some(*tid));
+            self.activity.turns += sighting.turns;
+            if sighting.is_running {
+                on_running(*tid);
+            }
             true
         });
         if let Some(totals) = &mut self.totals
@@ -100,7 +117,7 @@ impl Watch {
         {
             totals.update(self.processes.iter().copied());
         }
-        running
+        self.activity.ran += ran;
     }
 
     pub fn finish(&mut self, reader: &mut dyn Reader, end: u64) -> Times {

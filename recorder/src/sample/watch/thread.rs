@@ -61,8 +61,9 @@ struct Wait {
 
 pub struct Sighting {
     pub is_running: bool,
-    /// Its CPU time since the look before.
+    /// Since the look before: its CPU time, and how often it was given a CPU.
     pub ran: u64,
+    pub turns: u64,
 }
 
 impl WatchedThread {
@@ -127,7 +128,11 @@ impl WatchedThread {
             }
             wait.length += part;
         }
-        Some(Sighting { is_running, ran })
+        Some(Sighting {
+            is_running,
+            ran,
+            turns: self.schedule.turns.saturating_sub(before.turns),
+        })
     }
 
     /// Returns whether the thread is running, or ready to.

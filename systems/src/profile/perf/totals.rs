@@ -39,8 +39,7 @@ impl SampleTotals {
         period: i64,
         translator: &mut AddressTranslator,
     ) {
-        self.samples += 1;
-        self.period_sum += period as u128;
+        self.count_period(period);
         if let Some(ip) = sample.ip
             && !self.has_branches()
         {
@@ -53,6 +52,12 @@ impl SampleTotals {
         let thread = self.threads.entry((sample.pid, sample.tid)).or_default();
         thread.add(RecordCounts::of_sample(period.max(1)));
         self.add_branch_stack(sample, period.max(1), translator);
+    }
+
+    #[inline]
+    pub fn count_period(&mut self, period: i64) {
+        self.samples += 1;
+        self.period_sum += period as u128;
     }
 
     /// For a cost that is no sample of perf's.

@@ -18,6 +18,8 @@ use crate::profile::{OwnRecording, TOO_MANY_PATHS};
 
 /// Less of the CPU time than this may be missing from the samples, or be lost, without a word.
 const NOTABLE_SHARE: f64 = 0.02;
+/// Bursts may miss this much by chance.
+const NOISE_OF_BURSTS: f64 = 0.2;
 
 /// Turns the locations of the running program into those of the recording.
 struct Placer<'a> {
@@ -33,7 +35,7 @@ impl LiveReader {
     pub fn finish(mut self, times: &Times) -> OwnRecording {
         let mut recording = Recording::default();
         recording.source.event = Some(self.event_name.clone());
-        recording.source.period = self.period.or(self.totals.mean_period());
+        recording.source.period = self.totals.mean_period().or(self.period);
         if self.covers_cpu_time {
             self.account_for_the_rest(times);
         }
@@ -76,7 +78,12 @@ impl LiveReader {
             );
         }
         let rest = whole - self.totals.cost();
-        if rest as f64 > NOTABLE_SHARE * whole as f64 {
+        let noise = if self.is_thinned {
+            NOISE_OF_BURSTS
+        } else {
+            NOTABLE_SHARE
+        };
+        if rest as f64 > noise * whole as f64 {
             let spaces = &mut self.processes.spaces;
             let space = spaces.object(Object::NOT_SAMPLED, None, AddressSpace::Runtime);
             self.processes.files.add_new(spaces, |_| None);

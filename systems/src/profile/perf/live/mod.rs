@@ -68,6 +68,8 @@ pub struct LiveReader {
     /// What has been put in the kernel's row.
     kernel_time: i64,
     kernel_samples: u64,
+    /// Whether some of the time was sampled in bursts.
+    is_thinned: bool,
     has_too_many_paths: bool,
 }
 
@@ -105,6 +107,7 @@ impl LiveReader {
             losses: Losses::default(),
             kernel_time: 0,
             kernel_samples: 0,
+            is_thinned: false,
             has_too_many_paths: false,
         }
     }
@@ -235,7 +238,7 @@ impl Reader for LiveReader {
         self.losses.add(kind, misc, body);
     }
 
-    fn on_sample(&mut self, body: &[u8], time: u64) {
+    fn on_sample(&mut self, body: &[u8], time: u64, weight: u64) {
         let Some((event, sample)) = self
             .event
             .as_ref()
@@ -246,7 +249,11 @@ impl Reader for LiveReader {
         let Some(sampled) = sample.ip else {
             return;
         };
-        let cost = self.period.unwrap_or(saturate(sample.period));
+        let cost = self
+            .period
+            .unwrap_or(saturate(sample.period))
+            .saturating_mul(saturate(weight));
+        self.is_thinned |= weight > 1;
         let mut translator = self
             .windows
             .translator(&self.processes.maps, sample.pid, time);
@@ -300,10 +307,10 @@ impl Reader for LiveReader {
             .translator(&self.processes.maps, thread.pid, time);
         let location = translator.locate(self.stack.innermost());
         let spot = self.spot_of(location, thread.pid, time);
-        self.totals
-            .add_cost(location, id_of(thread), saturate(cost));
-        self.totals
-            .place(spot, id_of(thread), Some(time), saturate(cost));
+        let cost = saturate(cost);
+        self.totals.count_period(cost);
+        self.totals.add_cost(location, id_of(thread), cost);
+        self.totals.place(spot, id_of(thread), Some(time), cost);
     }
 
     fn place_of_wait(
