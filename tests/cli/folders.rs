@@ -142,7 +142,6 @@ fn a_flag_that_needs_the_inputs_says_so() {
     for (line, flag) in [
         ("stats version-1/out --bolt", "--bolt"),
         ("stats version-1/out --bolt-gap", "--bolt-gap"),
-        ("stats version-1/out --pid 7", "--pid"),
         ("functions version-1/out --lcov -", "--lcov"),
         ("icp version-1/out --icp-topn 1", "a flag of promotion"),
         ("layout version-1/out --order-file -", "--order-file"),
@@ -157,6 +156,10 @@ fn a_flag_that_needs_the_inputs_says_so() {
             ],
         );
     }
+    refused(
+        "stats version-1/out --pid 7",
+        &["version-1/out", "--pid needs the table `samples`"],
+    );
 }
 
 #[test]
@@ -200,7 +203,7 @@ fn what_is_no_folder_of_counts_is_refused() {
     let idle = &json(&format!("functions {out} --unexecuted"))["functions"][0];
     refused(
         &format!("show {out} {}", text(&idle["name"])),
-        &["holds no code", "name the binary"],
+        &["holds no code", &format!("give flow -p {out}")],
     );
     refused(
         &format!("stats {out} --binary other"),

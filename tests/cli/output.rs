@@ -10,8 +10,8 @@ use crate::support::{
     Scratch, assert_mentions, bytes, command, fixture, read, refused, run_command, succeed,
 };
 
-/// An output folder holds 25 tables and `views.sql`.
-const OUTPUT_FILES: usize = 28;
+/// An output folder holds 28 tables and `views.sql`.
+const OUTPUT_FILES: usize = 29;
 
 /// The contents of each entry of a folder, by name. A folder inside it reads as empty.
 fn entries(folder: &str) -> BTreeMap<OsString, Vec<u8>> {

@@ -82,12 +82,20 @@ fn folders_of_the_second_release_answer_as_they_did() {
     for (line, expected) in answers {
         let finished = run_command(command(&line).current_dir(fixture("b385c17")));
         assert_eq!(
-            finished.out.trim_end(),
-            expected,
+            without_advice(finished.out.trim_end()),
+            without_advice(&expected),
             "{line}: {}",
             finished.err
         );
     }
+}
+
+/// A caveat's figure is part of the answer. The remedy after it is that of today's release.
+fn without_advice(answer: &str) -> Vec<&str> {
+    let lines = answer.lines();
+    lines
+        .filter_map(|line| line.split(" of the cost. ").next())
+        .collect()
 }
 
 #[test]

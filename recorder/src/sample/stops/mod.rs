@@ -3,11 +3,10 @@
 //! A thread is traced only for that moment. So the program's signals, forks and execs do not pass
 //! through us, it can use ptrace itself, and it runs on if we are killed.
 
-#[cfg_attr(target_arch = "x86_64", path = "mend_x86.rs")]
-#[cfg_attr(not(target_arch = "x86_64"), path = "mend_arm.rs")]
-mod mend;
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 #[cfg(target_arch = "x86_64")]
-mod transfer;
+mod x86_64;
 
 use std::process::Command;
 use std::thread;
@@ -15,7 +14,10 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use self::mend::Mending;
+#[cfg(target_arch = "aarch64")]
+use self::aarch64::{Mending, is_in_system_call};
+#[cfg(target_arch = "x86_64")]
+use self::x86_64::{Mending, is_in_system_call};
 use super::pace::Clock;
 use super::watch::Watch;
 use super::{Error, Glimpse, Reader};
@@ -153,7 +155,7 @@ fn sample(
 
     // A thread that was woken and had no CPU yet stands in the call that it slept in, which is not
     // where its time went. One that lost its CPU in user code is a fair sample only of user code.
-    let is_in_system_call = mend::is_in_system_call(task, &registers);
+    let is_in_system_call = is_in_system_call(task, &registers);
     let was_on_cpu = schedule.turns == thread.schedule.turns;
     let was_queued = !was_on_cpu && thread.has_slept && is_crowded;
     if cost == 0 || (was_queued && (is_in_system_call || cost < LONGEST_UNSAMPLED)) {

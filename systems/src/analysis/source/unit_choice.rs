@@ -7,10 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use dynoscope_schemas::Address;
-use gimli::{DebugAbbrevOffset, DebugInfoOffset, Dwarf};
+use gimli::{DebugAbbrevOffset, DebugInfoOffset, Dwarf, Reader};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::dwarf::Reader;
 
 /// The tables of abbreviations that only such units use.
 #[derive(Default)]
@@ -18,7 +16,7 @@ pub struct UnwantedUnits(Vec<DebugAbbrevOffset>);
 
 impl UnwantedUnits {
     /// `wanted` has the start of each function. If anything is in doubt, no unit is unwanted.
-    pub fn find(dwarf: &Dwarf<Reader>, wanted: &BTreeSet<Address>) -> Self {
+    pub fn find(dwarf: &Dwarf<impl Reader<Offset = usize>>, wanted: &BTreeSet<Address>) -> Self {
         Self(
             unwanted_tables(dwarf, wanted)
                 .ok()
@@ -27,19 +25,17 @@ impl UnwantedUnits {
         )
     }
 
-    pub fn hide_in(&self, dwarf: &mut Dwarf<Reader>) {
+    pub fn hide_in<R: Reader<Offset = usize>>(&self, dwarf: &mut Dwarf<R>) {
         let none = Arc::new(gimli::Abbreviations::default());
         for offset in &self.0 {
-            dwarf
-                .abbreviations_cache
-                .set::<Reader>(*offset, none.clone());
+            dwarf.abbreviations_cache.set::<R>(*offset, none.clone());
         }
     }
 }
 
 /// `None` if a wanted unit may refer to others, as after link-time optimisation.
 fn unwanted_tables(
-    dwarf: &Dwarf<Reader>,
+    dwarf: &Dwarf<impl Reader<Offset = usize>>,
     wanted: &BTreeSet<Address>,
 ) -> gimli::Result<Option<Vec<DebugAbbrevOffset>>> {
     let holds_wanted = units_with_ranges(dwarf, wanted)?;
@@ -76,7 +72,7 @@ fn unwanted_tables(
 
 /// For each unit that `.debug_aranges` lists, whether it holds any of the wanted code.
 fn units_with_ranges(
-    dwarf: &Dwarf<Reader>,
+    dwarf: &Dwarf<impl Reader<Offset = usize>>,
     wanted: &BTreeSet<Address>,
 ) -> gimli::Result<FxHashMap<DebugInfoOffset, bool>> {
     let mut holds_wanted = FxHashMap::default();

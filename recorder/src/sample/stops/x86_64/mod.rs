@@ -3,12 +3,14 @@
 //! To the kernel a stop is like a signal. Most calls then start again by themselves. A few fail
 //! with EINTR, a transfer that has begun returns short, and an exec gains no privileges.
 
+mod transfer;
+
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
 use libc::user_regs_struct;
 
-use super::transfer::Transfer;
+use self::transfer::Transfer;
 use crate::trace::{Memory, Resume, Stop, Task, restart_if_interrupted};
 
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
