@@ -1,6 +1,7 @@
 """What we ask the kernel for, against what perf asks for the same request.
 
-strace shows our attempts also where the machine lacks the event, and so does `perf record -vv`.
+strace shows our attempts also where the machine lacks the event, and so does
+`perf record -vv`.
 """
 
 import re
@@ -89,7 +90,10 @@ def perfs_attempt(folder, *flags):
         .split("---")[0]
     )
     printed = dict(line.strip().rsplit(maxsplit=1) for line in text.splitlines())
-    names = lambda key: set(printed.get(key, "").split("|")) - {""} - UNUSED_FIELDS
+
+    def names(key):
+        return set(printed.get(key, "").split("|")) - {""} - UNUSED_FIELDS
+
     return {name: int(printed.get(name, "0"), 0) for name in NUMBERS} | {
         "rate": int(printed["{ sample_period, sample_freq }"]),
         "sample_type": sum(1 << FIELDS[name] for name in names("sample_type")),

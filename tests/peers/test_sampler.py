@@ -141,7 +141,7 @@ def test_ptrace_stands_in_where_perf_events_are_refused(ordinary_user):
 
 @pytest.fixture
 def ordinary_user():
-    """A folder that such a user may write in, and the command that runs dynoscope as one."""
+    """A folder that such a user may write in, and how to run dynoscope as one."""
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         copy = shutil.copy(PROGRAM, folder)
@@ -364,7 +364,8 @@ def test_a_duration_ends_a_program_that_only_sleeps_and_its_children(tmp_path):
 
 def test_a_full_disk_says_so(tmp_path):
     (tmp_path / "small").mkdir()
-    script = f"mount -t tmpfs -o size=16k none small && {PROGRAM} record -o small/out sleep 0.1"
+    mount = "mount -t tmpfs -o size=16k none small"
+    script = f"{mount} && {PROGRAM} record -o small/out sleep 0.1"
 
     done = run("unshare", "--mount", "sh", "-c", f"{script}; ls -A small", cwd=tmp_path)
 
@@ -387,7 +388,8 @@ def test_a_runtime_without_names_is_told_its_flag(tmp_path):
 
 def test_a_large_binary_with_few_samples_keeps_every_cost(tmp_path):
     (tmp_path / "input.cpp").write_text(
-        "#include <regex>\nbool f(char *s) { return std::regex_match(s, std::regex(s)); }"
+        "#include <regex>\n"
+        "bool f(char *s) { return std::regex_match(s, std::regex(s)); }"
     )
 
     record(tmp_path, "clang++-22", "-O1", "-c", "input.cpp")
@@ -403,8 +405,8 @@ def test_a_large_binary_with_few_samples_keeps_every_cost(tmp_path):
     )
 
     sparse, whole = open_folder(tmp_path / "out"), open_folder(tmp_path / "all")
-    seen = """SELECT binary_id, address, key, samples, self_cost, inclusive_cost FROM functions
-        WHERE state = 'ran' AND kind = 'function' ORDER BY ALL"""
+    seen = """SELECT binary_id, address, key, samples, self_cost, inclusive_cost
+        FROM functions WHERE state = 'ran' AND kind = 'function' ORDER BY ALL"""
     assert rows(sparse, seen) == rows(whole, seen)
     blocks = "SELECT count(*) FROM blocks"
     assert single_value(sparse, blocks) < single_value(whole, blocks) / 2
