@@ -146,9 +146,9 @@ def function_addresses(binary):
     return {row[2]: int(row[0], 16) for row in listed if row[1] in ("t", "T")}
 
 
-def record_exactly(binary, folder, *arguments, how="--exact"):
+def record_exactly(binary, folder, *arguments, how="--exact", flags=()):
     """Records a program with `record --exact`, and returns the raw recording."""
     raw = folder / f"{binary.name}.raw"
-    options = (how, "--keep", raw, "-o", folder / f"{binary.name}.tables")
+    options = (how, *flags, "--keep", raw, "-o", folder / f"{binary.name}.tables")
     dynoscope("record", *options, "--", binary, *arguments)
     return raw

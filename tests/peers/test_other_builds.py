@@ -345,7 +345,9 @@ def test_a_handler_in_a_cold_part_is_no_recursion_even_once_stripped(how, tmp_pa
         }
     """)
     run("g++", "-O2", source, "-o", app)
-    raw = record_exactly(app, tmp_path, how=how)
+    # The unwinder's own work varies with the addresses.
+    repeatable = ["--clean-env"]
+    raw = record_exactly(app, tmp_path, how=how, flags=repeatable)
 
     def inclusive_costs():
         listed = as_json("functions", app, "-p", raw)["functions"]
@@ -358,7 +360,7 @@ def test_a_handler_in_a_cold_part_is_no_recursion_even_once_stripped(how, tmp_pa
     if how == "--exact":
         # Its paths go by the functions that were known as it ran.
         (tmp_path / "stripped").mkdir()
-        raw = record_exactly(app, tmp_path / "stripped")
+        raw = record_exactly(app, tmp_path / "stripped", flags=repeatable)
 
     assert "main;after()" in folded
     assert ";main;main" not in folded

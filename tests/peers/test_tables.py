@@ -32,10 +32,11 @@ def demo(tmp_path_factory):
     return folder
 
 
-# The demo has no warnings, threads or simulated cache, and llvm-bolt follows its plan.
+# The demo has no warnings, samples or simulated cache, and llvm-bolt follows its plan.
 EMPTY_IN_DEMO = {
     "cache_misses",
     "diagnostics",
+    "samples",
     "threads",
     "thread_stacks",
     "bolt_icp_departures",

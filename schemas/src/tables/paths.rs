@@ -87,7 +87,8 @@ table! {
 }
 
 table! {
-    /// A thread that was sampled. Its `binary_id` is that of the costliest binary.
+    /// A thread that was sampled. Its `binary_id` is that of the costliest binary. A cost that is
+    /// known only for the run as a whole is in the row `[no thread]`, whose ids are 0.
     pub struct ThreadRow<'a> as "threads" {
         /// Its process.
         pid: i64,

@@ -7,7 +7,7 @@ use dynoscope_schemas::{Basis, RecordKind};
 use rustc_hash::FxHashMap;
 
 use super::model::paths::{RecordedPaths, RecordedThread};
-use super::model::timeline::{Entry, NO_THREAD, NO_TIME, Spot, ThreadId};
+use super::model::timeline::{Entry, NO_TIME, Spot, ThreadId};
 use super::model::{Location, Record, RecordCounts, Recording};
 use crate::core::{Error, Result};
 
@@ -154,20 +154,19 @@ impl Narrowed {
         }
         self.paths.timeline.add(entry);
 
-        if entry.thread != NO_THREAD {
-            let thread = self
-                .paths
+        let unseen = || RecordedThread {
+            name: old
                 .threads
-                .entry(entry.thread)
-                .or_insert_with(|| RecordedThread {
-                    name: old
-                        .threads
-                        .get(&entry.thread)
-                        .and_then(|known| known.name.clone()),
-                    samples: RecordCounts::default(),
-                });
-            thread.samples.add(counts);
-        }
+                .get(&entry.thread)
+                .and_then(|known| known.name.clone()),
+            samples: RecordCounts::default(),
+        };
+        let thread = self
+            .paths
+            .threads
+            .entry(entry.thread)
+            .or_insert_with(unseen);
+        thread.samples.add(counts);
     }
 
     fn copy_stack(&mut self, id: u32, old: &RecordedPaths) -> u32 {

@@ -8,7 +8,7 @@ use super::event::PerfSample;
 use super::maps::{AddressTranslator, is_kernel};
 use crate::core::counts::total;
 use crate::profile::model::paths::{RecordedPaths, RecordedThread};
-use crate::profile::model::timeline::{Entry, NO_THREAD, Spot, ThreadId};
+use crate::profile::model::timeline::{Entry, Spot, ThreadId};
 use crate::profile::model::{Location, Record, RecordCounts, Recording, rescale, sum};
 use crate::profile::sums::Sums;
 
@@ -67,9 +67,7 @@ impl SampleTotals {
             .entry(location)
             .or_default()
             .add(counts);
-        if thread != NO_THREAD {
-            self.threads.entry(thread).or_default().add(counts);
-        }
+        self.threads.entry(thread).or_default().add(counts);
     }
 
     /// Says where a sample was and, if it has a `time`, when.

@@ -44,6 +44,9 @@ impl LiveReader {
         let binaries = self.open_binaries();
         self.decide_waits(&binaries);
         self.totals.store_in(&mut recording, &self.names.finish());
+        if let Some(rest) = recording.paths.threads.get_mut(&NO_THREAD) {
+            rest.name = Some("[no thread]".to_owned());
+        }
 
         let placer = Placer::new(&self.processes, &binaries, &mut recording.spaces);
         for record in &mut recording.records {
