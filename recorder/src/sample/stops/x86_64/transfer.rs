@@ -1,4 +1,4 @@
-//! A read or write that would have gone on to its end, had the thread not been stopped.
+//! A read, write or copy that would have gone on to its end, had the thread not been stopped.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -12,6 +12,14 @@ use crate::trace::Task;
 const MEMORY_DEVICES: u32 = 1;
 /// The kernel's own errors for a call that is to start again.
 const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+/// The kernel moves no more in one call.
+const MOST_BYTES: u64 = 0x7fff_f000;
+/// These copy from one descriptor to another, and move its position on by themselves.
+const COPIES: [i64; 3] = [
+    libc::SYS_sendfile,
+    libc::SYS_copy_file_range,
+    libc::SYS_splice,
+];
 
 pub struct Transfer {
     /// The call that moves one piece.
@@ -26,28 +34,34 @@ pub struct Transfer {
 impl Transfer {
     pub fn cut_short(task: Task, registers: &user_regs_struct) -> Option<Self> {
         const VECTOR_IN_MESSAGE: u64 = 16;
+        const CONTROL_IN_MESSAGE: u64 = 32;
 
         let result = registers.rax as i64;
         if result <= 0 {
             return None;
         }
-        let whole = VecDeque::from([(registers.rsi, registers.rdx)]);
+        let piece = |address, length: u64| VecDeque::from([(address, length.min(MOST_BYTES))]);
+        let whole = piece(registers.rsi, registers.rdx);
+        let vector = || read_pairs(task, registers.rsi, registers.rdx);
+        let in_message = |offset| Some(read_pairs(task, registers.rsi + offset, 1)?[0]);
+        let message = || {
+            let (vector, count) = in_message(VECTOR_IN_MESSAGE)?;
+            read_pairs(task, vector, count)
+        };
         let (number, flags, pieces) = match registers.orig_rax as i64 {
-            number @ (libc::SYS_read | libc::SYS_pread64 | libc::SYS_write) => (number, 0, whole),
+            libc::SYS_read | libc::SYS_pread64 => (libc::SYS_read, 0, whole),
+            libc::SYS_readv | libc::SYS_preadv => (libc::SYS_read, 0, vector()?),
+            libc::SYS_write => (libc::SYS_write, 0, whole),
+            libc::SYS_writev => (libc::SYS_write, 0, vector()?),
             number @ (libc::SYS_sendto | libc::SYS_recvfrom) => (number, registers.r10, whole),
-            libc::SYS_getrandom => {
-                let buffer = (registers.rdi, registers.rsi);
-                (libc::SYS_getrandom, 0, VecDeque::from([buffer]))
+            libc::SYS_sendmsg => (libc::SYS_sendto, registers.rdx, message()?),
+            // The rest would come without its control data, such as descriptors.
+            libc::SYS_recvmsg if in_message(CONTROL_IN_MESSAGE)?.0 == 0 => {
+                (libc::SYS_recvfrom, registers.rdx, message()?)
             }
-            libc::SYS_writev => {
-                let pieces = read_pairs(task, registers.rsi, registers.rdx)?;
-                (libc::SYS_write, 0, pieces)
-            }
-            libc::SYS_sendmsg => {
-                let (vector, count) = read_pairs(task, registers.rsi + VECTOR_IN_MESSAGE, 1)?[0];
-                let pieces = read_pairs(task, vector, count)?;
-                (libc::SYS_sendto, registers.rdx, pieces)
-            }
+            libc::SYS_getrandom => (libc::SYS_getrandom, 0, piece(registers.rdi, registers.rsi)),
+            libc::SYS_sendfile => (libc::SYS_sendfile, 0, piece(0, registers.r10)),
+            number if COPIES.contains(&number) => (number, 0, piece(0, registers.r8)),
             _ => return None,
         };
 
@@ -57,7 +71,7 @@ impl Transfer {
             pieces,
             done: 0,
         };
-        let is_cut = transfer.add_result(result) && transfer.would_go_on(task, registers.rdi)?;
+        let is_cut = transfer.add_result(result) && transfer.would_go_on(task, registers)?;
         is_cut.then_some(transfer)
     }
 
@@ -82,18 +96,25 @@ impl Transfer {
     pub fn prepare(&self, registers: &mut user_regs_struct) {
         let (address, length) = self.pieces[0];
         registers.rax = self.number as u64;
-        if self.number == libc::SYS_getrandom {
-            (registers.rdi, registers.rsi) = (address, length);
-            return;
-        }
-        (registers.rsi, registers.rdx) = (address, length);
-        if matches!(self.number, libc::SYS_sendto | libc::SYS_recvfrom) {
-            (registers.r10, registers.r8, registers.r9) = (self.flags, 0, 0);
+        match self.number {
+            libc::SYS_getrandom => (registers.rdi, registers.rsi) = (address, length),
+            libc::SYS_sendfile => registers.r10 = length,
+            libc::SYS_copy_file_range => registers.r8 = length,
+            libc::SYS_splice => {
+                registers.r8 = length;
+                // Once it has moved something, it waits for no more to come down the pipe.
+                registers.r9 |= u64::from(libc::SPLICE_F_NONBLOCK);
+            }
+            libc::SYS_sendto | libc::SYS_recvfrom => {
+                (registers.rsi, registers.rdx) = (address, length);
+                (registers.r10, registers.r8, registers.r9) = (self.flags, 0, 0);
+            }
+            _ => (registers.rsi, registers.rdx) = (address, length),
         }
     }
 
     /// Other transfers return short by themselves, or are not cut by a stop.
-    fn would_go_on(&self, task: Task, descriptor: u64) -> Option<bool> {
+    fn would_go_on(&self, task: Task, registers: &user_regs_struct) -> Option<bool> {
         if self.number == libc::SYS_getrandom {
             return Some(true);
         }
@@ -105,10 +126,14 @@ impl Transfer {
             return Some(false);
         }
 
-        let path = task.file(&format!("fd/{}", descriptor as u32));
+        let descriptor = match self.number {
+            libc::SYS_copy_file_range | libc::SYS_splice => registers.rdx as u32,
+            _ => registers.rdi as u32,
+        };
+        let path = task.file(&format!("fd/{descriptor}"));
         let file = path.metadata().ok()?;
         let kind = file.file_type();
-        if matches!(self.number, libc::SYS_read | libc::SYS_pread64) {
+        if self.number == libc::SYS_read {
             return Some(kind.is_char_device() && libc::major(file.rdev()) == MEMORY_DEVICES);
         }
         if is_receiving {
@@ -119,12 +144,15 @@ impl Transfer {
             }
         }
 
-        let details =
-            fs::read_to_string(task.file(&format!("fdinfo/{}", descriptor as u32))).ok()?;
+        let details = fs::read_to_string(task.file(&format!("fdinfo/{descriptor}"))).ok()?;
         let flags = details
             .lines()
             .find_map(|line| line.strip_prefix("flags:"))?;
         let blocks = i32::from_str_radix(flags.trim(), 8).ok()? & libc::O_NONBLOCK == 0;
+        if COPIES.contains(&self.number) {
+            // A copy into a pipe ends when the pipe is full.
+            return Some(kind.is_file() || (blocks && !kind.is_fifo()));
+        }
         Some(blocks && (kind.is_fifo() || kind.is_socket() || kind.is_char_device()))
     }
 }
