@@ -31,6 +31,7 @@ pub struct Watch {
     /// By thread id.
     threads: BTreeMap<u32, WatchedThread>,
     threads_seen: usize,
+    looked_at: u64,
     /// `/proc/loadavg`, which ends with the latest id that a thread was given.
     load: Option<File>,
     latest_id: Option<u32>,
@@ -54,6 +55,7 @@ impl Watch {
             processes: BTreeSet::new(),
             threads: BTreeMap::new(),
             threads_seen: 0,
+            looked_at: 0,
             load: File::open("/proc/loadavg").ok(),
             latest_id: None,
             searches_due: 0,
@@ -69,6 +71,7 @@ impl Watch {
 
     /// What has happened so far counts only if the program `is_new`.
     pub fn begin(&mut self, now: u64, is_new: bool) {
+        self.looked_at = now;
         self.search(now, is_new);
         self.totals = Some(if is_new {
             std::mem::take(&mut self.totals_from_start)
@@ -94,9 +97,11 @@ impl Watch {
         clock: &Clock,
         mut on_running: impl FnMut(u32),
     ) {
+        let now = clock.now();
         if self.may_have_new_threads() {
-            self.search(clock.now(), true);
+            self.search(now, true);
         }
+        self.looked_at = now;
 
         let mut ran = 0;
         self.threads.retain(|tid, thread| {
@@ -154,7 +159,8 @@ impl Watch {
         for (pid, tids) in tree {
             for tid in tids {
                 if !self.threads.contains_key(&tid)
-                    && let Some(thread) = WatchedThread::open(Thread { pid, tid }, now, are_new)
+                    && let Some(thread) =
+                        WatchedThread::open(Thread { pid, tid }, now, now - self.looked_at, are_new)
                 {
                     self.threads.insert(tid, thread);
                     self.threads_seen += 1;

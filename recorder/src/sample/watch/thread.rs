@@ -1,7 +1,8 @@
 //! One thread, from one look to the next.
 //!
 //! A wait that a look finds is given the time since the look before, so on average each wait gets
-//! its length. It never gets more than the thread is known to have slept.
+//! its length. It never gets more than the thread is known to have slept, and the time between
+//! the two looks around its start: that stands in for the threads that no look finds.
 
 use super::proc::{self, Schedule, State, ThreadFiles};
 use crate::sample::{Glimpse, Reader, Thread, WaitKind, WaitPlace};
@@ -67,8 +68,9 @@ pub struct Sighting {
 }
 
 impl WatchedThread {
-    /// The CPU time that it has had so far counts only if it `is_new`.
-    pub fn open(id: Thread, now: u64, is_new: bool) -> Option<Self> {
+    /// It was not there `unseen_for` ago. The CPU time that it has had so far counts only if it
+    /// `is_new`.
+    pub fn open(id: Thread, now: u64, unseen_for: u64, is_new: bool) -> Option<Self> {
         let files = ThreadFiles::open(id)?;
         let mut schedule = Schedule::default();
         let mut system_time = 0;
@@ -82,10 +84,10 @@ impl WatchedThread {
             id,
             files,
             schedule,
-            looked_at: now.saturating_sub(age),
+            looked_at: now.saturating_sub(age.max(unseen_for)),
             changes: 0,
             wait: None,
-            unassigned_sleep: 0,
+            unassigned_sleep: age.min(unseen_for) as i64,
             unreported_queueing: 0,
             ran_at_kernel_report: schedule.ran,
             reported_kernel_time: system_time,
@@ -112,7 +114,7 @@ impl WatchedThread {
         let ran = self.schedule.ran.saturating_sub(before.ran);
         let queued = self.schedule.queued.saturating_sub(before.queued);
         self.unassigned_sleep += interval as i64 - (ran + queued) as i64;
-        self.has_slept = ran + queued < interval / 2;
+        self.has_slept = self.changes > 0 && ran + queued < interval / 2;
 
         let mut is_running = false;
         if self.schedule != before || self.wait.is_none() {
