@@ -18,6 +18,9 @@ const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
 /// The program gets this long to answer a request to stop, which it has had too.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
+const LEFT_RUNNING: &str =
+    "The command has ended, and so has sampling. A process that it started runs on.\n";
+
 pub fn record(profiler: &Profiler) -> Result<ProfilerOutcome> {
     let sampling = &profiler.sampling;
     let options = Options {
@@ -58,6 +61,12 @@ pub fn record(profiler: &Profiler) -> Result<ProfilerOutcome> {
         has_timed_out,
         ..
     } = outcome;
+    if matches!(outcome.ending, Ending::Ended(_))
+        && requested_stop().is_none()
+        && outcome.processes.iter().any(|pid| sample::is_running(*pid))
+    {
+        (profiler.announce)(LEFT_RUNNING);
+    }
     let status = match profiler.pid {
         Some(_) => ExitStatus::default(),
         None => end_command(outcome)?,

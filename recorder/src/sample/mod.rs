@@ -164,14 +164,14 @@ impl Sampler {
                 rings.drain(reader, &clock, &window);
                 rings.adapt(now, watch.activity);
             }
-            if has_ended || now >= window.end || should_stop() {
-                break now;
-            }
-
             if now >= window.start && !has_begun {
                 has_begun = true;
                 watch.begin(now, child.is_some() && window.start == 0);
             }
+            if has_ended || now >= window.end || should_stop() {
+                break now;
+            }
+
             if has_begun && pace.is_due(now) {
                 pace.spend(&clock, || {
                     if self.rings.is_some() {
