@@ -119,6 +119,10 @@ impl<'r> RunFacts<'r> {
             .unwrap_or_default()
     }
 
+    pub fn has_diagnostic(&self, code: &str) -> bool {
+        self.diagnostics.iter().any(|row| row.code == code)
+    }
+
     pub fn warnings(&self) -> impl Iterator<Item = &DiagnosticRow<'r>> {
         self.diagnostics
             .iter()

@@ -5,7 +5,7 @@ use dynoscope_schemas::{Evidence, GraphOrigin};
 use dynoscope_systems::analysis::call_graph::PathFunction;
 use dynoscope_systems::core::counts::add_to;
 use dynoscope_systems::core::{Error, Result};
-use dynoscope_systems::profile::CostUnit;
+use dynoscope_systems::profile::{CostUnit, KERNEL_AS_ROW};
 use dynoscope_systems::resolve::Elsewhere;
 use dynoscope_systems::tables::Wanted;
 use serde::Serialize;
@@ -16,7 +16,8 @@ use crate::results::{Results, RunFacts};
 
 /// Under this share, stacks that end early are not mentioned.
 const NOTABLE_SHARE: f64 = 0.001;
-const NOTABLE_KERNEL_SHARE: f64 = 0.1;
+/// From this share on, a row that is on no line is explained.
+const NOTABLE_ROW: f64 = 0.1;
 
 const FROM_COUNTS: &str =
     "Callers are estimated from call counts; `dynoscope record` records them.";
@@ -54,6 +55,10 @@ pub struct PathCosts {
     /// The kernel's cost that has no callers.
     #[serde(skip)]
     kernel_row: i64,
+    #[serde(skip)]
+    is_blind_to_kernel: bool,
+    #[serde(skip)]
+    unsampled_row: i64,
     #[serde(skip)]
     unit: CostUnit,
     #[serde(skip)]
@@ -99,6 +104,8 @@ impl PathCosts {
             spent,
             cost_without_stacks: 0,
             kernel_row: 0,
+            is_blind_to_kernel: facts.has_diagnostic(KERNEL_AS_ROW),
+            unsampled_row: 0,
             unit: if spent == Spent::Wait {
                 CostUnit::Nanoseconds
             } else {
@@ -134,6 +141,9 @@ impl PathCosts {
                     add_to(&mut self.cost_without_stacks, node.inclusive_cost)
                 }
                 Some(Elsewhere::KERNEL) => add_to(&mut self.kernel_row, node.inclusive_cost),
+                Some(Elsewhere::NOT_SAMPLED) => {
+                    add_to(&mut self.unsampled_row, node.inclusive_cost)
+                }
                 _ => {}
             }
         }
@@ -161,6 +171,16 @@ impl PathCosts {
         match self.spent {
             Spent::Cost => self.total_cost,
             Spent::Wait => self.total_wait.unwrap_or(0),
+        }
+    }
+
+    /// With shares that are of the idle threads' waits, which are in no other total.
+    pub fn of_idle_threads(&self) -> Self {
+        Self {
+            total_wait: self.idle_wait,
+            idle_wait: None,
+            incomplete_wait: 0,
+            ..self.clone()
         }
     }
 
@@ -212,7 +232,12 @@ impl PathCosts {
             let share = self.share(self.cost_without_stacks);
             caveats.push(format!("No stack was sampled for {share} of the cost."));
         }
-        if self.kernel_row as f64 > NOTABLE_KERNEL_SHARE * self.total_cost as f64 {
+        let is_notable = |row: i64| row as f64 > NOTABLE_ROW * self.total_cost as f64;
+        if is_notable(self.unsampled_row) {
+            let share = self.share(self.unsampled_row);
+            caveats.push(format!("No sample stands for {share} of the time, as when threads or processes are very short. A higher --frequency sees more of it, and --exact all but the kernel's."));
+        }
+        if self.is_blind_to_kernel && is_notable(self.kernel_row) {
             let share = self.share(self.kernel_row);
             caveats.push(format!("The kernel's {share} is on no line, since this user may not sample it. `record --ptrace` shows the lines."));
         }

@@ -1,6 +1,7 @@
 //! Call paths as a tree, top down or up from a function.
 
 use dynoscope_schemas::tables::FunctionRow;
+use dynoscope_systems::analysis::call_graph::PathFunction;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 
@@ -28,6 +29,7 @@ pub struct TreeChoice<'a> {
 pub struct Tree<'a> {
     rows: Vec<OutlineRow<'a>>,
     costs: &'a PathCosts,
+    is_of_idle_threads: bool,
     /// `None` if no binary was analysed.
     profile: Option<ProfileQuality>,
     choice: &'a TreeChoice<'a>,
@@ -54,6 +56,8 @@ impl<'a> Tree<'a> {
             .function
             .map(|text| choose_function(results, paths, &outliner.names, text))
             .transpose()?;
+        let is_of_idle_threads =
+            start.is_some_and(|start| outliner.names[start] == PathFunction::IDLE);
         let rows = if choice.goes_up {
             outliner.callers(start, choice.min_share)
         } else {
@@ -62,6 +66,7 @@ impl<'a> Tree<'a> {
         Ok(Self {
             rows,
             costs: &paths.costs,
+            is_of_idle_threads,
             profile: ProfileQuality::of_run(results)?,
             choice,
         })
@@ -80,16 +85,18 @@ impl Answer for Tree<'_> {
             .filter(|row| row.inclusive_cost as f64 >= least)
             .collect();
 
-        let table = table_of(&rows, self.costs, self.choice.goes_up);
+        let costs = if self.is_of_idle_threads {
+            self.costs.of_idle_threads()
+        } else {
+            self.costs.clone()
+        };
+        let table = table_of(&rows, &costs, self.choice.goes_up);
         let source = self
             .profile
             .as_ref()
             .map(ProfileQuality::describe_source)
             .unwrap_or_default();
-        format!(
-            "{table}\n{source}{}",
-            self.costs.describe(self.costs.evidence)
-        )
+        format!("{table}\n{source}{}", costs.describe(costs.evidence))
     }
 }
 

@@ -24,9 +24,8 @@ const NOTABLE_PARTS_OF_TIME: i64 = 10;
 const NO_SAMPLES: &str =
     "No sample fell in the program's code. `record --exact` works however short the run.\n";
 const WAITS_ON_NO_LINE: &str =
-    "The waiting is on no line of your own; `dynoscope tree --waiting` shows where.";
-const KERNEL_LEFT_OUT: &str =
-    "These figures leave out the time in the kernel; `record --event cpu-clock` shows it.";
+    "The waiting is on no line of your own; `tree --waiting` shows where.";
+const KERNEL_LEFT_OUT: &str = "These figures leave out the kernel, which took much of the time; `record --event cpu-clock` samples time.";
 
 /// A template's name can fill the screen by itself, also in a log.
 const NAME_LENGTH: usize = 160;

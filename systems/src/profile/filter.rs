@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use dynoscope_schemas::{Basis, RecordKind};
 use rustc_hash::FxHashMap;
@@ -98,9 +99,13 @@ impl SampleFilter {
             narrowed.add(entry, &old);
         }
         if narrowed.paths.timeline.entries().is_empty() {
-            let remedy =
-                "its table `samples` has their times in nanoseconds, and `threads` the ids";
-            return Err(self.nothing_left(&recording.source.path, remedy));
+            let times = entries.iter().map(|entry| entry.time);
+            let last = times.filter(|time| *time != NO_TIME).max().unwrap_or(0);
+            let remedy = format!(
+                "the last is at {:.3} s, and the table `threads` has the ids",
+                Duration::from_nanos(last).as_secs_f64()
+            );
+            return Err(self.nothing_left(&recording.source.path, &remedy));
         }
 
         let record = |(location, counts): (Location, RecordCounts)| Record {

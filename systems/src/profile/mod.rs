@@ -39,8 +39,8 @@ pub use model::paths::ThreadId;
 pub(crate) use model::{Location, Record, Space, sum, weight};
 pub use model::{Recording, Source};
 pub use notes::{
-    ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, Occasion, RecordingNotes, TIME_WINDOW,
-    TOO_MANY_PATHS,
+    ATTACHED_WINDOW, CUT_SHORT, Ending, KERNEL_AS_ROW, ONLY_FUNCTION, Occasion, RecordingNotes,
+    TIME_WINDOW, TOO_MANY_PATHS,
 };
 pub use own::OwnRecording;
 pub use perf::LiveReader;

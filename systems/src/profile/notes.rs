@@ -34,8 +34,12 @@ pub const PARTIAL_COLLECTION: &str = "partial_collection";
 /// The code of the warning that an exact recording has left out the callers of some paths.
 pub const TOO_MANY_PATHS: &str = "too_many_paths";
 
+/// The code of the note that the kernel's time is one row, under no caller.
+pub const KERNEL_AS_ROW: &str = "kernel_as_row";
+
 /// The diagnostics that are about the recording, which its records cannot show a second time.
-const LASTING_CODES: [&str; 13] = [
+const LASTING_CODES: [&str; 14] = [
+    KERNEL_AS_ROW,
     TIME_WINDOW,
     "throttled",
     "unnamed_code",

@@ -130,6 +130,7 @@ impl Elsewhere {
     /// The name of code that the profile places in no object.
     pub const OUTSIDE: &str = "[outside the binary]";
     pub const KERNEL: &str = Object::KERNEL;
+    pub const NOT_SAMPLED: &str = Object::NOT_SAMPLED;
 
     fn new(object: Option<&Object>) -> Self {
         Self {

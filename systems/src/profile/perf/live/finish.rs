@@ -14,7 +14,7 @@ use crate::core::Diagnostic;
 use crate::profile::model::paths::{IDLE, RecordedPaths, StackFrame};
 use crate::profile::model::timeline::{NO_THREAD, NO_TIME, Spot};
 use crate::profile::model::{Location, Object, Recording, Space, Spaces, saturate};
-use crate::profile::{OwnRecording, TOO_MANY_PATHS};
+use crate::profile::{KERNEL_AS_ROW, OwnRecording, TOO_MANY_PATHS};
 
 /// Less of the CPU time than this may be missing from the samples, or be lost, without a word.
 const NOTABLE_SHARE: f64 = 0.02;
@@ -40,6 +40,12 @@ impl LiveReader {
             self.account_for_the_rest(times);
         }
         recording.diagnostics = self.warnings();
+        if self.is_blind_to_kernel {
+            let message = "this user may not sample the kernel, so its time is one row";
+            recording
+                .diagnostics
+                .push(Diagnostic::note(KERNEL_AS_ROW, message));
+        }
 
         let binaries = self.open_binaries();
         self.decide_waits(&binaries);
@@ -160,8 +166,9 @@ impl LiveReader {
                 .path_up(id as u32)
                 .map(|node| node.key.clone())
                 .collect();
-            let innermost = frames.iter().take(idle::TELLING_FRAMES);
-            if idle::is_idle(innermost.filter_map(|frame| name_at(frame.location))) {
+            let innermost = frames.iter().take(idle::FRAMES_TO_SLEEP);
+            let names: Vec<_> = innermost.map(|frame| name_at(frame.location)).collect();
+            if idle::is_idle(&names) {
                 frames.pop_if(|root| *root == StackFrame::CUT);
                 frames.push(StackFrame::root(IDLE));
             }
