@@ -139,6 +139,53 @@ def test_ptrace_stands_in_where_perf_events_are_refused(ordinary_user):
     assert "page-faults needs them" in refused.stderr
 
 
+def test_no_gate_judges_runs_that_were_sampled_unalike(ordinary_user):
+    folder, command = ordinary_user
+    program = build(folder, "shares.c")
+    run(*command, "record", "-o", "blind", program, cwd=folder)
+    dynoscope("record", "-o", "events", program, cwd=folder)
+    dynoscope("record", "-o", "stops", "--ptrace", program, cwd=folder)
+
+    for old, cause in [("blind", "leaves out the kernel"), ("stops", "by ptrace")]:
+        gate = ["--function", "^main$", "--fail-above", "inclusive_cost=10"]
+        done = dynoscope("diff", old, "events", *gate, cwd=folder, status=1)
+        assert cause in done.stderr
+
+
+def test_diff_says_that_waiting_rose(tmp_path):
+    for name, seconds in [("old", 0.1), ("new", 0.6)]:
+        work = f"i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; sleep {seconds}"
+        dynoscope("record", "-o", tmp_path / name, "--", "sh", "-c", work)
+
+    slower = dynoscope("diff", "old", "new", cwd=tmp_path)
+    faster = dynoscope("diff", "new", "old", cwd=tmp_path)
+
+    assert "waiting rose from" in slower.stderr
+    assert "waiting rose from" not in faster.stderr
+
+
+@BOTH_WAYS
+def test_a_program_that_ends_at_once_took_some_time(way, tmp_path):
+    for _ in range(10):
+        record(tmp_path, *way, "true")
+        query = "SELECT least(elapsed, user_time + system_time) FROM runs"
+        assert single_value(open_folder(tmp_path / "out"), query) > 0
+
+
+def test_time_in_very_short_processes_is_explained(tmp_path):
+    script = "for i in $(seq 500); do /bin/true; done"
+
+    done = record(tmp_path, "--frequency=200", "--", "sh", "-c", script)
+
+    assert "No sample stands for" in done.stderr
+
+
+def test_a_child_that_outlives_the_command_is_mentioned(tmp_path):
+    script = "sleep 1 >/dev/null 2>&1 & sleep 0.2"
+    assert "runs on" in record(tmp_path, "--", "sh", "-c", script).stderr
+    assert "runs on" not in record(tmp_path, "--", "sh", "-c", "sleep 0.2; :").stderr
+
+
 @pytest.fixture
 def ordinary_user():
     """A folder that such a user may write in, and how to run dynoscope as one."""
@@ -174,6 +221,17 @@ def test_waits_are_charged_to_their_lines_and_idle_threads_to_none(
         "tree", tmp_path / "out", "--waiting", "--function", "[idle threads]"
     )
     assert "in_pool" in idle.stdout and "in_event_loop" in idle.stdout
+    assert max(map(float, re.findall(r"([\d.]+)%", idle.stdout))) == 100
+
+
+@BOTH_WAYS
+def test_threads_shorter_than_the_time_between_looks_keep_their_waits(way, tmp_path):
+    done = record(tmp_path, *way, build(tmp_path, "short_threads.c"))
+
+    lines = as_json("lines", tmp_path / "out", "--waiting")["lines"]
+    waits = {line["line"]: line["own_wait"] for line in lines}
+    asleep = waits[line_with("usleep(", "short_threads.c")]
+    assert asleep == pytest.approx(int(done.stdout), rel=0.35)
 
 
 @BOTH_WAYS

@@ -60,7 +60,7 @@ impl Comparison<'_> {
                 change,
             ) {
                 doubts.push(format!(
-                    "{new_path}: more of its cost is on stacks that end early, and may belong to the scope; \
+                    "{new_path}: more of its cost is on stacks that end early or have no callers, and may belong to the scope; \
                      record with --exact, or gate on the whole run"
                 ));
             }

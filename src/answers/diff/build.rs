@@ -15,6 +15,7 @@ use super::measure::Measure;
 use super::paths::ScopedPaths;
 use super::scope::{ComparedFunction, ComparedFunctions, Divisor, Scope};
 use crate::answers::cache_misses::{CacheLevel, MissesByFunction};
+use crate::answers::summary::RunTimes;
 use crate::answers::totals;
 use crate::results::{Functions, Results, RunFacts};
 
@@ -43,6 +44,7 @@ pub(super) struct ProfiledBuild<'a> {
     /// Whether its profile was recorded on another build.
     pub is_carried: bool,
     pub machine: Machine,
+    pub times: Option<RunTimes>,
     misses: Option<MissesByFunction>,
 }
 
@@ -94,6 +96,7 @@ impl<'a> ProfiledBuild<'a> {
             period: facts.period(),
             is_carried: facts.is_carried(),
             machine: Machine::of(results, facts.event())?,
+            times: RunTimes::of(results)?,
             misses: MissesByFunction::read(results)?,
             paths: paths.transpose()?,
             functions,
@@ -182,10 +185,7 @@ impl<'a> ProfiledBuild<'a> {
 
     /// Whether functions with few samples were passed over, and those with none have no rows.
     pub fn is_sparse(&self) -> bool {
-        self.facts
-            .diagnostics
-            .iter()
-            .any(|row| row.code == SPARSE_SAMPLES)
+        self.facts.has_diagnostic(SPARSE_SAMPLES)
     }
 
     /// Whether the self cost of inlined code tells a measure.

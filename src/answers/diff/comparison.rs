@@ -11,10 +11,14 @@ use super::functions::{FunctionPair, pair_functions};
 use super::measure::{CountChange, Measure};
 use super::routines::unlike_routines;
 use super::scope::{Divisor, Scope};
+use crate::render::cost_text;
 use crate::results::{Functions, Results};
 
 /// The noise is this many standard errors. Chance passes it upwards in one run of 740.
 const NOISE_IN_STANDARD_ERRORS: f64 = 3.0;
+/// A rise in waiting is spoken of from these nanoseconds on, and one part in this many of the run.
+const NOTABLE_WAIT: i64 = 50_000_000;
+const NOTABLE_PARTS_OF_TIME: i64 = 10;
 
 /// Two profiled builds. The old one is the baseline, and the new one's counts are restated in its
 /// period.
@@ -77,6 +81,8 @@ impl<'a> Comparison<'a> {
         let Self { old, new, .. } = self;
         let mut warnings = Vec::from_iter(self.unlike_profiles());
         warnings.extend(doubts::unlike_parts(old, new));
+        warnings.extend(doubts::unlike_samplers(old, new));
+        warnings.extend(self.more_waiting());
         warnings.extend(unlike_routines(old, new, &[]));
         if old.unknown_functions != new.unknown_functions {
             warnings.push(format!(
@@ -85,6 +91,19 @@ impl<'a> Comparison<'a> {
             ));
         }
         warnings
+    }
+
+    /// No cost takes in waiting, so a run can be far slower at the same cost.
+    fn more_waiting(&self) -> Option<String> {
+        let (old, new) = (self.old.times?, self.new.times?);
+        let rise = new.waiting_time.saturating_sub(old.waiting_time);
+        let [before, after] =
+            [old, new].map(|times| cost_text(times.waiting_time, &CostUnit::Nanoseconds));
+        (rise > NOTABLE_WAIT.max(old.elapsed / NOTABLE_PARTS_OF_TIME)).then(|| {
+            format!(
+                "waiting rose from {before} to {after}, and no cost or gate counts it; `lines --waiting` shows where"
+            )
+        })
     }
 
     /// Reasons why gates on these measures cannot be judged.
@@ -100,7 +119,7 @@ impl<'a> Comparison<'a> {
                 format!("not both profiles record {label}; `record --simulate` does")
             });
         }
-        doubts.extend(doubts::find(&self.old, &self.new, self.scope));
+        doubts.extend(doubts::find(&self.old, &self.new, self.scope, measures));
         doubts.extend(unlike_routines(&self.old, &self.new, measures));
         if measures.contains(&Measure::InclusiveCost) && !self.scope.is_whole_run() {
             doubts.extend(self.unsure_callers());

@@ -4,10 +4,12 @@ use dynoscope_schemas::{ProfileKind, RecordStatus};
 use dynoscope_systems::core::file::file_name;
 use dynoscope_systems::profile::event_name::is_user_only;
 use dynoscope_systems::profile::{
-    ATTACHED_WINDOW, CUT_SHORT, Ending, ONLY_FUNCTION, PARTIAL_COLLECTION, TIME_WINDOW,
+    ATTACHED_WINDOW, CUT_SHORT, Ending, KERNEL_AS_ROW, ONLY_FUNCTION, PARTIAL_COLLECTION,
+    TIME_WINDOW,
 };
 
 use super::build::ProfiledBuild;
+use super::measure::Measure;
 use super::scope::{Divisor, Scope};
 
 /// The warnings that say that work is missing from the totals, or may be of another build.
@@ -38,10 +40,15 @@ const MOST_SAMPLED_MISFITS: f64 = 0.05;
 const NOTABLE_KERNEL_SHARE: f64 = 0.01;
 
 const WINDOW: &str = "it is a window on a running process, whose totals tell only how long the window was; \
-                      give --per a function that is called for each request, or --shares";
+                      give --shares with --function or, if calls were counted, --per a function that is called for each request";
 
 /// A sentence for each reason.
-pub(super) fn find(old: &ProfiledBuild, new: &ProfiledBuild, scope: &Scope) -> Vec<String> {
+pub(super) fn find(
+    old: &ProfiledBuild,
+    new: &ProfiledBuild,
+    scope: &Scope,
+    measures: &[Measure],
+) -> Vec<String> {
     let mut doubts = Vec::new();
     for (build, other) in [(old, new), (new, old)] {
         let mut causes = warnings_of(build);
@@ -52,7 +59,9 @@ pub(super) fn find(old: &ProfiledBuild, new: &ProfiledBuild, scope: &Scope) -> V
             causes.push(WINDOW.to_owned());
         }
         causes.extend(dropped_binaries(build, other));
-        causes.extend(unseen_kernel(build, other).filter(|_| scope.is_whole_run()));
+        if scope.is_whole_run() || measures.contains(&Measure::InclusiveCost) {
+            causes.extend(unseen_kernel(build, other, scope));
+        }
         doubts.extend(
             causes
                 .iter()
@@ -60,6 +69,7 @@ pub(super) fn find(old: &ProfiledBuild, new: &ProfiledBuild, scope: &Scope) -> V
         );
     }
     doubts.extend(unlike_parts(old, new));
+    doubts.extend(unlike_samplers(old, new));
     doubts.extend(unlike_endings(old, new));
     doubts
 }
@@ -74,6 +84,13 @@ pub(super) fn unlike_parts(old: &ProfiledBuild, new: &ProfiledBuild) -> Option<S
             .unwrap_or("the whole run")
     });
     (old != new).then(|| format!("the old folder counts {old}, and the new one {new}"))
+}
+
+/// A sentence, if only one was sampled by ptrace, whose stops fall more often in system calls.
+pub(super) fn unlike_samplers(old: &ProfiledBuild, new: &ProfiledBuild) -> Option<String> {
+    (old.machine.is_by_ptrace != new.machine.is_by_ptrace).then(|| {
+        "only one run was sampled by ptrace, which divides time a little otherwise; record both with --ptrace, or neither".to_owned()
+    })
 }
 
 fn message_of<'a>(build: &ProfiledBuild<'a>, code: &str) -> Option<&'a str> {
@@ -141,12 +158,16 @@ fn dropped_binaries(build: &ProfiledBuild, other: &ProfiledBuild) -> Vec<String>
 }
 
 /// A sentence, if `build` sampled only user code, and the kernel counts for something in `other`.
-fn unseen_kernel(build: &ProfiledBuild, other: &ProfiledBuild) -> Option<String> {
+fn unseen_kernel(build: &ProfiledBuild, other: &ProfiledBuild, scope: &Scope) -> Option<String> {
     let share = other
         .facts
         .kernel_spending()
         .share_of(other.facts.whole_spending());
-    let is_blind = build.facts.has_plain_samples() && build.facts.event().is_some_and(is_user_only);
+    // One row for the kernel counts in the whole run, and under no function.
+    let rows = [build, other].map(|build| build.facts.has_diagnostic(KERNEL_AS_ROW));
+    let is_blind = (build.facts.has_plain_samples()
+        && build.facts.event().is_some_and(is_user_only))
+        || (rows == [true, false] && !scope.is_whole_run());
     (is_blind && share > NOTABLE_KERNEL_SHARE).then(|| {
         let percent = 100.0 * share;
         format!("it leaves out the kernel, which has {percent:.1}% of the other folder's cost; record both alike")

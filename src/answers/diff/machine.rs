@@ -8,6 +8,7 @@ use crate::results::Results;
 
 pub(super) struct Machine {
     pub is_simulated: bool,
+    pub is_by_ptrace: bool,
     cpu: Option<String>,
 }
 
@@ -16,6 +17,7 @@ impl Machine {
         let runs = results.all_if_there::<RunRow>()?;
         Ok(Self {
             is_simulated: event == Some(SIMULATED_EVENT),
+            is_by_ptrace: runs.iter().any(|(_, run)| run.recorder == Some("ptrace")),
             cpu: runs.first().and_then(|(_, run)| run.cpu).map(str::to_owned),
         })
     }

@@ -6,6 +6,7 @@ use dynoscope_systems::analysis::call_graph::PathFunction;
 use dynoscope_systems::core::Result;
 use dynoscope_systems::core::counts::add_to;
 use dynoscope_systems::matching::names::without_clone_suffixes;
+use dynoscope_systems::resolve::Elsewhere;
 
 use super::scope::{ComparedFunctions, Scope};
 use crate::answers::paths::{CallPaths, OwnLine, PathNode, PathSite};
@@ -91,7 +92,10 @@ impl<'r> ScopedPaths<'r> {
                 .parent
                 .map_or((None, false), |parent| states[parent as usize]);
             let label = paths.function_of(node).label;
+            let is_row = node.parent.is_none()
+                && matches!(label, Some(Elsewhere::KERNEL | Elsewhere::NOT_SAMPLED));
             let is_cut = is_below_cut
+                || is_row
                 || matches!(
                     label,
                     Some(PathFunction::CUT_STACK | PathFunction::NO_STACK)

@@ -19,7 +19,7 @@ use dynoscope_systems::tables::Wanted;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::times::RunTimes;
+pub use self::times::RunTimes;
 use super::cache_misses::CacheSummary;
 use super::icp::{Verdict, verdicts};
 use super::own_lines::{LineCosts, OwnLines};
