@@ -1,21 +1,34 @@
 //! `dynoscope lines`: the user's own source lines, by what they cost.
 
 use anyhow::Result;
+use dynoscope_systems::analysis::own_lines::SourceOptions;
 
 use super::subject::results_of;
 use crate::answers::own_lines::listing::LineListing;
 use crate::answers::spent::Spent;
 use crate::args::{LinesArgs, Subject};
 use crate::invocation::Invocation;
+use crate::results::Results;
 
 pub fn run(args: &LinesArgs, invocation: &Invocation) -> Result<()> {
     let mut subject = args.inputs.subject()?;
-    subject.refuse_for_folder(&[("--source", !args.source.is_empty())])?;
+    let sources = SourceOptions {
+        folders: args.source.clone(),
+        ..SourceOptions::default()
+    };
+    sources.check()?;
+    let mut question = LineListing::question();
+    let needs_recharging = matches!(subject, Subject::Folder(_)) && !args.source.is_empty();
     if let Subject::Inputs(request) = &mut subject {
-        request.sources.folders = args.source.clone();
+        request.sources = sources;
+    } else if needs_recharging {
+        question = Results::add_recharging(question);
     }
 
-    let results = results_of(&subject, &LineListing::question(), invocation)?;
+    let results = results_of(&subject, &question, invocation)?;
+    if needs_recharging && let Some(warning) = results.recharge(&args.source)? {
+        invocation.console.warn(&warning);
+    }
     invocation.console.answer(&LineListing::of(
         &results,
         args.top,

@@ -4,10 +4,9 @@ use anyhow::Result;
 
 use super::subject::{results_of, say_which};
 use crate::answers::listing::{self, ShownFunction, SourceText};
-use crate::answers::own_lines::source_files;
 use crate::args::ShowArgs;
 use crate::invocation::Invocation;
-use crate::results::Functions;
+use crate::results::{Functions, Sources};
 
 pub fn run(args: &ShowArgs, invocation: &Invocation) -> Result<()> {
     let console = invocation.console;
@@ -31,10 +30,11 @@ pub fn run(args: &ShowArgs, invocation: &Invocation) -> Result<()> {
     if console.json {
         return console.print_json(&function);
     }
-    let mut source_text = SourceText::new(&source_files(&results)?, args.sources().reader());
+    let sources = Sources::new(&results, &args.sources().folders)?;
+    let mut source_text = SourceText::new(sources, found.functions.binary.id.clone());
     let text = listing::annotated_code(&function, &mut source_text);
-    if let Some(message) = source_text.reader.withheld() {
-        console.warn(&message);
+    for warning in source_text.warnings() {
+        console.warn(&warning);
     }
     console.print(&text)
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use dynoscope_schemas::read::ReadRow;
 use dynoscope_schemas::tables::{
-    BinaryRow, DynoStatRow, FrameRow, FunctionRow, LineRow, ProfileRow, SourceLineRow, StackRow,
+    BinaryRow, DynoStatRow, FrameRow, FunctionRow, LineRow, ProfileRow, SourceCalleeRow,
+    SourceLineRow, StackRow,
 };
 use dynoscope_schemas::{Address, Counter, FunctionKind, ProfileKind};
 use dynoscope_systems::core::Result;
@@ -103,7 +104,7 @@ const ADDED_COLUMNS: &[(&str, &[&str], Release)] = &[
         Release::Current,
     ),
     ("source_lines", &["own_wait"], Release::Current),
-    ("source_callees", &["wait"], Release::Current),
+    ("source_callees", &["wait", "function"], Release::Current),
     ("threads", &["wait"], Release::Current),
 ];
 
@@ -152,6 +153,7 @@ impl Release {
             (Self::Second, "stacks") if wanted.has("own_file") => {
                 KeptTable::of(&old.stacks(wanted)?)
             }
+            (Self::Second, "source_callees") => KeptTable::of(&old.source_callees()?),
             _ => return Ok(None),
         };
         table.map(Some)
@@ -264,6 +266,23 @@ impl OldFolder<'_> {
             };
         }
         Ok(functions)
+    }
+
+    /// A file had one row for all its code with no line, so the line alone gives the function.
+    fn source_callees(&self) -> Result<Filed<SourceCalleeRow<'_>>> {
+        let mut functions = FxHashMap::default();
+        self.for_each(
+            &Wanted::of::<SourceLineRow>(),
+            |binary_id, row: SourceLineRow| {
+                functions.insert((binary_id.clone(), row.file, row.line), row.function);
+            },
+        )?;
+        let mut callees: Filed<SourceCalleeRow> = self.all()?;
+        for (binary_id, callee) in &mut callees {
+            let function = functions.get(&(binary_id.clone(), callee.file, callee.line));
+            callee.function = function.copied().flatten();
+        }
+        Ok(callees)
     }
 
     /// Each node's own line follows from `frames`, and from which files `source_lines` calls own.

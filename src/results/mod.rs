@@ -7,6 +7,8 @@ mod functions;
 mod migrate;
 mod part;
 mod question;
+mod recharge;
+mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -29,6 +31,7 @@ pub use self::facts::{RunFacts, spending_in};
 pub use self::functions::{FunctionExt, Functions, OUTSIDE};
 use self::migrate::Release;
 pub use self::question::Question;
+pub use self::sources::Sources;
 
 pub struct Results {
     /// `None` for a run that was just made.

@@ -10,6 +10,7 @@ use dynoscope_systems::profile::SampleFilter;
 use dynoscope_systems::run::{Request, Run, declared_tables};
 use dynoscope_systems::tables::Wanted;
 
+use super::sources::stored_text;
 use super::{Question, Results};
 
 impl Results {
@@ -72,10 +73,7 @@ impl Results {
             }
         }
         for (_, file) in self.all_if_there::<SourceFileRow>()? {
-            sources.insert(
-                file.file.to_owned(),
-                Some((file.text.to_owned(), file.is_changed)),
-            );
+            sources.insert(file.file.to_owned(), Some(stored_text(&file)));
         }
         Ok(sources)
     }

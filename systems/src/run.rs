@@ -95,7 +95,7 @@ impl Request {
             file: self.debug_file.as_deref(),
             sysroot: self.options.sysroot.as_deref(),
         };
-        Binary::open(input, search).map(Some)
+        Ok(Some(Binary::open(input, search)?.with_served_debug_file()))
     }
 }
 
@@ -193,10 +193,7 @@ impl<'a> Run<'a> {
         let mut whole = default_engine();
         whole
             .insert_resource(RunInputs { bound })
-            .insert_resource(SourceOptions {
-                sysroot: self.request.options.sysroot.clone(),
-                ..self.request.sources.clone()
-            });
+            .insert_resource(self.request.sources.clone());
         configure(&mut whole, None)?;
         whole.start_over(&mut engines)?;
 

@@ -145,7 +145,6 @@ fn a_flag_that_needs_the_inputs_says_so() {
         ("functions version-1/out --lcov -", "--lcov"),
         ("icp version-1/out --icp-topn 1", "a flag of promotion"),
         ("layout version-1/out --order-file -", "--order-file"),
-        ("lines version-1/out --source .", "--source"),
     ] {
         refused(
             line,

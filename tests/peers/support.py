@@ -152,3 +152,11 @@ def record_exactly(binary, folder, *arguments, how="--exact", flags=()):
     options = (how, *flags, "--keep", raw, "-o", folder / f"{binary.name}.tables")
     dynoscope("record", *options, "--", binary, *arguments)
     return raw
+
+
+def symbolize(program, addresses, *flags):
+    """llvm-symbolizer's frames for each address, with the innermost frame first."""
+    questions = "".join(f"{address}\n" for address in addresses)
+    command = ["llvm-symbolizer-22", "--output-style=JSON", *flags, "-e", program]
+    answers = run(*command, input=questions)
+    return [json.loads(answer)["Symbol"] for answer in answers.stdout.splitlines()]

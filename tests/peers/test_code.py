@@ -1,6 +1,5 @@
 """What dynoscope reads from binaries, against compilers, binutils and LLVM's tools."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -16,6 +15,7 @@ from support import (
     dynoscope,
     rows,
     run,
+    symbolize,
 )
 
 COMPILERS = [
@@ -91,15 +91,6 @@ LINES_OF_EXECUTED_INSTRUCTIONS = """
         AND instructions.address < lines.address + lines.size
     WHERE executions > 0
 """
-
-
-def symbolize(program, addresses):
-    """llvm-symbolizer's frames for each address, with the innermost frame first."""
-    questions = "".join(f"{address}\n" for address in addresses)
-    answers = run(
-        "llvm-symbolizer-22", "--output-style=JSON", "-e", program, input=questions
-    )
-    return [json.loads(answer)["Symbol"] for answer in answers.stdout.splitlines()]
 
 
 @pytest.mark.parametrize(

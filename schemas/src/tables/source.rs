@@ -40,11 +40,22 @@ table! {
 }
 
 table! {
+    /// A source file that `lines` or `functions` names.
+    pub struct CompiledFileRow<'a> as "compiled_files" {
+        /// Its path without `..` and, if it is on this machine, without links. A byte that is not
+        /// UTF-8 is written as `\xE9`.
+        file: &'a str,
+        /// The checksum of the text that was compiled. Null if the compiler kept none.
+        md5: Option<String>,
+    }
+}
+
+table! {
     /// A source line that cost something, in `profiles.cost_unit`, or waited.
     pub struct SourceLineRow<'a> as "source_lines" {
-        /// Its file, as the compiler saw it.
+        /// Its file, as in `compiled_files`.
         file: &'a str,
-        /// Null for the file's code that the compiler ties to no line.
+        /// Null for code that the compiler ties to no line, which has a row for each function.
         line: Option<i64>,
         /// A function that it is part of, demangled.
         function: Option<&'a str>,
@@ -81,17 +92,19 @@ table! {
         cost: i64,
         /// Its part of the line's own wait.
         wait: Option<i64>,
+        /// As in `source_lines`. It tells apart the rows that have no line.
+        function: Option<&'a str>,
     }
 }
 
 table! {
     /// A file of your own source that cost something. Empty with `--no-source`.
     pub struct SourceFileRow<'a> as "source_files" {
-        /// Its path, as the compiler saw it.
+        /// As in `compiled_files`.
         file: &'a str,
-        /// All of its text.
+        /// All of its text. Empty if its checksum shows that another text was compiled.
         text: &'a str,
-        /// Whether it is newer than its binary, so that its lines may have moved.
+        /// Whether its checksum is not the compiler's or, if that kept none, it is newer than its binary.
         is_changed: bool,
     }
 }

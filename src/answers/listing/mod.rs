@@ -10,7 +10,9 @@ mod text;
 use std::cmp::Reverse;
 
 use anyhow::{Result, bail};
-use dynoscope_schemas::tables::{CallRow, CodeRow, DynoStatRow, FunctionRow, Subset};
+use dynoscope_schemas::tables::{
+    CallRow, CodeRow, CompiledFileRow, DynoStatRow, FunctionRow, Subset,
+};
 use dynoscope_schemas::{Address, Counter};
 use dynoscope_systems::core::Error;
 use dynoscope_systems::run::focus;
@@ -38,6 +40,7 @@ pub struct ShownFunction<'a> {
 pub fn question(text: &str) -> Question<'_> {
     let question = Question::new()
         .reads::<DynoStatRow>()
+        .reads::<CompiledFileRow>()
         .reads_part(Functions::with_inclusive_costs().only(Subset::AroundFocus));
     Listing::add_to(question).configures(move |engine, binary| {
         let found = finding::in_binary(binary, text);

@@ -1,40 +1,54 @@
 //! The text of source lines, from the files that the debug information names.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use dynoscope_schemas::tables::SourceFileRow;
-use dynoscope_systems::analysis::own_lines::SourceReader;
 use dynoscope_systems::analysis::own_lines::text::trimmed;
 
-pub struct SourceText {
-    lines_by_path: HashMap<String, Vec<String>>,
-    pub reader: SourceReader,
+use crate::answers::own_lines::changes_since_build;
+use crate::results::Sources;
+
+/// That of one binary.
+pub struct SourceText<'r> {
+    sources: Sources<'r>,
+    binary_id: Arc<str>,
+    files: BTreeMap<&'r str, SplitFile>,
 }
 
-impl SourceText {
-    /// These files are taken as they are given, and any other from `reader`.
-    pub fn new(files: &[SourceFileRow], reader: SourceReader) -> Self {
-        let files = files
-            .iter()
-            .map(|file| (file.file.to_owned(), split(file.text)));
+#[derive(Default)]
+struct SplitFile {
+    lines: Vec<String>,
+    is_changed: bool,
+}
+
+impl<'r> SourceText<'r> {
+    pub fn new(sources: Sources<'r>, binary_id: Arc<str>) -> Self {
         Self {
-            lines_by_path: files.collect(),
-            reader,
+            sources,
+            binary_id,
+            files: BTreeMap::new(),
         }
     }
 
     /// A line, counted from 1, without its indentation. Empty if it cannot be read.
-    pub fn line(&mut self, path: &str, line: i64) -> &str {
-        let lines = self
-            .lines_by_path
-            .entry(path.to_owned())
-            .or_insert_with(|| split(&self.reader.read(Path::new(path)).unwrap_or_default()));
+    pub fn line(&mut self, path: &'r str, line: i64) -> &str {
+        let file = self.files.entry(path).or_insert_with(|| {
+            let contents = self.sources.text(&self.binary_id, path);
+            contents.map_or_else(SplitFile::default, |contents| SplitFile {
+                lines: contents.text.lines().map(trimmed).collect(),
+                is_changed: contents.is_changed,
+            })
+        });
         let index = (line as usize).saturating_sub(1);
-        lines.get(index).map_or("", String::as_str)
+        file.lines.get(index).map_or("", String::as_str)
     }
-}
 
-fn split(text: &str) -> Vec<String> {
-    text.lines().map(trimmed).collect()
+    /// Of the files that were asked for.
+    pub fn warnings(&self) -> Vec<String> {
+        let changed = self.files.iter().filter(|(_, file)| file.is_changed);
+        let changed = changed.map(|(path, file)| (*path, !file.lines.is_empty()));
+        let mut warnings = changes_since_build(changed);
+        warnings.extend(self.sources.reader.withheld());
+        warnings
+    }
 }

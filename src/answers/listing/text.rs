@@ -19,16 +19,16 @@ const HEAT_WIDTH: usize = 8;
 const TARGET_INDENT: usize = 16;
 
 /// Writes blocks one after another, and a source line wherever the code moves on to another.
-struct CodeWriter<'a> {
+struct CodeWriter<'a, 't> {
     function: &'a ShownFunction<'a>,
     full_heat: i64,
     count_width: usize,
-    source_text: &'a mut SourceText,
+    source_text: &'t mut SourceText<'a>,
     current_frame: Option<Frame<'a>>,
     text: String,
 }
 
-pub fn annotated_code(function: &ShownFunction, source_text: &mut SourceText) -> String {
+pub fn annotated_code<'a>(function: &'a ShownFunction, source_text: &mut SourceText<'a>) -> String {
     let mut text = heading(function);
     if !function.callers.is_empty() && function.quality.counts_executions {
         text += &format!("\n{}", callers_table(function));
@@ -111,7 +111,7 @@ fn callers_table(function: &ShownFunction) -> TextTable {
     table
 }
 
-impl<'a> CodeWriter<'a> {
+impl<'a> CodeWriter<'a, '_> {
     fn write_block(&mut self, block: &ListedBlock) {
         let mut title = format!(
             "block {}, {}",

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use dynoscope_schemas::Evidence;
 use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
+use dynoscope_systems::analysis::own_lines::LineKey;
 use dynoscope_systems::analysis::own_lines::text::trimmed;
 use dynoscope_systems::core::Result;
 use rustc_hash::FxHashMap;
@@ -44,15 +45,20 @@ impl<'r> LineCosts<'r> {
         let mut callees: FxHashMap<_, Vec<(&str, i64)>> = FxHashMap::default();
         for (binary_id, callee) in results.all::<SourceCalleeRow>()? {
             callees
-                .entry((binary_id, callee.file, callee.line))
+                .entry((
+                    binary_id,
+                    callee.file,
+                    LineKey::new(callee.line, callee.function),
+                ))
                 .or_default()
                 .push((callee.callee, spent.in_callee(&callee)));
         }
 
         let mut lines = Vec::with_capacity(rows.len());
         for (binary_id, row) in rows {
+            let key = LineKey::new(row.line, row.function);
             let mut spent_in = callees
-                .remove(&(binary_id.clone(), row.file, row.line))
+                .remove(&(binary_id.clone(), row.file, key))
                 .unwrap_or_default();
             spent_in.retain(|(_, part)| *part > 0);
             spent_in.sort_by_key(|(_, part)| Reverse(*part));
@@ -78,8 +84,19 @@ impl<'r> LineCosts<'r> {
         self.lines.iter().take_while(|line| line.spent > 0)
     }
 
+    pub fn is_changed(&self, path: &str) -> bool {
+        self.files
+            .iter()
+            .any(|file| file.file == path && file.is_changed)
+    }
+
+    /// One that has its text.
     pub fn file(&self, path: &str) -> Option<&SourceFileRow<'r>> {
-        self.files.iter().find(|file| file.file == path)
+        self.with_text().find(|file| file.file == path)
+    }
+
+    fn with_text(&self) -> impl Iterator<Item = &SourceFileRow<'r>> {
+        self.files.iter().filter(|file| !file.text.is_empty())
     }
 
     /// A line without its indentation.
@@ -90,8 +107,7 @@ impl<'r> LineCosts<'r> {
 
     /// How many files it has the text of. Several binaries may share one.
     pub fn count_files(&self) -> usize {
-        self.files
-            .iter()
+        self.with_text()
             .map(|file| file.file)
             .collect::<BTreeSet<_>>()
             .len()
@@ -114,6 +130,7 @@ impl LineCost<'_> {
             row.file,
             row.line,
             &self.binary_id,
+            row.function,
         )
     }
 }

@@ -21,8 +21,6 @@ const NAME_LENGTH: usize = 60;
 const NAMED_CALLEES: usize = 2;
 const NOTABLE_PERCENT: f64 = 10.0;
 
-pub const ON_NO_LINE: &str = "[code that the compiler ties to no line]";
-
 pub const NO_LINES: &str = "No line of your own source is known. Build with -g (Cargo: \
     `debug = \"line-tables-only\"`).\nIf your code was taken for a library's, name its folder with --source.\n";
 
@@ -32,6 +30,32 @@ pub fn with_source(files: usize) -> String {
         return String::new();
     }
     format!(", with the text of {}", plural(files, "source file"))
+}
+
+/// Names the files that have changed. Each comes with whether it is quoted all the same.
+pub fn changes_since_build<'a>(
+    files: impl Iterator<Item = (&'a str, bool)> + Clone,
+) -> Vec<String> {
+    let outcomes = [
+        (false, "so its text is left out"),
+        (true, "so the text may be of other lines"),
+    ];
+    let describe = |(is_quoted, outcome)| {
+        let alike = files.clone().filter(|(_, quoted)| *quoted == is_quoted);
+        let names: BTreeSet<&str> = alike.map(|(file, _)| file_name(file)).collect();
+        let names = Some(some_of(names.iter())).filter(|names| !names.is_empty())?;
+        Some(format!(
+            "Changed since the build, {outcome}: {}",
+            clean(&names)
+        ))
+    };
+    outcomes.into_iter().filter_map(describe).collect()
+}
+
+/// Stands for the text of code that has no line.
+pub fn on_no_line(function: Option<&str>) -> String {
+    let code = function.map_or("code".to_owned(), |name| format!("code of {name}"));
+    format!("[{code} that the compiler ties to no line]")
 }
 
 pub struct OwnLines<'r> {
@@ -72,13 +96,11 @@ impl<'r> OwnLines<'r> {
 
         let mut table = TextTable::new(&[&self.paths.heading(), "share", "<your line", "<"]);
         for line in self.listed() {
-            let function = line
-                .row
-                .function
-                .map(|name| format!("in {}", names.get(name)));
+            let function = line.row.function.map(|name| names.get(name));
+            let in_function = function.map(|name| format!("in {name}"));
             let text = match line.row.line {
-                Some(_) => self.text_of(line).or(function).unwrap_or_default(),
-                None => ON_NO_LINE.to_owned(),
+                Some(_) => self.text_of(line).or(in_function).unwrap_or_default(),
+                None => on_no_line(function.map(|name| shortened(name, NAME_LENGTH)).as_deref()),
             };
             table.row(self.row(
                 line.spent,
@@ -131,22 +153,12 @@ impl<'r> OwnLines<'r> {
 
     /// What to beware of, a line each.
     pub fn caveats(&self) -> String {
-        let files = self
-            .listed()
-            .iter()
-            .filter_map(|line| self.costs.file(line.row.file));
-        let changed: BTreeSet<&str> = files
-            .filter(|file| file.is_changed)
-            .map(|file| file_name(file.file))
-            .collect();
+        let files = self.listed().iter().map(|line| line.row.file);
+        let changed = files.filter(|file| self.costs.is_changed(file));
+        let changed = changed.map(|file| (file, self.costs.file(file).is_some()));
 
         let mut text = self.paths.describe(self.costs.evidence);
-        if !changed.is_empty() {
-            let names = some_of(changed.iter());
-            let caveat = format!(
-                "Changed since the build, so the text may be of other lines: {}",
-                clean(&names)
-            );
+        for caveat in changes_since_build(changed) {
             text += &(paint(WARNING, &caveat) + "\n");
         }
         text
@@ -196,9 +208,10 @@ impl<'r> OwnLines<'r> {
             "line": line.row.line,
             "function": line.row.function,
             "text": self.text_of(line),
+            "is_changed": self.costs.is_changed(line.row.file),
             "self_cost": line.row.self_cost,
             "own_cost": line.row.own_cost,
-        "own_wait": line.row.own_wait,
+            "own_wait": line.row.own_wait,
             "inclusive_cost": line.row.inclusive_cost,
             "evidence": self.costs.evidence.label(),
             "spent_in": spent_in.collect::<Value>(),

@@ -6,7 +6,7 @@ use dynoscope_systems::analysis::own_lines::text::trimmed;
 use serde::Serialize;
 
 use super::run::Run;
-use crate::answers::own_lines::{LineCost, LineCosts, ON_NO_LINE};
+use crate::answers::own_lines::{LineCost, LineCosts, on_no_line};
 use crate::render::{shortened, shortest_name};
 
 /// Characters of a line's text. The whole of it is in the file that is attached.
@@ -20,6 +20,8 @@ pub struct PageFile {
     binary: Option<usize>,
     /// Whether the output folder has its text.
     has_text: bool,
+    /// Since the build.
+    is_changed: bool,
     lines: Vec<PageLine>,
 }
 
@@ -53,6 +55,7 @@ pub fn by_file(run: &Run, costs: &LineCosts) -> Vec<PageFile> {
             path: path.to_owned(),
             binary: run.results.binary_index(binary_id),
             has_text: source.is_some(),
+            is_changed: costs.is_changed(path),
             lines: lines
                 .into_iter()
                 .map(|line| PageLine::of(line, &texts))
@@ -71,7 +74,7 @@ impl PageLine {
         let text = text.map(|text| shortened(&trimmed(text), TEXT_LENGTH));
         let place = || match cost.line {
             Some(_) => Some(format!("in {}", shortest_name(cost.function?))),
-            None => Some(ON_NO_LINE.to_owned()),
+            None => Some(on_no_line(cost.function.map(shortest_name).as_deref())),
         };
         Self {
             line: cost.line,

@@ -43,6 +43,7 @@
  * @property {number} number
  * @property {boolean} isOwn
  * @property {boolean} hasText Whether the output folder has, even if the page does not.
+ * @property {boolean} isChanged Since the build.
  * @property {SourceLine[]} lines
  */
 
@@ -141,12 +142,13 @@ function linkCalls() {
 /** @returns {Map<string, SourceFile>} By path. */
 function indexSources() {
   const sources = new Map();
-  for (const { path, binary, hasText, lines } of data.files ?? []) {
+  for (const { path, binary, hasText, isChanged, lines } of data.files ?? []) {
     if (!sources.has(path)) {
       sources.set(path, {
         number: sources.size,
         isOwn: false,
         hasText,
+        isChanged,
         lines: [],
       });
     }

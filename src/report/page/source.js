@@ -46,6 +46,9 @@ async function sourceView() {
     content: [
       note(path),
       texts ? null : noteWithoutText(path),
+      texts && data.sources.get(path).isChanged
+        ? note("It is newer than the build, so the text may be of other lines.")
+        : null,
       hotLinks.length > 0
         ? html("p", { class: "controls" }, "Costliest lines:", hotLinks)
         : null,
@@ -122,6 +125,9 @@ function noteWithoutText(path) {
       "Its text was left out to fit --max-size.",
       `lines ${data.folder} --top 0`,
     );
+  }
+  if (data.sources.get(path).isChanged) {
+    return note("It has changed since the build, so its text is left out.");
   }
   return note(
     "The output folder has no text of it, so only lines that cost something are listed.",

@@ -1,7 +1,7 @@
 //! The binary under analysis: its bytes, symbols and functions, behind one handle.
 
 mod cold_parts;
-mod debug_file;
+pub(crate) mod debug_file;
 mod demangle;
 mod discover;
 mod elf_tables;
@@ -24,6 +24,7 @@ use std::sync::{Arc, OnceLock};
 use bevy_ecs::prelude::*;
 use cold_parts::ColdPartLink;
 pub use debug_file::DebugSearch;
+use debug_file::{DebugRole, MissingFile};
 pub use demangle::{bare_name, demangle, is_rust_symbol, is_spelling_of};
 use discover::{DiscoveredFunctions, FunctionFinder, NameSource};
 use dynoscope_schemas::{Address, Architecture, FileOffset, Function, FunctionId, Instruction};
@@ -50,6 +51,9 @@ struct LoadedBinary {
     image: Arc<Image>,
     /// The separate debug file, if one was found.
     debug: Option<Arc<Image>>,
+    /// Why a server did not give it.
+    failed_download: OnceLock<MissingFile>,
+    sysroot: Option<PathBuf>,
     symbols: Symbols,
     discovered: DiscoveredFunctions,
     start_index: StartIndex,
@@ -222,7 +226,33 @@ impl Binary {
     pub(crate) fn from_image(image: Image, search: DebugSearch) -> Result<Self> {
         image.require_code()?;
         let debug = debug_file::find(&image, search)?.map(Arc::new);
-        let image = Arc::new(image);
+        Self::from_images(Arc::new(image), debug, search.sysroot)
+    }
+
+    /// The same binary, with its debug file from debuginfod's servers if it has no DWARF yet. This can
+    /// take long, so it is not for a recorder, which keeps the program waiting.
+    pub(crate) fn with_served_debug_file(self) -> Self {
+        let image = &self.0.image;
+        let build_id = image.build_id.as_deref();
+        let Some(build_id) = build_id.filter(|_| !self.debug_image().has_dwarf()) else {
+            return self;
+        };
+        match debug_file::download(build_id, DebugRole::Main) {
+            Ok(Some(debug)) => {
+                let served = Self::from_images(image.clone(), Some(debug.into()), self.sysroot());
+                return served.unwrap_or(self);
+            }
+            Ok(None) => {}
+            Err(failure) => _ = self.0.failed_download.set(failure),
+        }
+        self
+    }
+
+    fn from_images(
+        image: Arc<Image>,
+        debug: Option<Arc<Image>>,
+        sysroot: Option<&Path>,
+    ) -> Result<Self> {
         let (symbols, unwind_tables) = rayon::join(
             || Symbols::read(&image, debug.as_ref()),
             || UnwindTables::new(&image),
@@ -245,6 +275,8 @@ impl Binary {
             keeps_relocations: image.section(".rela.text").is_some(),
             image,
             debug,
+            failed_download: OnceLock::new(),
+            sysroot: sysroot.map(Path::to_owned),
             symbols,
             discovered,
             start_index,
@@ -268,10 +300,19 @@ impl Binary {
         }
     }
 
-    /// Whether its debug file is one that a distribution's package installs.
+    /// Whether its debug file is one that a distribution's package installs, or its server gives.
     pub(crate) fn has_system_debug_file(&self) -> bool {
         self.debug_file()
             .is_some_and(|path| debug_file::is_installed(path))
+    }
+
+    pub(crate) fn failed_download(&self) -> Option<&MissingFile> {
+        self.0.failed_download.get()
+    }
+
+    /// The root under which the recorded machine's files lie.
+    pub(crate) fn sysroot(&self) -> Option<&Path> {
+        self.0.sysroot.as_deref()
     }
 
     /// Does now what an analysis would have to wait for.

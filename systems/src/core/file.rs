@@ -97,7 +97,12 @@ impl Bytes {
     pub fn spool(write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<Self> {
         let mut out = BufWriter::with_capacity(SPOOL_BUFFER_SIZE, tempfile::tempfile()?);
         write(&mut out)?;
-        Self::map(&out.into_inner()?, &MmapOptions::new(), None)
+        Self::of_private_file(&out.into_inner()?)
+    }
+
+    /// For a file without a name, which nobody else can write to.
+    pub fn of_private_file(file: &File) -> io::Result<Self> {
+        Self::map(file, &MmapOptions::new(), None)
     }
 
     fn of_member(archive: &Path, name: &str) -> io::Result<Self> {

@@ -8,6 +8,8 @@ pub const DECOMPRESSED_SIZE: u64 = 64 << 30;
 pub const EXPANSION_RATIO: u64 = 1_000;
 /// Bytes that any compressed data may expand to, whatever the ratio.
 pub const SMALL_EXPANSION: u64 = 64 << 20;
+/// Bytes of a debug file from a server.
+pub const DOWNLOAD_SIZE: u64 = 16 << 30;
 /// Entries in a symbol table.
 pub const SYMBOLS: usize = 50_000_000;
 /// Sections of a binary.

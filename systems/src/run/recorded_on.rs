@@ -31,7 +31,8 @@ pub(super) fn carry(
         sysroot: request.options.sysroot.as_deref(),
     };
     let new_name = new.file_name().into_owned();
-    let builds = Builds::new(Binary::open(old, search)?, new, request.force)?;
+    let old = Binary::open(old, search)?.with_served_debug_file();
+    let builds = Builds::new(old, new, request.force)?;
     let old = builds.old.clone();
     let mut options = request.options.clone();
     if options.recorded_as.is_none() && !profile.names_file(&old.file_name()) {

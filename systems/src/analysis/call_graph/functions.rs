@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use dynoscope_schemas::{Address, AddressSpace, FileOffset, Function, FunctionKind};
+use dynoscope_schemas::{Address, AddressSpace, FileOffset, Function};
 use rustc_hash::FxHashMap;
 
-use crate::binary::{Binary, demangle};
+use crate::binary::Binary;
 use crate::code::Code;
 use crate::profile::Location;
 use crate::profile::model::{Object, paths};
@@ -41,18 +41,6 @@ impl PathFunction {
             Some((binary, function)) => binary.demangled(function.id).into(),
             None => Arc::default(),
         })
-    }
-
-    /// For a PLT stub, the name of the function that it leads to.
-    pub fn name_past_stub(&self) -> String {
-        match &self.code {
-            Some((binary, function)) if function.kind == FunctionKind::PltStub => {
-                let symbol = binary.name(function.id);
-                let symbol = symbol.strip_suffix("@PLT").unwrap_or(&symbol);
-                demangle(symbol).unwrap_or_else(|| symbol.to_owned())
-            }
-            _ => self.name().to_owned(),
-        }
     }
 
     pub fn address(&self) -> Option<Address> {

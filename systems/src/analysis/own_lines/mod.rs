@@ -1,8 +1,11 @@
 //! What each source line costs, with library code charged to the user's own line that it ran for.
 
 mod charge;
+mod folders;
 mod ownership;
+pub mod payers;
 mod quotable;
+mod run_files;
 mod tables;
 pub mod text;
 
@@ -15,9 +18,12 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::Evidence;
 use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 
+pub use self::charge::LineKey;
+pub use self::folders::SourceFolders;
+use self::payers::Charges;
 pub use self::quotable::SourceReader;
-use self::text::SourceFile;
-use super::call_tree::{CallTree, Payers};
+use self::text::CompiledText;
+use super::call_tree::Payers;
 use crate::core::{Engine, Error, Result};
 
 pub fn plugin(engine: &mut Engine) {
@@ -42,16 +48,20 @@ pub struct SourceOptions {
     pub omits_text: bool,
     /// The user has run the program, so any file that it names may be quoted.
     pub is_trusted: bool,
-    /// The root under which the recorded machine's binaries lie.
-    pub sysroot: Option<PathBuf>,
     /// The name and text of a source that is not on disk.
     pub built_in: Option<(&'static str, &'static str)>,
     /// For a part of an output folder, what that folder says. No file is read then.
     pub stored: Option<Arc<StoredSources>>,
 }
 
-/// The files that are the user's own, each with its text and whether that had changed.
-pub type StoredSources = BTreeMap<String, Option<(String, bool)>>;
+/// The files that are the user's own, each with its text if that was stored.
+pub type StoredSources = BTreeMap<String, Option<CompiledText>>;
+
+pub struct SourceFile {
+    pub binary_id: Arc<str>,
+    pub name: Arc<str>,
+    pub contents: CompiledText,
+}
 
 /// Every source line that cost something, in any binary of the run.
 #[derive(Resource)]
@@ -71,9 +81,9 @@ pub struct LineCosts {
 pub struct LineCost {
     /// The binary that it was compiled into.
     pub binary_id: Arc<str>,
-    /// Its file, as the compiler saw it.
+    /// The path of its file, without `..` and links.
     pub file: Arc<str>,
-    /// `None` for the file's code that the compiler ties to no line.
+    /// `None` for the function's code that the compiler ties to no line.
     pub line: Option<u32>,
     /// A function that it is part of, demangled.
     pub function: Option<Arc<str>>,
@@ -95,9 +105,24 @@ pub struct LineCost {
 }
 
 impl LineCost {
+    /// Takes over what the line of this number was charged.
+    #[doc(hidden)]
+    pub fn pay(&mut self, number: usize, charges: &mut Charges) {
+        let cost = charges.costs.remove(&number).unwrap_or_default();
+        let wait = charges.waits.remove(&number).unwrap_or_default();
+        (self.own_cost, self.spent_in) = (cost.whole, cost.parts);
+        (self.own_wait, self.waited_in) = (wait.whole, wait.parts);
+    }
+
     fn rank(&self) -> impl Ord {
         let costs = (self.own_cost, self.inclusive_cost);
-        (Reverse(costs), &self.file, self.line, &self.binary_id)
+        (
+            Reverse(costs),
+            &self.file,
+            self.line,
+            &self.binary_id,
+            &self.function,
+        )
     }
 }
 
@@ -123,16 +148,18 @@ impl SourceOptions {
 }
 
 impl LineCosts {
-    pub(crate) fn new(
+    #[doc(hidden)]
+    pub fn new(
         mut lines: Vec<LineCost>,
-        tree: &CallTree,
+        evidence: Evidence,
+        has_waits: bool,
         own_files: Vec<SourceFile>,
     ) -> Self {
         lines.sort_unstable_by(|left, right| left.rank().cmp(&right.rank()));
         Self {
             lines,
-            evidence: tree.graph_evidence,
-            has_waits: tree.has_waits,
+            evidence,
+            has_waits,
             own_files,
         }
     }

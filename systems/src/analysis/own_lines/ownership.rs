@@ -1,196 +1,132 @@
-//! Decides which source files are the user's own, and finds them on this machine.
+//! Decides which source files are the user's own, when no folder is named.
+//!
+//! A file's own place mostly tells. This adds what only the run as a whole can: where Go's library is,
+//! and whose the files are that are not on this machine.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
-use rustc_hash::FxHashSet;
-
-use super::text::SourceFile;
-use super::{SourceOptions, SourceReader};
-use crate::analysis::call_tree::CallTree;
-use crate::analysis::source::is_library_path;
+use crate::analysis::source::files::{CompiledFile, is_installed, is_of_system, is_project};
 use crate::binary::Binary;
-
-/// What lies in these folders came with the system, whatever its debug information says.
-const SYSTEM_FOLDERS: [&str; 10] = [
-    "usr/lib",
-    "usr/lib64",
-    "usr/libexec",
-    "usr/bin",
-    "usr/sbin",
-    "usr/aarch64-linux-gnu",
-    "lib",
-    "lib64",
-    "bin",
-    "sbin",
-];
 
 /// The top folders of Go's own library. With `-trimpath`, its paths start with these.
 const GO_PACKAGES: &str = "archive bufio bytes cmp compress container context crypto database debug \
     embed encoding errors expvar flag fmt go hash html image index internal io iter log maps math \
-    mime net os path plugin reflect regexp runtime slices sort strconv strings sync syscall testing \
-    text time unicode unique vendor weak";
+    mime net os path plugin reflect regexp runtime simd slices sort strconv strings structs sync \
+    syscall testing text time unicode unique uuid vendor weak";
 
-pub(super) struct Ownership<'a> {
-    options: &'a SourceOptions,
-    /// The folders of the options, as absolute paths with no links.
-    folders: Vec<PathBuf>,
-    /// The folder that holds Go's own packages, if the run has Go code.
-    go_root: Option<&'a str>,
-    /// Every file that the run has lines of, if there are folders to look for them in.
-    files: FxHashSet<&'a str>,
+/// A file with one of these endings is compiled itself, where a header may be anyone's.
+const UNIT_ENDINGS: &str = "c cc cpp cxx c++ C cppm cu d f f90 F90 go m ml rs s S swift zig";
+
+/// In a project that is not on this machine, the names of these are all that is left to go by.
+const DEPENDENCY_FOLDERS: [&str; 2] = ["/vendor/", "/subprojects/"];
+
+/// A file that one binary of the run has costs in.
+pub(super) struct UsedFile<'a> {
+    pub binary: usize,
+    pub file: &'a CompiledFile,
+    /// One of its functions.
+    pub function: Option<&'a str>,
 }
 
-impl<'a> Ownership<'a> {
-    pub fn new(options: &'a SourceOptions, tree: &'a CallTree) -> Self {
-        let mut frames = tree.sites.iter().flat_map(|site| site.frames());
-        let go_root = frames.find_map(|frame| {
-            frame
-                .function()
-                .filter(|name| name.starts_with("runtime."))?;
-            Some(frame.file().rsplit_once("runtime/")?.0)
-        });
-        let mut files = FxHashSet::default();
-        if !options.folders.is_empty() {
-            files.extend(
-                tree.sites
-                    .iter()
-                    .flat_map(|site| site.frames())
-                    .map(|frame| frame.file()),
-            );
-        }
-        Self {
-            files,
-            options,
-            folders: options
-                .folders
-                .iter()
-                .filter_map(|folder| folder.canonicalize().ok())
-                .collect(),
-            go_root,
-        }
-    }
-
-    pub fn is_own(&self, binary: &Binary, file: &str) -> bool {
-        if let Some(stored) = &self.options.stored {
-            return stored.contains_key(file);
-        }
-        if self.options.folders.is_empty() {
-            return !self.is_library(binary, file);
-        }
-        let Some(path) = self
-            .locate(binary, file)
-            .and_then(|path| path.canonicalize().ok())
-        else {
-            return false;
-        };
-        self.folders.iter().any(|folder| path.starts_with(folder))
-    }
-
-    pub fn read(
-        &self,
-        binary: &Binary,
-        file: &str,
-        reader: &mut SourceReader,
-    ) -> Option<SourceFile> {
-        let mut source = SourceFile {
-            binary_id: binary.id().into(),
-            name: file.into(),
-            text: String::new(),
-            is_changed: false,
-        };
-        if let Some(stored) = &self.options.stored {
-            (source.text, source.is_changed) = stored.get(file)?.clone()?;
-            return Some(source);
-        }
-        if let Some((name, text)) = self.options.built_in {
-            source.text = Path::new(file).ends_with(name).then_some(text)?.to_owned();
-            return Some(source);
-        }
-
-        let path = self.locate(binary, file)?;
-        let modified = |path: &Path| {
-            path.metadata()
-                .and_then(|metadata| metadata.modified())
-                .ok()
-        };
-        source.text = reader.read(&path)?;
-        source.is_changed =
-            modified(binary.path()).is_some_and(|built| modified(&path) > Some(built));
-        Some(source)
-    }
-
-    fn is_library(&self, binary: &Binary, file: &str) -> bool {
+/// For each of the files.
+pub(super) fn guess_own(binaries: &[Binary], files: &[UsedFile]) -> Vec<bool> {
+    let of_each = |judge: fn(&Path, Option<&Path>) -> bool| {
+        Vec::from_iter(binaries.iter().map(|one| judge(one.path(), one.sysroot())))
+    };
+    let (is_of_system, is_installed) = (of_each(is_of_system), of_each(is_installed));
+    let go_root = files.iter().find_map(go_root_of);
+    let may_be_own = |used: &UsedFile| {
+        let name = &*used.file.name;
         // Such as `<autogenerated>` and `<built-in>`.
-        let is_made_up = file.ends_with('>');
-        self.is_system(binary) || is_made_up || is_library_path(file) || self.is_go_library(file)
-    }
+        let is_made_up = name.ends_with('>');
+        let is_go_library = go_root.is_some_and(|root| is_in_go_library(name, root));
+        !(is_of_system[used.binary] || used.file.is_library || is_made_up || is_go_library)
+    };
 
-    fn is_system(&self, binary: &Binary) -> bool {
-        let path = binary.path();
-        let real_path = path.canonicalize().unwrap_or_default();
-        let under_sysroot = self
-            .options
-            .sysroot
-            .as_ref()
-            .and_then(|root| path.strip_prefix(root).ok());
-        // perf's cache keeps each binary under its recorded path.
-        let in_cache = real_path
-            .to_str()
-            .and_then(|path| path.rsplit_once("/.debug/"));
+    let candidates: Vec<&UsedFile> = files.iter().filter(|used| may_be_own(used)).collect();
+    let projects = ProjectsHere::of(&candidates);
+    let is_own_elsewhere = |used: &UsedFile| {
+        projects.could_hold(used) || (projects.roots.is_empty() && !is_installed[used.binary])
+    };
+    let is_own = |used: &UsedFile| {
+        let is_here = !used.file.local.is_empty();
+        may_be_own(used)
+            && (is_here || (is_own_elsewhere(used) && !is_dependency(used, &candidates)))
+    };
+    files.iter().map(is_own).collect()
+}
 
-        let recorded = match (under_sysroot, in_cache) {
-            (Some(recorded), _) => recorded,
-            (None, Some((_, recorded))) => Path::new(recorded),
-            (None, None) => real_path.strip_prefix("/").unwrap_or(&real_path),
-        };
-        SYSTEM_FOLDERS
-            .iter()
-            .any(|folder| recorded.starts_with(folder))
-    }
+/// The user's projects that are on this machine. With any, what was built elsewhere is someone else's.
+struct ProjectsHere<'a> {
+    roots: BTreeSet<&'a Path>,
+    /// Those that were built from them.
+    binaries: BTreeSet<usize>,
+}
 
-    fn is_go_library(&self, file: &str) -> bool {
-        let Some(root) = self.go_root else {
-            return false;
-        };
-        let top_folder = file
-            .strip_prefix(root)
-            .and_then(|rest| rest.split_once('/'));
-        let is_standard =
-            top_folder.is_some_and(|(top, _)| GO_PACKAGES.split(' ').any(|known| known == top));
-        is_standard || file.contains("@v")
-    }
-
-    /// `net/util.c` is not `db/util.c`, though both end in `util.c`.
-    fn suits_another_better(&self, local: &Path, file: &str) -> bool {
-        let shared_parts = |file: &str| {
-            let pairs = Path::new(file).iter().rev().zip(local.iter().rev());
-            pairs.take_while(|(left, right)| left == right).count()
-        };
-        self.files
-            .iter()
-            .any(|other| shared_parts(other) > shared_parts(file))
-    }
-
-    /// Looks where the compiler saw the file. One that was built elsewhere may be in a folder of
-    /// the options or beside the binary, under some end of its path.
-    fn locate(&self, binary: &Binary, file: &str) -> Option<PathBuf> {
-        let path = Path::new(file);
-        if path.is_absolute() && path.is_file() {
-            return Some(path.to_owned());
-        }
-
-        let mut candidates = Vec::new();
-        if !self.is_library(binary, file) {
-            let parts: Vec<_> = path.iter().filter(|part| *part != "/").collect();
-            for start in 0..parts.len() {
-                let end: PathBuf = parts[start..].iter().collect();
-                candidates.extend(self.folders.iter().map(|folder| folder.join(&end)));
+impl<'a> ProjectsHere<'a> {
+    fn of(candidates: &[&'a UsedFile]) -> Self {
+        let mut folders = BTreeSet::new();
+        let mut binaries = BTreeSet::new();
+        for used in candidates.iter().filter(|used| is_unit(&used.file.name)) {
+            if let Some(local) = used.file.local.first() {
+                folders.extend(local.parent());
+                binaries.insert(used.binary);
             }
         }
-        candidates
-            .retain(|candidate| candidate.is_file() && !self.suits_another_better(candidate, file));
-        candidates.push(path.to_owned());
-        candidates.push(binary.path().with_file_name(path));
-        candidates.into_iter().find(|candidate| candidate.is_file())
+        let root_of = |folder: &'a Path| {
+            let projects = folder.ancestors().filter(|above| is_project(above));
+            projects.last().unwrap_or(folder)
+        };
+        Self {
+            roots: folders.into_iter().map(root_of).collect(),
+            binaries,
+        }
     }
+
+    /// As a project holds the files that its build generated, and has since deleted.
+    fn could_hold(&self, used: &UsedFile) -> bool {
+        let path = Path::new(&*used.file.name);
+        self.binaries.contains(&used.binary)
+            && (path.is_relative() || self.roots.iter().any(|root| path.starts_with(root)))
+    }
+}
+
+fn is_unit(name: &str) -> bool {
+    let ending = name.rsplit('.').next();
+    UNIT_ENDINGS.split(' ').any(|known| Some(known) == ending)
+}
+
+/// Whether it is in a folder of dependencies, beside which the binary has other sources.
+fn is_dependency(used: &UsedFile, candidates: &[&UsedFile]) -> bool {
+    let name = format!("/{}", used.file.name);
+    DEPENDENCY_FOLDERS.iter().any(|folder| {
+        let Some(start) = name.rfind(folder) else {
+            return false;
+        };
+        let (project, dependencies) = (&name[1..=start], &name[1..start + folder.len()]);
+        candidates.iter().any(|other| {
+            let name = &other.file.name;
+            other.binary == used.binary
+                && name.starts_with(project)
+                && !name.starts_with(dependencies)
+        })
+    })
+}
+
+fn go_root_of<'a>(used: &UsedFile<'a>) -> Option<&'a str> {
+    used.function.filter(|name| name.starts_with("runtime."))?;
+    let (folder, _) = used.file.name.rsplit_once('/')?;
+    let root = folder.strip_suffix("runtime")?;
+    // Some of the runtime's functions are written in other packages.
+    (!root.ends_with("internal/")).then_some(root)
+}
+
+fn is_in_go_library(name: &str, root: &str) -> bool {
+    let top_folder = name
+        .strip_prefix(root)
+        .and_then(|rest| rest.split_once('/'));
+    top_folder.is_some_and(|(top, _)| {
+        !root.is_empty() || GO_PACKAGES.split(' ').any(|known| known == top)
+    })
 }

@@ -4,12 +4,11 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use super::text::read_source;
+use super::text::CompiledText;
+use crate::analysis::source::files::{REPOSITORY_MARKS, is_repository, name_of_path};
 use crate::core::diagnostics::some_of;
-
-/// What the root of a repository holds.
-const REPOSITORY_MARKS: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
 
 /// Reads source files, and remembers those that it may not.
 pub struct SourceReader {
@@ -41,20 +40,43 @@ impl SourceReader {
         }
     }
 
-    pub fn read(&mut self, path: &Path) -> Option<String> {
-        let real_path = path.canonicalize().ok()?;
-        let Some(roots) = &self.roots else {
-            return read_source(&real_path);
-        };
-        let mut within_roots = roots.iter().flat_map(|root| real_path.strip_prefix(root));
-        match within_roots.next_back() {
-            Some(relative) if is_hidden(relative) => None,
-            Some(_) => read_source(&real_path),
-            None => {
-                self.withheld.insert(real_path);
-                None
-            }
+    /// The first of the candidates that is what was compiled, or else the first that may be read.
+    pub fn read(
+        &mut self,
+        candidates: &[PathBuf],
+        md5: Option<[u8; 16]>,
+        built: Option<SystemTime>,
+    ) -> Option<CompiledText> {
+        let real_paths = candidates.iter().flat_map(|path| path.canonicalize());
+        let (allowed, outside): (Vec<_>, Vec<_>) =
+            real_paths.partition(|path| self.is_within_roots(path));
+        if allowed.is_empty() {
+            self.withheld.extend(outside.into_iter().next());
         }
+
+        let quotable = allowed.iter().filter(|path| !self.is_hidden(path));
+        let mut texts = quotable.filter_map(|path| CompiledText::read(path, md5, built));
+        let first = texts.next()?;
+        if md5.is_some() && first.is_changed {
+            return texts.find(|text| !text.is_changed).or(Some(first));
+        }
+        Some(first)
+    }
+
+    fn is_within_roots(&self, path: &Path) -> bool {
+        let roots = self.roots.as_ref();
+        roots.is_none_or(|roots| roots.iter().any(|root| path.starts_with(root)))
+    }
+
+    /// Files such as `.env` and `.git/config` are no source, and often hold credentials.
+    fn is_hidden(&self, path: &Path) -> bool {
+        let roots = self.roots.iter().flatten();
+        let relative = roots.flat_map(|root| path.strip_prefix(root)).next_back();
+        relative.is_some_and(|relative| {
+            let name = relative.file_name().unwrap_or_default();
+            let is_mark = |part| REPOSITORY_MARKS.iter().any(|mark| part == *mark);
+            name.as_encoded_bytes().starts_with(b".") || relative.iter().any(is_mark)
+        })
     }
 
     /// Says which files were left out, and how to get them.
@@ -62,7 +84,7 @@ impl SourceReader {
         if self.withheld.is_empty() {
             return None;
         }
-        let names = some_of(self.withheld.iter().map(|path| path.to_string_lossy()));
+        let names = some_of(self.withheld.iter().map(|path| name_of_path(path)));
         Some(format!(
             "source text from outside this project is left out ({names}); if it is yours to \
              share, name its folder with --source"
@@ -81,18 +103,6 @@ fn working_project() -> Option<PathBuf> {
         .take_while(|folder| !home.starts_with(folder))
         .collect();
 
-    let is_repository = |folder: &Path| {
-        REPOSITORY_MARKS
-            .iter()
-            .any(|mark| folder.join(mark).exists())
-    };
     let repository = candidates.iter().find(|folder| is_repository(folder));
     repository.or(candidates.first()).map(PathBuf::from)
-}
-
-/// Files such as `.env` and `.git/config` are no source, and often hold credentials.
-fn is_hidden(relative: &Path) -> bool {
-    let name = relative.file_name().unwrap_or_default();
-    let is_mark = |part| REPOSITORY_MARKS.iter().any(|mark| part == *mark);
-    name.as_encoded_bytes().starts_with(b".") || relative.iter().any(is_mark)
 }

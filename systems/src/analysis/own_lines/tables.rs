@@ -1,21 +1,44 @@
 //! The tables `source_lines`, `source_callees` and `source_files`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
+use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 
-use super::{LineCosts, SourceOptions};
+use super::{LineCost, LineCosts};
 use crate::tables::Tables;
 
 pub fn write_source_lines(costs: Res<LineCosts>, tables: Res<Tables>) {
-    let mut by_binary: BTreeMap<&str, Vec<SourceLineRow>> = BTreeMap::new();
-    for line in &costs.lines {
-        let costliest = line.spent_in.first();
-        by_binary
-            .entry(&line.binary_id)
-            .or_default()
-            .push(SourceLineRow {
+    write_by_binary(costs.line_rows(), &tables);
+}
+
+pub fn write_source_callees(costs: Res<LineCosts>, tables: Res<Tables>) {
+    write_by_binary(costs.callee_rows(), &tables);
+}
+
+pub fn write_source_files(costs: Res<LineCosts>, tables: Res<Tables>) {
+    write_by_binary(costs.file_rows(), &tables);
+}
+
+fn write_by_binary<'a, R: Row>(rows: impl Iterator<Item = (&'a Arc<str>, R)>, tables: &Tables) {
+    let mut by_binary: BTreeMap<&str, Vec<R>> = BTreeMap::new();
+    for (binary_id, row) in rows {
+        by_binary.entry(binary_id).or_default().push(row);
+    }
+    for (binary_id, rows) in by_binary {
+        tables.of_binary(binary_id).write(rows);
+    }
+}
+
+/// Each row comes with its `binary_id`.
+#[doc(hidden)]
+impl LineCosts {
+    pub fn line_rows(&self) -> impl Iterator<Item = (&Arc<str>, SourceLineRow<'_>)> {
+        self.lines.iter().map(|line| {
+            let costliest = line.spent_in.first();
+            let row = SourceLineRow {
                 file: &line.file,
                 line: line.line.map(i64::from),
                 function: line.function.as_deref(),
@@ -25,18 +48,30 @@ pub fn write_source_lines(costs: Res<LineCosts>, tables: Res<Tables>) {
                 inclusive_cost: line.inclusive_cost,
                 spent_in: costliest.map(|(name, _)| name.as_str()),
                 spent_in_cost: costliest.map(|(_, cost)| *cost),
-                evidence: costs.evidence,
-                own_wait: costs.has_waits.then_some(line.own_wait),
-            });
+                evidence: self.evidence,
+                own_wait: self.has_waits.then_some(line.own_wait),
+            };
+            (&line.binary_id, row)
+        })
     }
-    for (binary_id, rows) in by_binary {
-        tables.of_binary(binary_id).write(rows);
-    }
-}
 
-pub fn write_source_callees(costs: Res<LineCosts>, tables: Res<Tables>) {
-    let mut by_binary: BTreeMap<&str, Vec<SourceCalleeRow>> = BTreeMap::new();
-    for line in &costs.lines {
+    pub fn callee_rows(&self) -> impl Iterator<Item = (&Arc<str>, SourceCalleeRow<'_>)> {
+        let lines = self.lines.iter();
+        lines.flat_map(|line| self.callees_of(line).map(|row| (&line.binary_id, row)))
+    }
+
+    pub fn file_rows(&self) -> impl Iterator<Item = (&Arc<str>, SourceFileRow<'_>)> {
+        self.own_files.iter().map(|file| {
+            let row = SourceFileRow {
+                file: &file.name,
+                text: &file.contents.text,
+                is_changed: file.contents.is_changed,
+            };
+            (&file.binary_id, row)
+        })
+    }
+
+    fn callees_of<'a>(&self, line: &'a LineCost) -> impl Iterator<Item = SourceCalleeRow<'a>> {
         let part_of = |parts: &[(String, i64)], callee: &str| {
             parts
                 .iter()
@@ -46,38 +81,17 @@ pub fn write_source_callees(costs: Res<LineCosts>, tables: Res<Tables>) {
         let waited_only = line
             .waited_in
             .iter()
-            .filter(|(callee, _)| part_of(&line.spent_in, callee).is_none());
+            .filter(move |(callee, _)| part_of(&line.spent_in, callee).is_none());
         let callees = line.spent_in.iter().map(|(callee, cost)| (callee, *cost));
         let callees = callees.chain(waited_only.map(|(callee, _)| (callee, 0)));
-        let rows = callees.map(|(callee, cost)| SourceCalleeRow {
+        let has_waits = self.has_waits;
+        callees.map(move |(callee, cost)| SourceCalleeRow {
             file: &line.file,
             line: line.line.map(i64::from),
             callee,
             cost,
-            wait: costs
-                .has_waits
-                .then(|| part_of(&line.waited_in, callee).unwrap_or(0)),
-        });
-        by_binary.entry(&line.binary_id).or_default().extend(rows);
-    }
-    for (binary_id, rows) in by_binary {
-        tables.of_binary(binary_id).write(rows);
-    }
-}
-
-pub fn write_source_files(costs: Res<LineCosts>, options: Res<SourceOptions>, tables: Res<Tables>) {
-    if options.omits_text {
-        return;
-    }
-    for files in costs
-        .own_files
-        .chunk_by(|left, right| left.binary_id == right.binary_id)
-    {
-        let rows = files.iter().map(|file| SourceFileRow {
-            file: &file.name,
-            text: &file.text,
-            is_changed: file.is_changed,
-        });
-        tables.of_binary(&files[0].binary_id).write(rows);
+            wait: has_waits.then(|| part_of(&line.waited_in, callee).unwrap_or(0)),
+            function: line.function.as_deref(),
+        })
     }
 }

@@ -1,12 +1,12 @@
 //! The components that tie code to its source.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Address;
 
-use super::library_paths::is_library_path;
+use super::files::CompiledFile;
 
 /// One level of an inline chain: a line of one source function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,8 +18,8 @@ pub struct SourceFrame {
 /// What the frames of one function in one file share.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct FunctionInFile {
-    pub function: Option<Box<str>>,
-    pub file: Arc<str>,
+    pub function: Option<Arc<str>>,
+    pub file: Arc<CompiledFile>,
 }
 
 impl SourceFrame {
@@ -28,9 +28,9 @@ impl SourceFrame {
         self.scope.function.as_deref()
     }
 
-    /// The source file, as the compiler saw it.
+    /// The path of the source file, without `..` and links.
     pub fn file(&self) -> &str {
-        &self.scope.file
+        &self.scope.file.name
     }
 
     /// The line in it; `None` for code that the compiler ties to no line.
@@ -38,8 +38,12 @@ impl SourceFrame {
         self.line
     }
 
-    fn is_in_library(&self) -> bool {
-        is_library_path(self.file())
+    pub(crate) fn shared_function(&self) -> Option<Arc<str>> {
+        self.scope.function.clone()
+    }
+
+    pub(crate) fn compiled_file(&self) -> &CompiledFile {
+        &self.scope.file
     }
 }
 
@@ -81,6 +85,13 @@ impl SourceLines {
         Some(&self[self.position_of(address)?])
     }
 
+    /// Those that hold any of the code.
+    pub(crate) fn within(&self, code: Range<Address>) -> &[LineRange] {
+        let first = self.partition_point(|range| range.address + range.size <= code.start);
+        let rest = &self[first..];
+        &rest[..rest.partition_point(|range| range.address < code.end)]
+    }
+
     pub(crate) fn position_of(&self, address: Address) -> Option<usize> {
         let following = self.partition_point(|range| range.address <= address);
         let range = self[..following].last()?;
@@ -93,7 +104,9 @@ impl SourceLines {
         let mut frames = &self.at(address)?.frames[..];
         while let [frame, callers @ ..] = frames
             && !callers.is_empty()
-            && (frame.line.is_none() || frame.is_in_library() || self.is_one_line(frame, callers))
+            && (frame.line.is_none()
+                || frame.compiled_file().is_library
+                || self.is_one_line(frame, callers))
         {
             frames = callers;
         }

@@ -1,21 +1,27 @@
 //! Looks many functions up in the DWARF, on every core.
 
-use std::error::Error;
-use std::sync::Mutex;
+use std::ops::Range;
+use std::sync::Arc;
 
-use dynoscope_schemas::{Function, FunctionId, Instruction};
+use dynoscope_schemas::{Address, Function, FunctionId, Instruction};
 use rayon::prelude::*;
 
-use super::dwarf::{Resolver, Sections};
+use super::dwarf::{self, Gap, Sharing};
+use super::files::CompiledFile;
+use super::frames::{FrameMaker, PlacedFunction, SharedNames};
 use super::lines::{LineRange, SourceLines, SourceOrigin};
-use super::unit_choice::UnwantedUnits;
 use crate::binary::Binary;
-use crate::core::diagnostics::lock;
-use crate::core::{Diagnostic, Diagnostics};
+use crate::binary::debug_file::{Absence, DebugRole};
 
-/// Neighbouring functions share a compilation unit, which each core parses for itself. So cores
-/// take this many at once.
+/// Neighbouring functions inline the same code, whose names a core looks up once for this many.
 const FUNCTIONS_PER_CHUNK: usize = 256;
+
+#[derive(Default)]
+pub struct Found {
+    pub functions: Vec<FunctionSource>,
+    pub files: Vec<Arc<CompiledFile>>,
+    pub gaps: Vec<Gap>,
+}
 
 pub struct FunctionSource {
     pub function: FunctionId,
@@ -23,100 +29,112 @@ pub struct FunctionSource {
     pub lines: Option<SourceLines>,
 }
 
-/// The source of those functions that the DWARF covers. One for which `code_of` gives nothing gets
-/// only its origin.
+/// The source of those functions that the DWARF covers. They are in address order, and one for which
+/// `code_of` gives nothing gets only its origin.
 pub fn look_up(
     binary: &Binary,
     functions: &[FunctionId],
     code_of: impl Fn(FunctionId) -> Option<Vec<Instruction>> + Sync,
-    diagnostics: &Diagnostics,
-) -> Vec<FunctionSource> {
+) -> Found {
     let image = binary.debug_image();
     if !image.has_dwarf() || functions.is_empty() {
-        return Vec::new();
+        return Found::default();
     }
-    let found = read_dwarf(binary, functions, code_of);
+    let extent = |id: &FunctionId| binary.function(*id).address..binary.function(*id).end();
+    let wanted: Vec<Range<Address>> = functions.iter().map(extent).collect();
+
+    let shared = SharedNames::of(binary);
+    let reading = dwarf::read_units(binary, &wanted, Sharing::First, |code, positions| {
+        let of_chunk = |chunk: &[usize]| {
+            let mut maker = FrameMaker::new(&shared, code);
+            let ids = chunk.iter().map(|at| functions[*at]);
+            Vec::from_iter(ids.map(|id| source_of(binary.function(id), code_of(id), &mut maker)))
+        };
+        let chunks = positions.par_chunks(FUNCTIONS_PER_CHUNK);
+        chunks.flat_map_iter(of_chunk).collect::<Vec<_>>()
+    });
     image.release_all();
-    found.unwrap_or_else(|cause| {
-        let message = format!(
-            "{}: its debug information cannot be read ({cause}), so there are no source lines",
-            image.path.display()
-        );
-        diagnostics.add(Diagnostic::warning("bad_debug_info", message));
-        Vec::new()
-    })
-}
 
-fn read_dwarf(
-    binary: &Binary,
-    functions: &[FunctionId],
-    code_of: impl Fn(FunctionId) -> Option<Vec<Instruction>> + Sync,
-) -> Result<Vec<FunctionSource>, Box<dyn Error>> {
-    let sections = Sections::load(binary.debug_image())?;
-    let mut unwanted = UnwantedUnits::default();
-    if functions.len() < binary.functions().len() {
-        let parts = functions.iter().flat_map(|id| binary.parts(*id));
-        unwanted =
-            UnwantedUnits::find(&sections.dwarf(), &parts.map(|part| part.address).collect());
-    }
-    let chunks = functions.chunks(FUNCTIONS_PER_CHUNK);
-    let workers = rayon::current_num_threads().min(chunks.len());
-    let chunks = Mutex::new(chunks);
-    let take_chunk = || lock(&chunks).next();
-
-    let work = |_| {
-        let mut resolver = Resolver::new(&sections, &unwanted)?;
-        let mut found = Vec::new();
-        while let Some(chunk) = take_chunk() {
-            for id in chunk {
-                let function = binary.function(*id);
-                if resolver.covers(function.address..function.end()) {
-                    found.push(source_of(function, code_of(*id), &mut resolver));
-                }
-            }
-        }
-        Ok(found)
+    let mut found = Found {
+        files: shared.files.into_list(),
+        ..Found::default()
     };
-    let by_worker: gimli::Result<Vec<_>> = (0..workers).into_par_iter().map(work).collect();
-
-    let mut found: Vec<FunctionSource> = by_worker?.into_iter().flatten().collect();
-    found.sort_unstable_by_key(|source| source.function);
-    Ok(found)
+    match reading {
+        Ok(reading) => {
+            found.functions = reading.units.into_iter().flatten().collect();
+            found.gaps = reading.gaps;
+        }
+        Err(error) => found.gaps.push(Gap {
+            missing: DebugRole::Main.missing(&image.path, Absence::Damaged(error.to_string())),
+            code: wanted,
+        }),
+    }
+    found
+        .functions
+        .sort_unstable_by_key(|source| source.function);
+    found
 }
 
 fn source_of(
     function: &Function,
     code: Option<Vec<Instruction>>,
-    resolver: &mut Resolver,
+    maker: &mut FrameMaker,
 ) -> FunctionSource {
-    let outermost = resolver.frames(function.address).last().cloned();
+    let instructions = code.iter().flatten();
+    let mut sized: Vec<(Address, u8)> = instructions
+        .map(|one| (one.address(), one.size()))
+        .collect();
+    // A cold part may lie before its parent. The entry has no size unless it is among the code.
+    sized.sort_unstable();
+    let entry = sized.partition_point(|(address, _)| *address < function.address);
+    if sized
+        .get(entry)
+        .is_none_or(|(at, _)| *at != function.address)
+    {
+        sized.insert(entry, (function.address, 0));
+    }
+    let addresses: Vec<Address> = sized.iter().map(|(address, _)| *address).collect();
+    let placed = maker.place(function, &addresses);
+
+    let ranges = line_ranges(&sized, &placed, maker);
+    let origin = maker.frames(&placed, entry).pop();
+    let is_covered = origin.is_some() || !ranges.is_empty();
     FunctionSource {
         function: function.id,
-        origin: outermost.map(SourceOrigin),
-        lines: code.map(|code| line_ranges(&code, resolver)),
+        origin: origin.map(SourceOrigin),
+        lines: (code.is_some() && is_covered).then(|| SourceLines(ranges.into())),
     }
 }
 
-fn line_ranges(code: &[Instruction], resolver: &mut Resolver) -> SourceLines {
+fn line_ranges(
+    sized: &[(Address, u8)],
+    placed: &PlacedFunction,
+    maker: &mut FrameMaker,
+) -> Vec<LineRange> {
     let mut ranges: Vec<LineRange> = Vec::new();
-    for instruction in code {
-        let address = instruction.address();
-        let size = u64::from(instruction.size());
-        let frames = resolver.frames(address);
-        if let Some(last) = ranges.last_mut()
-            && last.address + last.size == address
-            && *last.frames == *frames
+    for (position, &(address, size)) in sized.iter().enumerate().filter(|(_, (_, size))| *size > 0)
+    {
+        let size = u64::from(size);
+        let mut adjoining = ranges
+            .last_mut()
+            .filter(|last| last.address + last.size == address);
+        if let Some(last) = &mut adjoining
+            && placed.is_same_place(position - 1, position)
         {
+            last.size += size;
+            continue;
+        }
+
+        let frames = maker.frames(placed, position).into_boxed_slice();
+        if let Some(last) = adjoining.filter(|last| last.frames == frames) {
             last.size += size;
         } else if !frames.is_empty() {
             ranges.push(LineRange {
                 address,
                 size,
-                frames: frames.into(),
+                frames,
             });
         }
     }
-    // A cold part may lie before its parent.
-    ranges.sort_by_key(|range| range.address);
-    SourceLines(ranges.into())
+    ranges
 }

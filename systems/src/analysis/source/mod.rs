@@ -1,30 +1,29 @@
 //! Source lines and inline chains, from DWARF.
 
 mod dwarf;
+pub mod files;
+mod frames;
 pub(crate) mod inline_tree;
-mod library_paths;
 mod lines;
 mod look_up;
+pub(crate) mod missing;
 pub(crate) mod statements;
 mod table;
-mod unit_choice;
-mod units;
 
 use std::collections::BTreeSet;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::tables::{FrameRow, LineRow};
+use dynoscope_schemas::tables::{CompiledFileRow, FrameRow, LineRow};
 use dynoscope_schemas::{Function, FunctionId, View};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-pub(crate) use self::library_paths::is_library_path;
-use self::lines::FunctionInFile;
 pub use self::lines::{LineRange, SourceFrame, SourceLines, SourceOrigin};
 use self::look_up::{FunctionSource, look_up};
-use self::table::{write_frames, write_lines};
-pub use self::units::producers;
+use self::missing::AddressCosts;
+use self::table::{FileList, write_compiled_files, write_frames, write_lines};
+use crate::binary::debug_file::DebugRole;
 use crate::binary::{Binary, FunctionEntities};
 use crate::cfg::{MayPassOver, PassedOver};
 use crate::core::{Diagnostics, Engine, Scheduled, Stage};
@@ -35,9 +34,11 @@ use crate::tables::Tables;
 pub fn plugin(engine: &mut Engine) {
     engine
         .provides::<SourceLines>()
+        .provides::<FileList>()
         .add_pass(Stage::Analyze, SourceSystems, find_lines_and_origins)
         .add_table::<LineRow>(write_lines)
         .add_table::<FrameRow>(write_frames)
+        .add_table::<CompiledFileRow>(write_compiled_files)
         .add_view(View::new(
             "hot_lines",
             &["instructions", "lines"],
@@ -69,8 +70,11 @@ fn find_origins(
     diagnostics: Res<Diagnostics>,
     commands: Commands,
 ) {
-    let found = look_up(&binary, &every_function(&binary), |_| None, &diagnostics);
-    insert_sources(found, &entities, commands);
+    let mut found = look_up(&binary, &every_function(&binary), |_| None);
+    // Origins need only the line tables.
+    found.gaps.retain(|gap| gap.missing.role == DebugRole::Main);
+    missing::report(&binary, found.gaps, AddressCosts::default, &diagnostics);
+    insert_sources(found.functions, &entities, commands);
 }
 
 fn find_lines_and_origins(
@@ -82,10 +86,13 @@ fn find_lines_and_origins(
     may_pass_over: Option<Res<MayPassOver>>,
     diagnostics: Res<Diagnostics>,
     tables: Option<Res<Tables>>,
-    commands: Commands,
+    mut commands: Commands,
 ) {
+    let costs = || AddressCosts::of_run(&inputs, &decoded);
     if !binary.debug_image().has_dwarf() {
-        return;
+        let gaps = Vec::from_iter(missing::missing_debug_file(&binary));
+        missing::report(&binary, gaps, costs, &diagnostics);
+        return commands.insert_resource(FileList(Vec::new()));
     }
     // All of the C library's units take longer to read than a short run does to analyse.
     let is_narrowed =
@@ -101,7 +108,12 @@ fn find_lines_and_origins(
     let mut seen = BTreeSet::new();
     if !passed_over.0.is_empty() {
         seen.extend(inputs.bound.addresses_on_stacks(inputs.binary));
-        seen.extend(inputs.bound.addresses_with_costs(inputs.binary));
+        seen.extend(
+            inputs
+                .bound
+                .costs_by_address(inputs.binary)
+                .map(|(at, _)| at),
+        );
     }
     let instructions_of = |id| {
         if !passed_over.0.contains(&id) {
@@ -111,8 +123,10 @@ fn find_lines_and_origins(
         instructions.retain(|one| seen.range(one.address()..one.end()).next().is_some());
         Some(instructions)
     };
-    let found = look_up(&binary, &wanted, instructions_of, &diagnostics);
-    insert_sources(found, &entities, commands);
+    let found = look_up(&binary, &wanted, instructions_of);
+    missing::report(&binary, found.gaps, costs, &diagnostics);
+    commands.insert_resource(FileList(found.files));
+    insert_sources(found.functions, &entities, commands);
 }
 
 /// The functions that were seen, with their cold parts and all of the same name, whose files tell

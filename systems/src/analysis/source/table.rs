@@ -1,14 +1,29 @@
-//! The `lines` and `frames` tables.
+//! The tables `lines`, `frames` and `compiled_files`.
+
+use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::Function;
-use dynoscope_schemas::tables::{FrameRow, LineRow};
+use dynoscope_schemas::tables::{CompiledFileRow, FrameRow, LineRow};
 
+use super::files::CompiledFile;
 use super::lines::{SourceFrame, SourceLines};
+use crate::core::file::hex;
 use crate::tables::Tables;
 
 /// Room for one frame of a chain, whose function may be a long template.
 const FRAME_BYTES: usize = 512;
+
+/// The files that a binary's lines are in.
+#[derive(Resource)]
+pub struct FileList(pub Vec<Arc<CompiledFile>>);
+
+pub fn write_compiled_files(files: Res<FileList>, tables: Res<Tables>) {
+    tables.write(files.0.iter().map(|file| CompiledFileRow {
+        file: &file.name,
+        md5: file.md5.map(|md5| hex(&md5)),
+    }));
+}
 
 pub fn write_frames(functions: Query<(&Function, &SourceLines)>, tables: Res<Tables>) {
     tables.write_by_function(

@@ -45,19 +45,27 @@ impl Image {
         if let Some(contents) = lock(&self.expanded).remove(name) {
             return Ok(Cow::Owned(contents));
         }
-        if let Some(section) = self.section(name) {
-            let data = self.data(section);
-            if section.flags.contains(elf::SHF_COMPRESSED) {
-                return decompress_elf(data).map(Cow::Owned);
-            }
-            return Ok(Cow::Borrowed(data));
-        }
-
         let gnu_name = name.replacen('.', ".z", 1);
-        match self.section(&gnu_name) {
-            Some(section) => decompress_gnu(self.data(section)).map(Cow::Owned),
-            None => Ok(Cow::Borrowed(&[])),
+        let mut contents = Cow::default();
+        // In a `.dwo` file, each type unit can have a section of its own.
+        for section in &self.sections {
+            let data = self.data(section);
+            let part = if section.name == gnu_name {
+                Cow::Owned(decompress_gnu(data)?)
+            } else if section.name != name {
+                continue;
+            } else if section.flags.contains(elf::SHF_COMPRESSED) {
+                Cow::Owned(decompress_elf(data)?)
+            } else {
+                Cow::Borrowed(data)
+            };
+            if <[u8]>::is_empty(&contents) {
+                contents = part;
+            } else if (contents.len() + part.len()) as u64 <= limits::expansion(self.bytes.len()) {
+                contents.to_mut().extend_from_slice(&part);
+            }
         }
+        Ok(contents)
     }
 }
 

@@ -14,6 +14,7 @@ use dynoscope_schemas::{Address, Architecture, FileOffset};
 use object::elf;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use self::headers::HeaderDamage;
 use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result};
 
@@ -82,11 +83,25 @@ impl Image {
     pub fn open(input: &Input) -> Result<Self> {
         let bytes = input.open()?;
         let architecture = supported::architecture(&input.path, &bytes)?;
-        let headers = headers::read(&bytes).map_err(|damage| {
+        Self::with_headers(input, bytes, architecture).map_err(|damage| {
             let cause = format!("this ELF file is cut off or damaged ({damage})");
             Error::in_file(&input.path, cause, "copy or build it again")
-        })?;
+        })
+    }
 
+    /// A file that only holds debug information, and so may be an object file for any machine. The
+    /// error says what is wrong with it.
+    pub fn open_debug_part(input: &Input) -> Result<Self, String> {
+        let bytes = input.open().map_err(|_| "it cannot be opened")?;
+        Self::with_headers(input, bytes, Architecture::X86_64).map_err(|damage| damage.to_string())
+    }
+
+    fn with_headers(
+        input: &Input,
+        bytes: Bytes,
+        architecture: Architecture,
+    ) -> Result<Self, HeaderDamage> {
+        let headers = headers::read(&bytes)?;
         Ok(Self {
             path: input.path.clone(),
             bytes,

@@ -54,7 +54,8 @@ impl StartLines {
         sites.places.sort_unstable();
         let addresses: Vec<Address> = sites.places.iter().map(|(address, _)| *address).collect();
         // The sites have frames, so these sections have been read once already.
-        for tree in inline_tree::read(sites.binary, &addresses).unwrap_or_default() {
+        let reading = inline_tree::read(sites.binary, &addresses);
+        for tree in reading.into_iter().flat_map(|reading| reading.units) {
             self.has_go_code |= tree.producer.starts_with(GO_PRODUCER);
             for (position, place) in &tree.places {
                 let chain = tree.chain(place.scope);

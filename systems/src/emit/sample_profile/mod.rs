@@ -30,6 +30,7 @@ use self::executed::ExecutedCode;
 pub use self::model::SampleProfile;
 use super::PendingFile;
 use crate::analysis::source::inline_tree;
+use crate::analysis::source::missing::{self, AddressCosts};
 use crate::binary::Binary;
 use crate::core::{Diagnostics, Engine, Error, Stage};
 
@@ -71,16 +72,29 @@ fn convert(
         let remedy = "record a run that spends time in it";
         return diagnostics.fail(Error::in_file(binary.path(), cause, remedy));
     }
-    let trees = match inline_tree::read(&binary, &executed.addresses()) {
-        Ok(trees) => trees,
+    let reading = match inline_tree::read(&binary, &executed.addresses()) {
+        Ok(reading) => reading,
         Err(cause) => {
             let cause = format!("its debug information cannot be read ({cause})");
             return diagnostics.fail(Error::in_file(binary.path(), cause, "build it again"));
         }
     };
 
-    let profile = build::build(&binary, *format, &executed, &trees);
-    judge_coverage(&binary, &profile, &diagnostics);
+    let profile = build::build(&binary, *format, &executed, &reading.units);
+    if reading.gaps.is_empty() {
+        judge_coverage(&binary, &profile, &diagnostics);
+    } else {
+        let counts = executed.instructions.iter();
+        let counts = counts.map(|counted| (counted.address, counted.executions));
+        let costs = AddressCosts::of_instructions(counts.collect());
+        for warning in missing::warnings(&binary, reading.gaps, &costs) {
+            if profile.coverage < USELESS_COVERAGE {
+                diagnostics.fail(Error::new(warning.message));
+            } else {
+                diagnostics.add(warning);
+            }
+        }
+    }
     commands.insert_resource(profile);
 }
 

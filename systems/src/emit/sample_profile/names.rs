@@ -7,7 +7,7 @@ use dynoscope_schemas::{Address, FunctionKind};
 use rustc_hash::FxHashMap;
 
 use super::dialect::{FIRST_GCC_WITH_VERSION_3, SampleFormat};
-use crate::analysis::source::inline_tree::{InlineTree, Scope};
+use crate::analysis::source::inline_tree::{InlineTree, Origin, Scope};
 use crate::binary::Binary;
 
 /// clang splits a coroutine into these after it has read the profile.
@@ -27,11 +27,9 @@ pub struct Names<'a> {
     binary: &'a Binary,
     format: SampleFormat,
     gcc_version: Option<u32>,
-    /// The symbols of functions without a linkage name, by [`Declaration::origin`]. `None` where
-    /// several share one, as the variants of a destructor do.
-    ///
-    /// [`Declaration::origin`]: crate::analysis::source::units::Declaration::origin
-    symbols: FxHashMap<usize, Option<Arc<str>>>,
+    /// The symbols of functions without a linkage name, by their origin. `None` where several share
+    /// one, as the variants of a destructor do.
+    symbols: FxHashMap<Origin, Option<Arc<str>>>,
     /// For a compiler that can tell them apart, the files that have a function of each name.
     files: BTreeMap<Arc<str>, BTreeSet<Arc<str>>>,
 }

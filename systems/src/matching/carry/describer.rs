@@ -38,7 +38,8 @@ impl<'a> Describer<'a> {
 
         let mut by_source = FxHashMap::default();
         if !addresses.is_empty() {
-            for tree in inline_tree::read(binary, &addresses).unwrap_or_default() {
+            let reading = inline_tree::read(binary, &addresses);
+            for tree in reading.into_iter().flat_map(|reading| reading.units) {
                 for (position, place) in tree.places.iter().filter(|(_, place)| place.line > 0) {
                     by_source.insert(addresses[*position], source_features(&tree, *place));
                 }

@@ -46,7 +46,8 @@ impl BoundProfile {
                 {
                     Some(binary) => Ok(binary.clone()),
                     None => open_binary(recorded, &profile, options),
-                },
+                }
+                .map(Binary::with_served_debug_file),
             })
             .collect();
         drop(opened);

@@ -88,12 +88,12 @@ impl BoundProfile {
         by_binary[binary].iter().copied()
     }
 
-    /// Those that were sampled or counted one by one.
-    pub(crate) fn addresses_with_costs(&self, binary: usize) -> impl Iterator<Item = Address> {
+    /// Empty unless instructions were sampled or counted one by one.
+    pub(crate) fn costs_by_address(&self, binary: usize) -> impl Iterator<Item = (Address, i64)> {
         let locations = self.costs.by_location.iter().flatten();
         locations
             .filter(move |(location, _)| self.owner(location.space) == Some(binary))
-            .map(|(location, _)| Address(location.offset))
+            .map(|(location, cost)| (Address(location.offset), *cost))
     }
 
     pub(crate) fn is_kernel(&self, end: Endpoint) -> bool {

@@ -4,11 +4,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::elf_tables::string_at;
-use super::image::Image;
+use super::roots::{debug_roots, paths_by_build_id, under};
+use super::{Absence, DebugRole, MissingFile, debuginfod};
+use crate::binary::elf_tables::string_at;
+use crate::binary::image::Image;
 use crate::core::{Error, Result};
-
-const DEBUG_ROOT: &str = "usr/lib/debug";
 
 /// Where to look for a separate debug file, beyond the usual places.
 #[derive(Clone, Copy, Default)]
@@ -18,7 +18,7 @@ pub struct DebugSearch<'a> {
 }
 
 /// Looks where gdb does: by build id, then by the debuglink beside the binary and under
-/// `/usr/lib/debug`.
+/// `/usr/lib/debug`, then in debuginfod's cache.
 pub fn find(image: &Image, search: DebugSearch) -> Result<Option<Image>> {
     if let Some(path) = search.file {
         return open_given_file(image, path).map(Some);
@@ -28,8 +28,10 @@ pub fn find(image: &Image, search: DebugSearch) -> Result<Option<Image>> {
     }
 
     let binary_path = image.path.canonicalize().unwrap_or_default();
-    let mut candidates = paths_by_build_id(image, search.sysroot);
+    let build_id = image.build_id.as_deref();
+    let mut candidates = paths_by_build_id(build_id.unwrap_or_default(), search.sysroot);
     candidates.extend(paths_by_debuglink(image, &binary_path, search.sysroot));
+    candidates.extend(build_id.and_then(debuginfod::cached_path));
 
     for path in candidates {
         if path.is_file()
@@ -43,8 +45,20 @@ pub fn find(image: &Image, search: DebugSearch) -> Result<Option<Image>> {
     Ok(None)
 }
 
-pub fn is_installed(path: &Path) -> bool {
-    path.ancestors().any(|folder| folder.ends_with(DEBUG_ROOT))
+/// The file that the debuglink names, for a binary whose debug file [`find`] did not find.
+pub fn stated(image: &Image) -> Option<MissingFile> {
+    let name = linked_name(image)?;
+    let beside = image.path.with_file_name(name);
+    let cause = if !beside.is_file() {
+        Absence::NotFound
+    } else {
+        match Image::open_debug_part(&beside.into()) {
+            Ok(debug) if is_same_build(image, &debug) => return None,
+            Ok(_) => Absence::OfAnotherBuild,
+            Err(damage) => Absence::Damaged(damage),
+        }
+    };
+    Some(DebugRole::Main.missing(Path::new(name), cause))
 }
 
 /// A file that the user names is trusted, unless its build id differs.
@@ -64,20 +78,8 @@ fn open_given_file(image: &Image, path: &Path) -> Result<Image> {
     Ok(debug)
 }
 
-fn paths_by_build_id(image: &Image, sysroot: Option<&Path>) -> Vec<PathBuf> {
-    let build_id = image.build_id.as_deref().unwrap_or_default();
-    let Some((first_byte, rest)) = build_id.split_at_checked(2) else {
-        return Vec::new();
-    };
-    let relative_path = format!(".build-id/{first_byte}/{rest}.debug");
-    debug_roots(sysroot)
-        .map(|root| root.join(&relative_path))
-        .collect()
-}
-
 fn paths_by_debuglink(image: &Image, binary_path: &Path, sysroot: Option<&Path>) -> Vec<PathBuf> {
-    let linked_path = Path::new(OsStr::from_bytes(string_at(debuglink(image), 0)));
-    let (Some(name), Some(folder)) = (linked_path.file_name(), binary_path.parent()) else {
+    let (Some(name), Some(folder)) = (linked_name(image), binary_path.parent()) else {
         return Vec::new();
     };
     let mut paths = vec![folder.join(name), folder.join(".debug").join(name)];
@@ -86,17 +88,12 @@ fn paths_by_debuglink(image: &Image, binary_path: &Path, sysroot: Option<&Path>)
     let installed_folder = sysroot
         .and_then(|sysroot| folder.strip_prefix(sysroot).ok())
         .unwrap_or(folder);
-    let relative_folder = installed_folder
-        .strip_prefix("/")
-        .unwrap_or(installed_folder);
-    paths.extend(debug_roots(sysroot).map(|root| root.join(relative_folder).join(name)));
+    paths.extend(debug_roots(sysroot).map(|root| under(&root, installed_folder).join(name)));
     paths
 }
 
-/// The folders that packages install debug files in, the sysroot's first.
-fn debug_roots(sysroot: Option<&Path>) -> impl Iterator<Item = PathBuf> {
-    let roots = sysroot.into_iter().chain([Path::new("/")]);
-    roots.map(|root| root.join(DEBUG_ROOT))
+fn linked_name(image: &Image) -> Option<&OsStr> {
+    Path::new(OsStr::from_bytes(string_at(debuglink(image), 0))).file_name()
 }
 
 fn is_same_build(image: &Image, debug: &Image) -> bool {

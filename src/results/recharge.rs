@@ -1,0 +1,218 @@
+//! Charges a folder's paths again, for another choice of what is the user's own source. It needs
+//! only the tables, since the binaries are often built again by then.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use dynoscope_schemas::row::Row;
+use dynoscope_schemas::tables::{
+    CompiledFileRow, FrameRow, FunctionRow, LineRow, SourceLineRow, StackRow,
+};
+use dynoscope_schemas::{Address, Evidence};
+use dynoscope_systems::analysis::call_graph::PathFunction;
+use dynoscope_systems::analysis::own_lines::payers::{self, PathNode, PathSite, SiteFrame};
+use dynoscope_systems::analysis::own_lines::{LineCost, LineCosts, LineKey, SourceFile};
+use dynoscope_systems::core::Result;
+use dynoscope_systems::core::diagnostics::lock;
+use dynoscope_systems::tables::{KeptTable, Wanted};
+use rustc_hash::FxHashMap;
+
+use super::{Filed, Functions, Question, Results, Sources};
+
+/// The inline chains of every binary, with each frame's line as a position in `source_lines`.
+struct Chains<'r> {
+    /// By binary and start, the end of a range and its frames, innermost first.
+    ranges: BTreeMap<(Arc<str>, Address), (Address, Vec<SiteFrame<'r>>)>,
+}
+
+#[derive(Default)]
+struct Paths<'r> {
+    sites: Vec<PathSite<'r>>,
+    nodes: Vec<PathNode>,
+    /// By [`PathSite::function`].
+    names: Vec<Cow<'r, str>>,
+}
+
+impl Results {
+    /// Adds what [`Self::recharge`] reads, besides the tables that it replaces.
+    pub fn add_recharging(mut question: Question) -> Question {
+        let stacks =
+            Wanted::of::<StackRow>().without(["inlined", "own_file", "own_line", "own_function"]);
+        question
+            .tables
+            .retain(|wanted| wanted.table != stacks.table);
+        question
+            .reads_part(stacks)
+            .reads::<FrameRow>()
+            .reads::<CompiledFileRow>()
+            .reads_part(Wanted::columns_of::<LineRow>(&["address", "size"]))
+            .reads_part(Wanted::columns_of::<FunctionRow>(&[
+                "address",
+                "demangled",
+                "kind",
+                "state",
+            ]))
+    }
+
+    /// Makes the files in `folders` the user's own, in `source_lines`, `source_callees` and
+    /// `source_files`. Returns a warning if any text is withheld.
+    pub fn recharge(&self, folders: &[PathBuf]) -> Result<Option<String>> {
+        let rows = self.all::<SourceLineRow>()?;
+        let mut sources = Sources::new(self, folders)?;
+        let mut is_own = BTreeMap::new();
+        let mut lines = Vec::with_capacity(rows.len());
+        for (binary_id, row) in &rows {
+            let is_own = is_own
+                .entry((binary_id, row.file))
+                .or_insert_with(|| sources.is_in_folders(binary_id, row.file));
+            lines.push(uncharged(binary_id, row, *is_own));
+        }
+
+        let paths = Paths::read(self, &Chains::read(self, &rows, &lines)?)?;
+        let nodes = paths.nodes.iter().copied();
+        let mut charges = payers::charge(&paths.sites, nodes, |function| &paths.names[function]);
+        for (position, line) in lines.iter_mut().enumerate() {
+            line.pay(position, &mut charges);
+        }
+
+        let own = is_own.into_iter().filter(|(_, is_own)| *is_own);
+        let files = own.filter_map(|((binary_id, name), _)| {
+            Some(SourceFile {
+                binary_id: binary_id.clone(),
+                name: name.into(),
+                contents: sources.text(binary_id, name)?,
+            })
+        });
+        let first = rows.first().map(|(_, row)| row);
+        let evidence = first.map_or(Evidence::Estimated, |row| row.evidence);
+        let has_waits = first.is_some_and(|row| row.own_wait.is_some());
+        let costs = LineCosts::new(lines, evidence, has_waits, files.collect());
+
+        self.replace(costs.line_rows())?;
+        self.replace(costs.callee_rows())?;
+        self.replace(costs.file_rows())?;
+        Ok(sources.reader.withheld())
+    }
+
+    fn replace<'a, R: Row>(&self, rows: impl Iterator<Item = (&'a Arc<str>, R)>) -> Result<()> {
+        let mut rows: Vec<Filed<R>> = rows.map(|(id, row)| (id.clone(), row)).collect();
+        rows.sort_by(|left, right| left.0.cmp(&right.0));
+        lock(&self.kept).insert(R::declaration().name, KeptTable::of(&rows)?);
+        Ok(())
+    }
+}
+
+fn uncharged(binary_id: &Arc<str>, row: &SourceLineRow, is_own: bool) -> LineCost {
+    let mut line = LineCost::default();
+    line.binary_id = binary_id.clone();
+    line.file = row.file.into();
+    line.line = row.line.map(|line| line as u32);
+    line.function = row.function.map(Arc::from);
+    line.is_own = is_own;
+    line.self_cost = row.self_cost;
+    line.inclusive_cost = row.inclusive_cost;
+    line
+}
+
+impl<'r> Chains<'r> {
+    fn read(
+        results: &'r Results,
+        rows: &[Filed<SourceLineRow>],
+        lines: &[LineCost],
+    ) -> Result<Self> {
+        let mut positions = FxHashMap::default();
+        let mut any_without_line = FxHashMap::default();
+        for (position, (id, row)) in rows.iter().enumerate() {
+            positions.insert(
+                (&**id, row.file, LineKey::new(row.line, row.function)),
+                position,
+            );
+            if row.line.is_none() {
+                any_without_line.insert((&**id, row.file, row.line), position);
+            }
+        }
+        let mut ranges = BTreeMap::new();
+        results.for_each(|id, range: LineRow| {
+            let end = Address(range.address.0.saturating_add(range.size as u64));
+            ranges.insert((id.clone(), range.address), (end, Vec::new()));
+        })?;
+
+        // A range's frames are stored from the outermost on. One that cost nothing has no lines.
+        results.for_each(|id, frame: FrameRow| {
+            let key = LineKey::new(frame.line, frame.function);
+            // A folder may have one row for all of a file's code with no line.
+            let lumped = || any_without_line.get(&(&**id, frame.file, frame.line));
+            if let Some(line) = positions.get(&(&**id, frame.file, key)).or_else(lumped)
+                && let Some((_, frames)) = ranges.get_mut(&(id.clone(), frame.address))
+            {
+                let frame = SiteFrame {
+                    line: *line,
+                    is_own: lines[*line].is_own,
+                    function: frame.function,
+                };
+                frames.insert(0, frame);
+            }
+        })?;
+        Ok(Self { ranges })
+    }
+
+    fn at(&self, binary_id: &Arc<str>, address: Address) -> Option<&[SiteFrame<'r>]> {
+        let before = self
+            .ranges
+            .range(..=(binary_id.clone(), address))
+            .next_back();
+        let ((id, _), (end, frames)) = before?;
+        (id == binary_id && address < *end).then_some(frames)
+    }
+}
+
+impl<'r> Paths<'r> {
+    fn read(results: &'r Results, chains: &Chains<'r>) -> Result<Self> {
+        let functions = Functions::read_all(results)?;
+        let mut stacks = results.all::<StackRow>()?;
+        stacks.sort_unstable_by_key(|(_, node)| node.stack_id);
+
+        let mut paths = Self::default();
+        let mut sites = FxHashMap::default();
+        for (position, (binary_id, node)) in (0..).zip(&stacks) {
+            if node.stack_id != position
+                || node
+                    .parent_id
+                    .is_some_and(|id| !(0..position).contains(&id))
+            {
+                return Err(results.disagreement("`stacks` is not a whole tree"));
+            }
+            let site = *sites
+                .entry((binary_id, node.address, node.function))
+                .or_insert_with(|| {
+                    // Unlike `stacks`, `functions` adds nothing to a name that several share.
+                    let row = results.binary_index(binary_id).zip(node.function_address);
+                    let row = row.and_then(|(binary, at)| functions[binary].starting_at(at));
+                    let name = row.map_or(node.label.unwrap_or(node.function).into(), |row| {
+                        row.demangled.clone()
+                    });
+                    let frames = node.address.and_then(|at| chains.at(binary_id, at));
+                    paths.add_site(name, frames.unwrap_or_default())
+                });
+            paths.nodes.push(PathNode {
+                parent: node.parent_id.map(|id| id as u32),
+                site,
+                self_cost: node.self_cost,
+                self_wait: node.self_wait.unwrap_or(0),
+            });
+        }
+        Ok(paths)
+    }
+
+    fn add_site(&mut self, function: Cow<'r, str>, frames: &[SiteFrame<'r>]) -> u32 {
+        self.sites.push(PathSite {
+            function: self.names.len(),
+            frames: frames.to_vec(),
+            is_idle: function == PathFunction::IDLE,
+        });
+        self.names.push(function);
+        self.sites.len() as u32 - 1
+    }
+}
