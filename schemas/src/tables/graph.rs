@@ -92,9 +92,10 @@ table! {
         mean_trip_count: Option<f64>,
         /// Instructions executed in it, inner loops included and callees not.
         instructions: Option<i64>,
-        /// The source file of a loop that ran.
+        /// The source file of its statement.
         file: Option<&'a str>,
-        /// The source line of a loop that ran.
+        /// The line of its own statement, such as the `for`. For a library's loop that was inlined, that
+        /// of the call.
         line: Option<i64>,
         /// What its blocks cost, those of inner loops included.
         self_cost: Option<i64>,

@@ -3,8 +3,10 @@
 mod adjacency;
 mod dominators;
 mod nesting;
+mod statement;
 mod table;
 
+use std::iter::successors;
 use std::ops::Deref;
 
 use bevy_ecs::prelude::*;
@@ -69,6 +71,11 @@ impl Loops {
 
     fn position_around(&self, block: usize) -> Option<usize> {
         Some((*self.innermost.get(block)?)? as usize)
+    }
+
+    /// The innermost first.
+    fn positions_around(&self, block: usize) -> impl Iterator<Item = usize> {
+        successors(self.position_around(block), |inner| self[*inner].parent)
     }
 
     /// How many loops hold the block at this position.

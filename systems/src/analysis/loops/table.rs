@@ -1,16 +1,15 @@
 //! The `loops` table.
 
-use std::iter::successors;
-
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::Function;
 use dynoscope_schemas::tables::LoopRow;
+use dynoscope_schemas::{Block, Blocks, Edges, Function};
 
+use super::statement::statements;
 use super::{Loop, Loops};
 use crate::analysis::block_costs::BlockCosts;
 use crate::analysis::call_graph::InclusiveCosts;
 use crate::analysis::calls::{Call, Calls};
-use crate::analysis::source::SourceLines;
+use crate::analysis::source::{SourceFrame, SourceLines};
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
 
@@ -21,10 +20,17 @@ struct LoopCost {
     calls: Option<i64>,
 }
 
-type LoopParts<'a> = (&'a Loops, &'a Calls, Option<&'a SourceLines>);
+type LoopParts<'a> = (
+    &'a Loops,
+    &'a Calls,
+    &'a Blocks,
+    &'a Edges,
+    Option<&'a SourceLines>,
+);
 
 pub fn write_loops(
     functions: Query<(&Function, LoopParts)>,
+    blocks: Query<&Block>,
     block_costs: BlockCosts,
     inputs: Res<Inputs>,
     inclusive: Res<InclusiveCosts>,
@@ -35,7 +41,7 @@ pub fn write_loops(
             .iter()
             .filter(|(_, (loops, ..))| !loops.is_empty()),
         |(loops, ..)| loops.len(),
-        |function, (loops, calls, lines), rows| {
+        |function, (loops, calls, members, edges, lines), rows| {
             let of_blocks = block_costs.of(function.id);
             let self_cost = of_blocks.iter().copied().fold(Some(0), sum);
             let ceiling = inclusive.of_function(inputs.binary, function.id, self_cost);
@@ -43,9 +49,14 @@ pub fn write_loops(
                 inclusive.of_site(inputs.binary, call.address)
             });
 
-            let mut by_address: Vec<(&Loop, LoopCost)> = loops.iter().zip(costs).collect();
-            by_address.sort_by_key(|(found, _)| found.address);
-            for (found, cost) in by_address {
+            let blocks: Vec<&Block> = blocks.iter_many(members.iter()).matched().collect();
+            let statements = lines.map(|lines| statements(loops, &blocks, edges, lines));
+
+            let mut by_address: Vec<usize> = (0..loops.len()).collect();
+            by_address.sort_by_key(|position| loops[*position].address);
+            for position in by_address {
+                let (found, cost) = (&loops[position], costs[position]);
+                let statement = statements.as_ref().and_then(|frames| frames[position]);
                 // In a recursion, a call holds further passes of the same loop.
                 let inclusive_cost = sum(cost.own, cost.calls)
                     .zip(ceiling)
@@ -53,7 +64,7 @@ pub fn write_loops(
                 rows.push(&LoopRow {
                     self_cost: cost.own,
                     inclusive_cost,
-                    ..loop_row(function, loops, found, *lines)
+                    ..loop_row(function, loops, found, statement)
                 });
             }
         },
@@ -74,15 +85,13 @@ fn costs_of(
         };
         loops.len()
     ];
-    let around =
-        |block: usize| successors(loops.position_around(block), |inner| loops[*inner].parent);
     for (block, cost) in of_blocks.iter().enumerate() {
-        for position in around(block) {
+        for position in loops.positions_around(block) {
             costs[position].own = sum(costs[position].own, *cost);
         }
     }
     for site in calls.chunk_by(|left, right| left.address == right.address) {
-        for position in around(site[0].block as usize) {
+        for position in loops.positions_around(site[0].block as usize) {
             costs[position].calls = sum(costs[position].calls, cost_of(&site[0]));
         }
     }
@@ -97,14 +106,8 @@ fn loop_row<'a>(
     function: &Function,
     loops: &Loops,
     found: &Loop,
-    lines: Option<&'a SourceLines>,
+    statement: Option<&'a SourceFrame>,
 ) -> LoopRow<'a> {
-    // Choosing the line takes a walk over the function's ranges, which only a loop that ran is
-    // worth.
-    let site = match lines {
-        Some(lines) if found.iterations > Some(0) => lines.site(found.address),
-        _ => None,
-    };
     let mean_trip_count = match (found.iterations, found.entries) {
         (Some(iterations), Some(entries)) if entries > 0 => {
             Some(iterations as f64 / entries as f64)
@@ -120,8 +123,8 @@ fn loop_row<'a>(
         iterations: found.iterations,
         mean_trip_count,
         instructions: found.instructions,
-        file: site.map(|frame| frame.file()),
-        line: site.and_then(|frame| frame.line()).map(i64::from),
+        file: statement.map(|frame| frame.file()),
+        line: statement.and_then(|frame| frame.line()).map(i64::from),
         self_cost: None,
         inclusive_cost: None,
     }
