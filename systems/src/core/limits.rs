@@ -20,9 +20,6 @@ pub const FUNCTION_SIZE: u64 = 1 << 28;
 pub const JUMP_TABLE_ENTRIES: usize = 1 << 17;
 /// Bytes in a symbol or a demangled name.
 pub const NAME_LENGTH: usize = 1 << 18;
-/// Bytes in a name given to `cpp_demangle`, whose limit on recursion does not count the components
-/// of a nested name.
-pub const UNCOMMON_NAME_LENGTH: usize = 1 << 13;
 /// Nesting in a mangled name, a YAML profile, a folder of profiles or an inline chain.
 pub const NESTING: usize = 128;
 /// Distinct mapped files in a perf recording.

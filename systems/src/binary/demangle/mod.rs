@@ -5,8 +5,6 @@ mod itanium;
 
 use std::fmt::{self, Write};
 
-use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
-
 pub use self::bare_name::{bare_name, is_spelling_of};
 use crate::core::limits;
 
@@ -25,7 +23,7 @@ pub fn demangle(name: &str) -> Option<String> {
     {
         write_bounded(|out| write!(out, "{rust_name:#}"))
     } else {
-        itanium::demangle(mangled).or_else(|| demangle_uncommon_cpp(mangled))
+        itanium::demangle(mangled)
     };
     Some(demangled? + suffix)
 }
@@ -47,19 +45,6 @@ fn looks_like_rust(name: &str) -> bool {
         let hash = &bytes[(position + 1).saturating_sub(HASH_PREFIX.len())..];
         hash.get(HASH_LENGTH) == Some(&b'E') && hash.starts_with(HASH_PREFIX)
     })
-}
-
-/// `cpp_demangle` knows the whole grammar, but is several times slower than [`itanium`].
-fn demangle_uncommon_cpp(name: &str) -> Option<String> {
-    if name.len() > limits::UNCOMMON_NAME_LENGTH {
-        return None;
-    }
-
-    let depth = limits::NESTING as u32;
-    let parse_options = ParseOptions::default().recursion_limit(depth);
-    let print_options = DemangleOptions::new().recursion_limit(2 * depth);
-    let symbol = Symbol::new_with_options(name, &parse_options).ok()?;
-    write_bounded(|out| symbol.structured_demangle(out, &print_options))
 }
 
 /// Collects what `write` writes, unless that is longer than a name may be.
@@ -104,13 +89,6 @@ mod tests {
         assert_eq!(demangle("main"), None);
     }
 
-    #[test]
-    fn a_name_with_an_expression_goes_to_cpp_demangle() {
-        let name = "_Z1fIXadL_Z1gvEEEvv";
-        assert_eq!(itanium::demangle(name), None);
-        assert!(demangle(name).unwrap().starts_with("void f<&"));
-    }
-
     /// Each `S_` or `C1` repeats a long name, so the whole would take gigabytes.
     #[test]
     fn a_name_that_expands_past_the_limit_is_left_mangled() {
@@ -126,10 +104,7 @@ mod tests {
         let pointers = "P".repeat(100_000);
         assert_eq!(demangle(&format!("_Z1f{pointers}i")), None);
 
-        // The shorter of these two names is just short enough to reach `cpp_demangle`.
-        for count in [limits::UNCOMMON_NAME_LENGTH / 2 - 8, 100_000] {
-            let constructors = "C1".repeat(count);
-            assert_eq!(demangle(&format!("_ZN1a{constructors}IXT_EEEv")), None);
-        }
+        let constructors = "C1".repeat(100_000);
+        assert_eq!(demangle(&format!("_ZN1a{constructors}IXT_EEEv")), None);
     }
 }

@@ -22,11 +22,19 @@ impl<'a> MangledCursor<'a> {
         self.remaining().first().copied()
     }
 
-    /// Whether a list of parameter types would end here: at the end of the name, of an enclosing
-    /// production, or before a clone suffix.
+    #[inline]
+    pub fn is_at_digit(&self) -> bool {
+        matches!(self.peek(), Some(b'0'..=b'9'))
+    }
+
+    /// Whether a list of parameter types would end here: at the end of the name or of an enclosing
+    /// production, or before a clone suffix, a requires-clause or a `<ref-qualifier>`.
     #[inline]
     pub fn is_at_end_of_parameters(&self) -> bool {
-        matches!(self.peek(), None | Some(b'E' | b'.'))
+        matches!(
+            self.remaining(),
+            [] | [b'E' | b'.' | b'Q', ..] | [b'R' | b'O', b'E', ..]
+        )
     }
 
     /// The text that was read since the cursor stood at `start`.
@@ -77,10 +85,28 @@ impl<'a> MangledCursor<'a> {
         self.take_while(u8::is_ascii_digit)
     }
 
+    /// The sign of a `<number>`, as it is printed.
+    #[inline]
+    pub fn sign(&mut self) -> &'static str {
+        if self.eat("n") { "-" } else { "" }
+    }
+
     /// `<source-name>`: a length, then an identifier of that length.
     #[inline]
     pub fn source_name(&mut self) -> Option<&'a str> {
-        let length = self.digits().parse().ok()?;
+        // Every name has many of these, and `str::parse` would go over the digits a second time.
+        let mut length = 0_usize;
+        let mut digit_count = 0;
+        while let Some(digit @ b'0'..=b'9') = self.remaining().get(digit_count) {
+            length = length
+                .checked_mul(10)?
+                .checked_add(usize::from(digit - b'0'))?;
+            digit_count += 1;
+        }
+        if length == 0 {
+            return None;
+        }
+        self.skip(digit_count);
         self.take(length)
     }
 
@@ -98,11 +124,11 @@ impl<'a> MangledCursor<'a> {
     /// `_` is 0, `0_` is 1, and so on.
     #[inline]
     fn index_in_base(&mut self, base: u32) -> Option<usize> {
-        let digits = self.take_while(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
-        self.expect("_")?;
-        if digits.is_empty() {
+        if self.eat("_") {
             return Some(0);
         }
+        let digits = self.take_while(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
+        self.expect("_")?;
         let number = u16::from_str_radix(digits, base).ok()?;
         Some(usize::from(number) + 1)
     }

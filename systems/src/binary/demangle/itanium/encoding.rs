@@ -1,51 +1,71 @@
-//! The outermost productions: a function, a variable or a thunk, and the suffixes of its clones.
+//! The outermost productions: a function or a variable, and the suffixes of its clones.
 
+use super::lists::CommaList;
+use super::names::DemangledName;
+use super::scope::{ArgumentListId, Binding};
 use super::text::TextSpan;
 use super::{ItaniumParser, NameRole, ReturnType};
 
+pub struct DemangledEncoding {
+    pub text: TextSpan,
+    pub arguments: Option<ArgumentListId>,
+}
+
 impl ItaniumParser<'_> {
-    /// `<encoding>`: a thunk, a function with its signature, or a variable.
-    pub fn encoding(&mut self, return_type: ReturnType) -> Option<TextSpan> {
-        if self.input.eat("Th") {
-            self.skip_thunk_offset()?;
-            return self.thunk_target("non-virtual thunk to ", return_type);
-        }
-        if self.input.eat("Tv") {
-            // A virtual thunk has a fixed offset and a virtual one.
-            self.skip_thunk_offset()?;
-            self.skip_thunk_offset()?;
-            return self.thunk_target("virtual thunk to ", return_type);
+    /// `<encoding>`: a function with its signature, a variable, or a special name.
+    pub fn encoding(&mut self, return_type: ReturnType) -> Option<DemangledEncoding> {
+        if matches!(self.input.peek()?, b'T' | b'G') {
+            return Some(DemangledEncoding {
+                text: self.within_limits(|parser| parser.special_name(return_type))?,
+                arguments: None,
+            });
         }
 
         let name = self.name(NameRole::Encoding)?;
         let is_variable = self.input.is_at_end_of_parameters();
-        if is_variable {
-            return name.qualifiers.is_empty().then_some(name.text);
-        }
+        let text = if is_variable {
+            name.qualifiers.is_empty().then_some(name.text)?
+        } else if let Some(arguments) = name.arguments {
+            self.in_scope(Binding::Arguments(arguments), |parser| {
+                parser.function_signature(&name, return_type)
+            })?
+        } else {
+            self.function_signature(&name, return_type)?
+        };
+        Some(DemangledEncoding {
+            text,
+            arguments: name.arguments,
+        })
+    }
+
+    /// The `<bare-function-type>` of an encoding, printed around its name.
+    fn function_signature(
+        &mut self,
+        name: &DemangledName,
+        return_type: ReturnType,
+    ) -> Option<TextSpan> {
+        self.skip_enable_if_attribute()?;
 
         let mut text = name.text;
         if name.has_return_type {
-            let result = self.simple_type()?;
+            // Even a pointer to a function goes whole before the name, which is then easy to find.
+            let result = self.whole_type(TextSpan::EMPTY)?;
             if return_type == ReturnType::Shown {
                 let result = self.text.append(result, " ");
                 text = self.text.join(result, text);
             }
         }
-        text = self.parameter_types(text)?;
-        Some(self.text.join(text, name.qualifiers))
-    }
 
-    /// Skips one number of a `<call-offset>`, which is not printed.
-    fn skip_thunk_offset(&mut self) -> Option<()> {
-        self.input
-            .take_while(|byte| byte.is_ascii_digit() || *byte == b'n');
-        self.input.expect("_")
-    }
-
-    fn thunk_target(&mut self, label: &str, return_type: ReturnType) -> Option<TextSpan> {
-        let label = self.text.add(label);
-        let target = self.within_limits(|parser| parser.encoding(return_type))?;
-        Some(self.text.join(label, target))
+        let opening = if name.has_explicit_object {
+            "(this "
+        } else {
+            "("
+        };
+        let list = CommaList::new(self.text.append(text, opening));
+        text = self.rest_of_parameter_types(list)?;
+        text = self.text.join(text, name.qualifiers);
+        self.skip_requires_clause()?;
+        Some(text)
     }
 
     /// Reads the rest of the input as suffixes such as `.cold` and `.isra.0`.
@@ -64,7 +84,7 @@ impl ItaniumParser<'_> {
         self.input.expect(".")?;
         let word = self
             .input
-            .take_while(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+            .take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         if word.is_empty() {
             return None;
         }

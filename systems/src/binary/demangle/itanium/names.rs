@@ -1,7 +1,6 @@
 //! The `<name>` of a function, variable or class, with the scopes that enclose it.
 
-use std::mem;
-
+use super::scope::ArgumentListId;
 use super::text::TextSpan;
 use super::unqualified_names::UnqualifiedName;
 use super::{ItaniumParser, NameRole, ParserCheckpoint, ReturnType};
@@ -13,6 +12,10 @@ pub struct DemangledName {
     /// Whether a return type comes next. Only templates have theirs mangled, and of those not
     /// constructors, destructors or conversion operators.
     pub has_return_type: bool,
+    /// Whether the first parameter is declared with `this`.
+    pub has_explicit_object: bool,
+    /// The innermost template arguments in the name of an encoding.
+    pub arguments: Option<ArgumentListId>,
 }
 
 /// The components of a name that have been read so far.
@@ -21,13 +24,13 @@ struct NamePrefix {
     last_component: NameComponent,
     /// Whether the last unqualified name is a constructor, destructor or conversion operator.
     omits_return_type: bool,
+    arguments: Option<ArgumentListId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum NameComponent {
-    /// A substitution or a template parameter, which is already in the substitution table or never
-    /// enters it.
-    BackReference,
+    /// What is in the substitution table already, such as a template parameter, or never enters it.
+    Unsubstitutable,
     UnqualifiedName,
     TemplateArgs,
 }
@@ -36,16 +39,23 @@ impl NamePrefix {
     fn from_back_reference(text: TextSpan) -> Self {
         Self {
             text,
-            last_component: NameComponent::BackReference,
+            last_component: NameComponent::Unsubstitutable,
             omits_return_type: false,
+            arguments: None,
         }
     }
 
     fn from_unqualified_name(name: UnqualifiedName) -> Self {
+        let last_component = if name.is_substitutable {
+            NameComponent::UnqualifiedName
+        } else {
+            NameComponent::Unsubstitutable
+        };
         Self {
             text: name.text,
-            last_component: NameComponent::UnqualifiedName,
+            last_component,
             omits_return_type: name.omits_return_type,
+            arguments: None,
         }
     }
 
@@ -55,6 +65,8 @@ impl NamePrefix {
             text: self.text,
             qualifiers,
             has_return_type: is_template && !self.omits_return_type,
+            has_explicit_object: false,
+            arguments: self.arguments,
         }
     }
 }
@@ -75,7 +87,7 @@ impl<'a> ItaniumParser<'a> {
     fn unscoped_name(&mut self, role: NameRole) -> Option<DemangledName> {
         let start = self.checkpoint();
         let mut prefix = if self.is_at_substitution() {
-            NamePrefix::from_back_reference(self.substitution()?.simple_text()?)
+            NamePrefix::from_back_reference(self.substitution_in_prefix()?)
         } else {
             self.global_or_std_name()?
         };
@@ -88,33 +100,43 @@ impl<'a> ItaniumParser<'a> {
 
     /// `<nested-name>`, after its `N`.
     fn nested_name(&mut self, role: NameRole) -> Option<DemangledName> {
-        let start = self.checkpoint();
-        let qualifiers = self.method_qualifiers();
-        let mut prefix = if self.is_at_substitution() {
-            NamePrefix::from_back_reference(self.substitution_in_prefix()?)
-        } else if self.input.peek() == Some(b'T') {
-            let param = self.within_limits(Self::template_param)?;
-            NamePrefix::from_back_reference(param.simple_text()?)
-        } else {
-            self.global_or_std_name()?
-        };
+        let has_explicit_object = self.input.eat("H");
+        let qualifiers = self.cv_qualifiers();
+        let qualifiers = self.ref_qualifier(qualifiers);
 
+        let start = self.checkpoint();
+        let mut prefix = self.first_component()?;
         while !self.input.eat("E") {
             prefix = self.extend_prefix(prefix, start, role)?;
         }
-        Some(prefix.into_name(qualifiers))
+        Some(DemangledName {
+            has_explicit_object,
+            ..prefix.into_name(qualifiers)
+        })
     }
 
-    /// The `<CV-qualifiers>` and `<ref-qualifier>` of a member function.
-    fn method_qualifiers(&mut self) -> TextSpan {
-        let mut text = self.cv_qualifiers();
-        if self.input.eat("R") {
-            text = self.text.append(text, " &");
+    /// A `<prefix>` that is the whole of the input.
+    pub fn lone_prefix(&mut self) -> Option<TextSpan> {
+        let start = self.checkpoint();
+        let mut prefix = self.first_component()?;
+        while self.input.peek().is_some() {
+            prefix = self.extend_prefix(prefix, start, NameRole::Type)?;
         }
-        if self.input.eat("O") {
-            text = self.text.append(text, " &&");
+        Some(prefix.text)
+    }
+
+    #[inline]
+    fn first_component(&mut self) -> Option<NamePrefix> {
+        if self.is_at_substitution() {
+            let text = self.substitution_in_prefix()?;
+            Some(NamePrefix::from_back_reference(text))
+        } else if self.is_at_param_or_decltype() {
+            let text = self.within_limits(Self::param_or_decltype)?;
+            self.class_name = "";
+            Some(NamePrefix::from_back_reference(text))
+        } else {
+            self.global_or_std_name()
         }
-        text
     }
 
     fn global_or_std_name(&mut self) -> Option<NamePrefix> {
@@ -136,43 +158,59 @@ impl<'a> ItaniumParser<'a> {
         start: ParserCheckpoint<'a>,
         role: NameRole,
     ) -> Option<NamePrefix> {
-        if prefix.last_component != NameComponent::BackReference {
+        if prefix.last_component != NameComponent::Unsubstitutable {
             self.remember_prefix(start, prefix.text);
         }
 
         let can_take_args = prefix.last_component != NameComponent::TemplateArgs;
         if can_take_args && self.input.peek() == Some(b'I') {
+            let (text, arguments) = match role {
+                NameRole::Encoding => {
+                    let (text, arguments) = self.kept_template_args(prefix.text)?;
+                    (text, Some(arguments))
+                }
+                NameRole::Type => (self.template_args(prefix.text)?, None),
+            };
             return Some(NamePrefix {
-                text: self.template_args(prefix.text, role)?,
+                text,
                 last_component: NameComponent::TemplateArgs,
                 omits_return_type: prefix.omits_return_type,
+                arguments,
             });
         }
 
+        // `M` says that the prefix is a variable, and that a lambda in its initializer follows.
+        self.input.eat("M");
         let name = self.within_limits(|parser| parser.unqualified_name(prefix.text))?;
-        Some(NamePrefix::from_unqualified_name(name))
+        Some(NamePrefix {
+            arguments: prefix.arguments,
+            ..NamePrefix::from_unqualified_name(name)
+        })
     }
 
     /// `<local-name>`, after its `Z`: an enclosing function, then a name inside it.
     fn local_name(&mut self, role: NameRole) -> Option<DemangledName> {
-        let outer_scope = mem::take(&mut self.template_scope);
-        let outer_param_uses = self.template_param_uses;
-        let outer_expansion = self.pack_expansion.take();
-
         let function = self.encoding(ReturnType::Hidden)?;
         self.input.expect("E")?;
-        let function = self.text.append(function, "::");
-        let mut name = self.name(role)?;
-        name.text = self.text.join(function, name.text);
-        self.skip_discriminator()?;
-
-        if role == NameRole::Type {
-            // Any template parameters were those of the enclosing function, so the type as a whole
-            // means the same everywhere.
-            self.template_scope = outer_scope;
-            self.template_param_uses = outer_param_uses;
+        let mut scope = self.text.append(function.text, "::");
+        if let [b'd', b'0'..=b'9' | b'_', ..] = self.input.remaining() {
+            self.input.skip(1);
+            let number = self.input.decimal_index()? + 1;
+            scope = self
+                .text
+                .append(scope, &format!("{{default arg#{number}}}::"));
         }
-        self.pack_expansion = outer_expansion;
+
+        let mut name = if let [b's'] | [b's', b'_' | b'.' | b'E', ..] = self.input.remaining() {
+            self.input.skip(1);
+            let text = self.text.add("string literal");
+            NamePrefix::from_back_reference(text).into_name(TextSpan::EMPTY)
+        } else {
+            self.name(role)?
+        };
+        name.text = self.text.join(scope, name.text);
+        name.arguments = name.arguments.or(function.arguments);
+        self.skip_discriminator()?;
         Some(name)
     }
 

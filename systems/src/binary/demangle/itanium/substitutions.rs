@@ -3,14 +3,49 @@
 use std::mem;
 
 use super::cursor::MangledCursor;
+use super::scope::Binding;
 use super::text::TextSpan;
-use super::{DemangledType, ItaniumParser, ParserCheckpoint, Substitution};
+use super::{DemangledType, ItaniumParser, ParserCheckpoint};
+
+/// An earlier part of the name that a `<substitution>` can refer to.
+#[derive(Clone, Copy)]
+pub enum Substitution<'a> {
+    /// A type or prefix that means the same everywhere.
+    Fixed(DemangledType),
+    Dependent(DependentPart<'a>),
+    Module(TextSpan),
+}
+
+/// A type or prefix with a template parameter in it. It means something else in each template scope
+/// and for each element of a pack, so it is kept mangled and read again.
+#[derive(Clone, Copy)]
+pub struct DependentPart<'a> {
+    pub mangled: &'a str,
+    production: Production,
+    /// What it meant when it was last read, and in which scope that was.
+    meaning: DemangledType,
+    scope_id: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Production {
+    Type,
+    Prefix,
+}
 
 impl<'a> ItaniumParser<'a> {
-    /// Whether a whole type or prefix is abbreviated here. `St` is only a namespace, `std::`.
+    /// Whether a whole type or prefix is abbreviated here. `St` is only a namespace, `std::`, and a
+    /// module is only a part of the name that follows it.
     #[inline]
     pub fn is_at_substitution(&self) -> bool {
         matches!(self.input.remaining(), [b'S', code, ..] if *code != b't')
+            && self.peek_module_substitution().is_none()
+    }
+
+    /// The entry of the table that `input` starts by referring to, if it does.
+    pub fn substitution_at(&self, mut input: MangledCursor) -> Option<Substitution<'a>> {
+        input.expect("S")?;
+        self.substitutions.get(input.seq_id_index()?).copied()
     }
 
     /// `<substitution>`: `S_`, `S0_` and so on, or an abbreviation for a standard class.
@@ -26,15 +61,42 @@ impl<'a> ItaniumParser<'a> {
 
         self.class_name = "";
         let index = self.input.seq_id_index()?;
-        match *self.substitutions.get(index)? {
+        let Some(&substitution) = self.substitutions.get(index) else {
+            // In a constraint, clang can count a class template's own name twice.
+            let is_harmless = self.scope.binding == Binding::Unprinted;
+            return is_harmless.then_some(DemangledType::plain(TextSpan::EMPTY));
+        };
+        match substitution {
             Substitution::Fixed(known) => Some(known),
-            Substitution::DependentType(mangled) => self.reread_type(mangled),
-            Substitution::DependentPrefix { text, scope_id } => {
-                self.template_param_uses += 1;
-                let is_same_scope = scope_id == Some(self.template_scope.id);
-                is_same_scope.then_some(DemangledType::plain(text))
-            }
+            Substitution::Dependent(part) => self.dependent_meaning(index, part),
+            Substitution::Module(_) => None,
         }
+    }
+
+    /// What the entry at `index` means in this scope.
+    fn dependent_meaning(
+        &mut self,
+        index: usize,
+        part: DependentPart<'a>,
+    ) -> Option<DemangledType> {
+        self.scope.param_uses += 1;
+        if self.scope.binding == Binding::Unprinted {
+            return Some(DemangledType::plain(TextSpan::EMPTY));
+        }
+        if part.scope_id == self.scope.id {
+            return Some(part.meaning);
+        }
+
+        let meaning = self.reread(part.mangled, |parser| match part.production {
+            Production::Type => parser.any_type(),
+            Production::Prefix => parser.lone_prefix().map(DemangledType::plain),
+        })?;
+        self.substitutions[index] = Substitution::Dependent(DependentPart {
+            meaning,
+            scope_id: self.scope.id,
+            ..part
+        });
+        Some(meaning)
     }
 
     /// A `<substitution>` that starts a nested name. A standard class is spelt in full before its
@@ -48,53 +110,70 @@ impl<'a> ItaniumParser<'a> {
             let words = ["std::", class.template_name, class.template_args];
             return Some(self.text.append_all(TextSpan::EMPTY, words));
         }
-        self.substitution()?.simple_text()
+        let class = self.substitution()?;
+        Some(self.text.join(class.left, class.right))
     }
 
-    /// Reads a type again, with what its template parameters stand for now.
-    pub fn reread_type(&mut self, mangled: &'a str) -> Option<DemangledType> {
+    /// Reads a part of the name again, with what its template parameters stand for now.
+    pub fn reread<T>(
+        &mut self,
+        mangled: &'a str,
+        production: impl FnOnce(&mut Self) -> Option<T>,
+    ) -> Option<T> {
+        self.spend_steps(mangled.len())?;
         let outer_input = mem::replace(&mut self.input, MangledCursor::new(mangled));
         let was_rereading = mem::replace(&mut self.is_rereading, true);
-        let demangled = self.any_type();
+        let result = self.within_limits(production);
         self.input = outer_input;
         self.is_rereading = was_rereading;
-        demangled
+        result
+    }
+
+    /// Reads what comes next, then goes back to before it.
+    pub fn look_ahead<T>(&mut self, production: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let start = self.input;
+        let substitution_count = self.substitutions.len();
+        let result = self.within_limits(production)?;
+        self.spend_steps(self.input.read_since(start).len())?;
+        self.input = start;
+        self.substitutions.truncate(substitution_count);
+        Some(result)
     }
 
     /// Enters the type that was read since `start` into the table.
     #[inline]
     pub fn remember_type(&mut self, start: ParserCheckpoint<'a>, demangled: DemangledType) {
-        let substitution = if self.used_template_param_since(start) {
-            Substitution::DependentType(self.input.read_since(start.input))
-        } else {
-            Substitution::Fixed(demangled)
-        };
-        self.remember(substitution);
+        self.remember_part(start, Production::Type, demangled);
     }
 
     /// Enters the `<prefix>` that was read since `start` into the table.
     #[inline]
     pub fn remember_prefix(&mut self, start: ParserCheckpoint<'a>, text: TextSpan) {
+        self.remember_part(start, Production::Prefix, DemangledType::plain(text));
+    }
+
+    #[inline]
+    fn remember_part(
+        &mut self,
+        start: ParserCheckpoint<'a>,
+        production: Production,
+        meaning: DemangledType,
+    ) {
         let substitution = if self.used_template_param_since(start) {
-            let scope_id = match self.pack_expansion {
-                Some(_) => None,
-                None => Some(self.template_scope.id),
-            };
-            Substitution::DependentPrefix { text, scope_id }
+            Substitution::Dependent(DependentPart {
+                mangled: self.input.read_since(start.input),
+                production,
+                meaning,
+                scope_id: self.scope.id,
+            })
         } else {
-            Substitution::Fixed(DemangledType::plain(text))
+            Substitution::Fixed(meaning)
         };
         self.remember(substitution);
     }
 
-    /// A pack expansion takes an index in the table, but is no single type. Its entry is one that
-    /// fails to parse, so a reference to it is unsupported.
-    pub fn remember_pack_expansion(&mut self) {
-        self.remember(Substitution::DependentType(""));
-    }
-
     #[inline]
-    fn remember(&mut self, substitution: Substitution<'a>) {
+    pub fn remember(&mut self, substitution: Substitution<'a>) {
         if !self.is_rereading {
             self.substitutions.push(substitution);
         }

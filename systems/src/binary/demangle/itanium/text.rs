@@ -30,6 +30,13 @@ impl TextSpan {
         }
     }
 
+    pub fn part(self, range: Range<usize>) -> Self {
+        Self {
+            start: self.start + range.start as u32,
+            end: self.start + range.end as u32,
+        }
+    }
+
     fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
