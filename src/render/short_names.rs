@@ -90,14 +90,20 @@ fn shorten(name: &str, detail: Detail) -> String {
     without_return_type(&elided).to_owned()
 }
 
+struct Bracket {
+    is_parenthesis: bool,
+    /// It holds template arguments.
+    is_template: bool,
+    is_shown: bool,
+}
+
 fn elide_arguments(name: &str, detail: Detail) -> String {
     let mut short = String::new();
     let mut template_depth = 0;
-    // For each open bracket, whether it holds template arguments and whether it is shown.
-    let mut open: Vec<(bool, bool)> = Vec::new();
+    let mut open: Vec<Bracket> = Vec::new();
     let mut rest = name;
     while let Some(token) = next_token(rest) {
-        let is_shown = open.last().is_none_or(|(_, is_shown)| *is_shown);
+        let is_shown = open.last().is_none_or(|bracket| bracket.is_shown);
         // Rust's `<T as Trait>::f` and C++'s `(anonymous namespace)` follow no name.
         let before = &name[..name.len() - rest.len()];
         let follows_name = !before.is_empty()
@@ -105,8 +111,15 @@ fn elide_arguments(name: &str, detail: Detail) -> String {
             && !before.ends_with("::");
         rest = &rest[token.len()..];
 
+        // An expression has its operands in parentheses: `(N)<(2)`, and `((N)>(2))`.
+        let after_operand = before.trim_end_matches('<');
+        let is_operator = match token {
+            "<" => after_operand.ends_with(')') && !after_operand.ends_with("operator()"),
+            ">" => open.last().is_some_and(|bracket| bracket.is_parenthesis),
+            _ => false,
+        };
         match token {
-            "<" | "(" => {
+            "<" | "(" if !is_operator => {
                 let is_template = token == "<"
                     && (follows_name || before.ends_with("::") || before.ends_with("< "));
                 template_depth += usize::from(is_template);
@@ -119,12 +132,16 @@ fn elide_arguments(name: &str, detail: Detail) -> String {
                     short += token;
                     short.extend(is_elided.then_some('…'));
                 }
-                open.push((is_template, is_shown && !is_elided));
+                open.push(Bracket {
+                    is_parenthesis: token == "(",
+                    is_template,
+                    is_shown: is_shown && !is_elided,
+                });
             }
-            ">" | ")" => {
-                let (was_template, _) = open.pop().unwrap_or_default();
+            ">" | ")" if !is_operator => {
+                let was_template = open.pop().is_some_and(|bracket| bracket.is_template);
                 template_depth -= usize::from(was_template);
-                if open.last().is_none_or(|(_, is_shown)| *is_shown) {
+                if open.last().is_none_or(|bracket| bracket.is_shown) {
                     short.truncate(short.trim_end().len());
                     short += token;
                 }
@@ -199,6 +216,7 @@ mod tests {
             "(anonymous namespace)::Parser<std::pair<int, int> >::operator()(char const*)",
             "<alloc::vec::Vec<T, alloc::alloc::Global> as core::ops::drop::Drop>::drop",
             "example.com/some/rather/long/module/path.(*Server).handle",
+            "std::enable_if<((1)<(2))&&((4)>((1)<<(1))), void>::type check<1, 4>(int)",
         ];
         let expected = [
             "std::vector<…>::emplace<…>(…) const",
@@ -206,6 +224,7 @@ mod tests {
             "(anonymous namespace)::Parser<…>::operator()(…)",
             "<alloc::vec::Vec<…> as core::ops::drop::Drop>::drop",
             names[4],
+            "check<…>(…)",
         ];
         assert_eq!(shortened(names), expected);
     }
