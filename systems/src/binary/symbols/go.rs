@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::table::{ElfSymbolTable, Symbol};
-use crate::binary::go_table::GoTable;
+use crate::binary::go_table::{GoTable, TablePlace};
 use crate::binary::image::Image;
 
 pub fn read(image: &Arc<Image>) -> Option<(ElfSymbolTable, Vec<Symbol>)> {
-    let table = GoTable::of(image)?;
+    let table = GoTable::at(image, &TablePlace::find(image)?)?;
     let mut symbols = Vec::new();
     for index in 0..table.count {
         let function = table.function(index)?;

@@ -14,7 +14,7 @@ use gimli::{
 
 use super::eh_frame::find_eh_frame;
 use crate::binary::debug_file::{self, DebugSearch};
-use crate::binary::go_table::GoTable;
+use crate::binary::go_table::{GoTable, TablePlace};
 use crate::binary::image::{Image, POINTER_SIZE};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -61,6 +61,7 @@ pub(super) enum Recovery {
 pub struct FrameTables {
     pub image: Image,
     sysroot: Option<PathBuf>,
+    go_table: OnceLock<Option<TablePlace>>,
     /// Only for a file that has no index of its own.
     eh_frame_index: OnceLock<Vec<IndexEntry>>,
     debug_frame: OnceLock<(Vec<u8>, Vec<IndexEntry>)>,
@@ -87,6 +88,7 @@ impl FrameTables {
         Self {
             image,
             sysroot,
+            go_table: OnceLock::new(),
             eh_frame_index: OnceLock::new(),
             debug_frame: OnceLock::new(),
         }
@@ -100,7 +102,8 @@ impl FrameTables {
 
     /// Go's `.debug_frame` says neither where a stack ends nor where it is switched.
     fn go_rule_at(&self, address: Address) -> Option<FrameRule> {
-        let table = GoTable::of(&self.image)?;
+        let place = self.go_table.get_or_init(|| TablePlace::find(&self.image));
+        let table = GoTable::at(&self.image, place.as_ref()?)?;
         let function = table.function_at(address)?;
         let way = if function.is_outermost() {
             Way::Outermost

@@ -2,11 +2,14 @@
 //!
 //! The layouts are those of `runtime.pcHeader` and `runtime._func`, from Go 1.18 on.
 
+mod place;
+
 use std::ops::Range;
 
 use dynoscope_schemas::Address;
 use gimli::{EndianSlice, LittleEndian, leb128};
 
+pub use self::place::TablePlace;
 use super::elf_tables::string_at;
 use super::image::Image;
 
@@ -21,6 +24,11 @@ mod header {
     pub const NAMES: usize = 32;
     pub const VALUES: usize = 56;
     pub const FUNCTIONS: usize = 64;
+
+    /// After the magic come two zeros, the size of the shortest instruction and that of a pointer.
+    pub fn is_plausible(bytes: &[u8]) -> bool {
+        matches!(bytes, [_, _, _, _, 0, 0, 1 | 4, 8, ..])
+    }
 }
 
 /// Offsets of the fields of a function's description.
@@ -30,9 +38,6 @@ mod field {
     pub const FLAGS_IN_1_18: usize = 37;
     pub const FLAGS_IN_1_20: usize = 41;
 }
-
-/// Where `runtime.moduledata` has the start of the text.
-const TEXT_IN_MODULE: usize = 176;
 
 /// An entry holds a function's offset in the text, and then the offset of its description. One
 /// more entry ends the last function.
@@ -61,32 +66,23 @@ pub struct GoFunction<'a> {
 }
 
 impl<'a> GoTable<'a> {
-    pub fn of(image: &'a Image) -> Option<Self> {
-        let mut sections = image.sections.iter();
-        let section = sections.find(|section| section.name.ends_with(".gopclntab"))?;
-        let bytes = image.data(section);
+    pub fn at(image: &'a Image, place: &TablePlace) -> Option<Self> {
+        let bytes = &image.bytes[place.in_file.clone()];
         let flags_field = match u32_at(bytes, 0)? {
             MAGIC_OF_1_18 => field::FLAGS_IN_1_18,
             MAGIC_OF_1_20 => field::FLAGS_IN_1_20,
             _ => return None,
         };
 
-        // From Go 1.26 on only the module has the start, and some linkers leave it to a relocation.
-        let in_module = || u64_at(image.data(image.section(".go.module")?), TEXT_IN_MODULE);
-        let starts = [u64_at(bytes, header::TEXT_START), in_module()];
-        let text = match starts.into_iter().flatten().find(|start| *start != 0) {
-            Some(start) => Address(start),
-            None => image.section(".text")?.address,
-        };
         let names_offset = u64_at(bytes, header::NAMES)? as usize;
         Some(Self {
             bytes,
             functions: bytes.get(u64_at(bytes, header::FUNCTIONS)? as usize..)?,
             names: bytes.get(names_offset..)?,
-            text,
+            text: place.text,
             flags_field,
             count: u64_at(bytes, header::FUNCTION_COUNT)? as usize,
-            names_in_file: section.in_file.start + names_offset..section.in_file.end,
+            names_in_file: place.in_file.start + names_offset..place.in_file.end,
         })
     }
 
