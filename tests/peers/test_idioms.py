@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 
 import pytest
 from support import (
@@ -13,6 +14,7 @@ from support import (
     dynoscope,
     executed,
     open_folder,
+    record_exactly,
     rows,
     run,
     single_value,
@@ -60,6 +62,8 @@ def hits(database):
         (ARM_GCC, "runs_on.c"),
         ([*GCC, "-static"], "jumps_back.c"),
         (ARM_GCC, "jumps_back.c"),
+        (GCC, "jumps_to_label.c"),
+        (ARM_GCC, "jumps_to_label.c"),
         ([*CLANG, "-mretpoline"], "pointers.c"),
         ([*GCC, "-mindirect-branch=thunk-inline"], "pointers.c"),
         ([*GCC, "-mindirect-branch=thunk", "-mfunction-return=thunk"], "pointers.c"),
@@ -86,6 +90,41 @@ def test_counts_from_taken_branches_equal_the_trace(compiler, source, tmp_path):
     assert {at: ours.get(at) for at in own} == {at: theirs.get(at) for at in own}
 
     # `stats` builds only the blocks that records reach, and must lose nothing by it.
+    stats = as_json("stats", program, "-p", fdata)
+    assert stats["counters"]["instructions"] == sum(ours.values())
+
+
+@pytest.mark.parametrize("flags", [["-g"], []], ids=["by a call", "inline"])
+def test_ocamls_raises_count_from_taken_branches_as_traced(flags, tmp_path):
+    shutil.copy(SOURCES / "raises.ml", tmp_path)
+    program, preagg, fdata = (tmp_path / f"app{end}" for end in ("", ".pre", ".fdata"))
+    run("ocamlopt", *flags, "raises.ml", "-o", program, cwd=tmp_path)
+    trace(program)
+    raw = record_exactly(program, tmp_path)
+    dynoscope("convert", program, "-p", raw, "--to", "preagg", "-o", preagg)
+    run("perf2bolt-22", program, "--pa", "-p", preagg, "-o", fdata)
+
+    database = analyze(tmp_path / "out", program, "-p", fdata)
+
+    # The rest of the runtime depends on the addresses that it is given.
+    query = """
+        SELECT i.address FROM instructions i
+        JOIN functions f ON f.address = i.function_address
+        WHERE regexp_matches(f.name, '^camlRaises|^camlStdlib__List|raise|of_string')
+    """
+    own = {address for (address,) in rows(database, query)}
+    ours, theirs = executed(database), truth(program)
+    assert own & theirs.keys()
+    assert {at: ours.get(at) for at in own} == {at: theirs.get(at) for at in own}
+    assert single_value(database, "SELECT kind FROM profiles") == "exact"
+
+    # Of 100 calls, `guarded` catches the raise of every fourth.
+    query = """
+        SELECT sum(e.executions) FROM edges e
+        JOIN functions f ON f.address = e.function_address
+        WHERE e.kind = 'exception' AND f.name LIKE '%guarded%'
+    """
+    assert single_value(database, query) == 25
     stats = as_json("stats", program, "-p", fdata)
     assert stats["counters"]["instructions"] == sum(ours.values())
 

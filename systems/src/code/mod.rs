@@ -3,6 +3,7 @@
 //! A *position* is the index of an instruction in its function's [`Code`].
 
 mod decode;
+pub(crate) mod exceptions;
 pub(crate) mod idioms;
 mod instructions;
 pub(crate) mod jump_tables;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 use dynoscope_schemas::{Address, Flow, Function, FunctionKind, Instruction, Traits};
 
+use super::exceptions::ends_in_raise;
 use crate::binary::{Binary, Slot};
 
 /// Library functions that their standards or ABIs declare not to return. `err` and its kin are
@@ -122,8 +123,8 @@ impl<'a> NoReturn<'a> {
             .any(|part| self.has_way_out(part, is_listed, is_way_out))
     }
 
-    /// Whether a part returns, jumps to a target that is a way out, or runs off its end. In a
-    /// listed function such as `longjmp`, an indirect jump is none.
+    /// Whether a part returns, jumps to a target that is a way out, or runs off its end. A raise is
+    /// none, and neither is an indirect jump in a listed function such as `longjmp`.
     fn has_way_out(
         &self,
         part: &Function,
@@ -132,11 +133,14 @@ impl<'a> NoReturn<'a> {
     ) -> bool {
         let mut address = part.address;
         let mut runs_off_end = true;
+        let mut decoded = Vec::new();
         while part.contains(address)
             && let Some(instruction) = self.binary.decode_at(address)
         {
             let flow = instruction.flow();
+            decoded.push(instruction);
             let leaves = match flow {
+                _ if ends_in_raise(self.binary, &decoded) => false,
                 Flow::Return => true,
                 Flow::IndirectJump => !is_listed,
                 Flow::Jump | Flow::Conditional => instruction.target().is_none_or(&is_way_out),
@@ -159,7 +163,9 @@ impl<'a> NoReturn<'a> {
         if depth == 0 {
             return true;
         }
-        self.function_starting_at(target)
+        // A function with no way out has none from its middle either.
+        self.binary
+            .function_at(target)
             .is_none_or(|callee| !self.never_returns(callee, depth - 1))
     }
 

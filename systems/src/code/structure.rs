@@ -14,11 +14,19 @@ pub struct Structure {
     pub tables: Vec<JumpTable>,
     /// From each call to the landing pad in this function to which it can throw, sorted.
     pub throws: Vec<InstructionEdge>,
+    /// From the start of each `try` whose exceptions jump to its handler, sorted. Such a handler
+    /// is a landing pad too.
+    pub tries: Vec<InstructionEdge>,
     /// The calls that never return, sorted.
     pub dead_ends: Vec<u32>,
 }
 
 impl Structure {
+    /// The handler of each `try`.
+    pub fn handlers(&self) -> impl Iterator<Item = usize> {
+        self.tries.iter().map(|entered| entered.target as usize)
+    }
+
     /// The tables through which the indirect jump at a position can go.
     pub fn tables_of(&self, jump: usize) -> &[JumpTable] {
         let first = self.tables.partition_point(|table| table.jump < jump);

@@ -14,6 +14,7 @@ use dynoscope_schemas::{
 
 use crate::binary::{Binary, FunctionEntities};
 use crate::cfg::PassedOver;
+use crate::code::exceptions::ends_on_another_stack;
 use crate::code::idioms::{is_call_to_next, is_retpoline_jump};
 use crate::code::{Code, Structure};
 use crate::resolve::attachment::{Attachment, BranchRole, InstructionRef};
@@ -135,7 +136,7 @@ impl RecordAttacher<'_, '_, '_> {
             {
                 let is_return_by_jump = role == BranchRole::TailCall
                     && source.instruction().target().is_none()
-                    && target.is_ok_and(LocatedInstruction::follows_call);
+                    && target.is_ok_and(|target| resumes(&self.locator.binary, source, target));
                 return Ok(Attachment {
                     role,
                     is_return_by_jump,
@@ -255,6 +256,12 @@ impl<'a> LocatedInstruction<'a> {
             .take_while(|next| next.has(Traits::NOP) && next.address() < address);
         nops.last().unwrap_or(self.instruction()).end() == address
     }
+}
+
+/// Whether an indirect jump to another function goes on with a call of it that began earlier.
+fn resumes(binary: &Binary, jump: LocatedInstruction, target: LocatedInstruction) -> bool {
+    target.follows_call()
+        || (target.position > 0 && ends_on_another_stack(binary, &jump.code[..jump.position]))
 }
 
 /// The target of a branch that does not attach, if it can be believed without its source.

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use dynoscope_schemas::FunctionId;
 
 use super::function::{CountsByFunction, LostCalls, increase};
+use crate::core::counts::total;
 use crate::resolve::attachment::{BranchRole, InstructionRef};
 
 /// A recorded way into a function.
@@ -17,6 +18,12 @@ pub struct RecordedEntry {
     /// `None` if it lies outside the binary, or does not fit the code.
     pub source: Option<InstructionRef>,
     pub count: i64,
+}
+
+impl RecordedEntry {
+    fn is_call_from(&self, caller: FunctionId) -> bool {
+        self.role == BranchRole::Call && self.source.is_some_and(|call| call.function == caller)
+    }
 }
 
 /// What callees have told their callers so far.
@@ -45,8 +52,20 @@ impl UnwindingLosses {
             }
 
             let mut entries = entries_of(callee);
-            let unexplained = remove_known_losses(&mut entries, unfinished, counts);
-            next.share_out(unexplained, &entries);
+            let all_entries = total_of(&entries);
+            let known = remove_known_losses(&mut entries, counts);
+            let (recursive, others): (Vec<_>, Vec<_>) = entries
+                .into_iter()
+                .partition(|entry| entry.is_call_from(callee));
+
+            // A recursion counts as the one entry that it began with.
+            let lost_recursions = unfinished.saturating_sub(self.charged_to(&recursive));
+            let recursions = all_entries - total_of(&recursive);
+            next.share_out(lost_recursions.saturating_sub(known), &others);
+            next.share_out(
+                lost_on_the_way(&recursive, lost_recursions, recursions),
+                &recursive,
+            );
         }
         next.merge_equal_calls();
         next
@@ -55,6 +74,15 @@ impl UnwindingLosses {
     /// The calls in a function that did not return, sorted by position.
     pub fn calls_in(&self, caller: FunctionId) -> &[LostCalls] {
         self.calls.get(&caller).map_or(&[], Vec::as_slice)
+    }
+
+    /// What the calls behind these entries have been charged with so far.
+    fn charged_to(&self, entries: &[RecordedEntry]) -> i64 {
+        total(entries.iter().filter_map(|entry| {
+            let call = entry.source?;
+            let lost = LostCalls::count_at(self.calls_in(call.function), call.instruction)?;
+            Some(lost.min(entry.count))
+        }))
     }
 
     /// Charges a callee's unfinished entries to its callers, in proportion to their calls.
@@ -98,22 +126,33 @@ impl UnwindingLosses {
     }
 }
 
-/// Removes the entries whose callers know their own losses. Returns how many of the `unfinished`
-/// entries those losses do not explain.
-fn remove_known_losses(
-    entries: &mut Vec<RecordedEntry>,
-    unfinished: i64,
-    counts: &CountsByFunction,
-) -> i64 {
-    let mut unexplained = unfinished;
+fn total_of(entries: &[RecordedEntry]) -> i64 {
+    total(entries.iter().map(|entry| entry.count))
+}
+
+/// How many of a function's `calls` to itself were lost with `lost` of its `recursions`, if those
+/// went as deep as the others. One alone may be an `exit`, and says too little for that.
+fn lost_on_the_way(calls: &[RecordedEntry], lost: i64, recursions: i64) -> i64 {
+    if lost >= recursions {
+        total_of(calls)
+    } else if lost > 1 {
+        (i128::from(total_of(calls)) * i128::from(lost) / i128::from(recursions)) as i64
+    } else {
+        0
+    }
+}
+
+/// Removes the entries whose callers know their own losses, and returns the sum of those.
+fn remove_known_losses(entries: &mut Vec<RecordedEntry>, counts: &CountsByFunction) -> i64 {
+    let mut known = 0;
     entries.retain(|entry| match known_loss(entry, counts) {
         Some(lost) => {
-            unexplained = unexplained.saturating_sub(lost.min(entry.count));
+            increase(&mut known, lost.min(entry.count));
             false
         }
         None => true,
     });
-    unexplained
+    known
 }
 
 /// How often the call behind an entry did not return, if the caller's own records tell.

@@ -43,8 +43,8 @@ impl InstructionRef {
 #[derive(Component, Clone, Copy, Default)]
 pub struct Attachment {
     pub(crate) role: BranchRole,
-    /// It is an indirect jump to just after a call in another function, as in `longjmp` or a switch
-    /// of fibers.
+    /// It is an indirect jump to just after a call in another function, or to a handler there, as
+    /// in `longjmp`, a raise or a switch of fibers.
     pub(crate) is_return_by_jump: bool,
     pub(crate) from: Option<InstructionRef>,
     pub(crate) to: Option<InstructionRef>,

@@ -8,7 +8,7 @@ use super::RecordedBranch;
 use crate::binary::{Binary, SymbolKind};
 use crate::code::idioms::is_retpoline_call;
 use crate::code::no_return::NoReturn;
-use crate::code::{Code, InstructionEdge, Structure, jump_tables};
+use crate::code::{Code, InstructionEdge, Structure, exceptions, jump_tables};
 
 /// A function's instructions and the control flow between them. Numbers are positions in `code`.
 pub struct FunctionBody<'a> {
@@ -46,6 +46,7 @@ impl<'a> FunctionBody<'a> {
             body.find_landing_pads(part, positions);
         }
         body.structure.throws.sort_unstable();
+        body.find_handlers();
         body.find_jump_tables();
         body
     }
@@ -104,6 +105,13 @@ impl<'a> FunctionBody<'a> {
                 .filter(|&position| code[position].flow().is_call());
             let throws = calls.map(|call| InstructionEdge::new(call, pad));
             self.structure.throws.extend(throws);
+        }
+    }
+
+    fn find_handlers(&mut self) {
+        self.structure.tries = exceptions::find_tries(self.binary, self.code);
+        for handler in self.structure.handlers() {
+            self.is_target[handler] = true;
         }
     }
 
@@ -168,6 +176,22 @@ impl<'a> FunctionBody<'a> {
             .filter(|&call| self.is_dead_end(call, no_return))
             .map(|call| call as u32)
             .collect();
+    }
+
+    /// Pairs each call in a `try` with its handler. The dead ends must be known by now.
+    pub fn find_throws_to_handlers(&mut self) {
+        if self.structure.tries.is_empty() {
+            return;
+        }
+        let throws = exceptions::find_throws(
+            self.binary,
+            self.code,
+            &self.structure,
+            &self.direct_jumps,
+            |position| self.falls_through(position),
+        );
+        self.structure.throws.extend(throws);
+        self.structure.throws.sort_unstable();
     }
 
     /// After a call that never returns, the compiler puts a label, padding or nothing. The callees

@@ -66,11 +66,12 @@ pub fn build(
     let mut body = FunctionBody::analyze(binary, function, &code);
     body.add_recorded_branches(&recorded.branches);
     body.find_dead_ends(no_return);
+    body.find_throws_to_handlers();
 
     let mut ranges = body.block_ranges();
     let terminators = TerminatorClassifier::new(&body, &ranges);
     if let Some(addresses) = &recorded.addresses {
-        ranges = reached_blocks(&ranges, &code, addresses);
+        ranges = reached_blocks(&ranges, &code, &body.structure, addresses);
     }
     let edges = edges::connect(&body, &ranges);
     let blocks = describe_blocks(&body, &ranges, &terminators);

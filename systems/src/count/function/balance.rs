@@ -62,7 +62,7 @@ impl FlowBalance {
     }
 }
 
-/// Instrumentation misses some callers, and every arrival at a landing pad.
+/// Instrumentation misses some callers, and `.fdata` may miss every arrival at a landing pad.
 fn may_lack_arrivals(profile: &FunctionProfile, position: usize) -> bool {
     let mut throws = profile.structure.throws.iter();
     position == 0 || throws.any(|throw| throw.target as usize == position)

@@ -18,6 +18,8 @@ pub struct InstructionCounts {
     /// For a call, whether a record shows it going to this binary's own code. `.fdata` leaves out
     /// the returns from there.
     pub calls_inside_binary: bool,
+    /// Whether it starts the handler of a `try`, where raises arrive with no record.
+    pub is_handler: bool,
 
     pub executions: i64,
     /// How often the next instruction followed; for a call, how often it returned.
@@ -35,6 +37,12 @@ impl InstructionCounts {
         increase(&mut self.branches_out, other.branches_out);
         increase(&mut self.executions, other.executions);
         increase(&mut self.onward, other.onward);
+    }
+
+    /// For a call, how often it did not return, if records tell.
+    pub fn known_loss(&self) -> Option<i64> {
+        self.knows_onward
+            .then(|| (self.executions - self.onward).max(0))
     }
 
     /// Whether it did not run, and no flow touches it.

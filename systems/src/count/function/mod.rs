@@ -6,6 +6,7 @@
 
 mod balance;
 mod blocks;
+mod catches;
 mod counts;
 mod edges;
 mod instruction;

@@ -91,9 +91,7 @@ impl FunctionProfile<'_> {
 
     /// How often the call at a position did not return, as its callees tell.
     pub fn times_lost(&self, call: usize) -> i64 {
-        self.lost_calls
-            .binary_search_by_key(&(call as u32), |lost| lost.position)
-            .map_or(0, |index| self.lost_calls[index].count)
+        LostCalls::count_at(self.lost_calls, call as u32).unwrap_or(0)
     }
 }
 
@@ -126,6 +124,16 @@ impl ShapedBlock<'_> {
 pub struct LostCalls {
     pub position: u32,
     pub count: i64,
+}
+
+impl LostCalls {
+    /// The count at a position, in a list that is sorted by position.
+    pub fn count_at(calls: &[Self], position: u32) -> Option<i64> {
+        let index = calls
+            .binary_search_by_key(&position, |lost| lost.position)
+            .ok()?;
+        Some(calls[index].count)
+    }
 }
 
 /// The bases that a function's records of control flow have.

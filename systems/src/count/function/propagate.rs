@@ -3,6 +3,7 @@
 
 use dynoscope_schemas::{Basis, Flow};
 
+use super::catches::add_unrecorded_raises;
 use super::instruction::InstructionCounts;
 use super::profile::FunctionProfile;
 
@@ -14,6 +15,7 @@ pub fn propagate(profile: &FunctionProfile, basis: Basis, instructions: &mut [In
     match basis {
         Basis::Flow => {
             propagate_backwards(profile, instructions);
+            add_unrecorded_raises(profile, instructions);
             propagate_forwards(profile, instructions);
         }
         Basis::Instructions => derive_onward_counts(profile, instructions),
@@ -30,6 +32,9 @@ struct BackwardCounts {
 /// A call or jump that ran has a record, so each anchors the straight code before it. Going this
 /// way needs no assumption about entries or returns, which `.fdata` records only in part.
 fn propagate_backwards(profile: &FunctionProfile, instructions: &mut [InstructionCounts]) {
+    for handler in profile.structure.handlers() {
+        instructions[handler].is_handler = true;
+    }
     for part in profile.code.parts() {
         let records_fall_throughs = instructions[part.clone()]
             .iter()
@@ -49,7 +54,9 @@ fn propagate_backwards(profile: &FunctionProfile, instructions: &mut [Instructio
             counts.executions = executions.unwrap_or(0);
             counts.knows_onward = onward.is_some();
             counts.onward = onward.unwrap_or(0);
-            demand = executions.map(|executions| (executions - counts.branches_in).max(0));
+            demand = executions
+                .filter(|_| !counts.is_handler)
+                .map(|executions| (executions - counts.branches_in).max(0));
         }
     }
 }

@@ -5,6 +5,7 @@ use dynoscope_schemas::{Basis, Flow};
 
 use super::instruction::{InstructionCounts, increase};
 use super::profile::{FunctionProfile, LostCalls};
+use crate::code::exceptions::ends_in_raise;
 use crate::code::idioms::is_retpoline_jump;
 use crate::resolve::attachment::{Attachment, BranchRole};
 
@@ -39,6 +40,7 @@ impl Unfinished {
                         increase(&mut exits, counts.executions);
                     }
                 }
+                Flow::Return if ends_in_raise(profile.binary, &profile.code[..=position]) => {}
                 Flow::Return => increase(&mut exits, counts.executions),
                 // A stub's jump has no record.
                 Flow::IndirectJump if profile.is_silent => increase(&mut exits, counts.executions),
@@ -75,18 +77,14 @@ impl Unfinished {
 
     /// How often the call at a position did not return, if the function's own records tell.
     pub fn known_loss(&self, call: u32) -> Option<i64> {
-        let index = self
-            .calls
-            .binary_search_by_key(&call, |lost| lost.position)
-            .ok()?;
-        Some(self.calls[index].count)
+        LostCalls::count_at(&self.calls, call)
     }
 }
 
 fn known_loss_at(call: usize, counts: &InstructionCounts) -> Option<LostCalls> {
-    counts.knows_onward.then(|| LostCalls {
+    Some(LostCalls {
         position: call as u32,
-        count: (counts.executions - counts.onward).max(0),
+        count: counts.known_loss()?,
     })
 }
 
