@@ -117,13 +117,16 @@ impl<'a> Sum<&'a Self> for Counters {
 pub struct KnownCounters<'a> {
     pub counters: &'a Counters,
     pub has_mispredicts: bool,
+    /// Whether 0 is a count. From samples of time it only says that none fell there.
+    pub has_zeros: bool,
 }
 
 impl KnownCounters<'_> {
     #[inline]
     pub fn get(self, counter: Counter) -> Option<i64> {
         let is_known = counter != Counter::Mispredicts || self.has_mispredicts;
-        is_known.then(|| self.counters[counter])
+        let count = self.counters[counter];
+        (is_known && (count != 0 || self.has_zeros)).then_some(count)
     }
 
     pub fn iter(self) -> impl Iterator<Item = (Counter, Option<i64>)> {
@@ -139,6 +142,7 @@ pub struct CounterColumns {
     /// `None` if all are 0, as they are for most functions.
     counters: Option<Box<Counters>>,
     has_mispredicts: bool,
+    has_zeros: bool,
 }
 
 impl CounterColumns {
@@ -146,6 +150,7 @@ impl CounterColumns {
         KnownCounters {
             counters: self.counters.as_deref().unwrap_or(&Counters::ZERO),
             has_mispredicts: self.has_mispredicts,
+            has_zeros: self.has_zeros,
         }
     }
 }
@@ -155,6 +160,7 @@ impl From<KnownCounters<'_>> for CounterColumns {
         Self {
             counters: (*known.counters != Counters::ZERO).then(|| Box::new(known.counters.clone())),
             has_mispredicts: known.has_mispredicts,
+            has_zeros: known.has_zeros,
         }
     }
 }

@@ -221,15 +221,18 @@ impl ReadCell<'_> for CounterColumns {
     fn read(cursor: &mut Cursor) -> Outcome<Option<Self>> {
         let mut counters = Counters::default();
         let mut is_known = [false; Counter::ALL.len()];
+        let mut has_zeros = false;
         for &counter in Counter::ALL {
             if let Some(value) = <i64 as ReadCell>::read(cursor)? {
                 counters.add(counter, value);
                 is_known[counter as usize] = true;
+                has_zeros |= value == 0;
             }
         }
         let known = KnownCounters {
             counters: &counters,
             has_mispredicts: is_known[Counter::Mispredicts as usize],
+            has_zeros,
         };
         Ok(is_known[Counter::Instructions as usize].then(|| known.into()))
     }

@@ -36,7 +36,10 @@ fn read<'r, R: ReadRow<'r>>(
         return Err(results.lacks_binary::<R>());
     }
     values.sort_unstable();
-    if !values.iter().map(|(counter, _)| counter).eq(Counter::ALL) {
+    let has_repeats = values.windows(2).any(|pair| pair[0].0 == pair[1].0);
+    // Samples of time leave out the counters that they do not tell.
+    let lacks_some = values.len() < Counter::ALL.len() && results.facts()?.counts_executions();
+    if has_repeats || lacks_some {
         let table = R::declaration().name;
         return Err(results.disagreement(format_args!("`{table}` does not have each counter once")));
     }

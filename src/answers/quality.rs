@@ -145,6 +145,7 @@ impl ProfileQuality {
         KnownCounters {
             counters,
             has_mispredicts: self.has_mispredicts,
+            has_zeros: self.counts_executions,
         }
     }
 

@@ -90,7 +90,14 @@ const ADDED_COLUMNS: &[(&str, &[&str], Release)] = &[
         Release::Second,
     ),
     ("blocks", &["self_cost", "loop_address"], Release::Current),
-    ("loops", &["self_cost", "inclusive_cost"], Release::Current),
+    (
+        "loops",
+        &["self_cost", "inclusive_cost", "estimated"],
+        Release::Current,
+    ),
+    ("opcodes", &["estimated"], Release::Current),
+    ("layout_dyno_stats", &["estimated"], Release::Current),
+    ("layout_gains", &["estimated"], Release::Current),
     ("branch_records", &["repetitions"], Release::Current),
     (
         "stacks",

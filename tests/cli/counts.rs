@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::{
     ROUNDS, SAMPLE_SCALE, Scratch, TRACED_BINARIES, Tables, address, assert_mentions, gcov_calls,
-    int, items, json, lines_where, names, read, succeed, sum_of, taken_branches, text, truth,
+    int, items, json, lines_where, names, read, run, succeed, sum_of, taken_branches, text, truth,
 };
 
 const FLOW_BINARIES: [&str; 2] = ["flow", "flow-arm64"];
@@ -355,4 +355,96 @@ fn plain_samples_give_estimates_that_conserve_flow() {
     let unseen = tables.function("never_called");
     assert_eq!(unseen["state"], "not_seen");
     assert_eq!(unseen["hit_count"], Value::Null);
+}
+
+/// Samples on the instructions that qemu saw run most, which are all inside loops.
+fn samples_in_loops(scratch: &Scratch, event: &str) -> String {
+    let traced = truth("flow");
+    let most = *traced.values().max().unwrap();
+    let hottest = traced.iter().filter(|(_, count)| **count * 2 > most);
+    let lines: String = hottest.map(|(at, _)| format!("S {at:x} 300\n")).collect();
+    scratch.write("samples", format!("E {event}\n{lines}"))
+}
+
+#[test]
+fn a_loop_that_turned_never_has_0_entries() {
+    for event in ["cpu-clock:u", "task-clock", "cycles", "instructions"] {
+        let scratch = Scratch::new();
+        let tables = Tables::of("flow", &[&samples_in_loops(&scratch, event)]);
+
+        let loops = tables.rows("loops").iter();
+        let turned: Vec<_> = loops.filter(|row| int(&row["iterations"]) > 0).collect();
+        assert!(!turned.is_empty(), "{event}");
+        for row in turned {
+            assert_ne!(row["entries"], 0, "{event}: {row}");
+            assert_eq!(row["estimated"], true, "{event}: {row}");
+        }
+    }
+}
+
+#[test]
+fn samples_of_time_give_no_count_of_0_and_no_frequency() {
+    let scratch = Scratch::new();
+    let tables = Tables::of("flow", &[&samples_in_loops(&scratch, "cpu-clock")]);
+
+    let counts: [(&str, &[&str]); 8] = [
+        ("blocks", &["executions"]),
+        ("edges", &["executions"]),
+        ("calls", &["executions"]),
+        ("instructions", &["executions"]),
+        ("disassembly", &["executions"]),
+        ("loops", &["iterations", "instructions"]),
+        ("functions", &["instructions", "loads", "calls", "returns"]),
+        ("dyno_stats", &["value"]),
+    ];
+    for (table, columns) in counts {
+        for row in tables.rows(table) {
+            assert!(columns.iter().all(|column| row[column] != 0), "{row}");
+            if let Some(evidence) = row.get("evidence") {
+                let is_known = !row["executions"].is_null();
+                assert_eq!(evidence, if is_known { "estimated" } else { "unknown" });
+            }
+        }
+    }
+    let frequencies = [
+        ("functions", "hit_count"),
+        ("loops", "entries"),
+        ("loops", "mean_trip_count"),
+        ("blocks", "taken"),
+    ];
+    for (table, column) in frequencies {
+        assert!(tables.rows(table).iter().all(|row| row[column].is_null()));
+    }
+    assert!(!tables.executed().is_empty());
+}
+
+#[test]
+fn answers_from_samples_of_time_give_no_count_of_0() {
+    let scratch = Scratch::new();
+    let inputs = format!("flow -p {}", samples_in_loops(&scratch, "cpu-clock"));
+    let out = scratch.path("out");
+    succeed(&format!("analyze {inputs} -o {out}"));
+
+    let stats = json(&format!("stats {out} --sort-by instructions"));
+    let layout = json(&format!("layout {inputs}"));
+    let hottest = &stats["functions"][0]["counters"];
+    for counters in [&stats["counters"], hottest, &layout["after"]] {
+        assert!(int(&counters["instructions"]) > 0);
+        let mut values = counters.as_object().unwrap().values();
+        assert!(values.all(|value| value != 0), "{counters}");
+    }
+
+    let diff = run(&format!(
+        "diff {out} {out} --fail-above veneer_calls=1 --json"
+    ));
+    let diff: Value = serde_json::from_str(&diff.out).unwrap();
+    assert_eq!(diff["counters"]["veneer_calls"]["old"], Value::Null);
+    assert_mentions(text(&diff["not_judged"][0]), &["do not tell veneer_calls"]);
+
+    let coverage = succeed(&format!("functions {inputs} --lcov -")).out;
+    assert_mentions(&coverage, &["\nDA:"]);
+    for line in coverage.lines() {
+        let is_zero = line.ends_with(",0") || line.starts_with("FNDA:0,");
+        assert!(!is_zero && !line.starts_with("BRDA:"), "{line}");
+    }
 }

@@ -139,6 +139,24 @@ def test_a_view_answers_its_question(case, demo):
     assert answer == [tuple(case.expected.values())]
 
 
+def test_views_tell_no_bias_or_cold_bytes_from_samples_of_time(tmp_path):
+    traced = truth(FLOW)
+    hottest = [at for at, count in traced.items() if 2 * count > max(traced.values())]
+    profile = tmp_path / "samples"
+    profile.write_text("E cpu-clock\n" + "".join(f"S {at:x} 300\n" for at in hottest))
+
+    database = analyze(tmp_path / "out", FLOW, "-p", profile)
+
+    def distinct(columns, view):
+        return rows(database, f"SELECT DISTINCT {columns} FROM {view}")
+
+    unknown = [(None, None, True)]
+    assert distinct("entries, mean_trip_count, estimated", "hot_loops") == unknown
+    assert distinct("taken, taken_share, estimated", "conditional_branches") == unknown
+    assert distinct("address", "biased_branches") == []
+    assert distinct("address", "cold_bytes_in_hot_functions") == []
+
+
 class Recipe(NamedTuple):
     title: str
     sql: str

@@ -7,8 +7,9 @@ table! {
     pub struct DynoStatRow as "dyno_stats" {
         /// The counter's name.
         counter: Counter,
-        /// Its sum over the functions whose counts are known. Null without a profile, and for
-        /// mispredicts if it does not record them.
+        /// Its sum over the functions whose counts are known. Null without a profile, for
+        /// mispredicts if it does not record them, and in place of 0 for samples of anything but
+        /// instructions.
         value: Option<i64>,
         /// Whether it comes from samples, or from another build.
         estimated: bool,
@@ -28,5 +29,7 @@ table! {
         hottest_address: Address,
         /// How often that one ran.
         hottest_executions: i64,
+        /// Whether its counts come from samples, or from another build.
+        estimated: bool,
     }
 }

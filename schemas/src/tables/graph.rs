@@ -27,6 +27,7 @@ table! {
         /// How many loops hold it.
         loop_depth: i64,
         /// How often its conditional branch was taken, or its indirect jump left the function.
+        /// Null for samples of anything but instructions.
         taken: Option<i64>,
         /// What its instructions cost, in `profiles.cost_unit`. Each pass of a `rep` counts.
         self_cost: Option<i64>,
@@ -68,7 +69,7 @@ table! {
         size: i64,
         /// Its mnemonic in lower case, without prefixes; Intel's spelling on x86-64.
         mnemonic: &'a str,
-        /// How often it ran.
+        /// How often it ran, with the `evidence` of its block.
         executions: Option<i64>,
     }
 }
@@ -84,7 +85,8 @@ table! {
         parent_address: Option<Address>,
         /// 1 for an outermost loop.
         depth: i64,
-        /// How often it was entered from outside.
+        /// How often it was entered from outside. Null for samples of anything but instructions,
+        /// and if it turned with no entry to show for it.
         entries: Option<i64>,
         /// Executions of its header.
         iterations: Option<i64>,
@@ -101,6 +103,8 @@ table! {
         self_cost: Option<i64>,
         /// Its self cost plus that of its calls. Null if the profile cannot tell one of them.
         inclusive_cost: Option<i64>,
+        /// Whether its counts come from samples, or from another build.
+        estimated: bool,
     }
 }
 

@@ -11,7 +11,7 @@ table! {
         function_address: Address,
         /// Its place in the function, from 0 for the entry.
         position: i64,
-        /// Whether it is to be split off, because it did not run. Such blocks come last.
+        /// Whether it is to be split off, because it was not seen to run. Such blocks come last.
         cold: bool,
     }
 }
@@ -31,12 +31,15 @@ table! {
     pub struct LayoutDynoStatRow as "layout_dyno_stats" {
         /// The counter's name. Mispredictions are carried over unchanged.
         counter: Counter,
-        /// As in `dyno_stats`.
+        /// As in `dyno_stats`. For samples of anything but instructions, a counter that is null there
+        /// has no row.
         before: i64,
         /// With the blocks in the order of `block_layout`.
         value: i64,
         /// `value` less `before`.
         change: i64,
+        /// Whether its counts come from samples, or from another build.
+        estimated: bool,
     }
 }
 
@@ -57,8 +60,10 @@ table! {
         cache_lines_before: i64,
         /// With its blocks in that order.
         cache_lines: i64,
-        /// The size of its blocks that never ran.
+        /// The size of its blocks that were not seen to run.
         cold_bytes: i64,
+        /// Whether its counts come from samples, or from another build.
+        estimated: bool,
     }
 }
 

@@ -112,6 +112,12 @@ impl<'a> ProfiledBuild<'a> {
         } else {
             build.totals_in_scope(scope)?
         };
+        if !build.facts.counts_executions() {
+            // A counter of 0 only says that no sample fell on such an instruction.
+            build
+                .in_scope
+                .retain(|measure, total| *total != 0 || !matches!(measure, Measure::Counter(_)));
+        }
         if let Divisor::Calls(name) = &scope.divisor {
             let (clones, calls) = build.functions.called(name, results)?;
             let self_cost = total(clones.iter().filter_map(|clone| clone.row.self_cost));

@@ -113,6 +113,8 @@ impl<'a> Comparison<'a> {
             let label = measure.label();
             doubts.push(if measure.is_cost() {
                 format!("not both folders tell {label} in one unit; analyse with all tables")
+            } else if self.tells_only_cost() {
+                format!("these samples do not tell {label}; gate on self_cost, or use `record --exact`")
             } else if self.builds().iter().all(|build| build.whole_run.contains_key(&measure)) {
                 format!("part of the scope is inlined outside it, where its {label} cannot be told; gate on self_cost")
             } else {

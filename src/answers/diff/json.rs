@@ -46,7 +46,13 @@ impl DiffFindings<'_> {
     }
 
     fn totals_json(&self, measures: impl Iterator<Item = Measure>) -> Value {
-        let total_of = |measure| with_change(json!({}), self.comparison.total(measure));
+        // Programs that read sampled folders expect the noise, even of a counter that is unknown.
+        let blank = if self.comparison.tells_only_cost() {
+            json!({"noise": null})
+        } else {
+            json!({})
+        };
+        let total_of = |measure| with_change(blank.clone(), self.comparison.total(measure));
         measures
             .map(|measure| (measure.label(), total_of(measure)))
             .collect()

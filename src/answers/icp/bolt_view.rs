@@ -59,6 +59,7 @@ impl Serialize for BoltPlan<'_> {
             counters_json(KnownCounters {
                 counters,
                 has_mispredicts,
+                has_zeros: true,
             })
         };
 

@@ -126,6 +126,7 @@ fn ranked_function(
         counters: counters_json(KnownCounters {
             counters,
             has_mispredicts: true,
+            has_zeros: true,
         }),
     }
 }

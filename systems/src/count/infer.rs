@@ -240,6 +240,7 @@ pub fn store_counts(
         sample_density: quality::sample_density(blocks.iter(), inferred.kind),
         unknown_functions: inferred.silent.len() + stale_functions,
         is_carried: inputs.bound.profile.is_carried(),
+        is_rough: !inputs.bound.profile.counts_executions(),
         has_mispredicts: inputs.bound.profile.has_mispredicts,
     };
     if inferred.counts.has_unrecorded_retpoline() {

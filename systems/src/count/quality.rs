@@ -37,6 +37,10 @@ pub struct Quality {
     pub has_mispredicts: bool,
     /// Whether the profile was recorded on another build, and carried over to this one.
     pub is_carried: bool,
+    /// Whether the counts are guessed from samples of time, or of any event but instructions. Such
+    /// a count of 0 only says that no sample fell there, and the ratio of two counts is no
+    /// frequency.
+    pub is_rough: bool,
 }
 
 impl Quality {
@@ -45,7 +49,30 @@ impl Quality {
         KnownCounters {
             counters,
             has_mispredicts: self.has_mispredicts,
+            has_zeros: !self.is_rough,
         }
+    }
+
+    /// The evidence that is reported for a count: [`Evidence::Unknown`] for a rough 0.
+    #[inline]
+    pub fn evidence_of(&self, evidence: Evidence, count: i64) -> Evidence {
+        if self.is_telling(count) {
+            evidence
+        } else {
+            Evidence::Unknown
+        }
+    }
+
+    /// A count as it is reported: `None` for a rough 0.
+    #[inline]
+    pub fn known_count(&self, count: Option<i64>) -> Option<i64> {
+        count.filter(|count| self.is_telling(*count))
+    }
+
+    /// False for a rough 0.
+    #[inline]
+    pub(crate) fn is_telling(&self, count: i64) -> bool {
+        count != 0 || !self.is_rough
     }
 
     /// A count of mispredictions with this evidence, or `None` if it means nothing.

@@ -38,7 +38,11 @@ impl<'a> Tracefile<'a> {
 
         let mut warnings = Vec::new();
         let sources = sources_to_list(coverage, &mut warnings);
-        if quality.is_estimated() {
+        if quality.is_rough {
+            let warning = "these samples do not tell what never ran, so coverage lists only what \
+                           was seen, with rough estimates; `record --exact` counts everything";
+            warnings.push(warning.to_owned());
+        } else if quality.is_estimated() {
             let warning = "the profile is sampled, so coverage counts are estimates and 0 means only \
                            not seen; `record --exact` counts everything";
             warnings.push(warning.to_owned());
@@ -79,7 +83,11 @@ fn clean(text: &str) -> String {
 /// genhtml stops at a source that it cannot open, so those are left out. But if none is here,
 /// the tracefile is meant for another machine, and all are listed.
 fn sources_to_list<'a>(coverage: &'a Coverage, warnings: &mut Vec<String>) -> Vec<&'a str> {
-    let sources = coverage.files.keys().map(String::as_str);
+    let with_lines = coverage
+        .files
+        .iter()
+        .filter(|(_, file)| !file.lines.is_empty());
+    let sources = with_lines.map(|(source, _)| source.as_str());
     let (present, absent): (Vec<&str>, Vec<&str>) =
         sources.partition(|source| Path::new(source).is_file());
     if present.is_empty() {

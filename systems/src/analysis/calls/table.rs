@@ -46,6 +46,7 @@ pub fn write_calls(
                         _ => None,
                     };
                     let callee = callees.find(call.callee);
+                    let evidence = quality.evidence_of(call.evidence, call.executions);
                     rows.push(&CallRow {
                         address: call.address,
                         caller_address: function.address,
@@ -53,9 +54,9 @@ pub fn write_calls(
                         callee_binary_id: identity.binary_id,
                         callee_name: callee.map(|callee| callees.name(callee)),
                         kind: call.kind.label(),
-                        executions: call.evidence.if_known(call.executions),
-                        mispredicts: quality.known_mispredicts(call.evidence, call.mispredicts),
-                        evidence: call.evidence,
+                        executions: evidence.if_known(call.executions),
+                        mispredicts: quality.known_mispredicts(evidence, call.mispredicts),
+                        evidence,
                         callee_demangled: callee.map(|callee| callees.demangled(callee)),
                         inclusive_cost: callees.inclusive_cost(call, site.len() == 1),
                     });

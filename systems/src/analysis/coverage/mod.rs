@@ -18,7 +18,7 @@ use crate::analysis::source::statements::{self, Statement};
 use crate::analysis::source::{SourceFrame, SourceLines, SourceOrigin};
 use crate::binary::Binary;
 use crate::core::{Engine, Stage};
-use crate::count::DecodedCode;
+use crate::count::{DecodedCode, Quality};
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -96,6 +96,7 @@ fn measure_coverage(
     )>,
     blocks: Query<(&Block, &BlockShape, &BlockCounts)>,
     decoded: DecodedCode,
+    quality: Res<Quality>,
     mut coverage: ResMut<Coverage>,
 ) {
     let mut functions: Vec<_> = functions.iter().collect();
@@ -127,9 +128,21 @@ fn measure_coverage(
             }
         }
     }
+    if quality.is_rough {
+        coverage.keep_only_seen();
+    }
 }
 
 impl Coverage {
+    /// Samples of time show neither that code never ran, nor which way a branch went.
+    fn keep_only_seen(&mut self) {
+        for file in self.files.values_mut() {
+            file.functions.retain(|_, function| function.hits > 0);
+            file.lines.retain(|_, executions| *executions > 0);
+            file.branches.clear();
+        }
+    }
+
     fn add_function(
         &mut self,
         binary: &Binary,

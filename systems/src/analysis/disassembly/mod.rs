@@ -11,7 +11,7 @@ use dynoscope_schemas::{Counter, DynoStats, Function};
 
 use crate::binary::Binary;
 use crate::core::Engine;
-use crate::count::DecodedCode;
+use crate::count::{DecodedCode, Quality};
 use crate::tables::Tables;
 
 /// The table covers the hottest functions, within both limits.
@@ -28,6 +28,7 @@ fn write_disassembly(
     binary: Res<Binary>,
     functions: Query<(&Function, &DynoStats)>,
     decoded: DecodedCode,
+    quality: Res<Quality>,
     tables: Res<Tables>,
 ) {
     tables.write_by_function(
@@ -39,7 +40,7 @@ fn write_disassembly(
                     address: instruction.address(),
                     function_address: function.address,
                     text: binary.disassemble(instruction),
-                    executions: executions.get(),
+                    executions: quality.known_count(executions.get()),
                 });
             }
         },

@@ -23,18 +23,21 @@ pub fn write_blocks(
             let blocks = blocks.iter_many(members.iter()).matched();
             let costs = costs.of(function.id);
             for (position, (block, shape, counts)) in blocks.enumerate() {
+                let evidence = quality.evidence_of(counts.evidence, counts.executions);
                 rows.push(&BlockRow {
                     address: block.address,
                     function_address: function.address,
                     size: block.size.into(),
                     instruction_count: shape.mix.instructions.into(),
-                    executions: counts.known_executions(),
-                    evidence: counts.evidence,
+                    executions: evidence.if_known(counts.executions),
+                    evidence,
                     last_address: block.last_address(),
                     terminator: shape.terminator,
-                    mispredicts: quality.known_mispredicts(counts.evidence, counts.mispredicts),
+                    mispredicts: quality.known_mispredicts(evidence, counts.mispredicts),
                     loop_depth: loops.depth_of(position).into(),
-                    taken: counts.evidence.if_known(counts.taken),
+                    taken: evidence
+                        .if_known(counts.taken)
+                        .filter(|_| !quality.is_rough),
                     self_cost: costs[position],
                     loop_address: loops.around(position).map(|innermost| innermost.address),
                 });

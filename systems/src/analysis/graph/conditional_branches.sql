@@ -1,4 +1,5 @@
 -- Every conditional branch that ran. Branch stacks show a misprediction only where the branch was taken.
+-- Samples of time, which leave hit counts null, do not tell which way it went.
 CREATE OR REPLACE VIEW conditional_branches AS
 WITH ways AS (
     SELECT run_id, binary_id, from_address,
@@ -7,11 +8,11 @@ WITH ways AS (
     FROM edges GROUP BY ALL
 )
 SELECT f.name, f.demangled, i.address, i.mnemonic, i.executions,
-       (i.executions - coalesce(w.not_taken, 0))::BIGINT AS taken,
-       1 - coalesce(w.not_taken, 0) / i.executions AS taken_share,
+       if(f.hit_count IS NULL, NULL, i.executions - coalesce(w.not_taken, 0))::BIGINT AS taken,
+       if(f.hit_count IS NULL, NULL, 1 - coalesce(w.not_taken, 0) / i.executions) AS taken_share,
        w.mispredicts::BIGINT AS mispredicts,
        w.mispredicts / i.executions AS mispredict_share,
-       b.binary_id, b.run_id
+       b.binary_id, b.run_id, f.estimated
 FROM blocks b
 JOIN instructions i ON (i.run_id, i.binary_id, i.address) = (b.run_id, b.binary_id, b.last_address)
 JOIN functions f ON (f.run_id, f.binary_id, f.address) = (b.run_id, b.binary_id, b.function_address)

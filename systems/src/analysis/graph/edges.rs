@@ -19,14 +19,15 @@ pub fn write_edges(
         |function, (members, edges), rows| {
             let blocks: Vec<&Block> = blocks.iter_many(members.iter()).matched().collect();
             for edge in edges.iter() {
+                let evidence = quality.evidence_of(edge.evidence, edge.executions);
                 rows.push(&EdgeRow {
                     from_address: blocks[edge.from as usize].last_address(),
                     to_address: blocks[edge.to as usize].address,
                     function_address: function.address,
                     kind: edge.kind,
-                    executions: edge.evidence.if_known(edge.executions),
-                    mispredicts: quality.known_mispredicts(edge.evidence, edge.mispredicts),
-                    evidence: edge.evidence,
+                    executions: evidence.if_known(edge.executions),
+                    mispredicts: quality.known_mispredicts(evidence, edge.mispredicts),
+                    evidence,
                 });
             }
         },

@@ -5,7 +5,7 @@ use dynoscope_schemas::tables::InstructionRow;
 use dynoscope_schemas::{Block, Blocks, Function};
 
 use crate::binary::Binary;
-use crate::count::DecodedCode;
+use crate::count::{DecodedCode, Quality};
 use crate::tables::Tables;
 
 pub fn write_instructions(
@@ -13,6 +13,7 @@ pub fn write_instructions(
     functions: Query<(&Function, &Blocks)>,
     blocks: Query<&Block>,
     decoded: DecodedCode,
+    quality: Res<Quality>,
     tables: Res<Tables>,
 ) {
     let with_lengths = (functions.iter())
@@ -32,7 +33,7 @@ pub fn write_instructions(
                         function_address: function.address,
                         size: instruction.size().into(),
                         mnemonic: binary.mnemonic(instruction),
-                        executions: executions.get(),
+                        executions: quality.known_count(executions.get()),
                     });
                 }
             }

@@ -59,15 +59,24 @@ pub fn write_dyno_stats(
     if !has_profile {
         return;
     }
-    tables.write(totals.iter().map(|(counter, before)| LayoutDynoStatRow {
+    let known = totals
+        .iter()
+        .filter(|(_, before)| quality.is_telling(*before));
+    tables.write(known.map(|(counter, before)| LayoutDynoStatRow {
         counter,
         before,
         value: gain.after[counter],
         change: gain.after[counter].saturating_sub(before),
+        estimated: quality.is_estimated(),
     }));
 }
 
-pub fn write_gains(binary: Res<Binary>, gain: Res<LayoutGain>, tables: Res<Tables>) {
+pub fn write_gains(
+    binary: Res<Binary>,
+    gain: Res<LayoutGain>,
+    quality: Res<Quality>,
+    tables: Res<Tables>,
+) {
     tables.write(gain.functions.iter().map(|function| GainRow {
         address: binary.function(function.id).address,
         branches_taken_before: function.branches_taken.before,
@@ -77,6 +86,7 @@ pub fn write_gains(binary: Res<Binary>, gain: Res<LayoutGain>, tables: Res<Table
         cache_lines_before: function.cache_lines.before,
         cache_lines: function.cache_lines.after,
         cold_bytes: function.cold_bytes as i64,
+        estimated: quality.is_estimated(),
     }));
 }
 

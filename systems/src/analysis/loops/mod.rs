@@ -18,6 +18,7 @@ use self::nesting::{NaturalLoop, Nesting};
 use self::table::write_loops;
 use crate::analysis::dyno;
 use crate::core::{Engine, Stage};
+use crate::count::Quality;
 
 pub fn plugin(engine: &mut Engine) {
     engine
@@ -97,12 +98,15 @@ type CountedBlock<'a> = (&'a Block, &'a BlockShape, &'a BlockCounts);
 fn find_loops(
     functions: Query<(Entity, &Blocks, &Edges, &CountSteps)>,
     blocks: Query<CountedBlock>,
+    quality: Res<Quality>,
     mut commands: Commands,
 ) {
     let functions: Vec<_> = functions.iter().collect();
     let loops: Vec<(Entity, Loops)> = functions
         .into_par_iter()
-        .map(|(entity, members, edges, steps)| (entity, loops_of(members, edges, steps, &blocks)))
+        .map(|(entity, members, edges, steps)| {
+            (entity, loops_of(members, edges, steps, &blocks, &quality))
+        })
         .collect();
     commands.insert_batch(loops);
 }
@@ -112,6 +116,7 @@ fn loops_of(
     edges: &Edges,
     steps: &CountSteps,
     blocks: &Query<CountedBlock>,
+    quality: &Quality,
 ) -> Loops {
     // Every cycle has an edge that goes backwards, and most functions have none.
     if edges.iter().all(|edge| edge.to > edge.from) {
@@ -130,7 +135,7 @@ fn loops_of(
         .zip(instructions)
         .map(|(natural, instructions)| {
             let (header, _, counts) = blocks[natural.header];
-            count_loop(natural, header, counts, instructions)
+            count_loop(natural, header, counts, instructions, quality)
         });
     Loops {
         loops: loops.collect(),
@@ -166,14 +171,22 @@ fn count_loop(
     header: &Block,
     counts: &BlockCounts,
     instructions: i64,
+    quality: &Quality,
 ) -> Loop {
-    let iterations = counts.known_executions();
+    let iterations = quality.known_count(counts.known_executions());
     Loop {
         address: header.address,
         parent: natural.parent,
         depth: natural.depth,
-        entries: iterations.map(|iterations| (iterations - natural.repeats).max(0)),
+        entries: iterations.and_then(|iterations| entries_of(natural, iterations, quality)),
         iterations,
-        instructions: counts.evidence.if_known(instructions),
+        instructions: quality.known_count(counts.evidence.if_known(instructions)),
     }
+}
+
+fn entries_of(natural: &NaturalLoop, iterations: i64, quality: &Quality) -> Option<i64> {
+    let entries = (iterations - natural.repeats).max(0);
+    // A loop that turned was entered, even if no sample shows it.
+    let is_unseen = entries == 0 && iterations > 0;
+    (!is_unseen && !quality.is_rough).then_some(entries)
 }

@@ -10,6 +10,7 @@ use crate::analysis::block_costs::BlockCosts;
 use crate::analysis::call_graph::InclusiveCosts;
 use crate::analysis::calls::{Call, Calls};
 use crate::analysis::source::{SourceFrame, SourceLines};
+use crate::count::Quality;
 use crate::resolve::records::Inputs;
 use crate::tables::Tables;
 
@@ -34,6 +35,7 @@ pub fn write_loops(
     block_costs: BlockCosts,
     inputs: Res<Inputs>,
     inclusive: Res<InclusiveCosts>,
+    quality: Res<Quality>,
     tables: Res<Tables>,
 ) {
     tables.write_by_function(
@@ -64,6 +66,7 @@ pub fn write_loops(
                 rows.push(&LoopRow {
                     self_cost: cost.own,
                     inclusive_cost,
+                    estimated: quality.is_estimated(),
                     ..loop_row(function, loops, found, statement)
                 });
             }
@@ -127,5 +130,6 @@ fn loop_row<'a>(
         line: statement.and_then(|frame| frame.line()).map(i64::from),
         self_cost: None,
         inclusive_cost: None,
+        estimated: false,
     }
 }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 pub use self::histogram::{Histogram, Opcode, OpcodePlace};
 use crate::binary::Binary;
 use crate::core::{Engine, Stage};
-use crate::count::DecodedCode;
+use crate::count::{DecodedCode, Quality};
 use crate::tables::Tables;
 
 const FUNCTIONS_PER_CHUNK: usize = 256;
@@ -64,7 +64,7 @@ fn count_opcodes(
         .reduce(empty, Histogram::merge);
 }
 
-fn write_opcodes(histogram: Res<Histogram>, tables: Res<Tables>) {
+fn write_opcodes(histogram: Res<Histogram>, quality: Res<Quality>, tables: Res<Tables>) {
     let rows = histogram.ranked().into_iter().filter_map(|opcode| {
         let hottest = opcode.places.first()?;
         Some(OpcodeRow {
@@ -72,6 +72,7 @@ fn write_opcodes(histogram: Res<Histogram>, tables: Res<Tables>) {
             executions: opcode.executions,
             hottest_address: hottest.address,
             hottest_executions: hottest.executions,
+            estimated: quality.is_estimated(),
         })
     });
     tables.write(rows);

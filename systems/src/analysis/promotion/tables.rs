@@ -97,7 +97,7 @@ pub fn write_dyno_stats(
     tables: Res<Tables>,
 ) {
     let has_profile = quality.kind.is_some();
-    if !has_profile {
+    if !has_profile || quality.is_rough {
         return;
     }
     tables.write(totals.iter().map(|(counter, before)| IcpDynoStatRow {
