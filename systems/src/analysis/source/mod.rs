@@ -41,7 +41,7 @@ pub fn plugin(engine: &mut Engine) {
         .add_table::<CompiledFileRow>(write_compiled_files)
         .add_view(View::new(
             "hot_lines",
-            &["instructions", "lines"],
+            &["instructions", "lines", "profiles"],
             include_str!("hot_lines.sql"),
         ))
         .offer(origins_plugin);
