@@ -112,6 +112,17 @@ const ADDED_COLUMNS: &[(&str, &[&str], Release)] = &[
     ),
     ("source_lines", &["own_wait"], Release::Current),
     ("source_callees", &["wait", "function"], Release::Current),
+    (
+        "instructions",
+        &[
+            "is_load",
+            "is_store",
+            "is_stack",
+            "is_locked",
+            "vector_bits",
+        ],
+        Release::Current,
+    ),
     ("threads", &["wait"], Release::Current),
 ];
 

@@ -71,6 +71,16 @@ table! {
         mnemonic: &'a str,
         /// How often it ran, with the `evidence` of its block.
         executions: Option<i64>,
+        /// Whether it reads memory, the stack included.
+        is_load: bool,
+        /// Whether it writes memory, the stack included.
+        is_store: bool,
+        /// Whether it does so through the stack pointer, or the function's frame pointer.
+        is_stack: bool,
+        /// Whether it changes memory atomically. On AArch64 an exclusive store counts too.
+        is_locked: bool,
+        /// The width of the registers whose lanes it works on; 0 if it is scalar, and 128 for SVE.
+        vector_bits: i64,
     }
 }
 

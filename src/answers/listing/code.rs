@@ -98,7 +98,13 @@ impl<'r> Listing<'r> {
             .reads::<EdgeRow>()
             .reads::<FrameRow>()
             .reads::<BranchRecordRow>()
-            .reads_part(Wanted::of::<InstructionRow>().without(["mnemonic"]))
+            .reads_part(Wanted::columns_of::<InstructionRow>(&[
+                "address",
+                "block_address",
+                "function_address",
+                "size",
+                "executions",
+            ]))
             .reads_part(Wanted::of::<CallRow>().without(["callee_name", "callee_demangled"]))
             .reads_part(Wanted::of::<LineRow>().without(["inline_chain"]))
     }

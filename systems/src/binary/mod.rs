@@ -41,7 +41,7 @@ use unwind::{UnwindEntry, UnwindTables};
 
 use crate::core::Result;
 use crate::core::file::Input;
-use crate::isa::{self, Effect, Isa, Operand};
+use crate::isa::{self, Effect, Isa, Marks, Operand};
 
 /// The binary under analysis: names, mnemonics and operands for its entities. Cloning is cheap.
 #[derive(Resource, Clone)]
@@ -357,6 +357,11 @@ impl Binary {
 
     pub(crate) fn is_return(&self, address: Address) -> bool {
         self.isa().is_return(self.bytes_at(address))
+    }
+
+    #[inline]
+    pub(crate) fn marks(&self, instruction: &Instruction) -> Marks {
+        self.isa().marks(self.bytes_at(instruction.address()))
     }
 
     pub(crate) fn effect(&self, instruction: &Instruction) -> Effect {

@@ -4,6 +4,7 @@
 
 mod decode;
 pub(crate) mod exceptions;
+mod frame_pointer;
 pub(crate) mod idioms;
 mod instructions;
 pub(crate) mod jump_tables;
@@ -14,6 +15,7 @@ mod predecessors;
 mod slice;
 mod structure;
 
+pub(crate) use frame_pointer::StackRegisters;
 pub use instructions::Code;
 pub use jump_tables::JumpTable;
 pub(crate) use mix::mix_of;

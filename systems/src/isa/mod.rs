@@ -1,9 +1,11 @@
 //! Decoding, behind one interface for both instruction sets. No other module names a decoder.
 
 mod arm;
+mod behaviour;
 mod effect;
 mod x86;
 
+pub use behaviour::{Access, Behaviour, Marks, RegisterSet, Work};
 use dynoscope_schemas::{Address, Architecture, Instruction};
 pub use effect::{Condition, Effect, Memory, Operation, Place, Register, Width};
 pub use x86::bytes_below_frame_pointer;
@@ -52,6 +54,11 @@ pub trait Isa: Sync {
     /// What the instruction does to the general registers and the flags.
     fn effect(&self, bytes: &[u8], address: Address) -> Effect;
 
+    fn marks(&self, bytes: &[u8]) -> Marks;
+
+    /// This is slow, and meant for hot code only.
+    fn behaviour(&self, bytes: &[u8], instruction: &Instruction) -> Behaviour;
+
     /// The instruction's mnemonic, in lower case and without prefixes.
     fn mnemonic(&self, bytes: &[u8], instruction: &Instruction) -> &'static str;
 
@@ -63,6 +70,9 @@ pub trait Isa: Sync {
 
     /// The stack pointer and the frame pointer.
     fn stack_registers(&self) -> [Register; 2];
+
+    /// Those of a call's first three arguments.
+    fn argument_registers(&self) -> [Register; 3];
 }
 
 /// The decoder for an architecture.

@@ -5,6 +5,7 @@
 //! `cb<cc>`). Names of fields, such as `Rn` and `opc`, are those of the Arm manual.
 
 mod access;
+mod behaviour;
 mod effect;
 mod operation;
 mod summary;
@@ -15,7 +16,7 @@ use dynoscope_schemas::{Address, Flow, Instruction};
 
 use self::summary::summarize;
 use self::word::Word;
-use super::{Effect, Isa, Operand, Register, UNKNOWN_MNEMONIC};
+use super::{Behaviour, Effect, Isa, Marks, Operand, Register, UNKNOWN_MNEMONIC};
 
 pub struct Arm;
 
@@ -43,6 +44,15 @@ impl Isa for Arm {
         }
     }
 
+    fn marks(&self, bytes: &[u8]) -> Marks {
+        Word::read(bytes).map(behaviour::marks).unwrap_or_default()
+    }
+
+    fn behaviour(&self, bytes: &[u8], instruction: &Instruction) -> Behaviour {
+        let of_word = |word| behaviour::of(word, instruction.address());
+        Word::read(bytes).map(of_word).unwrap_or_default()
+    }
+
     fn mnemonic(&self, bytes: &[u8], _: &Instruction) -> &'static str {
         Word::read(bytes).map_or(UNKNOWN_MNEMONIC, syntax::mnemonic)
     }
@@ -63,5 +73,9 @@ impl Isa for Arm {
 
     fn stack_registers(&self) -> [Register; 2] {
         [effect::STACK_POINTER, effect::FRAME_POINTER]
+    }
+
+    fn argument_registers(&self) -> [Register; 3] {
+        [Register(0), Register(1), Register(2)]
     }
 }

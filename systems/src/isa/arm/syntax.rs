@@ -10,11 +10,9 @@ use yaxpeax_arm::armv8::a64::{
     InstDecoder, Instruction as A64Instruction, Opcode, Operand as A64Operand, SizeCode,
 };
 
-use super::word::{BitPattern, Word, page_of};
+use super::word::{SVE, Word, page_of};
 use crate::core::diagnostics::lock;
 use crate::isa::{Operand, UNKNOWN_MNEMONIC};
-
-const SVE: BitPattern = BitPattern::new(0x1e00_0000, 0x0400_0000);
 
 /// Every mnemonic met so far. Each is leaked once.
 static INTERNED_MNEMONICS: LazyLock<Mutex<FxHashSet<&'static str>>> = LazyLock::new(Mutex::default);

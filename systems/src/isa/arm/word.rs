@@ -8,6 +8,7 @@ use crate::isa::Register;
 pub const PAGE_BITS: u32 = 12;
 
 pub const ADR: BitPattern = BitPattern::new(0x9f00_0000, 0x1000_0000);
+pub const SVE: BitPattern = BitPattern::new(0x1e00_0000, 0x0400_0000);
 /// `b.<cond>` and `bc.<cond>`.
 pub const BRANCH_ON_FLAGS: BitPattern = BitPattern::new(0xff00_0000, 0x5400_0000);
 

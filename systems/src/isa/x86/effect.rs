@@ -10,11 +10,14 @@ use iced_x86::{
 use crate::isa::{Condition, Effect, Memory, Operation, Place, Register, Width};
 
 const RAX: Register = Register(0);
-const RDX: Register = Register(2);
+pub const RDX: Register = Register(2);
+pub const RSI: Register = Register(6);
+pub const RDI: Register = Register(7);
 pub const STACK_POINTER: Register = Register(4);
 pub const FRAME_POINTER: Register = Register(5);
 
 /// The registers in which a call returns its result.
+pub const CALL_RESULT_REGISTERS: [Register; 2] = [RAX, RDX];
 const CALL_RESULT: u32 = RAX.mask() | RDX.mask();
 
 /// The numbers of the operands, in Intel's order.
@@ -32,7 +35,7 @@ const CDQE: Operation = Operation::Copy {
 };
 
 thread_local! {
-    static INFO_FACTORY: RefCell<InstructionInfoFactory> =
+    pub static INFO_FACTORY: RefCell<InstructionInfoFactory> =
         RefCell::new(InstructionInfoFactory::new());
 }
 
@@ -179,7 +182,7 @@ fn is_thread_local(decoded: &IcedInstruction) -> bool {
     )
 }
 
-fn memory_operand(decoded: &IcedInstruction) -> Memory {
+pub fn memory_operand(decoded: &IcedInstruction) -> Memory {
     let index = general_register(decoded.memory_index());
     let scale = match index {
         Some(_) => decoded.memory_index_scale() as u8,
@@ -200,7 +203,7 @@ fn operand_bytes(decoded: &IcedInstruction, operand: u32) -> u8 {
     }
 }
 
-fn general_register(register: IcedRegister) -> Option<Register> {
+pub fn general_register(register: IcedRegister) -> Option<Register> {
     if !register.is_gpr() {
         return None;
     }

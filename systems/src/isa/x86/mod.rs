@@ -1,5 +1,6 @@
 //! x86-64, decoded by iced-x86.
 
+mod behaviour;
 mod effect;
 mod prologue;
 mod summary;
@@ -10,7 +11,7 @@ use iced_x86::{Decoder, DecoderOptions, Instruction as IcedInstruction};
 
 pub use self::prologue::bytes_below_frame_pointer;
 use self::summary::Summarizer;
-use super::{Effect, Isa, Operand, Register};
+use super::{Behaviour, Effect, Isa, Marks, Operand, Register};
 
 const BITNESS: u32 = 64;
 
@@ -61,6 +62,15 @@ impl Isa for X86 {
         effect::of(&decode_first(bytes, address))
     }
 
+    fn marks(&self, bytes: &[u8]) -> Marks {
+        behaviour::marks(&decode_first(bytes, Address(0)))
+    }
+
+    fn behaviour(&self, bytes: &[u8], instruction: &Instruction) -> Behaviour {
+        let decoded = decode_first(bytes, instruction.address());
+        behaviour::of(&decoded, syntax::mnemonic(instruction))
+    }
+
     fn mnemonic(&self, _: &[u8], instruction: &Instruction) -> &'static str {
         syntax::mnemonic(instruction)
     }
@@ -75,6 +85,10 @@ impl Isa for X86 {
 
     fn stack_registers(&self) -> [Register; 2] {
         [effect::STACK_POINTER, effect::FRAME_POINTER]
+    }
+
+    fn argument_registers(&self) -> [Register; 3] {
+        [effect::RDI, effect::RSI, effect::RDX]
     }
 }
 
