@@ -30,7 +30,7 @@ pub fn run(args: &ShowArgs, invocation: &Invocation) -> Result<()> {
     if console.json {
         return console.print_json(&function);
     }
-    let sources = Sources::new(&results, &args.sources().folders)?;
+    let sources = Sources::new(&results, &function.files(), &args.sources().folders)?;
     let mut source_text = SourceText::new(sources, found.functions.binary.id.clone());
     let text = listing::annotated_code(&function, &mut source_text);
     for warning in source_text.warnings() {

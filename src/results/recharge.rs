@@ -2,7 +2,7 @@
 //! only the tables, since the binaries are often built again by then.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -60,15 +60,12 @@ impl Results {
     /// `source_files`. Returns a warning if any text is withheld.
     pub fn recharge(&self, folders: &[PathBuf]) -> Result<Option<String>> {
         let rows = self.all::<SourceLineRow>()?;
-        let mut sources = Sources::new(self, folders)?;
-        let mut is_own = BTreeMap::new();
-        let mut lines = Vec::with_capacity(rows.len());
-        for (binary_id, row) in &rows {
-            let is_own = is_own
-                .entry((binary_id, row.file))
-                .or_insert_with(|| sources.is_in_folders(binary_id, row.file));
-            lines.push(uncharged(binary_id, row, *is_own));
-        }
+        let names = BTreeSet::from_iter(rows.iter().map(|(id, row)| (id.clone(), row.file)));
+        let mut sources = Sources::new(self, &names, folders)?;
+        let mut lines: Vec<LineCost> = rows
+            .iter()
+            .map(|(id, row)| uncharged(id, row, sources.is_in_folders(id, row.file)))
+            .collect();
 
         let paths = Paths::read(self, &Chains::read(self, &rows, &lines)?)?;
         let nodes = paths.nodes.iter().copied();
@@ -77,12 +74,13 @@ impl Results {
             line.pay(position, &mut charges);
         }
 
-        let own = is_own.into_iter().filter(|(_, is_own)| *is_own);
-        let files = own.filter_map(|((binary_id, name), _)| {
+        let mut own = names;
+        own.retain(|(binary_id, name)| sources.is_in_folders(binary_id, name));
+        let files = own.into_iter().filter_map(|(binary_id, name)| {
             Some(SourceFile {
-                binary_id: binary_id.clone(),
+                contents: sources.text(&binary_id, name)?,
+                binary_id,
                 name: name.into(),
-                contents: sources.text(binary_id, name)?,
             })
         });
         let first = rows.first().map(|(_, row)| row);

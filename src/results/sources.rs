@@ -1,5 +1,6 @@
 //! The source files that results name: their text as it was stored, or else as it is on disk.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -13,86 +14,86 @@ use dynoscope_systems::analysis::source::files::{
 use dynoscope_systems::core::Result;
 use rustc_hash::FxHashMap;
 
-use super::Results;
+use super::{Filed, Results};
 
 pub struct Sources<'r> {
-    results: &'r Results,
-    /// In the order of [`Results::binaries`].
-    binaries: Vec<BuiltBinary>,
-    stored: FxHashMap<(Arc<str>, &'r str), SourceFileRow<'r>>,
-    checksums: FxHashMap<(Arc<str>, &'r str), Option<[u8; 16]>>,
-    folders: SourceFolders,
+    binaries: FxHashMap<Arc<str>, BinarySources<'r>>,
     pub reader: SourceReader,
 }
 
-struct BuiltBinary {
-    files: CompiledFiles,
-    is_of_system: bool,
+#[derive(Default)]
+struct BinarySources<'r> {
+    files: FxHashMap<&'r str, CompiledFile>,
+    stored: FxHashMap<&'r str, SourceFileRow<'r>>,
+    folders: SourceFolders,
     /// When it was built at the latest.
     built: Option<SystemTime>,
 }
 
 impl<'r> Sources<'r> {
-    /// `folders` are those of `--source`.
-    pub fn new(results: &'r Results, folders: &[PathBuf]) -> Result<Self> {
-        let stored = results.all_if_there::<SourceFileRow>()?.into_iter();
-        let compiled = results.all_if_there::<CompiledFileRow>()?;
-        let checksums = compiled.iter().map(|(id, row)| {
-            let md5 = row
-                .md5
-                .as_ref()
-                .and_then(|hex| u128::from_str_radix(hex, 16).ok());
-            ((id.clone(), row.file), md5.map(u128::to_be_bytes))
-        });
-
-        // The binary at that path may have been built again since the folder was written.
-        let written = results
+    /// For these files of these binaries. `folders` are those of `--source`.
+    pub fn new(
+        results: &'r Results,
+        files: &BTreeSet<Filed<&'r str>>,
+        folders: &[PathBuf],
+    ) -> Result<Self> {
+        let mut checksums = FxHashMap::default();
+        for (id, row) in results.all_if_there::<CompiledFileRow>()? {
+            let md5 = row.md5.and_then(|hex| u128::from_str_radix(&hex, 16).ok());
+            checksums.insert((id, row.file), md5.map(u128::to_be_bytes));
+        }
+        // The binary at its path may have been built again since the folder was written.
+        let table = results
             .folder()
-            .and_then(|folder| modified(&folder.join("binaries.parquet")));
-        let binaries = results.binaries.iter().map(|binary| {
+            .map(|folder| folder.join("binaries.parquet"));
+        let written = table.and_then(|table| modified(&table));
+
+        let mut binaries = FxHashMap::default();
+        for binary in &results.binaries {
             let path = Path::new(&binary.path);
-            BuiltBinary {
-                files: CompiledFiles::of(path),
-                is_of_system: is_of_system(path, None),
+            let compiled = CompiledFiles::of(path);
+            let mut sources = BinarySources {
                 built: modified(path).into_iter().chain(written).min(),
+                ..BinarySources::default()
+            };
+            for key @ (_, name) in files.iter().filter(|(id, _)| *id == binary.id) {
+                let md5 = checksums.get(key).copied().flatten();
+                sources
+                    .files
+                    .insert(name, compiled.examine(&path_of_name(name), md5));
             }
-        });
+            let examined = Vec::from_iter(sources.files.values());
+            sources.folders = SourceFolders::new(folders, &examined, is_of_system(path, None));
+            binaries.insert(binary.id.clone(), sources);
+        }
+        for (id, row) in results.all_if_there::<SourceFileRow>()? {
+            binaries.entry(id).or_default().stored.insert(row.file, row);
+        }
         Ok(Self {
-            results,
-            binaries: binaries.collect(),
-            stored: stored.map(|(id, row)| ((id, row.file), row)).collect(),
-            checksums: checksums.collect(),
-            folders: SourceFolders::new(folders, compiled.iter().map(|(_, row)| row.file)),
+            binaries,
             reader: SourceReader::within(folders),
         })
     }
 
-    pub fn is_in_folders(&self, binary_id: &Arc<str>, name: &'r str) -> bool {
-        let examined = self.examine(binary_id, name);
-        examined.is_some_and(|(binary, file)| self.folders.hold(&file, binary.is_of_system))
+    pub fn is_in_folders(&self, binary_id: &str, name: &str) -> bool {
+        self.binaries.get(binary_id).is_some_and(|binary| {
+            let file = binary.files.get(name);
+            file.is_some_and(|file| binary.folders.hold(file))
+        })
     }
 
-    pub fn text(&mut self, binary_id: &Arc<str>, name: &'r str) -> Option<CompiledText> {
-        let stored = self.stored.get(&(binary_id.clone(), name));
-        if let Some(stored) = stored.filter(|stored| !stored.text.is_empty()) {
-            return Some(stored_text(stored));
+    pub fn text(&mut self, binary_id: &str, name: &str) -> Option<CompiledText> {
+        let binary = self.binaries.get(binary_id)?;
+        let stored = binary.stored.get(name).map(stored_text);
+        if stored
+            .as_ref()
+            .is_some_and(|stored| !stored.text.is_empty())
+        {
+            return stored;
         }
-        let stored = stored.map(stored_text);
-        let (binary, file) = self.examine(binary_id, name)?;
-        let (candidates, built) = (
-            self.folders.locate(&file, binary.is_of_system),
-            binary.built,
-        );
-        self.reader.read(&candidates, file.md5, built).or(stored)
-    }
-
-    fn examine(&self, binary_id: &Arc<str>, name: &'r str) -> Option<(&BuiltBinary, CompiledFile)> {
-        let binary = &self.binaries[self.results.binary_index(binary_id)?];
-        let md5 = self.checksums.get(&(binary_id.clone(), name)).copied();
-        Some((
-            binary,
-            binary.files.examine(&path_of_name(name), md5.flatten()),
-        ))
+        let file = binary.files.get(name)?;
+        let candidates = binary.folders.locate(file);
+        self.reader.read(file, &candidates, binary.built).or(stored)
     }
 }
 

@@ -248,7 +248,6 @@ def test_gccs_discriminators_are_not_read_as_llvms(tmp_path):
         (("clang-22",), "llvm-sample", "-fdebug-info-for-profiling"),
         (("clang-22", "-gline-tables-only"), "llvm-sample", "-fdebug-info-for-prof"),
         (("gcc",), "gcc-afdo", "-gdwarf-4"),
-        (("gcc", "-g", "-gsplit-dwarf"), "gcc-afdo", "-gno-split-dwarf"),
     ],
 )
 def test_a_binary_without_the_debug_information_gets_the_flags(

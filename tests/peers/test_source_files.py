@@ -303,3 +303,42 @@ def test_a_loops_line_is_that_of_its_own_statement(compiler, tmp_path):
     assert set(rows(database, query)) == {
         (name, str(source), line_marked(source, f"loop of {name}")) for name in marked
     }
+
+
+def test_a_name_in_common_with_gos_library_claims_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("GOCACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("GOMAXPROCS", "1")
+    write("sources/go.mod", "module app")
+    shutil.copy(PLANTED / "main.go", "sources/print.go")
+    run("go", "build", "-trimpath", "-o", "../program", cwd="sources")
+    dynoscope("record", "--exact", "-o", "out", "--", "./program", 2000)
+
+    hint = dynoscope("lines", "out").stdout
+    lines = as_json("lines", "out", "--top=0", "--source=sources")["lines"]
+
+    assert "--source" in hint
+    assert {line["file"] for line in lines} == {"app/print.go"}
+    assert lines[0]["text"].endswith("// costly")
+
+
+def test_ocamls_library_is_not_the_users():
+    source = """let () = for _ = 1 to 99 do
+        ignore (List.sort compare (List.init 999 (fun i -> i * 7 mod 13))) done"""
+    run("ocamlopt", "-g", write("app.ml", source), "-o", "program")
+
+    assert own_files() == ["app.ml"]
+
+
+@pytest.mark.parametrize("mapped_to", [None, "/usr/src/app-1.0", "/usr/src/debug/app"])
+def test_source_finds_another_checkout(mapped_to, tmp_path):
+    write("first/src/app.c", SPIN + CALLER)
+    write("unrelated/src/app.c", CALLER)
+    shutil.copytree("first", "second")
+    flags = [f"-ffile-prefix-map={tmp_path}/first={mapped_to}"] if mapped_to else []
+    run("gcc", "-O2", "-g", *flags, "src/app.c", "-o", "../program", cwd="first")
+    own_files()
+
+    [top, *_] = as_json("lines", "out", "--source=second")["lines"]
+
+    assert "volatile" in top["text"]
+    assert mapped_to or as_json("lines", "out", "--source=unrelated")["lines"] == []

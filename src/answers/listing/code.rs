@@ -91,6 +91,12 @@ struct Gatherer<'a, 'r> {
 type Disagreement = &'static str;
 
 impl<'r> Listing<'r> {
+    /// That of each frame.
+    pub fn files(&self) -> impl Iterator<Item = &'r str> {
+        let frames = self.ranges.iter().flat_map(|range| &range.frames);
+        frames.map(|frame| frame.file)
+    }
+
     pub fn add_to(question: Question) -> Question {
         question
             .reads::<CodeRow>()

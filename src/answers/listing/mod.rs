@@ -8,6 +8,7 @@ mod source_text;
 mod text;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use dynoscope_schemas::tables::{
@@ -25,7 +26,7 @@ use super::finding::{self, Found};
 use super::quality::ProfileQuality;
 use super::totals;
 use crate::render::{cost_text, number_or_unknown};
-use crate::results::{FunctionExt, Functions, Question, Results};
+use crate::results::{Filed, FunctionExt, Functions, Question, Results};
 
 pub struct ShownFunction<'a> {
     functions: &'a Functions<'a>,
@@ -77,6 +78,14 @@ pub fn choose<'a, 'r>(
 }
 
 impl<'a> ShownFunction<'a> {
+    /// The source files of its code.
+    pub fn files(&self) -> BTreeSet<Filed<&'a str>> {
+        let files = self.listing.files();
+        files
+            .map(|file| (self.functions.binary.id.clone(), file))
+            .collect()
+    }
+
     pub fn of(
         results: &'a Results,
         Found {

@@ -21,6 +21,8 @@ const NAME_LENGTH: usize = 60;
 const NAMED_CALLEES: usize = 2;
 const NOTABLE_PERCENT: f64 = 10.0;
 
+const NO_TEXT: &str = "To see the text of these lines, give `lines` their folder with --source.\n";
+
 pub const NO_LINES: &str = "No line of your own source is known. Build with -g (Cargo: \
     `debug = \"line-tables-only\"`).\nIf your code was taken for a library's, name its folder with --source.\n";
 
@@ -160,6 +162,10 @@ impl<'r> OwnLines<'r> {
         let mut text = self.paths.describe(self.costs.evidence);
         for caveat in changes_since_build(changed) {
             text += &(paint(WARNING, &caveat) + "\n");
+        }
+        let top_file = self.listed().first().map(|line| line.row.file);
+        if top_file.is_some_and(|top| self.costs.files.iter().all(|file| file.file != top)) {
+            text += NO_TEXT;
         }
         text
     }

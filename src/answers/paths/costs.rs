@@ -221,7 +221,7 @@ impl PathCosts {
         {
             let share = self.share(cost);
             caveats.push(if self.origin == GraphOrigin::Exact {
-                format!("The callers of {share} of the cost are not known, as after a coroutine has moved to another thread.")
+                format!("The callers of {share} of the cost are not known, as after a coroutine has moved to another thread. For Go, record with GOMAXPROCS=1.")
             } else if self.total_wait.is_some() {
                 format!("Stacks end early for {share} of the cost. Build that code with unwind tables, or with -fno-omit-frame-pointer.")
             } else {

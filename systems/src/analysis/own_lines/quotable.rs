@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::text::CompiledText;
-use crate::analysis::source::files::{REPOSITORY_MARKS, is_repository, name_of_path};
+use crate::analysis::source::files::{CompiledFile, REPOSITORY_MARKS, is_repository, name_of_path};
 use crate::core::diagnostics::some_of;
 
 /// Reads source files, and remembers those that it may not.
@@ -43,14 +43,15 @@ impl SourceReader {
     /// The first of the candidates that is what was compiled, or else the first that may be read.
     pub fn read(
         &mut self,
+        file: &CompiledFile,
         candidates: &[PathBuf],
-        md5: Option<[u8; 16]>,
         built: Option<SystemTime>,
     ) -> Option<CompiledText> {
+        let md5 = file.md5;
         let real_paths = candidates.iter().flat_map(|path| path.canonicalize());
         let (allowed, outside): (Vec<_>, Vec<_>) =
             real_paths.partition(|path| self.is_within_roots(path));
-        if allowed.is_empty() {
+        if allowed.is_empty() && !file.is_library {
             self.withheld.extend(outside.into_iter().next());
         }
 

@@ -15,7 +15,8 @@ use crate::binary::Binary;
 pub(super) struct RunFiles<'a> {
     binaries: &'a [Binary],
     options: &'a SourceOptions,
-    folders: SourceFolders,
+    /// By binary.
+    folders: Vec<SourceFolders>,
     /// By binary, and then by name.
     own: Vec<UsedFile<'a>>,
 }
@@ -23,8 +24,16 @@ pub(super) struct RunFiles<'a> {
 impl<'a> RunFiles<'a> {
     pub fn of(tree: &'a CallTree, binaries: &'a [Binary], options: &'a SourceOptions) -> Self {
         let files = used_files(tree);
-        let names = files.iter().map(|used| &*used.file.name);
-        let folders = SourceFolders::new(&options.folders, names);
+        let folders_of = |(index, binary): (usize, &Binary)| {
+            if options.folders.is_empty() {
+                return SourceFolders::default();
+            }
+            let used = files.iter().filter(|used| used.binary == index);
+            let used = Vec::from_iter(used.map(|used| used.file));
+            let is_of_system = is_of_system(binary.path(), binary.sysroot());
+            SourceFolders::new(&options.folders, &used, is_of_system)
+        };
+        let folders: Vec<_> = binaries.iter().enumerate().map(folders_of).collect();
 
         let is_own: Vec<bool> = if let Some(stored) = &options.stored {
             let is_own = |used: &UsedFile| stored.contains_key(&*used.file.name);
@@ -32,9 +41,7 @@ impl<'a> RunFiles<'a> {
         } else if options.folders.is_empty() {
             guess_own(binaries, &files)
         } else {
-            let of_system = |binary: &Binary| is_of_system(binary.path(), binary.sysroot());
-            let of_system: Vec<bool> = binaries.iter().map(of_system).collect();
-            let is_own = |used: &UsedFile| folders.hold(used.file, of_system[used.binary]);
+            let is_own = |used: &UsedFile| folders[used.binary].hold(used.file);
             files.iter().map(is_own).collect()
         };
         let own = files.into_iter().zip(is_own).filter(|(_, is_own)| *is_own);
@@ -78,7 +85,7 @@ impl<'a> RunFiles<'a> {
                 });
         }
         let built = modified(self.binaries[used.binary].path());
-        reader.read(&self.folders.locate(file, false), file.md5, built)
+        reader.read(file, &self.folders[used.binary].locate(file), built)
     }
 }
 

@@ -23,13 +23,13 @@ pub enum SampleFormat {
 pub fn debug_flags(format: SampleFormat, binary: &Binary) -> &'static str {
     // valgrind 3.19 cannot read the version 5 that clang writes by default.
     match (format, Compiler::rustc_release(binary)) {
-        (SampleFormat::Gcc, _) => "`-gdwarf-4 -gno-split-dwarf`",
-        (SampleFormat::Llvm, None) => "`-gdwarf-4 -gno-split-dwarf -fdebug-info-for-profiling`",
+        (SampleFormat::Gcc, _) => "`-gdwarf-4`",
+        (SampleFormat::Llvm, None) => "`-gdwarf-4 -fdebug-info-for-profiling`",
         (SampleFormat::Llvm, Some(..FIRST_RUSTC_WITH_NEW_OPTION)) => {
-            "`-Cdebuginfo=1 -Csplit-debuginfo=off -Zdebug-info-for-profiling` and RUSTC_BOOTSTRAP=1"
+            "`-Cdebuginfo=1 -Zdebug-info-for-profiling` and RUSTC_BOOTSTRAP=1"
         }
         (SampleFormat::Llvm, Some(_)) => {
-            "`-Cdebuginfo=1 -Csplit-debuginfo=off -Zdebuginfo-for-profiling` and RUSTC_BOOTSTRAP=1"
+            "`-Cdebuginfo=1 -Zdebuginfo-for-profiling` and RUSTC_BOOTSTRAP=1"
         }
     }
 }

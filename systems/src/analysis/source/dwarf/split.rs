@@ -78,6 +78,10 @@ impl SplitUnits<'_> {
         let skeleton = UnitRef::new(skeleton.dwarf, skeleton.unit);
         Some(match package.find_cu(skeleton.dwo_id?, skeleton.dwarf) {
             Ok(Some(dwarf)) => read_in(dwarf, path, skeleton, read),
+            Ok(None) if package.cu_index.unit_count() == 0 => Err(damaged(
+                path,
+                "it holds no units, as when GNU dwp is given DWARF 5; llvm-dwp can pack that",
+            )),
             Ok(None) => Err(DebugRole::Split.missing(path, Absence::OfAnotherBuild)),
             Err(error) => Err(damaged(path, error)),
         })
