@@ -95,6 +95,11 @@ const ADDED_COLUMNS: &[(&str, &[&str], Release)] = &[
         &["self_cost", "inclusive_cost", "estimated"],
         Release::Current,
     ),
+    (
+        "icp_targets",
+        &["file", "line", "case_values"],
+        Release::Current,
+    ),
     ("opcodes", &["estimated"], Release::Current),
     ("layout_dyno_stats", &["estimated"], Release::Current),
     ("layout_gains", &["estimated"], Release::Current),

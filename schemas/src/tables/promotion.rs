@@ -66,6 +66,13 @@ table! {
         promoted: bool,
         /// `promoted`, or the rule that left it out.
         reason: &'a str,
+        /// The source file of the callee, or of the case.
+        file: Option<&'a str>,
+        /// The line at which the callee begins, or the first line of the case.
+        line: Option<i64>,
+        /// The values of the `switch` that lead to it, such as `3, 7`. Null for a callee, and where
+        /// the code does not tell, as with a computed goto.
+        case_values: Option<String>,
     }
 }
 

@@ -40,7 +40,7 @@ pub struct PromotionPlan<'r> {
 pub fn question(lines_of: Option<usize>) -> Question<'static> {
     let question = Question::new()
         .reads::<DynoStatRow>()
-        .reads::<IcpTargetRow>()
+        .reads_part(Wanted::of::<IcpTargetRow>().without(["file", "line"]))
         .reads::<IcpDynoStatRow>()
         .reads::<OptionsRow>()
         .reads::<DepartureRow>()

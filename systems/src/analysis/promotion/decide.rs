@@ -301,7 +301,7 @@ fn as_accessed(target: &Target, accesses: &[IndexAccesses]) -> Option<Target> {
     Some(Target {
         count: reads.map(|read| read.count).fold(0, i64::saturating_add),
         indices: vec![hottest.index],
-        ..*target
+        ..target.clone()
     })
 }
 

@@ -249,7 +249,7 @@ impl SiteReader<'_> {
         if kind == SiteKind::JumpTable {
             site.is_unresolved = blocks[block].shape.terminator != Terminator::JumpTable;
             site.are_flags_live = self.are_flags_live_after(block);
-            self.compare_index_if_possible(&mut site, position);
+            self.add_table_entries(&mut site, position);
         } else {
             self.sort_by_name(&mut site.targets);
             site.method = inspect::virtual_call(self.binary, up_to_site, &self.memory);
@@ -265,11 +265,9 @@ impl SiteReader<'_> {
         });
     }
 
-    /// Guards can compare the index where the jump goes through exactly one table.
-    fn compare_index_if_possible(&self, site: &mut Site, position: usize) {
-        if self.options.jump_tables_by_target {
-            return;
-        }
+    /// Where the jump goes through exactly one table, its entries tell each target's cases, and
+    /// guards can compare the index.
+    fn add_table_entries(&self, site: &mut Site, position: usize) {
         let [table] = self.structure.tables_of(position) else {
             return;
         };
@@ -277,18 +275,27 @@ impl SiteReader<'_> {
             return;
         };
 
-        site.compares_index = true;
+        site.compares_index = !self.options.jump_tables_by_target;
         let mut indices = indices_by_position(table);
         for target in &mut site.targets {
             if let Some(address) = target.address
                 && let Some(position) = self.function.code.position_of(address)
             {
-                target.indices = indices.remove(&position).unwrap_or_default();
+                let indices = indices.remove(&position).unwrap_or_default();
+                if let Some(first) = table.first_value {
+                    let values = indices.iter().map(|index| first + i64::from(*index));
+                    target.case_values = values.collect();
+                }
+                if site.compares_index {
+                    target.indices = indices;
+                }
             }
         }
-        let load = self.function.code[table.load].address();
-        site.hot_indices =
-            inspect::table_accesses(&self.memory, load, table_address, table.entry_bytes);
+        if site.compares_index {
+            let load = self.function.code[table.load].address();
+            site.hot_indices =
+                inspect::table_accesses(&self.memory, load, table_address, table.entry_bytes);
+        }
     }
 
     fn are_flags_live_after(&self, block: usize) -> bool {
@@ -346,12 +353,7 @@ fn targets_of(kind: SiteKind, transfers: &[IndirectTransfer]) -> Vec<Target> {
                 last.count = last.count.saturating_add(record.count);
                 last.mispredicts = last.mispredicts.saturating_add(record.mispredicts);
             }
-            _ => targets.push(Target {
-                address,
-                count: record.count,
-                mispredicts: record.mispredicts,
-                indices: Vec::new(),
-            }),
+            _ => targets.push(Target::new(address, record.count, record.mispredicts)),
         }
     }
     targets
@@ -370,14 +372,6 @@ fn add_unrecorded_transfers(site: &mut Site) {
         .find(|target| target.address.is_none())
     {
         Some(unknown) => unknown.count += unrecorded,
-        None => site.targets.insert(
-            0,
-            Target {
-                address: None,
-                count: unrecorded,
-                mispredicts: 0,
-                indices: Vec::new(),
-            },
-        ),
+        None => site.targets.insert(0, Target::new(None, unrecorded, 0)),
     }
 }

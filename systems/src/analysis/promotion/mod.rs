@@ -23,6 +23,7 @@ mod rewrite;
 mod select;
 mod site;
 mod tables;
+mod target_lines;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};
@@ -37,7 +38,7 @@ pub use self::promoted::Promoted;
 pub use self::site::{Site, SiteKind, Target};
 pub use self::tables::{site_row, target_rows};
 use crate::analysis::dyno::{self};
-use crate::analysis::source::SourceLines;
+use crate::analysis::source::{SourceLines, SourceOrigin};
 use crate::core::{Engine, Stage};
 
 pub fn plugin(engine: &mut Engine) {
@@ -55,6 +56,8 @@ pub fn plugin(engine: &mut Engine) {
         .add_table::<IcpSiteRow>(tables::write_sites)
         .reads_only_for::<SourceLines>(&["file", "line"])
         .add_table::<IcpTargetRow>(tables::write_targets)
+        .reads_only_for::<SourceLines>(&["file", "line"])
+        .reads_only_for::<SourceOrigin>(&["file", "line"])
         .add_table::<IcpDynoStatRow>(tables::write_dyno_stats);
 }
 

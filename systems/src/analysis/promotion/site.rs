@@ -107,9 +107,23 @@ pub struct Target {
     /// The jump table's indices that lead to it, each of which needs a guard. Empty if one guard
     /// compares its address.
     pub indices: Vec<u32>,
+    /// The values of the `switch` that lead to it, in rising order. Empty for a callee, and where
+    /// the code does not tell, as with a computed goto.
+    pub case_values: Vec<i64>,
 }
 
 impl Target {
+    /// A target that one guard reaches, and whose cases are not known.
+    pub(crate) fn new(address: Option<Address>, count: i64, mispredicts: i64) -> Self {
+        Self {
+            address,
+            count,
+            mispredicts,
+            indices: Vec::new(),
+            case_values: Vec::new(),
+        }
+    }
+
     /// How many guards it takes to promote it.
     pub(super) fn guards(&self) -> usize {
         self.indices.len().max(1)

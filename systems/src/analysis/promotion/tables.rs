@@ -3,7 +3,8 @@
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{IcpDynoStatRow, IcpSiteRow, IcpTargetRow};
 
-use super::{Decision, Options, Plan, PlannedSite, Site};
+use super::target_lines::TargetLines;
+use super::{Decision, Options, Plan, PlannedSite, Site, Target};
 use crate::analysis::dyno::Totals;
 use crate::analysis::source::SourceLines;
 use crate::binary::{Binary, FunctionEntities};
@@ -58,11 +59,26 @@ pub fn site_row(
     }
 }
 
-pub fn write_targets(binary: Res<Binary>, plan: Res<Plan>, tables: Res<Tables>) {
-    let sites = plan.sites.iter();
-    tables.write(sites.flat_map(|planned| target_rows(&binary, &planned.site, &planned.decision)));
+pub fn write_targets(
+    binary: Res<Binary>,
+    plan: Res<Plan>,
+    lines: TargetLines,
+    tables: Res<Tables>,
+) {
+    tables.write(plan.sites.iter().flat_map(|planned| {
+        let mut rows = target_rows(&binary, &planned.site, &planned.decision);
+        for row in &mut rows {
+            let frame = row
+                .target_address
+                .and_then(|target| lines.of(&planned.site, target));
+            row.file = frame.map(|frame| frame.file());
+            row.line = frame.and_then(|frame| frame.line()).map(i64::from);
+        }
+        rows
+    }));
 }
 
+/// The rows of a site's targets, without their lines.
 pub fn target_rows<'a>(
     binary: &'a Binary,
     site: &Site,
@@ -85,9 +101,17 @@ pub fn target_rows<'a>(
             mispredict_share: share(target.mispredicts, total),
             promoted: rank < decision.promoted,
             reason: decision.reason_of(rank).label(),
+            file: None,
+            line: None,
+            case_values: case_values_text(target),
         });
     }
     rows
+}
+
+fn case_values_text(target: &Target) -> Option<String> {
+    let values: Vec<String> = target.case_values.iter().map(i64::to_string).collect();
+    (!values.is_empty()).then(|| values.join(", "))
 }
 
 pub fn write_dyno_stats(

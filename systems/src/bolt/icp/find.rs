@@ -185,10 +185,8 @@ fn table_targets(profiled: &ProfiledPart, block: usize, entries: &[Address]) -> 
             .map(|(index, _)| index)
             .collect();
         targets.push(Target {
-            address: Some(address),
-            count: edge.count,
-            mispredicts: edge.mispredicts,
             indices,
+            ..Target::new(Some(address), edge.count, edge.mispredicts)
         });
     }
     targets
@@ -223,11 +221,8 @@ fn call_targets(graph: &BoltGraph, calls: &[&Transfer]) -> Vec<Target> {
 
     callees
         .into_iter()
-        .map(|(callee, transfer)| Target {
-            address: Some(callee.address),
-            count: transfer.count,
-            mispredicts: transfer.mispredicts,
-            indices: Vec::new(),
+        .map(|(callee, transfer)| {
+            Target::new(Some(callee.address), transfer.count, transfer.mispredicts)
         })
         .collect()
 }

@@ -22,4 +22,7 @@ pub struct JumpTable {
     pub entry_bytes: u8,
     /// The position of each entry's target, or `None` for a target outside the function.
     pub targets: Vec<Option<u32>>,
+    /// The value of the `switch` that leads to the first entry. It is `None` for a computed goto, and
+    /// where the code does not tell.
+    pub first_value: Option<i64>,
 }

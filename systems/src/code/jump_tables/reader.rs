@@ -42,6 +42,7 @@ impl JumpTableReader<'_> {
             address: None,
             entry_bytes: POINTER_BYTES,
             targets: vec![Some(target as u32)],
+            first_value: None,
         })
     }
 
@@ -76,7 +77,17 @@ impl JumpTableReader<'_> {
             address: Some(read.table),
             entry_bytes: read.entry.bytes,
             targets,
+            first_value: None,
         })
+    }
+
+    /// Whether the compiler made the table for a `switch`. That of a computed goto is a variable, so
+    /// it has a symbol. In a stripped binary it shows as pointers whose index is not checked.
+    pub fn is_switch(&self, read: TableRead, is_checked: bool) -> bool {
+        if self.binary.symbols().data_at(read.table).is_some() {
+            return false;
+        }
+        is_checked || read.entry.bytes < POINTER_BYTES || !self.binary.is_stripped()
     }
 
     fn extent(&self, read: TableRead, bound: Option<IndexBound>, room: usize) -> TableExtent {

@@ -128,8 +128,12 @@ impl TableRecovery<'_> {
         let bound = self.slicer.index_bound(read.index);
         let room = starts.room_for(&draft.table);
         let mut table = self.reader.table(draft.table.jump, read, bound, room)?;
-        if !bound.is_some_and(|bound| bound.is_checked) {
+        let is_checked = bound.is_some_and(|bound| bound.is_checked);
+        if !is_checked {
             trim::unchecked_table(&mut table, read, &self.reader, direct_flow);
+        }
+        if self.reader.is_switch(read, is_checked) {
+            table.first_value = self.slicer.first_value(read.index, table.targets.len());
         }
         Some(table)
     }

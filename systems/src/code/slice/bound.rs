@@ -13,7 +13,7 @@ use crate::code::predecessors::Predecessors;
 use crate::isa::{Condition, Effect, Operation, Place, Width};
 
 /// After this many steps on all paths together, each path ends with what it knows.
-const MAX_STEPS: usize = 400;
+pub const MAX_STEPS: usize = 400;
 
 /// The greatest value that an index can have.
 #[derive(Clone, Copy)]
@@ -244,7 +244,7 @@ fn slack_after(condition: Condition, was_taken: bool) -> Option<u64> {
 
 /// Where the value that `place` holds after an instruction was before it, or `None` if the
 /// instruction computes that value.
-fn place_before(effect: &Effect, place: Place) -> Option<Place> {
+pub fn place_before(effect: &Effect, place: Place) -> Option<Place> {
     match effect.operation {
         Operation::Copy { to, from, .. } if place == Place::Register(to) => Some(from),
         Operation::Store { to, from } if place == Place::Memory(to) => Some(Place::Register(from)),

@@ -45,7 +45,7 @@ impl Evaluator<'_, '_> {
             return Vec::new();
         }
         if let Place::Memory(memory) = place
-            && !self.is_stack_slot(memory)
+            && !is_stack_slot(memory, self.stack_registers)
         {
             return self.read_table(memory, width, position, depth);
         }
@@ -209,7 +209,7 @@ impl Evaluator<'_, '_> {
             Operation::Copy {
                 from: Place::Memory(memory),
                 ..
-            } if !self.is_stack_slot(memory) => None,
+            } if !is_stack_slot(memory, self.stack_registers) => None,
             Operation::Copy {
                 from,
                 width: Width::FULL,
@@ -229,11 +229,11 @@ impl Evaluator<'_, '_> {
         self.definitions
             .find(place, position, visited, self.predecessors, self.effects)
     }
+}
 
-    fn is_stack_slot(&self, memory: Memory) -> bool {
-        memory.index.is_none()
-            && memory
-                .base
-                .is_some_and(|base| self.stack_registers.contains(&base))
-    }
+pub fn is_stack_slot(memory: Memory, stack_registers: [Register; 2]) -> bool {
+    memory.index.is_none()
+        && memory
+            .base
+            .is_some_and(|base| stack_registers.contains(&base))
 }

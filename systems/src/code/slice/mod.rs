@@ -2,7 +2,7 @@
 //!
 //! # Model
 //!
-//! The slicer walks backwards from an instruction, across blocks, and answers two questions.
+//! The slicer walks backwards from an instruction, across blocks, and answers three questions.
 //!
 //! 1. **What does the jump's operand hold?** A [`SlicedValue`] is either a constant or a
 //!    [`TableRead`], which stands for `base + (table[index] << shift)`. The slicer finds the
@@ -10,6 +10,8 @@
 //!    way. Different paths may give different values, so the answer is a short list.
 //! 2. **How large can the index be?** An [`IndexBound`] comes from following the index along every
 //!    path, through copies and spills, to the comparison or mask that limits it.
+//! 3. **Which value of the `switch` is index 0?** `bias` follows the index further, to the
+//!    subtraction that made it.
 //!
 //! The slicer is optimistic: it ignores a path that tells nothing, because paths from calls that
 //! never return and from tables not yet read are common. What it finds is then checked against
@@ -36,6 +38,7 @@
 //! `ja` at 2, so whatever was compared is at most the constant. Instruction 1 compares `rdi` with
 //! 5. The index is therefore at most 5, and the table has six entries.
 
+mod bias;
 mod bound;
 mod definitions;
 mod effects;
@@ -43,6 +46,7 @@ mod evaluate;
 mod table_address;
 mod value;
 
+use self::bias::BiasSearch;
 pub use self::bound::IndexBound;
 use self::definitions::DefinitionSearch;
 use self::effects::EffectCache;
@@ -93,5 +97,16 @@ impl<'a> Slicer<'a> {
     /// The bound on an index over all paths to its use, or `None` if some path has none.
     pub fn index_bound(&mut self, index: RegisterUse) -> Option<IndexBound> {
         bound::find(index, self.code, &self.predecessors, &mut self.effects)
+    }
+
+    /// The value of the `switch` that leads to the first of a table's `entries`, if the code tells.
+    pub fn first_value(&mut self, index: RegisterUse, entries: usize) -> Option<i64> {
+        let mut search = BiasSearch {
+            binary: self.binary,
+            code: self.code,
+            predecessors: &self.predecessors,
+            effects: &mut self.effects,
+        };
+        search.first_value(index, entries)
     }
 }
