@@ -100,6 +100,11 @@ const ADDED_COLUMNS: &[(&str, &[&str], Release)] = &[
         &["file", "line", "case_values"],
         Release::Current,
     ),
+    (
+        "bolt_icp_departures",
+        &["promoted_executions", "reason"],
+        Release::Current,
+    ),
     ("opcodes", &["estimated"], Release::Current),
     ("layout_dyno_stats", &["estimated"], Release::Current),
     ("layout_gains", &["estimated"], Release::Current),

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+from collections import Counter
 
 import pytest
 from support import (
@@ -16,6 +17,7 @@ from support import (
     callgrind,
     convert_to_fdata,
     dynoscope,
+    record_exactly,
     run,
     single_value,
     trace,
@@ -155,6 +157,62 @@ def test_the_predicted_drop_is_what_callgrind_measures_after_llvm_bolt(
 
     assert predicted == measured
     assert predicted == CALLS_TO_CIRCLE + JUMPS_TO_FIRST_CASE
+
+
+def transfers_by_function(plan, key="executions"):
+    transfers = Counter()
+    for site in plan["sites"]:
+        transfers[site["function"]] += site[key]
+    return transfers
+
+
+FIXED = "-fno-pie -no-pie"
+
+
+@pytest.mark.parametrize("options", [(), ("--icp-jt-targets",)], ids=" ".join)
+@pytest.mark.parametrize(
+    "build",
+    [
+        f"gcc -O2 {FIXED} -Wl,--emit-relocs",
+        f"gcc -O0 {FIXED} -Wl,--emit-relocs",
+        f"clang-22 -O2 {FIXED} -Wl,--emit-relocs",
+        f"clang-22 -O2 {FIXED}",
+        "gcc -O2 -no-pie -Wl,--emit-relocs",
+        "gcc -O2 -Wl,--emit-relocs",
+    ],
+)
+def test_each_kind_of_site_is_as_direct_after_llvm_bolt_as_predicted(
+    build, options, tmp_path
+):
+    binary, rewritten = tmp_path / "sites", tmp_path / "rewritten"
+    run(*build.split(), FIXTURES / "sites.c", "-o", binary)
+    recording = record_exactly(binary, tmp_path)
+    profile = convert_to_fdata(binary, recording, tmp_path / "sites.fdata")
+
+    plan = as_json("icp", binary, "-p", profile, *options)
+    run(
+        "llvm-bolt-22", binary, "-o", rewritten, "-data", profile, *plan["bolt_options"]
+    )
+    after = as_json("icp", rewritten, "-p", record_exactly(rewritten, tmp_path))
+
+    measured = transfers_by_function(plan) - transfers_by_function(after)
+    assert +transfers_by_function(plan, "bolt_promoted_executions") == measured
+    for site in plan["sites"]:
+        if site["promoted"] and not plan["bolt_caveat"]:
+            is_missed = measured[site["function"]] == 0
+            assert (site["bolt_obstacle"] is not None) == is_missed, site
+
+
+def test_a_table_that_is_read_before_its_jump_fails_as_in_llvm_bolt(tmp_path):
+    binary = tmp_path / "sites"
+    run("gcc", "-O0", *FIXED.split(), FIXTURES / "sites.c", "-o", binary)
+    recording = record_exactly(binary, tmp_path)
+    profile = convert_to_fdata(binary, recording, tmp_path / "sites.fdata")
+
+    options = ("--icp=jump-tables", "--icp-top-callsites=0")
+    report = assert_same_promotion(binary, profile, *options)
+
+    assert "unable to generate promoted call code" in report
 
 
 def test_a_rewritten_binary_is_analysed_like_any_other(

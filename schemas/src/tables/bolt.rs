@@ -25,12 +25,16 @@ table! {
 }
 
 table! {
-    /// A site at which llvm-bolt, with the arguments of `bolt_icp`, decides otherwise than
-    /// `icp_sites`. Written only if `--tables` asks.
-    pub struct DepartureRow as "bolt_icp_departures" {
+    /// A site at which llvm-bolt, with the arguments of `bolt_icp`, promotes other targets than
+    /// `icp_targets`, for a reason that is no `bolt_obstacle`. Written only if `--tables` asks.
+    pub struct DepartureRow<'a> as "bolt_icp_departures" {
         /// The call or jump instruction.
         address: Address,
         /// Whether llvm-bolt promotes it.
         promoted: bool,
+        /// The transfers that llvm-bolt makes direct there.
+        promoted_executions: Option<i64>,
+        /// Why it departs.
+        reason: Option<&'a str>,
     }
 }

@@ -1,41 +1,42 @@
 //! How to have llvm-bolt apply the plan, and where it will depart from it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dynoscope_schemas::Address;
 use dynoscope_schemas::tables::{DepartureRow, OptionsRow};
 use dynoscope_systems::core::Result;
+use dynoscope_systems::core::counts::total;
 use dynoscope_systems::core::diagnostics::{plural, some_of};
 
 use super::{PromotionPlan, Verdict};
 use crate::render::{TextTable, WARNING, clean, number, paint};
 use crate::results::{AnalyzedBinary, Results};
 
-pub struct Advice {
+pub struct Advice<'r> {
     /// Empty if llvm-bolt can apply none of the plan.
     pub arguments: Vec<String>,
     pub caveat: Option<String>,
     /// The sites outside the plan that it will promote.
     pub extra: Vec<Address>,
-    /// The sites of the plan that it will not.
-    missed: BTreeSet<Address>,
+    departures: BTreeMap<Address, DepartureRow<'r>>,
     fewer_indirect_calls: i64,
 }
 
-impl Advice {
+impl<'r> Advice<'r> {
     /// `None` if its tables were not asked for.
-    pub fn read(results: &Results, binary: &AnalyzedBinary) -> Result<Option<Self>> {
+    pub fn read(
+        results: &'r Results,
+        binary: &AnalyzedBinary,
+        sites: &[Verdict],
+    ) -> Result<Option<Self>> {
         if !results.has::<OptionsRow>() || !results.has::<DepartureRow>() {
             return Ok(None);
         }
         let options: OptionsRow = results.row(binary)?;
         let departures: Vec<DepartureRow> = results.rows(binary)?;
-        let sites = |is_promoted: bool| {
-            departures
-                .iter()
-                .filter(move |row| row.promoted == is_promoted)
-                .map(|row| row.address)
-        };
+        let planned = sites.iter().filter(|verdict| verdict.site.promoted);
+        let planned: BTreeSet<Address> = planned.map(|verdict| verdict.site.address).collect();
+        let departed = departures.iter().map(|row| row.address);
         Ok(Some(Self {
             arguments: options
                 .arguments
@@ -44,20 +45,38 @@ impl Advice {
                 .map(str::to_owned)
                 .collect(),
             caveat: options.caveat,
-            extra: sites(true).collect(),
-            missed: sites(false).collect(),
+            extra: departed.filter(|site| !planned.contains(site)).collect(),
+            departures: departures
+                .into_iter()
+                .map(|row| (row.address, row))
+                .collect(),
             fewer_indirect_calls: options.fewer_indirect_calls,
         }))
     }
 
     /// Why llvm-bolt will not promote a site; `None` if nothing keeps it from doing so.
-    pub fn obstacle_to<'r>(&self, verdict: &Verdict<'r>) -> Option<&'r str> {
-        let is_missed = self.missed.contains(&verdict.site.address);
-        verdict
-            .site
-            .bolt_obstacle
-            .or(is_missed.then_some("BOLT's rules reject it on BOLT's own counts"))
+    pub fn obstacle_to(&self, verdict: &Verdict<'r>) -> Option<&'r str> {
+        let departure = self.departures.get(&verdict.site.address);
+        let missed = departure.filter(|row| !row.promoted).map(reason_of);
+        verdict.site.bolt_obstacle.or(missed)
     }
+
+    /// The transfers at a site that are direct in the program that llvm-bolt writes.
+    pub fn made_direct(&self, verdict: &Verdict<'r>) -> i64 {
+        if self.caveat.is_some() || self.obstacle_to(verdict).is_some() {
+            return 0;
+        }
+        let departure = self.departures.get(&verdict.site.address);
+        departure
+            .and_then(|row| row.promoted_executions)
+            .unwrap_or(verdict.site.promoted_executions)
+    }
+}
+
+fn reason_of<'r>(departure: &DepartureRow<'r>) -> &'r str {
+    departure
+        .reason
+        .unwrap_or("BOLT's rules reject it on BOLT's own counts")
 }
 
 pub fn text(plan: &PromotionPlan) -> String {
@@ -77,13 +96,25 @@ pub fn text(plan: &PromotionPlan) -> String {
         text += &format!("{}\n", paint(WARNING, &clean(caveat)));
     }
     text += &blocked_sites(plan, advice);
+    text += &altered_sites(plan, advice);
     text += &extra_sites(plan, advice);
     text
 }
 
 fn commands_to_apply(plan: &PromotionPlan, advice: &Advice) -> String {
+    let by_bolt = total(plan.sites.iter().map(|verdict| advice.made_direct(verdict)));
+    let planned = total(
+        plan.sites
+            .iter()
+            .map(|verdict| verdict.site.promoted_executions),
+    );
     let mut text = format!(
-        "\nTo apply the plan ({} fewer indirect calls and tail calls by BOLT's count):\n",
+        "\nllvm-bolt makes {} transfers direct, where the plan has {}.\n",
+        number(by_bolt),
+        number(planned)
+    );
+    text += &format!(
+        "To apply the plan ({} fewer indirect calls and tail calls by BOLT's count):\n",
         number(advice.fewer_indirect_calls)
     );
     for command in plan.commands.with_arguments(&advice.arguments) {
@@ -110,6 +141,28 @@ fn blocked_sites(plan: &PromotionPlan, advice: &Advice) -> String {
     let sites = plural(rows.len(), "site");
     let table = TextTable::new(&["made direct", "<site", "<why"]).with_rows(rows);
     format!("\nllvm-bolt cannot apply {sites}:\n{table}")
+}
+
+fn altered_sites(plan: &PromotionPlan, advice: &Advice) -> String {
+    let mut rows = Vec::new();
+    for verdict in plan.promoted() {
+        let departure = advice.departures.get(&verdict.site.address);
+        if let Some(departure) = departure.filter(|row| row.promoted) {
+            rows.push([
+                number(advice.made_direct(verdict)),
+                number(verdict.site.promoted_executions),
+                plan.functions.place_name(Some(verdict.site.address)),
+                reason_of(departure).to_owned(),
+            ]);
+        }
+    }
+    if rows.is_empty() {
+        return String::new();
+    }
+
+    let sites = plural(rows.len(), "site");
+    let table = TextTable::new(&["made direct", "planned", "<site", "<why"]).with_rows(rows);
+    format!("\nllvm-bolt promotes other targets at {sites}:\n{table}")
 }
 
 fn extra_sites(plan: &PromotionPlan, advice: &Advice) -> String {

@@ -29,7 +29,7 @@ pub struct PromotionPlan<'r> {
     before: Counters,
     after: Counters,
     /// `None` from a folder without its tables.
-    advice: Option<Advice>,
+    advice: Option<Advice<'r>>,
     commands: BoltCommands,
     functions: Functions<'r>,
     profile: ProfileQuality,
@@ -79,10 +79,10 @@ impl<'r> PromotionPlan<'r> {
             functions.named_in(results, "icp_sites", verdict.site.function_address)?;
         }
         Ok(Self {
+            advice: Advice::read(results, binary, &sites)?,
             sites,
             before: super::totals(results, binary)?,
             after: counters_after_promotion(results, binary)?,
-            advice: Advice::read(results, binary)?,
             commands: BoltCommands::new(results, &facts, binary, reading_flags),
             functions,
             profile: ProfileQuality::of_binary_alone(&facts, binary),
@@ -123,6 +123,8 @@ impl Serialize for PromotionPlan<'_> {
             site["bolt_obstacle"] = json!(advice.map_or(verdict.site.bolt_obstacle, |advice| {
                 advice.obstacle_to(verdict)
             }));
+            site["bolt_promoted_executions"] =
+                json!(advice.map(|advice| advice.made_direct(verdict)));
             sites.push(site);
         }
         let extra_sites =

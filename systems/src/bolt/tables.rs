@@ -63,8 +63,10 @@ fn write_options(advice: Res<PlanAdvice>, tables: Res<Tables>) {
 
 fn write_departures(advice: Res<PlanAdvice>, tables: Res<Tables>) {
     let PlanAdvice(advice) = &*advice;
-    let missed = advice.missed.iter().map(|address| (*address, false));
-    let extra = advice.extra.iter().map(|address| (*address, true));
-    let departures = missed.chain(extra);
-    tables.write(departures.map(|(address, promoted)| DepartureRow { address, promoted }));
+    tables.write(advice.departures.iter().map(|departure| DepartureRow {
+        address: departure.address,
+        promoted: departure.is_promoted,
+        promoted_executions: Some(departure.made_direct),
+        reason: Some(&departure.reason),
+    }));
 }

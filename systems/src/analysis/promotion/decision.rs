@@ -64,7 +64,7 @@ impl Decision {
     }
 
     /// Takes back the promotion of all but the first `kept` targets.
-    pub(super) fn keep_first(&mut self, kept: usize, reason: Reason) {
+    pub(crate) fn keep_first(&mut self, kept: usize, reason: Reason) {
         if kept >= self.promoted {
             return;
         }
@@ -119,6 +119,13 @@ impl Decision {
             Reason::NotListed => "its function is not in --icp-funcs".to_owned(),
             Reason::SharedThunk => {
                 "several sites share this retpoline; a build without them tells them apart"
+                    .to_owned()
+            }
+            Reason::NoIndex => {
+                "the entry is loaded before the jump, so no index is left to compare".to_owned()
+            }
+            Reason::NoRoom => {
+                "the guards are unlikely to fit where the function is; link with -Wl,--emit-relocs"
                     .to_owned()
             }
         }
@@ -199,6 +206,10 @@ pub enum Reason {
     NotListed,
     /// It is a retpoline thunk, and the profile does not say which of its users went where.
     SharedThunk,
+    /// In BOLT's view alone: a table's entry is loaded before the jump, and BOLT forgets its index.
+    NoIndex,
+    /// In BOLT's view alone: the function would outgrow its place, and cannot be moved.
+    NoRoom,
 }
 
 impl Reason {
@@ -218,6 +229,8 @@ impl Reason {
             Self::NotInlinable => "not_inlinable",
             Self::NotListed => "not_listed",
             Self::SharedThunk => "shared_thunk",
+            Self::NoIndex => "no_index",
+            Self::NoRoom => "no_room",
         }
     }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use dynoscope_schemas::{Address, Counter, Counters, FunctionId};
 
 use super::BoltSites;
+use super::departures::{self, Departure};
 use crate::analysis::promotion::{self, Options, Plan, Site};
 use crate::binary::Binary;
 use crate::bolt_model::names;
@@ -21,10 +22,7 @@ const GUARDS_NEVER_MATCH: &str = "BOLT 22's guards compare link-time addresses, 
 pub struct Advice {
     /// Empty if it can apply none of it.
     pub arguments: Vec<String>,
-    /// The sites of the plan that it will not promote.
-    pub(crate) missed: BTreeSet<Address>,
-    /// The sites outside the plan that it will promote.
-    pub extra: Vec<Address>,
+    pub departures: Vec<Departure>,
     /// Why the promotions would not pay.
     pub caveat: Option<String>,
     /// By BOLT's own count, tail calls included.
@@ -42,23 +40,27 @@ impl BoltSites {
             .collect();
         let search = OptionSearch::new(&self.sites, self.promotable(binary, options), &wanted);
         let closest = search.closest_options(binary, options);
-        let applied = search.applied_sites(closest.top_callsites);
 
-        let missed = wanted.difference(&applied).copied().collect();
-        if applied.is_empty() {
+        let mut decisions = self.decide(binary, &closest);
+        if !binary.keeps_relocations() {
+            self.keep_what_fits(&mut decisions);
+        }
+        let applies_any = (self.sites.iter().zip(&decisions))
+            .any(|(site, decision)| decision.is_promoted() && wanted.contains(&site.address));
+        let mut departures = departures::find(plan, &self.sites, &decisions, &closest);
+        if !applies_any {
+            departures.retain(|departure| !departure.is_promoted);
             return Advice {
-                missed,
+                departures,
                 ..Advice::default()
             };
         }
 
-        let decisions = self.decide(binary, &closest);
         let change = self.counters_after(binary, &Counters::default(), &decisions, &closest);
         let is_position_independent = binary.image().is_position_independent;
         Advice {
             arguments: closest.arguments(),
-            missed,
-            extra: applied.difference(&wanted).copied().collect(),
+            departures,
             caveat: is_position_independent.then(|| GUARDS_NEVER_MATCH.to_owned()),
             fewer_indirect_calls: -change[Counter::IndirectCalls],
         }

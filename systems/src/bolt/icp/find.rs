@@ -3,7 +3,7 @@
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, BranchRecord, Flow, RecordKind, Traits};
 
-use super::{BoltSites, FunctionCalls, SiteDetails};
+use super::{BoltSites, FunctionCalls, SiteDetails, room};
 use crate::analysis::promotion::{Options, Site, SiteKind, Target, inspect};
 use crate::bolt::mix;
 use crate::bolt::profiled::{ProfiledPart, ProfiledParts};
@@ -70,6 +70,7 @@ fn count_calls(profiled: &ProfiledPart) -> FunctionCalls {
     FunctionCalls {
         function: graph.part.id,
         calls,
+        spare_bytes: room::spare_bytes(graph),
     }
 }
 
@@ -163,7 +164,10 @@ impl<'a> BoltSiteFinder<'a> {
             .iter()
             .filter(|instruction| !instruction.has(Traits::NOP))
             .count();
+        let is_loaded_before =
+            matches!(graph.exits[index], Exit::Table(table) if graph.tables[table].load != index);
         SiteDetails {
+            lacks_index: is_loaded_before && !self.options.jump_tables_by_target,
             block_offset: graph.start_of(block) - graph.part.address,
             position,
             has_memory_records: !self.memory_records.is_empty(),

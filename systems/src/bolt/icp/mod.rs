@@ -6,9 +6,11 @@
 //! apply our own plan.
 
 mod advice;
+mod departures;
 mod find;
 mod outcome;
 mod report;
+mod room;
 mod site_log;
 mod summary;
 
@@ -51,10 +53,14 @@ struct SiteDetails {
     position: usize,
     /// Whether its function has any memory records.
     has_memory_records: bool,
+    /// Guards would compare a table's index, which BOLT knows only if the jump itself reads the table.
+    lacks_index: bool,
 }
 
 struct FunctionCalls {
     function: FunctionId,
     /// How many calls and tail calls it made, direct ones included.
     calls: i64,
+    /// How much it can grow where it is.
+    spare_bytes: u64,
 }

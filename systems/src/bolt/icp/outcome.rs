@@ -4,7 +4,7 @@ use dynoscope_schemas::Counters;
 
 use super::BoltSites;
 use crate::analysis::dyno;
-use crate::analysis::promotion::{self, Decision, Options, Site};
+use crate::analysis::promotion::{self, Decision, Options, Reason, Site};
 use crate::binary::Binary;
 use crate::bolt::mix;
 use crate::bolt::view::BoltView;
@@ -24,6 +24,17 @@ impl BoltSites {
 
     /// One decision for each site.
     pub(super) fn decide(&self, binary: &Binary, options: &Options) -> Vec<Decision> {
+        let mut decisions = self.choose_targets(binary, options);
+        for (decision, details) in decisions.iter_mut().zip(&self.details) {
+            if details.lacks_index && !decision.uses_hot_indices {
+                decision.keep_first(0, Reason::NoIndex);
+            }
+        }
+        decisions
+    }
+
+    /// The decisions before BOLT tries to write their guards.
+    pub(super) fn choose_targets(&self, binary: &Binary, options: &Options) -> Vec<Decision> {
         let as_bolt = true;
         promotion::decide(binary, &self.sites, options, as_bolt)
     }

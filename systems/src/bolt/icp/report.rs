@@ -44,7 +44,7 @@ impl BoltSites {
             eliminates_loads: false,
             ..options.clone()
         };
-        let first_decisions = self.decide(binary, &without_memory);
+        let first_decisions = self.choose_targets(binary, &without_memory);
 
         let mut summary = LogTotals::default();
         for function in visited {
@@ -56,7 +56,7 @@ impl BoltSites {
                     site: &self.sites[index],
                     details: &self.details[index],
                     first_decision: &first_decisions[index],
-                    is_promoted: decisions[index].is_promoted(),
+                    decision: &decisions[index],
                 };
                 lines.extend(log.lines());
                 summary.add_site(log.site, log.details, &decisions[index]);

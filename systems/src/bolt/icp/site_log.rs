@@ -12,8 +12,8 @@ pub struct SiteLog<'a> {
     pub details: &'a SiteDetails,
     /// The decision without memory records, from which BOLT lists the targets.
     pub first_decision: &'a Decision,
-    /// The final verdict, with memory records.
-    pub is_promoted: bool,
+    /// The final one, with memory records.
+    pub decision: &'a Decision,
 }
 
 impl SiteLog<'_> {
@@ -42,7 +42,12 @@ impl SiteLog<'_> {
         for target in self.first_decision.targets.iter().take(guards) {
             lines.push(self.target_line(target));
         }
-        if self.is_promoted {
+        if self.decision.reason == Reason::NoIndex {
+            lines.push(format!(
+                "ICP failed in {place}, calls = {total}, unable to generate promoted call code."
+            ));
+        }
+        if self.decision.is_promoted() {
             lines.push(format!("ICP succeeded in {place} -> calls = {total}"));
         }
         lines

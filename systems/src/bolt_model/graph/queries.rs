@@ -1,7 +1,7 @@
 //! Answers single questions about BOLT's view of a function, for callers that do not walk its graph
 //! themselves.
 
-use dynoscope_schemas::Address;
+use dynoscope_schemas::{Address, Traits};
 
 use super::{BoltGraph, Exit};
 use crate::binary::Binary;
@@ -90,14 +90,21 @@ pub fn promotion_obstacle(graphs: &[BoltGraph], site: Address, by_target: bool) 
     if let Some(reason) = graph.obstacle {
         return Some(format!("BOLT cannot follow this function: {reason}"));
     }
-    if let Some(&Exit::Table(table)) = graph.exits.get(index)
-        && graph.tables[table].is_relative
-        && !by_target
-    {
-        let reason = "BOLT promotes a position-independent jump table only with --icp-jt-targets";
-        return Some(reason.to_owned());
-    }
-    None
+    let reason = match *graph.exits.get(index)? {
+        Exit::Table(_) if by_target => return None,
+        Exit::Table(table) if graph.tables[table].is_relative => {
+            "BOLT promotes a position-independent jump table only with --icp-jt-targets"
+        }
+        Exit::Table(table) if graph.tables[table].load != index => {
+            "BOLT promotes a table whose entry is loaded before the jump only with --icp-jt-targets"
+        }
+        Exit::Table(_) => return None,
+        _ if graph.code[index].has(Traits::REFERENCE) => {
+            "BOLT promotes no call that reads its callee straight from a global pointer"
+        }
+        _ => return None,
+    };
+    Some(reason.to_owned())
 }
 
 /// Decodes the function at an address, and calls `inspect` with the graph of the part that holds
