@@ -107,6 +107,33 @@ def test_the_prediction_is_what_llvm_bolts_program_executes(tmp_path):
     assert taken == pytest.approx(measured["branches_taken"], rel=0.01)
 
 
+# Without relocations, a function needs padding to grow into.
+@pytest.mark.parametrize("room", ["-falign-functions=256", "-Wl,--emit-relocs"])
+def test_the_headline_is_what_the_printed_commands_achieve(tmp_path, room):
+    binary = tmp_path / "interpreter"
+    source = FIXTURES / "interpreter.c"
+    run("gcc", "-O1", "-fno-reorder-blocks", room, source, "-o", binary)
+    raw = record_exactly(binary, tmp_path)
+
+    predicted = as_json("layout", binary, "-p", raw)
+    printed = dynoscope("layout", binary, "-p", raw).stdout
+    tools = {"PATH": f"{PROGRAM.parent}:/usr/lib/llvm-22/bin"}
+    for command in predicted["apply"]["bolt_commands"]:
+        run("/bin/sh", "-c", command, env=tools)
+    rewritten = binary.with_suffix(".bolt")
+    recording = record_exactly(rewritten, tmp_path)
+    measured = as_json("stats", rewritten, "-p", recording)["counters"]
+
+    taken = measured["branches_taken"]
+    headline = next(line for line in printed.splitlines() if "taken branches" in line)
+    assert f"{predicted['after_bolt']['branches_taken']:,}" in headline
+    assert ("outgrows its place" in printed) == ("relocs" not in room)
+    assert predicted["after"]["branches_taken"] < 0.8 * taken
+    assert taken < 0.8 * predicted["before"]["branches_taken"]
+    for counter, value in predicted["after_bolt"].items():
+        assert value == pytest.approx(measured[counter], rel=0.01, abs=50), counter
+
+
 def test_hot_lines_are_those_that_the_trace_touches(tmp_path):
     binary = tmp_path / "scan"
     run("aarch64-linux-gnu-gcc", "-O2", SCAN, "-o", binary)

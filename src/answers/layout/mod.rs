@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use anyhow::Result;
+use dynoscope_schemas::Counter;
 use dynoscope_schemas::tables::{
     DynoStatRow, FootprintRow, GainRow, LayoutDynoStatRow, SkippedRow, Subset,
 };
@@ -28,6 +29,8 @@ pub struct Layout<'r> {
     /// By the label of each counter.
     before: Value,
     after: Value,
+    /// Those that layout changes, in the program that `apply.bolt_commands` write.
+    after_bolt: Value,
     footprint: Footprints,
     branches_saved: i64,
     /// Those of them in functions that llvm-bolt leaves as they are.
@@ -68,7 +71,7 @@ struct FunctionSaving<'r> {
 /// The commands and flags that apply a layout.
 #[derive(Serialize)]
 struct Advice {
-    /// They order the blocks. With relocations in the binary, they also split and order functions.
+    /// They order and split the blocks. With relocations in the binary, they also order functions.
     bolt_commands: Vec<String>,
     bolt_moves_functions: bool,
     order_file: Option<String>,
@@ -117,12 +120,15 @@ impl<'r> Layout<'r> {
                 .saturating_sub(gain.branches_taken)
         };
         let branches_saved = total(gains.iter().map(saved));
-        let beyond_bolt = total(
-            gains
-                .iter()
-                .filter(|gain| obstacles.contains_key(&gain.address))
-                .map(saved),
-        );
+        let left_alone = gains
+            .iter()
+            .filter(|gain| obstacles.contains_key(&gain.address));
+        let beyond_bolt = total(left_alone.clone().map(saved));
+        let jumps_beyond_bolt = total(left_alone.map(|gain| {
+            gain.unconditional_branches_before
+                .saturating_sub(gain.unconditional_branches)
+        }));
+        let after = counters_json(profile.known(&counters_after_layout(results, binary)?));
         gains.retain(|gain| saved(gain) > 0);
         gains.sort_by_key(|gain| (Reverse(saved(gain)), gain.address));
 
@@ -150,7 +156,8 @@ impl<'r> Layout<'r> {
         let keeps_relocations = facts.binary(binary).keeps_relocations == Some(true);
         Ok(Self {
             before: counters_json(profile.known(&totals(results, binary)?)),
-            after: counters_json(profile.known(&counters_after_layout(results, binary)?)),
+            after_bolt: without_savings(&after, beyond_bolt, jumps_beyond_bolt),
+            after,
             footprint: Footprints::of(&results.row(binary)?),
             branches_saved,
             branches_saved_beyond_bolt: beyond_bolt,
@@ -160,6 +167,24 @@ impl<'r> Layout<'r> {
             profile,
         })
     }
+}
+
+/// The counters that layout changes, if so many taken branches and jumps were not saved. Jumps are
+/// the only instructions that it adds or removes.
+fn without_savings(after: &Value, branches_taken: i64, jumps: i64) -> Value {
+    let unsaved = [
+        (Counter::BranchesTaken, branches_taken),
+        (Counter::UnconditionalBranches, jumps),
+        (Counter::Instructions, jumps),
+    ];
+    let counters = unsaved.into_iter().map(|(counter, unsaved)| {
+        let value = after[counter.label()].as_i64();
+        (
+            counter.label(),
+            value.map(|value| value.saturating_add(unsaved)),
+        )
+    });
+    counters.collect()
 }
 
 impl Footprints {
@@ -192,9 +217,15 @@ impl Advice {
             None => {}
         }
 
-        let mut arguments = vec!["--reorder-blocks=ext-tsp".to_owned()];
+        // Without relocations, BOLT leaves alone a function that outgrows its place. Splitting off
+        // the cold blocks makes room.
+        let order_blocks = [
+            "--reorder-blocks=ext-tsp",
+            "--split-functions",
+            "--split-all-cold",
+        ];
+        let mut arguments = Vec::from(order_blocks.map(str::to_owned));
         if keeps_relocations {
-            arguments.extend(["--split-functions", "--split-all-cold"].map(str::to_owned));
             arguments.extend(function_order);
         }
         Self {

@@ -2,6 +2,7 @@
 
 use dynoscope_schemas::Counter;
 use dynoscope_systems::core::diagnostics::plural;
+use serde_json::Value;
 
 use super::{Advice, Footprints, Layout};
 use crate::answers::Answer;
@@ -20,31 +21,62 @@ const NO_COUNTS: &str = "Plain samples give a useful order, but cannot tell how 
 
 impl Answer for Layout<'_> {
     fn to_text(&self) -> String {
-        let mut text = format!("{}\n{}", self.profile.describe(), totals(self));
+        let mut text = self.profile.describe();
         if self.profile.sample_columns.is_some() {
-            text += &format!("\n{NO_COUNTS}\n");
+            text += &format!("\n{}\n{NO_COUNTS}\n", at_best(self));
         } else {
+            text += &format!("\n{}\n{}", with_bolt(self), at_best(self));
             text += &(by_function(self) + &beyond_bolt(self));
         }
         text + &how_to_apply(&self.apply)
     }
 }
 
-fn totals(layout: &Layout) -> TextTable {
-    let heading = format!("<{}", layout.profile.label("with a better layout"));
-    let mut table = TextTable::new(&[&heading, "before", "after", "change"]);
-    let mut add = |what: &str, old: i64, new: i64| {
-        let change = percent_change(old, new);
-        table.row([what.to_owned(), number(old), number(new), change]);
-    };
+/// What the printed commands achieve.
+fn with_bolt(layout: &Layout) -> TextTable {
+    let mut heading = "with the llvm-bolt command below".to_owned();
+    if !layout.apply.bolt_moves_functions {
+        heading += ", at best";
+    }
+    let mut table = changes_table(layout, &heading);
     for (counter, what) in SHOWN_COUNTERS {
-        let [old, new] =
-            [&layout.before, &layout.after].map(|counters| counters[counter.label()].as_i64());
-        if let (Some(old), Some(new), None) = (old, new, &layout.profile.sample_columns) {
-            add(what, old, new);
-        }
+        add_counter(&mut table, layout, counter, what, &layout.after_bolt);
+    }
+    table
+}
+
+fn changes_table(layout: &Layout, what: &str) -> TextTable {
+    let heading = format!("<{}", layout.profile.label(what));
+    TextTable::new(&[&heading, "before", "after", "change"])
+}
+
+fn add_counter(
+    table: &mut TextTable,
+    layout: &Layout,
+    counter: Counter,
+    what: &str,
+    after: &Value,
+) {
+    let [old, new] = [&layout.before, after].map(|counters| counters[counter.label()].as_i64());
+    if let (Some(old), Some(new)) = (old, new) {
+        add_change(table, what, old, new);
+    }
+}
+
+fn add_change(table: &mut TextTable, what: &str, old: i64, new: i64) {
+    let change = percent_change(old, new);
+    table.row([what.to_owned(), number(old), number(new), change]);
+}
+
+/// What a compiler could achieve, which can move all code.
+fn at_best(layout: &Layout) -> TextTable {
+    let mut table = changes_table(layout, "with every function laid out");
+    if layout.branches_saved_beyond_bolt != 0 && layout.profile.sample_columns.is_none() {
+        let (counter, what) = SHOWN_COUNTERS[0];
+        add_counter(&mut table, layout, counter, what, &layout.after);
     }
 
+    let mut add = |what, old, new| add_change(&mut table, what, old, new);
     let Footprints {
         before,
         function_order_alone,
@@ -109,7 +141,7 @@ fn beyond_bolt(layout: &Layout) -> String {
     }
     let share = percent(layout.branches_saved_beyond_bolt, layout.branches_saved);
     let caveat = format!(
-        "* {share} of the saving is in functions that llvm-bolt leaves alone; \
+        "* llvm-bolt leaves these alone, which forgoes {share} of the possible saving; \
          `stats --bolt-gap` says why."
     );
     format!("{}\n", paint(WARNING, &caveat))
@@ -121,7 +153,8 @@ fn how_to_apply(advice: &Advice) -> String {
         text += &format!("  {command}\n");
     }
     if !advice.bolt_moves_functions {
-        text += "To have llvm-bolt split and order functions too, link with -Wl,--emit-relocs.\n";
+        text += "Here llvm-bolt cannot move functions, and leaves alone any that outgrows its place; \
+                 link with -Wl,--emit-relocs.\n";
     }
     text +=
         "With the sources, `dynoscope optimize` has the compiler do it, along with much else.\n";
