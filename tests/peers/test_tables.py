@@ -1,6 +1,7 @@
 """The tables in DuckDB, pandas and Spark."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 import duckdb
@@ -20,6 +21,9 @@ from support import (
     executed,
     open_folder,
     rows,
+    run,
+    symbolize,
+    trace,
     truth,
 )
 
@@ -96,21 +100,21 @@ VIEW_CASES = [
     ViewCase(
         view="conditional_branches",
         clause="ORDER BY executions DESC LIMIT 1",
-        expected={"executions": 20_000, "taken": 19_800},
+        expected={"executions": 20_000, "taken": 19_800, "line": 25},
     ),
     ViewCase(
         view="biased_branches",
-        expected={"executions": 20_000, "taken_share": 0.99},
+        expected={"executions": 20_000, "taken_share": 0.99, "is_own": True},
     ),
     ViewCase(
         view="most_mispredicted_branches",
         clause="WHERE executions = 20000",
-        expected={"mispredicts": 200},
+        expected={"mispredicts": 200, "parse_filename(file)": "shapes.cpp"},
     ),
     ViewCase(
         view="polymorphic_call_sites",
         clause="",
-        expected={"targets": 3, "executions": 20_000, "top_share": 0.9},
+        expected={"targets": 3, "executions": 20_000, "top_share": 0.9, "line": 25},
     ),
     ViewCase(
         view="cold_bytes_in_hot_functions",
@@ -119,6 +123,16 @@ VIEW_CASES = [
             "cold_bytes < size": True,
         },
     ),
+    ViewCase(
+        view="hot_calls",
+        expected={"callee_demangled": "Circle::area() const", "line": 25},
+    ),
+    ViewCase(
+        view="code_lines",
+        clause="ORDER BY line LIMIT 1",
+        expected={"line": 10, "is_own": True},
+    ),
+    ViewCase(view="inlined_functions", clause="", expected={"count(*)": 0}),
     ViewCase(view="hot_lines", expected={"line": 10}),
 ]
 
@@ -137,6 +151,67 @@ def test_a_view_answers_its_question(case, demo):
     answer = rows(open_folder(demo), f"SELECT {columns} FROM {case.view} {case.clause}")
 
     assert answer == [tuple(case.expected.values())]
+
+
+@pytest.mark.parametrize(("more", "line"), [("", None), (",lines", 25)])
+def test_views_outlast_the_tables_that_give_their_lines(more, line, tmp_path):
+    tables = f"--tables=functions,blocks,edges,instructions,calls{more}"
+
+    database = analyze(tmp_path, *DEMO_INPUTS, tables)
+
+    for view in ("biased_branches", "polymorphic_call_sites"):
+        query = f"SELECT executions, is_own, line FROM {view} LIMIT 1"
+        assert rows(database, query) == [(20_000, None, line)]
+
+
+COUNTS = """#include <algorithm>
+int values[300];
+static int scrambled(int i) { return i * 7919 % 1009; }
+int main() {
+  for (int i = 0; i < 300; i++) values[i] = scrambled(i);
+  return std::count(values, values + 300, values[7]) != 1;
+}
+"""
+
+
+def test_inlined_code_is_charged_as_llvm_symbolizer_places_it(tmp_path):
+    source, binary = tmp_path / "inlined.cpp", tmp_path / "inlined"
+    source.write_text(COUNTS)
+    run("g++", "-O1", "-g", source, "-o", binary)
+    trace(binary)
+    traced = truth(binary)
+    self_costs, total_costs = Counter(), Counter()
+    for count, frames in zip(traced.values(), symbolize(binary, traced), strict=True):
+        inlined = [frame["FunctionName"] for frame in frames[:-1]]
+        self_costs.update(dict.fromkeys(inlined[:1], count))
+        total_costs.update(dict.fromkeys(inlined, count))
+
+    database = analyze(tmp_path / "out", binary, "-p", f"{binary}.preagg")
+
+    costs = rows(database, "SELECT self_cost, total_cost FROM inlined_functions")
+    assert len(costs) >= 3
+    assert sorted(costs) == sorted((self_costs[f], n) for f, n in total_costs.items())
+    own = "SELECT function, line FROM inlined_functions WHERE file LIKE '%.cpp'"
+    [(function, line)] = rows(database, own)
+    assert (function.partition("(")[0], line) == ("scrambled", 3)
+    # The loop of std::count is in a header, and belongs to the line that calls it.
+    in_loops = "SELECT DISTINCT file, line FROM biased_branches WHERE executions > 9"
+    assert sorted(rows(database, in_loops)) == [(str(source), 5), (str(source), 6)]
+
+
+def test_every_instruction_that_ran_has_its_text_on_request(demo, tmp_path):
+    database = analyze(tmp_path, *FLOW_INPUTS, "--tables=executed_instructions")
+
+    listed = rows(
+        database, "SELECT address, executions, text FROM executed_instructions"
+    )
+
+    assert {address: count for address, count, _ in listed} == truth(FLOW)
+    objdump = run("llvm-objdump-22", "-d", "--no-show-raw-insn", FLOW).stdout
+    returns = {int(at, 16) for at in re.findall(r"(\w+):\s+retq", objdump)}
+    ours = {address for address, _, text in listed if text == "ret"}
+    assert ours == returns & truth(FLOW).keys()
+    assert not (demo / "executed_instructions.parquet").exists()
 
 
 def test_views_tell_no_bias_or_cold_bytes_from_samples_of_time(tmp_path):

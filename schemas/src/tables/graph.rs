@@ -133,6 +133,20 @@ table! {
 }
 
 table! {
+    /// An instruction that ran, as text. Written only if `--tables` asks.
+    pub struct ExecutedInstructionRow as "executed_instructions" {
+        /// Its first byte.
+        address: Address,
+        /// Its function.
+        function_address: Address,
+        /// Its mnemonic and operands.
+        text: String,
+        /// As in `instructions`.
+        executions: Option<i64>,
+    }
+}
+
+table! {
     /// A function that ran or was on a stack, or a cold part of one, so that a folder needs no binary.
     pub struct CodeRow<'a> as "code" {
         /// Its first byte.

@@ -1,6 +1,6 @@
 //! Keeps the tables and views of a run, and sees that no two have the same name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -118,19 +118,21 @@ impl Output {
             .collect()
     }
 
-    /// Adds a view, unless there is one of its name.
+    /// Adds a view, or a further form of one for a folder that lacks the tables of the earlier forms.
     pub(crate) fn add_view(&self, view: View) {
         let mut views = lock(&self.state.views);
-        if views.iter().all(|known| known.name != view.name) {
+        if !views.contains(&view) {
             views.push(view);
         }
     }
 
-    /// The views whose tables are all here.
+    /// The views whose tables are all here, each in the first such form.
     pub fn working_views(&self) -> Vec<View> {
         let tables = lock(&self.state.tables);
         let mut views = lock(&self.state.views).clone();
         views.retain(|view| view.tables.iter().all(|name| tables.contains_key(*name)));
+        let mut names = BTreeSet::new();
+        views.retain(|view| names.insert(view.name));
         views
     }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::tables::{SampleRow, StackRow, ThreadRow, ThreadStackRow};
-use dynoscope_schemas::{Address, Evidence};
+use dynoscope_schemas::{Address, Evidence, View};
 
 use self::lines::BinaryLines;
 use self::tables::{write_stacks, write_thread_stacks, write_threads};
@@ -31,6 +31,11 @@ pub fn plugin(engine: &mut Engine) {
         .reads_only_for::<Payers>(&["own_file", "own_line", "own_function"])
         .add_run_table::<ThreadStackRow>(write_thread_stacks)
         .add_run_table::<SampleRow>(samples::write_samples)
+        .add_view(View::new(
+            "inlined_functions",
+            &["stacks", "lines", "frames", "profiles"],
+            include_str!("inlined_functions.sql"),
+        ))
         .offer(threads_plugin);
 }
 

@@ -19,6 +19,11 @@ pub fn plugin(engine: &mut Engine) {
         .add_pass(Stage::Analyze, CallSystems, find::find_calls)
         .add_table::<CallRow>(write_calls)
         .add_view(View::new(
+            "hot_calls",
+            &["calls", "functions"],
+            include_str!("hot_calls.sql"),
+        ))
+        .add_view(View::new(
             "polymorphic_call_sites",
             &["calls", "functions"],
             include_str!("polymorphic_call_sites.sql"),

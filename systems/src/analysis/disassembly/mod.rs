@@ -1,12 +1,13 @@
-//! The `disassembly` table, with the hottest functions as text, and `code`, with all as bytes.
+//! The `disassembly` table, with the hottest functions as text, `executed_instructions`, with all
+//! that ran, and `code`, with their bytes.
 
 mod code;
+mod executed;
 
 use std::cmp::Reverse;
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::tables::CodeRow;
-use dynoscope_schemas::tables::DisassemblyRow;
+use dynoscope_schemas::tables::{CodeRow, DisassemblyRow, ExecutedInstructionRow};
 use dynoscope_schemas::{Counter, DynoStats, Function};
 
 use crate::binary::Binary;
@@ -21,6 +22,7 @@ const MOST_INSTRUCTIONS: usize = 60_000;
 pub fn plugin(engine: &mut Engine) {
     engine
         .add_table::<DisassemblyRow>(write_disassembly)
+        .add_table_on_request::<ExecutedInstructionRow>(executed::write_executed)
         .add_table::<CodeRow>(code::write_code);
 }
 

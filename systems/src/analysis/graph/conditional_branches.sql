@@ -12,10 +12,12 @@ SELECT f.name, f.demangled, i.address, i.mnemonic, i.executions,
        if(f.hit_count IS NULL, NULL, 1 - coalesce(w.not_taken, 0) / i.executions) AS taken_share,
        w.mispredicts::BIGINT AS mispredicts,
        w.mispredicts / i.executions AS mispredict_share,
-       b.binary_id, b.run_id, f.estimated
+       b.binary_id, b.run_id, f.estimated, l.is_own, l.file, l.line
 FROM blocks b
 JOIN instructions i ON (i.run_id, i.binary_id, i.address) = (b.run_id, b.binary_id, b.last_address)
 JOIN functions f ON (f.run_id, f.binary_id, f.address) = (b.run_id, b.binary_id, b.function_address)
 LEFT JOIN ways w ON (w.run_id, w.binary_id, w.from_address) = (b.run_id, b.binary_id, b.last_address)
+LEFT JOIN code_lines l ON (l.run_id, l.binary_id, l.function_address) = (b.run_id, b.binary_id, b.function_address)
+    AND i.address >= l.address AND i.address < l.address + l.size
 WHERE b.terminator IN ('forward_branch', 'backward_branch', 'forward_tail_call', 'backward_tail_call')
   AND i.executions > 0;

@@ -1,6 +1,7 @@
 //! The control-flow graphs as tables: `blocks`, `edges` and `instructions`.
 
 mod blocks;
+mod code_lines;
 mod edges;
 mod instructions;
 
@@ -16,6 +17,7 @@ use crate::core::Engine;
 const BRANCH_TABLES: &[&str] = &["blocks", "edges", "instructions", "functions"];
 
 pub fn plugin(engine: &mut Engine) {
+    code_lines::add_view(engine);
     engine
         .add_table::<BlockRow>(write_blocks)
         .add_table::<EdgeRow>(write_edges)
