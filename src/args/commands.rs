@@ -35,7 +35,7 @@ pub struct DemoArgs {
 
 #[derive(Args)]
 pub struct AnalyzeArgs {
-    /// An ELF program or library [default: every binary that the profile names]
+    /// An ELF program or library, or an output folder to run --plugin on [default: every binary that the profile names]
     #[arg(required_unless_present = "profile")]
     pub binary: Option<PathBuf>,
     #[arg(short, long, help = PROFILE_HELP)]

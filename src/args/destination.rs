@@ -1,6 +1,6 @@
 //! The flags that say which tables to write, and where.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
@@ -10,13 +10,14 @@ use dynoscope_systems::tables::Format;
 use super::inputs::SOURCE_HELP;
 use super::values::parse_label;
 
+const DEFAULT_OUTPUT: &str = "dynoscope-out";
 const DEFAULT_PLUGIN_SECONDS: u32 = 60;
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct Destination {
     /// The folder for the tables
-    #[arg(short, long, value_name = "DIR", default_value = "dynoscope-out")]
+    #[arg(short, long, value_name = "DIR", default_value = DEFAULT_OUTPUT)]
     pub output: PathBuf,
     /// The tables' file format
     #[arg(long, value_enum, default_value_t)]
@@ -61,6 +62,18 @@ impl Destination {
             plugin: Vec::new(),
             plugin_timeout: DEFAULT_PLUGIN_SECONDS,
         }
+    }
+
+    /// The flags that say how to make a folder, each with whether it was given.
+    pub fn flags_of_making(&self) -> [(&'static str, bool); 6] {
+        [
+            ("--output", self.output != Path::new(DEFAULT_OUTPUT)),
+            ("--format", self.format() != Format::Parquet),
+            ("--tables", !self.tables.is_empty()),
+            ("--source", !self.source.is_empty()),
+            ("--no-source", self.no_source),
+            ("--label", !self.label.is_empty()),
+        ]
     }
 
     pub fn sources(&self) -> SourceOptions {

@@ -220,7 +220,11 @@ impl FolderChoice<'_> {
 }
 
 impl MatchingArgs {
-    fn subject<'a>(&self, named: Option<&'a PathBuf>, profiles: &[PathBuf]) -> Result<Subject<'a>> {
+    pub fn subject<'a>(
+        &self,
+        named: Option<&'a PathBuf>,
+        profiles: &[PathBuf],
+    ) -> Result<Subject<'a>> {
         let Some(path) = named.filter(|path| profiles.is_empty() || is_output_folder(path)) else {
             return Ok(Subject::Inputs(Box::new(self.request(named, profiles))));
         };

@@ -54,7 +54,8 @@ pub enum Command {
     #[command(after_help = "Examples:
   dynoscope analyze ./app -p app.fdata -o out
   dynoscope analyze -p perf.data -o out
-  dynoscope analyze ./app")]
+  dynoscope analyze ./app
+  dynoscope analyze out --plugin ./my-plugin")]
     Analyze(AnalyzeArgs),
     /// List your own source lines by what they cost, library calls included
     #[command(after_help = "Examples:

@@ -13,6 +13,7 @@ use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
 use dynoscope_systems::tables::{Format, Output, external, folder};
 use serde_json::{Value, json};
 
+use super::plugins_on_folder;
 use crate::answers::own_lines::with_source;
 use crate::answers::summary::Summary;
 use crate::args::{AnalyzeArgs, Destination};
@@ -22,6 +23,13 @@ use crate::render::{clean, shell_word};
 use crate::results::Results;
 
 pub fn run(args: &AnalyzeArgs, invocation: &Invocation) -> Result<u8> {
+    if let Some(path) = args
+        .binary
+        .as_deref()
+        .filter(|path| folder::is_output_folder(path))
+    {
+        return plugins_on_folder::run(path, args, invocation);
+    }
     let mut request = args.matching.request(args.binary.as_ref(), &args.profile);
     request.all = args.all;
     request.sources = args.destination.sources();

@@ -11,6 +11,7 @@ pub mod layout;
 pub mod lines;
 pub mod merge;
 pub mod optimize;
+mod plugins_on_folder;
 pub mod record;
 pub mod report;
 pub mod schema;

@@ -3,17 +3,21 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 
 import pyarrow.feather
+import pytest
 from support import (
     DEMO_INPUTS,
+    FIXTURES,
     FLOW,
     FLOW_INPUTS,
     ROOT,
     ROUNDS,
     analyze,
+    as_json,
     code_blocks,
     doc_page,
     dynoscope,
@@ -39,6 +43,99 @@ def test_the_python_example(tmp_path):
     # branch each time that loop starts again.
     assert executions == ROUNDS * 3 * 7
     assert mispredicts == ROUNDS * 3
+
+
+# Returns a table with the number of rows of the one that it is sent.
+COUNTER = """
+import json, sys
+import pyarrow as pa
+wanted, *names = sys.argv[1:]
+print(json.dumps({"protocol": 1, "tables": [wanted]}), flush=True)
+count = pa.ipc.open_stream(sys.stdin.buffer).read_all().num_rows
+for name in names:
+    table = pa.table({"count": [count]}, metadata={"dynoscope.table": name})
+    with pa.ipc.new_stream(sys.stdout.buffer, table.schema) as writer:
+        writer.write_table(table)
+"""
+
+
+def counter(wanted, *names):
+    return "--plugin", shlex.join([sys.executable, "-c", COUNTER, wanted, *names])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_plugin_adds_to_a_folder_whose_binary_is_gone(tmp_path):
+    plugin = f"{sys.executable} {ROOT}/examples/mispredicted_branches.py"
+    binary, folder = shutil.copy(FLOW, tmp_path), tmp_path / "out"
+    dynoscope("analyze", binary, *FLOW_INPUTS[1:], "-o", folder)
+    os.remove(binary)
+    (folder / "notes.txt").write_text("mine")
+    before = contents(folder)
+
+    later = counter("mispredicted_branches", "counted")
+    answer = as_json("analyze", folder, "--plugin", plugin, *later)
+
+    assert answer["tables"] == ["counted", "mispredicted_branches"]
+    after = contents(folder)
+    assert set(before.pop("views.sql").splitlines()) < set(
+        after["views.sql"].splitlines()
+    )
+    assert before.items() <= after.items()
+    fresh = analyze(tmp_path / "fresh", *FLOW_INPUTS, "--plugin", plugin, *later)
+    for table in answer["tables"]:
+        query = f"SELECT * EXCLUDE (run_id) FROM {table} SEMI JOIN runs USING (run_id)"
+        assert rows(open_folder(folder), query) == rows(fresh, query) != []
+
+
+@pytest.mark.parametrize("release", ["version-1/out", "b385c17/exact"])
+def test_a_plugin_adds_to_a_folder_of_an_earlier_release(
+    release, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(FIXTURES / release, tmp_path / "out")
+    monkeypatch.chdir(folder)
+
+    dynoscope("analyze", ".", *counter("edges", "counted"))
+
+    database = open_folder(folder)
+    counted = rows(database, "SELECT count FROM counted")
+    assert counted == rows(database, "SELECT count(*) FROM edges")
+
+
+def test_a_plugins_table_has_the_format_of_the_folder(tmp_path):
+    dynoscope("analyze", *FLOW_INPUTS, "--format=arrow", "-o", tmp_path)
+
+    dynoscope("analyze", tmp_path, *counter("edges", "counted"))
+
+    [count] = pyarrow.feather.read_table(tmp_path / "counted.arrow")["count"]
+    assert count.as_py() == len(pyarrow.feather.read_table(tmp_path / "edges.arrow"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (counter("edges", "fine", "edges"), "`edges` is taken"),
+        (counter("edges", "fine", "block_layout"), "`block_layout` is taken"),
+        (counter("edges", "fine", "hot_loops"), "has a view `hot_loops`"),
+        (counter("edges", "fine", "mine"), "delete it first"),
+        (counter("block_layout", "fine"), "left out"),
+        (("--plugin", "false"), "it failed"),
+        ((*counter("edges", "fine"), "--tables=edges"), "--tables has no effect"),
+        ((), "give --plugin"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refused_plugin_leaves_the_folder_as_it_was(flags, cause, tmp_path):
+    dynoscope("analyze", *FLOW_INPUTS, "-o", tmp_path)
+    (tmp_path / "mine.parquet").write_text("mine")
+    before = contents(tmp_path)
+
+    done = dynoscope("analyze", tmp_path, *flags, status=1)
+
+    assert cause in done.stderr
+    assert contents(tmp_path) == before
 
 
 def split_jump_addresses(binary):

@@ -5,12 +5,14 @@
 
 mod process;
 mod reply;
+mod stored;
 
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use self::process::{PluginProcess, RequestedTable};
+pub use self::stored::run_on_folder;
 use super::contain::contain_panic;
 use super::output::{ExternalTable, Output};
 use crate::core::{Error, Result};
@@ -27,6 +29,9 @@ struct Greeting {
     tables: Vec<String>,
 }
 
+/// Finds a table that a plugin asks for.
+type TableLookup<'a> = &'a dyn Fn(&str) -> Result<RequestedTable, String>;
+
 /// Runs one plugin, and adds its tables to the output: all of them, or none if it fails.
 ///
 /// `binary_id` goes into the tables that lack that column.
@@ -36,28 +41,47 @@ pub fn run(
     output: &Output,
     binary_id: Option<&str>,
 ) -> Result<()> {
-    collect_reply(command, timeout, output)
+    let table_of = |name: &str| requested_table(output, name);
+    run_with(command, timeout, &table_of, output, binary_id)
+}
+
+fn run_with(
+    command: &str,
+    timeout: Duration,
+    table_of: TableLookup,
+    output: &Output,
+    binary_id: Option<&str>,
+) -> Result<()> {
+    collect_reply(command, timeout, table_of)
         .and_then(|reply| contain_panic(|| reply::read_tables(&reply)))
         .and_then(|tables| add_tables(tables, output, binary_id))
-        .map_err(|cause| Error::new(format_args!("plugin `{command}`: {cause}")))
+        .map_err(|cause| failure(command, &cause))
+}
+
+fn failure(command: &str, cause: &str) -> Error {
+    Error::new(format_args!("plugin `{command}`: {cause}"))
 }
 
 /// Runs the plugin to its end, and returns what it wrote after its greeting.
-fn collect_reply(command: &str, timeout: Duration, output: &Output) -> Result<Vec<u8>, String> {
+fn collect_reply(
+    command: &str,
+    timeout: Duration,
+    table_of: TableLookup,
+) -> Result<Vec<u8>, String> {
     let mut process = PluginProcess::spawn(command, timeout)?;
-    let reply = converse(&mut process, output);
+    let reply = converse(&mut process, table_of);
     if reply.is_err() {
         process.kill();
     }
     reply
 }
 
-fn converse(process: &mut PluginProcess, output: &Output) -> Result<Vec<u8>, String> {
+fn converse(process: &mut PluginProcess, table_of: TableLookup) -> Result<Vec<u8>, String> {
     let greeting = parse_greeting(&process.first_line()?)?;
 
     let mut tables = Vec::new();
     for name in &greeting.tables {
-        tables.push(requested_table(output, name)?);
+        tables.push(table_of(name)?);
     }
     process.send(tables)?;
 
@@ -87,12 +111,22 @@ fn requested_table(output: &Output, name: &str) -> Result<RequestedTable, String
         return Ok(RequestedTable { schema, batches });
     }
     if output.is_omitted(name) {
-        return Err(format!(
-            "it asks for table `{name}`, which this run left out; add `{name}` to `--tables`, or use `--tables all`"
-        ));
+        return Err(left_out(name));
     }
-    let available = output.names().join(", ");
-    Err(format!("it asks for table `{name}`; there are {available}"))
+    Err(unknown(name, &output.names()))
+}
+
+fn left_out(name: &str) -> String {
+    format!(
+        "it asks for table `{name}`, which this run left out; add `{name}` to `--tables`, or use `--tables all`"
+    )
+}
+
+fn unknown(name: &str, available: &[String]) -> String {
+    format!(
+        "it asks for table `{name}`; there are {}",
+        available.join(", ")
+    )
 }
 
 /// Adds the tables that a plugin returned to the output: all of them, or none if one is refused.

@@ -3,6 +3,7 @@
 //! The tables are written to a hidden folder, which then trades places with the old one in one
 //! system call.
 
+mod extend;
 mod single_file;
 mod staging;
 mod survey;
@@ -14,6 +15,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
+pub(super) use self::extend::extend;
 pub use self::single_file::write_file;
 use self::staging::{StagingFolder, lock_folder};
 use self::survey::FolderSurvey;
@@ -81,13 +83,18 @@ fn write_files(output: &Output, folder: &Path, target: &Path, format: Format) ->
         format,
     );
 
-    names
+    write_tables(output, folder, format)?;
+    fs::write(folder.join(VIEWS_FILE), script)
+}
+
+fn write_tables(output: &Output, folder: &Path, format: Format) -> io::Result<()> {
+    output
+        .names()
         .par_iter()
         .try_for_each(|name| match output.take(name) {
             Some(table) => table.write(File::create(folder.join(format.file_name(name)))?),
             None => Ok(()),
-        })?;
-    fs::write(folder.join(VIEWS_FILE), script)
+        })
 }
 
 /// Fills a folder that cannot be replaced as a whole. The old files are removed first, so that a

@@ -50,7 +50,7 @@ impl StagingFolder {
         fs::rename(self.path(), target).is_ok() || self.exchange(target, user_entries).is_ok()
     }
 
-    fn create_in(parent: &Path) -> io::Result<Self> {
+    pub fn create_in(parent: &Path) -> io::Result<Self> {
         // Without this lock, another run could take the new folder for abandoned before it is
         // locked.
         let _parent_lock = lock_folder(parent);

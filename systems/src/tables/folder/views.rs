@@ -80,12 +80,50 @@ fn find_folder(folder: &Path, run_id: &str) -> String {
     )
 }
 
+pub fn read_script(folder: &Path) -> Result<String> {
+    let path = folder.join(VIEWS_FILE);
+    fs::read_to_string(&path).map_err(|error| Error::io(&path, "read it", &error))
+}
+
+/// The table of which a line of a script makes a view.
+fn table_read_by(line: &str) -> Option<&str> {
+    let (start, _) = line.split_once("\" AS SELECT * FROM read_")?;
+    start.rsplit('"').next()
+}
+
+/// Whether a script has a ready-made view of this name.
+pub fn has_view(script: &str, name: &str) -> bool {
+    script.contains(&format!("VIEW {name} AS"))
+}
+
+/// A script with a line for each of these tables that it lacks. The lines are copies of its last
+/// such line, since each release finds its files in its own way.
+pub fn with_tables(script: &str, tables: &[String], format: Format) -> String {
+    let known: Vec<&str> = script.lines().filter_map(table_read_by).collect();
+    let mut extended = String::new();
+    for line in script.lines() {
+        extended += &format!("{line}\n");
+        if let Some(model) = table_read_by(line).filter(|table| Some(table) == known.last()) {
+            for table in tables
+                .iter()
+                .filter(|table| !known.contains(&table.as_str()))
+            {
+                let [old_file, new_file] = [model, table].map(|name| format.file_name(name));
+                extended += &line
+                    .replace(&format!("\"{model}\""), &format!("\"{table}\""))
+                    .replace(&old_file, &new_file);
+                extended += "\n";
+            }
+        }
+    }
+    extended
+}
+
 /// The ready-made views of a folder's script, without the part that reads its files.
 pub fn stored_views(folder: &Path) -> Result<String> {
-    let path = folder.join(VIEWS_FILE);
-    let script = fs::read_to_string(&path).map_err(|error| Error::io(&path, "read it", &error))?;
+    let script = read_script(folder)?;
     let is_about_files = |line: &str| {
-        line.contains("\" AS SELECT * FROM read_") || ARROW_SETUP.lines().any(|setup| setup == line)
+        table_read_by(line).is_some() || ARROW_SETUP.lines().any(|setup| setup == line)
     };
     let kept: Vec<&str> = script
         .lines()

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{StoredTable, TableFile, TableSource, missing_table};
 use crate::core::Result;
+use crate::tables::Format;
 
 pub struct Folder {
     pub path: PathBuf,
@@ -24,6 +25,12 @@ impl Folder {
             path: path.to_owned(),
             run_id: run_id.to_owned(),
         })
+    }
+
+    /// That of `binaries` too.
+    pub(crate) fn format(&self) -> Result<Format> {
+        let file = self.file("binaries")?;
+        Ok(Format::of_file(&file.path).unwrap_or(Format::Parquet))
     }
 
     pub fn has_table(&self, name: &str) -> bool {
