@@ -246,7 +246,7 @@ RECIPES = [Recipe(*parts) for parts in RECIPE_PATTERN.findall(COOKBOOK)]
 
 
 def test_every_cookbook_recipe_is_found():
-    assert len(RECIPES) == 13
+    assert len(RECIPES) == 14
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.title)
