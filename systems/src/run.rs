@@ -47,6 +47,7 @@ fn default_engine() -> Engine {
     engine.offer(analysis::call_graph::plugin);
     engine.offer(analysis::call_tree::plugin);
     engine.offer(analysis::own_lines::plugin);
+    engine.offer(analysis::advice::plugin);
     engine.offer(analysis::layout::plugin);
     engine.offer(analysis::disassembly::plugin);
     engine.offer(analysis::coverage::plugin);
@@ -198,16 +199,21 @@ impl<'a> Run<'a> {
         whole.start_over(&mut engines)?;
 
         let export_binaries = || {
-            for (engine, binary) in engines.into_iter().zip(&binaries) {
-                let outcome = engine.export(on_start);
-                binary.require_unchanged()?;
-                on_finished(Finished(outcome?))?;
-            }
-            Result::Ok(())
+            engines
+                .iter_mut()
+                .try_for_each(|engine| engine.export(on_start))
         };
-        let (exported, run_world) = parallel::side_by_side(export_binaries, || whole.finish_run());
-        exported?;
-        Ok(Finished(run_world?))
+        let (exported, analyzed) = parallel::side_by_side(export_binaries, || whole.analyze_run());
+        let run_world = exported
+            .and(analyzed)
+            .and_then(|()| whole.finish_run(&mut engines));
+        // A change to a file explains any other failure too.
+        binaries.iter().try_for_each(Binary::require_unchanged)?;
+        let run_world = run_world?;
+        for engine in engines {
+            on_finished(Finished(engine.into_world()))?;
+        }
+        Ok(Finished(run_world))
     }
 }
 

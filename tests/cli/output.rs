@@ -11,7 +11,7 @@ use crate::support::{
 };
 
 /// An output folder holds 28 tables and `views.sql`.
-const OUTPUT_FILES: usize = 30;
+const OUTPUT_FILES: usize = 31;
 
 /// The contents of each entry of a folder, by name. A folder inside it reads as empty.
 fn entries(folder: &str) -> BTreeMap<OsString, Vec<u8>> {

@@ -1,5 +1,6 @@
 //! The row of each built-in table. The engine writes these types, and every answer reads them.
 
+mod advice;
 mod bolt;
 mod caches;
 mod counters;
@@ -13,6 +14,7 @@ mod records;
 mod source;
 mod subsets;
 
+pub use self::advice::*;
 pub use self::bolt::*;
 pub use self::caches::*;
 pub use self::counters::*;

@@ -1,6 +1,7 @@
 //! The built-in analyses. Each is a folder with its components, its options and its tables, and a
 //! line in `run.rs`.
 
+pub mod advice;
 pub mod block_costs;
 pub mod cache_misses;
 pub mod call_graph;

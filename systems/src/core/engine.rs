@@ -35,6 +35,8 @@ impl<F: Fn(&mut Engine) + Send + Sync + 'static> Plugin for F {
 pub struct Engine {
     pub(super) world: World,
     schedules: [Schedule; Stage::ALL.len()],
+    /// It runs after the last stage, with what the whole run has worked out.
+    pub(super) late: Schedule,
     pub(super) whole_run: WholeRun,
     graph: PluginGraph,
     /// The plugin that is being built, to which new systems belong.
@@ -44,10 +46,12 @@ pub struct Engine {
 
 /// What an engine does if it is that of the whole run.
 pub(super) struct WholeRun {
-    /// What is shared with the binaries, the other analyses, and the writers of tables.
-    pub schedules: [Schedule; 3],
+    /// What is shared with the binaries, the other analyses, the writers of tables, and what follows
+    /// the binaries' late systems.
+    pub schedules: [Schedule; 4],
     pub before: Vec<Transfer>,
     pub after: Vec<Transfer>,
+    pub before_late: Vec<Transfer>,
 }
 
 /// Moves a resource between the worlds of the binaries and that of the run.
@@ -129,7 +133,9 @@ impl Engine {
         Self {
             world,
             schedules: Stage::ALL.map(|_| new_schedule()),
+            late: new_schedule(),
             whole_run: WholeRun {
+                before_late: Vec::new(),
                 schedules: std::array::from_fn(|_| new_schedule()),
                 before: Vec::new(),
                 after: Vec::new(),
@@ -192,7 +198,8 @@ impl Engine {
     /// Runs every stage, calling `on_start` before each, and hands over the finished world.
     pub(crate) fn run(mut self, on_start: impl Fn(Stage)) -> Result<World> {
         self.run_until_export(&on_start)?;
-        self.export(on_start)
+        self.export(on_start)?;
+        Ok(self.world)
     }
 
     pub(crate) fn run_until_export(&mut self, on_start: impl Fn(Stage)) -> Result<()> {
@@ -207,10 +214,20 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn export(mut self, on_start: impl Fn(Stage)) -> Result<World> {
+    pub(crate) fn export(&mut self, on_start: impl Fn(Stage)) -> Result<()> {
         on_start(Stage::Export);
-        run_schedule(&mut self.schedules[Stage::Export as usize], &mut self.world)?;
-        Ok(self.world)
+        run_schedule(&mut self.schedules[Stage::Export as usize], &mut self.world)
+    }
+
+    pub(crate) fn into_world(self) -> World {
+        self.world
+    }
+
+    /// Whether a plugin has said that it provides a component or resource.
+    pub(crate) fn is_provider<T: Component>(&self, plugin: PluginId) -> bool {
+        self.graph
+            .providers_of::<T>()
+            .any(|provider| provider == plugin)
     }
 
     /// The pairs of systems that touch the same data, and could run in either order.
@@ -219,6 +236,7 @@ impl Engine {
         self.initialize().unwrap();
         self.schedules
             .iter()
+            .chain([&self.late])
             .chain(&self.whole_run.schedules)
             .map(|schedule| schedule.graph().conflicting_systems().len())
             .sum()
@@ -268,6 +286,7 @@ impl Engine {
         for schedule in self
             .schedules
             .iter_mut()
+            .chain([&mut self.late])
             .chain(&mut self.whole_run.schedules)
         {
             schedule

@@ -84,11 +84,14 @@ impl PluginGraph {
 
     /// Makes a plugin depend on the providers of a component or resource.
     pub fn add_need<T: Component>(&mut self, plugin: PluginId) {
-        for product in &self.products {
-            if product.type_id == TypeId::of::<T>() {
-                self.dependencies[plugin.0].push(product.provider);
-            }
-        }
+        let providers: Vec<PluginId> = self.providers_of::<T>().collect();
+        self.dependencies[plugin.0].extend(providers);
+    }
+
+    pub fn providers_of<T: Component>(&self) -> impl Iterator<Item = PluginId> {
+        let products = self.products.iter();
+        let of_type = products.filter(|product| product.type_id == TypeId::of::<T>());
+        of_type.map(|product| product.provider)
     }
 
     /// Makes a plugin depend on the providers of all that one of its systems can see.

@@ -3,6 +3,7 @@
 //! It comes when every binary has been through [`Stage::Analyze`](super::Stage::Analyze), and
 //! starts with resources gathered from their worlds. What their tables need is worked out first
 //! and shared with them. The rest runs beside their [`Stage::Export`](super::Stage::Export).
+//! Each binary's *late* systems then see what it has found, and its *last* systems what they have.
 
 use std::ops::Deref;
 
@@ -15,6 +16,7 @@ use super::error::Result;
 const SHARED: usize = 0;
 const ANALYSES: usize = 1;
 const WRITERS: usize = 2;
+const LAST: usize = 3;
 
 /// A resource of every binary's world that had it, the costliest binary first.
 #[derive(Resource)]
@@ -58,13 +60,7 @@ impl Engine {
         system: impl IntoScheduleConfigs<ScheduleSystem, M>,
     ) -> &mut Self {
         self.add_to_run(SHARED, system);
-        self.whole_run.after.push(|binaries, run| {
-            if let Some(resource) = run.get_resource::<T>() {
-                for world in binaries {
-                    world.insert_resource(resource.clone());
-                }
-            }
-        });
+        self.whole_run.after.push(share::<T>);
         self
     }
 
@@ -84,6 +80,39 @@ impl Engine {
         self.add_to_run(WRITERS, system)
     }
 
+    pub(crate) fn add_last_systems<M>(
+        &mut self,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self {
+        self.add_to_run(LAST, systems)
+    }
+
+    /// Copies a resource of the run to each binary's world, for the late systems.
+    pub(crate) fn share_late<T: Resource + Clone>(&mut self) -> &mut Self {
+        self.whole_run.before_late.push(share::<T>);
+        self
+    }
+
+    /// Adds systems that [`Self::add_late_systems`] then follow.
+    pub(crate) fn add_late_pass<M>(
+        &mut self,
+        set: impl SystemSet,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self {
+        let systems = self.of_current_plugin(self.as_passes(set, systems));
+        self.late.add_systems(systems);
+        self
+    }
+
+    pub(crate) fn add_late_systems<M>(
+        &mut self,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self {
+        let systems = self.of_current_plugin(systems.in_set(StagePart::AfterPasses));
+        self.late.add_systems(systems);
+        self
+    }
+
     /// Starts this engine as that of the whole run. The binaries' engines can then export.
     pub(crate) fn start_over(&mut self, binaries: &mut [Engine]) -> Result<()> {
         self.initialize()?;
@@ -99,10 +128,23 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn finish_run(mut self) -> Result<World> {
-        for schedule in &mut self.whole_run.schedules[ANALYSES..] {
+    /// What runs beside the binaries' export.
+    pub(crate) fn analyze_run(&mut self) -> Result<()> {
+        for schedule in &mut self.whole_run.schedules[ANALYSES..=WRITERS] {
             run_schedule(schedule, &mut self.world)?;
         }
+        Ok(())
+    }
+
+    pub(crate) fn finish_run(mut self, binaries: &mut [Engine]) -> Result<World> {
+        let mut worlds: Vec<_> = binaries.iter_mut().map(Engine::world_mut).collect();
+        for share in &self.whole_run.before_late {
+            share(&mut worlds, &mut self.world);
+        }
+        for binary in binaries {
+            run_schedule(&mut binary.late, &mut binary.world)?;
+        }
+        run_schedule(&mut self.whole_run.schedules[LAST], &mut self.world)?;
         Ok(self.world)
     }
 
@@ -114,5 +156,13 @@ impl Engine {
         let systems = self.of_current_plugin(systems);
         self.whole_run.schedules[schedule].add_systems(systems);
         self
+    }
+}
+
+fn share<T: Resource + Clone>(binaries: &mut [&mut World], run: &mut World) {
+    if let Some(resource) = run.get_resource::<T>() {
+        for world in binaries {
+            world.insert_resource(resource.clone());
+        }
     }
 }

@@ -25,6 +25,12 @@ pub struct Behaviour {
     pub step: Option<(Register, i64)>,
     /// The register that it divides by; empty if it divides by memory.
     pub divisor: RegisterSet,
+    pub sets_flags: bool,
+    /// It is a string instruction with `rep`.
+    pub is_repeated: bool,
+    pub is_conversion: bool,
+    /// What it adds to is also multiplied, as in `lea rax, [rax + rax * 2]`.
+    pub scales_its_result: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{BranchRecordRow, DiagnosticRow};
 
 use super::{Run, TableSelection, default_engine};
+use crate::analysis::advice::Survey;
 use crate::analysis::inputs::{
     profile_rows, run_id, spaces_with_records, write_diagnostics, write_unanalyzed_binaries,
 };
@@ -199,13 +200,13 @@ fn profile_rows_without_binary(bound: &BoundProfile, kind: ProfileKind) -> Vec<i
     profile_rows(profile, &fits, &quality)
 }
 
-/// A plugin that declares no table cannot be asked for by name. It always runs, and so does every
+/// A plugin that declares no table and gives no advice cannot be asked for by name. It always runs, and so does every
 /// analysis.
 fn add_user_plugin(engine: &mut Engine, plugin: &dyn Plugin) {
     let id = engine.build_plugin(|engine| plugin.build(engine));
     let tables = &engine.registry().tables;
     let declares_table = tables.iter().any(|table| table.declared_by == id);
-    if !declares_table {
+    if !declares_table && !engine.is_provider::<Survey>(id) {
         engine.depend_on(id);
         engine.depend_on_all_providers();
     }

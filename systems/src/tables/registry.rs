@@ -69,6 +69,16 @@ impl Engine {
         })
     }
 
+    /// Declares a table whose system runs once for the whole run, after the binaries' late systems.
+    pub(crate) fn add_last_table<R: Row>(
+        &mut self,
+        system: impl Itself<Type: IntoScheduleConfigs<ScheduleSystem, impl Sized>>,
+    ) -> &mut Self {
+        self.declare_table::<R>(|engine| {
+            engine.add_last_systems(system.itself());
+        })
+    }
+
     /// Says that the writer of the latest table reads `T` only for these columns. A question that
     /// reads none of them does not run the provider of `T`, so the writer must do without.
     pub fn reads_only_for<T: Component>(&mut self, columns: &'static [&'static str]) -> &mut Self {

@@ -15,6 +15,7 @@ use dynoscope_schemas::{Address, Block, BlockCounts, BlockShape, Blocks, CountSt
 use rayon::prelude::*;
 
 use self::nesting::{NaturalLoop, Nesting};
+pub(crate) use self::statement::statements;
 use self::table::write_loops;
 use crate::analysis::dyno;
 use crate::core::{Engine, Stage};
@@ -70,7 +71,8 @@ impl Loops {
         Some(&self.loops[self.position_around(block)?])
     }
 
-    fn position_around(&self, block: usize) -> Option<usize> {
+    /// As [`Self::around`], as a position.
+    pub fn position_around(&self, block: usize) -> Option<usize> {
         Some((*self.innermost.get(block)?)? as usize)
     }
 

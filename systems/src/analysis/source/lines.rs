@@ -128,3 +128,15 @@ impl Deref for SourceLines {
         &self.0
     }
 }
+
+/// What the compiler of a function's unit says of itself. A function has it if it has [`SourceLines`].
+#[derive(Component, Clone, Debug)]
+#[component(storage = "SparseSet")]
+pub struct CompiledBy(pub(crate) Arc<str>);
+
+impl CompiledBy {
+    /// The functions of one unit share their text.
+    pub(crate) fn is_same_unit(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}

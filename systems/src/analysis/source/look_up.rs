@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::dwarf::{self, Gap, Sharing};
 use super::files::CompiledFile;
 use super::frames::{FrameMaker, PlacedFunction, SharedNames};
-use super::lines::{LineRange, SourceLines, SourceOrigin};
+use super::lines::{CompiledBy, LineRange, SourceLines, SourceOrigin};
 use crate::binary::Binary;
 use crate::binary::debug_file::{Absence, DebugRole};
 
@@ -26,7 +26,7 @@ pub struct Found {
 pub struct FunctionSource {
     pub function: FunctionId,
     pub origin: Option<SourceOrigin>,
-    pub lines: Option<SourceLines>,
+    pub lines: Option<(SourceLines, CompiledBy)>,
 }
 
 /// The source of those functions that the DWARF covers. They are in address order, and one for which
@@ -45,10 +45,13 @@ pub fn look_up(
 
     let shared = SharedNames::of(binary);
     let reading = dwarf::read_units(binary, &wanted, Sharing::First, |code, positions| {
+        let unit = CompiledBy(code.entries.producer().unwrap_or_default().into());
         let of_chunk = |chunk: &[usize]| {
             let mut maker = FrameMaker::new(&shared, code);
             let ids = chunk.iter().map(|at| functions[*at]);
-            Vec::from_iter(ids.map(|id| source_of(binary.function(id), code_of(id), &mut maker)))
+            Vec::from_iter(
+                ids.map(|id| source_of(binary.function(id), code_of(id), &unit, &mut maker)),
+            )
         };
         let chunks = positions.par_chunks(FUNCTIONS_PER_CHUNK);
         chunks.flat_map_iter(of_chunk).collect::<Vec<_>>()
@@ -78,6 +81,7 @@ pub fn look_up(
 fn source_of(
     function: &Function,
     code: Option<Vec<Instruction>>,
+    unit: &CompiledBy,
     maker: &mut FrameMaker,
 ) -> FunctionSource {
     let instructions = code.iter().flatten();
@@ -102,7 +106,7 @@ fn source_of(
     FunctionSource {
         function: function.id,
         origin: origin.map(SourceOrigin),
-        lines: (code.is_some() && is_covered).then(|| SourceLines(ranges.into())),
+        lines: (code.is_some() && is_covered).then(|| (SourceLines(ranges.into()), unit.clone())),
     }
 }
 

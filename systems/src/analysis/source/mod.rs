@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::lines::{LineRange, SourceFrame, SourceLines, SourceOrigin};
+pub use self::lines::{CompiledBy, LineRange, SourceFrame, SourceLines, SourceOrigin};
 use self::look_up::{FunctionSource, look_up};
 use self::missing::AddressCosts;
 use self::table::{FileList, write_compiled_files, write_frames, write_lines};

@@ -46,8 +46,8 @@ pub fn of(word: Word, address: Address) -> Behaviour {
     } else {
         results
     };
-    let general = effect::of(word, address).written;
-    let general = (0..32).filter(|bit| general >> bit & 1 != 0);
+    let effect = effect::of(word, address);
+    let general = (0..32).filter(|bit| effect.written >> bit & 1 != 0);
     let general = general.map(|number| RegisterSet::general(Register(number)));
     let float_result = word.flow().is_call().then(|| RegisterSet::vector(0));
     let (access, step) = access_and_step(word);
@@ -61,7 +61,21 @@ pub fn of(word: Word, address: Address) -> Behaviour {
         access,
         step: step.or_else(|| arithmetic_step(word)),
         divisor: named.last().copied().unwrap_or_default(),
+        sets_flags: effect.writes_flags,
+        is_repeated: false,
+        is_conversion: false,
+        scales_its_result: scales_its_result(&named, mnemonic, operands),
     }
+}
+
+/// The factors of a multiply-add come before its addend, and a shift applies to the last operand.
+fn scales_its_result(named: &[RegisterSet], mnemonic: &str, operands: &str) -> bool {
+    let [result, sources @ ..] = named else {
+        return false;
+    };
+    let multiplies = mnemonic.contains("madd") || mnemonic.contains("msub");
+    let is_factor = multiplies && sources.iter().take(2).any(|source| source == result);
+    is_factor || (operands.contains("lsl") && sources.last() == Some(result))
 }
 
 fn vector_bits(word: Word) -> u16 {

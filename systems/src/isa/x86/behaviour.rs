@@ -48,6 +48,10 @@ pub fn of(decoded: &IcedInstruction, mnemonic: &str) -> Behaviour {
         }),
         step: step(decoded),
         divisor: set_of(decoded.op_register(last_operand)),
+        sets_flags: decoded.rflags_modified() != 0,
+        is_repeated: decoded.is_string_instruction() && decoded.has_rep_prefix(),
+        is_conversion: mnemonic.contains("cvt"),
+        scales_its_result: scales_its_result(decoded, mnemonic),
     }
 }
 
@@ -113,6 +117,16 @@ fn step(decoded: &IcedInstruction) -> Option<(Register, i64)> {
         _ => return None,
     };
     Some((register, amount))
+}
+
+fn scales_its_result(decoded: &IcedInstruction, mnemonic: &str) -> bool {
+    let result = set_of(decoded.op0_register());
+    match decoded.mnemonic() {
+        Mnemonic::Lea => set_of(decoded.memory_index()) == result,
+        Mnemonic::Add => set_of(decoded.op1_register()) == result,
+        // Of the three orders of a multiply-add, only this one adds to its first operand.
+        _ => mnemonic.starts_with("vf") && !mnemonic.contains("231"),
+    }
 }
 
 fn work(decoded: &IcedInstruction, mnemonic: &str) -> Work {
