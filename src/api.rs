@@ -2,6 +2,13 @@
 //!
 //! Whatever is named here is released, and keeps working in every later version.
 
+/// Kinds of finding, which [`Engine::add_advice`](crate::Engine::add_advice) adds.
+pub mod advice {
+    pub use dynoscope_systems::analysis::advice::{
+        Adviser, Finding, Language, Step, Suspect, Toolchain, Work,
+    };
+}
+
 /// Each call site with each of its targets.
 pub mod calls {
     pub use dynoscope_systems::analysis::calls::{Call, CallKind, CallSystems, Calls};

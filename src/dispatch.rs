@@ -58,6 +58,7 @@ fn run(cli: &Cli, invocation: &Invocation) -> Result<u8> {
 
         Command::Demo(args) => commands::demo::run(args, invocation)?,
         Command::Lines(args) => commands::lines::run(args, invocation)?,
+        Command::Advise(args) => commands::advise::run(args, invocation)?,
         Command::Tree(args) => commands::tree::run(args, invocation)?,
         Command::Stats(args) => commands::stats::run(args, invocation)?,
         Command::Functions(args) => commands::functions::run(args, invocation)?,

@@ -65,6 +65,8 @@
 //! | block | [`Block`], [`counts::BlockShape`] | `Decode` |
 //! | | [`BlockCounts`] | `Infer` |
 //! | instruction | [`Instruction`], [`Executions`] | `Infer` |
+//! | function that matters, also | [`advice::Suspect`] | [the whole run](Engine::add_advice) |
+//! | its instruction, also | [`advice::Step`] | the same |
 //! | branch record | [`BranchRecord`] | `Load` |
 //! | | [`records::RecordStatus`], [`records::Attachment`] | `Attach` |
 //!

@@ -2,6 +2,7 @@
 //!
 //! Each has a function that says what it reads, and a struct that is its answer.
 
+pub mod advice;
 mod apply_with_bolt;
 pub mod cache_misses;
 mod counters;

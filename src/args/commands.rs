@@ -130,6 +130,20 @@ pub struct LinesArgs {
 }
 
 #[derive(Args)]
+pub struct AdviseArgs {
+    /// The output folder of a run on a smaller input, to find what grows faster than the input
+    #[arg(long, value_name = "FOLDER")]
+    pub smaller: Option<PathBuf>,
+    #[arg(long, value_name = "DIR", help = SOURCE_HELP)]
+    pub source: Vec<PathBuf>,
+    /// How many findings to list; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = parse_top)]
+    pub top: usize,
+    #[command(flatten)]
+    pub inputs: RunInputArgs,
+}
+
+#[derive(Args)]
 pub struct TreeArgs {
     /// Start at this function: a name, a unique part of one, or an address
     #[arg(long, value_name = "NAME")]

@@ -26,6 +26,7 @@ Examples:
   dynoscope record --exact -- ./app input.txt
   dynoscope analyze ./app -p perf.data -o out
   dynoscope lines out
+  dynoscope advise out
 
 Exit status: 0 done, 1 bad input or failure, 2 usage, 3 a --fail-above gate tripped."
 )]
@@ -62,6 +63,11 @@ pub enum Command {
   dynoscope lines -p perf.data
   dynoscope lines ./app -p callgrind.out --source src --top 5")]
     Lines(LinesArgs),
+    /// Say what to change: the line, the cause and the remedy
+    #[command(after_help = "Examples:
+  dynoscope advise out
+  dynoscope advise large --smaller small")]
+    Advise(AdviseArgs),
     /// Print the call paths, top down or up from a function
     #[command(after_help = "Examples:
   dynoscope tree -p perf.data

@@ -1,5 +1,6 @@
 //! A module for each command. A command reads its flags, puts one question, and prints the answer.
 
+pub mod advise;
 pub mod analyze;
 pub mod completions;
 pub mod convert;

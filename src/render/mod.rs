@@ -13,5 +13,5 @@ pub use escape::{
 };
 pub use numbers::{counters_json, number, number_or_unknown, percent, percent_change};
 pub use short_names::{ShortNames, is_short_form, shortest_name};
-pub use style::{FAINT, GOOD, HEADING, HOT, WARNING, paint, shortened, words};
+pub use style::{FAINT, GOOD, HEADING, HOT, WARNING, paint, shortened, words, wrapped};
 pub use table::TextTable;

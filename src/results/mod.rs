@@ -78,6 +78,7 @@ impl Results {
             keeps_batches: false,
             kept: &question.tables,
             icp: &question.icp,
+            plugins: question.plugins,
             configure: question.configures_engine().then_some(&configure),
             ..ExportSettings::in_memory(&TableSelection::None)
         };

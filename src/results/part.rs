@@ -56,6 +56,7 @@ impl Results {
         }
         let mut of_part = Question::new();
         of_part.tables = tables;
+        of_part.plugins = question.plugins;
         let mut part = Self::of_run(run, &of_part)?;
         if part.binaries.is_empty() {
             let cause = format_args!("{} leaves no sample in any binary", filter.flags());

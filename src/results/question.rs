@@ -1,10 +1,12 @@
 //! What an answer reads, so that a run can work out that and no more.
 
+use std::sync::Arc;
+
 use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{BinaryRow, DiagnosticRow, ProfileRow};
 use dynoscope_systems::analysis::promotion;
 use dynoscope_systems::binary::Binary;
-use dynoscope_systems::core::Engine;
+use dynoscope_systems::core::{Engine, Plugin};
 use dynoscope_systems::tables::Wanted;
 
 type ConfigureBinary<'a> = Box<dyn Fn(&mut Engine, &Binary) + 'a>;
@@ -15,6 +17,8 @@ pub struct Question<'a> {
     /// Whether it reads no other table, so that a part of a folder need make no other.
     pub is_complete: bool,
     pub icp: promotion::Options,
+    /// The user's own, for a fresh run of a table that they may add to.
+    pub plugins: &'a [Arc<dyn Plugin>],
     configurations: Vec<ConfigureBinary<'a>>,
 }
 
@@ -29,6 +33,7 @@ impl<'a> Question<'a> {
             ],
             is_complete: false,
             icp: promotion::Options::DEFAULT,
+            plugins: &[],
             configurations: Vec::new(),
         }
     }

@@ -101,8 +101,12 @@ impl<'r> LineCosts<'r> {
 
     /// A line without its indentation.
     pub fn text_of(&self, line: &SourceLineRow) -> Option<String> {
-        let index = usize::try_from(line.line?).ok()?.checked_sub(1)?;
-        self.file(line.file)?.text.lines().nth(index).map(trimmed)
+        self.text_at(line.file, line.line?)
+    }
+
+    pub fn text_at(&self, file: &str, line: i64) -> Option<String> {
+        let index = usize::try_from(line).ok()?.checked_sub(1)?;
+        self.file(file)?.text.lines().nth(index).map(trimmed)
     }
 
     /// How many files it has the text of. Several binaries may share one.

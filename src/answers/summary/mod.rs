@@ -9,19 +9,17 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use dynoscope_schemas::Counters;
 use dynoscope_schemas::tables::{
-    CacheMissRow, DynoStatRow, IcpSiteRow, IcpTargetRow, RunRow, SourceLineRow, StackRow, Subset,
+    CacheMissRow, DynoStatRow, FindingRow, IcpSiteRow, RunRow, SourceLineRow, StackRow, Subset,
 };
-use dynoscope_systems::analysis::promotion::SiteKind;
 use dynoscope_systems::core::counts::add_to;
-use dynoscope_systems::core::diagnostics::plural;
 use dynoscope_systems::run::TableSelection;
 use dynoscope_systems::tables::Wanted;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::times::RunTimes;
+use super::advice::Advice;
 use super::cache_misses::CacheSummary;
-use super::icp::{Verdict, verdicts};
 use super::own_lines::{LineCosts, OwnLines};
 use super::paths::PathCosts;
 use super::quality::{self, ProfileQuality, UnanalyzedShare};
@@ -30,10 +28,10 @@ use super::totals;
 use crate::render::counters_json;
 use crate::results::{AnalyzedBinary, FunctionExt, Functions, Question, Results, RunFacts};
 
-/// How many own lines, functions and promoted sites it lists.
+/// How many own lines, functions and findings it lists.
 const LISTED_LINES: usize = 4;
 const LISTED_FUNCTIONS: usize = 6;
-const LISTED_PROMOTIONS: usize = 3;
+const LISTED_FINDINGS: usize = 2;
 
 pub struct Summary<'r> {
     binaries: Vec<BinarySummary<'r>>,
@@ -47,6 +45,8 @@ pub struct Summary<'r> {
     elsewhere: Vec<UnanalyzedShare>,
     whole_samples: i64,
     caches: Option<CacheSummary>,
+    /// `None` if no table needed it.
+    advice: Option<Advice<'r>>,
 }
 
 struct BinarySummary<'r> {
@@ -61,7 +61,7 @@ struct BinarySummary<'r> {
     functions_run: Option<i64>,
     hottest: Vec<HotFunction>,
     /// `None` if no table needed the plan.
-    promotion: Option<PromotionSummary>,
+    promoted_sites: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -74,21 +74,8 @@ struct HotFunction {
     samples: Option<i64>,
 }
 
-struct PromotionSummary {
-    sites: usize,
-    promoted_sites: usize,
-    /// The promoted sites that save the most.
-    best: Vec<PromotionLine>,
-}
-
-struct PromotionLine {
-    description: String,
-    made_direct: i64,
-    transfers: i64,
-}
-
 impl<'r> Summary<'r> {
-    /// It speaks of lines and of promotion only if the selected tables need them worked out.
+    /// It speaks of lines, findings and promotion only if the selected tables need them worked out.
     pub fn question(selection: &TableSelection) -> Question<'static> {
         let selected = selection.built_in_names();
         let has_any = |prefixes: &[&str]| {
@@ -101,16 +88,21 @@ impl<'r> Summary<'r> {
             .reads::<RunRow>()
             .reads::<DynoStatRow>()
             .reads_part(Functions::with_counts().only(Subset::ACTIVE_FUNCTIONS));
-        if has_any(&["source_"]) {
+        if has_any(&["source_", "findings"]) {
             question = LineCosts::add_to(question).reads_part(PathCosts::roots_and_labels());
         }
         if has_any(&["cache_misses"]) {
             question = question.reads::<CacheMissRow>();
         }
         if has_any(&["icp_", "bolt_icp"]) {
-            question = question
-                .reads_part(Wanted::of::<IcpSiteRow>().without(["file", "line", "explanation"]))
-                .reads_part(Wanted::of::<IcpTargetRow>().without(["target_name"]));
+            question = question.reads_part(Wanted::of::<IcpSiteRow>().without([
+                "file",
+                "line",
+                "explanation",
+            ]));
+        }
+        if has_any(&["findings"]) {
+            question = question.reads::<FindingRow>();
         }
         question
     }
@@ -131,6 +123,17 @@ impl<'r> Summary<'r> {
         let has_waits = lines
             .as_ref()
             .is_some_and(|lines| lines.paths.total_wait.is_some());
+        let mut advice = None;
+        if let Some(lines) = lines.as_ref().filter(|_| results.has::<FindingRow>()) {
+            let (findings, paths) = (results.all()?, lines.paths.clone());
+            advice = Some(Advice::new(
+                results,
+                findings,
+                &lines.costs,
+                paths,
+                LISTED_FINDINGS,
+            )?);
+        }
         let binaries = results
             .binaries
             .iter()
@@ -148,6 +151,7 @@ impl<'r> Summary<'r> {
             elsewhere: quality::unanalyzed(&facts),
             whole_samples: facts.whole_spending().observations,
             caches: CacheSummary::of(results)?,
+            advice,
         })
     }
 
@@ -157,6 +161,7 @@ impl<'r> Summary<'r> {
             "binaries": self.binaries.iter().map(BinarySummary::to_json).collect::<Value>(),
             "lines": self.lines.as_ref().map(OwnLines::to_json),
             "paths": self.lines.as_ref().map(|lines| &lines.paths),
+            "findings": self.advice.as_ref().map(Advice::to_json),
             "caches": self.caches,
             "times": self.times,
             "waits": self.waits.as_ref().map(OwnLines::to_json),
@@ -199,12 +204,10 @@ impl<'r> BinarySummary<'r> {
             });
 
         // Plain samples show no branches, so an empty plan would claim what they cannot tell.
-        let mut promotion = None;
+        let mut promoted_sites = None;
         if results.has::<IcpSiteRow>() && !facts.has_plain_samples() {
-            promotion = Some(PromotionSummary::of(
-                &verdicts(results, binary)?,
-                &functions,
-            ));
+            let sites = results.rows::<IcpSiteRow>(binary)?;
+            promoted_sites = Some(sites.iter().filter(|site| site.promoted).count());
         }
 
         let row = facts.binary(binary);
@@ -220,7 +223,7 @@ impl<'r> BinarySummary<'r> {
             functions: row.functions,
             functions_run: row.functions_run,
             hottest: hottest.collect(),
-            promotion,
+            promoted_sites,
         })
     }
 
@@ -239,44 +242,7 @@ impl<'r> BinarySummary<'r> {
             "counters": counters,
             "self_cost": self.self_cost,
             "hottest": self.hottest,
-            "promoted_sites": self.promotion.as_ref().map(|plan| plan.promoted_sites),
+            "promoted_sites": self.promoted_sites,
         })
-    }
-}
-
-impl PromotionSummary {
-    fn of(verdicts: &[Verdict], functions: &Functions) -> Self {
-        let promoted = verdicts.iter().filter(|verdict| verdict.site.promoted);
-        let best = promoted.clone().take(LISTED_PROMOTIONS);
-        Self {
-            sites: verdicts.len(),
-            promoted_sites: promoted.count(),
-            best: best
-                .map(|verdict| PromotionLine::of(verdict, functions))
-                .collect(),
-        }
-    }
-}
-
-impl PromotionLine {
-    fn of(verdict: &Verdict, functions: &Functions) -> Self {
-        let site = &verdict.site;
-        let promoted = verdict.targets[..verdict.promoted_targets()].iter();
-        let callees: Vec<_> = promoted
-            .filter_map(|target| Some(functions.at(target.target_address?)?.plain_name()))
-            .collect();
-        let targets = if site.kind == SiteKind::JumpTable.label() {
-            format!("{} of a jump table", plural(callees.len(), "case"))
-        } else {
-            callees.join(", ")
-        };
-        Self {
-            description: format!(
-                "{} -> {targets}",
-                functions.function_name(Some(site.function_address))
-            ),
-            made_direct: site.promoted_executions,
-            transfers: site.executions,
-        }
     }
 }

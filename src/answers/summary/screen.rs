@@ -8,7 +8,8 @@ use dynoscope_systems::profile::CostUnit;
 use dynoscope_systems::profile::event_name::is_user_only;
 
 use super::times::RunTimes;
-use super::{BinarySummary, HotFunction, LISTED_FUNCTIONS, LISTED_PROMOTIONS, Summary};
+use super::{BinarySummary, HotFunction, LISTED_FUNCTIONS, Summary};
+use crate::answers::advice::Advice;
 use crate::answers::own_lines::NO_LINES;
 use crate::answers::quality::{ProfileQuality, UnanalyzedShare};
 use crate::render::{
@@ -144,8 +145,13 @@ impl Summary<'_> {
         if let Some(caches) = &self.caches {
             text += &format!("\n{}", caches.table());
         }
-        if let Some(promotions) = screen.promotions() {
-            text += &format!("\n{promotions}");
+        let findings = self
+            .advice
+            .as_ref()
+            .map(Advice::listing)
+            .unwrap_or_default();
+        if !findings.is_empty() {
+            text += &format!("\n{}\n{findings}", paint(HEADING, "What to change"));
         }
         text
     }
@@ -341,38 +347,6 @@ impl<'a> Screen<'a> {
             );
         }
         table
-    }
-
-    /// `None` if nothing is worth promoting.
-    fn promotions(&self) -> Option<TextTable> {
-        let mut sites = 0;
-        let mut promoted_sites = 0;
-        let mut lines = Vec::new();
-        for summary in self.summaries {
-            let plan = summary.promotion.as_ref()?;
-            sites += plan.sites;
-            promoted_sites += plan.promoted_sites;
-            lines.extend(plan.best.iter().map(|line| (line, summary)));
-        }
-        if lines.is_empty() {
-            return None;
-        }
-        lines.sort_by_key(|(line, _)| Reverse(line.made_direct));
-
-        let heading = format!(
-            "<worth promoting ({} of {} indirect sites)",
-            number(promoted_sites),
-            number(sites)
-        );
-        let mut table = TextTable::new(&["made direct", "of site", &heading]);
-        for (line, summary) in lines.into_iter().take(LISTED_PROMOTIONS) {
-            table.row([
-                number(line.made_direct),
-                percent(line.made_direct, line.transfers),
-                self.qualified(summary, &line.description),
-            ]);
-        }
-        Some(table)
     }
 
     fn share(&self, cost: i64) -> String {

@@ -1,0 +1,163 @@
+//! The answer of `advise`: what to change, the most rewarding first.
+
+mod growth;
+
+use dynoscope_schemas::tables::FindingRow;
+use dynoscope_systems::core::Result;
+use dynoscope_systems::core::diagnostics::plural;
+use dynoscope_systems::core::file::file_name;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::Answer;
+use super::own_lines::{LineCosts, NO_LINES};
+use super::paths::PathCosts;
+use super::spent::Spent;
+use crate::render::{FAINT, GOOD, HEADING, clean, paint, shortened, words, wrapped};
+use crate::results::{Filed, Question, Results};
+
+/// Characters of a source line.
+const TEXT_LENGTH: usize = 96;
+
+const NOTHING: &str = "Nothing stands out to change. `dynoscope lines` shows where the cost is.\n";
+const COUNT_FOR_MORE: &str = "Samples cannot show every kind of finding; `record --exact` can.\n";
+
+pub struct Advice<'r> {
+    /// By rank.
+    findings: Vec<QuotedFinding<'r>>,
+    /// How many of them are listed.
+    count: usize,
+    paths: PathCosts,
+    has_own_lines: bool,
+    has_counts: bool,
+}
+
+struct QuotedFinding<'r> {
+    finding: Filed<FindingRow<'r>>,
+    text: Option<String>,
+}
+
+impl<'r> Advice<'r> {
+    pub fn add_to(question: Question) -> Question {
+        let question = LineCosts::add_to(question).reads::<FindingRow>();
+        question.reads_part(PathCosts::roots_and_labels())
+    }
+
+    /// `smaller` is a run of the same program on a smaller input.
+    pub fn of(results: &'r Results, smaller: Option<&Results>, top: usize) -> Result<Self> {
+        let lines = LineCosts::read(results, Spent::Cost)?;
+        let mut findings = results.all::<FindingRow>()?;
+        if let Some(smaller) = smaller {
+            findings.extend(growth::findings(results, &lines, smaller)?);
+        }
+        let paths = PathCosts::read(results, Spent::Cost)?;
+        Self::new(results, findings, &lines, paths, top)
+    }
+
+    pub fn new(
+        results: &Results,
+        mut findings: Vec<Filed<FindingRow<'r>>>,
+        lines: &LineCosts,
+        paths: PathCosts,
+        top: usize,
+    ) -> Result<Self> {
+        findings.sort_by(|(_, left), (_, right)| {
+            right
+                .saving
+                .total_cmp(&left.saving)
+                .then(left.rank.cmp(&right.rank))
+        });
+        let quote = |(rank, mut finding): (i64, Filed<FindingRow<'r>>)| {
+            finding.1.rank = rank;
+            let place = finding.1.file.zip(finding.1.line);
+            let text = place.and_then(|(file, line)| lines.text_at(file, line));
+            QuotedFinding { finding, text }
+        };
+        Ok(Self {
+            count: findings.len().min(top),
+            findings: (1..).zip(findings).map(quote).collect(),
+            paths,
+            has_own_lines: lines.lines.iter().any(|line| line.row.is_own),
+            has_counts: !results.facts()?.has_plain_samples(),
+        })
+    }
+
+    /// Each listed finding in a few lines. Empty if there are none.
+    pub fn listing(&self) -> String {
+        let listed = self.findings[..self.count].iter();
+        let mut text = Vec::from_iter(listed.map(QuotedFinding::to_text)).join("\n");
+        let unlisted = self.findings.len() - self.count;
+        if unlisted > 0 {
+            let more = plural(unlisted, "smaller finding");
+            text += &format!("\n`dynoscope advise --top 0` lists {more} too.\n");
+        }
+        text
+    }
+
+    pub fn to_json(&self) -> Value {
+        let listed = self.findings[..self.count].iter();
+        listed.map(QuotedFinding::to_json).collect()
+    }
+}
+
+impl QuotedFinding<'_> {
+    fn to_text(&self) -> String {
+        let (_, row) = &self.finding;
+        let place = match row.file.zip(row.line) {
+            Some((file, line)) => format!("{}:{line}: ", file_name(file)),
+            None => String::new(),
+        };
+        let title = format!("{}. {place}{}", row.rank, words(row.kind));
+        let saving = format!("may save about {:.0}% of the time", 100.0 * row.saving);
+        let mut text = format!("{}, {saving}\n", paint(HEADING, &clean(&title)));
+        if let Some(source) = &self.text {
+            let source = shortened(source, TEXT_LENGTH);
+            text += &format!("     {}\n", paint(FAINT, &clean(&source)));
+        }
+        text += &wrapped(&clean(&row.detail), "   ");
+        text + &paint(GOOD, wrapped(&clean(&row.remedy), "   ").trim_end()) + "\n"
+    }
+
+    fn to_json(&self) -> Value {
+        let (binary_id, row) = &self.finding;
+        json!({
+            "rank": row.rank,
+            "kind": row.kind,
+            "binary_id": &**binary_id,
+            "file": row.file,
+            "line": row.line,
+            "function": row.function,
+            "function_address": row.function_address.map(|address| address.0),
+            "address": row.address.map(|address| address.0),
+            "text": self.text,
+            "cost": row.cost,
+            "saving": row.saving,
+            "evidence": row.evidence.label(),
+            "detail": row.detail,
+            "remedy": row.remedy,
+        })
+    }
+}
+
+impl Answer for Advice<'_> {
+    fn to_text(&self) -> String {
+        let mut text = self.listing();
+        if text.is_empty() {
+            text += if self.has_own_lines {
+                NOTHING
+            } else {
+                NO_LINES
+            };
+        }
+        if !self.has_counts && self.has_own_lines {
+            text += &format!("\n{COUNT_FOR_MORE}");
+        }
+        text
+    }
+}
+
+impl Serialize for Advice<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({"findings": self.to_json(), "paths": self.paths}).serialize(serializer)
+    }
+}
