@@ -23,6 +23,7 @@ from support import (
     dynoscope,
     executed,
     open_folder,
+    record_exactly,
     rows,
     run,
     truth,
@@ -279,3 +280,23 @@ def test_a_plugins_dictionaries_may_change_between_batches(tmp_path):
 
     words = pyarrow.feather.read_table(tmp_path / "out/words.arrow")
     assert words["word"].to_pylist() == ["a", "b", "c"]
+
+
+def test_a_plugin_adds_a_kind_of_finding(tmp_path):
+    source = tmp_path / "roots.c"
+    source.write_text(
+        """volatile double sink;
+        int main(void) { for (int i = 0; i < 50000; i++) sink = __builtin_sqrt(i); }"""
+    )
+    run("gcc", "-O2", "-g", "-fno-math-errno", source, "-o", tmp_path / "roots")
+    raw = record_exactly(tmp_path / "roots", tmp_path)
+    example = ["cargo", "run", "--example", "square_roots", "--"]
+
+    advice = run(*example, "advise", "-p", raw, "--json", cwd=ROOT).stdout
+    run(*example, "analyze", "-p", raw, "-o", tmp_path / "out", cwd=ROOT)
+
+    [finding] = json.loads(advice)["findings"]
+    assert (finding["kind"], finding["line"]) == ("square_root_in_loop", 2)
+    assert "50,000 square roots" in dynoscope("advise", tmp_path / "out").stdout
+    [shown] = code_blocks(doc_page("plugins"), "rs")
+    assert shown in (ROOT / "examples/square_roots.rs").read_text()
