@@ -361,7 +361,8 @@ impl Binary {
 
     #[inline]
     pub(crate) fn marks(&self, instruction: &Instruction) -> Marks {
-        self.isa().marks(self.bytes_at(instruction.address()))
+        self.isa()
+            .marks(self.bytes_at(instruction.address()), instruction)
     }
 
     pub(crate) fn effect(&self, instruction: &Instruction) -> Effect {

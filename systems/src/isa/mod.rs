@@ -54,7 +54,7 @@ pub trait Isa: Sync {
     /// What the instruction does to the general registers and the flags.
     fn effect(&self, bytes: &[u8], address: Address) -> Effect;
 
-    fn marks(&self, bytes: &[u8]) -> Marks;
+    fn marks(&self, bytes: &[u8], instruction: &Instruction) -> Marks;
 
     /// This is slow, and meant for hot code only.
     fn behaviour(&self, bytes: &[u8], instruction: &Instruction) -> Behaviour;

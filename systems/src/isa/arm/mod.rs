@@ -44,7 +44,7 @@ impl Isa for Arm {
         }
     }
 
-    fn marks(&self, bytes: &[u8]) -> Marks {
+    fn marks(&self, bytes: &[u8], _: &Instruction) -> Marks {
         Word::read(bytes).map(behaviour::marks).unwrap_or_default()
     }
 

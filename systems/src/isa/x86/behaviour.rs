@@ -1,5 +1,6 @@
 //! The [`Marks`] and the [`Behaviour`] of an x86-64 instruction.
 
+use dynoscope_schemas::{Flow, Instruction};
 use iced_x86::{
     Instruction as IcedInstruction, InstructionInfoOptions, Mnemonic, OpAccess, OpKind,
     Register as IcedRegister,
@@ -9,6 +10,32 @@ use super::effect::{
     CALL_RESULT_REGISTERS, INFO_FACTORY, STACK_POINTER, general_register, memory_operand,
 };
 use crate::isa::{Access, Behaviour, Marks, Register, RegisterSet, Work};
+
+/// Those of the two thirds of all instructions that need not be decoded again.
+#[inline]
+pub fn obvious_marks(instruction: &Instruction) -> Option<Marks> {
+    use Mnemonic::{
+        Add, And, Call, Cmp, Lea, Mov, Movzx, Nop, Or, Pop, Push, Ret, Shl, Shr, Sub, Test, Xor,
+    };
+
+    let is_any = |mnemonics: &[Mnemonic]| {
+        mnemonics
+            .iter()
+            .any(|one| *one as u16 == instruction.opcode())
+    };
+    if is_any(&[Push, Pop, Call, Ret]) {
+        let base = Some(STACK_POINTER);
+        return Some(Marks {
+            base,
+            ..Marks::default()
+        });
+    }
+    let is_integer = instruction.flow() != Flow::Next
+        || is_any(&[
+            Mov, Lea, Cmp, Test, Add, Sub, Xor, And, Or, Shl, Shr, Movzx, Nop,
+        ]);
+    (is_integer && !instruction.is_load() && !instruction.is_store()).then(Marks::default)
+}
 
 pub fn marks(decoded: &IcedInstruction) -> Marks {
     let has_memory = has_memory_operand(decoded);

@@ -62,8 +62,9 @@ impl Isa for X86 {
         effect::of(&decode_first(bytes, address))
     }
 
-    fn marks(&self, bytes: &[u8]) -> Marks {
-        behaviour::marks(&decode_first(bytes, Address(0)))
+    fn marks(&self, bytes: &[u8], instruction: &Instruction) -> Marks {
+        let decoded = || behaviour::marks(&decode_first(bytes, instruction.address()));
+        behaviour::obvious_marks(instruction).unwrap_or_else(decoded)
     }
 
     fn behaviour(&self, bytes: &[u8], instruction: &Instruction) -> Behaviour {
