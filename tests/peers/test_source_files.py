@@ -58,6 +58,7 @@ PLACES = [
     ("sysdeps/x86", [], True),
     ("include", [".git/HEAD", "lib/pkgconfig/app.pc", "lib/gcc/notes"], True),
     ("external/mine/inner", ["MODULE.bazel", "external/mine/inner/.git/HEAD"], True),
+    ("copy-1.0/src", ["copy-1.0/.cargo-ok", "copy-1.0/target/CACHEDIR.TAG"], True),
     ("external/dep+/include", ["MODULE.bazel"], False),
     ("base/external/dep", ["base/execroot/_main/x"], False),
     ("subprojects/zlib", ["meson.build"], False),

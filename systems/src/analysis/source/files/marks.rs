@@ -187,7 +187,10 @@ pub fn is_installed(binary: &Path, sysroot: Option<&Path>) -> bool {
 }
 
 fn is_marked_as_library(folder: &Path) -> bool {
-    holds_any(folder, &DOWNLOAD_MARKS) || is_dependency(folder) || is_installed_source(folder)
+    // A crate that someone copied out of Cargo's store keeps its mark, but is built in place.
+    let is_download =
+        holds_any(folder, &DOWNLOAD_MARKS) && !folder.join("target/CACHEDIR.TAG").exists();
+    is_download || is_dependency(folder) || is_installed_source(folder)
 }
 
 fn is_dependency(folder: &Path) -> bool {
