@@ -1,6 +1,7 @@
 //! `dynoscope advise`: what to change.
 
 use anyhow::Result;
+use dynoscope_systems::run::Request;
 
 use super::subject::results_of;
 use crate::answers::advice::Advice;
@@ -10,7 +11,17 @@ use crate::results::{Question, Results};
 
 pub fn run(args: &AdviseArgs, invocation: &Invocation) -> Result<()> {
     let mut subject = args.inputs.subject()?;
-    subject.refuse_for_folder(&[("--source", !args.source.is_empty())])?;
+    // Findings rest on the code, so for other sources a folder is analysed again.
+    if let Subject::Folder(folder) = &subject
+        && !args.source.is_empty()
+    {
+        let mut request = Request {
+            profiles: vec![folder.path.into()],
+            ..Request::default()
+        };
+        request.options.filter = folder.filter.clone();
+        subject = Subject::Inputs(request.into());
+    }
     if let Subject::Inputs(request) = &mut subject {
         request.sources.folders = args.source.clone();
     }

@@ -113,7 +113,7 @@ ON_AARCH64 = [
     pytest.param(compiler, case, id=f"{compiler.split()[0]} {case}")
     for compiler in (ARM_GCC, ARM_CLANG)
     for case in cases_in("cases.c")
-    if not re.search("stub|alloc|argument|copy|writes", case)
+    if not re.search("stub|alloc|argument|copy|writes|chars", case)
     and (compiler, case) != (ARM_CLANG, "bad_sum")
 ]
 
@@ -184,7 +184,7 @@ def test_a_fault_in_a_library_is_no_finding(built, tmp_path):
     program = optimized(built, "gcc")
     dynoscope("record", "--exact", "-o", tmp_path, "--", program, "bad_atomic", ROUNDS)
 
-    others = as_json("advise", "-p", tmp_path, "--source", FIXTURES / "planted")
+    others = as_json("advise", tmp_path, "--source", FIXTURES / "planted")
 
     assert len(rows(open_folder(tmp_path), "FROM findings")) == 1
     assert others["findings"] == []

@@ -60,6 +60,14 @@ pub fn findings<'r>(
 
     let mut grown = pair_up(lines, &LineCosts::read(smaller, Spent::Cost)?)?;
     grown.retain(|line| line.costs[0] >= least_cost.max(1) && line.growth() >= LEAST_GROWTH);
+    // An allocator slows down as its heap grows, which no line is to blame for.
+    grown.retain(|line| {
+        !line
+            .line
+            .row
+            .spent_in
+            .is_some_and(|name| name.contains("free") || name.contains("operator delete"))
+    });
     grown.sort_by(|left, right| left.growth().total_cmp(&right.growth()));
     // In a small program most lines may be those of the inner loop.
     let Some(usual) = grown

@@ -20,6 +20,8 @@ bitflags::bitflags! {
         const INPUT_OUTPUT = 1 << 6;
         const FLUSHING = 1 << 7;
         const THROWING = 1 << 8;
+        /// One character goes to or from a stream.
+        const BY_CHARACTER = 1 << 9;
     }
 }
 
@@ -29,7 +31,11 @@ impl Activities {
 }
 
 /// By the name of a function of C, without what the C library puts before it.
-const C_FUNCTIONS: [(Activities, &str); 7] = [
+const C_FUNCTIONS: [(Activities, &str); 8] = [
+    (
+        Activities::BY_CHARACTER,
+        "fgetc getc IO_getc getchar fputc putc IO_putc putchar",
+    ),
     (
         Activities::ALLOCATING,
         "malloc calloc aligned_alloc posix_memalign memalign rust_alloc rust_alloc_zeroed rdl_alloc \
@@ -94,6 +100,9 @@ const METHODS: [(Activities, &str, &str); 8] = [
 ];
 
 pub fn of_function(demangled: &str) -> Activities {
+    if !may_be_known(demangled) {
+        return Activities::empty();
+    }
     let name = plain_name(demangled);
     if name.starts_with("operator new") {
         return Activities::ALLOCATING;
@@ -119,6 +128,15 @@ pub fn of_function(demangled: &str) -> Activities {
                 .collect()
         }
     }
+}
+
+/// Most names of a large library fail here, which costs far less than taking them apart.
+fn may_be_known(demangled: &str) -> bool {
+    let start = demangled.split(['<', '(']).next().unwrap_or_default();
+    let is_standard = ["std::", "alloc::", "hashbrown::", "__rustc::"]
+        .iter()
+        .any(|scope| start.contains(scope));
+    is_standard || !start.contains("::") || demangled.ends_with(" const&)")
 }
 
 fn of_c_function(name: &str) -> Activities {

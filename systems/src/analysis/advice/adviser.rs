@@ -35,10 +35,10 @@ pub struct Adviser<'w, 's> {
 
 /// A call instruction.
 pub(super) struct CallSite {
-    pub function: FunctionId,
-    pub is_in_loop: bool,
     /// `None` unless the profile counts.
     pub executions: Option<i64>,
+    /// Those of the innermost loop around it.
+    pub turns: Option<i64>,
 }
 
 impl Adviser<'_, '_> {
@@ -186,8 +186,9 @@ impl Adviser<'_, '_> {
             .collect();
         let executions = targets.iter().map(|call| call.executions);
         Some(CallSite {
-            function,
-            is_in_loop: loops.around(targets.first()?.block as usize).is_some(),
+            turns: loops
+                .around(targets.first()?.block as usize)
+                .and_then(|around| around.iterations),
             executions: self
                 .has_counts()
                 .then(|| executions.fold(0, i64::saturating_add)),

@@ -39,7 +39,8 @@ pub fn plugin(engine: &mut Engine) {
             library_work::count_system_calls,
         )
         .gather::<SystemCalls>()
-        .add_run_pass(AdviceSystems, survey::survey)
+        // Beside the writers of the run's tables, which need not wait for it.
+        .add_run_writer(survey::survey)
         .share_late::<Survey>()
         .add_late_pass(AdviceSystems, suspects::spawn_suspects)
         .add_last_table::<FindingRow>(table::write_findings);

@@ -35,7 +35,8 @@ pub fn plain_name(demangled: &str) -> String {
             plain.push(letter);
         }
     }
-    plain.trim_end_matches("::").to_owned()
+    // What is left of `::<impl T>::`.
+    plain.trim_end_matches("::").replace("::::", "::")
 }
 
 #[cfg(test)]
@@ -56,6 +57,7 @@ mod tests {
                 "<alloc::vec::Vec<T,A> as core::clone::Clone>::clone",
                 "<alloc::vec::Vec as core::clone::Clone>::clone",
             ),
+            ("alloc::slice::<impl [T]>::to_vec", "alloc::slice::to_vec"),
             ("core::ptr::drop_in_place::<u8>", "core::ptr::drop_in_place"),
         ] {
             assert_eq!(plain_name(name), plain);

@@ -7,6 +7,7 @@ mod atomic_in_loop;
 mod division_by_invariant;
 mod exceptions;
 mod invariance;
+mod io_by_character;
 mod large_argument;
 mod loop_not_vectorized;
 mod own_stubs;
@@ -24,6 +25,7 @@ pub fn add_to(engine: &mut Engine) {
         atomic_in_loop::find,
         division_by_invariant::find,
         exceptions::find,
+        io_by_character::find,
         large_argument::find,
         loop_not_vectorized::find,
         own_stubs::find,

@@ -81,11 +81,14 @@ fn moves_large_block(call: Address, adviser: &Adviser) -> bool {
 fn remedy(work: &LibraryWork, flushes: bool, adviser: &Adviser) -> &'static str {
     match adviser.toolchain(work.site).language {
         Language::Rust if work.function.contains("print") => {
-            "`println!` writes each line by itself. Use `writeln!` on a `BufWriter::new(stdout().lock())`."
+            "Standard output is written at the end of each line. Use `writeln!` on a `BufWriter::new(stdout().lock())`."
         }
         Language::Rust if flushes => "Flush once after the loop, and not on each turn.",
         Language::Rust => "Wrap the file or socket in a `BufWriter` or a `BufReader`.",
         Language::Go => "Wrap the file or socket in a `bufio.Writer` or a `bufio.Reader`.",
+        Language::Cpp if flushes && work.function.contains("istream") => {
+            "Reading `std::cin` flushes `std::cout`. Call `std::cin.tie(nullptr)` first."
+        }
         Language::Cpp if flushes => {
             "Write '\\n' and not `std::endl`, and flush once after the loop."
         }

@@ -4,12 +4,13 @@
 //! counts only if the same function frees about as much, or a container grows by steps. A copy counts
 //! only if it duplicates an object or shifts an array.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dynoscope_schemas::{Address, FunctionId};
 
-use crate::analysis::advice::activity::Activities;
+use crate::analysis::advice::activity::{self, Activities};
 use crate::analysis::advice::library_work::LibraryWork;
+use crate::analysis::advice::words::plain_name;
 use crate::analysis::advice::{Adviser, Finding, Language};
 use crate::core::counts::total;
 
@@ -20,6 +21,9 @@ const FREED_SHARE: f64 = 0.25;
 
 /// A few large copies can cost as much as many small allocations.
 const FEWEST_COPIES: i64 = 100;
+
+/// What these allocate is a node that stays in them.
+const NODE_CONTAINERS: [&str; 5] = ["::map::", "::set::", "::unordered_", "::list::", "_Rb_tree"];
 
 const MEMORY: Activities = Activities::ALLOCATING
     .union(Activities::FREEING)
@@ -39,13 +43,27 @@ enum Waste {
 }
 
 pub fn find(adviser: Adviser) {
+    let wasted = adviser.library_work().iter();
+    let wasted: Vec<_> = wasted
+        .filter_map(|work| Some((waste_of(work, &adviser)?, work)))
+        .collect();
+    let doer = |work| adviser.function_at(call_to_blame(work, &adviser));
+    let freeing = wasted.iter().filter(|(waste, _)| *waste == Waste::Freeing);
+    let freeing: BTreeSet<FunctionId> = freeing.filter_map(|(_, work)| doer(work)).collect();
+
     let mut by_function: BTreeMap<FunctionId, Vec<(Waste, &LibraryWork)>> = BTreeMap::new();
-    for work in adviser.library_work() {
-        if let Some(waste) = waste_of(work)
-            && let Some(function) = repeating_function(work, &adviser)
-        {
-            by_function.entry(function).or_default().push((waste, work));
+    for (waste, work) in wasted {
+        let Some(mut function) = doer(work) else {
+            continue;
+        };
+        // A function may return a container that its caller drops. What it makes with `new` is kept.
+        let is_container = work.function.contains("::");
+        if is_container && !freeing.contains(&function) {
+            function = work.callers[0]
+                .and_then(|call| adviser.function_at(call))
+                .unwrap_or(function);
         }
+        by_function.entry(function).or_default().push((waste, work));
     }
     for (function, work) in by_function {
         if adviser.matters(total(work.iter().map(|(_, work)| work.cost))) {
@@ -54,12 +72,18 @@ pub fn find(adviser: Adviser) {
     }
 }
 
-fn waste_of(work: &LibraryWork) -> Option<Waste> {
+fn waste_of(work: &LibraryWork, adviser: &Adviser) -> Option<Waste> {
     let others = Activities::THROWING | Activities::INPUT_OUTPUT | Activities::FLUSHING;
     let has = |activity| work.activities.contains(activity);
     if !work.activities.intersects(MEMORY) || work.activities.intersects(others) {
         return None;
     }
+    if work.function.ends_with("realloc") && !has(Activities::CLONING) {
+        return runs_on_each_turn(work, adviser).then_some(Waste::Growing);
+    }
+    let adds_node = NODE_CONTAINERS
+        .iter()
+        .any(|name| work.function.contains(name));
     let kinds = [
         (has(Activities::CLONING), Waste::Cloning),
         (has(Activities::GROWING), Waste::Growing),
@@ -67,7 +91,7 @@ fn waste_of(work: &LibraryWork) -> Option<Waste> {
             has(Activities::SHIFTING) && has(Activities::COPYING),
             Waste::Shifting,
         ),
-        (has(Activities::ALLOCATING), Waste::Allocating),
+        (has(Activities::ALLOCATING) && !adds_node, Waste::Allocating),
         (has(Activities::FREEING), Waste::Freeing),
         (has(Activities::COPYING), Waste::Copying),
     ];
@@ -76,26 +100,28 @@ fn waste_of(work: &LibraryWork) -> Option<Waste> {
         .find_map(|(fits, waste)| fits.then_some(waste))
 }
 
-/// The nearest function that does the work in a loop or, if none is near, the one that does it.
-fn repeating_function(work: &LibraryWork, adviser: &Adviser) -> Option<FunctionId> {
-    let chain = [work.site]
-        .into_iter()
-        .chain(work.callers.into_iter().map_while(|caller| caller));
-    let in_loop = chain
-        .filter_map(|site| adviser.call_site(site))
-        .find(|site| site.is_in_loop);
-    in_loop
-        .map(|site| site.function)
-        .or_else(|| adviser.function_at(line_to_blame(work, adviser)))
+/// Code that calls `realloc` itself mostly doubles its room already, and so calls it now and then.
+fn runs_on_each_turn(work: &LibraryWork, adviser: &Adviser) -> bool {
+    let site = adviser.call_site(call_to_blame(work, adviser));
+    let counts = site.and_then(|site| site.executions.zip(site.turns));
+    counts.is_some_and(|(calls, turns)| calls > turns / 2)
 }
 
-/// The call in a wrapper such as `xmalloc` is the same for everyone.
-fn line_to_blame(work: &LibraryWork, adviser: &Adviser) -> Address {
+/// The call in a wrapper such as `xmalloc`, or in a copy constructor, is the same for everyone.
+fn call_to_blame(work: &LibraryWork, adviser: &Adviser) -> Address {
     let name = adviser
         .function_at(work.site)
-        .map(|function| adviser.name(function).to_lowercase());
-    let is_wrapper = name.is_some_and(|name| name.ends_with("alloc") || name.ends_with("free"));
+        .map(|function| adviser.binary().demangled(function));
+    let is_wrapper = name.is_some_and(|name| {
+        let plain = plain_name(&name).to_lowercase();
+        plain.ends_with("alloc") || plain.ends_with("free") || copies_members(&name)
+    });
     work.callers[0].filter(|_| is_wrapper).unwrap_or(work.site)
+}
+
+fn copies_members(function: &str) -> bool {
+    activity::of_function(function).contains(Activities::CLONING)
+        || function.ends_with("Clone>::clone")
 }
 
 fn judge(function: FunctionId, work: &[(Waste, &LibraryWork)], adviser: &Adviser) {
@@ -103,7 +129,7 @@ fn judge(function: FunctionId, work: &[(Waste, &LibraryWork)], adviser: &Adviser
     // One line makes several calls, and the first stands for them all.
     let mut first_sites = BTreeMap::new();
     for (waste, part) in work {
-        let site = line_to_blame(part, adviser);
+        let site = call_to_blame(part, adviser);
         let line = adviser
             .own_line(site)
             .map(|frame| (frame.file(), frame.line()));
@@ -173,11 +199,11 @@ fn describe(
     waste: Waste,
     site: Address,
     work: &LibraryWork,
-    repeater: FunctionId,
+    freer: FunctionId,
     cost: i64,
     adviser: &Adviser,
 ) -> Finding {
-    let (callee, repeater) = (&work.function, adviser.name(repeater));
+    let (callee, freer) = (&work.function, adviser.name(freer));
     let calls = adviser.call_site(site).and_then(|site| site.executions);
     let times = adviser.many(calls, "times");
     let share = adviser.share(cost);
@@ -197,14 +223,24 @@ fn describe(
         _ => (
             "allocation_in_loop",
             format!(
-                "`{callee}` is called {times}, and what it allocates is freed again in `{repeater}`. That takes {share}."
+                "`{callee}` is called {times}, and `{freer}` frees about as much as it allocates. That takes {share}."
             ),
         ),
     };
     let language = adviser.toolchain(site).language;
-    Finding::new(kind, site, cost)
+    let finding = Finding::new(kind, site, cost)
         .detail(detail)
-        .remedy(remedy(waste, language))
+        .remedy(remedy(waste, language));
+    let mut frames = adviser
+        .frames(site)
+        .iter()
+        .filter(|frame| frame.line().is_some());
+    match frames
+        .find(|frame| adviser.is_own(frame) && !frame.function().is_some_and(copies_members))
+    {
+        Some(line) => finding.on_line(line),
+        None => finding,
+    }
 }
 
 fn remedy(waste: Waste, language: Language) -> &'static str {
@@ -237,8 +273,11 @@ fn remedy(waste: Waste, language: Language) -> &'static str {
             "Work on the original through a pointer, and copy only what must change."
         }
         (_, Language::Cpp | Language::Rust) => {
-            "Declare the object outside the loop and `clear` it on each turn, or keep it on the stack."
+            "If it does not outlive the turn, borrow in its place, keep it on the stack, \
+             or declare it outside the loop and `clear` it."
         }
-        _ => "Allocate it once outside the loop and reuse it, or keep it on the stack.",
+        _ => {
+            "If it does not outlive the turn, allocate it once and reuse it, or keep it on the stack."
+        }
     }
 }
