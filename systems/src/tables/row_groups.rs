@@ -16,6 +16,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::constant_column::ConstantColumn;
+use super::text_arrays;
 
 const ZSTD_LEVEL: i32 = 1;
 
@@ -29,6 +30,19 @@ const PAGE_ROWS: usize = 1 << 20;
 /// At the default of 1 MiB, the writer would give up on a dictionary of long names, and copy the
 /// name for every row.
 const DICTIONARY_BYTES: usize = 1 << 28;
+
+/// Goes by the contents alone. How much room the arrays have differs from run to run, and the file
+/// must not.
+fn is_small(columns: &[ArrayRef]) -> bool {
+    let bytes_in = |column| {
+        let data = text_arrays::expand_dictionary(column).to_data();
+        data.get_slice_memory_size()
+            .unwrap_or(LEAST_COMPRESSED_BYTES)
+    };
+    let has_few_rows = |column: &ArrayRef| column.len() * size_of::<i64>() < LEAST_COMPRESSED_BYTES;
+    columns.iter().all(has_few_rows)
+        && columns.iter().map(bytes_in).sum::<usize>() < LEAST_COMPRESSED_BYTES * columns.len()
+}
 
 /// The encoded columns of one batch.
 pub struct RowGroup {
@@ -91,11 +105,7 @@ impl RowGroupEncoder {
         first: usize,
         columns: Vec<ArrayRef>,
     ) -> Result<Vec<ArrowColumnChunk>> {
-        let bytes: usize = columns
-            .iter()
-            .map(|column| column.get_buffer_memory_size())
-            .sum();
-        let factory = if bytes < LEAST_COMPRESSED_BYTES * columns.len() {
+        let factory = if is_small(&columns) {
             &self.plain
         } else {
             &self.compressing
