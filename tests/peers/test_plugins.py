@@ -285,8 +285,8 @@ def test_a_plugins_dictionaries_may_change_between_batches(tmp_path):
 def test_a_plugin_adds_a_kind_of_finding(tmp_path):
     source = tmp_path / "roots.c"
     source.write_text(
-        """volatile double sink;
-        int main(void) { for (int i = 0; i < 50000; i++) sink = __builtin_sqrt(i); }"""
+        """volatile double x, sink;
+        int main(void) { for (int i = 0; i < 50000; i++) sink = __builtin_sqrt(x); }"""
     )
     run("gcc", "-O2", "-g", "-fno-math-errno", source, "-o", tmp_path / "roots")
     raw = record_exactly(tmp_path / "roots", tmp_path)
