@@ -12,6 +12,6 @@ pub use escape::{
     clean, clean_lines, command_line, escape_json_controls, escape_markdown, shell_word,
 };
 pub use numbers::{counters_json, number, number_or_unknown, percent, percent_change};
-pub use short_names::{ShortNames, is_short_form, shortest_name};
+pub use short_names::{ShortNames, is_short_form, short_name, shortest_name};
 pub use style::{FAINT, GOOD, HEADING, HOT, WARNING, paint, shortened, words, wrapped};
 pub use table::TextTable;

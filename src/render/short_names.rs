@@ -1,10 +1,18 @@
-//! Shortens long C++ and Rust names to what tells them apart.
+//! The one rule by which the names of functions are shortened.
+//!
+//! A long name loses its return type, parameters and template arguments, and gets back only those
+//! that tell it from the names beside it. If it is still too long, its outer scopes go. Names that
+//! still look alike get a tag, which is the same in every command.
+
+use std::hash::BuildHasher;
 
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 /// A name of up to this many bytes stays whole.
 const SHORT_ENOUGH: usize = 48;
+/// In characters, without the tag.
+const LONGEST: usize = 80;
 
 #[derive(Clone, Copy)]
 struct Detail {
@@ -54,12 +62,27 @@ impl<'a> ShortNames<'a> {
                 by_short_name.entry(short).or_default().push(name);
             }
             for (short, names) in by_short_name {
+                let is_free = |name: &str| short == name || !distinct.contains(&*short);
                 match names[..] {
-                    [name] if short == name || !distinct.contains(&*short) => {
+                    [name] if is_free(name) && short.chars().count() <= LONGEST => {
                         _ = short_names.insert(name, short)
                     }
                     _ => pending.extend(names),
                 }
+            }
+        }
+
+        let mut by_shortest: FxHashMap<String, Vec<&str>> = FxHashMap::default();
+        for name in pending {
+            by_shortest
+                .entry(shortest_name(name))
+                .or_default()
+                .push(name);
+        }
+        for (shortest, names) in by_shortest {
+            match names[..] {
+                [name] if shortest.starts_with('…') => _ = short_names.insert(name, shortest),
+                _ => short_names.extend(names.into_iter().map(|name| (name, tagged(name)))),
             }
         }
         Self(short_names)
@@ -70,19 +93,48 @@ impl<'a> ShortNames<'a> {
     }
 }
 
+/// How a name is printed where it stands alone.
+pub fn short_name(name: &str) -> String {
+    if name.len() <= SHORT_ENOUGH {
+        name.to_owned()
+    } else {
+        shortest_name(name)
+    }
+}
+
 /// The least that can be said of a name, though others may share it.
 pub fn shortest_name(name: &str) -> String {
-    shorten(name, LEAST_DETAIL_FIRST[0])
+    without_outer_scopes(shorten(name, LEAST_DETAIL_FIRST[0]))
 }
 
 /// Whether a name may be printed as this text.
 pub fn is_short_form(text: &str, name: &str) -> bool {
     // Most names fail here, which costs far less than shortening them.
-    let start = text.split(['<', '(']).next().unwrap_or(text);
-    name.contains(start)
-        && LEAST_DETAIL_FIRST
-            .iter()
-            .any(|detail| shorten(name, *detail) == text)
+    let start = text
+        .trim_start_matches('…')
+        .split(['<', '(', '…', ' '])
+        .next();
+    if !name.contains(start.unwrap_or(text)) {
+        return false;
+    }
+    let has_detail = |detail: &Detail| shorten(name, *detail) == text;
+    LEAST_DETAIL_FIRST.iter().any(has_detail) || shortest_name(name) == text || tagged(name) == text
+}
+
+fn tagged(name: &str) -> String {
+    let tag = FxBuildHasher.hash_one(name) & 0xff_ffff;
+    format!("{} #{tag:06x}", shortest_name(name))
+}
+
+/// The end of a name says most, so it is cut from the start, at a scope if there is one.
+fn without_outer_scopes(name: String) -> String {
+    if name.chars().count() <= LONGEST {
+        return name;
+    }
+    let start = name.char_indices().nth_back(LONGEST - 2);
+    let end = &name[start.map_or(0, |(position, _)| position)..];
+    let scope = end.find("::").or_else(|| end.find('/'));
+    format!("…{}", &end[scope.unwrap_or(0)..])
 }
 
 fn shorten(name: &str, detail: Detail) -> String {
@@ -201,7 +253,7 @@ fn without_return_type(name: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use super::ShortNames;
+    use super::{LONGEST, ShortNames, is_short_form};
 
     fn shortened<const N: usize>(names: [&str; N]) -> [String; N] {
         let short = ShortNames::of(names);
@@ -244,5 +296,29 @@ mod tests {
             "Table<double, std::allocator<…>>::clear()",
         ];
         assert_eq!(shortened(names), expected);
+    }
+
+    #[test]
+    fn no_name_fills_a_line_and_each_can_be_typed_back() {
+        let deep = |leaf: &str| {
+            format!(
+                "void sort<A<B<C<{leaf}, {}int> > > >(int)",
+                "long, ".repeat(200)
+            )
+        };
+        let scoped = format!("{}Parser::next(int)", "a_namespace::".repeat(20));
+        let names = [&*deep("char"), &*deep("short"), &*scoped];
+        let short = shortened(names);
+
+        assert!(short[0].starts_with("sort<…>(…) #") && short[0] != short[1]);
+        assert_eq!(
+            short[2],
+            format!("…::{}Parser::next(…)", "a_namespace::".repeat(4))
+        );
+        for (position, text) in short.iter().enumerate() {
+            assert!(text.chars().count() <= LONGEST);
+            let meant = names.map(|name| is_short_form(text, name));
+            assert_eq!(meant, [0, 1, 2].map(|other| other == position), "{text}");
+        }
     }
 }
