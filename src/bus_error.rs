@@ -19,7 +19,7 @@ pub fn exit_with_message() -> io::Result<()> {
         let error = require_mapped_files_unchanged().err().unwrap_or_else(|| {
             Error::new("an input can no longer be read; check its disk, and try again")
         });
-        Console::new(false).error(&error.to_string());
+        Console::new(false, false).error(&error.to_string());
         process::exit(1);
     })?;
     Ok(())

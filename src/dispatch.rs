@@ -15,7 +15,7 @@ use crate::invocation::Invocation;
 
 pub fn main(arguments: Vec<OsString>, extensions: &Extensions) -> u8 {
     let cli = Cli::parse_from(arguments);
-    let console = Console::new(cli.json);
+    let console = Console::new(cli.json, cli.verbose);
     let invocation = Invocation {
         console: &console,
         extensions,

@@ -12,6 +12,7 @@ pub mod functions;
 pub mod icp;
 pub mod layout;
 pub mod listing;
+pub mod naming;
 pub mod own_lines;
 pub mod paths;
 pub mod quality;
@@ -27,4 +28,9 @@ pub use self::counters::{counters_after_layout, counters_after_promotion, totals
 /// It is serialised for `--json`.
 pub trait Answer: Serialize {
     fn to_text(&self) -> String;
+
+    /// What `--verbose` adds after the text.
+    fn details(&self) -> String {
+        String::new()
+    }
 }

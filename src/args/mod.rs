@@ -43,6 +43,9 @@ pub struct Cli {
     /// Print the time of each stage to standard error
     #[arg(long, global = true, help_heading = "General")]
     pub timings: bool,
+    /// Also print the details: counters, binaries, and how well the profile fits
+    #[arg(short, long, global = true, help_heading = "General")]
+    pub verbose: bool,
 }
 
 #[derive(Subcommand)]

@@ -17,13 +17,15 @@ use crate::render::{HOT, WARNING, clean, escape_json_controls, paint};
 pub struct Console {
     /// Whether results are wanted as JSON.
     pub json: bool,
+    pub verbose: bool,
     progress: PhaseProgress,
 }
 
 impl Console {
-    pub fn new(json: bool) -> Self {
+    pub fn new(json: bool, verbose: bool) -> Self {
         Self {
             json,
+            verbose,
             progress: PhaseProgress::new(),
         }
     }
@@ -49,7 +51,16 @@ impl Console {
         if self.json {
             self.print_json(answer)
         } else {
-            self.print(&answer.to_text())
+            self.print(&self.text_of(answer))
+        }
+    }
+
+    pub fn text_of(&self, answer: &impl Answer) -> String {
+        let text = answer.to_text();
+        let details = self.verbose.then(|| answer.details());
+        match details.filter(|details| !details.is_empty()) {
+            Some(details) => format!("{text}\n{details}"),
+            None => text,
         }
     }
 
