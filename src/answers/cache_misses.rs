@@ -10,11 +10,11 @@ use dynoscope_systems::core::counts::{add_to, total};
 use dynoscope_systems::core::file::file_name;
 use serde::Serialize;
 
-use crate::render::{TextTable, number, shortened};
+use super::naming::FunctionKeys;
+use crate::render::{ShortNames, TextTable, number};
 use crate::results::{Functions, Results};
 
 const LISTED_PLACES: usize = 4;
-const NAME_LENGTH: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CacheLevel {
@@ -38,7 +38,8 @@ pub struct CacheSummary {
 
 #[derive(Serialize)]
 struct MissingLine {
-    demangled: String,
+    #[serde(flatten)]
+    function: FunctionKeys<'static>,
     file: Option<String>,
     line: Option<i64>,
     l1_misses: i64,
@@ -90,7 +91,7 @@ impl CacheSummary {
         let functions = Functions::read_all(results)?;
         let lines = ranked.iter().take(LISTED_PLACES).map(
             |&(&(binary, function, file, line), &[first, last])| MissingLine {
-                demangled: functions[binary].function_name(Some(function)),
+                function: FunctionKeys::at(&functions[binary], Some(function)),
                 file: file.map(str::to_owned),
                 line,
                 l1_misses: first,
@@ -106,10 +107,11 @@ impl CacheSummary {
         }))
     }
 
-    pub fn table(&self) -> TextTable {
+    pub fn table(&self, count: usize) -> TextTable {
+        let names = ShortNames::of(self.lines.iter().map(|place| place.function.name()));
         let mut table = TextTable::new(&["cache_misses", "l1_misses", "<in a simulated cache"]);
-        for place in &self.lines {
-            let mut name = shortened(&place.demangled, NAME_LENGTH);
+        for place in self.lines.iter().take(count) {
+            let mut name = names.get(place.function.name()).to_owned();
             if let (Some(file), Some(line)) = (&place.file, place.line) {
                 name = format!("{}:{line}  {name}", file_name(file));
             }

@@ -8,12 +8,12 @@ use std::ops::Range;
 
 use anyhow::{Error, anyhow};
 use dynoscope_schemas::tables::FunctionRow;
-use dynoscope_schemas::{FunctionId, FunctionKind};
+use dynoscope_schemas::{Address, FunctionId, FunctionKind};
 use dynoscope_systems::binary::{Binary, demangle, is_spelling_of};
 use dynoscope_systems::matching::names::without_clone_suffixes;
 use rayon::prelude::*;
 
-use crate::render::{clean, is_short_form};
+use crate::render::{ShortNames, clean, is_short_form};
 use crate::results::{FunctionExt, Functions};
 
 /// How many functions are offered when a name fits several.
@@ -147,13 +147,23 @@ pub fn in_names<'a>(names: &[&'a str], text: &str) -> Option<(Fit, Vec<&'a str>)
     ))
 }
 
-/// The error for a text that means several functions, each of which is given as a line.
-pub fn ambiguity(text: &str, candidates: impl ExactSizeIterator<Item = String>) -> Error {
+/// The error for a text that means several functions. Each is a name, and an address if it has one.
+pub fn ambiguity<'a>(
+    text: &str,
+    candidates: impl ExactSizeIterator<Item = (Option<Address>, Cow<'a, str>)>,
+) -> Error {
     let count = candidates.len();
-    let listed: String = candidates
-        .take(LISTED_MATCHES)
-        .map(|line| format!("\n{}", clean(&line)))
-        .collect();
+    let candidates: Vec<_> = candidates.take(LISTED_MATCHES).collect();
+    let names = ShortNames::of(candidates.iter().map(|(_, name)| &**name));
+    let mut listed = String::new();
+    for (address, name) in &candidates {
+        let address = address.map(|address| format!("{address}  "));
+        listed += &format!(
+            "\n{}{}",
+            address.unwrap_or_default(),
+            clean(names.get(name))
+        );
+    }
     anyhow!("`{text}` matches {count} functions; give more of the name, or an address:{listed}")
 }
 

@@ -1,6 +1,5 @@
 //! The functions that ran, or those that did not.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use anyhow::Result;
@@ -13,9 +12,10 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::Answer;
-use super::quality::ProfileQuality;
+use super::naming::FunctionKeys;
+use super::quality::{Figures, ProfileQuality};
 use crate::render::{SampleColumns, ShortNames, TextTable, number, number_or_unknown, percent};
-use crate::results::{FunctionExt, Functions, Question, Results};
+use crate::results::{AnalyzedBinary, FunctionExt, Functions, Question, Results};
 
 pub struct FunctionChoice<'a> {
     /// Of a mangled or demangled name.
@@ -34,7 +34,6 @@ pub struct FunctionList<'a> {
     inclusive_evidence: &'static str,
     profile: ProfileQuality,
     /// How many functions there were to list, before `top`.
-    #[serde(skip)]
     matches: usize,
     #[serde(skip)]
     choice: &'a FunctionChoice<'a>,
@@ -43,7 +42,8 @@ pub struct FunctionList<'a> {
 #[derive(Serialize)]
 struct ListedFunction<'a> {
     name: &'a str,
-    demangled: Cow<'a, str>,
+    #[serde(flatten)]
+    keys: FunctionKeys<'a>,
     address: u64,
     size: i64,
     state: &'static str,
@@ -123,7 +123,7 @@ impl<'a> FunctionList<'a> {
             functions: found
                 .into_par_iter()
                 .take(choice.top)
-                .map(ListedFunction::of)
+                .map(|row| ListedFunction::of(functions.binary, row))
                 .collect(),
             functions_run: binary.functions_run.ok_or_else(uncounted)?,
             functions_total: binary.functions.ok_or_else(uncounted)?,
@@ -143,10 +143,10 @@ impl<'a> FunctionList<'a> {
 
     /// Each function with its short name.
     fn rows(&self) -> impl Iterator<Item = (&ListedFunction<'_>, String)> {
-        let names = ShortNames::of(self.functions.iter().map(|function| &*function.demangled));
+        let names = ShortNames::of(self.functions.iter().map(|function| function.keys.name()));
         self.functions
             .iter()
-            .map(move |function| (function, names.get(&function.demangled).to_owned()))
+            .map(move |function| (function, names.get(function.keys.name()).to_owned()))
     }
 
     fn hits_table(&self) -> TextTable {
@@ -221,15 +221,23 @@ impl Answer for FunctionList<'_> {
         if self.choice.filter.is_some() {
             footer += &format!("; the filter matches {}", plural(self.matches, "function"));
         }
-        format!("{table}\n{footer}.\n{}", self.profile.describe())
+        format!("{table}\n{footer}.\n")
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        self.profile.caveats_of_binary(Figures::Both)
+    }
+
+    fn details(&self) -> String {
+        self.profile.describe()
     }
 }
 
 impl<'a> ListedFunction<'a> {
-    fn of(row: &'a FunctionRow) -> Self {
+    fn of(binary: &AnalyzedBinary, row: &'a FunctionRow) -> Self {
         Self {
             name: &row.name,
-            demangled: row.plain_name(),
+            keys: FunctionKeys::of(binary, row),
             address: row.address.0,
             size: row.size,
             state: row.state.label(),

@@ -29,6 +29,11 @@ pub use self::counters::{counters_after_layout, counters_after_promotion, totals
 pub trait Answer: Serialize {
     fn to_text(&self) -> String;
 
+    /// What to know before believing it, a sentence or two each. They follow the text.
+    fn caveats(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// What `--verbose` adds after the text.
     fn details(&self) -> String {
         String::new()

@@ -117,6 +117,9 @@ pub struct FunctionsArgs {
 
 #[derive(Args)]
 pub struct LinesArgs {
+    /// Only what is spent in this function and its callees: a name, a unique part of one, or an address
+    #[arg(long, value_name = "NAME")]
+    pub function: Option<String>,
     #[arg(long, value_name = "DIR", help = SOURCE_HELP)]
     pub source: Vec<PathBuf>,
     /// Rank by time off the CPU: sleeps, locks, pipes and disks
@@ -151,6 +154,9 @@ pub struct TreeArgs {
     /// Go up to the callers, from --function or else from wherever the cost is
     #[arg(long)]
     pub callers: bool,
+    /// Also show the runtime's frames, from `_start` to `main`
+    #[arg(long)]
+    pub start_up: bool,
     /// Show time off the CPU in place of cost
     #[arg(long)]
     pub waiting: bool,

@@ -11,15 +11,12 @@ use dynoscope_systems::binary::Binary;
 use dynoscope_systems::core::Error;
 use dynoscope_systems::run::{ExportSettings, Request, Run, TableSelection};
 use dynoscope_systems::tables::{Format, Output, external, folder};
-use serde_json::{Value, json};
 
 use super::plugins_on_folder;
-use crate::answers::own_lines::with_source;
 use crate::answers::summary::Summary;
 use crate::args::{AnalyzeArgs, Destination};
-use crate::console::Console;
+use crate::console::{Console, json_text};
 use crate::invocation::Invocation;
-use crate::render::{clean, shell_word};
 use crate::results::Results;
 
 pub fn run(args: &AnalyzeArgs, invocation: &Invocation) -> Result<u8> {
@@ -36,52 +33,18 @@ pub fn run(args: &AnalyzeArgs, invocation: &Invocation) -> Result<u8> {
     let options = args.promotion.options();
 
     check_destination(&args.destination, invocation)?;
-    let outcome = make_tables(request, Some(&args.destination), &options, invocation)?;
-    outcome.print(invocation.console)?;
+    let outcome = make_tables(request, Some(&args.destination), &options, None, invocation)?;
+    invocation.console.print(&outcome.summary)?;
 
     Ok(outcome.has_failed_plugin.into())
 }
 
 /// What there is to say once the tables are made.
 pub struct AnalyzeOutcome {
-    pub text: String,
-    pub json: Value,
-    /// A sentence that quotes the costliest own line.
-    pub verdict: Option<String>,
+    /// As text or as JSON.
+    pub summary: String,
     /// Its error has been printed, and the other tables have been written.
     pub has_failed_plugin: bool,
-}
-
-impl AnalyzeOutcome {
-    pub fn print(&self, console: &Console) -> Result<()> {
-        if console.json {
-            console.print_json(&self.json)
-        } else {
-            console.print(&self.text)
-        }
-    }
-
-    fn add_folder(
-        &mut self,
-        path: &str,
-        tables: &[String],
-        source_files: usize,
-        selection: &TableSelection,
-    ) {
-        let source = with_source(source_files);
-        self.text += &format!(
-            "\nWrote {} tables to {}{source}.",
-            tables.len(),
-            clean(path)
-        );
-        if !matches!(selection, TableSelection::Only(_)) {
-            self.text += &format!(" Next: dynoscope report {}", shell_word(path));
-        }
-        self.text += "\n";
-        self.json["output"] = json!(path);
-        self.json["tables"] = json!(tables);
-        self.json["source_files"] = json!(source_files);
-    }
 }
 
 /// Fails now if the tables could not be written later.
@@ -95,11 +58,13 @@ pub fn check_destination(destination: &Destination, invocation: &Invocation) -> 
     )?)
 }
 
-/// Makes the tables, and writes them if there is a destination, which has been checked.
+/// Makes the tables, and writes them if there is a destination, which has been checked. The `remark`
+/// is a caveat for the summary.
 pub fn make_tables(
     mut request: Request,
     destination: Option<&Destination>,
     options: &promotion::Options,
+    remark: Option<String>,
     invocation: &Invocation,
 ) -> Result<AnalyzeOutcome> {
     let console = invocation.console;
@@ -123,31 +88,26 @@ pub fn make_tables(
     let run = Run::open(&request, &progress)?;
     let binaries = run.bound.binaries.clone();
 
-    let (output, has_failed_plugin) = export_with_or_without_plugins(run, settings, console)?;
+    let (output, mut has_failed_plugin) = export_with_or_without_plugins(run, settings, console)?;
     let results = Results::of_output(&output, &question)?;
-    let summary = Summary::of(&results)?;
-    let mut outcome = AnalyzeOutcome {
-        text: summary.to_text(),
-        json: summary.to_json(output.run_id()),
-        verdict: summary.lines.as_ref().and_then(|lines| lines.verdict()),
-        has_failed_plugin,
-    };
-
+    let mut summary = Summary::of(&results)?;
+    summary.remarks.extend(remark);
     if let Some(destination) = destination {
-        let failures = run_external_plugins(destination, &output, &binaries, console);
-        outcome.has_failed_plugin |= failures > 0;
-
+        has_failed_plugin |= run_external_plugins(destination, &output, &binaries, console) > 0;
         let tables = output.names();
         folder::publish(&output, &destination.output, destination.format())?;
-        let lines = summary
-            .lines
-            .as_ref()
-            .filter(|_| tables.iter().any(|name| name == "source_files"));
-        let stored_files = lines.map_or(0, |lines| lines.costs.count_files());
-        let path = destination.output.to_string_lossy();
-        outcome.add_folder(&path, &tables, stored_files, &selection);
+        summary.note_folder(&destination.output, tables, &selection);
     }
-    Ok(outcome)
+
+    let summary = if console.json {
+        json_text(&summary.to_json(&results, output.run_id())?)?
+    } else {
+        summary.to_text(console.verbose)
+    };
+    Ok(AnalyzeOutcome {
+        summary,
+        has_failed_plugin,
+    })
 }
 
 fn export_settings<'a>(

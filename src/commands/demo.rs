@@ -32,11 +32,8 @@ pub fn run(args: &DemoArgs, invocation: &Invocation) -> Result<()> {
     }
     let options = promotion::Options::DEFAULT;
 
-    let mut outcome = make_tables(request, destination.as_ref(), &options, invocation)?;
-    if let Some(verdict) = &outcome.verdict {
-        outcome.text += &format!("\n{verdict}");
-    }
-    outcome.print(invocation.console)
+    let outcome = make_tables(request, destination.as_ref(), &options, None, invocation)?;
+    invocation.console.print(&outcome.summary)
 }
 
 fn built_in(name: &str, contents: &[u8]) -> Input {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use dynoscope_systems::analysis::own_lines::SourceOptions;
 
 use super::subject::results_of;
-use crate::answers::own_lines::listing::LineListing;
+use crate::answers::own_lines::listing::{LineChoice, LineListing};
 use crate::answers::spent::Spent;
 use crate::args::{LinesArgs, Subject};
 use crate::invocation::Invocation;
@@ -17,11 +17,17 @@ pub fn run(args: &LinesArgs, invocation: &Invocation) -> Result<()> {
         ..SourceOptions::default()
     };
     sources.check()?;
-    let mut question = LineListing::question();
+    let choice = LineChoice {
+        function: args.function.as_deref(),
+        spent: Spent::of(args.waiting),
+        top: args.top,
+        has_addresses: invocation.console.json,
+    };
+    let mut question = choice.question();
     let needs_recharging = matches!(subject, Subject::Folder(_)) && !args.source.is_empty();
     if let Subject::Inputs(request) = &mut subject {
         request.sources = sources;
-    } else if needs_recharging {
+    } else if needs_recharging && args.function.is_none() {
         question = Results::add_recharging(question);
     }
 
@@ -29,9 +35,6 @@ pub fn run(args: &LinesArgs, invocation: &Invocation) -> Result<()> {
     if needs_recharging && let Some(warning) = results.recharge(&args.source)? {
         invocation.console.warn(&warning);
     }
-    invocation.console.answer(&LineListing::of(
-        &results,
-        args.top,
-        Spent::of(args.waiting),
-    )?)
+    let listing = LineListing::of(&results, &choice)?;
+    invocation.console.answer(&listing)
 }

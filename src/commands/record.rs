@@ -29,19 +29,23 @@ use crate::record::profiler::{Method, Profiler};
 use crate::record::program::{exit_code, find_program};
 use crate::record::signals::{listen_for_stop, requested_stop};
 use crate::record::{ProfilerOutcome, Recording};
-use crate::render::clean;
+use crate::render::Screen;
 
 pub fn run(args: &RecordArgs, invocation: &Invocation) -> Result<u8> {
     let console = invocation.console;
     let Some(path) = &args.summary else {
+        Screen::StandardError.choose();
         let (summary, status) = record(args, invocation)?;
-        console.say(&summary);
+        // It parts the summary from the program's own output.
+        let gap = if console.json { "" } else { "\n" };
+        console.say(&format!("{gap}{summary}"));
         return Ok(status);
     };
 
+    Screen::File.choose();
     let outcome = record(args, invocation);
     let text = match &outcome {
-        Ok((summary, _)) => summary.trim_start().to_owned(),
+        Ok((summary, _)) => summary.clone(),
         Err(error) if console.json => format!("{:#}\n", json!({ "error": format!("{error:#}") })),
         Err(error) => format!("error: {error:#}\n"),
     };
@@ -81,21 +85,16 @@ fn record(args: &RecordArgs, invocation: &Invocation) -> Result<(String, u8)> {
 
     recorded.add_to(&mut request, &recording, notes, args.keep.is_some())?;
     let options = promotion::Options::DEFAULT;
-    let outcome = make_tables(request, Some(&args.destination), &options, invocation)
+    let has_failed = status.is_some_and(|status| !status.success());
+    let remark = has_failed.then(|| ending.clone());
+    let destination = Some(&args.destination);
+    let outcome = make_tables(request, destination, &options, remark, invocation)
         .with_context(|| failure_context(args, &ending))?;
 
-    let summary = if console.json {
-        format!("{:#}\n", outcome.json)
-    } else if status.is_none_or(|status| status.success()) {
-        format!("\n{}", outcome.text)
-    } else {
-        format!("\n{}{}\n", outcome.text, clean(&ending))
-    };
-
     if outcome.has_failed_plugin {
-        Ok((summary, 1))
+        Ok((outcome.summary, 1))
     } else {
-        Ok((summary, status.map_or(0, exit_code)))
+        Ok((outcome.summary, status.map_or(0, exit_code)))
     }
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::subject::{results_of, say_which};
-use crate::answers::listing::{self, ShownFunction, SourceText};
+use crate::answers::listing::{self, AnnotatedCode, ShownFunction, SourceText};
 use crate::args::ShowArgs;
 use crate::invocation::Invocation;
 use crate::results::{Functions, Sources};
@@ -27,14 +27,11 @@ pub fn run(args: &ShowArgs, invocation: &Invocation) -> Result<()> {
     if args.dot {
         return console.print(&listing::graph(&function));
     }
-    if console.json {
-        return console.print_json(&function);
-    }
     let sources = Sources::new(&results, &function.files(), &args.sources().folders)?;
     let mut source_text = SourceText::new(sources, found.functions.binary.id.clone());
-    let text = listing::annotated_code(&function, &mut source_text);
+    let code = AnnotatedCode::new(&function, &mut source_text);
     for warning in source_text.warnings() {
         console.warn(&warning);
     }
-    console.print(&text)
+    console.answer(&code)
 }

@@ -13,6 +13,7 @@ pub fn run(args: &TreeArgs, invocation: &Invocation) -> Result<()> {
     let choice = TreeChoice {
         function: args.function.as_deref(),
         goes_up: args.callers,
+        shows_start_up: args.start_up,
         min_share: args.min_share / 100.0,
     };
     let results = results_of(&args.inputs.subject()?, &choice.question(), invocation)?;

@@ -12,13 +12,20 @@ use serde::Serialize;
 
 use self::progress::PhaseProgress;
 use crate::answers::Answer;
-use crate::render::{HOT, WARNING, clean, escape_json_controls, paint};
+use crate::render::{HOT, WARNING, caveats_text, clean, escape_json_controls, paint};
 
 pub struct Console {
     /// Whether results are wanted as JSON.
     pub json: bool,
     pub verbose: bool,
     progress: PhaseProgress,
+}
+
+#[derive(Serialize)]
+struct WithCaveats<'a, A> {
+    #[serde(flatten)]
+    answer: &'a A,
+    caveats: Vec<String>,
 }
 
 impl Console {
@@ -49,24 +56,22 @@ impl Console {
 
     pub fn answer(&self, answer: &impl Answer) -> Result<()> {
         if self.json {
-            self.print_json(answer)
-        } else {
-            self.print(&self.text_of(answer))
+            let caveats = answer.caveats();
+            return self.print_json(&WithCaveats { answer, caveats });
         }
-    }
-
-    pub fn text_of(&self, answer: &impl Answer) -> String {
-        let text = answer.to_text();
-        let details = self.verbose.then(|| answer.details());
-        match details.filter(|details| !details.is_empty()) {
-            Some(details) => format!("{text}\n{details}"),
-            None => text,
+        let mut text = answer.to_text();
+        let mut notes = caveats_text(&answer.caveats());
+        if self.verbose {
+            notes += &answer.details();
         }
+        if !notes.is_empty() {
+            text += &format!("\n{notes}");
+        }
+        self.print(&text)
     }
 
     pub fn print_json(&self, value: &impl Serialize) -> Result<()> {
-        let text = serde_json::to_string_pretty(value)? + "\n";
-        self.print(&escape_json_controls(&text))
+        self.print(&json_text(value)?)
     }
 
     /// Writes to standard error. If even that is closed, there is nobody left to tell.
@@ -106,4 +111,9 @@ impl Console {
             self.say(&format!("{phase:<8} {milliseconds:>8.1} ms\n"));
         }
     }
+}
+
+pub fn json_text(value: &impl Serialize) -> Result<String> {
+    let text = serde_json::to_string_pretty(value)? + "\n";
+    Ok(escape_json_controls(&text))
 }

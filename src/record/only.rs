@@ -1,9 +1,8 @@
 //! Finds the function that `--only` names.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use dynoscope_schemas::FunctionId;
 use dynoscope_systems::binary::{Binary, DebugSearch};
-use dynoscope_systems::core::diagnostics::some_of;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::matching::clones::CloneFamily;
 
@@ -33,12 +32,14 @@ pub fn in_program(profiler: &Profiler) -> Result<Option<(Binary, CloneFamily)>> 
 
     let mut families = families_named(&binary, name);
     if families.len() > 1 {
-        let names = some_of(
-            families
-                .iter()
-                .map(|family| binary.demangled(family.members[0])),
-        );
-        bail!("`{name}` names several functions: {names}; give --only one of them in full");
+        let named = families.iter().map(|family| {
+            let first = family.members[0];
+            (
+                Some(binary.function(first).address),
+                binary.demangled(first),
+            )
+        });
+        return Err(finding::ambiguity(name, named));
     }
     Ok(families.pop().map(|family| (binary, family)))
 }

@@ -2,7 +2,7 @@
 
 use dynoscope_systems::profile::CostUnit;
 
-use super::{TextTable, clean, number, number_or_unknown, percent};
+use super::{TextTable, clean, counted, number, number_or_unknown, percent};
 
 pub fn cost_heading(unit: &CostUnit) -> String {
     match unit {
@@ -67,8 +67,8 @@ impl SampleColumns {
         };
         let share = percent(cost, self.whole_cost);
         format!(
-            "{amount}{} samples ({share} of the recording)",
-            number(samples)
+            "{amount}{} ({share} of the recording)",
+            counted(samples, "sample")
         )
     }
 }

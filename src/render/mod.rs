@@ -3,6 +3,7 @@
 mod cost;
 mod escape;
 mod numbers;
+mod screen;
 mod short_names;
 mod style;
 mod table;
@@ -11,7 +12,8 @@ pub use cost::{SampleColumns, cost_heading, cost_text};
 pub use escape::{
     clean, clean_lines, command_line, escape_json_controls, escape_markdown, shell_word,
 };
-pub use numbers::{counters_json, number, number_or_unknown, percent, percent_change};
+pub use numbers::{counted, counters_json, number, number_or_unknown, percent, percent_change};
+pub use screen::{Screen, caveats_text, paragraph, screen_width, wrapped};
 pub use short_names::{ShortNames, is_short_form, short_name, shortest_name};
-pub use style::{FAINT, GOOD, HEADING, HOT, WARNING, paint, shortened, words, wrapped};
+pub use style::{FAINT, GOOD, HEADING, HOT, WARNING, paint, shortened, words};
 pub use table::TextTable;

@@ -17,6 +17,12 @@ pub fn number(value: impl TryInto<i64>) -> String {
     format!("{sign}{}", groups.join(","))
 }
 
+/// Such as "1,200 samples".
+pub fn counted(count: i64, thing: &str) -> String {
+    let ending = if count == 1 { "" } else { "s" };
+    format!("{} {thing}{ending}", number(count))
+}
+
 /// A [`number`], or a question mark if it is unknown.
 pub fn number_or_unknown(value: Option<i64>) -> String {
     match value {

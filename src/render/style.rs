@@ -1,9 +1,6 @@
 //! Changes how text looks: its colour and its length.
 
-use std::io;
-
 use anstyle::{AnsiColor, Style};
-use terminal_size::{Width, terminal_size_of};
 
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -22,31 +19,6 @@ pub fn shortened(text: &str, length: usize) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
-}
-
-/// Breaks a paragraph into indented lines that fit the terminal.
-pub fn wrapped(text: &str, indent: &str) -> String {
-    const WIDEST: usize = 100;
-
-    let screen = terminal_size_of(io::stdout()).map(|(Width(width), _)| usize::from(width));
-    let room = screen
-        .unwrap_or(WIDEST)
-        .min(WIDEST)
-        .saturating_sub(indent.len());
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < room => {
-                *line += " ";
-                *line += word;
-            }
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
-        .iter()
-        .map(|line| format!("{indent}{line}\n"))
-        .collect()
 }
 
 /// A label of the tables, such as `jump_table`, as words.

@@ -1,10 +1,10 @@
 //! An aligned table that fits the terminal.
 
-use std::{fmt, io};
-
-use terminal_size::{Width, terminal_size_of};
+use std::fmt;
 
 use super::escape::{clean, escape_markdown};
+use super::screen::screen_width;
+use super::short_names::ShortNames;
 use super::style::{HEADING, paint, shortened};
 
 /// A text column is not narrowed below this, since a shorter name is of no use.
@@ -15,7 +15,7 @@ const GUTTER: &str = "  ";
 pub struct TextTable {
     headings: Vec<String>,
     column_kinds: Vec<TableColumnKind>,
-    /// A row may have fewer cells than there are columns.
+    /// A row may have fewer cells than there are columns. If its last is text, that may run on.
     rows: Vec<Vec<String>>,
 }
 
@@ -66,6 +66,18 @@ impl TextTable {
         self
     }
 
+    /// Shortens the names of functions, which are all that the column with this heading holds.
+    pub fn with_short_names(mut self, heading: &str) -> Self {
+        let column = self.headings.iter().position(|other| other == heading);
+        let column = column.expect("the table has this column");
+        let whole: Vec<String> = self.rows.iter().map(|row| row[column].clone()).collect();
+        let names = ShortNames::of(whole.iter().map(String::as_str));
+        for (row, name) in self.rows.iter_mut().zip(&whole) {
+            row[column] = names.get(name).to_owned();
+        }
+        self
+    }
+
     pub fn to_markdown(&self) -> String {
         let alignments: Vec<_> = self
             .column_kinds
@@ -92,11 +104,17 @@ impl TextTable {
             .map(|heading| heading.chars().count())
             .collect();
         for row in &self.rows {
-            for (width, cell) in widths.iter_mut().zip(row) {
+            let bounded = &row[..row.len() - usize::from(self.runs_on(row))];
+            for (width, cell) in widths.iter_mut().zip(bounded) {
                 *width = cell.chars().count().max(*width);
             }
         }
         widths
+    }
+
+    fn runs_on(&self, row: &[String]) -> bool {
+        (1..self.headings.len()).contains(&row.len())
+            && self.column_kinds[row.len() - 1] == TableColumnKind::Text
     }
 
     /// Narrows the widest text column until the table fits, or until none can be narrowed.
@@ -121,6 +139,7 @@ impl TextTable {
             let is_last = column + 1 == cells.len();
             line += GUTTER;
             match self.column_kinds[column] {
+                TableColumnKind::Text if is_last && self.runs_on(cells) => line += cell,
                 TableColumnKind::Text if length > width => line += &shortened(cell, width - 1),
                 // The last column is often thousands of characters wide, and needs no padding.
                 TableColumnKind::Text if is_last => line += cell,
@@ -142,9 +161,8 @@ impl TextTable {
 impl fmt::Display for TextTable {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut widths = self.full_widths();
-        // Nothing is shortened for a pipe or a file.
-        if let Some((Width(screen_width), _)) = terminal_size_of(io::stdout()) {
-            self.narrow_to_fit(&mut widths, screen_width.into());
+        if let Some(screen_width) = screen_width() {
+            self.narrow_to_fit(&mut widths, screen_width);
         }
 
         let headings = self.aligned_line(&self.headings, &widths);

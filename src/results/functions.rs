@@ -1,6 +1,7 @@
 //! A binary's functions, by address.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use dynoscope_schemas::tables::{FunctionRow, Subset};
@@ -71,6 +72,13 @@ impl<'r> Functions<'r> {
             .collect()
     }
 
+    /// Those that cost something themselves, the most first.
+    pub fn costliest(&self) -> Vec<&FunctionRow<'r>> {
+        let mut costly = Vec::from_iter(self.rows.iter().filter(|row| row.self_cost > Some(0)));
+        costly.sort_by_key(|row| Reverse(row.self_cost));
+        costly
+    }
+
     pub fn starting_at(&self, address: Address) -> Option<&FunctionRow<'r>> {
         let position = self.rows.binary_search_by_key(&address, |row| row.address);
         Some(&self.rows[position.ok()?])
@@ -114,6 +122,14 @@ impl<'r> Functions<'r> {
 
     /// A function's name, with the offset if the address is past its start.
     pub fn place_name(&self, address: Option<Address>) -> String {
+        self.place_named(address, |row| row.plain_name().into_owned())
+    }
+
+    pub fn place_named(
+        &self,
+        address: Option<Address>,
+        name_of: impl FnOnce(&FunctionRow) -> String,
+    ) -> String {
         let Some(address) = address else {
             return OUTSIDE.to_owned();
         };
@@ -121,8 +137,8 @@ impl<'r> Functions<'r> {
             return address.to_string();
         };
         match address - function.address {
-            0 => function.plain_name().into_owned(),
-            offset => format!("{}+{offset:#x}", function.plain_name()),
+            0 => name_of(function),
+            offset => format!("{}+{offset:#x}", name_of(function)),
         }
     }
 

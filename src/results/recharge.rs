@@ -1,5 +1,5 @@
-//! Charges a folder's paths again, for another choice of what is the user's own source. It needs
-//! only the tables, since the binaries are often built again by then.
+//! Charges the paths again, for another choice of what is the user's own source, or for only some of
+//! them. It needs only the tables, since the binaries are often built again by then.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,24 +36,21 @@ struct Paths<'r> {
 }
 
 impl Results {
-    /// Adds what [`Self::recharge`] reads, besides the tables that it replaces.
+    /// Adds what [`Self::recharge`] and [`Self::narrow_lines`] read, besides the tables that they
+    /// replace.
     pub fn add_recharging(mut question: Question) -> Question {
-        let stacks =
-            Wanted::of::<StackRow>().without(["inlined", "own_file", "own_line", "own_function"]);
-        question
-            .tables
-            .retain(|wanted| wanted.table != stacks.table);
+        let stacks = Wanted::of::<StackRow>().without(["own_file", "own_line", "own_function"]);
+        let functions = Wanted::of::<FunctionRow>()
+            .without(["file", "line", "key"])
+            .without(Functions::counter_columns());
+        let is_replaced = |wanted: &Wanted| [stacks.table, functions.table].contains(&wanted.table);
+        question.tables.retain(|wanted| !is_replaced(wanted));
         question
             .reads_part(stacks)
             .reads::<FrameRow>()
             .reads::<CompiledFileRow>()
             .reads_part(Wanted::columns_of::<LineRow>(&["address", "size"]))
-            .reads_part(Wanted::columns_of::<FunctionRow>(&[
-                "address",
-                "demangled",
-                "kind",
-                "state",
-            ]))
+            .reads_part(functions)
     }
 
     /// Makes the files in `folders` the user's own, in `source_lines`, `source_callees` and
@@ -67,12 +64,7 @@ impl Results {
             .map(|(id, row)| uncharged(id, row, sources.is_in_folders(id, row.file)))
             .collect();
 
-        let paths = Paths::read(self, &Chains::read(self, &rows, &lines)?)?;
-        let nodes = paths.nodes.iter().copied();
-        let mut charges = payers::charge(&paths.sites, nodes, |function| &paths.names[function]);
-        for (position, line) in lines.iter_mut().enumerate() {
-            line.pay(position, &mut charges);
-        }
+        self.charge(&rows, &mut lines, |_| true)?;
 
         let mut own = names;
         own.retain(|(binary_id, name)| sources.is_in_folders(binary_id, name));
@@ -83,15 +75,45 @@ impl Results {
                 name: name.into(),
             })
         });
-        let first = rows.first().map(|(_, row)| row);
-        let evidence = first.map_or(Evidence::Estimated, |row| row.evidence);
-        let has_waits = first.is_some_and(|row| row.own_wait.is_some());
-        let costs = LineCosts::new(lines, evidence, has_waits, files.collect());
+        let costs = with_evidence_of(&rows, lines, files.collect());
 
         self.replace(costs.line_rows())?;
         self.replace(costs.callee_rows())?;
         self.replace(costs.file_rows())?;
         Ok(sources.reader.withheld())
+    }
+
+    /// Leaves in the own costs of `source_lines` and in `source_callees` only what some nodes of
+    /// `stacks` spent themselves. `nodes` says of each whether it counts.
+    pub fn narrow_lines(&self, nodes: &[bool]) -> Result<()> {
+        let rows = self.all::<SourceLineRow>()?;
+        let lines = rows.iter().map(|(id, row)| uncharged(id, row, row.is_own));
+        let mut lines: Vec<LineCost> = lines.collect();
+        self.charge(&rows, &mut lines, |node| nodes[node])?;
+
+        let costs = with_evidence_of(&rows, lines, Vec::new());
+        self.replace(costs.line_rows())?;
+        self.replace(costs.callee_rows())
+    }
+
+    fn charge(
+        &self,
+        rows: &[Filed<SourceLineRow>],
+        lines: &mut [LineCost],
+        counts: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        let mut paths = Paths::read(self, &Chains::read(self, rows, lines)?)?;
+        for (position, node) in paths.nodes.iter_mut().enumerate() {
+            if !counts(position) {
+                (node.self_cost, node.self_wait) = (0, 0);
+            }
+        }
+        let nodes = paths.nodes.iter().copied();
+        let mut charges = payers::charge(&paths.sites, nodes, |function| &paths.names[function]);
+        for (position, line) in lines.iter_mut().enumerate() {
+            line.pay(position, &mut charges);
+        }
+        Ok(())
     }
 
     fn replace<'a, R: Row>(&self, rows: impl Iterator<Item = (&'a Arc<str>, R)>) -> Result<()> {
@@ -100,6 +122,17 @@ impl Results {
         lock(&self.kept).insert(R::declaration().name, KeptTable::of(&rows)?);
         Ok(())
     }
+}
+
+fn with_evidence_of(
+    rows: &[Filed<SourceLineRow>],
+    lines: Vec<LineCost>,
+    files: Vec<SourceFile>,
+) -> LineCosts {
+    let first = rows.first().map(|(_, row)| row);
+    let evidence = first.map_or(Evidence::Estimated, |row| row.evidence);
+    let has_waits = first.is_some_and(|row| row.own_wait.is_some());
+    LineCosts::new(lines, evidence, has_waits, files)
 }
 
 fn uncharged(binary_id: &Arc<str>, row: &SourceLineRow, is_own: bool) -> LineCost {

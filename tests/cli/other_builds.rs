@@ -37,7 +37,10 @@ fn carried_records_stay_estimates_and_no_gate_judges_them() {
     let again = json(&format!("stats flow -p {carried}/branch_records.parquet"));
     let gate = run(&format!("diff {own} {carried} --fail-above instructions=1"));
 
-    assert_mentions(&summary.out, &["100.0% exactly, 0.0% inferred, 0.0% lost"]);
+    assert_mentions(
+        &summary.out,
+        &["another build", "100.0% matches", "0.0% is lost"],
+    );
     assert_eq!(again["profile"]["estimated"], true);
     assert_eq!(gate.status, Some(1));
     assert_mentions(&gate.err, &["carried over from another build"]);

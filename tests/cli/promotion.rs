@@ -1,6 +1,7 @@
 //! The rules of promotion at their boundaries. `tests/peers` compares each mode with llvm-bolt.
 //!
-//! The expected verdicts follow from the rules and default thresholds in `docs/promotion.md`.
+//! The expected verdicts follow from the rules in `docs/promotion.md`, and the default thresholds in
+//! `docs/commands.md`.
 
 use std::iter;
 
@@ -286,7 +287,7 @@ fn promotion_changes_the_counters_as_derived() {
 fn the_demo_names_the_favourite_target() {
     let demo = succeed("demo");
 
-    assert_mentions(&demo.out, &["18,000", "Circle::area() const"]);
+    assert_mentions(&demo.out, &["20,000 calls, 90.0% to `Circle::area`"]);
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn a_sleep_is_sampled_with_nothing_installed() {
         let finished = run_command(record.env("PATH", "/nowhere"));
 
         assert_eq!(finished.status, Some(0), "{}", finished.err);
-        assert_mentions(&finished.err, &["elapsed", "waiting"]);
+        assert_mentions(&finished.err, &["Ran for", "waiting"]);
         let lines = json(&format!("lines {out} --waiting"));
         let longest = &lines["functions"][0];
         assert_mentions(longest["demangled"].as_str().unwrap(), &["sleep"]);

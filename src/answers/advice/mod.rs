@@ -10,17 +10,18 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::Answer;
-use super::own_lines::{LineCosts, NO_LINES};
+use super::own_lines::{LineCosts, why_no_lines};
 use super::paths::PathCosts;
 use super::spent::Spent;
-use crate::render::{FAINT, GOOD, HEADING, clean, paint, shortened, words, wrapped};
+use crate::render::{FAINT, GOOD, HEADING, clean, paint, screen_width, shortened, words, wrapped};
 use crate::results::{Filed, Question, Results};
 
 /// Characters of a source line.
 const TEXT_LENGTH: usize = 96;
+const QUOTE_INDENT: &str = "     ";
 
 const NOTHING: &str = "Nothing stands out to change. `dynoscope lines` shows where the cost is.\n";
-const COUNT_FOR_MORE: &str = "Samples cannot show every kind of finding; `record --exact` can.\n";
+const COUNT_FOR_MORE: &str = "Samples cannot show every kind of finding; `record --exact` can.";
 
 pub struct Advice<'r> {
     /// By rank.
@@ -28,7 +29,8 @@ pub struct Advice<'r> {
     /// How many of them are listed.
     count: usize,
     paths: PathCosts,
-    has_own_lines: bool,
+    /// Present if no source is the user's own.
+    why_no_lines: Option<String>,
     has_counts: bool,
 }
 
@@ -77,21 +79,23 @@ impl<'r> Advice<'r> {
             count: findings.len().min(top),
             findings: (1..).zip(findings).map(quote).collect(),
             paths,
-            has_own_lines: lines.lines.iter().any(|line| line.row.is_own),
+            why_no_lines: (!lines.has_own_source()).then(|| why_no_lines(results)),
             has_counts: !results.facts()?.has_plain_samples(),
         })
     }
 
-    /// Each listed finding in a few lines. Empty if there are none.
-    pub fn listing(&self) -> String {
-        let listed = self.findings[..self.count].iter();
-        let mut text = Vec::from_iter(listed.map(QuotedFinding::to_text)).join("\n");
-        let unlisted = self.findings.len() - self.count;
-        if unlisted > 0 {
-            let more = plural(unlisted, "smaller finding");
-            text += &format!("\n`dynoscope advise --top 0` lists {more} too.\n");
-        }
-        text
+    pub fn len(&self) -> usize {
+        self.findings.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.findings.is_empty()
+    }
+
+    /// Each in a few lines.
+    pub fn first(&self, count: usize) -> String {
+        let listed = self.findings.iter().take(count);
+        Vec::from_iter(listed.map(QuotedFinding::to_text)).join("\n")
     }
 
     pub fn to_json(&self) -> Value {
@@ -109,10 +113,13 @@ impl QuotedFinding<'_> {
         };
         let title = format!("{}. {place}{}", row.rank, words(row.kind));
         let saving = format!("may save about {:.0}% of the time", 100.0 * row.saving);
-        let mut text = format!("{}, {saving}\n", paint(HEADING, &clean(&title)));
+        let title = clean(&title);
+        let mut text = wrapped(&format!("{title}, {saving}"), "");
+        text = text.replacen(&*title, &paint(HEADING, &title), 1);
         if let Some(source) = &self.text {
-            let source = shortened(source, TEXT_LENGTH);
-            text += &format!("     {}\n", paint(FAINT, &clean(&source)));
+            let room = screen_width().map(|width| width.saturating_sub(QUOTE_INDENT.len() + 1));
+            let source = shortened(&clean(source), room.unwrap_or(usize::MAX).min(TEXT_LENGTH));
+            text += &format!("{QUOTE_INDENT}{}\n", paint(FAINT, &source));
         }
         text += &wrapped(&clean(&row.detail), "   ");
         text + &paint(GOOD, wrapped(&clean(&row.remedy), "   ").trim_end()) + "\n"
@@ -127,6 +134,7 @@ impl QuotedFinding<'_> {
             "file": row.file,
             "line": row.line,
             "function": row.function,
+            "demangled": row.function,
             "function_address": row.function_address.map(|address| address.0),
             "address": row.address.map(|address| address.0),
             "text": self.text,
@@ -141,23 +149,28 @@ impl QuotedFinding<'_> {
 
 impl Answer for Advice<'_> {
     fn to_text(&self) -> String {
-        let mut text = self.listing();
-        if text.is_empty() {
-            text += if self.has_own_lines {
-                NOTHING
-            } else {
-                NO_LINES
-            };
+        if self.is_empty() {
+            return NOTHING.to_owned();
         }
-        if !self.has_counts && self.has_own_lines {
-            text += &format!("\n{COUNT_FOR_MORE}");
+        let mut text = self.first(self.count);
+        if self.count < self.len() {
+            let more = plural(self.len() - self.count, "smaller finding");
+            text += &format!("\n`dynoscope advise --top 0` lists {more} too.\n");
         }
         text
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        match &self.why_no_lines {
+            Some(why) => vec![why.clone()],
+            None => Vec::from_iter((!self.has_counts).then(|| COUNT_FOR_MORE.to_owned())),
+        }
     }
 }
 
 impl Serialize for Advice<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        json!({"findings": self.to_json(), "paths": self.paths}).serialize(serializer)
+        json!({"findings": self.to_json(), "findings_total": self.len(), "paths": self.paths})
+            .serialize(serializer)
     }
 }

@@ -9,6 +9,7 @@ use dynoscope_systems::core::counts::total;
 use dynoscope_systems::core::diagnostics::{plural, some_of};
 
 use super::{PromotionPlan, Verdict};
+use crate::answers::naming::CodeNames;
 use crate::render::{TextTable, WARNING, clean, number, paint};
 use crate::results::{AnalyzedBinary, Results};
 
@@ -79,7 +80,7 @@ fn reason_of<'r>(departure: &DepartureRow<'r>) -> &'r str {
         .unwrap_or("BOLT's rules reject it on BOLT's own counts")
 }
 
-pub fn text(plan: &PromotionPlan) -> String {
+pub fn text(plan: &PromotionPlan, names: &CodeNames) -> String {
     if plan.promoted().is_empty() {
         return "\nNothing is worth promoting with these options.\n".to_owned();
     }
@@ -95,9 +96,9 @@ pub fn text(plan: &PromotionPlan) -> String {
     if let Some(caveat) = &advice.caveat {
         text += &format!("{}\n", paint(WARNING, &clean(caveat)));
     }
-    text += &blocked_sites(plan, advice);
-    text += &altered_sites(plan, advice);
-    text += &extra_sites(plan, advice);
+    text += &blocked_sites(plan, advice, names);
+    text += &altered_sites(plan, advice, names);
+    text += &extra_sites(advice, names);
     text
 }
 
@@ -123,13 +124,13 @@ fn commands_to_apply(plan: &PromotionPlan, advice: &Advice) -> String {
     text
 }
 
-fn blocked_sites(plan: &PromotionPlan, advice: &Advice) -> String {
+fn blocked_sites(plan: &PromotionPlan, advice: &Advice, names: &CodeNames) -> String {
     let mut rows = Vec::new();
     for verdict in plan.promoted() {
         if let Some(obstacle) = advice.obstacle_to(verdict) {
             rows.push([
                 number(verdict.site.promoted_executions),
-                plan.functions.place_name(Some(verdict.site.address)),
+                names.place(Some(verdict.site.address)),
                 obstacle.to_owned(),
             ]);
         }
@@ -143,7 +144,7 @@ fn blocked_sites(plan: &PromotionPlan, advice: &Advice) -> String {
     format!("\nllvm-bolt cannot apply {sites}:\n{table}")
 }
 
-fn altered_sites(plan: &PromotionPlan, advice: &Advice) -> String {
+fn altered_sites(plan: &PromotionPlan, advice: &Advice, names: &CodeNames) -> String {
     let mut rows = Vec::new();
     for verdict in plan.promoted() {
         let departure = advice.departures.get(&verdict.site.address);
@@ -151,7 +152,7 @@ fn altered_sites(plan: &PromotionPlan, advice: &Advice) -> String {
             rows.push([
                 number(advice.made_direct(verdict)),
                 number(verdict.site.promoted_executions),
-                plan.functions.place_name(Some(verdict.site.address)),
+                names.place(Some(verdict.site.address)),
                 reason_of(departure).to_owned(),
             ]);
         }
@@ -165,14 +166,14 @@ fn altered_sites(plan: &PromotionPlan, advice: &Advice) -> String {
     format!("\nllvm-bolt promotes other targets at {sites}:\n{table}")
 }
 
-fn extra_sites(plan: &PromotionPlan, advice: &Advice) -> String {
+fn extra_sites(advice: &Advice, names: &CodeNames) -> String {
     if advice.extra.is_empty() {
         return String::new();
     }
     let places: Vec<String> = advice
         .extra
         .iter()
-        .map(|address| plan.functions.place_name(Some(*address)))
+        .map(|address| names.place(Some(*address)))
         .collect();
     format!(
         "\nllvm-bolt will also promote {} outside the plan: {}\n",

@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 
 use self::advice::Advice;
 pub use self::verdict::{Verdict, verdicts};
-use super::quality::ProfileQuality;
+use super::naming::CodeNames;
+use super::quality::{Figures, ProfileQuality};
 use super::{Answer, BoltCommands, counters_after_promotion};
 use crate::render::counters_json;
 use crate::results::{AnalyzedBinary, Functions, Question, Results, RunFacts};
@@ -36,7 +37,7 @@ pub struct PromotionPlan<'r> {
     top: usize,
 }
 
-/// The first `lines_of` promoted sites and rejected sites get their source lines.
+/// With `lines_of`, only so many promoted sites and rejected sites get their source lines.
 pub fn question(lines_of: Option<usize>) -> Question<'static> {
     let question = Question::new()
         .reads::<DynoStatRow>()
@@ -49,7 +50,7 @@ pub fn question(lines_of: Option<usize>) -> Question<'static> {
         Some(top) => question
             .reads::<IcpSiteRow>()
             .configures(move |engine, _| focus::on_first_sites(engine, top)),
-        None => question.reads_part(Wanted::of::<IcpSiteRow>().without(["file", "line"])),
+        None => question.reads::<IcpSiteRow>(),
     }
 }
 
@@ -98,6 +99,21 @@ impl<'r> PromotionPlan<'r> {
         &self.sites[..self.sites.partition_point(|verdict| verdict.site.promoted)]
     }
 
+    /// Those of all the code that the text speaks of.
+    fn names(&self) -> CodeNames<'_> {
+        let sites = self
+            .shown()
+            .chain(self.promoted())
+            .map(|verdict| verdict.site.address);
+        let targets = self.shown().flat_map(sites::listed_targets);
+        let targets = targets.filter_map(|target| target.target_address);
+        let extra = self
+            .advice
+            .iter()
+            .flat_map(|advice| advice.extra.iter().copied());
+        CodeNames::of(&self.functions, sites.chain(targets).chain(extra))
+    }
+
     /// The first `top` promoted sites and the first `top` rejected ones.
     fn shown(&self) -> impl Iterator<Item = &Verdict<'r>> {
         let (promoted, rejected) = self.sites.split_at(self.promoted().len());
@@ -110,7 +126,17 @@ impl<'r> PromotionPlan<'r> {
 
 impl Answer for PromotionPlan<'_> {
     fn to_text(&self) -> String {
-        self.profile.describe() + &sites::text(self) + &totals::text(self) + &advice::text(self)
+        let names = self.names();
+        let text = sites::text(self, &names) + &totals::text(self) + &advice::text(self, &names);
+        text.trim_start_matches('\n').to_owned()
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        self.profile.caveats_of_binary(Figures::Counts)
+    }
+
+    fn details(&self) -> String {
+        self.profile.describe()
     }
 }
 
@@ -137,6 +163,7 @@ impl Serialize for PromotionPlan<'_> {
             "before": counters_json(self.profile.known(&self.before)),
             "after": counters_json(self.profile.known(&self.after)),
             "bolt_options": advice.map(|advice| &advice.arguments),
+            "bolt_commands": advice.filter(|advice| !advice.arguments.is_empty()).map(|advice| self.commands.with_arguments(&advice.arguments)),
             "bolt_caveat": advice.map(|advice| &advice.caveat),
             "bolt_extra_sites": extra_sites,
         })

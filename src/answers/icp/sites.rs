@@ -1,9 +1,10 @@
 //! A paragraph for each site of the plan: its verdict, the reason, and its targets.
 
-use dynoscope_schemas::tables::IcpSiteRow;
+use dynoscope_schemas::tables::{IcpSiteRow, IcpTargetRow};
 use dynoscope_systems::core::diagnostics::plural;
 
 use super::{PromotionPlan, Verdict};
+use crate::answers::naming::CodeNames;
 use crate::render::{
     FAINT, GOOD, HEADING, TextTable, WARNING, clean, number, paint, percent, words,
 };
@@ -11,12 +12,12 @@ use crate::render::{
 /// How many targets are listed at a site, beyond those promoted.
 const OTHER_TARGETS: usize = 3;
 
-pub fn text(plan: &PromotionPlan) -> String {
+pub fn text(plan: &PromotionPlan, names: &CodeNames) -> String {
     let mut text = String::new();
     for verdict in plan.shown() {
-        text += &heading(&verdict.site, plan);
+        text += &heading(&verdict.site, names);
         text += &reasons(&verdict.site);
-        text += &targets(verdict, plan);
+        text += &targets(verdict, plan, names);
     }
 
     let hidden = plan.sites.len() - plan.shown().count();
@@ -27,17 +28,14 @@ pub fn text(plan: &PromotionPlan) -> String {
     text
 }
 
-fn heading(site: &IcpSiteRow, plan: &PromotionPlan) -> String {
+fn heading(site: &IcpSiteRow, names: &CodeNames) -> String {
     let verdict = if site.promoted {
         paint(GOOD, "promote")
     } else {
         paint(WARNING, "reject ")
     };
     let kind = words(site.kind);
-    let place = paint(
-        HEADING,
-        &clean(&plan.functions.place_name(Some(site.address))),
-    );
+    let place = paint(HEADING, &clean(&names.place(Some(site.address))));
     let line = match site.file {
         Some(file) => format!(" at {}:{}", clean(file), site.line.unwrap_or(0)),
         None => String::new(),
@@ -61,12 +59,17 @@ fn reasons(site: &IcpSiteRow) -> String {
     text
 }
 
-fn targets(verdict: &Verdict, plan: &PromotionPlan) -> String {
+pub fn listed_targets<'a, 'r>(verdict: &'a Verdict<'r>) -> &'a [IcpTargetRow<'r>] {
+    let count = verdict.promoted_targets() + OTHER_TARGETS;
+    &verdict.targets[..count.min(verdict.targets.len())]
+}
+
+fn targets(verdict: &Verdict, plan: &PromotionPlan, names: &CodeNames) -> String {
     let transfers = verdict.site.executions;
-    let listed = verdict.promoted_targets() + OTHER_TARGETS;
+    let listed = listed_targets(verdict).len();
 
     let mut table = TextTable::new(&["", "", "", "", "<"]);
-    for target in verdict.targets.iter().take(listed) {
+    for target in listed_targets(verdict) {
         let mark = if target.promoted { "+" } else { "" };
         let mut mispredicted = String::new();
         if plan.profile.has_mispredicts {
@@ -77,7 +80,7 @@ fn targets(verdict: &Verdict, plan: &PromotionPlan) -> String {
             number(target.executions),
             percent(target.executions, transfers),
             mispredicted,
-            plan.functions.place_name(target.target_address),
+            names.place(target.target_address),
         ]);
     }
 

@@ -8,6 +8,7 @@ use dynoscope_systems::core::Result;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
+use crate::answers::naming::{FunctionKeys, PlaceKeys, with_keys};
 use crate::results::{AnalyzedBinary, Functions, Results};
 
 pub struct Verdict<'r> {
@@ -50,18 +51,20 @@ impl Verdict<'_> {
     pub(super) fn to_json(&self, functions: &Functions, has_mispredicts: bool) -> Value {
         let mut targets = Vec::new();
         for target in &self.targets {
-            targets.push(json!({
+            let object = json!({
                 "address": target.target_address.map(|address| address.0),
                 "name": functions.place_name(target.target_address),
                 "executions": target.executions,
                 "mispredicts": has_mispredicts.then_some(target.mispredicts),
                 "promoted": target.promoted,
                 "reason": target.reason,
-            }));
+            });
+            let keys = FunctionKeys::at(functions, target.target_address);
+            targets.push(with_keys(object, keys));
         }
 
         let site = &self.site;
-        json!({
+        let object = json!({
             "address": site.address.0,
             "function": functions.starting_at(site.function_address).map(|function| &function.name),
             "kind": site.kind,
@@ -72,6 +75,12 @@ impl Verdict<'_> {
             "explanation": site.explanation,
             "load_eliminated": site.load_eliminated,
             "targets": targets,
-        })
+        });
+        let function = FunctionKeys::at(functions, Some(site.function_address));
+        let place = PlaceKeys {
+            file: site.file,
+            line: site.line,
+        };
+        with_keys(with_keys(object, function), place)
     }
 }

@@ -18,10 +18,11 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::naming::FunctionKeys;
 use super::quality::ProfileQuality;
 use super::{BoltCommands, counters_after_layout, totals};
 use crate::render::counters_json;
-use crate::results::{AnalyzedBinary, FunctionExt, Functions, Question, Results};
+use crate::results::{AnalyzedBinary, Functions, Question, Results};
 
 #[derive(Serialize)]
 pub struct Layout<'r> {
@@ -39,7 +40,6 @@ pub struct Layout<'r> {
     functions: Vec<FunctionSaving<'r>>,
     apply: Advice,
     /// How many more functions save any.
-    #[serde(skip)]
     unlisted: usize,
 }
 
@@ -60,7 +60,8 @@ struct Footprint {
 struct FunctionSaving<'r> {
     address: u64,
     name: String,
-    demangled: String,
+    #[serde(flatten)]
+    keys: FunctionKeys<'r>,
     branches_taken: Change,
     unconditional_branches: Change,
     cache_lines: Change,
@@ -140,7 +141,7 @@ impl<'r> Layout<'r> {
             listed.push(FunctionSaving {
                 address: gain.address.0,
                 name: function.name.to_string(),
-                demangled: function.plain_name().into_owned(),
+                keys: FunctionKeys::of(binary, function),
                 branches_taken: change(gain.branches_taken_before, gain.branches_taken),
                 unconditional_branches: change(
                     gain.unconditional_branches_before,

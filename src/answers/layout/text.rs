@@ -6,8 +6,10 @@ use serde_json::Value;
 
 use super::{Advice, Footprints, Layout};
 use crate::answers::Answer;
+use crate::answers::quality::Figures;
 use crate::render::{
-    ShortNames, TextTable, WARNING, clean, command_line, number, paint, percent, percent_change,
+    ShortNames, TextTable, WARNING, clean, command_line, number, paint, paragraph, percent,
+    percent_change,
 };
 
 const SHOWN_COUNTERS: [(Counter, &str); 3] = [
@@ -21,14 +23,21 @@ const NO_COUNTS: &str = "Plain samples give a useful order, but cannot tell how 
 
 impl Answer for Layout<'_> {
     fn to_text(&self) -> String {
-        let mut text = self.profile.describe();
-        if self.profile.sample_columns.is_some() {
-            text += &format!("\n{}\n{NO_COUNTS}\n", at_best(self));
+        let savings = if self.profile.sample_columns.is_some() {
+            format!("{}\n{}", at_best(self), paragraph(NO_COUNTS))
         } else {
-            text += &format!("\n{}\n{}", with_bolt(self), at_best(self));
-            text += &(by_function(self) + &beyond_bolt(self));
-        }
-        text + &how_to_apply(&self.apply)
+            let totals = format!("{}\n{}", with_bolt(self), at_best(self));
+            totals + &by_function(self) + &beyond_bolt(self)
+        };
+        savings + &how_to_apply(&self.apply)
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        self.profile.caveats_of_binary(Figures::Both)
+    }
+
+    fn details(&self) -> String {
+        self.profile.describe()
     }
 }
 
@@ -97,12 +106,7 @@ fn by_function(layout: &Layout) -> String {
         return "\nNo function takes fewer branches in another order.\n".to_owned();
     }
 
-    let short_names = ShortNames::of(
-        layout
-            .functions
-            .iter()
-            .map(|saving| saving.demangled.as_str()),
-    );
+    let short_names = ShortNames::of(layout.functions.iter().map(|saving| saving.keys.name()));
     let mut table = TextTable::new(&[
         "fewer taken",
         "of",
@@ -119,7 +123,7 @@ fn by_function(layout: &Layout) -> String {
             number(saving.unconditional_branches.saved()),
             number(saving.cache_lines.before),
             number(saving.cache_lines.after),
-            format!("{}{mark}", short_names.get(&saving.demangled)),
+            format!("{}{mark}", short_names.get(saving.keys.name())),
         ]);
     }
     match layout.unlisted {

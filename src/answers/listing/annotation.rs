@@ -38,7 +38,7 @@ pub fn annotate(function: &ShownFunction, block: &ListedBlock, position: usize) 
 
     let mut beside = Vec::new();
     if let Some(callee) = direct_callee(function, instruction) {
-        beside.push(function.functions.function_name(Some(callee)));
+        beside.push(function.names.function(Some(callee)));
     }
     if !function.quality.counts_executions {
         return Annotation {
@@ -85,7 +85,7 @@ fn reached_targets(
             && let Some(executions @ 1..) = call.executions
         {
             targets.push(ReachedTarget {
-                name: function.functions.function_name(function.callee_of(call)),
+                name: function.names.function(function.callee_of(call)),
                 executions,
                 mispredicts: call.mispredicts.unwrap_or(0),
             });

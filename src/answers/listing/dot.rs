@@ -5,7 +5,6 @@ use dynoscope_schemas::tables::EdgeRow;
 use super::ShownFunction;
 use super::code::ListedBlock;
 use crate::render::{clean, number_or_unknown};
-use crate::results::FunctionExt;
 
 /// Graphviz refuses a string of over 16 KB.
 const INSTRUCTIONS_PER_NODE: usize = 100;
@@ -17,7 +16,7 @@ const FULL_SATURATION: f64 = 0.7;
 const EXTRA_PEN_WIDTH: f64 = 4.0;
 
 pub fn graph(function: &ShownFunction) -> String {
-    let title = escape(&function.quality.label(&function.function.plain_name()));
+    let title = escape(&function.quality.label(&function.short_name()));
     let full_heat = function.full_heat() as f64;
 
     let mut text = format!("digraph cfg {{\n  label=\"{title}\";\n  labelloc=t;\n");

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::ShownFunction;
 use super::code::{ListedBlock, ListedEdge, ListedInstruction};
+use crate::answers::naming::{FunctionKeys, with_keys};
 use crate::results::FunctionExt;
 
 impl Serialize for ShownFunction<'_> {
@@ -16,11 +17,13 @@ impl Serialize for ShownFunction<'_> {
 fn function_json(shown: &ShownFunction) -> Value {
     let mut callers = Vec::new();
     for call in &shown.callers {
-        callers.push(json!({
+        let caller = json!({
             "address": call.address.0,
             "demangled": shown.functions.function_name(Some(call.address)),
             "executions": call.executions,
-        }));
+        });
+        let keys = FunctionKeys::at(shown.functions, Some(call.address));
+        callers.push(with_keys(caller, keys));
     }
     let blocks: Value = shown
         .listing
@@ -33,6 +36,11 @@ fn function_json(shown: &ShownFunction) -> Value {
         "name": shown.function.name,
         "demangled": shown.function.plain_name(),
         "address": shown.function.address.0,
+        "binary_id": &*shown.functions.binary.id,
+        "function_address": shown.function.address.0,
+        "size": shown.function.size,
+        "state": shown.function.state.label(),
+        "samples": shown.function.samples,
         "hit_count": shown.function.hit_count,
         "instructions": shown.executed(),
         "self_cost": shown.function.self_cost,
@@ -56,6 +64,7 @@ fn block_json(function: &ShownFunction, block: &ListedBlock) -> Value {
             "to_address": edge.to_address.0,
             "kind": edge.kind.label(),
             "executions": edge.executions,
+            "mispredicts": edge.mispredicts,
         }));
     }
 
@@ -63,6 +72,8 @@ fn block_json(function: &ShownFunction, block: &ListedBlock) -> Value {
         "address": block.row.address.0,
         "executions": block.row.executions,
         "evidence": block.row.evidence.label(),
+        "loop_depth": block.row.loop_depth,
+        "taken": block.row.taken,
         "instructions": instructions,
         "edges": edges,
     })
@@ -71,11 +82,26 @@ fn block_json(function: &ShownFunction, block: &ListedBlock) -> Value {
 fn instruction_json(function: &ShownFunction, shown: &ListedInstruction) -> Value {
     let address = shown.address;
     let frame = function.frame_at(address);
+    let calls = function
+        .listing
+        .calls
+        .iter()
+        .filter(|call| call.address == address);
+    let calls = calls.map(|call| {
+        let counts = json!({"executions": call.executions, "mispredicts": call.mispredicts});
+        with_keys(
+            counts,
+            FunctionKeys::at(function.functions, function.callee_of(call)),
+        )
+    });
+    let is_sampled = function.quality.sample_columns.is_some();
     json!({
         "address": address.0,
         "text": shown.text,
         "executions": shown.executions,
+        "sampled_cost": is_sampled.then(|| function.listing.samples_in(address..=address).cost),
         "file": frame.map(|frame| frame.file),
         "line": frame.and_then(|frame| frame.line),
+        "calls": calls.collect::<Value>(),
     })
 }

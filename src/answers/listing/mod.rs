@@ -21,11 +21,12 @@ use dynoscope_systems::run::focus;
 use self::code::{Frame, ListedBlock, ListedInstruction, Listing};
 pub use self::dot::graph;
 pub use self::source_text::SourceText;
-pub use self::text::annotated_code;
+pub use self::text::AnnotatedCode;
 use super::finding::{self, Found};
+use super::naming::CodeNames;
 use super::quality::ProfileQuality;
 use super::totals;
-use crate::render::{cost_text, number_or_unknown};
+use crate::render::{cost_text, number_or_unknown, shell_word, short_name};
 use crate::results::{Filed, FunctionExt, Functions, Question, Results};
 
 pub struct ShownFunction<'a> {
@@ -36,6 +37,8 @@ pub struct ShownFunction<'a> {
     listing: Listing<'a>,
     /// The calls to it that ran, the most frequent first.
     callers: Vec<CallRow<'a>>,
+    /// Its own, and those of its callers and callees.
+    names: CodeNames<'a>,
 }
 
 pub fn question(text: &str) -> Question<'_> {
@@ -60,8 +63,10 @@ pub fn choose<'a, 'r>(
 ) -> Result<Found<'a, 'r>> {
     let Some((_, mut found)) = finding::in_tables(binaries, text) else {
         bail!(
-            "{}: no function matches `{text}`; `dynoscope functions` lists them",
-            results.origin().display()
+            "{}: no function matches `{text}`; `dynoscope functions` lists them. If it was \
+             inlined, `dynoscope lines --function {}` shows its lines",
+            results.origin().display(),
+            shell_word(text)
         );
     };
     let binary = found[0].functions.binary;
@@ -72,7 +77,7 @@ pub fn choose<'a, 'r>(
             text,
             found
                 .iter()
-                .map(|Found { row, .. }| format!("{}  {}", row.address, row.plain_name())),
+                .map(|Found { row, .. }| (Some(row.address), row.plain_name())),
         )),
     }
 }
@@ -106,7 +111,7 @@ impl<'a> ShownFunction<'a> {
             };
             let cause = format!(
                 "it holds no code of `{}`, which {reason}",
-                function.plain_name()
+                short_name(&function.plain_name())
             );
             let remedy = format!("give {} -p {}", binary.path, results.origin().display());
             return Err(Error::in_file(results.origin(), cause, remedy).into());
@@ -118,7 +123,17 @@ impl<'a> ShownFunction<'a> {
             .retain(|call| call.callee_binary_id == Some(&binary.id) && call.executions > Some(0));
         callers.sort_by_key(|call| (Reverse(call.executions), call.address));
 
+        let callees = listing
+            .calls
+            .iter()
+            .filter(|call| call.callee_binary_id == Some(&binary.id));
+        let shown = listing.blocks.iter().flat_map(|block| &block.instructions);
+        let named = (callers.iter().map(|call| call.address))
+            .chain(callees.filter_map(|call| call.callee_address))
+            .chain(shown.filter_map(|shown| shown.decoded.as_ref()?.target()))
+            .chain([address]);
         Ok(Self {
+            names: CodeNames::of(functions, named),
             functions,
             function,
             quality: ProfileQuality::of_binary_alone(&facts, binary),
@@ -126,6 +141,10 @@ impl<'a> ShownFunction<'a> {
             listing,
             callers,
         })
+    }
+
+    fn short_name(&self) -> String {
+        self.names.function(Some(self.function.address))
     }
 
     /// The instructions that it executed.

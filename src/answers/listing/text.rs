@@ -1,14 +1,17 @@
 //! A function as annotated code: its callers, then each block with its source, counts and heat.
 
+use serde::Serialize;
+
 use super::ShownFunction;
 use super::annotation::{Annotation, annotate};
 use super::code::{Frame, ListedBlock, ListedInstruction};
 use super::source_text::SourceText;
+use crate::answers::Answer;
+use crate::answers::quality::Figures;
 use crate::render::{
     FAINT, HEADING, HOT, TextTable, WARNING, clean, number, number_or_unknown, paint, percent,
     words,
 };
-use crate::results::FunctionExt;
 
 const LISTED_CALLERS: usize = 20;
 
@@ -28,7 +31,37 @@ struct CodeWriter<'a, 't> {
     text: String,
 }
 
-pub fn annotated_code<'a>(function: &'a ShownFunction, source_text: &mut SourceText<'a>) -> String {
+/// A function with its source.
+#[derive(Serialize)]
+pub struct AnnotatedCode<'a> {
+    #[serde(flatten)]
+    function: &'a ShownFunction<'a>,
+    #[serde(skip)]
+    text: String,
+}
+
+impl<'a> AnnotatedCode<'a> {
+    pub fn new(function: &'a ShownFunction, source_text: &mut SourceText<'a>) -> Self {
+        let text = annotated_code(function, source_text);
+        Self { function, text }
+    }
+}
+
+impl Answer for AnnotatedCode<'_> {
+    fn to_text(&self) -> String {
+        self.text.clone()
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        self.function.quality.caveats(Figures::Both)
+    }
+
+    fn details(&self) -> String {
+        self.function.quality.describe()
+    }
+}
+
+fn annotated_code<'a>(function: &'a ShownFunction, source_text: &mut SourceText<'a>) -> String {
     let mut text = heading(function);
     if !function.callers.is_empty() && function.quality.counts_executions {
         text += &format!("\n{}", callers_table(function));
@@ -62,7 +95,7 @@ fn count_width(function: &ShownFunction) -> usize {
 fn heading(shown: &ShownFunction) -> String {
     let mut text = format!(
         "{} at {}, {} bytes: {}\n",
-        paint(HEADING, &clean(&shown.function.plain_name())),
+        paint(HEADING, &clean(&shown.short_name())),
         shown.function.address,
         number(shown.function.size),
         words(shown.function.state.label())
@@ -70,7 +103,7 @@ fn heading(shown: &ShownFunction) -> String {
     if let Some(columns) = shown.quality.instead_of_counts() {
         let spending = shown.listing.samples_in(..);
         text += &columns.phrase(spending.cost, spending.observations);
-        return text + "\n" + &inclusive_line(shown) + &shown.quality.describe();
+        return text + "\n" + &inclusive_line(shown);
     }
 
     text += &format!(
@@ -82,7 +115,7 @@ fn heading(shown: &ShownFunction) -> String {
         let share = percent(executed, shown.executed_in_binary);
         text += &format!(" ({share} of the binary's)");
     }
-    text + "\n" + &inclusive_line(shown) + &shown.quality.describe()
+    text + "\n" + &inclusive_line(shown)
 }
 
 fn inclusive_line(shown: &ShownFunction) -> String {
@@ -105,7 +138,7 @@ fn callers_table(function: &ShownFunction) -> TextTable {
         table.row([
             number_or_unknown(call.executions),
             call.address.to_string(),
-            function.functions.function_name(Some(call.address)),
+            function.names.function(Some(call.address)),
         ]);
     }
     table

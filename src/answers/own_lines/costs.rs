@@ -84,6 +84,11 @@ impl<'r> LineCosts<'r> {
         self.lines.iter().take_while(|line| line.spent > 0)
     }
 
+    /// Whether any line is the user's own, though it may have spent nothing.
+    pub fn has_own_source(&self) -> bool {
+        self.lines.iter().any(|line| line.row.is_own)
+    }
+
     pub fn is_changed(&self, path: &str) -> bool {
         self.files
             .iter()

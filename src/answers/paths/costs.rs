@@ -11,23 +11,23 @@ use dynoscope_systems::tables::Wanted;
 use serde::Serialize;
 
 use crate::answers::spent::Spent;
-use crate::render::{WARNING, cost_heading, cost_text, paint, percent};
+use crate::render::{cost_heading, cost_text, percent};
 use crate::results::{Results, RunFacts};
 
 /// Under this share, stacks that end early are not mentioned.
-const NOTABLE_SHARE: f64 = 0.001;
+const NOTABLE_SHARE: f64 = 0.01;
 /// From this share on, a row that is on no line is explained.
 const NOTABLE_ROW: f64 = 0.1;
 
 const FROM_COUNTS: &str =
     "Callers are estimated from call counts; `dynoscope record` records them.";
-const FROM_SAMPLES_ALONE: &str =
-    "Without stacks, callers are estimated and many are missing; record with `--call-graph dwarf`.";
+const FROM_SAMPLES_ALONE: &str = "The samples have no call stacks, so callers are estimated and \
+    many are missing; `dynoscope record` records them.";
 const FROM_CALLGRIND: &str =
     "callgrind measures each call; how a cost divides among longer paths is estimated.";
 const FROM_SOME_PATHS: &str = "Not all of this cost was recorded with its callers.";
 const FROM_BRANCH_STACKS: &str =
-    "Costs are estimated from branch stacks, and divided as the sampled call stacks are.";
+    "The cost of each function is divided among its callers as its samples are.";
 
 const NO_WAITS: &str =
     "it has no waits, which only `dynoscope record` records, with stacks and without --exact";
@@ -223,19 +223,19 @@ impl PathCosts {
             caveats.push(if self.origin == GraphOrigin::Exact {
                 format!("The callers of {share} of the cost are not known, as after a coroutine has moved to another thread. For Go, record with GOMAXPROCS=1.")
             } else if self.total_wait.is_some() {
-                format!("Stacks end early for {share} of the cost. Build that code with unwind tables, or with -fno-omit-frame-pointer.")
+                format!("The callers of {share} of the cost are not all known. Build that code with unwind tables, or with -fno-omit-frame-pointer.")
             } else {
-                format!("Stacks end early for {share} of the cost. `dynoscope record` follows them further than perf.")
+                format!("The callers of {share} of the cost are not all known. `dynoscope record` follows stacks further than perf.")
             });
         }
-        if self.cost_without_stacks > 0 {
+        if self.cost_without_stacks as f64 > NOTABLE_SHARE * self.total_cost as f64 {
             let share = self.share(self.cost_without_stacks);
-            caveats.push(format!("No stack was sampled for {share} of the cost."));
+            caveats.push(format!("No callers were recorded for {share} of the cost."));
         }
         let is_notable = |row: i64| row as f64 > NOTABLE_ROW * self.total_cost as f64;
         if is_notable(self.unsampled_row) {
             let share = self.share(self.unsampled_row);
-            caveats.push(format!("No sample stands for {share} of the time, as when threads or processes are very short. A higher --frequency sees more of it, and --exact all but the kernel's."));
+            caveats.push(format!("{share} of the time was not sampled, as happens to very short threads and processes. Raise --frequency, or use `record --exact`."));
         }
         if self.is_blind_to_kernel && is_notable(self.kernel_row) {
             let share = self.share(self.kernel_row);
@@ -249,7 +249,7 @@ impl PathCosts {
         let mut caveats = Vec::new();
         if is_notable(&self.incomplete_wait) {
             caveats.push(format!(
-                "Stacks end early for {} of the waiting.",
+                "The callers of {} of the waiting are not all known.",
                 self.share(self.incomplete_wait)
             ));
         }
@@ -261,14 +261,5 @@ impl PathCosts {
             ));
         }
         caveats
-    }
-
-    /// The caveats, a line each.
-    pub fn describe(&self, evidence: Evidence) -> String {
-        let caveats = self.caveats(evidence);
-        caveats
-            .iter()
-            .map(|caveat| paint(WARNING, caveat) + "\n")
-            .collect()
     }
 }

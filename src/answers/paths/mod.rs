@@ -2,6 +2,8 @@
 
 mod costs;
 pub mod outline;
+pub mod scope;
+mod start_up;
 pub mod tree;
 
 use std::hash::Hash;
@@ -15,6 +17,7 @@ use dynoscope_systems::tables::Wanted;
 use rustc_hash::FxHashMap;
 
 pub use self::costs::PathCosts;
+use super::naming::FunctionKeys;
 use super::spent::Spent;
 use crate::results::Results;
 
@@ -63,6 +66,16 @@ pub struct OwnLine<'r> {
     pub file: &'r str,
     pub function: &'r str,
     pub line: Option<i64>,
+}
+
+/// The functions on the paths, by the names that they have there.
+pub struct KeysByName<'a>(FxHashMap<&'a str, FunctionKeys<'a>>);
+
+impl<'a> KeysByName<'a> {
+    pub fn of<'b>(&'b self, name: &'b str) -> FunctionKeys<'b> {
+        let called = self.0.get(name).cloned();
+        called.unwrap_or_else(|| FunctionKeys::named(name))
+    }
 }
 
 /// Gives a number to each function and site when a row first names it.
@@ -150,6 +163,19 @@ impl<'r> CallPaths<'r> {
             }
         }
         Some(())
+    }
+
+    pub fn keys_by_name(&self, results: &Results) -> KeysByName<'r> {
+        let keys = self.functions.iter().map(|function| {
+            let binary = function.binary.map(|binary| &results.binaries[binary]);
+            let keys = FunctionKeys {
+                binary_id: binary.map(|binary| binary.id.to_string()),
+                function_address: binary.and(function.address).map(|address| address.0),
+                ..FunctionKeys::named(function.name)
+            };
+            (function.name, keys)
+        });
+        KeysByName(keys.collect())
     }
 
     pub fn site_of(&self, node: &PathNode) -> &PathSite<'r> {

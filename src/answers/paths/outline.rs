@@ -1,8 +1,8 @@
 //! The call tree as a person reads it: by function name, with inlined frames, and with recursion
 //! folded.
 //!
-//! A run of functions that are already on the path shows as its last alone. So `f g f g f h` reads
-//! `f g f h`, with the second `f` marked, and `f f f` reads `f`.
+//! If a path comes back to functions that are already on it, only the last of those is shown. So
+//! `f g f g f h` reads `f g f h`, with the second `f` marked, and `f f f` reads `f`.
 
 use std::cmp::Reverse;
 use std::iter::{once, successors};
@@ -11,7 +11,8 @@ use dynoscope_systems::core::counts::{add_to, total};
 use dynoscope_systems::core::path_tree::{OnPath, PathTree};
 use rustc_hash::FxHashMap;
 
-use super::{CallPaths, PathNode};
+use super::{CallPaths, PathNode, start_up};
+use crate::results::AnalyzedBinary;
 
 /// A line of an outline, in depth-first order.
 pub struct OutlineRow<'a> {
@@ -39,6 +40,8 @@ pub struct Outliner<'a> {
     frames: Vec<Vec<Frame>>,
     /// For each site, a position in `frames`.
     frames_by_site: Vec<Option<u32>>,
+    /// For the nodes near a root, how many of their first frames are left out.
+    start_up_frames: FxHashMap<u32, usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -104,7 +107,40 @@ impl<'a> Outliner<'a> {
             names,
             frames,
             frames_by_site,
+            start_up_frames: FxHashMap::default(),
         }
+    }
+
+    /// Makes roots of `main` and of each thread's first function.
+    pub fn leave_out_start_up(&mut self, binaries: &[AnalyzedBinary]) {
+        let is_entry: Vec<bool> = (self.names.iter().copied().map(start_up::is_entry)).collect();
+        let mut left_out = FxHashMap::default();
+        for (position, node) in (0..).zip(&self.tree.nodes) {
+            let frames = self.frames_of(node);
+            let entry = frames.iter().rposition(|frame| is_entry[frame.name]);
+            if entry.is_some() {
+                let above = |position: &u32| self.tree.nodes[*position as usize].parent;
+                for caller in successors(node.parent, above) {
+                    let caller_frames = self.frames_of(&self.tree.nodes[caller as usize]);
+                    left_out.insert(caller, caller_frames.len());
+                }
+            }
+
+            let is_all_left_out = |parent: u32| {
+                let parent_frames = self.frames_of(&self.tree.nodes[parent as usize]);
+                left_out.get(&parent) == Some(&parent_frames.len())
+            };
+            if node.parent.is_none_or(is_all_left_out) {
+                let binary = self.tree.function_of(node).binary;
+                let binary = binary.map_or("", |binary| binaries[binary].file_name());
+                let known = entry.unwrap_or(0);
+                let more = frames[known..].iter().map(|frame| self.names[frame.name]);
+                let more = more.take_while(|name| start_up::may_start_up(name, binary));
+                left_out.insert(position, known + more.count());
+            }
+        }
+        self.start_up_frames = left_out;
+        self.names.push(start_up::LABEL);
     }
 
     /// From the roots, or from each outermost call of the function with this position in `names`.
@@ -122,18 +158,27 @@ impl<'a> Outliner<'a> {
     ) -> Vec<OutlineRow<'a>> {
         let mut outline = Outline::default();
         let mut cursors: Vec<Cursor> = Vec::with_capacity(self.tree.nodes.len());
-        for (node, cost) in self.tree.nodes.iter().zip(costs) {
+        for ((position, node), cost) in (0..).zip(&self.tree.nodes).zip(costs) {
             let mut cursor = node
                 .parent
                 .map_or_else(Cursor::default, |parent| cursors[parent as usize]);
-            for frame in self.frames_of(node) {
-                if cursor.node.is_some() || start.is_none() {
+            let frames = match start {
+                None => self.shown_frames(position),
+                Some(_) => self.frames_of(node),
+            };
+            for frame in frames {
+                if cursor.node.is_some() {
                     cursor = outline.advance(cursor, *frame);
-                } else if start == Some(frame.name) {
+                } else if start.is_none_or(|name| name == frame.name) {
                     cursor = outline.advance(cursor, frame.as_root());
                 }
             }
-            outline.end_path(cursor, cost);
+            if frames.is_empty() {
+                let in_start_up = outline.advance(cursor, self.start_up_frame());
+                outline.end_path(in_start_up, cost);
+            } else {
+                outline.end_path(cursor, cost);
+            }
             cursors.push(cursor);
         }
         self.rows(outline, min_share)
@@ -143,7 +188,7 @@ impl<'a> Outliner<'a> {
     pub fn callers(&self, start: Option<usize>, min_share: f64) -> Vec<OutlineRow<'a>> {
         let mut outline = Outline::default();
         let mut on_path = OnPath::default();
-        for node in &self.tree.nodes {
+        for (id, node) in (0..).zip(&self.tree.nodes) {
             on_path.visit(node.depth);
             let frames = self.frames_of(node);
             let (position, cost) = match start {
@@ -159,15 +204,39 @@ impl<'a> Outliner<'a> {
                 continue;
             }
 
-            let ancestors = successors(self.tree.parent_of(node), |node| self.tree.parent_of(node))
-                .flat_map(|caller| self.frames_of(caller).iter().rev());
+            let ancestors = successors(node.parent, |id| self.tree.nodes[*id as usize].parent)
+                .flat_map(|caller| self.shown_frames(caller).iter().rev());
+            let first_shown = (frames.len() - self.shown_frames(id).len()).min(position);
             let mut cursor = outline.advance(Cursor::default(), frames[position].as_root());
-            for frame in frames[..position].iter().rev().chain(ancestors) {
+            for frame in frames[first_shown..position].iter().rev().chain(ancestors) {
                 cursor = outline.advance(cursor, *frame);
             }
             outline.end_path(cursor, cost);
         }
         self.rows(outline, min_share)
+    }
+
+    /// For each node, whether the function with this position in `names` is on its path.
+    pub fn nodes_under(&self, name: usize) -> Vec<bool> {
+        let mut is_under: Vec<bool> = Vec::with_capacity(self.tree.nodes.len());
+        for node in &self.tree.nodes {
+            let is_below = node.parent.is_some_and(|parent| is_under[parent as usize]);
+            is_under.push(is_below || self.frames_of(node).iter().any(|frame| frame.name == name));
+        }
+        is_under
+    }
+
+    fn shown_frames(&self, node: u32) -> &[Frame] {
+        let left_out = self.start_up_frames.get(&node).copied().unwrap_or(0);
+        &self.frames_of(&self.tree.nodes[node as usize])[left_out..]
+    }
+
+    fn start_up_frame(&self) -> Frame {
+        Frame {
+            name: self.names.len() - 1,
+            is_inlined: false,
+            is_recursive: false,
+        }
     }
 
     fn frames_of(&self, node: &PathNode) -> &[Frame] {

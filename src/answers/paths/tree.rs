@@ -1,33 +1,32 @@
 //! Call paths as a tree, top down or up from a function.
 
-use dynoscope_schemas::tables::FunctionRow;
+use anyhow::Result;
 use dynoscope_systems::analysis::call_graph::PathFunction;
-use rustc_hash::{FxHashMap, FxHashSet};
-use std::borrow::Cow;
-
-use anyhow::{Result, bail};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::outline::{OutlineEntry, OutlineRow, Outliner};
-use super::{CallPaths, PathCosts};
+use super::scope::{Scope, choose_function};
+use super::{CallPaths, KeysByName, PathCosts};
 use crate::answers::Answer;
-use crate::answers::finding::{self, Found};
-use crate::answers::quality::ProfileQuality;
+use crate::answers::naming::with_keys;
+use crate::answers::quality::{Figures, ProfileQuality};
 use crate::answers::spent::Spent;
 use crate::render::{ShortNames, TextTable};
-use crate::results::{FunctionExt, Functions, Question, Results};
+use crate::results::{Question, Results};
 
 pub struct TreeChoice<'a> {
     /// The function to start at.
     pub function: Option<&'a str>,
     pub goes_up: bool,
+    pub shows_start_up: bool,
     /// Branches with less than this share, 0 to 1, are summed.
     pub min_share: f64,
 }
 
 pub struct Tree<'a> {
     rows: Vec<OutlineRow<'a>>,
+    keys: KeysByName<'a>,
     costs: &'a PathCosts,
     is_of_idle_threads: bool,
     /// `None` if no binary was analysed.
@@ -41,9 +40,7 @@ impl TreeChoice<'_> {
             .reads_part(CallPaths::without_payers())
             .and_nothing_else();
         match self.function {
-            Some(_) => question.reads_part(
-                Functions::with_inclusive_costs().without(Functions::counter_columns()),
-            ),
+            Some(_) => question.reads_part(Scope::functions()),
             None => question,
         }
     }
@@ -51,13 +48,16 @@ impl TreeChoice<'_> {
 
 impl<'a> Tree<'a> {
     pub fn of(results: &Results, paths: &'a CallPaths<'a>, choice: &'a TreeChoice) -> Result<Self> {
-        let outliner = Outliner::new(paths);
+        let mut outliner = Outliner::new(paths);
         let start = choice
             .function
             .map(|text| choose_function(results, paths, &outliner.names, text))
             .transpose()?;
         let is_of_idle_threads =
             start.is_some_and(|start| outliner.names[start] == PathFunction::IDLE);
+        if !choice.shows_start_up {
+            outliner.leave_out_start_up(&results.binaries);
+        }
         let rows = if choice.goes_up {
             outliner.callers(start, choice.min_share)
         } else {
@@ -65,11 +65,20 @@ impl<'a> Tree<'a> {
         };
         Ok(Self {
             rows,
+            keys: paths.keys_by_name(results),
             costs: &paths.costs,
             is_of_idle_threads,
             profile: ProfileQuality::of_run(results)?,
             choice,
         })
+    }
+
+    fn shown_costs(&self) -> PathCosts {
+        if self.is_of_idle_threads {
+            self.costs.of_idle_threads()
+        } else {
+            self.costs.clone()
+        }
     }
 }
 
@@ -85,18 +94,18 @@ impl Answer for Tree<'_> {
             .filter(|row| row.inclusive_cost as f64 >= least)
             .collect();
 
-        let costs = if self.is_of_idle_threads {
-            self.costs.of_idle_threads()
-        } else {
-            self.costs.clone()
-        };
-        let table = table_of(&rows, &costs, self.choice.goes_up);
-        let source = self
-            .profile
-            .as_ref()
-            .map(ProfileQuality::describe_source)
-            .unwrap_or_default();
-        format!("{table}\n{source}{}", costs.describe(costs.evidence))
+        table_of(&rows, &self.shown_costs(), self.choice.goes_up).to_string()
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        let of_profile = self.profile.iter();
+        let of_profile = of_profile.flat_map(|profile| profile.caveats(Figures::Costs));
+        let costs = self.shown_costs();
+        of_profile.chain(costs.caveats(costs.evidence)).collect()
+    }
+
+    fn details(&self) -> String {
+        self.profile.iter().map(ProfileQuality::describe).collect()
     }
 }
 
@@ -105,7 +114,7 @@ impl Serialize for Tree<'_> {
         let nodes: Value = self
             .rows
             .iter()
-            .map(|row| row_json(row, self.choice.goes_up, self.costs.spent))
+            .map(|row| row_json(row, &self.keys, self.choice.goes_up, self.costs.spent))
             .collect();
         let mut tree = json!({"nodes": null, "evidence": self.costs.evidence.label(), "paths": self.costs, "profile": self.profile});
         tree["nodes"] = nodes;
@@ -113,70 +122,8 @@ impl Serialize for Tree<'_> {
     }
 }
 
-/// A position in `names`. Inlined functions and labels have only a name, and the others a row in
-/// `functions` too.
-fn choose_function(
-    results: &Results,
-    paths: &CallPaths,
-    names: &[&str],
-    text: &str,
-) -> Result<usize> {
-    let binaries = if results.has::<FunctionRow>() {
-        Functions::read_all(results)?
-    } else {
-        Vec::new()
-    };
-    let by_row = finding::in_tables(&binaries, text);
-    let by_name = finding::in_names(names, text);
-    let best = [
-        by_row.as_ref().map(|found| found.0),
-        by_name.as_ref().map(|found| found.0),
-    ]
-    .into_iter()
-    .flatten()
-    .min();
-
-    let mut found: FxHashSet<Cow<str>> = FxHashSet::default();
-    if let Some((fit, functions)) = by_row
-        && Some(fit) == best
-    {
-        let called: FxHashMap<_, &str> = paths
-            .functions
-            .iter()
-            .map(|function| ((function.binary, function.address), function.name))
-            .collect();
-        for Found { functions, row } in functions {
-            let name = called.get(&(
-                results.binary_index(&functions.binary.id),
-                Some(row.address),
-            ));
-            // A function that is on no path may still be inlined on some.
-            found.insert(name.map_or_else(|| row.plain_name(), |name| Cow::Borrowed(name)));
-        }
-    }
-    if let Some((fit, names)) = by_name
-        && Some(fit) == best
-    {
-        found.extend(names.into_iter().map(Cow::Borrowed));
-    }
-    let positions: Vec<usize> = (0..names.len())
-        .filter(|position| found.contains(names[*position]))
-        .collect();
-
-    match positions[..] {
-        [only] => Ok(only),
-        [] => bail!(
-            "no function that cost anything matches `{text}`; `dynoscope tree --min-share 0` lists them"
-        ),
-        _ => Err(finding::ambiguity(
-            text,
-            positions.iter().map(|position| names[*position].to_owned()),
-        )),
-    }
-}
-
 /// Going up, a node's self cost is only where paths end, which means nothing.
-fn row_json(row: &OutlineRow, goes_up: bool, spent: Spent) -> Value {
+fn row_json(row: &OutlineRow, keys: &KeysByName, goes_up: bool, spent: Spent) -> Value {
     let mut json =
         json!({"depth": row.depth, format!("inclusive_{}", spent.word()): row.inclusive_cost});
     match row.entry {
@@ -185,7 +132,7 @@ fn row_json(row: &OutlineRow, goes_up: bool, spent: Spent) -> Value {
             is_inlined,
             is_recursive,
         } => {
-            json["demangled"] = json!(name);
+            json = with_keys(json, keys.of(name));
             json[format!("self_{}", spent.word())] = json!((!goes_up).then_some(row.self_cost));
             json["inlined"] = json!(is_inlined);
             json["recursive"] = json!(is_recursive);

@@ -1,38 +1,19 @@
-//! What a result rests on: the profile's kind, how well it fits, and what to do if it is poor.
+//! What a result rests on: the profile's kind, and how well it fits.
+
+mod caveats;
 
 use std::cmp::Reverse;
 
 use dynoscope_schemas::tables::ProfileRow;
 use dynoscope_schemas::{Counters, KnownCounters, ProfileKind};
 use dynoscope_systems::core::Result;
-use dynoscope_systems::core::diagnostics::{plural, some_of};
-use dynoscope_systems::core::file::file_name;
-use dynoscope_systems::count::SAMPLE_SCALE;
 use dynoscope_systems::profile::{CarriedShares, CostUnit, SIMULATED_EVENT};
 use dynoscope_systems::resolve::{Elsewhere, Spending};
 use serde::Serialize;
 
-use crate::render::{SampleColumns, WARNING, clean, cost_text, number, paint, words};
+pub use self::caveats::Figures;
+use crate::render::{SampleColumns, clean, cost_text, number, words};
 use crate::results::{AnalyzedBinary, Results, RunFacts, spending_in};
-
-/// Limits past which advice is given.
-const POOR_FIT: f64 = 0.95;
-const POOR_BALANCE: f64 = 0.15;
-const POOR_BRANCH_DENSITY: f64 = 30.0;
-const POOR_SAMPLE_DENSITY: f64 = 2.0;
-const NOTABLE_REPETITIONS: f64 = 0.01;
-
-const NO_PROFILE: &str =
-    "No profile: the tables hold the code and its control flow, with null counts.\n";
-const NOT_MULTIPLIED: &str =
-    "Counts are estimates, as sampled: they are not multiplied by the period.";
-const NOT_COUNTS: &str =
-    "Samples estimate where the cost is, and not how often code ran; `record --exact` counts.";
-const DOES_NOT_FIT: &str = "Much of the profile does not fit: check that it was recorded on this very build, or give --recorded-on.";
-const OUT_OF_BALANCE: &str =
-    "Flow is badly out of balance: record for longer, or with `record --exact`.";
-const SPARSE: &str =
-    "Samples are sparse: record for longer, sample more often, or use `record --exact`.";
 
 /// The `profile` object of every command's JSON.
 #[derive(Serialize)]
@@ -56,8 +37,11 @@ pub struct ProfileQuality {
     pub elsewhere: Vec<UnanalyzedShare>,
     #[serde(skip)]
     pub counts_executions: bool,
+    /// The share of the cost that is passes of `rep` instructions.
     #[serde(skip)]
-    has_many_repetitions: bool,
+    repeated_share: f64,
+    /// In any binary. `None` unless they are plain samples.
+    pub samples: Option<i64>,
     /// Present for plain samples.
     #[serde(skip)]
     pub sample_columns: Option<SampleColumns>,
@@ -73,8 +57,9 @@ struct CarriedFrom {
 #[derive(Serialize)]
 pub struct UnanalyzedShare {
     pub name: String,
+    pub binary_id: String,
     pub self_cost: Option<i64>,
-    share: f64,
+    pub share: f64,
     #[serde(skip)]
     pub spending: Spending,
 }
@@ -125,8 +110,12 @@ impl ProfileQuality {
             carried: first.and_then(|profile| CarriedFrom::of(profile)),
             elsewhere: unanalyzed(facts),
             counts_executions: facts.counts_executions(),
-            has_many_repetitions: !has_plain_samples
-                && whole.repetitions() as f64 > NOTABLE_REPETITIONS * whole.cost as f64,
+            repeated_share: if has_plain_samples {
+                0.0
+            } else {
+                whole.repetitions() as f64 / whole.cost.max(1) as f64
+            },
+            samples: has_plain_samples.then_some(whole.observations),
             sample_columns: has_plain_samples.then(|| SampleColumns {
                 unit: facts.cost_unit(),
                 whole_cost: whole.cost,
@@ -162,44 +151,11 @@ impl ProfileQuality {
         }
     }
 
-    /// What the profile is, what to beware of, and how much of it lies outside the binary.
+    /// What the profile is and how well it fits, in a line. Empty without a profile.
     pub fn describe(&self) -> String {
-        self.describe_source() + &self.describe_elsewhere()
-    }
-
-    /// A line that names the largest parts which were not analysed, if there are any.
-    pub fn describe_elsewhere(&self) -> String {
-        if self.elsewhere.is_empty() {
-            return String::new();
-        }
-        let parts = self.elsewhere.iter().map(|place| {
-            format!(
-                "{:.1}% in {}",
-                100.0 * place.share,
-                clean(file_name(&place.name))
-            )
-        });
-        let whole = if self.kind == Some(ProfileKind::BranchSamples.label()) {
-            "branches"
-        } else {
-            "recording"
-        };
-        format!("Not analysed, of the {whole}: {}\n", some_of(parts))
-    }
-
-    /// One line of facts, then a line for each caveat.
-    pub fn describe_source(&self) -> String {
         let Some(kind) = self.kind else {
-            return NO_PROFILE.to_owned();
+            return String::new();
         };
-        let mut text = self.facts(kind).join(", ") + "\n";
-        for caveat in self.limits().iter().chain(&self.advice()) {
-            text += &format!("{}\n", paint(WARNING, caveat));
-        }
-        text
-    }
-
-    fn facts(&self, kind: &str) -> Vec<String> {
         let mut source = format!("Profile: {}", words(kind));
         if let Some(event) = &self.event
             && self.is_sampled()
@@ -227,90 +183,15 @@ impl ProfileQuality {
         if let Some(density) = self.sample_density {
             facts.push(format!("density {density:.1}"));
         }
-        facts
-    }
-
-    /// What the counts do not mean.
-    fn limits(&self) -> Vec<String> {
-        let mut limits = Vec::new();
-        if let Some(CarriedFrom {
-            recorded_on,
-            shares,
-        }) = &self.carried
-        {
-            limits.push(format!(
-                "Counts are estimates, carried from {}: {:.1}% exactly, {:.1}% inferred, {:.1}% lost.",
-                clean(recorded_on),
-                100.0 * shares.exact,
-                100.0 * shares.inferred,
-                100.0 * shares.lost
-            ));
-        }
-        if !self.counts_executions {
-            limits.push(NOT_COUNTS.to_owned());
-        } else if self.is_plain() {
-            limits.push(format!(
-                "Counts are estimates: one sample stands for {} instructions.",
-                number(SAMPLE_SCALE)
-            ));
-        } else if self.is_sampled() {
-            limits.push(NOT_MULTIPLIED.to_owned());
-        }
-        if self.is_sampled() && !self.is_plain() && self.measures_time() {
-            limits.push("The stacks were sampled by time, so slow code weighs more.".to_owned());
-        }
-        if self.has_many_repetitions {
-            limits.push(
-                "Costs count each pass of a `rep` instruction, and counters do not.".to_owned(),
-            );
-        }
-        if self.simulated_mispredicts {
-            limits.push("Mispredicts are simulated, not the CPU's.".to_owned());
-        }
-        if self.unknown_functions > 0 {
-            limits.push(format!(
-                "Totals leave out {} whose counts are unknown.",
-                plural(self.unknown_functions, "function")
-            ));
-        }
-        limits
-    }
-
-    /// What to do about a poor profile.
-    fn advice(&self) -> Vec<String> {
-        let poor_density = if self.is_plain() {
-            POOR_SAMPLE_DENSITY
-        } else {
-            POOR_BRANCH_DENSITY
-        };
-
-        let mut advice = Vec::new();
-        if self.attached_share.is_some_and(|share| share < POOR_FIT) {
-            advice.push(DOES_NOT_FIT.to_owned());
-        }
-        if self.flow_imbalance > Some(POOR_BALANCE) {
-            advice.push(OUT_OF_BALANCE.to_owned());
-        }
-        if self
-            .sample_density
-            .is_some_and(|density| density < poor_density)
-        {
-            advice.push(SPARSE.to_owned());
-        }
-        advice
+        facts.join(", ") + "\n"
     }
 
     fn is_sampled(&self) -> bool {
         self.kind != Some(ProfileKind::Exact.label())
     }
 
-    fn is_plain(&self) -> bool {
-        self.kind == Some(ProfileKind::PlainSamples.label())
-    }
-
-    fn measures_time(&self) -> bool {
-        let event = self.event.as_deref().unwrap_or_default();
-        event.contains("clock") || event.contains("cycles")
+    pub fn has_branch_samples(&self) -> bool {
+        self.kind == Some(ProfileKind::BranchSamples.label())
     }
 }
 
@@ -353,6 +234,7 @@ fn elsewhere(facts: &RunFacts, is_elsewhere: impl Fn(&str, bool) -> bool) -> Vec
         };
         shares.push(UnanalyzedShare {
             name: Elsewhere::name_of_path(label).to_owned(),
+            binary_id: binary_id.to_string(),
             self_cost: spending.known_cost(),
             share: spending.share_of(whole),
             spending,

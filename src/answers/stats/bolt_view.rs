@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::ranking::{OpcodeCount, OpcodePlace, RankedFunction, StatsOptions};
 use crate::answers::Answer;
+use crate::answers::naming::FunctionKeys;
 use crate::render::{clean_lines, counters_json};
 
 /// How many functions llvm-bolt ranks.
@@ -89,7 +90,7 @@ impl BoltStats {
             functions: (!keys.is_empty()).then(|| functions.collect()),
             opcodes: opcodes.map(|opcodes| {
                 opcodes
-                    .map(|opcode| opcode_count(opcode, options))
+                    .map(|opcode| opcode_count(binary, opcode, options))
                     .collect()
             }),
             lines,
@@ -121,7 +122,7 @@ fn ranked_function(
     let counters = &options.scaled_counters(&function.counters);
     RankedFunction {
         name: binary.name(function.id).into_owned(),
-        demangled: binary.demangled(function.id).into_owned(),
+        keys: FunctionKeys::in_binary(binary, binary.function(function.id).address),
         address: binary.function(function.id).address.0,
         counters: counters_json(KnownCounters {
             counters,
@@ -131,8 +132,9 @@ fn ranked_function(
     }
 }
 
-fn opcode_count(opcode: &Opcode, options: &StatsOptions) -> OpcodeCount {
+fn opcode_count(binary: &Binary, opcode: &Opcode, options: &StatsOptions) -> OpcodeCount {
     let places = opcode.places.iter().map(|place| OpcodePlace {
+        function: FunctionKeys::in_binary(binary, place.address),
         address: place.address.0,
         executions: options.scaled(place.executions),
     });

@@ -21,6 +21,7 @@ use serde_json::Value;
 
 use self::ranking::{OpcodeCount, OpcodePlace, RankedFunction};
 pub use self::ranking::{SortKey, StatsOptions};
+use super::naming::FunctionKeys;
 use super::quality::ProfileQuality;
 use super::totals;
 use crate::render::counters_json;
@@ -41,6 +42,9 @@ pub struct Stats<'r> {
     opcodes: Option<Vec<OpcodeCount>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     bolt_gap: Option<BoltGap>,
+    /// In place of counts, if the profile tells none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    costliest: Option<Vec<CostlyFunction>>,
     #[serde(skip)]
     keys: Vec<Counter>,
     #[serde(skip)]
@@ -52,6 +56,14 @@ pub struct Stats<'r> {
     /// None, unless something is said of functions.
     #[serde(skip)]
     active: Functions<'r>,
+}
+
+#[derive(Serialize)]
+struct CostlyFunction {
+    #[serde(flatten)]
+    keys: FunctionKeys<'static>,
+    self_cost: Option<i64>,
+    samples: Option<i64>,
 }
 
 /// The functions that ran, and of which BOLT counts nothing.
@@ -70,8 +82,8 @@ struct LeftOutFunction {
     name: String,
     instructions: i64,
     reason: String,
-    #[serde(skip)]
-    demangled: String,
+    #[serde(flatten)]
+    keys: FunctionKeys<'static>,
 }
 
 pub fn question(options: &StatsOptions) -> Question<'static> {
@@ -132,12 +144,13 @@ impl<'r> Stats<'r> {
             functions: (!keys.is_empty()).then(|| rank(&active, &keys, top, options, &profile)),
             opcodes: options
                 .opcode_places
-                .map(|places| opcodes(results, binary, places, options))
+                .map(|places| opcodes(results, &active, places, options))
                 .transpose()?,
             bolt_gap: options
                 .shows_bolt_gap
                 .then(|| BoltGap::of(results, &active, options))
                 .transpose()?,
+            costliest: profile.instead_of_counts().map(|_| costliest(&active, top)),
             profile,
             keys,
             top,
@@ -146,6 +159,16 @@ impl<'r> Stats<'r> {
             active,
         })
     }
+}
+
+fn costliest(functions: &Functions, top: usize) -> Vec<CostlyFunction> {
+    let rows = functions.costliest().into_iter().take(top);
+    let describe = |row: &FunctionRow| CostlyFunction {
+        keys: FunctionKeys::of(functions.binary, row),
+        self_cost: row.self_cost,
+        samples: row.samples,
+    };
+    rows.map(describe).collect()
 }
 
 fn rank(
@@ -161,7 +184,7 @@ fn rank(
     });
     let describe = |(row, counters): (&FunctionRow, _)| RankedFunction {
         name: row.name.to_string(),
-        demangled: row.plain_name().into_owned(),
+        keys: FunctionKeys::of(functions.binary, row),
         address: row.address.0,
         counters: counters_json(profile.known(&options.scaled_counters(counters))),
     };
@@ -175,10 +198,11 @@ fn rank(
 /// The most executed first, each with its hottest places.
 fn opcodes(
     results: &Results,
-    binary: &AnalyzedBinary,
+    functions: &Functions,
     places: usize,
     options: &StatsOptions,
 ) -> Result<Vec<OpcodeCount>> {
+    let binary = functions.binary;
     let mut rows: Vec<OpcodeRow> = results.rows(binary)?;
     rows.sort_by_key(|row| (Reverse(row.executions), row.mnemonic));
 
@@ -207,6 +231,7 @@ fn opcodes(
     for row in rows {
         let places = hottest.remove(row.mnemonic).unwrap_or_default().into_iter();
         let places = places.map(|(Reverse(executions), address)| OpcodePlace {
+            function: FunctionKeys::at(functions, Some(address)),
             address: address.0,
             executions: options.scaled(executions),
         });
@@ -231,7 +256,7 @@ impl BoltGap {
                     name: function.name.to_string(),
                     instructions: options.scaled(instructions),
                     reason: skipped.reason.to_owned(),
-                    demangled: function.plain_name().into_owned(),
+                    keys: FunctionKeys::of(functions.binary, function),
                 });
             }
         }

@@ -4,6 +4,8 @@ use dynoscope_schemas::{Address, Counter, Counters};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::answers::naming::FunctionKeys;
+
 pub struct StatsOptions {
     /// The most significant first. With none, no function is ranked.
     pub sort_by: Vec<SortKey>,
@@ -26,7 +28,8 @@ pub enum SortKey {
 #[derive(Serialize)]
 pub struct RankedFunction {
     pub name: String,
-    pub demangled: String,
+    #[serde(flatten)]
+    pub keys: FunctionKeys<'static>,
     pub address: u64,
     /// By the label of each counter, scaled.
     pub counters: Value,
@@ -42,6 +45,8 @@ pub struct OpcodeCount {
 
 #[derive(Serialize)]
 pub struct OpcodePlace {
+    #[serde(flatten)]
+    pub function: FunctionKeys<'static>,
     pub address: u64,
     pub executions: i64,
 }

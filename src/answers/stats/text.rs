@@ -1,24 +1,22 @@
 //! The dyno stats as text.
 
-use std::cmp::Reverse;
-
 use dynoscope_schemas::{Address, Counter};
 use dynoscope_systems::core::counts::total;
 
 use super::ranking::{OpcodeCount, RankedFunction};
 use super::{BoltGap, Stats};
 use crate::answers::Answer;
+use crate::answers::naming::CodeNames;
+use crate::answers::quality::Figures;
 use crate::render::{SampleColumns, TextTable, clean, number, number_or_unknown, percent};
-use crate::results::FunctionExt;
 
 impl Answer for Stats<'_> {
     fn to_text(&self) -> String {
-        let mut text = self.profile.describe() + "\n";
         if let Some(columns) = self.profile.instead_of_counts() {
-            return text + &self.costs_text(columns);
+            return self.costs_text(columns);
         }
 
-        text += &self.totals_table().to_string();
+        let mut text = self.totals_table().to_string();
         if let Some(functions) = &self.functions {
             text += &format!("\n{}", self.functions_table(functions));
         }
@@ -30,22 +28,25 @@ impl Answer for Stats<'_> {
         }
         text
     }
+
+    fn caveats(&self) -> Vec<String> {
+        self.profile.caveats_of_binary(Figures::Counts)
+    }
+
+    fn details(&self) -> String {
+        self.profile.describe()
+    }
 }
 
 impl Stats<'_> {
     /// For samples that tell cost, and not how often code ran.
     fn costs_text(&self, columns: &SampleColumns) -> String {
-        let mut hottest: Vec<_> = self
-            .active
-            .rows
-            .iter()
-            .filter(|row| row.self_cost > Some(0))
-            .collect();
-        hottest.sort_by_key(|row| Reverse(row.self_cost));
         let mut table = columns.table(&["<function"]);
-        for row in hottest.into_iter().take(self.top) {
-            table.row(columns.row(row.self_cost, row.samples, [row.plain_name().into_owned()]));
+        for function in self.costliest.iter().flatten() {
+            let name = function.keys.name().to_owned();
+            table.row(columns.row(function.self_cost, function.samples, [name]));
         }
+        let table = table.with_short_names("function");
 
         let total = columns.phrase(self.spending.cost, self.spending.observations);
         let mut text = format!(
@@ -80,13 +81,15 @@ impl Stats<'_> {
             let counts = labels
                 .iter()
                 .map(|label| number_or_unknown(function.counters[label].as_i64()));
-            table.row(counts.chain([function.demangled.clone()]));
+            table.row(counts.chain([function.keys.name().to_owned()]));
         }
-        table
+        table.with_short_names("function")
     }
 
     /// An opcode's first place shares its row. The others get a row each.
     fn opcodes_table(&self, opcodes: &[OpcodeCount]) -> TextTable {
+        let places = opcodes.iter().flat_map(|opcode| &opcode.places);
+        let names = CodeNames::of(&self.active, places.map(|place| Address(place.address)));
         let mut table = TextTable::new(&["<opcode", "executions", "share", "of which", "<at"]);
         for opcode in opcodes {
             let mut cells = vec![
@@ -100,7 +103,7 @@ impl Stats<'_> {
             }
             for place in &opcode.places {
                 cells.push(number(place.executions));
-                cells.push(self.function_and_offset(Address(place.address)));
+                cells.push(names.place(Some(Address(place.address))));
                 table.row(cells);
                 cells = vec![String::new(); 3];
             }
@@ -126,25 +129,14 @@ impl Stats<'_> {
             table.row([
                 number(function.instructions),
                 self.share(function.instructions),
-                function.demangled.clone(),
+                function.keys.name().to_owned(),
                 function.reason.clone(),
             ]);
         }
-        table
+        table.with_short_names("function")
     }
 
     fn share(&self, instructions: i64) -> String {
         percent(instructions, self.instructions)
-    }
-
-    fn function_and_offset(&self, address: Address) -> String {
-        match self.active.at(address) {
-            Some(function) => format!(
-                "{}+{:#x}",
-                function.plain_name(),
-                address - function.address
-            ),
-            None => String::new(),
-        }
     }
 }

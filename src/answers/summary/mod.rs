@@ -1,10 +1,13 @@
 //! The summary that `analyze`, `record` and `demo` give.
 
+mod details;
 mod screen;
 mod times;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use dynoscope_schemas::Counters;
@@ -20,7 +23,8 @@ use serde_json::{Value, json};
 pub use self::times::RunTimes;
 use super::advice::Advice;
 use super::cache_misses::CacheSummary;
-use super::own_lines::{LineCosts, OwnLines};
+use super::naming::{FunctionKeys, FunctionsByName, with_keys};
+use super::own_lines::{LineCosts, OwnLines, why_no_lines};
 use super::paths::PathCosts;
 use super::quality::{self, ProfileQuality, UnanalyzedShare};
 use super::spent::Spent;
@@ -29,24 +33,40 @@ use crate::render::counters_json;
 use crate::results::{AnalyzedBinary, FunctionExt, Functions, Question, Results, RunFacts};
 
 /// How many own lines, functions and findings it lists.
-const LISTED_LINES: usize = 4;
+const LISTED_LINES: usize = 5;
 const LISTED_FUNCTIONS: usize = 6;
 const LISTED_FINDINGS: usize = 2;
 
 pub struct Summary<'r> {
     binaries: Vec<BinarySummary<'r>>,
     /// `None` if no table needed them.
-    pub lines: Option<OwnLines<'r>>,
+    lines: Option<OwnLines<'r>>,
+    /// Present if no source is the user's own.
+    why_no_lines: Option<String>,
     /// `None` if waits were not recorded.
     waits: Option<OwnLines<'r>>,
     times: Option<RunTimes>,
     /// The costliest code that has a name but no file: the kernel's, and what a runtime generated.
-    labelled: Vec<(&'r str, i64)>,
+    labelled: Vec<HotFunction<'r>>,
     elsewhere: Vec<UnanalyzedShare>,
     whole_samples: i64,
     caches: Option<CacheSummary>,
     /// `None` if no table needed it.
     advice: Option<Advice<'r>>,
+    /// Caveats that only the command knows.
+    pub remarks: Vec<String>,
+    folder: Option<WrittenFolder>,
+}
+
+#[derive(Serialize)]
+struct WrittenFolder {
+    output: String,
+    tables: Vec<String>,
+    /// How many it holds the text of.
+    source_files: usize,
+    /// Whether it has the tables that other commands read.
+    #[serde(skip)]
+    is_whole: bool,
 }
 
 struct BinarySummary<'r> {
@@ -59,18 +79,18 @@ struct BinarySummary<'r> {
     samples: i64,
     functions: Option<i64>,
     functions_run: Option<i64>,
-    hottest: Vec<HotFunction>,
+    hottest: Vec<HotFunction<'r>>,
     /// `None` if no table needed the plan.
     promoted_sites: Option<usize>,
 }
 
 #[derive(Serialize)]
-struct HotFunction {
-    demangled: String,
+struct HotFunction<'r> {
+    #[serde(flatten)]
+    keys: FunctionKeys<'r>,
     instructions: Option<i64>,
     hit_count: Option<i64>,
     self_cost: Option<i64>,
-    #[serde(skip)]
     samples: Option<i64>,
 }
 
@@ -147,56 +167,86 @@ impl<'r> Summary<'r> {
             } else {
                 Vec::new()
             },
+            why_no_lines: (lines.as_ref())
+                .filter(|lines| !lines.costs.has_own_source())
+                .map(|_| why_no_lines(results)),
             lines,
             elsewhere: quality::unanalyzed(&facts),
             whole_samples: facts.whole_spending().observations,
             caches: CacheSummary::of(results)?,
             advice,
+            remarks: Vec::new(),
+            folder: None,
         })
     }
 
-    pub fn to_json(&self, run_id: &str) -> Value {
-        json!({
+    pub fn note_folder(&mut self, path: &Path, tables: Vec<String>, selection: &TableSelection) {
+        let has_text = tables.iter().any(|name| name == "source_files");
+        let lines = self.lines.as_ref().filter(|_| has_text);
+        self.folder = Some(WrittenFolder {
+            output: path.to_string_lossy().into_owned(),
+            source_files: lines.map_or(0, |lines| lines.costs.count_files()),
+            tables,
+            is_whole: !matches!(selection, TableSelection::Only(_)),
+        });
+    }
+
+    pub fn to_json(&self, results: &Results, run_id: &str) -> Result<Value> {
+        let functions = FunctionsByName::read(results)?;
+        let lines = self.lines.as_ref();
+        let summary = json!({
             "run_id": run_id,
             "binaries": self.binaries.iter().map(BinarySummary::to_json).collect::<Value>(),
-            "lines": self.lines.as_ref().map(OwnLines::to_json),
-            "paths": self.lines.as_ref().map(|lines| &lines.paths),
+            "elsewhere": self.elsewhere,
+            "samples": self.binaries.first().and_then(|binary| binary.quality.samples),
+            "lines": lines.map(|lines| lines.to_json(&functions)),
+            "remainder": lines.map(OwnLines::remainder_json),
+            "paths": lines.map(|lines| &lines.paths),
             "findings": self.advice.as_ref().map(Advice::to_json),
+            "findings_total": self.advice.as_ref().map(Advice::len),
             "caches": self.caches,
             "times": self.times,
-            "waits": self.waits.as_ref().map(OwnLines::to_json),
-            "labelled": self.labelled.iter().map(|(name, cost)| json!({"demangled": name, "self_cost": cost})).collect::<Value>(),
-        })
+            "waits": self.waits.as_ref().map(|waits| waits.to_json(&functions)),
+            "labelled": self.labelled,
+            "caveats": self.caveats(),
+        });
+        Ok(with_keys(summary, &self.folder))
     }
 }
 
-fn costliest_labels(results: &Results) -> Result<Vec<(&str, i64)>> {
-    let mut costs: BTreeMap<&str, i64> = BTreeMap::new();
-    results.for_each(|_, node: StackRow| {
+fn costliest_labels(results: &Results) -> Result<Vec<HotFunction<'_>>> {
+    let mut costs: BTreeMap<(&str, Arc<str>), i64> = BTreeMap::new();
+    results.for_each(|binary_id, node: StackRow| {
         if let Some(label) = node.label.filter(|_| node.self_cost > 0) {
-            add_to(costs.entry(label).or_default(), node.self_cost);
+            let sum = costs.entry((label, binary_id.clone())).or_default();
+            add_to(sum, node.self_cost);
         }
     })?;
     let mut costs = Vec::from_iter(costs);
     costs.sort_by_key(|(_, cost)| Reverse(*cost));
     costs.truncate(LISTED_FUNCTIONS);
-    Ok(costs)
+    let functions = costs.into_iter().map(|((label, id), cost)| HotFunction {
+        keys: FunctionKeys {
+            binary_id: Some(id.to_string()),
+            ..FunctionKeys::named(label)
+        },
+        instructions: None,
+        hit_count: None,
+        self_cost: Some(cost),
+        samples: None,
+    });
+    Ok(functions.collect())
 }
 
 impl<'r> BinarySummary<'r> {
     fn of(results: &'r Results, facts: &RunFacts, binary: &'r AnalyzedBinary) -> Result<Self> {
         let functions = Functions::read(results, binary)?;
-        let mut costly: Vec<_> = functions
-            .rows
-            .iter()
-            .filter(|row| row.self_cost > Some(0))
-            .collect();
-        costly.sort_by_key(|row| Reverse(row.self_cost));
-        let hottest = costly
+        let hottest = functions
+            .costliest()
             .into_iter()
             .take(LISTED_FUNCTIONS)
             .map(|row| HotFunction {
-                demangled: row.plain_name().into_owned(),
+                keys: FunctionKeys::of(binary, row),
                 instructions: row.instructions(),
                 hit_count: row.hit_count,
                 self_cost: row.self_cost,
@@ -241,6 +291,7 @@ impl<'r> BinarySummary<'r> {
             "functions_run": self.functions_run,
             "counters": counters,
             "self_cost": self.self_cost,
+            "samples": self.quality.samples.map(|_| self.samples),
             "hottest": self.hottest,
             "promoted_sites": self.promoted_sites,
         })

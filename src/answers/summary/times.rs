@@ -2,10 +2,8 @@
 
 use anyhow::Result;
 use dynoscope_schemas::tables::RunRow;
-use dynoscope_systems::profile::CostUnit;
 use serde::Serialize;
 
-use crate::render::cost_text;
 use crate::results::Results;
 
 /// In nanoseconds.
@@ -35,14 +33,32 @@ impl RunTimes {
         self.user_time.saturating_add(self.system_time)
     }
 
-    pub fn line(&self) -> String {
-        let [elapsed, user, system, waiting] = [
-            self.elapsed,
-            self.user_time,
-            self.system_time,
-            self.waiting_time,
-        ]
-        .map(|time| cost_text(time, &CostUnit::Nanoseconds));
-        format!("{elapsed} elapsed: {user} user, {system} system, {waiting} waiting.\n")
+    pub fn sentence(&self) -> String {
+        format!(
+            "Ran for {}: {} on the CPU, {} waiting.",
+            rough_time(self.elapsed),
+            rough_time(self.cpu_time()),
+            rough_time(self.waiting_time)
+        )
     }
+
+    pub fn cpu_sentence(&self) -> String {
+        let (user, system) = (rough_time(self.user_time), rough_time(self.system_time));
+        format!("CPU time: {user} user, {system} system.\n")
+    }
+}
+
+/// To three digits, since no two runs agree on more.
+pub fn rough_time(nanoseconds: i64) -> String {
+    let (amount, unit) = match nanoseconds {
+        0 => return "0 ms".to_owned(),
+        ..999_500_000 => (nanoseconds as f64 / 1e6, "ms"),
+        _ => (nanoseconds as f64 / 1e9, "s"),
+    };
+    let decimals = match amount {
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
+    format!("{amount:.decimals$} {unit}")
 }

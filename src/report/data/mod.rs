@@ -13,7 +13,6 @@ mod paths;
 mod run;
 mod sites;
 
-use anstream::adapter::strip_str;
 use anyhow::Result;
 use dynoscope_schemas::Evidence;
 use dynoscope_systems::core::counts::total;
@@ -28,6 +27,7 @@ use self::lines::PageFile;
 use self::paths::PagePaths;
 pub use self::run::Run;
 use self::sites::PageSite;
+use crate::answers::quality::Figures;
 use crate::render::shell_word;
 
 #[derive(Serialize)]
@@ -120,14 +120,18 @@ impl PageProfile {
             has_plain_samples: facts.has_plain_samples(),
             counts_executions: run.quality.counts_executions,
             is_inclusive_estimated: run.binaries[0].inclusive_evidence() == Evidence::Estimated,
-            description: plain_lines(&run.quality.describe_source()),
+            description: [
+                vec![run.quality.describe()],
+                run.quality.caveats(Figures::Both),
+            ]
+            .concat(),
             path_caveats: costs
                 .map(|costs| costs.caveats(costs.evidence))
                 .unwrap_or_default(),
             line_caveats: run
                 .lines
                 .as_ref()
-                .map(|lines| plain_lines(&lines.caveats()))
+                .map(|lines| lines.caveats())
                 .unwrap_or_default(),
             warnings: facts
                 .warnings()
@@ -135,12 +139,4 @@ impl PageProfile {
                 .collect(),
         }
     }
-}
-
-fn plain_lines(painted: &str) -> Vec<String> {
-    strip_str(painted)
-        .to_string()
-        .lines()
-        .map(str::to_owned)
-        .collect()
 }

@@ -3,6 +3,7 @@
 mod diff;
 mod functions;
 mod gate;
+mod json_keys;
 mod scopes;
 mod show;
 mod terminal;

@@ -313,7 +313,7 @@ fn call_stack_mode_is_never_read_as_edges() {
     let profile = scratch.write("perf.data", recording.bytes());
 
     let samples = attributed_samples(&recording, "");
-    let stats = succeed(&format!("stats flow -p {profile}"));
+    let stats = succeed(&format!("stats flow -p {profile} --verbose"));
 
     assert_eq!(samples, [("leaf", 1)].into());
     assert_mentions(&stats.out, &["plain samples"]);

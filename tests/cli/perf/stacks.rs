@@ -118,8 +118,8 @@ fn a_chain_is_cut_at_garbage_and_samples_without_one_say_so() {
     assert_mentions(
         &tree.out,
         &[
-            "Stacks end early for 25.0%",
-            "No stack was sampled for 50.0%",
+            "The callers of 25.0% of the cost are not all known",
+            "No callers were recorded for 50.0%",
         ],
     );
 }
