@@ -1,4 +1,4 @@
-"""Every command of the manual runs.
+"""The manual's commands run, its links lead somewhere, and its reference is whole.
 
 A command is a shell block, or code in a sentence that starts with one of our tools and
 has no PLACEHOLDER. A page's commands run in order, in a copy of the repository that has
@@ -17,6 +17,8 @@ from support import (
     ROOT,
     TARGET_FOLDER,
     code_blocks,
+    doc_page,
+    dynoscope,
     run,
     with_local_spark,
 )
@@ -116,3 +118,60 @@ def test_commands_are_found_and_every_exception_is_one():
     for page, test in BLOCKS_RUN_BY.items():
         reading = f'doc_page("{page.removesuffix(".md")}")'
         assert reading in (ROOT / "tests/peers" / test).read_text()
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def sections_of(markdown):
+    """The text under each heading, by the anchor that GitHub gives the heading."""
+    _, *parts = re.split(r"^#+ (.*)$", markdown, flags=re.M)
+    anchors = [
+        re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        for heading in parts[::2]
+    ]
+    return dict(zip(anchors, parts[1::2], strict=True))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+
+        assert target.exists(), link
+        assert not anchor or anchor in sections_of(prose_of(target)), link
+
+
+def flags_in_help(*command):
+    text = dynoscope("help", *command).stdout
+    rows = re.findall(r"^ {2,6}(?:(-\w), )?(--[\w-]+)", text, re.M)
+    return {flag for row in rows for flag in row if flag}
+
+
+def flags_in_tables(section):
+    """Only a row's first cell counts, so that a mention in passing does not."""
+    cells = re.findall(r"^\| ([^|]*)", section, re.M)
+    return set(re.findall(r"`(--?\w[\w-]*)", " ".join(cells)))
+
+
+def test_the_reference_has_every_command_and_flag():
+    """A flag is under its command, or in a shared group that the command links to."""
+    reference = doc_page("commands")
+    sections = sections_of(reference)
+    groups = sections_of(reference.split("\n## Shared flags\n")[1].split("\n## ")[0])
+    general = flags_in_tables(groups["every-command"])
+    listing = dynoscope("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
+    commands = re.findall(r"^  (\S+)", listing, re.M)
+
+    assert {"record", "completions"} <= set(commands) <= set(sections)
+    assert {"-p", "--profile", "--icp-topn"} <= flags_in_help("icp")
+    assert flags_in_help() <= general
+    for command in commands:
+        section = sections[command]
+        linked = [groups[name] for name in groups if f"(#{name})" in section]
+        documented = general | flags_in_tables("".join([section, *linked]))
+
+        assert f"dynoscope {command} " in section
+        assert flags_in_help(command) - documented == set(), command
