@@ -22,7 +22,7 @@ pub struct Destination {
     /// The tables' file format
     #[arg(long, value_enum, default_value_t)]
     format: TableFormat,
-    /// Make only these tables, and runs, binaries, profiles and diagnostics [default: all but layout's]
+    /// Make only these tables, and runs, binaries, profiles and diagnostics [default: all but layout's, BOLT's and executed_instructions]
     #[arg(long, value_name = "NAME,...|all", value_delimiter = ',')]
     pub tables: Vec<String>,
     #[arg(long, value_name = "DIR", help = SOURCE_HELP)]

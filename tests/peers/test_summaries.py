@@ -64,7 +64,7 @@ THREADS = {
         {"app::main", "app::work"},
         """#[inline(never)]
         fn work() { for i in 0..200_000_000u64 { std::hint::black_box(i); } }
-        fn main() { let other = std::thread::spawn(work); work(); _ = other.join(); }""",
+        fn main() { let t = std::thread::spawn(work); work(); _ = t.join(); }""",
     ),
     "app.go": (
         [NEWER / "go", "build", "-o", "app", "app.go"],
