@@ -1,5 +1,6 @@
 //! A function as annotated code: its callers, then each block with its source, counts and heat.
 
+use dynoscope_systems::core::file::file_name;
 use serde::Serialize;
 
 use super::ShownFunction;
@@ -169,7 +170,7 @@ impl<'a> CodeWriter<'a, '_> {
     fn write_source_line(&mut self, frame: Frame<'a>) {
         self.current_frame = Some(frame);
         let line = frame.line.unwrap_or(1);
-        let file_name = frame.file.rsplit('/').next().unwrap_or_default();
+        let file_name = file_name(frame.file);
         let source = self.source_text.line(frame.file, line);
 
         let located = format!("{file_name}:{line}  {source}");

@@ -303,7 +303,7 @@ impl Binary {
     /// Whether its debug file is one that a distribution's package installs, or its server gives.
     pub(crate) fn has_system_debug_file(&self) -> bool {
         self.debug_file()
-            .is_some_and(|path| debug_file::is_installed(path))
+            .is_some_and(|path| debug_file::is_of_a_package(path))
     }
 
     pub(crate) fn failed_download(&self) -> Option<&MissingFile> {

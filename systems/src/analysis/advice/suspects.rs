@@ -15,7 +15,7 @@ use crate::binary::{Binary, FunctionEntities};
 use crate::code::StackRegisters;
 use crate::core::counts::{add_to, total};
 use crate::count::DecodedCode;
-use crate::isa::{Behaviour, Work};
+use crate::isa::{Behaviour, RegisterSet, Work};
 use crate::resolve::records::Inputs;
 
 /// Marks a function that matters, in a binary that the user can change. It has
@@ -63,6 +63,21 @@ impl Step {
     pub fn work(&self) -> Work {
         self.behaviour.work
     }
+}
+
+/// The registers that some code reads before it writes them.
+pub(super) fn inputs_of<'a>(code: impl IntoIterator<Item = &'a Step>) -> RegisterSet {
+    let (mut read, mut written) = (RegisterSet::NONE, RegisterSet::NONE);
+    for Step { behaviour, .. } in code {
+        let mut sources = behaviour.read.without(written);
+        // A scalar conversion keeps the upper lanes of its result, which nobody reads.
+        if behaviour.work == Work::FloatArithmetic && behaviour.is_conversion {
+            sources = sources.without(behaviour.written);
+        }
+        read = read.with(sources);
+        written = written.with(behaviour.written);
+    }
+    read
 }
 
 type FunctionParts<'a> = (&'a Blocks, &'a Edges, &'a Loops, Option<&'a SourceLines>);

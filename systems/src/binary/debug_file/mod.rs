@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::debuginfod::download;
 pub use self::parts::{package, split_files, supplement};
-pub use self::roots::is_installed;
+pub use self::roots::is_of_a_package;
 pub use self::separate::{DebugSearch, find, stated};
 
 /// A file of debug information that is needed, and cannot be had.

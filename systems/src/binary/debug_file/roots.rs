@@ -27,6 +27,6 @@ pub fn under(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
-pub fn is_installed(path: &Path) -> bool {
+pub fn is_of_a_package(path: &Path) -> bool {
     path.ends_with(CACHED_NAME) || path.ancestors().any(|folder| folder.ends_with(DEBUG_ROOT))
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use dynoscope_schemas::{Flow, Instruction};
 
+use crate::analysis::advice::suspects::inputs_of;
 use crate::analysis::advice::{Step, Work};
 use crate::isa::{Access, Memory, RegisterSet};
 
@@ -63,7 +64,11 @@ pub fn recognize(code: &[&Step]) -> Option<ScalarLoop> {
         .collect();
     let mut found = ScalarLoop::default();
     found.add_arrays(code, written.without(counters))?;
-    for register in carried(code).among(written).without(counters).each() {
+    for register in inputs_of(code.iter().copied())
+        .among(written)
+        .without(counters)
+        .each()
+    {
         found.has_float_sum |= sum_in(code, register)? == Work::FloatSum;
     }
     found.extra_exits = exits_by_counters(code, written.without(counters))?.checked_sub(1)?;
@@ -81,23 +86,6 @@ fn step_of(code: &[&Step], register: RegisterSet) -> Option<i64> {
             .filter(|(stepped, _)| RegisterSet::general(*stepped) == register)
     });
     amounts.try_fold(0_i64, |sum, step| sum.checked_add(step?.1))
-}
-
-/// The registers that a turn reads before it writes them.
-fn carried(code: &[&Step]) -> RegisterSet {
-    let (mut read, mut written) = (RegisterSet::NONE, RegisterSet::NONE);
-    for step in code {
-        // A scalar conversion keeps the upper lanes of its result, which nobody reads.
-        let merges = step.work() == Work::FloatArithmetic && step.behaviour.is_conversion;
-        let sources = step.behaviour.read.without(if merges {
-            step.behaviour.written
-        } else {
-            RegisterSet::NONE
-        });
-        read = read.with(sources.without(written));
-        written = written.with(step.behaviour.written);
-    }
-    read
 }
 
 /// The kind of sum that a register holds, if it is only ever added to.

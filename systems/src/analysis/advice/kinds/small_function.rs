@@ -10,6 +10,7 @@ use crate::analysis::advice::{Adviser, Finding, Language};
 use crate::analysis::calls::{Call, CallKind, Calls};
 use crate::binary::FunctionEntities;
 use crate::core::counts::total;
+use crate::core::file::file_name;
 
 /// The call, the return, and moving arguments and saved values about, in the time of instructions.
 pub const TIME_OF_CALL: f64 = 5.0;
@@ -83,7 +84,7 @@ fn judge(entry: Address, calls: &[&Call], callees: &Callees, adviser: &Adviser) 
     }
 
     let name = adviser.name(callee.id);
-    let file = definition.file().rsplit('/').next().unwrap_or_default();
+    let file = file_name(definition.file());
     let is_same_unit = adviser.are_in_one_unit(hottest.address, entry);
     let remedy = match adviser.toolchain(entry).language {
         Language::Rust if is_same_unit => format!(

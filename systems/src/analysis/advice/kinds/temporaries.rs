@@ -124,9 +124,11 @@ fn copies_members(function: &str) -> bool {
         || function.ends_with("Clone>::clone")
 }
 
-fn judge(function: FunctionId, work: &[(Waste, &LibraryWork)], adviser: &Adviser) {
-    let mut by_line: BTreeMap<(Waste, Address), (&LibraryWork, i64)> = BTreeMap::new();
-    // One line makes several calls, and the first stands for them all.
+/// One line makes several calls, and the first stands for them all. It comes with their whole cost.
+type WasteByLine<'a> = BTreeMap<(Waste, Address), (&'a LibraryWork, i64)>;
+
+fn waste_by_line<'a>(work: &[(Waste, &'a LibraryWork)], adviser: &Adviser) -> WasteByLine<'a> {
+    let mut by_line = WasteByLine::new();
     let mut first_sites = BTreeMap::new();
     for (waste, part) in work {
         let site = call_to_blame(part, adviser);
@@ -137,6 +139,11 @@ fn judge(function: FunctionId, work: &[(Waste, &LibraryWork)], adviser: &Adviser
         let (_, cost) = by_line.entry(key).or_insert((part, 0));
         *cost = cost.saturating_add(part.cost);
     }
+    by_line
+}
+
+fn judge(function: FunctionId, work: &[(Waste, &LibraryWork)], adviser: &Adviser) {
+    let by_line = waste_by_line(work, adviser);
     let cost_where = |is_wanted: &dyn Fn(&(Waste, &LibraryWork)) -> bool| {
         total(
             work.iter()
@@ -177,11 +184,7 @@ fn judge(function: FunctionId, work: &[(Waste, &LibraryWork)], adviser: &Adviser
 }
 
 /// C fills a duplicate on the line that allocates it, or just below.
-fn copying_on_line_of(
-    allocation: Address,
-    by_line: &BTreeMap<(Waste, Address), (&LibraryWork, i64)>,
-    adviser: &Adviser,
-) -> i64 {
+fn copying_on_line_of(allocation: Address, by_line: &WasteByLine, adviser: &Adviser) -> i64 {
     const LINES_BELOW: u32 = 2;
 
     let is_near = |copy: Address| {

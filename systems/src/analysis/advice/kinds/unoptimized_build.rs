@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Function, Instructions};
 
+use crate::analysis::advice::suspects::inputs_of;
 use crate::analysis::advice::words::percent;
 use crate::analysis::advice::{Adviser, Finding, Language, Step, Suspect, Toolchain};
 use crate::core::counts::total;
@@ -127,16 +128,9 @@ fn keeps_all_on_stack(steps: &[&Step], adviser: &Adviser) -> bool {
 }
 
 fn reads_from_before(block: &[&Step]) -> RegisterSet {
-    let (mut read, mut written) = (RegisterSet::NONE, RegisterSet::NONE);
     // A return reads the link register, or a result that was left in place.
-    for step in block
-        .iter()
-        .filter(|step| step.instruction.flow().continues())
-    {
-        read = read.with(step.behaviour.read.without(written));
-        written = written.with(step.behaviour.written);
-    }
-    read
+    let steps = block.iter().copied();
+    inputs_of(steps.filter(|step| step.instruction.flow().continues()))
 }
 
 /// The entry puts arguments or first values on the stack, and other code fetches them from there.
