@@ -340,9 +340,9 @@ pub struct DiffArgs {
     /// Rank functions by this counter's change [default: that of a tripped gate, else instructions]
     #[arg(long, value_name = "COUNTER", value_parser = parse_measure)]
     pub sort_by: Option<Measure>,
-    /// How many functions to list; 0 for all
-    #[arg(long, value_name = "N", default_value_t = 15, value_parser = parse_top)]
-    pub top: usize,
+    /// How many lines or functions to list; 0 for all [default: what fits one screen]
+    #[arg(long, value_name = "N", value_parser = parse_top)]
+    pub top: Option<usize>,
     /// Print Markdown, for a pull request
     #[arg(long, conflicts_with = "json")]
     pub markdown: bool,

@@ -1,19 +1,21 @@
 //! `dynoscope diff`: prints how two output folders differ, and fails if a measure grew too much.
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::answers::diff::{self, Comparison, DiffFindings};
+use crate::answers::diff::{self, Comparison, DiffFindings, DiffOptions};
 use crate::args::DiffArgs;
 use crate::console::Console;
 use crate::output_file::{is_standard_output, write_file};
+use crate::render::{WARNING, clean, paint, wrapped};
 use crate::report::{Change, make_page};
 use crate::results::{Functions, Results};
 
 /// The exit status when a `--fail-above` limit was exceeded.
 const GATE_TRIPPED: u8 = 3;
+const WARNING_LABEL: &str = "warning:";
 
 pub fn run(args: &DiffArgs, console: &Console) -> Result<u8> {
     let scope = args.scope();
@@ -23,20 +25,15 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<u8> {
         rayon::join(|| Functions::read_all(&old), || Functions::read_all(&new));
     let functions = [old_functions?, new_functions?];
     let comparison = Comparison::new([&old, &new], &functions, &scope)?;
-    let findings = DiffFindings::of(
-        comparison,
-        &args.fail_above,
-        args.sort_by,
-        args.top,
-        console.json,
-    )?;
+    let options = DiffOptions {
+        gates: &args.fail_above,
+        sort_by: args.sort_by,
+        top: args.top,
+        is_json: console.json,
+        is_verbose: console.verbose,
+    };
+    let findings = DiffFindings::of(comparison, options)?;
 
-    for warning in &findings.warnings {
-        console.warn(warning);
-    }
-    if let Some(path) = &args.html {
-        write_page(&findings, args, path, console)?;
-    }
     if args.html.as_deref().is_some_and(is_standard_output) {
         // The page is all that standard output holds.
     } else if args.markdown {
@@ -44,18 +41,36 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<u8> {
     } else {
         console.answer(&findings)?;
     }
+    for caveat in findings.caveats() {
+        let message = fitted(&format!("{WARNING_LABEL} {}", clean(caveat)));
+        console.say(&message.replacen(WARNING_LABEL, &paint(WARNING, WARNING_LABEL), 1));
+    }
+    if let Some(path) = &args.html {
+        write_page(&findings, args, path, console)?;
+    }
 
     if !findings.doubts.is_empty() {
+        let causes = findings.doubts.iter().map(|doubt| fitted(&clean(doubt)));
         bail!(
             "the gate cannot judge these runs; mend each cause, and record again:\n{}",
-            findings.doubts.join("\n")
+            causes.collect::<String>().trim_end()
         );
     }
-    Ok(if findings.tripped_gates.is_empty() {
-        0
-    } else {
+    Ok(if findings.tripped_gates().next().is_some() {
         GATE_TRIPPED
+    } else {
+        0
     })
+}
+
+/// A message for standard error. In a log it stays on one line, where it can be searched for.
+fn fitted(message: &str) -> String {
+    if io::stderr().is_terminal() {
+        // The console indents the causes of an error by as much.
+        wrapped(message, "  ").trim_start().replace("\n  ", "\n")
+    } else {
+        format!("{message}\n")
+    }
 }
 
 fn write_page(
@@ -64,7 +79,7 @@ fn write_page(
     path: &Path,
     console: &Console,
 ) -> Result<()> {
-    let tripped = findings.tripped_gates.iter().map(|tripped| {
+    let tripped = findings.tripped_gates().map(|tripped| {
         let gate = tripped.gate;
         format!(
             "The gate on {} tripped: its limit is {}%.",
@@ -72,7 +87,7 @@ fn write_page(
             gate.limit_percent
         )
     });
-    let doubts = findings.doubts.iter().chain(&findings.warnings).cloned();
+    let doubts = findings.doubts.iter().chain(findings.caveats()).cloned();
     let change = Change {
         comparison: &findings.comparison,
         baseline: args.old_dir.to_string_lossy().into_owned(),

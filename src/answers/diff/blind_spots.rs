@@ -2,7 +2,6 @@
 //!
 //! A gate passes only if it would pass with all that the blind spot grew by, too.
 
-use dynoscope_schemas::GraphOrigin;
 use dynoscope_systems::core::counts::total;
 use dynoscope_systems::core::diagnostics::some_of;
 
@@ -49,11 +48,7 @@ impl Comparison<'_> {
 
         if measure == Measure::InclusiveCost && !self.scope.is_whole_run() {
             let paths = self.builds().map(|build| build.paths.as_ref());
-            if paths
-                .iter()
-                .flatten()
-                .any(|scoped| scoped.paths.costs.origin == GraphOrigin::SamplesAlone)
-            {
+            if self.lacks_stacks() {
                 doubts.push("without stacks, samples do not tell what a function's callees cost; record with stacks".to_owned());
             } else if hides_rise(
                 paths.map(|paths| paths.map_or(0, |paths| paths.cut_cost)),
@@ -61,7 +56,7 @@ impl Comparison<'_> {
             ) {
                 doubts.push(format!(
                     "{new_path}: more of its cost is on stacks that end early or have no callers, and may belong to the scope; \
-                     record with --exact, or gate on the whole run"
+                     record with --exact, or compare the whole run"
                 ));
             }
         }
@@ -138,7 +133,7 @@ fn lost_calls(build: &ProfiledBuild, other: &ProfiledBuild) -> Option<String> {
     lost.dedup();
     (!lost.is_empty()).then(|| {
             format!(
-                "{}: calls of {} are gone, and may be inlined; build with -g, so that the gate can follow them, or gate on a caller",
+                "{}: calls of {} are gone, and may be inlined; build with -g, so that they can be followed, or compare a caller",
                 other.results.origin().display(),
                 some_of(lost.iter())
             )

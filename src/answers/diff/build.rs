@@ -12,7 +12,7 @@ use dynoscope_systems::profile::event_name::event_family;
 
 use super::machine::Machine;
 use super::measure::Measure;
-use super::paths::ScopedPaths;
+use super::paths::{ScopedPaths, ScopedStep};
 use super::scope::{ComparedFunction, ComparedFunctions, Divisor, Scope};
 use crate::answers::cache_misses::{CacheLevel, MissesByFunction};
 use crate::answers::summary::RunTimes;
@@ -187,6 +187,12 @@ impl<'a> ProfiledBuild<'a> {
             Measure::SelfCost => row.self_cost,
             Measure::InclusiveCost => row.inclusive_cost,
         }
+    }
+
+    /// The nodes of its call tree, if it has one.
+    pub fn steps(&self) -> impl Iterator<Item = ScopedStep<'_>> {
+        let paths = self.paths.iter();
+        paths.flat_map(|paths| paths.steps(&self.functions))
     }
 
     /// Whether functions with few samples were passed over, and those with none have no rows.

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::build::ProfiledBuild;
 use super::comparison::Comparison;
 use super::measure::CountChange;
+use super::scope::FunctionId;
 use crate::answers::own_lines::source_files;
 use crate::answers::paths::OwnLine;
 use crate::results::Results;
@@ -23,12 +24,16 @@ pub struct LineChange {
     pub function: String,
     pub text: Option<String>,
     pub change: CountChange,
+    /// The function that holds its code: its own, or one into which that is inlined.
+    pub(super) holder: Option<FunctionId>,
 }
 
 /// A path whose last function's self cost changed.
 pub struct PathChange {
     /// From the root on.
     pub functions: Vec<String>,
+    /// Of each of those that has a row.
+    pub(super) ids: Vec<Option<FunctionId>>,
     pub change: CountChange,
 }
 
@@ -38,6 +43,21 @@ pub struct PathStep<'a> {
     pub function: &'a str,
     /// In its self cost.
     pub change: CountChange,
+}
+
+/// A node of the call trees of both builds.
+#[derive(Default)]
+struct SharedNode {
+    costs: [i64; 2],
+    id: Option<FunctionId>,
+}
+
+/// A line as one of the builds has it.
+#[derive(Clone, Copy)]
+struct ShownLine<'a> {
+    side: usize,
+    line: &'a OwnLine<'a>,
+    text: Option<&'a str>,
 }
 
 /// What a line is in either build. Its text is its best name, since an edit moves the lines below.
@@ -50,14 +70,23 @@ enum LineName<'a> {
 impl Comparison<'_> {
     /// The `most` largest changes that are beyond the noise. Empty if either folder has no lines.
     pub fn changed_lines(&self, most: usize) -> Result<Vec<LineChange>> {
+        self.lines_that_changed(most, true)
+    }
+
+    /// Unless it `has_callees`, only the code of the scope itself counts.
+    pub(super) fn lines_that_changed(
+        &self,
+        most: usize,
+        has_callees: bool,
+    ) -> Result<Vec<LineChange>> {
         let [old, new] = self.builds().map(|build| {
             build
                 .paths
                 .as_ref()
-                .map(|paths| paths.own_costs())
+                .map(|paths| paths.own_costs(has_callees))
                 .unwrap_or_default()
         });
-        if old.is_empty() || new.is_empty() {
+        if !self.has_lines() {
             return Ok(Vec::new());
         }
         let sources = [
@@ -74,38 +103,63 @@ impl Comparison<'_> {
                     _ => LineName::Number(line.line),
                 };
                 let key = (file_name(line.file), line.function, name);
-                let (shown, sums) = by_name.entry(key).or_insert(((line, text), [0, 0]));
+                let here = ShownLine { side, line, text };
+                let (shown, sums) = by_name.entry(key).or_insert((here, [0, 0]));
                 if sums[side] == 0 {
-                    *shown = (line, text);
+                    *shown = here;
                 }
                 add_to(&mut sums[side], *cost);
             }
         }
 
         let largest = self
-            .largest_changes(by_name.into_values(), most)
+            .largest_changes(by_name.into_values(), |shown| shown.line.function, most)
             .into_iter();
-        let describe = |((line, text), change): ((&OwnLine, Option<&str>), _)| LineChange {
+        let holders = self.builds().map(|build| {
+            build
+                .paths
+                .as_ref()
+                .map(|paths| paths.holders())
+                .unwrap_or_default()
+        });
+        let describe = |(ShownLine { side, line, text }, change)| LineChange {
             file: line.file.to_owned(),
             line: line.line,
             function: line.function.to_owned(),
             text: text.map(str::to_owned),
             change,
+            holder: holders[side]
+                .get(line)
+                .map(|&position| FunctionId { side, position }),
         };
         Ok(largest.map(describe).collect())
+    }
+
+    /// Whether both runs know some line of the user's own source.
+    pub(super) fn has_lines(&self) -> bool {
+        self.builds().iter().all(|build| {
+            let mut sites = build.paths.iter().flat_map(|scoped| &scoped.paths.sites);
+            sites.any(|site| site.payer.is_some())
+        })
     }
 
     /// As [`Self::changed_lines`], for call paths.
     pub fn changed_paths(&self, most: usize) -> Vec<PathChange> {
         let tree = self.paths_of_both();
-        let costs = tree.iter().map(|node| node.value).enumerate();
-        let largest = self.largest_changes(costs, most).into_iter();
-        let describe = |(last, change)| {
+        let costs = tree.iter().map(|node| node.value.costs).enumerate();
+        let largest = self
+            .largest_changes(costs, |last| tree[*last].key, most)
+            .into_iter();
+        let describe = |(last, change): (usize, _)| {
             let upwards =
-                iter::successors(Some(last), |id: &usize| Some(tree[*id].parent? as usize));
-            let mut functions: Vec<String> = upwards.map(|id| tree[id].key.to_owned()).collect();
-            functions.reverse();
-            PathChange { functions, change }
+                iter::successors(Some(&tree[last]), |node| Some(&tree[node.parent? as usize]));
+            let mut nodes: Vec<_> = upwards.collect();
+            nodes.reverse();
+            PathChange {
+                functions: nodes.iter().map(|node| node.key.to_owned()).collect(),
+                ids: nodes.iter().map(|node| node.value.id).collect(),
+                change,
+            }
         };
         largest.map(describe).collect()
     }
@@ -120,12 +174,12 @@ impl Comparison<'_> {
             .map(|node| PathStep {
                 depth: node.depth,
                 function: node.key,
-                change: self.change_in_cost(node.value),
+                change: self.change_in_cost(node.value.costs),
             });
         steps.collect()
     }
 
-    fn paths_of_both(&self) -> PathTree<&str, [i64; 2]> {
+    fn paths_of_both(&self) -> PathTree<&str, SharedNode> {
         let mut tree = PathTree::default();
         if self.old.paths.is_some() && self.new.paths.is_some() {
             add_paths(&mut tree, &self.old, 0);
@@ -134,13 +188,20 @@ impl Comparison<'_> {
         tree
     }
 
-    fn largest_changes<T>(
+    fn largest_changes<'n, T>(
         &self,
         costs: impl Iterator<Item = (T, [i64; 2])>,
+        function_of: impl Fn(&T) -> &'n str,
         most: usize,
     ) -> Vec<(T, CountChange)> {
-        let mut changes: Vec<_> = costs
-            .map(|(item, costs)| (item, self.change_in_cost(costs)))
+        let seen: Vec<_> = costs.filter(|(_, costs)| *costs != [0, 0]).collect();
+        let count = seen.len();
+        let mut changes: Vec<_> = seen
+            .into_iter()
+            .map(|(item, costs)| {
+                let change = self.one_of(count, function_of(&item), self.change_in_cost(costs));
+                (item, change)
+            })
             .filter(|(_, change)| change.is_beyond_noise())
             .collect();
         changes
@@ -150,16 +211,14 @@ impl Comparison<'_> {
     }
 }
 
-fn add_paths<'a>(tree: &mut PathTree<&'a str, [i64; 2]>, build: &'a ProfiledBuild, side: usize) {
+fn add_paths<'a>(tree: &mut PathTree<&'a str, SharedNode>, build: &'a ProfiledBuild, side: usize) {
     let mut ids: Vec<u32> = Vec::new();
-    for (node, name, cost) in build
-        .paths
-        .iter()
-        .flat_map(|paths| paths.steps(&build.functions))
-    {
-        let id = tree.child(node.parent.map(|parent| ids[parent as usize]), name);
+    for step in build.steps() {
+        let id = tree.child(step.parent.map(|parent| ids[parent as usize]), step.name);
         ids.push(id);
-        add_to(&mut tree.value_mut(id)[side], cost);
+        let node = tree.value_mut(id);
+        add_to(&mut node.costs[side], step.cost);
+        node.id = step.position.map(|position| FunctionId { side, position });
     }
 }
 

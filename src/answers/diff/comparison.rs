@@ -7,15 +7,13 @@ use dynoscope_systems::profile::CostUnit;
 
 use super::build::ProfiledBuild;
 use super::doubts;
-use super::functions::{FunctionPair, pair_functions};
+use super::functions::{FunctionPair, Listed, pair_functions};
 use super::measure::{CountChange, Measure};
 use super::routines::unlike_routines;
 use super::scope::{Divisor, Scope};
 use crate::render::cost_text;
 use crate::results::{Functions, Results};
 
-/// The noise is this many standard errors. Chance passes it upwards in one run of 740.
-const NOISE_IN_STANDARD_ERRORS: f64 = 3.0;
 /// A rise in waiting is spoken of from these nanoseconds on, and one part in this many of the run.
 const NOTABLE_WAIT: i64 = 50_000_000;
 const NOTABLE_PARTS_OF_TIME: i64 = 10;
@@ -33,7 +31,7 @@ pub struct FunctionChanges {
     pub measure: Measure,
     /// The largest change comes first, and a rise before a fall of the same size. A function counts
     /// 0 in a build that lacks it.
-    ranked: Vec<(FunctionPair, CountChange)>,
+    pub(super) ranked: Vec<(FunctionPair, CountChange)>,
     /// Whether a function without a row is one that its build lacks.
     knows_all: bool,
 }
@@ -84,9 +82,10 @@ impl<'a> Comparison<'a> {
         warnings.extend(doubts::unlike_samplers(old, new));
         warnings.extend(self.more_waiting());
         warnings.extend(unlike_routines(old, new, &[]));
-        if old.unknown_functions != new.unknown_functions {
+        // Costs leave no function out.
+        if old.unknown_functions != new.unknown_functions && !self.tells_only_cost() {
             warnings.push(format!(
-                "functions with unknown counts are left out: {} of the old, {} of the new",
+                "the counters leave out functions whose counts are unknown: {} of the old run, {} of the new",
                 old.unknown_functions, new.unknown_functions
             ));
         }
@@ -129,6 +128,12 @@ impl<'a> Comparison<'a> {
         doubts
     }
 
+    /// Whether a profile is samples without stacks, in which no function has callees.
+    pub(super) fn lacks_stacks(&self) -> bool {
+        let mut paths = self.builds().into_iter().flat_map(|build| &build.paths);
+        paths.any(|scoped| scoped.paths.costs.origin == GraphOrigin::SamplesAlone)
+    }
+
     /// An estimate of who pays for a callee can differ from the truth by any amount.
     fn unsure_callers(&self) -> Option<String> {
         let [old, new] = self
@@ -165,12 +170,32 @@ impl<'a> Comparison<'a> {
 
     /// Ranks the functions of both builds by their change in `measure`.
     pub fn functions(&self, measure: Measure) -> FunctionChanges {
-        let mut ranked = Vec::new();
+        self.rank(measure, Listed::InScope(measure))
+    }
+
+    /// Ranks the functions of the scope and all that they call, by the self cost that each has
+    /// there. `None` if either folder has no call paths.
+    pub(super) fn functions_and_callees(&self) -> Option<FunctionChanges> {
+        let has_paths = self.builds().iter().all(|build| build.paths.is_some());
+        has_paths.then(|| self.rank(Measure::SelfCost, Listed::UnderScope))
+    }
+
+    fn rank(&self, measure: Measure, listed: Listed) -> FunctionChanges {
         let is_change = |counts| self.change(measure, counts, None).growth() != 0.0;
         let is_whole_run = self.scope.is_whole_run();
-        for pair in pair_functions(&self.old, &self.new, measure, is_whole_run, &is_change) {
+        let pairs = pair_functions(&self.old, &self.new, listed, is_whole_run, &is_change);
+        let seen = pairs.iter().filter(|pair| pair.costs != [0, 0]).count();
+
+        let mut ranked = Vec::new();
+        for mut pair in pairs {
             let counts = [pair.old, pair.new].map(|count| count.unwrap_or(0));
-            ranked.push((pair, self.change(measure, counts, None)));
+            if listed == Listed::UnderScope {
+                // That the scope does not call a function does not mean that the build lacks it.
+                [pair.old, pair.new] = counts.map(Some);
+            }
+            let change = self.change(measure, counts, Some(pair.costs));
+            let change = self.one_of(seen, &pair.function, change);
+            ranked.push((pair, change));
         }
         ranked.sort_by(|(_, left), (_, right)| {
             let (left, right) = (left.growth(), right.growth());
@@ -219,29 +244,8 @@ impl<'a> Comparison<'a> {
             divisors,
             noise: None,
         };
-        change.noise = costs.and_then(|costs| self.noise(change, costs));
+        change.noise = costs.and_then(|costs| self.noise(measure, change, costs));
         change
-    }
-
-    /// Observations are taken for Poisson counts, so that the relative variance of `n` is `1 / n`.
-    fn noise(&self, change: CountChange, costs: [i64; 2]) -> Option<f64> {
-        let values = change.values();
-        let mut variance = 0.0;
-        for (side, build) in self.builds().into_iter().enumerate() {
-            let unit = build.cost_per_observation()?;
-            let observations = |cost: i64| (cost as f64 / unit).max(1.0);
-            let own = observations(costs[side]).recip();
-            let relative = match (&self.scope.divisor, &build.per) {
-                (Divisor::WholeRun, _) => {
-                    let whole = build.whole_run.get(&Measure::SelfCost)?;
-                    (own - observations(*whole).recip()).max(0.0)
-                }
-                (_, Some(per)) => own + observations(per.self_cost).recip(),
-                _ => own,
-            };
-            variance += relative * values[side].powi(2);
-        }
-        Some(NOISE_IN_STANDARD_ERRORS * variance.sqrt())
     }
 
     fn self_costs(&self) -> Option<[i64; 2]> {
@@ -255,7 +259,7 @@ impl<'a> Comparison<'a> {
         [&self.old, &self.new]
     }
 
-    fn are_alike(&self) -> bool {
+    pub(super) fn are_alike(&self) -> bool {
         self.old.sampling == self.new.sampling
     }
 

@@ -1,134 +1,125 @@
-//! Judges the gates, and gathers what `diff` says in any format.
+//! Gathers what `diff` says in any format.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::causes::{LineChange, PathChange};
 use super::comparison::{Comparison, FunctionChanges};
-use super::measure::{CountChange, Measure};
-use super::scope::Divisor;
+use super::gates::{Gate, JudgedGate, judge};
+use super::leading::LeadingCauses;
+use super::measure::Measure;
+use super::verdict::Verdict;
 
-/// How many lines, and how many paths, are named as causes.
+/// How many paths are named at most, and how many `lines` JSON has without `--top`.
 const MOST_CAUSES: usize = 8;
+/// How many lines or functions follow the verdict without `--top`, if there is room.
+const LEADING_ROWS: usize = 10;
 
-/// How much a counter or a cost may grow.
 #[derive(Clone, Copy)]
-pub struct Gate {
-    pub measure: Measure,
-    pub limit_percent: f64,
+pub struct DiffOptions<'a> {
+    pub gates: &'a [Gate],
+    pub sort_by: Option<Measure>,
+    /// How many rows a list may have.
+    pub top: Option<usize>,
+    pub is_json: bool,
+    pub is_verbose: bool,
 }
 
 pub struct DiffFindings<'a> {
     pub comparison: Comparison<'a>,
+    pub(super) options: DiffOptions<'a>,
+    pub(super) verdict: Verdict,
+    pub(super) gates: Vec<JudgedGate>,
+    pub(super) leading: LeadingCauses,
     pub(super) functions: FunctionChanges,
+    /// Only for JSON: by size, whatever the verdict.
     pub(super) lines: Vec<LineChange>,
     pub(super) paths: Vec<PathChange>,
-    pub tripped_gates: Vec<JudgedGate>,
     /// Why the gates cannot be judged.
     pub doubts: Vec<String>,
-    pub warnings: Vec<String>,
-    /// How many functions to list.
-    pub(super) top: usize,
-}
-
-pub struct JudgedGate {
-    pub gate: Gate,
-    pub(super) total: CountChange,
-}
-
-#[derive(Default)]
-struct Verdict {
-    tripped: Vec<JudgedGate>,
-    doubts: Vec<String>,
-    warnings: Vec<String>,
+    pub(super) warnings: Vec<String>,
 }
 
 impl<'a> DiffFindings<'a> {
-    /// Unless `allows_rough_counts`, samples that tell only cost are ranked by cost.
-    pub fn of(
-        comparison: Comparison<'a>,
-        gates: &[Gate],
-        sort_by: Option<Measure>,
-        top: usize,
-        allows_rough_counts: bool,
-    ) -> Result<Self> {
-        let verdict = judge(gates, &comparison)?;
-        let first_tripped = verdict.tripped.first().map(|tripped| tripped.gate.measure);
-        let mut sort_by = sort_by.or(first_tripped).unwrap_or(Measure::INSTRUCTIONS);
-        if comparison.tells_only_cost() && !sort_by.is_cost() && !allows_rough_counts {
-            sort_by = Measure::SelfCost;
-        }
+    pub fn of(comparison: Comparison<'a>, options: DiffOptions<'a>) -> Result<Self> {
+        let judgement = judge(options.gates, &comparison)?;
+        let verdict = Verdict::of(&comparison, &judgement.gates);
+        let sort_by = ranking_measure(&comparison, &judgement.gates, options);
         let has_costs = comparison.total(Measure::SelfCost).is_some();
-        let most_causes = if has_costs { MOST_CAUSES.min(top) } else { 0 };
+        let top = options.top.unwrap_or(MOST_CAUSES);
 
-        let (functions, (lines, paths)) = rayon::join(
+        let largest_changes = || -> Result<_> {
+            let mut lines = Vec::new();
+            let mut paths = Vec::new();
+            if has_costs {
+                paths = comparison.changed_paths(top.min(MOST_CAUSES));
+            }
+            if has_costs && options.is_json {
+                lines = comparison.changed_lines(top)?;
+            }
+            Ok((lines, paths))
+        };
+        let (functions, (leading, largest)) = rayon::join(
             || comparison.functions(sort_by),
             || {
-                (
-                    comparison.changed_lines(most_causes),
-                    comparison.changed_paths(most_causes),
-                )
+                let leading = || LeadingCauses::of(&comparison, &verdict, options.sort_by);
+                rayon::join(leading, largest_changes)
             },
         );
-        Ok(Self {
-            functions,
-            lines: lines?,
-            paths,
-            tripped_gates: verdict.tripped,
-            doubts: verdict.doubts,
-            warnings: [comparison.warnings(), verdict.warnings].concat(),
-            comparison,
-            top,
-        })
-    }
-}
+        let (lines, paths) = largest?;
 
-fn judge(gates: &[Gate], comparison: &Comparison) -> Result<Verdict> {
-    let mut verdict = Verdict::default();
-    if gates.is_empty() {
-        return Ok(verdict);
-    }
-    if comparison.scope.is_whole_run() && matches!(comparison.scope.divisor, Divisor::WholeRun) {
-        bail!("the whole run's share cannot grow; give --function or --binary with --shares");
-    }
-    let measures: Vec<Measure> = gates.iter().map(|gate| gate.measure).collect();
-    verdict.doubts = comparison.doubts(&measures);
-    if !verdict.doubts.is_empty() {
-        return Ok(verdict);
-    }
-
-    for &gate in gates {
-        let Some(total) = comparison.total(gate.measure) else {
-            continue;
-        };
-        let judged = JudgedGate { gate, total };
-        if total.exceeds(gate.limit_percent) {
-            verdict.tripped.push(judged);
-        } else {
-            verdict
-                .doubts
-                .extend(comparison.blind_spots(gate.measure, total, gate.limit_percent));
-            verdict.warnings.extend(judged.too_noisy());
+        let mut warnings = Vec::new();
+        for warning in [
+            comparison.warnings(),
+            judgement.warnings,
+            verdict.caveats(&comparison),
+        ]
+        .concat()
+        {
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
         }
+        Ok(Self {
+            comparison,
+            options,
+            verdict,
+            gates: judgement.gates,
+            leading: leading?,
+            functions,
+            lines,
+            paths,
+            doubts: judgement.doubts,
+            warnings,
+        })
     }
-    // What another gate cannot see does not undo a rise that was seen.
-    if !verdict.tripped.is_empty() {
-        verdict.warnings.append(&mut verdict.doubts);
+
+    pub fn tripped_gates(&self) -> impl Iterator<Item = &JudgedGate> {
+        self.gates.iter().filter(|judged| judged.is_tripped())
     }
-    verdict.doubts.dedup();
-    Ok(verdict)
+
+    /// The warnings that the doubts do not repeat.
+    pub fn caveats(&self) -> impl Iterator<Item = &String> {
+        let warnings = self.warnings.iter();
+        warnings.filter(|warning| !self.doubts.contains(warning))
+    }
+
+    /// The positions of the leading causes to show, where there is `room` for so many.
+    pub(super) fn shown_causes(&self, room: usize) -> Vec<usize> {
+        let rows = self.options.top.unwrap_or(room.min(LEADING_ROWS));
+        self.leading.shown(rows)
+    }
 }
 
-impl JudgedGate {
-    /// A warning, if growth past the limit could hide in the noise.
-    fn too_noisy(&self) -> Option<String> {
-        let noise = self.total.percent_of_old(self.total.noise?);
-        let limit = self.gate.limit_percent;
-        (noise > limit).then(|| {
-            format!(
-                "the noise in {} is {noise:.1}%, over the limit of {limit}%, and the gate trips \
-                 only beyond it; record for longer, or with --exact",
-                self.gate.measure.label()
-            )
-        })
+/// Samples of time tell counters only roughly, so for people they are ranked by cost.
+fn ranking_measure(comparison: &Comparison, gates: &[JudgedGate], options: DiffOptions) -> Measure {
+    let tripped = gates.iter().find(|judged| judged.is_tripped());
+    let asked = options
+        .sort_by
+        .or(tripped.map(|judged| judged.gate.measure));
+    let measure = asked.unwrap_or(Measure::INSTRUCTIONS);
+    if comparison.tells_only_cost() && !measure.is_cost() && !options.is_json {
+        Measure::SelfCost
+    } else {
+        measure
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 
 use dynoscope_schemas::{Address, FunctionState};
-use dynoscope_systems::core::counts::total;
+use dynoscope_systems::core::counts::{add_to, total};
 use dynoscope_systems::core::file::file_name;
 use dynoscope_systems::matching::names::without_clone_suffixes;
 use rayon::prelude::*;
@@ -16,6 +16,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::build::ProfiledBuild;
 use super::measure::Measure;
+use super::scope::FunctionId;
 use crate::answers::quality;
 use crate::results::{AnalyzedBinary, Results};
 
@@ -23,13 +24,29 @@ use crate::results::{AnalyzedBinary, Results};
 const IN_NO_FUNCTION: &str = "[in no function]";
 
 /// One function's count in each of two builds. A count is `None` if that build lacks the function.
-#[derive(Debug, PartialEq)]
 pub struct FunctionPair {
+    /// `binary: function (note)`, without the parts that are empty.
     pub name: String,
     pub old: Option<i64>,
     pub new: Option<i64>,
     /// The binary and address of each function that it sums in the new build.
     pub places: Vec<(usize, Address)>,
+    pub(super) binary: String,
+    pub(super) function: String,
+    /// What follows its name, such as ` (a.c)`.
+    pub(super) note: String,
+    /// The costliest of the functions that it sums, in the new build if it is there.
+    pub(super) id: Option<FunctionId>,
+    /// What tells how many samples the counts rest on.
+    pub(super) costs: [i64; 2],
+}
+
+/// Which functions to pair, and by what.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Listed {
+    InScope(Measure),
+    /// Also all that those call, by the self cost that each has below the scope.
+    UnderScope,
 }
 
 /// One function of one build.
@@ -41,7 +58,11 @@ struct CountedFunction<'a> {
     file: &'a str,
     /// `None` if the profile cannot tell.
     count: Option<i64>,
+    /// The cost of the code that is counted.
+    cost: i64,
     place: Option<(usize, Address)>,
+    /// Among the compared functions of its build.
+    position: Option<usize>,
 }
 
 /// The counts of all functions that share a name, summed by source file.
@@ -49,16 +70,16 @@ struct CountedFunction<'a> {
 struct CountsByFile<'a> {
     old: BTreeMap<&'a str, i64>,
     new: BTreeMap<&'a str, i64>,
-    new_functions: Vec<&'a CountedFunction<'a>>,
+    /// Each with whether it is of the new build.
+    functions: &'a [(&'a CountedFunction<'a>, bool)],
 }
 
-/// Pairs the functions in the scope in order of name, with their values of `measure`. Unless that
-/// is the inclusive cost, the values add up to the totals. A pair for which `is_change` is false
-/// may be left out.
+/// Pairs functions in order of name. Unless their values are inclusive costs, they add up to the
+/// totals. A pair for which `is_change` is false may be left out.
 pub(super) fn pair_functions(
     old: &ProfiledBuild,
     new: &ProfiledBuild,
-    measure: Measure,
+    listed: Listed,
     is_whole_run: bool,
     is_change: &dyn Fn([i64; 2]) -> bool,
 ) -> Vec<FunctionPair> {
@@ -71,8 +92,11 @@ pub(super) fn pair_functions(
                 ""
             }
         };
-        let mut functions = counted_functions(build, measure, &binary_name);
-        if measure == Measure::SelfCost && is_whole_run {
+        let mut functions = match listed {
+            Listed::InScope(measure) => counted_functions(build, measure, &binary_name),
+            Listed::UnderScope => functions_under_scope(build, &binary_name),
+        };
+        if listed == Listed::InScope(Measure::SelfCost) && is_whole_run {
             functions.extend(other_costs(build, &binary_name));
         }
         functions
@@ -98,28 +122,48 @@ fn counted_functions<'a>(
     binary_name: &dyn Fn(usize) -> &'a str,
 ) -> Vec<CountedFunction<'a>> {
     let mut functions = Vec::new();
-    for function in build.functions.in_scope() {
+    for (position, function) in build.functions.all.iter().enumerate() {
+        if !function.is_in_scope {
+            continue;
+        }
         let is_unseen = function.row.state == FunctionState::NotSeen;
-        functions.push(CountedFunction {
-            binary: binary_name(function.binary),
-            name: Cow::Borrowed(&function.name),
-            file: function.file,
-            count: build.value_of(measure, function).or(is_unseen.then_some(0)),
-            place: Some((function.binary, function.row.address)),
-        });
+        let mut counted = CountedFunction::at(build, position, binary_name);
+        counted.count = build.value_of(measure, function).or(is_unseen.then_some(0));
+        if measure == Measure::InclusiveCost {
+            counted.cost = counted.count.unwrap_or(0);
+        }
+        functions.push(counted);
     }
 
     for (&(binary, name), &cost) in build.paths.iter().flat_map(|paths| &paths.inlined) {
-        let count = build.follows_inlining(measure).then_some(cost);
         functions.push(CountedFunction {
-            binary: binary_name(binary),
-            name: without_clone_suffixes(name),
-            file: "",
-            count,
-            place: None,
+            count: build.follows_inlining(measure).then_some(cost),
+            ..CountedFunction::without_row(binary_name(binary), without_clone_suffixes(name), cost)
         });
     }
     functions
+}
+
+fn functions_under_scope<'a>(
+    build: &'a ProfiledBuild,
+    binary_name: &dyn Fn(usize) -> &'a str,
+) -> Vec<CountedFunction<'a>> {
+    let mut costs = BTreeMap::new();
+    for step in build.steps().filter(|step| step.cost > 0) {
+        add_to(
+            costs.entry((step.position, step.name)).or_default(),
+            step.cost,
+        );
+    }
+    let counted = |((position, name), cost): ((Option<usize>, &'a str), i64)| match position {
+        Some(position) => CountedFunction {
+            count: Some(cost),
+            cost,
+            ..CountedFunction::at(build, position, binary_name)
+        },
+        None => CountedFunction::without_row("", name.into(), cost),
+    };
+    costs.into_iter().map(counted).collect()
 }
 
 /// The self cost that is in no function: that of the kernel, say.
@@ -127,13 +171,6 @@ fn other_costs<'a>(
     build: &'a ProfiledBuild,
     binary_name: &dyn Fn(usize) -> &'a str,
 ) -> Vec<CountedFunction<'a>> {
-    let counted = |binary, name, cost: i64| CountedFunction {
-        binary,
-        name,
-        file: "",
-        count: Some(cost),
-        place: None,
-    };
     let mut costs = Vec::new();
     for (index, binary) in build.results.binaries.iter().enumerate() {
         let functions = build
@@ -148,7 +185,11 @@ fn other_costs<'a>(
             .self_cost
             .unwrap_or(0)
             .saturating_sub(in_functions);
-        costs.push(counted(binary_name(index), IN_NO_FUNCTION.into(), rest));
+        costs.push(CountedFunction::without_row(
+            binary_name(index),
+            IN_NO_FUNCTION.into(),
+            rest,
+        ));
     }
     for place in quality::unanalyzed(&build.facts) {
         let name = file_name(&place.name);
@@ -157,7 +198,11 @@ fn other_costs<'a>(
         } else {
             format!("[{name}]")
         };
-        costs.push(counted("", label.into(), place.spending.cost));
+        costs.push(CountedFunction::without_row(
+            "",
+            label.into(),
+            place.spending.cost,
+        ));
     }
     costs.retain(|function| function.count != Some(0));
     costs
@@ -192,13 +237,15 @@ fn pair_by_name(
 
     let mut pairs = Vec::new();
     for namesakes in all.chunk_by(|left, right| left.0.key() == right.0.key()) {
-        let mut counts = CountsByFile::default();
+        let mut counts = CountsByFile {
+            functions: namesakes,
+            ..CountsByFile::default()
+        };
         let mut is_known = [false; 2];
         for &(function, is_new) in namesakes {
             is_known[usize::from(is_new)] |= function.count.is_some();
             if is_new {
                 function.add_to(&mut counts.new);
-                counts.new_functions.push(function);
             } else {
                 function.add_to(&mut counts.old);
             }
@@ -208,15 +255,15 @@ fn pair_by_name(
             continue;
         }
 
-        let mut name = namesakes[0].0.qualified_name();
+        let mut note = "";
         // The totals lack an unknown count too, so the pair stays, and says that it is no fall.
         if is_known[0] != is_known[1] && !counts.old.is_empty() && !counts.new.is_empty() {
-            name += " (unknown in one build)";
+            note = " (unknown in one build)";
         }
         if counts.can_pair_by_file() {
-            pairs.extend(counts.pair_by_file(&name));
+            pairs.extend(counts.pair_by_file(note));
         } else {
-            pairs.push(counts.pair_sums(&name));
+            pairs.push(counts.pair_sums(note));
         }
     }
     pairs.par_sort_by(|left, right| left.name.cmp(&right.name));
@@ -224,6 +271,36 @@ fn pair_by_name(
 }
 
 impl<'a> CountedFunction<'a> {
+    /// With its self cost as its count.
+    fn at(
+        build: &'a ProfiledBuild,
+        position: usize,
+        binary_name: &dyn Fn(usize) -> &'a str,
+    ) -> Self {
+        let function = &build.functions.all[position];
+        Self {
+            binary: binary_name(function.binary),
+            name: Cow::Borrowed(&function.name),
+            file: function.file,
+            count: function.row.self_cost,
+            cost: function.row.self_cost.unwrap_or(0),
+            place: Some((function.binary, function.row.address)),
+            position: Some(position),
+        }
+    }
+
+    fn without_row(binary: &'a str, name: Cow<'a, str>, cost: i64) -> Self {
+        Self {
+            binary,
+            name,
+            file: "",
+            count: Some(cost),
+            cost,
+            place: None,
+            position: None,
+        }
+    }
+
     fn key(&self) -> (&str, &str) {
         (self.binary, &self.name)
     }
@@ -250,32 +327,54 @@ impl CountsByFile<'_> {
         has_several_files && self.old.keys().any(is_shared)
     }
 
-    fn pair_by_file(&self, name: &str) -> impl Iterator<Item = FunctionPair> {
+    fn pair_by_file(&self, note: &str) -> impl Iterator<Item = FunctionPair> {
         let files: BTreeSet<&str> = self.old.keys().chain(self.new.keys()).copied().collect();
-        files.into_iter().map(move |file| FunctionPair {
-            name: if file.is_empty() {
-                name.to_owned()
+        files.into_iter().map(move |file| {
+            let note = if file.is_empty() {
+                note.to_owned()
             } else {
-                format!("{name} ({file})")
-            },
-            old: self.old.get(file).copied(),
-            new: self.new.get(file).copied(),
-            places: self.places_where(|function| function.file == file),
+                format!("{note} ({file})")
+            };
+            let counts = [&self.old, &self.new].map(|counts| counts.get(file).copied());
+            self.pair_where(|function| function.file == file, counts, note)
         })
     }
 
-    fn pair_sums(&self, name: &str) -> FunctionPair {
-        FunctionPair {
-            name: name.to_owned(),
-            old: self.old.values().copied().reduce(i64::saturating_add),
-            new: self.new.values().copied().reduce(i64::saturating_add),
-            places: self.places_where(|_| true),
-        }
+    fn pair_sums(&self, note: &str) -> FunctionPair {
+        let counts = [&self.old, &self.new]
+            .map(|counts| counts.values().copied().reduce(i64::saturating_add));
+        self.pair_where(|_| true, counts, note.to_owned())
     }
 
-    fn places_where(&self, keep: impl Fn(&CountedFunction) -> bool) -> Vec<(usize, Address)> {
-        let kept = self.new_functions.iter().filter(|function| keep(function));
-        kept.filter_map(|function| function.place).collect()
+    fn pair_where(
+        &self,
+        keep: impl Fn(&CountedFunction) -> bool,
+        [old, new]: [Option<i64>; 2],
+        note: String,
+    ) -> FunctionPair {
+        let kept = |side: usize| {
+            let all = self.functions.iter();
+            all.filter(move |(_, is_new)| usize::from(*is_new) == side)
+                .map(|(function, _)| *function)
+                .filter(|function| keep(function))
+        };
+        let costliest = |side: usize| {
+            let with_rows = kept(side).filter(|function| function.position.is_some());
+            let position = with_rows.max_by_key(|function| function.cost)?.position?;
+            Some(FunctionId { side, position })
+        };
+        let (first, _) = self.functions[0];
+        FunctionPair {
+            name: first.qualified_name() + &note,
+            old,
+            new,
+            places: kept(1).filter_map(|function| function.place).collect(),
+            binary: first.binary.to_owned(),
+            function: first.name.to_string(),
+            note,
+            id: costliest(1).or_else(|| costliest(0)),
+            costs: [0, 1].map(|side| total(kept(side).map(|function| function.cost))),
+        }
     }
 }
 
@@ -285,11 +384,9 @@ mod tests {
 
     fn init_in(file: &str, count: Option<i64>) -> CountedFunction<'_> {
         CountedFunction {
-            binary: "",
-            name: "init".into(),
             file,
             count,
-            place: Default::default(),
+            ..CountedFunction::without_row("", "init".into(), 0)
         }
     }
 

@@ -3,10 +3,15 @@
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::causes::{LineChange, PathChange};
 use super::findings::DiffFindings;
 use super::functions::FunctionPair;
+use super::gates::JudgedGate;
+use super::keys::KeyFinder;
+use super::leading::Causes;
 use super::measure::{CountChange, Measure};
 use super::scope::Divisor;
+use crate::answers::naming::{FunctionKeys, PlaceKeys};
 
 impl Serialize for DiffFindings<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -16,17 +21,26 @@ impl Serialize for DiffFindings<'_> {
 
 impl DiffFindings<'_> {
     fn to_json(&self) -> Value {
-        let lines = self.lines.iter().map(|line| {
-            let place = json!({"file": line.file, "line": line.line, "function": line.function, "text": line.text});
-            with_change(place, Some(line.change))
+        let keys = KeyFinder::new(&self.comparison);
+        let lists = [
+            self.functions.changed(),
+            self.functions.added(),
+            self.functions.gone(),
+        ];
+        let counts = lists.each_ref().map(Vec::len);
+        let [changed, added, gone] = lists.map(|mut pairs| {
+            pairs.truncate(self.options.top.unwrap_or(usize::MAX));
+            pairs
         });
-        let paths = self.paths.iter();
-        let paths =
-            paths.map(|path| with_change(json!({"functions": path.functions}), Some(path.change)));
-        let changed = self.functions.changed().into_iter().map(function_json);
-        let tripped = self.tripped_gates.iter();
+        let objects = |pairs: &[&(FunctionPair, CountChange)]| {
+            Value::from_iter(pairs.iter().map(|pair| function_json(pair, &keys)))
+        };
+        let tripped = self.tripped_gates();
 
         json!({
+            "verdict": self.verdict_json(),
+            "gates": Value::from_iter(self.gates.iter().map(gate_json)),
+            "causes": self.causes_json(&keys),
             "counters": self.totals_json(Measure::counters()),
             "caches": self.totals_json(Measure::misses()),
             "costs": self.totals_json(Measure::COSTS.into_iter()),
@@ -34,14 +48,44 @@ impl DiffFindings<'_> {
             "scope": self.scope_json(),
             "estimated": self.comparison.is_estimated(),
             "sorted_by": self.functions.measure.label(),
-            "functions": Value::from_iter(changed),
-            "added": names_json(&self.functions.added()),
-            "gone": names_json(&self.functions.gone()),
-            "lines": Value::from_iter(lines),
-            "paths": Value::from_iter(paths),
+            "functions": objects(&changed),
+            "added": names_json(&added),
+            "added_functions": objects(&added),
+            "gone": names_json(&gone),
+            "gone_functions": objects(&gone),
+            "function_counts": {"changed": counts[0], "added": counts[1], "gone": counts[2]},
+            "lines": Value::from_iter(self.lines.iter().map(|line| line_json(line, &keys))),
+            "paths": Value::from_iter(self.paths.iter().map(|path| path_json(path, &keys))),
             "tripped": Value::from_iter(tripped.map(|tripped| tripped.gate.measure.label())),
             "not_judged": self.doubts,
             "warnings": self.warnings,
+        })
+    }
+
+    fn verdict_json(&self) -> Value {
+        let verdict = json!({
+            "outcome": self.verdict.outcome.label(),
+            "text": self.verdict_sentence(),
+            "measure": self.verdict.measure.label(),
+        });
+        with_change(verdict, self.verdict.figure)
+    }
+
+    /// What the text lists below the verdict, in its order.
+    fn causes_json(&self, keys: &KeyFinder) -> Value {
+        let mut lines = Vec::new();
+        let mut functions = Vec::new();
+        for position in self.shown_causes(usize::MAX) {
+            match &self.leading.causes {
+                Causes::Lines(all) => lines.push(line_json(&all[position], keys)),
+                Causes::Functions(all) => functions.push(function_json(&all[position], keys)),
+            }
+        }
+        json!({
+            "measure": self.leading.measure.label(),
+            "count": self.leading.len(),
+            "lines": lines,
+            "functions": functions,
         })
     }
 
@@ -95,8 +139,53 @@ fn with_change(mut object: Value, change: Option<CountChange>) -> Value {
     object
 }
 
-fn function_json((pair, change): &(FunctionPair, CountChange)) -> Value {
-    let mut function = with_change(json!({"name": pair.name}), Some(*change));
+fn gate_json(judged: &JudgedGate) -> Value {
+    let gate = json!({
+        "measure": judged.gate.measure.label(),
+        "limit_percent": judged.gate.limit_percent,
+        "outcome": judged.outcome.label(),
+    });
+    with_change(gate, judged.total)
+}
+
+fn line_json(line: &LineChange, keys: &KeyFinder) -> Value {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        place: PlaceKeys<'a>,
+        function: &'a str,
+        #[serde(flatten)]
+        function_keys: FunctionKeys<'a>,
+        text: Option<&'a str>,
+    }
+
+    let named = Line {
+        place: PlaceKeys {
+            file: Some(&line.file),
+            line: line.line,
+        },
+        function: &line.function,
+        function_keys: keys.of_line(line),
+        text: line.text.as_deref(),
+    };
+    with_change(json!(named), Some(line.change))
+}
+
+fn path_json(path: &PathChange, keys: &KeyFinder) -> Value {
+    let steps = path.functions.iter().zip(&path.ids);
+    let frames: Vec<FunctionKeys> = steps
+        .map(|(name, id)| keys.of_function(name, *id))
+        .collect();
+    with_change(
+        json!({"functions": path.functions, "frames": frames}),
+        Some(path.change),
+    )
+}
+
+fn function_json((pair, change): &(FunctionPair, CountChange), keys: &KeyFinder) -> Value {
+    let mut named = json!(keys.of_function(&pair.function, pair.id));
+    named["name"] = json!(pair.name);
+    let mut function = with_change(named, Some(*change));
     for (key, count) in [("old", pair.old), ("new", pair.new)] {
         if count.is_none() {
             function[key] = Value::Null;

@@ -84,6 +84,10 @@ impl CountChange {
         self.growth().abs() > self.noise.unwrap_or(0.0)
     }
 
+    pub fn is_rise(self) -> bool {
+        self.growth() > 0.0 && self.is_beyond_noise()
+    }
+
     /// With a negative limit, which demands a fall, the noise excuses nothing.
     pub fn exceeds(self, limit_percent: f64) -> bool {
         let is_excused = limit_percent >= 0.0 && !self.is_beyond_noise();

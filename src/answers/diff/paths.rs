@@ -1,15 +1,17 @@
 //! Which of a run's call paths lie in the scope, and how they enter it.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 use dynoscope_systems::analysis::call_graph::PathFunction;
 use dynoscope_systems::core::Result;
 use dynoscope_systems::core::counts::add_to;
 use dynoscope_systems::matching::names::without_clone_suffixes;
 use dynoscope_systems::resolve::Elsewhere;
+use rustc_hash::FxHashMap;
 
 use super::scope::{ComparedFunctions, Scope};
-use crate::answers::paths::{CallPaths, OwnLine, PathNode, PathSite};
+use crate::answers::paths::{CallPaths, OwnLine, PathSite};
 use crate::results::Results;
 
 pub(super) struct ScopedPaths<'r> {
@@ -18,7 +20,9 @@ pub(super) struct ScopedPaths<'r> {
     positions: Vec<Option<usize>>,
     /// By node: whether its path passes through the scope.
     is_in_scope: Vec<bool>,
-    /// The self costs of all those nodes.
+    /// By site: whether its own code is in the scope, and not just called from there.
+    is_member: Vec<bool>,
+    /// The self costs of the nodes whose paths pass through the scope.
     pub cost_in_scope: i64,
     /// Whether that differs from the sum of the functions' inclusive costs, because one calls
     /// another or is inlined outside the scope.
@@ -37,6 +41,17 @@ pub(super) struct ScopedPaths<'r> {
 pub(super) struct Entry {
     pub caller: usize,
     pub callee: usize,
+}
+
+/// A node of the call tree.
+pub(super) struct ScopedStep<'a> {
+    pub parent: Option<u32>,
+    /// Its function's name in any build.
+    pub name: &'a str,
+    /// Among the [`ComparedFunctions`].
+    pub position: Option<usize>,
+    /// Its self cost if it is in the scope, or else 0.
+    pub cost: i64,
 }
 
 /// Why a site is in the scope.
@@ -60,6 +75,7 @@ impl<'r> ScopedPaths<'r> {
         let mut scoped = Self {
             positions: positions.collect(),
             is_in_scope: vec![scope.is_whole_run(); paths.nodes.len()],
+            is_member: vec![scope.is_whole_run(); paths.sites.len()],
             cost_in_scope: if scope.is_whole_run() {
                 paths.costs.total_cost
             } else {
@@ -84,6 +100,7 @@ impl<'r> ScopedPaths<'r> {
             .iter()
             .map(|site| self.membership(site, functions, scope))
             .collect();
+        self.is_member = memberships.iter().map(Option::is_some).collect();
         // By node: the outermost member on its path, and whether it has unknown callers.
         let mut states: Vec<(Option<Membership>, bool)> = Vec::with_capacity(paths.nodes.len());
         for (position, node) in paths.nodes.iter().enumerate() {
@@ -154,21 +171,26 @@ impl<'r> ScopedPaths<'r> {
         Some(Membership::Inlined(holder.binary, name))
     }
 
-    /// Each node with its name in any build, and with its self cost if it is in the scope.
     pub fn steps<'a>(
         &'a self,
         functions: &'a ComparedFunctions,
-    ) -> impl Iterator<Item = (&'a PathNode, &'a str, i64)> {
+    ) -> impl Iterator<Item = ScopedStep<'a>> {
         self.paths
             .nodes
             .iter()
             .zip(&self.is_in_scope)
             .map(|(node, is_in_scope)| {
-                let name = match self.positions[self.paths.site_of(node).function] {
+                let position = self.positions[self.paths.site_of(node).function];
+                let name = match position {
                     Some(position) => &functions.all[position].name,
                     None => self.paths.function_of(node).label.unwrap_or_default(),
                 };
-                (node, name, if *is_in_scope { node.self_cost } else { 0 })
+                ScopedStep {
+                    parent: node.parent,
+                    name,
+                    position,
+                    cost: if *is_in_scope { node.self_cost } else { 0 },
+                }
             })
     }
 
@@ -180,8 +202,24 @@ impl<'r> ScopedPaths<'r> {
             .filter_map(|(node, _)| self.positions[self.paths.site_of(node).function])
     }
 
-    /// The own cost that each line has inside the scope.
-    pub fn own_costs(&self) -> BTreeMap<OwnLine<'r>, i64> {
+    /// The position among the [`ComparedFunctions`] of a function that holds the code of each line.
+    pub fn holders(&self) -> FxHashMap<OwnLine<'r>, usize> {
+        let mut holders = FxHashMap::default();
+        let mut is_seen = vec![false; self.paths.sites.len()];
+        // A line's own code comes before the library code that it calls, and pays for.
+        for node in &self.paths.nodes {
+            let site = self.paths.site_of(node);
+            if !mem::replace(&mut is_seen[node.site as usize], true)
+                && let (Some(payer), Some(position)) = (site.payer, self.positions[site.function])
+            {
+                holders.entry(payer).or_insert(position);
+            }
+        }
+        holders
+    }
+
+    /// The own cost that each line has inside the scope, with or without what the scope calls.
+    pub fn own_costs(&self, has_callees: bool) -> BTreeMap<OwnLine<'r>, i64> {
         let mut by_site = vec![0; self.paths.sites.len()];
         for (node, _) in self
             .paths
@@ -190,7 +228,10 @@ impl<'r> ScopedPaths<'r> {
             .zip(&self.is_in_scope)
             .filter(|(_, is_in_scope)| **is_in_scope)
         {
-            add_to(&mut by_site[node.site as usize], node.self_cost);
+            let site = node.site as usize;
+            if has_callees || self.is_member[site] {
+                add_to(&mut by_site[site], node.self_cost);
+            }
         }
 
         let mut costs = BTreeMap::new();

@@ -44,7 +44,7 @@ pub(super) fn unlike_routines(
     (!unlike.is_empty()).then(|| {
         format!(
             "the runs were counted {cause}, for which the C library picked other routines ({}); \
-             record both alike, or gate on your own code with --binary",
+             record both alike, or compare only your own code with --binary",
             some_of(unlike.iter())
         )
     })

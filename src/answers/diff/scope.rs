@@ -40,6 +40,11 @@ impl Scope {
         self.function.is_none() && self.binary.is_none()
     }
 
+    /// Whether the total is the whole run's share of the whole run, which cannot change.
+    pub(super) fn is_share_of_itself(&self) -> bool {
+        self.is_whole_run() && matches!(self.divisor, Divisor::WholeRun)
+    }
+
     /// Whether the pattern, if there is one, matches a demangled name.
     pub(super) fn has_name(&self, name: &str) -> bool {
         self.function
@@ -69,6 +74,15 @@ pub(super) struct ComparedFunction<'a> {
     /// The source file that its key has if it shares its name, or else empty.
     pub file: &'a str,
     pub is_in_scope: bool,
+}
+
+/// Finds a [`ComparedFunction`] of either run.
+#[derive(Clone, Copy)]
+pub(super) struct FunctionId {
+    /// 0 for the old run, and 1 for the new.
+    pub side: usize,
+    /// In [`ComparedFunctions::all`].
+    pub position: usize,
 }
 
 pub(super) struct ComparedFunctions<'a> {

@@ -78,6 +78,32 @@ fn a_run_must_end_as_the_old_one_did() {
 }
 
 #[test]
+fn without_a_gate_a_crash_is_a_caveat_and_a_sound_run_has_none() {
+    let scratch = Scratch::new();
+    let passed = analyze_recording(&scratch, "passed", r#"{"exit_status": 0}"#);
+    let crashed = analyze_recording(&scratch, "crashed", r#"{"signal": 11}"#);
+
+    assert_mentions(
+        &succeed(&format!("diff {passed} {crashed}")).err,
+        &["warning", "signal 11"],
+    );
+    assert_eq!(succeed(&format!("diff {passed} {passed}")).err, "");
+}
+
+#[test]
+fn a_cause_is_given_once() {
+    let scratch = Scratch::new();
+    let sampled = analyze_text(&scratch, "sampled", "no_lbr\n1 leaf 0 5\n");
+    let exact = analyze_text(&scratch, "exact", &read("flow.preagg"));
+
+    let finished = run(&format!("diff {sampled} {exact} {GATE} --markdown"));
+
+    for printed in [finished.out, finished.err] {
+        assert_eq!(printed.matches("not comparable").count(), 1, "{printed}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_hides_no_exit_status() {
     let scratch = Scratch::new();
     let few = analyze_text(&scratch, "few", "no_lbr\n1 leaf 0 5\n");

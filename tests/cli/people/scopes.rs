@@ -79,6 +79,30 @@ fn a_gate_trips_only_beyond_three_standard_errors() {
 }
 
 #[test]
+fn one_of_several_functions_must_pass_a_wider_noise() {
+    let scratch = Scratch::new();
+    let old = sampled(&scratch, "old", [400, 10_000]);
+    // Of two functions, each has √(9 + 2 ln 2) = 3.22 standard errors. +95 is 95 / √895 = 3.18.
+    let within = sampled(&scratch, "within", [495, 9900]);
+    // +100 is 100 / √900 = 3.33.
+    let beyond = sampled(&scratch, "beyond", [500, 9890]);
+    let printed = |new: &str| succeed(&format!("diff {old} {new} --verbose")).out;
+
+    let quiet = printed(&within);
+    assert!(quiet.starts_with("No change beyond the noise"), "{quiet}");
+    assert!(
+        !quiet.contains("leaf") && !quiet.contains('+') && !quiet.contains('-'),
+        "{quiet}"
+    );
+    assert_mentions(&printed(&beyond), &["leaf", "+100"]);
+
+    let diff = json(&format!("diff {old} {beyond} --sort-by self_cost"));
+    assert_eq!(names(&diff["functions"]), ["recurse", "leaf"]);
+    let noise = diff["functions"][1]["noise"].as_f64().unwrap();
+    assert!((noise - 30.0 * (9.0 + 2.0 * 2_f64.ln()).sqrt()).abs() < 1e-9);
+}
+
+#[test]
 fn a_function_has_the_same_names_in_every_command() {
     let inputs = "flow -p flow.preagg";
     let inside = Tables::of("flow", &[]).address("leaf") + 1;
