@@ -4,6 +4,7 @@
 
 mod costs;
 mod mappings;
+mod noise;
 mod stacks;
 mod writer;
 
