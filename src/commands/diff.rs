@@ -56,10 +56,10 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<u8> {
             causes.collect::<String>().trim_end()
         );
     }
-    Ok(if findings.tripped_gates().next().is_some() {
-        GATE_TRIPPED
-    } else {
+    Ok(if findings.tripped_gates.is_empty() {
         0
+    } else {
+        GATE_TRIPPED
     })
 }
 
@@ -79,7 +79,7 @@ fn write_page(
     path: &Path,
     console: &Console,
 ) -> Result<()> {
-    let tripped = findings.tripped_gates().map(|tripped| {
+    let tripped = findings.tripped_gates.iter().map(|tripped| {
         let gate = tripped.gate;
         format!(
             "The gate on {} tripped: its limit is {}%.",

@@ -52,12 +52,13 @@ struct SharedNode {
     id: Option<FunctionId>,
 }
 
-/// A line as one of the builds has it.
-#[derive(Clone, Copy)]
-struct ShownLine<'a> {
-    side: usize,
-    line: &'a OwnLine<'a>,
-    text: Option<&'a str>,
+/// A line of one function, in both builds.
+pub(super) struct PairedLine<'a> {
+    /// `None` in a build in which it cost nothing.
+    pub places: [Option<OwnLine<'a>>; 2],
+    /// As in the new build, if it is there.
+    pub shown: (OwnLine<'a>, Option<&'a str>),
+    pub costs: [i64; 2],
 }
 
 /// What a line is in either build. Its text is its best name, since an edit moves the lines below.
@@ -67,18 +68,14 @@ enum LineName<'a> {
     Number(Option<i64>),
 }
 
-impl Comparison<'_> {
+impl<'a> Comparison<'a> {
     /// The `most` largest changes that are beyond the noise. Empty if either folder has no lines.
     pub fn changed_lines(&self, most: usize) -> Result<Vec<LineChange>> {
-        self.lines_that_changed(most, true)
+        Ok(self.largest_line_changes(self.paired_lines(true)?, most))
     }
 
     /// Unless it `has_callees`, only the code of the scope itself counts.
-    pub(super) fn lines_that_changed(
-        &self,
-        most: usize,
-        has_callees: bool,
-    ) -> Result<Vec<LineChange>> {
+    pub(super) fn paired_lines(&self, has_callees: bool) -> Result<Vec<PairedLine<'a>>> {
         let [old, new] = self.builds().map(|build| {
             build
                 .paths
@@ -103,18 +100,26 @@ impl Comparison<'_> {
                     _ => LineName::Number(line.line),
                 };
                 let key = (file_name(line.file), line.function, name);
-                let here = ShownLine { side, line, text };
-                let (shown, sums) = by_name.entry(key).or_insert((here, [0, 0]));
-                if sums[side] == 0 {
-                    *shown = here;
+                let paired = by_name.entry(key).or_insert(PairedLine {
+                    places: [None; 2],
+                    shown: (*line, text),
+                    costs: [0; 2],
+                });
+                if paired.places[side].is_none() {
+                    paired.places[side] = Some(*line);
+                    paired.shown = (*line, text);
                 }
-                add_to(&mut sums[side], *cost);
+                add_to(&mut paired.costs[side], *cost);
             }
         }
+        Ok(by_name.into_values().collect())
+    }
 
-        let largest = self
-            .largest_changes(by_name.into_values(), |shown| shown.line.function, most)
-            .into_iter();
+    pub(super) fn largest_line_changes(
+        &self,
+        lines: impl IntoIterator<Item = PairedLine<'a>>,
+        most: usize,
+    ) -> Vec<LineChange> {
         let holders = self.builds().map(|build| {
             build
                 .paths
@@ -122,17 +127,27 @@ impl Comparison<'_> {
                 .map(|paths| paths.holders())
                 .unwrap_or_default()
         });
-        let describe = |(ShownLine { side, line, text }, change)| LineChange {
-            file: line.file.to_owned(),
-            line: line.line,
-            function: line.function.to_owned(),
-            text: text.map(str::to_owned),
-            change,
-            holder: holders[side]
-                .get(line)
-                .map(|&position| FunctionId { side, position }),
+        let describe = |(paired, change): (PairedLine, _)| {
+            let (line, text) = paired.shown;
+            let side = usize::from(paired.places[1].is_some());
+            LineChange {
+                file: line.file.to_owned(),
+                line: line.line,
+                function: line.function.to_owned(),
+                text: text.map(str::to_owned),
+                change,
+                holder: holders[side]
+                    .get(&line)
+                    .map(|&position| FunctionId { side, position }),
+            }
         };
-        Ok(largest.map(describe).collect())
+        let with_costs = |line: PairedLine<'a>| {
+            let costs = line.costs;
+            (line, costs)
+        };
+        let costs = lines.into_iter().map(with_costs);
+        let largest = self.largest_changes(costs, |line| line.shown.0.function, most);
+        largest.into_iter().map(describe).collect()
     }
 
     /// Whether both runs know some line of the user's own source.
@@ -237,7 +252,7 @@ impl<'r> SourceTexts<'r> {
         ))
     }
 
-    fn text_of(&self, line: &OwnLine) -> Option<&str> {
+    fn text_of(&self, line: &OwnLine) -> Option<&'r str> {
         let index = usize::try_from(line.line?).ok()?.checked_sub(1)?;
         Some(self.0.get(line.file)?.get(index)?)
     }

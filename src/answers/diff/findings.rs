@@ -29,6 +29,7 @@ pub struct DiffFindings<'a> {
     pub(super) options: DiffOptions<'a>,
     pub(super) verdict: Verdict,
     pub(super) gates: Vec<JudgedGate>,
+    pub tripped_gates: Vec<JudgedGate>,
     pub(super) leading: LeadingCauses,
     pub(super) functions: FunctionChanges,
     /// Only for JSON: by size, whatever the verdict.
@@ -36,7 +37,7 @@ pub struct DiffFindings<'a> {
     pub(super) paths: Vec<PathChange>,
     /// Why the gates cannot be judged.
     pub doubts: Vec<String>,
-    pub(super) warnings: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl<'a> DiffFindings<'a> {
@@ -83,6 +84,12 @@ impl<'a> DiffFindings<'a> {
             comparison,
             options,
             verdict,
+            tripped_gates: judgement
+                .gates
+                .iter()
+                .copied()
+                .filter(JudgedGate::is_tripped)
+                .collect(),
             gates: judgement.gates,
             leading: leading?,
             functions,
@@ -91,10 +98,6 @@ impl<'a> DiffFindings<'a> {
             doubts: judgement.doubts,
             warnings,
         })
-    }
-
-    pub fn tripped_gates(&self) -> impl Iterator<Item = &JudgedGate> {
-        self.gates.iter().filter(|judged| judged.is_tripped())
     }
 
     /// The warnings that the doubts do not repeat.

@@ -35,7 +35,7 @@ impl DiffFindings<'_> {
         let objects = |pairs: &[&(FunctionPair, CountChange)]| {
             Value::from_iter(pairs.iter().map(|pair| function_json(pair, &keys)))
         };
-        let tripped = self.tripped_gates();
+        let tripped = self.tripped_gates.iter();
 
         json!({
             "verdict": self.verdict_json(),

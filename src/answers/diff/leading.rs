@@ -50,7 +50,8 @@ impl LeadingCauses {
         if !is_told_by_lines(comparison, measure, figure) {
             return Ok(functions());
         }
-        let lines = comparison.lines_that_changed(usize::MAX, measure == Measure::InclusiveCost)?;
+        let paired = comparison.paired_lines(measure == Measure::InclusiveCost)?;
+        let lines = comparison.largest_line_changes(paired, usize::MAX);
         let lines = leading(Causes::Lines(lines));
         if 2.0 * lines.explained() > figure.growth().abs() {
             return Ok(lines);
