@@ -11,7 +11,7 @@ use super::keys::KeyFinder;
 use super::leading::Causes;
 use super::measure::{CountChange, Measure};
 use super::scope::Divisor;
-use crate::answers::naming::{FunctionKeys, PlaceKeys};
+use crate::answers::naming::{FunctionKeys, PlaceKeys, with_keys};
 
 impl Serialize for DiffFindings<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -149,26 +149,15 @@ fn gate_json(judged: &JudgedGate) -> Value {
 }
 
 fn line_json(line: &LineChange, keys: &KeyFinder) -> Value {
-    #[derive(Serialize)]
-    struct Line<'a> {
-        #[serde(flatten)]
-        place: PlaceKeys<'a>,
-        function: &'a str,
-        #[serde(flatten)]
-        function_keys: FunctionKeys<'a>,
-        text: Option<&'a str>,
-    }
-
-    let named = Line {
-        place: PlaceKeys {
-            file: Some(&line.file),
-            line: line.line,
-        },
-        function: &line.function,
-        function_keys: keys.of_line(line),
-        text: line.text.as_deref(),
+    let place = PlaceKeys {
+        file: Some(&line.file),
+        line: line.line,
     };
-    with_change(json!(named), Some(line.change))
+    let named = with_keys(
+        json!({"function": line.function, "text": line.text}),
+        keys.of_line(line),
+    );
+    with_change(with_keys(named, place), Some(line.change))
 }
 
 fn path_json(path: &PathChange, keys: &KeyFinder) -> Value {
@@ -183,8 +172,10 @@ fn path_json(path: &PathChange, keys: &KeyFinder) -> Value {
 }
 
 fn function_json((pair, change): &(FunctionPair, CountChange), keys: &KeyFinder) -> Value {
-    let mut named = json!(keys.of_function(&pair.function, pair.id));
-    named["name"] = json!(pair.name);
+    let named = with_keys(
+        json!({"name": pair.name}),
+        keys.of_function(&pair.function, pair.id),
+    );
     let mut function = with_change(named, Some(*change));
     for (key, count) in [("old", pair.old), ("new", pair.new)] {
         if count.is_none() {

@@ -8,7 +8,9 @@ use super::leading::Causes;
 use super::sections::{RowKind, Section};
 use super::verdict::Outcome;
 use crate::answers::Answer;
-use crate::render::{FAINT, GOOD, HEADING, HOT, TextTable, WARNING, clean, paint, wrapped};
+use crate::render::{
+    FAINT, GOOD, HEADING, HOT, TextTable, WARNING, clean, paint, paragraph, wrapped,
+};
 
 /// Of a screen of 24 rows, the command and the next prompt take one each.
 const SCREEN_ROWS: usize = 22;
@@ -42,7 +44,7 @@ impl DiffFindings<'_> {
         let mut head = prose(self.verdict_style(), &self.verdict_sentence());
         if let Some(table) = self.figure_table() {
             let scope = self.scope_sentence();
-            let scope = scope.map(|scope| wrapped(&clean(&scope), ""));
+            let scope = scope.map(|scope| paragraph(&scope));
             head += &format!("\n{}{table}", scope.unwrap_or_default());
         }
         head
@@ -122,5 +124,5 @@ fn paths_text(section: &Section) -> String {
 }
 
 fn prose(style: Style, text: &str) -> String {
-    paint(style, wrapped(&clean(text), "").trim_end()) + "\n"
+    paint(style, paragraph(text).trim_end()) + "\n"
 }
