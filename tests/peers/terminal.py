@@ -8,12 +8,12 @@ import struct
 import subprocess
 import termios
 
-from support import PROGRAM
+from support import ANY_STATUS, PROGRAM
 
 COLUMNS, ROWS = 80, 24
 
 
-def on_screen(*arguments, cwd, stdout=None, status=0):
+def on_screen(*arguments, cwd=None, stdout=None, status=0):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", ROWS, COLUMNS, 0, 0))
     process = subprocess.Popen(
@@ -31,7 +31,7 @@ def on_screen(*arguments, cwd, stdout=None, status=0):
     except OSError:
         pass  # Linux reports the closing of the other end as an error.
     os.close(ours)
-    assert process.wait() == status, printed
+    assert status in (process.wait(), ANY_STATUS), printed
 
     # The progress bar erases its row.
     text = re.sub(r"(?m)^.*\x1b\[2K", "", printed.decode().replace("\r", ""))

@@ -1,17 +1,13 @@
 """What `diff` prints: one screen with the answer first, and nothing that is chance."""
 
-import fcntl
 import json
 import os
-import pty
 import re
-import struct
-import subprocess
-import termios
 
 import numpy
 import pytest
 from support import (
+    ANY_STATUS,
     FIXTURES,
     PROGRAM,
     analyze,
@@ -26,28 +22,9 @@ from support import (
     run,
     single_value,
 )
+from terminal import COLUMNS, ROWS, on_screen
 
-COLUMNS, ROWS = 80, 24
 TRIPPED = 3
-
-
-def on_screen(*arguments):
-    """The rows that `diff` writes to a terminal, warnings included."""
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
-    command = [PROGRAM, "diff", *arguments]
-    environment = os.environ | {"NO_COLOR": "1"}
-    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment):
-        os.close(theirs)
-        written = b""
-        try:
-            while part := os.read(ours, 4096):
-                written += part
-        except OSError:
-            # Linux's way to say that the other end is closed.
-            pass
-    os.close(ours)
-    return written.decode().splitlines()
 
 
 def record_both(folder, name, source, *flags):
@@ -233,7 +210,7 @@ def templates(tmp_path_factory):
     ],
 )
 def test_the_answer_fits_one_screen(templates, flags):
-    screen = on_screen(*templates, *flags)
+    screen = on_screen("diff", *templates, *flags, status=ANY_STATUS)
 
     assert re.match("Slower|Gate tripped", screen[0])
     assert any("work<" in row for row in screen)
@@ -259,7 +236,7 @@ def test_names_are_short_but_distinct_and_json_has_them_whole(templates):
 
 
 def test_paths_that_end_alike_are_told_apart_on_a_terminal(templates):
-    screen = on_screen(*templates, "--verbose")
+    screen = on_screen("diff", *templates, "--verbose")
 
     for caller in ("load", "save"):
         path = f"{caller}() > first() > second() > third() > fourth()"
@@ -389,3 +366,20 @@ def test_the_manuals_example_is_what_it_prints(tmp_path):
 
     printed = done.stdout[done.stdout.index("Gate ") :]
     assert without_amounts(printed) == without_amounts(code_blocks(page, "text")[0])
+
+
+def test_an_edited_line_shows_once_though_the_lines_above_moved_it(tmp_path):
+    source = """volatile long sink;%s
+    int main(void) {
+      sink = 0;
+      for (long i = 0; i < %d; i++) sink += i;
+    }"""
+    for name, (above, turns) in {"old": ("", 1000), "new": ("\n\n", 3000)}.items():
+        (tmp_path / "app.c").write_text(source % (above, turns))
+        run("gcc", "-O1", "-g", "app.c", "-o", "app", cwd=tmp_path)
+        dynoscope("record", "--exact", "-o", name, "--", "./app", cwd=tmp_path)
+
+    [line] = as_json("diff", tmp_path / "old", tmp_path / "new")["lines"]
+
+    assert (line["line"], "3000" in line["text"]) == (6, True)
+    assert line["new"] / line["old"] == pytest.approx(3, rel=0.01)

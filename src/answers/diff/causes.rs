@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::build::ProfiledBuild;
 use super::comparison::Comparison;
+use super::edited_lines::join_edited;
 use super::measure::CountChange;
 use super::scope::FunctionId;
 use crate::answers::own_lines::source_files;
@@ -112,7 +113,7 @@ impl<'a> Comparison<'a> {
                 add_to(&mut paired.costs[side], *cost);
             }
         }
-        Ok(by_name.into_values().collect())
+        Ok(join_edited(by_name.into_values().collect()))
     }
 
     pub(super) fn largest_line_changes(

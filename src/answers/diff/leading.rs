@@ -75,7 +75,7 @@ impl LeadingCauses {
         let growths = self.growths();
         let (mut behind, mut against): (Vec<usize>, Vec<usize>) =
             (0..growths.len()).partition(|position| self.is_behind(growths[*position]));
-        // An edited line is one that is new and one that is gone, and either alone overstates it.
+        // Work that moved is a rise and a fall, and either alone overstates it.
         let large_against = against.iter().filter(|position| **position < rows).count();
         behind.truncate(rows - large_against.min(rows / ROWS_FOR_ONE_AGAINST));
         against.truncate(rows - behind.len());

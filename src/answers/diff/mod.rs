@@ -5,6 +5,7 @@ mod build;
 mod causes;
 mod comparison;
 mod doubts;
+mod edited_lines;
 mod findings;
 mod functions;
 mod gates;
