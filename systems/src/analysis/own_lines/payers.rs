@@ -54,6 +54,14 @@ pub struct Charges {
     pub waits: FxHashMap<usize, Payment>,
 }
 
+/// Who pays for one node.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Debt<'a> {
+    pub line: usize,
+    /// The library function that the line is in the middle of.
+    pub spent_in: Option<&'a str>,
+}
+
 /// What a paying line is in the middle of.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Work<'a> {
@@ -81,17 +89,57 @@ impl<'a> PathSite<'a> {
 }
 
 /// `name_of` gives the demangled name of a site's function.
-pub fn charge<'n>(
-    sites: &[PathSite],
+pub fn charge<'a>(
+    sites: &[PathSite<'a>],
     nodes: impl Iterator<Item = PathNode>,
-    name_of: impl Fn(usize) -> &'n str,
+    name_of: impl Fn(usize) -> &'a str,
 ) -> Charges {
+    let mut costs = FxHashMap::default();
+    let mut waits = FxHashMap::default();
+    let paying_sites = find_payers(sites, nodes, |node, payer| {
+        for (sums, amount) in [(&mut costs, node.self_cost), (&mut waits, node.self_wait)] {
+            if let Some(payer) = payer
+                && amount > 0
+            {
+                add_to(sums.entry(payer).or_default(), amount);
+            }
+        }
+    });
+    let work_name = work_namer(sites, name_of);
+    Charges {
+        paying_sites,
+        costs: payments(costs, &work_name),
+        waits: payments(waits, &work_name),
+    }
+}
+
+/// As [`charge`], node by node and without the sums.
+pub fn debts<'a>(
+    sites: &[PathSite<'a>],
+    nodes: impl Iterator<Item = PathNode>,
+    name_of: impl Fn(usize) -> &'a str,
+) -> Vec<Option<Debt<'a>>> {
+    let work_name = work_namer(sites, name_of);
+    let mut debts = Vec::new();
+    find_payers(sites, nodes, |_, payer| {
+        debts.push(payer.map(|(line, work)| Debt {
+            line,
+            spent_in: work_name(work),
+        }));
+    });
+    debts
+}
+
+/// Gives `on_node` each node with the line that pays for it. Returns the sites of those lines.
+fn find_payers<'a>(
+    sites: &[PathSite<'a>],
+    nodes: impl Iterator<Item = PathNode>,
+    mut on_node: impl FnMut(PathNode, Option<(usize, Work<'a>)>),
+) -> Vec<Option<u32>> {
     let payers: Vec<_> = sites.iter().map(PathSite::payer).collect();
     let mut paying_sites: Vec<Option<u32>> = Vec::with_capacity(nodes.size_hint().0);
     // By node: the library function that its payer called, if the node lies in or below that.
     let mut callees: Vec<Option<u32>> = Vec::with_capacity(nodes.size_hint().0);
-    let mut costs = FxHashMap::default();
-    let mut waits = FxHashMap::default();
     let mut is_idle = false;
 
     for node in nodes {
@@ -113,49 +161,50 @@ pub fn charge<'n>(
         paying_sites.push(paying_site);
         callees.push(callee);
 
-        let Some((line, own_work)) = paying_site.and_then(|site| payers[site as usize]) else {
-            continue;
-        };
-        let work = callee.map_or(own_work, |callee| Work::Called(callee as usize));
-        for (sums, amount) in [(&mut costs, node.self_cost), (&mut waits, node.self_wait)] {
-            if amount > 0 {
-                add_to(sums.entry((line, work)).or_default(), amount);
-            }
-        }
+        let payer = paying_site.and_then(|site| payers[site as usize]);
+        let called = callee.map(|callee| Work::Called(callee as usize));
+        on_node(
+            node,
+            payer.map(|(line, own_work)| (line, called.unwrap_or(own_work))),
+        );
     }
+    paying_sites
+}
 
+/// Tells which library function some work is in.
+fn work_namer<'a>(
+    sites: &[PathSite<'a>],
+    name_of: impl Fn(usize) -> &'a str,
+) -> impl Fn(Work<'a>) -> Option<&'a str> {
     let outermost = sites.iter().filter_map(|site| site.frames.last());
     let own_frames = outermost.filter(|frame| frame.is_own);
     let own_functions: FxHashSet<&str> = own_frames.filter_map(|frame| frame.function).collect();
     // A stub counts with the library function that it leads to. The user's own has its own lines.
-    let callee_name = |function| {
+    let callee_name = move |function| {
         let name = name_of(function);
         let target = name.strip_suffix(STUB_ENDING);
         target
             .filter(|target| !own_functions.contains(target))
             .unwrap_or(name)
     };
-    Charges {
-        paying_sites,
-        costs: payments(costs, callee_name),
-        waits: payments(waits, callee_name),
+    move |work| match work {
+        Work::Itself => None,
+        Work::Inlined(name) => Some(name),
+        Work::Called(function) => Some(callee_name(function)),
     }
 }
 
-fn payments<'n>(
-    amounts: FxHashMap<(usize, Work), i64>,
-    callee_name: impl Fn(usize) -> &'n str,
+fn payments<'a>(
+    amounts: FxHashMap<(usize, Work<'a>), i64>,
+    work_name: impl Fn(Work<'a>) -> Option<&'a str>,
 ) -> FxHashMap<usize, Payment> {
     let mut payments: FxHashMap<usize, Payment> = FxHashMap::default();
     let mut by_name: BTreeMap<(usize, &str), i64> = BTreeMap::new();
     for ((line, work), amount) in amounts {
         add_to(&mut payments.entry(line).or_default().whole, amount);
-        let name = match work {
-            Work::Itself => continue,
-            Work::Inlined(name) => name,
-            Work::Called(function) => callee_name(function),
-        };
-        add_to(by_name.entry((line, name)).or_default(), amount);
+        if let Some(name) = work_name(work) {
+            add_to(by_name.entry((line, name)).or_default(), amount);
+        }
     }
     for ((line, name), amount) in by_name {
         payments
