@@ -2,6 +2,7 @@
 //!
 //! Nothing above this layer reads anything but tables, or knows how old a folder is.
 
+mod chains;
 mod facts;
 mod functions;
 mod migrate;
@@ -27,6 +28,7 @@ use dynoscope_systems::run::{ExportSettings, Run, TableSelection};
 use dynoscope_systems::tables::stored::{Folder, RowFilter, RowReader, TableSource};
 use dynoscope_systems::tables::{KeptTable, Output, Wanted};
 
+pub use self::chains::Chains;
 pub use self::facts::{RunFacts, spending_in};
 pub use self::functions::{FunctionExt, Functions, OUTSIDE};
 use self::migrate::Release;

@@ -2,30 +2,24 @@
 //! them. It needs only the tables, since the binaries are often built again by then.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use dynoscope_schemas::Evidence;
 use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{
     CompiledFileRow, FrameRow, FunctionRow, LineRow, SourceLineRow, StackRow,
 };
-use dynoscope_schemas::{Address, Evidence};
 use dynoscope_systems::analysis::call_graph::PathFunction;
 use dynoscope_systems::analysis::own_lines::payers::{self, PathNode, PathSite, SiteFrame};
-use dynoscope_systems::analysis::own_lines::{LineCost, LineCosts, LineKey, SourceFile};
+use dynoscope_systems::analysis::own_lines::{LineCost, LineCosts, SourceFile};
 use dynoscope_systems::core::Result;
 use dynoscope_systems::core::diagnostics::lock;
 use dynoscope_systems::tables::{KeptTable, Wanted};
 use rustc_hash::FxHashMap;
 
-use super::{Filed, Functions, Question, Results, Sources};
-
-/// The inline chains of every binary, with each frame's line as a position in `source_lines`.
-struct Chains<'r> {
-    /// By binary and start, the end of a range and its frames, innermost first.
-    ranges: BTreeMap<(Arc<str>, Address), (Address, Vec<SiteFrame<'r>>)>,
-}
+use super::{Chains, Filed, Functions, Question, Results, Sources};
 
 #[derive(Default)]
 struct Paths<'r> {
@@ -102,7 +96,9 @@ impl Results {
         lines: &mut [LineCost],
         counts: impl Fn(usize) -> bool,
     ) -> Result<()> {
-        let mut paths = Paths::read(self, &Chains::read(self, rows, lines)?)?;
+        let filed = rows.iter().map(|(id, row)| (id, row));
+        let chains = Chains::read(self, filed, |line| lines[line].is_own)?;
+        let mut paths = Paths::read(self, &chains)?;
         for (position, node) in paths.nodes.iter_mut().enumerate() {
             if !counts(position) {
                 (node.self_cost, node.self_wait) = (0, 0);
@@ -145,58 +141,6 @@ fn uncharged(binary_id: &Arc<str>, row: &SourceLineRow, is_own: bool) -> LineCos
     line.self_cost = row.self_cost;
     line.inclusive_cost = row.inclusive_cost;
     line
-}
-
-impl<'r> Chains<'r> {
-    fn read(
-        results: &'r Results,
-        rows: &[Filed<SourceLineRow>],
-        lines: &[LineCost],
-    ) -> Result<Self> {
-        let mut positions = FxHashMap::default();
-        let mut any_without_line = FxHashMap::default();
-        for (position, (id, row)) in rows.iter().enumerate() {
-            positions.insert(
-                (&**id, row.file, LineKey::new(row.line, row.function)),
-                position,
-            );
-            if row.line.is_none() {
-                any_without_line.insert((&**id, row.file, row.line), position);
-            }
-        }
-        let mut ranges = BTreeMap::new();
-        results.for_each(|id, range: LineRow| {
-            let end = Address(range.address.0.saturating_add(range.size as u64));
-            ranges.insert((id.clone(), range.address), (end, Vec::new()));
-        })?;
-
-        // A range's frames are stored from the outermost on. One that cost nothing has no lines.
-        results.for_each(|id, frame: FrameRow| {
-            let key = LineKey::new(frame.line, frame.function);
-            // A folder may have one row for all of a file's code with no line.
-            let lumped = || any_without_line.get(&(&**id, frame.file, frame.line));
-            if let Some(line) = positions.get(&(&**id, frame.file, key)).or_else(lumped)
-                && let Some((_, frames)) = ranges.get_mut(&(id.clone(), frame.address))
-            {
-                let frame = SiteFrame {
-                    line: *line,
-                    is_own: lines[*line].is_own,
-                    function: frame.function,
-                };
-                frames.insert(0, frame);
-            }
-        })?;
-        Ok(Self { ranges })
-    }
-
-    fn at(&self, binary_id: &Arc<str>, address: Address) -> Option<&[SiteFrame<'r>]> {
-        let before = self
-            .ranges
-            .range(..=(binary_id.clone(), address))
-            .next_back();
-        let ((id, _), (end, frames)) = before?;
-        (id == binary_id && address < *end).then_some(frames)
-    }
 }
 
 impl<'r> Paths<'r> {
