@@ -5,6 +5,8 @@
 pub mod advice;
 mod apply_with_bolt;
 pub mod cache_misses;
+pub mod calls;
+pub mod charges;
 mod counters;
 pub mod diff;
 pub mod finding;
@@ -19,6 +21,7 @@ pub mod quality;
 pub mod spent;
 pub mod stats;
 pub mod summary;
+pub mod timeline;
 
 use serde::Serialize;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::answers::diff::{self, Comparison, DiffFindings, DiffOptions};
+use crate::answers::diff::{self, Comparison, DiffFindings, DiffOptions, Scope};
 use crate::args::DiffArgs;
 use crate::console::Console;
 use crate::output_file::{is_standard_output, write_file};
@@ -46,7 +46,15 @@ pub fn run(args: &DiffArgs, console: &Console) -> Result<u8> {
         console.say(&message.replacen(WARNING_LABEL, &paint(WARNING, WARNING_LABEL), 1));
     }
     if let Some(path) = &args.html {
-        write_page(&findings, args, path, console)?;
+        let all_functions = Scope {
+            function: None,
+            ..scope.clone()
+        };
+        let of_all = scope
+            .function
+            .as_ref()
+            .map(|_| Comparison::new([&old, &new], &functions, &all_functions));
+        write_page(&findings, of_all.transpose()?.as_ref(), args, path, console)?;
     }
 
     if !findings.doubts.is_empty() {
@@ -75,23 +83,15 @@ fn fitted(message: &str) -> String {
 
 fn write_page(
     findings: &DiffFindings,
+    of_all_functions: Option<&Comparison>,
     args: &DiffArgs,
     path: &Path,
     console: &Console,
 ) -> Result<()> {
-    let tripped = findings.tripped_gates.iter().map(|tripped| {
-        let gate = tripped.gate;
-        format!(
-            "The gate on {} tripped: its limit is {}%.",
-            gate.measure.label(),
-            gate.limit_percent
-        )
-    });
-    let doubts = findings.doubts.iter().chain(findings.caveats()).cloned();
     let change = Change {
-        comparison: &findings.comparison,
+        findings,
+        of_all_functions,
         baseline: args.old_dir.to_string_lossy().into_owned(),
-        remarks: tripped.chain(doubts).collect(),
     };
 
     let page = make_page(&args.new_dir, &args.filter(), Some(&change), args.max_size)?;

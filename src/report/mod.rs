@@ -12,8 +12,9 @@ use anyhow::{Result, bail};
 use dynoscope_systems::profile::SampleFilter;
 
 use self::attachments::Attachments;
-use self::data::{PageData, Run};
+use self::data::{PageData, PagePaths, Run, Tree, samples_element};
 use crate::answers::own_lines::with_source;
+use crate::answers::paths::flames::Flames;
 use crate::render::{clean, number};
 use crate::results::Results;
 
@@ -44,28 +45,53 @@ pub fn make_page(
 ) -> Result<Page> {
     let results = Results::open_part(folder, filter, &Run::question())?;
     let run = Run::read(&results)?;
-    let mut data = PageData::of(&run, change)?;
     let preview = preview::markup(&run);
-    let mut summary = String::new();
-    for share in LEAST_PATH_SHARES {
-        data.draw_paths(&run, share);
-        summary = payload::element("data", &data)?;
-        if page::assemble(&preview, &summary).len() <= max_size / 2 {
-            break;
-        }
+    let tree = Tree::read(&run)?;
+    let timeline = tree.as_ref().and_then(|tree| tree.timeline.as_ref());
+    let data = PageData::of(&run, filter, timeline.is_some(), change)?;
+    let mut summary = payload::element("data", &data)?;
+    let mut drawn = None;
+    if let Some(tree) = &tree {
+        let taken = page::assemble(&preview, &summary).len();
+        let (flames, element) = fit_paths(&run, tree, (max_size / 2).saturating_sub(taken))?;
+        summary += &element;
+        drawn = Some((tree, flames));
     }
 
     let least_size = page::assemble(&preview, &summary).len();
-    let Some(room) = max_size.checked_sub(least_size) else {
+    let Some(mut room) = max_size.checked_sub(least_size) else {
         bail!(
             "{}: its report takes {} bytes without any code; raise --max-size",
             folder.display(),
             number(least_size)
         );
     };
+    if let Some((tree, flames)) = drawn {
+        let element = samples_element(&run, tree, &flames, room / 2)?.unwrap_or_default();
+        room -= element.len();
+        summary += &element;
+    }
     let attachments = Attachments::fill(&run, room)?;
     Ok(Page {
         html: page::assemble(&preview, &(summary + &attachments.markup)),
         source_files: attachments.source_files,
     })
+}
+
+/// Sums ever more of the small paths, until their element fits the room or no more may be summed.
+fn fit_paths<'a>(run: &Run, tree: &Tree<'a>, room: usize) -> Result<(Flames<'a>, String)> {
+    let outline = tree.outline();
+    let draw = |share| -> Result<_> {
+        let flames = outline.flames(share);
+        let element = payload::element("paths", &PagePaths::of(run, tree, &flames, share))?;
+        Ok((flames, element))
+    };
+    let [finer @ .., coarsest] = LEAST_PATH_SHARES;
+    for share in finer {
+        let (flames, element) = draw(share)?;
+        if element.len() <= room {
+            return Ok((flames, element));
+        }
+    }
+    draw(coarsest)
 }

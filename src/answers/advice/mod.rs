@@ -25,7 +25,7 @@ const COUNT_FOR_MORE: &str = "Samples cannot show every kind of finding; `record
 
 pub struct Advice<'r> {
     /// By rank.
-    findings: Vec<QuotedFinding<'r>>,
+    pub findings: Vec<QuotedFinding<'r>>,
     /// How many of them are listed.
     count: usize,
     paths: PathCosts,
@@ -34,9 +34,9 @@ pub struct Advice<'r> {
     has_counts: bool,
 }
 
-struct QuotedFinding<'r> {
-    finding: Filed<FindingRow<'r>>,
-    text: Option<String>,
+pub struct QuotedFinding<'r> {
+    pub finding: Filed<FindingRow<'r>>,
+    pub text: Option<String>,
 }
 
 impl<'r> Advice<'r> {

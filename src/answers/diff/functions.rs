@@ -22,6 +22,7 @@ use crate::results::{AnalyzedBinary, Results};
 
 /// What a binary costs beyond its functions.
 const IN_NO_FUNCTION: &str = "[in no function]";
+const HALF_KNOWN: &str = " (unknown in one build)";
 
 /// One function's count in each of two builds. A count is `None` if that build lacks the function.
 pub struct FunctionPair {
@@ -258,7 +259,7 @@ fn pair_by_name(
         let mut note = "";
         // The totals lack an unknown count too, so the pair stays, and says that it is no fall.
         if is_known[0] != is_known[1] && !counts.old.is_empty() && !counts.new.is_empty() {
-            note = " (unknown in one build)";
+            note = HALF_KNOWN;
         }
         if counts.can_pair_by_file() {
             pairs.extend(counts.pair_by_file(note));
@@ -268,6 +269,13 @@ fn pair_by_name(
     }
     pairs.par_sort_by(|left, right| left.name.cmp(&right.name));
     pairs
+}
+
+impl FunctionPair {
+    /// Whether one build has the function and no count of it, which then stands as 0.
+    pub fn is_half_known(&self) -> bool {
+        self.note.contains(HALF_KNOWN)
+    }
 }
 
 impl<'a> CountedFunction<'a> {

@@ -115,7 +115,7 @@ fn is_told_by_lines(comparison: &Comparison, measure: Measure, figure: CountChan
 }
 
 /// Their changes add up to that of the measure's total, as inclusive costs would not.
-fn functions_behind(comparison: &Comparison, measure: Measure) -> FunctionChanges {
+pub(super) fn functions_behind(comparison: &Comparison, measure: Measure) -> FunctionChanges {
     if measure != Measure::InclusiveCost {
         comparison.functions(measure)
     } else if comparison.scope.is_whole_run() {

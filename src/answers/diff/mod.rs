@@ -3,6 +3,7 @@
 mod blind_spots;
 mod build;
 mod causes;
+mod changes;
 mod comparison;
 mod doubts;
 mod edited_lines;
@@ -28,7 +29,7 @@ mod wording;
 use dynoscope_schemas::tables::FunctionRow;
 use dynoscope_systems::tables::Wanted;
 
-pub use self::comparison::Comparison;
+pub use self::comparison::{Comparison, FunctionChanges};
 pub use self::findings::{DiffFindings, DiffOptions};
 pub use self::functions::FunctionPair;
 pub use self::gates::Gate;

@@ -1,6 +1,7 @@
 //! The call paths of a run, across binaries.
 
 mod costs;
+pub mod flames;
 pub mod outline;
 pub mod scope;
 mod start_up;
@@ -51,6 +52,7 @@ pub struct PathSite<'r> {
 }
 
 pub struct PathFunction<'r> {
+    pub binary_id: Arc<str>,
     /// A position in [`Results::binaries`], if it has a row in `functions`.
     pub binary: Option<usize>,
     pub address: Option<Address>,
@@ -204,6 +206,7 @@ impl<'r> Numbering<'r> {
         let number = number_of(&mut self.functions, &key);
         if number as usize == functions.len() {
             functions.push(PathFunction {
+                binary_id: binary_id.clone(),
                 binary: results
                     .binary_index(binary_id)
                     .filter(|_| row.label.is_none()),

@@ -45,28 +45,28 @@ pub struct Outliner<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Frame {
-    name: usize,
-    is_inlined: bool,
+pub(super) struct Frame {
+    pub name: usize,
+    pub is_inlined: bool,
     is_recursive: bool,
 }
 
 #[derive(Default)]
-struct Costs {
+pub(super) struct Costs {
     own: i64,
     inclusive: i64,
 }
 
 #[derive(Default)]
-struct Outline {
-    tree: PathTree<Frame, Costs>,
+pub(super) struct Outline {
+    pub tree: PathTree<Frame, Costs>,
     /// Whether a name is on the path to a node.
     has_name: FxHashMap<(u32, usize), bool>,
 }
 
 /// A place in an outline that is being built.
 #[derive(Clone, Copy, Default)]
-struct Cursor {
+pub(super) struct Cursor {
     node: Option<u32>,
     /// The latest frame, if it is a repeat and so not shown unless the path goes on or ends here.
     repeated: Option<Frame>,
@@ -145,20 +145,9 @@ impl<'a> Outliner<'a> {
 
     /// From the roots, or from each outermost call of the function with this position in `names`.
     pub fn top_down(&self, start: Option<usize>, min_share: f64) -> Vec<OutlineRow<'a>> {
-        let costs = self.tree.nodes.iter().map(|node| node.self_cost);
-        self.top_down_with(costs, start, min_share)
-    }
-
-    /// `costs` has a self cost for each node.
-    pub fn top_down_with(
-        &self,
-        costs: impl Iterator<Item = i64>,
-        start: Option<usize>,
-        min_share: f64,
-    ) -> Vec<OutlineRow<'a>> {
         let mut outline = Outline::default();
         let mut cursors: Vec<Cursor> = Vec::with_capacity(self.tree.nodes.len());
-        for ((position, node), cost) in (0..).zip(&self.tree.nodes).zip(costs) {
+        for (position, node) in (0..).zip(&self.tree.nodes) {
             let mut cursor = node
                 .parent
                 .map_or_else(Cursor::default, |parent| cursors[parent as usize]);
@@ -175,9 +164,9 @@ impl<'a> Outliner<'a> {
             }
             if frames.is_empty() {
                 let in_start_up = outline.advance(cursor, self.start_up_frame());
-                outline.end_path(in_start_up, cost);
+                outline.end_path(in_start_up, node.self_cost);
             } else {
-                outline.end_path(cursor, cost);
+                outline.end_path(cursor, node.self_cost);
             }
             cursors.push(cursor);
         }
@@ -239,7 +228,7 @@ impl<'a> Outliner<'a> {
         }
     }
 
-    fn frames_of(&self, node: &PathNode) -> &[Frame] {
+    pub(super) fn frames_of(&self, node: &PathNode) -> &[Frame] {
         let position = self.frames_by_site[node.site as usize];
         position.map_or(&[], |position| &self.frames[position as usize])
     }
@@ -309,7 +298,7 @@ impl Frame {
 }
 
 impl Outline {
-    fn advance(&mut self, cursor: Cursor, frame: Frame) -> Cursor {
+    pub fn advance(&mut self, cursor: Cursor, frame: Frame) -> Cursor {
         if let Some(node) = cursor.node
             && self.is_on_path(node, frame.name)
         {
@@ -338,7 +327,7 @@ impl Outline {
         }
     }
 
-    fn node_at(&mut self, cursor: Cursor) -> Option<u32> {
+    pub fn node_at(&mut self, cursor: Cursor) -> Option<u32> {
         match cursor.repeated {
             Some(frame) => Some(self.tree.child(cursor.node, frame)),
             None => cursor.node,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dynoscope_systems::core::counts::total;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -26,19 +27,24 @@ pub struct CodeChunk<'a> {
     costs_are_counts: bool,
 }
 
-/// Its address, executions, loop depth, edges and instructions.
+/// Its address, executions, cost, loop depth, edges, instructions and repeats.
 type PageBlock<'a> = (
     Hex,
+    Option<i64>,
     Option<i64>,
     i64,
     Vec<PageEdge>,
     Vec<PageInstruction<'a>>,
+    Vec<PageRepeat>,
 );
+
+/// The position of a `rep` instruction, and what it costs beyond its executions.
+type PageRepeat = (usize, Option<i64>);
 
 /// The position of its target, and its executions.
 type PageEdge = (usize, Option<i64>);
 
-/// Its size, text, cost and chain.
+/// Its size, its text, its executions or else the cost of its samples, and its chain.
 type PageInstruction<'a> = (i64, &'a str, Option<i64>, Option<usize>);
 
 impl<'a> CodeChunk<'a> {
@@ -68,21 +74,41 @@ impl<'a> CodeChunk<'a> {
         listing: &'a Listing,
         block: &'a ListedBlock,
     ) -> PageBlock<'a> {
-        let mut instructions = Vec::with_capacity(block.instructions.len());
+        let mut instructions: Vec<PageInstruction> = Vec::with_capacity(block.instructions.len());
         for listed in &block.instructions {
             let chain = self.chain_number(number, listing.frames_at(listed.address));
             let cost = self.cost_of(listed, listing);
             instructions.push((listed.size, listed.text.as_str(), cost, chain));
         }
+        // The blocks of an older folder have no costs.
+        let sum_of_costs = || {
+            let mut costs = instructions.iter().map(|(_, _, cost, _)| *cost);
+            costs.try_fold(0_i64, |sum, cost| Some(sum.saturating_add(cost?)))
+        };
         let edges = block.edges.iter();
         let edges = edges.map(|edge| (edge.to, edge.row.executions));
         (
             Hex(block.row.address),
             block.row.executions,
+            block.row.self_cost.or_else(sum_of_costs),
             block.row.loop_depth,
             edges.collect(),
             instructions,
+            self.repeats(block),
         )
+    }
+
+    /// Only the block's cost has them, so they cannot be divided among several.
+    fn repeats(&self, block: &ListedBlock) -> Vec<PageRepeat> {
+        let listed = &block.instructions;
+        let executed = total(listed.iter().filter_map(|one| one.executions));
+        let excess = block.row.self_cost.unwrap_or(0).saturating_sub(executed);
+        if !self.costs_are_counts || excess <= 0 {
+            return Vec::new();
+        }
+        let positions = (0..listed.len()).filter(|at| listed[*at].text.starts_with("rep"));
+        let cost = (positions.clone().count() == 1).then_some(excess);
+        positions.map(|position| (position, cost)).collect()
     }
 
     fn cost_of(&self, listed: &ListedInstruction, listing: &Listing) -> Option<i64> {

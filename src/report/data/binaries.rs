@@ -4,6 +4,7 @@ use anyhow::Result;
 use dynoscope_schemas::Address;
 use dynoscope_schemas::tables::{FootprintRow, GainRow, ThreadRow};
 use dynoscope_systems::analysis::layout::Change;
+use dynoscope_systems::resolve::Elsewhere;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use super::run::Run;
 use crate::answers::{counters_after_layout, counters_after_promotion, totals};
 use crate::render::{counters_json, shell_word};
 use crate::report::payload::Hex;
-use crate::results::{AnalyzedBinary, FunctionExt, Functions};
+use crate::results::{AnalyzedBinary, FunctionExt, Functions, spending_in};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,6 +41,8 @@ struct PageLayout {
 /// Code that was not analysed.
 #[derive(Serialize)]
 pub struct PagePlace {
+    /// As [`Run::place_of`] gives it.
+    number: usize,
     name: String,
     cost: Option<i64>,
 }
@@ -51,6 +54,8 @@ pub struct PageThread {
     name: Option<String>,
     samples: i64,
     cost: Option<i64>,
+    /// With that of idle threads.
+    wait: Option<i64>,
 }
 
 pub fn analyzed(run: &Run) -> Result<Vec<PageBinary>> {
@@ -62,13 +67,19 @@ pub fn analyzed(run: &Run) -> Result<Vec<PageBinary>> {
 
 /// Without call paths, the page's total is that of the analysed binaries.
 pub fn elsewhere(run: &Run) -> Vec<PagePlace> {
-    let places = run.quality.elsewhere.iter().filter(|_| run.paths.is_some());
+    let mut places = Vec::new();
+    for (number, (binary_id, row)) in run.facts.binaries.iter().enumerate() {
+        let is_seen = row.observations > 0 || row.observed_cost > 0;
+        if !row.analyzed && is_seen && run.paths.is_some() {
+            let label = Some(row.path).filter(|path| !path.is_empty());
+            places.push(PagePlace {
+                number,
+                name: Elsewhere::name_of_path(label.unwrap_or(binary_id)).to_owned(),
+                cost: spending_in(row).known_cost(),
+            });
+        }
+    }
     places
-        .map(|place| PagePlace {
-            name: place.name.clone(),
-            cost: place.self_cost,
-        })
-        .collect()
 }
 
 pub fn threads(run: &Run) -> Result<Vec<PageThread>> {
@@ -82,6 +93,7 @@ pub fn threads(run: &Run) -> Result<Vec<PageThread>> {
             name: thread.name.map(str::to_owned),
             samples: thread.samples,
             cost: thread.self_cost,
+            wait: thread.wait,
         });
     Ok(threads.collect())
 }

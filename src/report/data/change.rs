@@ -5,51 +5,87 @@ use dynoscope_systems::matching::names::without_clone_suffixes;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::names::NameIndex;
+use super::names::{NameIndex, PageName};
 use super::run::Run;
-use crate::answers::diff::{Comparison, CountChange, Divisor, FunctionPair, Measure};
+use crate::answers::diff::{
+    Comparison, CountChange, DiffFindings, Divisor, FunctionChanges, FunctionPair, Gate, Measure,
+};
 use crate::render::shortest_name;
 use crate::results::FunctionExt;
 
-/// What `diff` found, apart from the amounts.
+/// What `diff` was asked, and what it found.
 pub struct Change<'a> {
-    pub comparison: &'a Comparison<'a>,
+    pub findings: &'a DiffFindings<'a>,
+    /// If the scope is of some functions, a comparison of all, for the page of each.
+    pub of_all_functions: Option<&'a Comparison<'a>>,
     /// The folder that the run is compared with.
     pub baseline: String,
-    /// Gates that tripped, and reasons for doubt.
-    pub remarks: Vec<String>,
 }
 
+/// Its lists have only what changed beyond the noise, the largest change first.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PageChange {
     baseline: String,
+    /// The figure that the page leads with. `None` if the runs cannot be compared.
+    verdict: Option<Total>,
+    gates: Vec<PageGate>,
+    /// Reasons for doubt.
     remarks: Vec<String>,
     /// What the comparison is limited to, and what amounts are divided by.
     scope: Vec<String>,
-    is_divided: bool,
-    /// What the amounts of functions count, and their total.
-    measure: &'static str,
-    total: Option<Amounts>,
-    totals: Vec<(&'static str, Amounts)>,
-    /// The largest change first.
-    functions: Vec<ChangedFunction>,
+    is_of_whole_run: bool,
+    divisor: Option<&'static str>,
+    /// The only binary of the scope, if it names one.
+    binary: Option<usize>,
+    /// That of the main measure, whose old value colours are shares of.
+    total: Option<Total>,
+    totals: Vec<Total>,
+    /// Those behind the change in the main measure.
+    functions: ChangedFunctions,
+    /// All functions, by each measure that a function's page shows.
+    by_function: Vec<ChangedFunctions>,
     lines: Vec<ChangedLine>,
     /// In depth-first order.
     frames: Vec<ChangedFrame>,
-    names: Vec<(String, String)>,
+    names: Vec<PageName>,
 }
 
 #[derive(Serialize)]
+struct Total {
+    measure: &'static str,
+    #[serde(flatten)]
+    amounts: Amounts,
+}
+
+#[derive(Serialize)]
+struct PageGate {
+    measure: &'static str,
+    limit: f64,
+    outcome: &'static str,
+}
+
+#[derive(Serialize)]
+struct ChangedFunctions {
+    measure: &'static str,
+    changes: Vec<ChangedFunction>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Amounts {
     old: f64,
     new: f64,
     noise: Option<f64>,
+    is_change: bool,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct ChangedFunction {
     name: String,
+    /// Otherwise one of its amounts is no true 0.
+    is_known: bool,
     /// The listed functions that it sums. It has none if it is gone, or no longer runs.
     numbers: Vec<usize>,
     #[serde(flatten)]
@@ -65,31 +101,48 @@ struct ChangedLine {
     amounts: Amounts,
 }
 
-/// Its depth, its name, its old and new self cost, and its function if only one has the name.
-type ChangedFrame = (u32, usize, f64, f64, Option<usize>);
+/// Its depth, its name, its old and new self cost, their noise, and its function if only one has
+/// the name.
+type ChangedFrame = (u32, usize, f64, f64, Option<f64>, Option<usize>);
 
 impl PageChange {
     pub fn of(run: &Run, change: &Change) -> Result<Self> {
-        let comparison = change.comparison;
-        let has_costs = comparison.total(Measure::SelfCost).is_some();
-        let measure = if has_costs {
-            Measure::SelfCost
-        } else {
-            Measure::INSTRUCTIONS
+        let findings = change.findings;
+        let comparison = &findings.comparison;
+        let scope = comparison.scope;
+        let main = comparison.main_measure();
+        let totals = comparison.changed_totals();
+
+        let has_costs = main.is_cost();
+        let all = change.of_all_functions.unwrap_or(comparison);
+        let of_pages = match main {
+            Measure::Counter(_) => vec![main],
+            _ => vec![Measure::InclusiveCost, Measure::SelfCost],
         };
-        let functions = comparison.functions(measure);
-        let changed = functions.changed().into_iter();
+        let named = scope.binary.as_ref();
+        let binary = named
+            .map(|name| run.results.binary_named(name))
+            .transpose()?;
 
         let mut page = Self {
             baseline: change.baseline.clone(),
-            remarks: change.remarks.clone(),
+            verdict: findings.headline().map(Total::new),
+            gates: findings.gate_outcomes().map(PageGate::new).collect(),
+            remarks: Vec::from_iter(findings.doubts.iter().chain(findings.caveats()).cloned()),
             scope: describe_scope(comparison),
-            is_divided: !matches!(comparison.scope.divisor, Divisor::None),
-            measure: measure.label(),
-            total: comparison.total(measure).map(Amounts::of),
-            totals: totals(comparison),
-            functions: changed
-                .map(|(pair, change)| ChangedFunction::of(run, pair, *change))
+            is_of_whole_run: scope.is_whole_run(),
+            divisor: match scope.divisor {
+                Divisor::None => None,
+                Divisor::Calls(_) => Some("calls"),
+                Divisor::WholeRun => Some("run"),
+            },
+            binary: binary.and_then(|binary| run.results.binary_index(&binary.id)),
+            total: Total::of(comparison, main),
+            totals: totals.into_iter().map(Total::new).collect(),
+            functions: ChangedFunctions::of(run, &comparison.functions_behind_change()),
+            by_function: of_pages
+                .into_iter()
+                .map(|measure| ChangedFunctions::of(run, &all.functions(measure)))
                 .collect(),
             lines: Vec::new(),
             frames: Vec::new(),
@@ -103,7 +156,7 @@ impl PageChange {
     }
 
     fn add_lines(&mut self, comparison: &Comparison) -> Result<()> {
-        for line in comparison.changed_lines(usize::MAX)? {
+        for line in comparison.changed_source_lines()? {
             self.lines.push(ChangedLine {
                 text: line
                     .text
@@ -127,7 +180,7 @@ impl PageChange {
         }
 
         let mut names = NameIndex::default();
-        for step in comparison.path_steps() {
+        for step in comparison.judged_path_steps() {
             let [old, new] = step.change.values();
             let function = functions.get(step.function).copied().flatten();
             self.frames.push((
@@ -135,21 +188,12 @@ impl PageChange {
                 names.number_of(step.function),
                 old,
                 new,
+                step.change.noise,
                 function,
             ));
         }
-        self.names = names.whole_and_short();
+        self.names = names.page_names();
     }
-}
-
-fn totals(comparison: &Comparison) -> Vec<(&'static str, Amounts)> {
-    let mut measures = Measure::COSTS.to_vec();
-    if !comparison.tells_only_cost() {
-        measures.extend(Measure::counters());
-    }
-    let total_of =
-        |measure: Measure| Some((measure.label(), Amounts::of(comparison.total(measure)?)));
-    measures.into_iter().filter_map(total_of).collect()
 }
 
 fn describe_scope(comparison: &Comparison) -> Vec<String> {
@@ -162,9 +206,45 @@ fn describe_scope(comparison: &Comparison) -> Vec<String> {
     let divisor = match &scope.divisor {
         Divisor::None => None,
         Divisor::Calls(function) => Some(format!("for each call of {function}")),
-        Divisor::WholeRun => Some("as shares of the whole run, 0 to 1".to_owned()),
+        Divisor::WholeRun => Some("as shares of the whole run".to_owned()),
     };
     [functions, binary, divisor].into_iter().flatten().collect()
+}
+
+impl PageGate {
+    fn new((gate, outcome): (Gate, &'static str)) -> Self {
+        Self {
+            measure: gate.measure.label(),
+            limit: gate.limit_percent,
+            outcome,
+        }
+    }
+}
+
+impl Total {
+    fn of(comparison: &Comparison, measure: Measure) -> Option<Self> {
+        Some(Self::new((measure, comparison.total(measure)?)))
+    }
+
+    fn new((measure, change): (Measure, CountChange)) -> Self {
+        Self {
+            measure: measure.label(),
+            amounts: Amounts::of(change),
+        }
+    }
+}
+
+impl ChangedFunctions {
+    fn of(run: &Run, functions: &FunctionChanges) -> Self {
+        let changes = functions.changed().into_iter();
+        Self {
+            measure: functions.measure.label(),
+            changes: changes
+                .filter(|(_, change)| change.is_beyond_noise())
+                .map(|(pair, change)| ChangedFunction::of(run, pair, *change))
+                .collect(),
+        }
+    }
 }
 
 impl Amounts {
@@ -174,6 +254,7 @@ impl Amounts {
             old,
             new,
             noise: change.noise,
+            is_change: change.is_beyond_noise(),
         }
     }
 }
@@ -188,6 +269,7 @@ impl ChangedFunction {
         numbers.dedup();
         Self {
             name: pair.name.clone(),
+            is_known: !pair.is_half_known(),
             numbers,
             amounts: Amounts::of(change),
         }

@@ -1,11 +1,13 @@
 //! Every function that is listed, with its names and costs.
 
-use dynoscope_schemas::Address;
+use std::ops::Not;
+
+use dynoscope_schemas::{Address, FunctionKind};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::names::shorten_all;
+use super::names::{PageName, page_names};
 use super::run::Run;
 use crate::report::payload::Hex;
 use crate::results::FunctionExt;
@@ -16,14 +18,16 @@ pub struct PageFunction {
     binary: usize,
     /// The address and size of the function, and then of each cold part.
     parts: Vec<(Hex, i64)>,
-    name: String,
-    short: String,
+    #[serde(flatten)]
+    name: PageName,
     /// Its symbol and its aliases.
     symbols: Vec<String>,
     hits: Option<i64>,
     samples: Option<i64>,
     self_cost: Option<i64>,
     inclusive_cost: Option<i64>,
+    #[serde(skip_serializing_if = "Not::not")]
+    is_stub: bool,
 }
 
 pub fn list(run: &Run) -> Vec<PageFunction> {
@@ -31,11 +35,10 @@ pub fn list(run: &Run) -> Vec<PageFunction> {
     let names: Vec<_> = numbers
         .map(|number| run.function(number).row.plain_name())
         .collect();
-    let short_names = shorten_all(&names);
     let mut cold_parts = cold_parts(run);
 
     let mut functions = Vec::with_capacity(names.len());
-    for ((listed, name), short) in run.functions().zip(names).zip(short_names) {
+    for (listed, name) in run.functions().zip(page_names(&names)) {
         let row = listed.row;
         let mut parts = vec![(Hex(row.address), row.size)];
         parts.extend(
@@ -48,8 +51,7 @@ pub fn list(run: &Run) -> Vec<PageFunction> {
         functions.push(PageFunction {
             binary: listed.binary,
             parts,
-            name: name.into_owned(),
-            short,
+            name,
             symbols: [&*row.name]
                 .into_iter()
                 .chain(aliases)
@@ -59,6 +61,7 @@ pub fn list(run: &Run) -> Vec<PageFunction> {
             samples: row.samples,
             self_cost: row.self_cost,
             inclusive_cost: row.inclusive_cost,
+            is_stub: row.kind == FunctionKind::PltStub,
         });
     }
     functions

@@ -1,20 +1,35 @@
 //! Names that are short enough for a list, and keep the function's own.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
 use crate::render::{ShortNames, shortest_name};
 
-/// A longer name is shortened even if it then looks like another.
-const LONGEST_NAME: usize = 120;
+#[derive(Serialize)]
+pub struct PageName {
+    name: String,
+    /// What is shown.
+    short: String,
+    /// Without the types of its arguments, for searches. Left out if it is the short form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bare: Option<String>,
+}
 
-/// The short form of each name.
-pub fn shorten_all(names: &[impl AsRef<str>]) -> Vec<String> {
+/// The forms of names that are shown together.
+pub fn page_names(names: &[impl AsRef<str> + Sync]) -> Vec<PageName> {
     let distinct = ShortNames::of(names.iter().map(AsRef::as_ref));
-    let shorten = |name: &str| match distinct.get(name) {
-        short if short.len() <= LONGEST_NAME => short.to_owned(),
-        _ => shortest_name(name),
-    };
-    names.iter().map(|name| shorten(name.as_ref())).collect()
+    let forms = names.par_iter().map(|name| {
+        let name = name.as_ref();
+        let bare = shortest_name(name);
+        let short = distinct.get(name);
+        PageName {
+            name: name.to_owned(),
+            short: short.to_owned(),
+            bare: (short != bare).then_some(bare),
+        }
+    });
+    forms.collect()
 }
 
 /// Gives each name a number when it is first met.
@@ -26,9 +41,13 @@ pub struct NameIndex<'a> {
 
 impl<'a> NameIndex<'a> {
     /// In the order of their numbers.
-    pub fn whole_and_short(&self) -> Vec<(String, String)> {
-        let whole = self.all.iter().map(ToString::to_string);
-        whole.zip(shorten_all(&self.all)).collect()
+    pub fn page_names(&self) -> Vec<PageName> {
+        page_names(&self.all)
+    }
+
+    /// In the same order.
+    pub fn shortest(&self) -> Vec<String> {
+        self.all.iter().map(|name| shortest_name(name)).collect()
     }
 
     pub fn number_of(&mut self, name: &'a str) -> usize {

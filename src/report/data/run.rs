@@ -1,18 +1,28 @@
 //! A run as the report reads it, with a number for each function that is listed.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use anyhow::Result;
-use dynoscope_schemas::tables::{FunctionRow, SourceLineRow, StackRow, ThreadStackRow};
+use dynoscope_schemas::tables::{FrameRow, FunctionRow, LineRow, SourceLineRow, StackRow};
 use dynoscope_schemas::{Address, FunctionKind};
+use dynoscope_systems::analysis::call_graph;
 use rustc_hash::FxHashMap;
 
+use crate::answers::calls::Calls;
 use crate::answers::listing::code::Listing;
 use crate::answers::own_lines::{LineCosts, OwnLines};
-use crate::answers::paths::{CallPaths, PathNode};
+use crate::answers::paths::{CallPaths, PathFunction};
 use crate::answers::quality::ProfileQuality;
 use crate::answers::spent::Spent;
-use crate::results::{FunctionExt, Functions, Question, Results, RunFacts};
+use crate::results::{Chains, FunctionExt, Functions, Question, Results, RunFacts};
+
+const ROOTS: [&str; 4] = [
+    call_graph::PathFunction::QUEUE,
+    call_graph::PathFunction::IDLE,
+    call_graph::PathFunction::CUT_STACK,
+    call_graph::PathFunction::NO_STACK,
+];
 
 pub struct Run<'r> {
     pub results: &'r Results,
@@ -21,7 +31,9 @@ pub struct Run<'r> {
     /// `None` if the folder lacks their tables. The page says so where they would be.
     pub paths: Option<CallPaths<'r>>,
     pub lines: Option<OwnLines<'r>>,
-    pub thread_costs: Vec<ThreadStackRow>,
+    /// Its lines are positions among those of `lines`, by which the page refers to them too.
+    pub chains: Chains<'r>,
+    pub calls: Calls<'r>,
     /// The functions of each binary.
     pub binaries: Vec<Functions<'r>>,
     /// The costliest first, each as positions in `binaries` and in its rows. The page refers to one
@@ -50,39 +62,28 @@ impl<'r> Run<'r> {
             .then(|| CallPaths::read(results))
             .transpose()?;
         let mut lines = None;
-        let mut thread_costs = Vec::new();
-        if let Some(paths) = &paths {
-            if results.has::<SourceLineRow>() {
-                lines = Some(OwnLines::new(
-                    LineCosts::read(results, Spent::Cost)?,
-                    paths.costs.clone(),
-                    usize::MAX,
-                ));
+        let mut chains = Chains::default();
+        if let Some(paths) = &paths
+            && results.has::<SourceLineRow>()
+        {
+            let costs = LineCosts::read(results, Spent::Cost)?;
+            if results.has::<FrameRow>() && results.has::<LineRow>() {
+                let rows = costs.lines.iter().map(|line| (&line.binary_id, &line.row));
+                chains = Chains::read(results, rows, |line| costs.lines[line].row.is_own)?;
             }
-            thread_costs.extend(
-                results
-                    .all_if_there::<ThreadStackRow>()?
-                    .into_iter()
-                    .map(|(_, row)| row),
-            );
-            if thread_costs
-                .iter()
-                .any(|row| row.stack_id as usize >= paths.nodes.len())
-            {
-                return Err(results
-                    .disagreement("`stacks` lacks a node of `thread_stacks`")
-                    .into());
-            }
+            lines = Some(OwnLines::new(costs, paths.costs.clone(), usize::MAX));
         }
+        let binaries = Functions::read_all(results)?;
 
         let mut run = Self {
             results,
             quality: ProfileQuality::of(&facts, &results.binaries[0]),
             facts,
+            calls: Calls::read(results, &binaries, paths.as_ref())?,
             paths,
             lines,
-            thread_costs,
-            binaries: Functions::read_all(results)?,
+            chains,
+            binaries,
             listed: Vec::new(),
             numbers: FxHashMap::default(),
         };
@@ -113,12 +114,23 @@ impl<'r> Run<'r> {
         self.numbers.get(&(binary, part.owner())).copied()
     }
 
-    /// The number of a node's function, if it is listed.
-    pub fn function_of(&self, paths: &CallPaths, node: &PathNode) -> Option<usize> {
-        let function = paths.function_of(node);
+    /// The number of a function of the paths, if it is listed.
+    pub fn function_of(&self, function: &PathFunction) -> Option<usize> {
         self.numbers
             .get(&(function.binary?, function.address?))
             .copied()
+    }
+
+    /// A position in [`RunFacts::binaries`], where those that were not analysed follow the others.
+    pub fn place_of(&self, binary_id: &Arc<str>) -> Option<usize> {
+        let mut places = self.facts.binaries.iter();
+        places.position(|(id, _)| id == binary_id)
+    }
+
+    /// As [`Self::place_of`]. A root such as `[waiting for a CPU]` is in no binary.
+    pub fn place_of_function(&self, function: &PathFunction) -> Option<usize> {
+        let is_code = function.label.is_none_or(|label| !ROOTS.contains(&label));
+        self.place_of(&function.binary_id).filter(|_| is_code)
     }
 
     /// Lists the functions that ran or called or, without a profile, all.

@@ -18,55 +18,83 @@ function codeTable(rows) {
   return html("table", { class: "code" }, body);
 }
 
+/** @typedef {{block: Block, instruction: Instruction}} ListedInstruction */
+
 /**
- * A whole function.
+ * A function's code around one instruction.
  * @param {RunFunction} owner
  * @param {Block[]} blocks
- * @param {bigint} chosen The address to scroll to.
+ * @param {ListedInstruction[]} listed All of its instructions.
+ * @param {number} position
  * @returns {Promise<Element>}
  */
-async function drawAssembly(owner, blocks, chosen) {
-  const texts = await loadSourcesOf(blocks);
-  const callsBySite = Map.groupBy(owner.callees, (call) => call.site);
-  const rows = [];
+async function drawAssembly(owner, blocks, listed, position) {
+  const [start, end] = stretchAround(position, listed.length);
+  const shown = listed.slice(start, end);
+  const texts = await loadSourcesOf(shown.map((one) => one.instruction));
+  const targets = callTargetsBySite(owner);
+  const moreRow = (index, count, side) =>
+    linkRow(
+      { at: listed[index].instruction.address.toString(16) },
+      plural(count, `${side} instruction`),
+    );
+
+  const rows = start > 0 ? [moreRow(start - 1, start, "earlier")] : [];
+  let shownBlock = null;
   let shownChain = "";
-  for (const block of blocks) {
-    rows.push(blockRow(block));
-    for (const instruction of block.instructions) {
-      const chain = String(instruction.chain);
-      if (chain !== "" && chain !== shownChain) {
-        rows.push(sourceRow(instruction.chain, texts));
-        shownChain = chain;
-      }
-      rows.push(
-        instructionRow(owner, instruction, instruction.address === chosen),
-      );
-      if (!DIRECT_BRANCH.test(instruction.text)) {
-        rows.push(
-          ...targetRows(
-            owner,
-            callTargets(callsBySite.get(instruction.address)),
-          ),
-        );
-      }
+  for (const { block, instruction } of shown) {
+    if (block !== shownBlock) {
+      rows.push(blockRow(block));
+      shownBlock = block;
     }
+    const chain = String(instruction.chain);
+    if (chain !== "" && chain !== shownChain) {
+      rows.push(sourceRow(owner, instruction, texts));
+      shownChain = chain;
+    }
+    const row = instructionRow(owner, instruction);
+    row.id = instructionId(instruction.address);
+    rows.push(row, ...calleeRows(owner, instruction, targets));
+    const isLast = instruction === block.instructions.at(-1);
     if (
-      !DIRECT_BRANCH.test(block.instructions.at(-1)?.text) &&
-      block.edges.length > 1
+      isLast &&
+      block.edges.length > 1 &&
+      !DIRECT_BRANCH.test(instruction.text)
     ) {
       rows.push(...targetRows(owner, jumpTargets(owner, block, blocks)));
     }
+  }
+  if (end < listed.length) {
+    rows.push(moreRow(end, listed.length - end, "later"));
   }
   return codeTable(rows);
 }
 
 /**
- * @param {Block[]} blocks
+ * @param {bigint} address
+ * @returns {string}
+ */
+function instructionId(address) {
+  return `at-${address.toString(16)}`;
+}
+
+/**
+ * @param {Query} changes
+ * @param {string} label
+ * @returns {Element} A row of a listing that leads to another stretch of it.
+ */
+function linkRow(changes, label) {
+  const link = html("a", { href: urlWith(changes) }, label);
+  return html("tr", { class: "more" }, html("td", {}), wideCell(link));
+}
+
+/**
+ * @param {Instruction[]} instructions
  * @returns {Promise<Map<string, string[] | null>>} The lines of each file.
  */
-async function loadSourcesOf(blocks) {
+async function loadSourcesOf(instructions) {
   const texts = new Map();
-  for (const { chain } of blocks.flatMap((block) => block.instructions)) {
+  for (const { chain } of instructions) {
     for (const [path] of chain) {
       if (!texts.has(path)) {
         texts.set(path, await loadSource(path));
@@ -97,60 +125,98 @@ function blockRow(block) {
 
 /**
  * The innermost line and, if that is a library's, the user's line around it.
- * @param {[string, number][]} chain
+ * @param {RunFunction} owner
+ * @param {Instruction} instruction
  * @param {Map<string, string[] | null>} texts
  * @returns {Element}
  */
-function sourceRow(chain, texts) {
+function sourceRow(owner, { address, chain }, texts) {
+  const linkTo = (path, line) => lineLink(path, line, owner.binary, address);
   const [path, line] =
     chain.find(([path]) => data.sources.get(path)?.isOwn) ?? chain[0];
-  const inlined = path === chain[0][0] ? [] : [lineLink(...chain[0]), " in "];
+  const inlined = path === chain[0][0] ? [] : [linkTo(...chain[0]), " in "];
   const text = texts.get(path)?.[line - 1]?.trim() ?? "";
   return html(
     "tr",
     { class: "line" },
     html("td", {}),
-    wideCell(inlined, lineLink(path, line), ` ${text}`),
+    wideCell(inlined, linkTo(path, line), ` ${text}`),
   );
 }
 
 /**
  * @param {RunFunction} owner
  * @param {Instruction} instruction
- * @param {boolean} isChosen
  * @returns {Element}
  */
-function instructionRow(owner, { address, text, cost }, isChosen) {
+function instructionRow(owner, { address, text, amount, cost }) {
   const target = parseAddress(DIRECT_BRANCH.exec(text)?.[1]);
   const holder = functionAt(owner.binary, target);
   let code = [text];
   if (holder === owner) {
-    code = [html("a", { href: functionUrl(owner, target) }, text)];
+    code = [html("a", { href: jumpUrl(owner, target) }, text)];
+  } else if (holder?.leadsTo) {
+    code.push("  ", functionLink(holder.leadsTo));
   } else if (holder) {
     code.push("  ", placeLink(owner.binary, target));
+  }
+  if (cost !== amount) {
+    code.push(`  costs ${formatCost(cost)} with its repeats`);
   }
 
   return html(
     "tr",
-    { class: joinClasses({ chosen: isChosen, cold: cost === 0 }) },
-    html("td", {}, cost === 0 ? "" : formatCost(cost)),
+    { class: amount === 0 ? "cold" : null },
+    html("td", {}, amount === 0 ? "" : formatCost(amount)),
     html("td", { class: "faint" }, address.toString(16)),
     html("td", { class: "text" }, code),
   );
 }
 
+/**
+ * @param {RunFunction} owner
+ * @param {bigint} target
+ * @returns {string} On the function's own page, it keeps the rest of the state.
+ */
+function jumpUrl(owner, target) {
+  return route.view === "function"
+    ? urlWith({ at: target.toString(16) })
+    : functionUrl(owner, target);
+}
+
 /** @typedef {{link: Element, executions: Count, cost: Count}} Target */
 
 /**
- * @param {Call[] | undefined} calls
- * @returns {Target[]}
+ * @param {RunFunction} owner
+ * @returns {Map<bigint | null, Target[]>}
  */
-function callTargets(calls = []) {
-  return calls.map(({ callee, executions, cost }) => ({
-    link: functionLink(callee),
-    executions,
-    cost,
-  }));
+function callTargetsBySite(owner) {
+  const targets = owner.callees.flatMap(({ callee, sites }) =>
+    sites
+      .filter(isSeenInPart)
+      .map((site) => ({ ...site, link: functionLink(callee) })),
+  );
+  return Map.groupBy(targets, ({ address }) => address);
+}
+
+/**
+ * @param {RunFunction} owner
+ * @param {Instruction} instruction
+ * @param {Map<bigint | null, Target[]>} targets
+ * @returns {Element[]} Where it went, if it is an indirect call.
+ */
+function calleeRows(owner, { address, text }, targets) {
+  return DIRECT_BRANCH.test(text)
+    ? []
+    : targetRows(owner, targets.get(address) ?? []);
+}
+
+/**
+ * @param {{cost: Count}} call
+ * @returns {boolean}
+ */
+function isSeenInPart({ cost }) {
+  return !isPartChosen() || isPositive(cost);
 }
 
 /**
@@ -164,7 +230,11 @@ function jumpTargets(owner, block, blocks) {
     (edge) => data.profile.countsExecutions && isPositive(edge.executions),
   );
   return taken.map(({ to, executions }) => ({
-    link: placeLink(owner.binary, blocks[to].address),
+    link: html(
+      "a",
+      { href: jumpUrl(owner, blocks[to].address) },
+      `block ${blocks[to].address.toString(16)}`,
+    ),
     executions,
     cost: null,
   }));

@@ -29,13 +29,15 @@ function binariesView() {
 /** @returns {Element} */
 function drawPlaces() {
   const places = data.binaries.map(({ path, cost }, binary) => ({
+    binary,
     cost,
     label: html("a", { href: urlOf("functions", { in: binary }) }, path),
   }));
   for (const { name, cost } of data.elsewhere) {
-    places.push({ cost, label: `${name} (not analysed)` });
+    places.push({ binary: null, cost, label: `${name} (not analysed)` });
   }
-  const rows = ranked(places, ({ cost }) => cost).map(({ cost, label }) => [
+  const chosen = places.filter(passesFilter).filter(isSeenInPart);
+  const rows = ranked(chosen, ({ cost }) => cost).map(({ cost, label }) => [
     formatCost(cost),
     shareBadge(cost),
     label,
@@ -98,7 +100,7 @@ function drawMapCell(cell, owner) {
     y: Math.floor(cell / MAP_COLUMNS) * MAP_CELL_SIZE,
     width: MAP_CELL_SIZE - 1,
     height: MAP_CELL_SIZE - 1,
-    style: `fill: ${costColor(owner.selfCost)}`,
+    style: `fill: ${spentColor(owner.selfCost)}`,
   });
   const tooltip = svg(
     "title",
@@ -108,42 +110,48 @@ function drawMapCell(cell, owner) {
   return svg("a", { href: functionUrl(owner), tabindex: -1 }, tooltip, box);
 }
 
-/** @returns {Element[]} */
+/** @returns {Children} */
 function drawThreads() {
-  const columns = [costHeading(), "share", "samples", "process", "thread"].map(
-    numberColumn,
-  );
-  const threads = ranked(data.threads, ({ cost, samples }) => cost ?? samples);
-  const table = pagedTable(
-    [...columns, textColumn("name")],
-    threads,
-    (thread) => {
-      const { pid, tid, name, samples, cost } = thread;
-      const key = threadKey(thread);
-      const label = key
-        ? html(
-            "a",
-            { href: urlOf("flame", { thread: key }) },
-            name ?? "[no name]",
-          )
-        : name;
-      return [
-        formatCost(cost),
-        shareBadge(cost),
-        formatCount(samples),
-        String(pid),
-        String(tid),
-        label,
-      ];
-    },
-  );
-  const sentence =
-    "With stacks, the costliest threads have flame graphs. For all views of any one:";
-  return [...table, missing(sentence, "analyze -p PROFILE --tid THREAD")];
+  const columns = [
+    costHeading(),
+    "share",
+    "samples",
+    ...(hasWaits() ? ["waiting or idle"] : []),
+    "process",
+    "thread",
+  ].map(numberColumn);
+  const canBeChosen = new Set(threadIds());
+  const threads = ranked(threadsOfPart(), (one) => one.cost ?? one.samples);
+  const table = pagedTable([...columns, textColumn("name")], threads, (one) => {
+    const name = one.name ?? "[no name]";
+    const href = urlOf("flame", { thread: one.tid });
+    return [
+      formatCost(one.cost),
+      shareBadge(one.cost),
+      formatCount(one.samples),
+      ...(hasWaits() ? [formatTime(one.wait)] : []),
+      String(one.pid),
+      String(one.tid),
+      canBeChosen.has(one.tid) ? html("a", { href }, name) : name,
+    ];
+  });
+  if (samples) {
+    return table;
+  }
+  return [
+    allBinariesNote("The threads' figures"),
+    ...table,
+    missing("For the views of one thread:", "analyze -p PROFILE --tid THREAD"),
+  ];
 }
 
 /** @returns {Element} */
 function drawCounters() {
+  if (isPartChosen()) {
+    return filterNote(
+      "How often code ran is not known for the chosen time or thread.",
+    );
+  }
   if (!data.profile.exists || !data.profile.countsExecutions) {
     return note("The profile does not tell how often code ran.");
   }
@@ -160,7 +168,7 @@ function drawCounters() {
     ...kinds.map(([, countersOf]) =>
       formatCount(totalOf((binary) => countersOf(binary)[counter])),
     ),
-    counter,
+    labelAsWords(counter),
   ]);
   return drawTable(
     [...kinds.map(([heading]) => numberColumn(heading)), textColumn("counter")],
@@ -173,8 +181,5 @@ function drawCounters() {
  * @returns {Count} The sum over the chosen binaries, unless a part is unknown.
  */
 function totalOf(amountOf) {
-  const binaries = chosenBinaries();
-  return binaries.every((binary) => amountOf(binary) != null)
-    ? sumOf(binaries, amountOf)
-    : null;
+  return knownSum(chosenBinaries(), amountOf);
 }

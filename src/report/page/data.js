@@ -8,7 +8,10 @@
  * @property {[string, number][]} parts The address and size of each.
  * @property {string} name
  * @property {string} short
+ * @property {string} [bare]
  * @property {string[]} symbols
+ * @property {boolean} [isStub]
+ * @property {RunFunction | string | null} [leadsTo] Set if it only passes calls on.
  * @property {Count} hits
  * @property {Count} samples
  * @property {Count} selfCost
@@ -20,10 +23,10 @@
 /**
  * @typedef {object} Call An end is a name if its function is not listed.
  * @property {RunFunction | string} caller
- * @property {bigint | null} site
  * @property {RunFunction | string} callee
  * @property {Count} executions
  * @property {Count} cost
+ * @property {{address: bigint | null, executions: Count, cost: Count}[]} sites
  */
 
 /**
@@ -32,10 +35,12 @@
  * @property {number | null} binary
  * @property {number | null} line
  * @property {number} selfCost
- * @property {number} ownCost
- * @property {number} inclusiveCost
+ * @property {Count} ownCost
+ * @property {Count} inclusiveCost
+ * @property {Count} [ownWait]
  * @property {string | null} text
  * @property {[string, number] | null} spentIn
+ * @property {[string, number] | null} [waitedIn]
  */
 
 /**
@@ -51,7 +56,8 @@
  * @typedef {object} Instruction
  * @property {bigint} address
  * @property {string} text
- * @property {Count} cost
+ * @property {Count} amount Its executions or, of plain samples, its cost.
+ * @property {Count} cost With each pass of a `rep`.
  * @property {[string, number][]} chain A file and a line, the innermost first.
  */
 
@@ -59,7 +65,7 @@
  * @typedef {object} Block
  * @property {bigint} address
  * @property {Count} executions
- * @property {number} cost
+ * @property {Count} cost
  * @property {number} loopDepth
  * @property {{to: number, executions: Count}[]} edges
  * @property {Instruction[]} instructions
@@ -97,6 +103,7 @@ async function loadData() {
   }
   data.partsByBinary = sortParts();
   linkCalls();
+  data.lines = new Array(sumOf(data.files ?? [], ({ lines }) => lines.length));
   data.sources = indexSources();
   data.sourcesByName = Map.groupBy(data.sources.keys(), fileName);
 }
@@ -126,23 +133,35 @@ function sortParts() {
 
 function linkCalls() {
   const endOf = (end) => (typeof end === "number" ? data.functions[end] : end);
-  for (const [from, site, to, executions, cost] of data.calls) {
-    const call = {
-      caller: endOf(from),
-      site: parseAddress(site),
-      callee: endOf(to),
+  const { pairs, forwarders } = data.calls;
+  for (const [number, target] of forwarders) {
+    data.functions[number].leadsTo = endOf(target);
+  }
+  data.calls = pairs.map(([from, to, executions, cost, sites]) => ({
+    caller: endOf(from),
+    callee: endOf(to),
+    executions,
+    cost,
+    sites: sites.map(([address, executions, cost]) => ({
+      address: parseAddress(address),
       executions,
       cost,
-    };
-    call.caller.callees?.push(call);
+    })),
+  }));
+  for (const call of data.calls) {
     call.callee.callers?.push(call);
+    // A call through a stub is listed as one of the function that it leads to.
+    if (call.callee.leadsTo === undefined) {
+      call.caller.callees?.push(call);
+    }
   }
 }
 
 /** @returns {Map<string, SourceFile>} By path. */
 function indexSources() {
   const sources = new Map();
-  for (const { path, binary, hasText, isChanged, lines } of data.files ?? []) {
+  for (const ofBinary of data.files ?? []) {
+    const { path, binary, hasText, isChanged, isOwn, lines } = ofBinary;
     if (!sources.has(path)) {
       sources.set(path, {
         number: sources.size,
@@ -153,9 +172,10 @@ function indexSources() {
       });
     }
     const file = sources.get(path);
+    file.isOwn ||= isOwn;
     for (const line of lines) {
       file.lines.push(Object.assign(line, { path, binary }));
-      file.isOwn ||= line.ownCost > 0;
+      data.lines[line.number] = line;
     }
   }
   return sources;
@@ -197,7 +217,7 @@ function functionsWithRoom() {
 
 /**
  * @param {RunFunction} owner
- * @returns {Promise<Block[] | null>}
+ * @returns {Promise<Block[] | null>} With the figures of the whole run.
  */
 async function loadCode({ number }) {
   const place = codeChunks().find(({ end }) => number < end);
@@ -211,17 +231,23 @@ async function loadCode({ number }) {
 }
 
 /** @returns {Block} */
-function blockOf([start, executions, loopDepth, edges, rows], chains) {
+function blockOf(row, chains) {
+  const [start, executions, cost, loopDepth, edges, rows, repeats] = row;
   const instructions = [];
   let address = parseAddress(start);
-  for (const [size, text, cost, chain] of rows) {
-    instructions.push({ address, text, cost, chain: chains[chain] ?? [] });
+  for (const [size, text, amount, number] of rows) {
+    const chain = chains[number] ?? [];
+    instructions.push({ address, text, amount, cost: amount, chain });
     address += BigInt(size);
+  }
+  for (const [position, more] of repeats) {
+    const repeated = instructions[position];
+    repeated.cost = more == null ? null : repeated.amount + more;
   }
   return {
     address: parseAddress(start),
     executions,
-    cost: sumOf(instructions, ({ cost }) => cost),
+    cost,
     loopDepth,
     edges: edges.map(([to, executions]) => ({ to, executions })),
     instructions,

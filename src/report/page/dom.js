@@ -155,13 +155,11 @@ function alignment(column) {
 }
 
 /**
- * @param {Record<string, boolean | undefined>} classes Whether each applies.
- * @returns {string | null}
+ * @param {string} sentence As the command line words it, with code in backticks.
+ * @returns {Child[]}
  */
-function joinClasses(classes) {
-  return (
-    Object.keys(classes)
-      .filter((name) => classes[name])
-      .join(" ") || null
-  );
+function withCode(sentence) {
+  return sentence
+    .split(/`([^`]+)`/)
+    .map((text, index) => (index % 2 === 1 ? html("code", {}, text) : text));
 }

@@ -14,56 +14,61 @@ const LEAST_BOX_WIDTH = 0.002;
  * @property {number} [summed] It stands for this many that are too narrow.
  */
 
-/** @returns {View} */
-function flameView() {
+/** @returns {Promise<View>} */
+async function flameView() {
   const title = "Flame graph";
-  if (data.paths == null) {
-    return {
-      title,
-      content: [
-        missing(
-          "The output folder has no call paths. Write it again:",
-          "analyze BINARY -p PROFILE",
-        ),
-      ],
-    };
+  if (!byId("paths")) {
+    const sentence = "The output folder has no call paths. Write it again:";
+    return { title, content: [missing(sentence, "analyze BINARY -p PROFILE")] };
   }
-  const graph = chosenFlameGraph();
-  const frames = readFrames(graph.rows, graph.isFiltered);
+  if (partLacksStacks() && !showsChangedPaths()) {
+    return { title, content: [noStacksNote("Call paths", "tree")] };
+  }
+  const paths = await unpack("paths");
+  const graph = showsChangedPaths() ? graphOfChange(paths) : graphOfRun(paths);
   const ancestors = zoomedPath(
-    wholeRunBox(frames, route.query.has("inverted")),
+    wholeRunBox(graph.frames, route.query.has("inverted")),
   );
   const zoomed = ancestors.at(-1);
   const boxes = [...ancestors, ...placeDescendants(zoomed)];
-
-  const wanted = (route.query.get("find") ?? "").trim().toLowerCase();
-  const isMatch = graph.names.map(
-    ([name]) => wanted !== "" && name.toLowerCase().includes(wanted),
-  );
-  const matches = (frame) => isMatch[frame?.name] ?? false;
+  const drawn = boxes.map((placed) => drawBox(graph, placed));
   const rows = boxes.reduce(
     (most, { path }) => Math.max(most, path.length + 1),
     0,
   );
-  const drawing = html(
-    "div",
-    { id: "flame", style: `height: ${rows * FLAME_ROW_HEIGHT}px` },
-    boxes.map((placed) => drawBox(graph, placed, matches(placed.box.frame))),
-  );
+  const style = `height: ${rows * FLAME_ROW_HEIGHT}px`;
 
-  const matched =
-    wanted === ""
-      ? null
-      : `Under a match: ${graph.describe(matchedCost(frames, matches))}`;
+  const status = html("span", { role: "status" });
+  const highlight = () => {
+    const wanted = (route.query.get("find") ?? "").trim();
+    const isMatch = wanted === "" ? [] : graph.names.map(nameMatcher(wanted));
+    const matches = (frame) => isMatch[frame?.name] ?? false;
+    for (const [position, { box }] of boxes.entries()) {
+      drawn[position].classList.toggle("match", matches(box.frame));
+    }
+    status.textContent =
+      wanted === ""
+        ? ""
+        : `Under a match: ${graph.describe(matchedCost(graph.frames, matches))}`;
+  };
+  highlight();
+
   return {
     title,
-    ignoresFilter: !graph.isFiltered,
+    subject: "flame",
+    results: () => [
+      route.query.has("zoom") ? drawn[ancestors.length - 1] : null,
+    ],
     content: [
-      flameControls(graph, matched),
-      describeBox(graph, zoomed.box),
-      drawing,
+      flameControls(graph, highlight, status),
       graph.notes,
-      warnings(data.profile.pathCaveats),
+      html(
+        "div",
+        {},
+        describeBox(graph, zoomed.box),
+        html("div", { id: "boxes", style }, drawn),
+      ),
+      graph.legend,
     ],
   };
 }
@@ -76,22 +81,13 @@ function zoomedPath(whole) {
   const placed = [{ box: whole, path: [], left: 0, width: 1 }];
   for (const step of route.query.get("zoom")?.split(".") ?? []) {
     const { box, path } = placed.at(-1);
-    const child = box.children().find(({ frame }) => stepOf(frame) === step);
+    const child = box.children().find((one) => one.step === step);
     if (!child) {
       break;
     }
     placed.push({ box: child, path: [...path, step], left: 0, width: 1 });
   }
   return placed;
-}
-
-/**
- * A function can be both called and inlined by one caller.
- * @param {Frame} frame
- * @returns {string}
- */
-function stepOf({ name, isInlined }) {
-  return isInlined ? `${name}i` : String(name);
 }
 
 /**
@@ -108,7 +104,7 @@ function placeDescendants(zoomed) {
       if (width >= LEAST_BOX_WIDTH) {
         placed.push({
           box,
-          path: [...parent.path, stepOf(box.frame)],
+          path: [...parent.path, box.step],
           left,
           width,
         });
@@ -120,13 +116,7 @@ function placeDescendants(zoomed) {
     const cost = sumOf(narrow, (box) => box.cost);
     const width = cost / zoomed.box.cost;
     if (width >= LEAST_BOX_WIDTH) {
-      const box = {
-        frame: null,
-        cost,
-        selfCost: 0,
-        growth: 0,
-        children: () => [],
-      };
+      const box = { frame: null, cost, children: () => [] };
       placed.push({
         box,
         path: [...parent.path, ""],
@@ -142,11 +132,11 @@ function placeDescendants(zoomed) {
 /**
  * @param {FlameGraph} graph
  * @param {PlacedBox} placed
- * @param {boolean} isMatch
  * @returns {Element}
  */
-function drawBox(graph, { box, path, left, width, summed }, isMatch) {
-  const [name, short] = graph.names[box.frame?.name] ?? ["all", "all"];
+function drawBox(graph, { box, path, left, width, summed }) {
+  const all = { name: "all", short: "all" };
+  const { name, short } = graph.names[box.frame?.name] ?? all;
   const place = `left: ${100 * left}%; width: ${100 * width}%; top: ${path.length * FLAME_ROW_HEIGHT}px`;
   if (summed) {
     const title = graph.describe(box.cost);
@@ -156,29 +146,36 @@ function drawBox(graph, { box, path, left, width, summed }, isMatch) {
       `[${formatCount(summed)} smaller]`,
     );
   }
+  const isInlined =
+    box.frame && box.members.every((one) => one.frame.isInlined);
+  const facts = joinFacts([graph.describe(box.cost), graph.remarkOn(box)]);
   const attributes = {
     id: `box-${path.join(".")}`,
-    href: urlWith({ zoom: path.join(".") }),
-    class: joinClasses({ match: isMatch, inlined: box.frame?.isInlined }),
+    class: isInlined ? "inlined" : null,
     style: `${place}; --heat: ${graph.colorOf(box)}`,
-    title: `${name}\n${graph.describe(box.cost)}`,
+    title: `${name}\n${facts}`,
   };
-  return html("a", attributes, short);
+  return stateLink({ zoom: path.join(".") }, attributes, short);
 }
 
 /**
  * @param {FlameGraph} graph
- * @param {string | null} matched
+ * @param {() => void} highlight Shows the search of the URL.
+ * @param {Element} status
  * @returns {Element}
  */
-function flameControls(graph, matched) {
+function flameControls(graph, highlight, status) {
   const search = html("input", {
     id: "find",
     type: "search",
     placeholder: "Highlight a name",
     "aria-label": "Highlight frames",
     value: route.query.get("find"),
-    change: (event) => location.assign(urlWith({ find: event.target.value })),
+    // Drawing the view again would take the caret away, or the box being clicked.
+    input: (event) => {
+      amendRoute({ find: event.target.value });
+      highlight();
+    },
   });
   const direction = switchLinks(
     "inverted",
@@ -191,10 +188,11 @@ function flameControls(graph, matched) {
   return html(
     "div",
     { class: "controls" },
+    spendingSwitch(),
     direction,
     graph.control,
     search,
-    html("span", { role: "status" }, matched),
+    status,
   );
 }
 
@@ -203,20 +201,21 @@ function flameControls(graph, matched) {
  * @param {FlameBox} box
  * @returns {Element}
  */
-function describeBox(graph, { frame, cost }) {
-  const amount = graph.describe(cost);
-  if (frame == null) {
-    return note(
-      `${amount}. A box zooms in; its colour is of its self cost, and italics are inlined.`,
+function describeBox(graph, box) {
+  const amount = joinFacts([graph.describe(box.cost), graph.remarkOn(box)]);
+  if (box.frame == null) {
+    return html(
+      "p",
+      { id: "zoomed", class: "faint" },
+      `${amount}. Click a box to zoom in and to get to its source. Its colour is of what it spends itself, and italics are inlined.`,
     );
   }
-  const [, short] = graph.names[frame.name];
-  const link = functionLink(frame.owner ?? short);
+  const { short } = graph.names[box.frame.name];
   return html(
     "p",
     { id: "zoomed" },
-    frame.isInlined && frame.owner ? `${short}, inlined in ` : null,
-    link,
-    `: ${amount}`,
+    `${amount} in `,
+    linkHosts(box.members, short, graph.describe),
+    linkSource(graph.withLines(box)),
   );
 }

@@ -8,46 +8,41 @@
  * @property {boolean} isInlined
  * @property {Frame | null} parent
  * @property {Frame[]} children
- * @property {number} selfCost 0 outside the chosen binary.
+ * @property {number} selfCost Or its wait. Only what passes the filters.
  * @property {number} cost With its children.
- * @property {number} growth Of its self cost, in a change.
+ * @property {SourceLine} [line] Where it spends the most itself.
+ * @property {SourceLine} [callingLine] A line of its parent.
+ * @property {Amounts} [change] In its self cost.
+ */
+
+/**
+ * @typedef {object} Member One of the frames of a name that make up a box.
+ * @property {Frame} frame
+ * @property {number} cost Its part of the box.
+ * @property {Frame} spender The frame whose self cost gives the box its colour.
+ * @property {Frame | null} [callee] Going up, the frame that it was reached from.
  */
 
 /**
  * @typedef {object} FlameBox
- * @property {Frame | null} frame Null for the whole run.
+ * @property {Member[]} members The costliest first. None for the whole run.
+ * @property {Frame | null} frame That of the first.
+ * @property {string} step What the URL calls it among its siblings.
  * @property {number} cost
  * @property {number} selfCost
- * @property {number} growth
  * @property {() => FlameBox[]} children The costliest first.
  */
 
 /**
- * @param {any[][]} rows As `PageFrame` of `../data/paths.rs`, and then a growth.
- * @param {boolean} isFiltered Whether the choice of a binary applies.
- * @returns {Frame[]} A parent comes before its children.
+ * Gives each frame its children, and its cost with theirs.
+ * @param {Frame[]} frames A parent comes before its children.
+ * @returns {Frame[]}
  */
-function readFrames(rows, isFiltered) {
-  const frames = [];
-  const path = [];
-  for (const [depth, name, cost, number, isInlined, growth = 0] of rows) {
-    const owner = data.functions[number] ?? null;
-    const passes = passesFilter({ binary: owner?.binary ?? null });
-    const selfCost = passes || !isFiltered ? cost : 0;
-    const parent = path[depth - 1] ?? null;
-    const frame = {
-      name,
-      owner,
-      isInlined,
-      parent,
-      children: [],
-      selfCost,
-      cost: selfCost,
-      growth,
-    };
-    parent?.children.push(frame);
-    path[depth] = frame;
-    frames.push(frame);
+function linkFrames(frames) {
+  for (const frame of frames) {
+    frame.children = [];
+    frame.cost = frame.selfCost;
+    frame.parent?.children.push(frame);
   }
   for (const frame of frames.toReversed()) {
     if (frame.parent) {
@@ -64,16 +59,23 @@ function readFrames(rows, isFiltered) {
  */
 function wholeRunBox(frames, isInverted) {
   const roots = frames.filter((frame) => frame.parent == null);
-  const spent = frames
-    .filter((frame) => frame.selfCost > 0)
-    .map((frame) => ({ frame, spender: frame }));
+  // A frame that has no width on this side of a change still counts for colour.
+  const spenders = () =>
+    frames
+      .filter((frame) => frame.selfCost > 0 || frame.change)
+      .map((frame) => ({
+        frame,
+        cost: frame.selfCost,
+        spender: frame,
+        callee: null,
+      }));
   return {
+    members: [],
     frame: null,
+    step: "",
     cost: sumOf(roots, (root) => root.cost),
     selfCost: 0,
-    growth: 0,
-    children: () =>
-      isInverted ? callerBoxes(spent, true) : calleeBoxes(roots),
+    children: () => (isInverted ? callerBoxes(spenders()) : calleeBoxes(roots)),
   };
 }
 
@@ -82,38 +84,52 @@ function wholeRunBox(frames, isInverted) {
  * @returns {FlameBox[]}
  */
 function calleeBoxes(frames) {
-  return ranked(frames, ({ cost }) => cost).map((frame) => ({
+  // A function can be both called and inlined by one caller.
+  const stepOf = ({ frame }) => `${frame.name}${frame.isInlined ? "i" : ""}`;
+  const all = frames.map((frame) => ({
     frame,
     cost: frame.cost,
-    selfCost: frame.selfCost,
-    growth: frame.growth,
-    children: () => calleeBoxes(frame.children),
+    spender: frame,
   }));
+  return boxesOf(all, stepOf, (members) =>
+    calleeBoxes(members.flatMap(({ frame }) => frame.children)),
+  );
 }
 
 /**
- * @param {{frame: Frame, spender: Frame}[]} arrivals How far up the self cost of
- *   each spender has come.
- * @param {boolean} isSpentHere
+ * @param {Member[]} arrivals How far up the self cost of each spender has come.
  * @returns {FlameBox[]}
  */
-function callerBoxes(arrivals, isSpentHere) {
+function callerBoxes(arrivals) {
+  const stepOf = ({ frame }) => String(frame.name);
+  const goUp = (member) => ({
+    ...member,
+    frame: member.frame.parent,
+    callee: member.frame,
+  });
+  return boxesOf(arrivals, stepOf, (members) =>
+    callerBoxes(members.filter(({ frame }) => frame.parent).map(goUp)),
+  );
+}
+
+/**
+ * @param {Member[]} all
+ * @param {(member: Member) => string} stepOf
+ * @param {(members: Member[]) => FlameBox[]} childrenOf
+ * @returns {FlameBox[]} One for each step.
+ */
+function boxesOf(all, stepOf, childrenOf) {
   const boxes = [];
-  for (const members of Map.groupBy(
-    arrivals,
-    ({ frame }) => frame.name,
-  ).values()) {
-    const cost = sumOf(members, ({ spender }) => spender.selfCost);
-    const further = () =>
-      members
-        .filter(({ frame }) => frame.parent)
-        .map(({ frame, spender }) => ({ frame: frame.parent, spender }));
+  const costliestFirst = ranked(all, ({ cost }) => cost);
+  for (const [step, members] of Map.groupBy(costliestFirst, stepOf)) {
+    const spenders = members.filter(({ frame, spender }) => frame === spender);
     boxes.push({
+      members,
       frame: members[0].frame,
-      cost,
-      selfCost: isSpentHere ? cost : 0,
-      growth: sumOf(members, ({ spender }) => spender.growth),
-      children: () => callerBoxes(further(), false),
+      step,
+      cost: sumOf(members, ({ cost }) => cost),
+      selfCost: sumOf(spenders, ({ frame }) => frame.selfCost),
+      children: () => childrenOf(members),
     });
   }
   return ranked(boxes, ({ cost }) => cost);

@@ -3,6 +3,10 @@
 /** @typedef {number | null | undefined} Count An unknown count is not a 0. */
 
 const GROUPED_DIGITS = new Intl.NumberFormat("en-US");
+const ONE_DECIMAL = new Intl.NumberFormat("en-US", {
+  minimumFractionDigits: 1,
+  maximumFractionDigits: 1,
+});
 
 /**
  * @param {Count} value
@@ -10,6 +14,19 @@ const GROUPED_DIGITS = new Intl.NumberFormat("en-US");
  */
 function formatCount(value) {
   return value == null ? "?" : GROUPED_DIGITS.format(value);
+}
+
+/**
+ * @param {Count} nanoseconds
+ * @returns {string}
+ */
+function formatTime(nanoseconds) {
+  if (nanoseconds == null) {
+    return "?";
+  }
+  return nanoseconds < 1e9
+    ? `${(nanoseconds / 1e6).toFixed(2)} ms`
+    : `${(nanoseconds / 1e9).toFixed(3)} s`;
 }
 
 /**
@@ -21,7 +38,7 @@ function formatPercent(part, whole) {
   if (part == null || !isPositive(whole)) {
     return "";
   }
-  return `${((100 * part) / whole).toFixed(1)}%`;
+  return `${ONE_DECIMAL.format((100 * part) / whole)}%`;
 }
 
 /**
@@ -38,6 +55,14 @@ function isPositive(count) {
  */
 function labelAsWords(label) {
   return label.replaceAll("_", " ");
+}
+
+/**
+ * @param {string} text
+ * @returns {string}
+ */
+function capitalized(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 /**
@@ -89,6 +114,17 @@ function sumOf(items, amountOf) {
 }
 
 /**
+ * @template T
+ * @param {T[]} items
+ * @param {(item: T) => Count} amountOf
+ * @returns {Count} Their sum, unless a part of it is unknown.
+ */
+function knownSum(items, amountOf) {
+  const isKnown = items.every((item) => amountOf(item) != null);
+  return isKnown ? sumOf(items, amountOf) : null;
+}
+
+/**
  * A sorted copy, with the greatest first and the unknown last.
  * @template T
  * @param {Iterable<T>} items
@@ -105,7 +141,7 @@ function ranked(items, amountOf) {
 const HEAT_DECADES = 4;
 
 /**
- * The one scale of all colours, from pale yellow to deep orange.
+ * The one scale of all costs, from pale yellow to deep orange.
  * @param {number} share A self cost's share of the whole run, 0 to 1.
  * @returns {string}
  */
@@ -115,6 +151,14 @@ function heatColor(share) {
   }
   const heat = heatOf(share);
   return `hsl(${52 - 42 * heat} 95% ${88 - 26 * heat}%)`;
+}
+
+/**
+ * @param {number} share A wait's share of all waits, 0 to 1.
+ * @returns {string} From pale to deep green, so as not to be taken for a cost.
+ */
+function waitColor(share) {
+  return share > 0 ? `hsl(170 55% ${90 - 34 * heatOf(share)}%)` : "var(--idle)";
 }
 
 /**

@@ -36,7 +36,14 @@ function functionsView() {
             { role: "status" },
             `${plural(found.length, "function")} for “${text}”`,
           ),
+      noStacksNote("Inclusive costs", "functions"),
       pagedTable(headings, found, cellsOf),
+      noteOnCosts(),
+      found.some((entry) => entry.isStub) && isPartChosen()
+        ? filterNote(
+            "The inclusive cost of a stub (@PLT) is known only for the whole run.",
+          )
+        : null,
       data.profile.exists
         ? missing(
             "Only functions and stubs that were seen to run are listed.",
@@ -47,23 +54,35 @@ function functionsView() {
   };
 }
 
+/** @returns {RunFunction[]} Those that pass every filter, the costliest first. */
+function chosenFunctions() {
+  const functions = data.functions.filter(passesFilter);
+  if (!isPartChosen()) {
+    return functions;
+  }
+  const seen = functions.filter(
+    (entry) => entry.selfCost > 0 || entry.inclusiveCost > 0,
+  );
+  const byInclusive = ranked(seen, (entry) => entry.inclusiveCost);
+  return ranked(byInclusive, (entry) => entry.selfCost);
+}
+
 /**
- * By a part of a whole name or of a symbol, in any case, or by an address.
+ * By a name, a symbol or an address.
  * @param {string} text
  * @param {bigint | null} address The text as an address, if it can be one.
  * @returns {RunFunction[]}
  */
 function searchFunctions(text, address) {
-  const wanted = text.toLowerCase();
   const holders = data.binaries.map((_, binary) => functionAt(binary, address));
-  const matches = (entry) => {
-    entry.searchable ??= [entry.name, entry.short, ...entry.symbols]
-      .join("\n")
-      .toLowerCase();
-    return holders.includes(entry) || entry.searchable.includes(wanted);
-  };
-  return data.functions.filter(
-    (entry) => passesFilter(entry) && (text === "" || matches(entry)),
+  const hasName = nameMatcher(text);
+  const isSymbol = symbolMatcher(text);
+  return chosenFunctions().filter(
+    (entry) =>
+      text === "" ||
+      holders.includes(entry) ||
+      hasName(entry) ||
+      entry.symbols.some(isSymbol),
   );
 }
 
@@ -106,10 +125,10 @@ function functionColumns(address) {
       entry,
       functionAt(entry.binary, address) === entry ? address : null,
     );
-  const binaryOf = (entry) => fileName(data.binaries[entry.binary].path);
+  const binaryOf = (entry) => binaryName(entry.binary);
 
   const columns = [
-    number("self", costHeading(), "selfCost", formatCost),
+    number("self", `self ${costHeading()}`, "selfCost", formatCost),
     number("share", "share", "selfCost", shareBadge),
     number("inclusive", inclusiveHeading(), "inclusiveCost", formatShare),
   ];
@@ -117,7 +136,7 @@ function functionColumns(address) {
     columns.push(number("samples", "samples", "samples", formatCount));
   }
   if (data.profile.countsExecutions) {
-    columns.push(number("hits", countHeading("hits"), "hits", formatCount));
+    columns.push(number("hits", countHeading("calls"), "hits", formatCount));
   }
   columns.push(text("function", (entry) => entry.short, linkOf));
   if (data.binaries.length > 1) {

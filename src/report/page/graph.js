@@ -26,7 +26,7 @@ const ZOOMS = [
 /**
  * @param {RunFunction} owner
  * @param {Block[]} blocks
- * @param {Block} chosen
+ * @param {Block} chosen It is drawn even if it is cold.
  * @returns {Element[]} The controls and the drawing.
  */
 function drawGraph(owner, blocks, chosen) {
@@ -46,9 +46,7 @@ function drawGraph(owner, blocks, chosen) {
     drawing.append(...node.edges.map((edge) => drawEdge(node, edge, peak)));
   }
   // The boxes come last, so that they cover the edges.
-  drawing.append(
-    ...nodes.map((node) => drawBlock(node, node.block === chosen)),
-  );
+  drawing.append(...nodes.map(drawBlock));
 
   const count = `${formatCount(drawn.size)} of ${plural(blocks.length, "block")}.`;
   const isCut = !isFolded && drawn.size < blocks.length;
@@ -156,22 +154,17 @@ function edgeSwing(from, edge) {
 
 /**
  * @param {GraphNode} node
- * @param {boolean} isChosen
  * @returns {Element}
  */
-function drawBlock({ x, y, block }, isChosen) {
+function drawBlock({ x, y, block }) {
   const { width, height, cornerRadius, lineHeight } = BLOCK_BOX;
-  const style = `fill: ${costColor(block.cost)}`;
+  const style = `fill: ${spentColor(block.cost)}`;
   const address = block.address.toString(16);
   const sampled = block.cost > 0 ? formatCost(block.cost) : "";
   const amount = data.profile.countsExecutions
     ? formatCount(block.executions)
     : sampled;
-  const attributes = {
-    id: `block-${address}`,
-    href: urlWith({ at: address }),
-    class: isChosen ? "chosen" : null,
-  };
+  const attributes = { id: blockId(block), href: urlWith({ at: address }) };
   return svg(
     "a",
     attributes,
@@ -186,4 +179,12 @@ function drawBlock({ x, y, block }, isChosen) {
     svg("text", { x, y: y + lineHeight }, address),
     svg("text", { x, y: y + 2 * lineHeight }, amount),
   );
+}
+
+/**
+ * @param {Block} block
+ * @returns {string}
+ */
+function blockId(block) {
+  return `block-${block.address.toString(16)}`;
 }

@@ -5,12 +5,20 @@ use dynoscope_systems::tables::folder::REPORT_HEADER;
 const TEMPLATE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// The scripts share one scope, and each uses only those before it.
-const SCRIPTS: [&str; 20] = [
+const SCRIPTS: &[&str] = &[
     include_str!("dom.js"),
     include_str!("format.js"),
     include_str!("data.js"),
     include_str!("route.js"),
+    include_str!("part.js"),
     include_str!("parts.js"),
+    include_str!("spending.js"),
+    include_str!("name_search.js"),
+    include_str!("filters.js"),
+    include_str!("timeline.js"),
+    include_str!("place.js"),
+    include_str!("findings.js"),
+    include_str!("own_lines.js"),
     include_str!("change_parts.js"),
     include_str!("assembly.js"),
     include_str!("graph_layout.js"),
@@ -19,6 +27,7 @@ const SCRIPTS: [&str; 20] = [
     include_str!("functions.js"),
     include_str!("source.js"),
     include_str!("flame_tree.js"),
+    include_str!("flame_source.js"),
     include_str!("flame_graphs.js"),
     include_str!("flame.js"),
     include_str!("promotion.js"),

@@ -1,6 +1,7 @@
-// The first view: the costliest own lines, and what would make the program faster.
+// The first view: what to change, and which of the user's lines cost and wait.
 
 const OVERVIEW_ROWS = 10;
+const OVERVIEW_WAITS = 5;
 const OVERVIEW_SITES = 4;
 
 /** @returns {View} */
@@ -8,31 +9,29 @@ function overview() {
   if (!data.profile.exists) {
     return functionsView();
   }
-  const verb = data.profile.isEstimated ? "were seen" : "ran";
-  const functions = `${formatCount(data.functionsRun)} of ${plural(data.functionsTotal, "function")} ${verb}`;
+  const { mostlyWaits, hasPlainSamples, wholeWait } = data.profile;
+  const lines = [
+    section("Your costliest lines", drawOwnLines(COST, OVERVIEW_ROWS)),
+    wholeWait > 0
+      ? section("Where your lines wait", drawOwnLines(WAIT, OVERVIEW_WAITS))
+      : null,
+  ];
+  const functions = section("Costliest functions", drawTopFunctions());
+  const gains = [
+    hasPlainSamples
+      ? null
+      : section("What direct calls would gain", drawPromotionGain()),
+    section("What reordering the code would gain", drawLayoutGain()),
+  ];
   return {
     title: "Where the cost is",
+    subject: "overview",
     content: [
-      note(
-        joinFacts([
-          `Whole run: ${costHeading()} ${formatCost(data.profile.wholeCost)}`,
-          functions,
-          data.profile.description[0],
-        ]),
-      ),
-      warnings(data.profile.warnings),
-      section("Your costliest lines", drawOwnLines()),
-      html(
-        "div",
-        { class: "columns" },
-        section("Costliest functions", drawTopFunctions()),
-        html(
-          "div",
-          {},
-          section("What promotion would gain", drawPromotionGain()),
-          section("What layout would gain", drawLayoutGain()),
-        ),
-      ),
+      html("p", { id: "facts" }, describeRun()),
+      caveatsOfRun(data.profile.warnings),
+      section("What to change", drawAdvice()),
+      mostlyWaits ? lines.reverse() : lines,
+      html("div", { class: "columns" }, functions, html("div", {}, gains)),
       data.binaries.length + data.elsewhere.length > 1
         ? section("Binaries", drawPlaces())
         : null,
@@ -40,50 +39,39 @@ function overview() {
   };
 }
 
-/** @returns {Children} */
-function drawOwnLines() {
-  const all = [...data.sources.values()].flatMap((file) => file.lines);
-  if (!all.some((line) => line.ownCost > 0)) {
-    return noteWithoutLines();
-  }
-  const lines = ranked(
-    all.filter((line) => line.ownCost > 0 && passesFilter(line)),
-    (line) => line.ownCost,
-  );
-  if (lines.length === 0) {
-    return note("None of your lines is in the chosen binary.");
-  }
-  const rows = lines
-    .slice(0, OVERVIEW_ROWS)
-    .map((line) => [
-      formatCost(line.ownCost),
-      shareBadge(line.ownCost),
-      lineLink(line.path, line.line),
-      [
-        html("code", {}, line.text),
-        line.spentIn ? note(describeSpending(line)) : null,
-      ],
-    ]);
-  const columns = [
-    numberColumn(costHeading()),
-    numberColumn("share"),
-    textColumn("your line"),
-    textColumn(""),
+/** @returns {string} */
+function describeRun() {
+  const { unit, wholeCost, wholeWait, elapsed, narrowedBy } = data.profile;
+  const whole = narrowedBy === "" ? "Whole run" : `What ${narrowedBy} leaves`;
+  const what = unit === "nanoseconds" ? "on the CPU" : costHeading();
+  const binary = chosenBinary();
+  const inBinary = data.binaries[binary]?.cost;
+  const isWhole = !isPartChosen() && narrowedBy === "";
+  const facts = [
+    elapsed != null && isWhole ? `${formatTime(elapsed)} elapsed` : null,
+    `${formatCost(wholeCost)} ${what}`,
+    hasWaits() ? `${formatTime(wholeWait)} of threads waiting` : null,
+    describeEvidence(),
   ];
-  const more = note(
-    "Library calls count for the line that makes them. ",
-    html("a", { href: urlOf("source") }, "All files"),
-  );
-  return [
-    drawTable(columns, rows),
-    more,
-    ...warnings(data.profile.lineCaveats),
-  ];
+  const ofBinary =
+    binary == null
+      ? ""
+      : ` Of the ${costHeading()}, ${binaryName(binary)} itself takes ${formatCost(inBinary)} (${formatShare(inBinary)}).`;
+  return `${isPartChosen() ? "Chosen part" : whole}: ${joinFacts(facts)}.${ofBinary}`;
+}
+
+/** @returns {string} */
+function describeEvidence() {
+  const { samples: count, isEstimated } = data.profile;
+  if (count != null) {
+    return `estimated from ${plural(count, "sample")}`;
+  }
+  return isEstimated ? "estimated, not counted" : "counted exactly";
 }
 
 /** @returns {Children} */
 function drawTopFunctions() {
-  const functions = data.functions.filter(passesFilter).slice(0, OVERVIEW_ROWS);
+  const functions = chosenFunctions().slice(0, OVERVIEW_ROWS);
   const rows = functions.map((entry) => [
     shareBadge(entry.selfCost),
     formatShare(entry.inclusiveCost),
@@ -95,16 +83,15 @@ function drawTopFunctions() {
     textColumn("function"),
   ];
   return [
+    noStacksNote("Inclusive costs", "functions"),
     drawTable(columns, rows),
     note(html("a", { href: urlOf("functions") }, "All functions")),
+    noteOnCosts(),
   ];
 }
 
 /** @returns {Children} */
 function drawPromotionGain() {
-  if (data.profile.hasPlainSamples) {
-    return note(NO_BRANCHES);
-  }
   const sites = data.sites.filter(passesFilter);
   const best = sites
     .slice(0, OVERVIEW_SITES)
@@ -125,17 +112,17 @@ function drawPromotionGain() {
   ];
 }
 
-/** @returns {Element} */
+/** @returns {Children} */
 function drawLayoutGain() {
   if (!data.binaries.every((binary) => binary.layout)) {
     return missing(
-      "The output folder has no tables of layout.",
+      "This was not worked out. To see it:",
       "analyze BINARY -p PROFILE --tables all",
     );
   }
   const changes = [
-    ["hot cache lines", ({ layout }) => layout.cacheLines],
-    ["hot pages", ({ layout }) => layout.pages],
+    ["cache lines of hot code", ({ layout }) => layout.cacheLines],
+    ["pages of hot code", ({ layout }) => layout.pages],
   ];
   if (!data.profile.hasPlainSamples) {
     const taken = ({ counters, layout }) => ({
@@ -154,8 +141,9 @@ function drawLayoutGain() {
       label,
     ];
   });
-  return drawTable(
-    [...["before", "after", "change"].map(numberColumn), textColumn("")],
-    rows,
-  );
+  const columns = ["before", "after", "change"].map(numberColumn);
+  return [
+    wholeRunNote("These gains"),
+    drawTable([...columns, textColumn("")], rows),
+  ];
 }

@@ -1,4 +1,4 @@
-// What several views show alike: costs, links, pages of rows, and the legend.
+// What several views show alike: costs, links, and pages of rows.
 
 const ROWS_PER_PAGE = 200;
 
@@ -31,56 +31,23 @@ function inclusiveHeading() {
  * @returns {string}
  */
 function formatCost(cost) {
-  if (cost == null || data.profile.unit !== "nanoseconds") {
-    return formatCount(cost);
-  }
-  return cost < 1e9
-    ? `${(cost / 1e6).toFixed(2)} ms`
-    : `${(cost / 1e9).toFixed(3)} s`;
+  return data.profile.unit === "nanoseconds"
+    ? formatTime(cost)
+    : formatCount(cost);
 }
 
 /**
  * @param {Count} cost
- * @returns {string} Its share of the whole run.
+ * @returns {string} Its share of the whole run, or of the chosen part.
  */
 function formatShare(cost) {
-  return formatPercent(cost, data.profile.wholeCost);
-}
-
-/**
- * @param {Count} cost
- * @returns {string}
- */
-function costColor(cost) {
-  return heatColor(cost / data.profile.wholeCost);
-}
-
-/**
- * @param {Count} cost
- * @returns {Element | null} Its share of the whole run, in its colour.
- */
-function shareBadge(cost) {
-  const attributes = {
-    class: "share",
-    style: `background: ${costColor(cost)}`,
-  };
-  return isPositive(cost) ? html("span", attributes, formatShare(cost)) : null;
+  return cost == null ? "?" : formatPercent(cost, data.profile.wholeCost);
 }
 
 /** @returns {Element} */
-function legend() {
-  const steps = [];
-  for (let decade = HEAT_DECADES; decade >= 0; decade--) {
-    const style = `background: ${heatColor(10 ** -decade)}`;
-    steps.push(
-      html("span", { class: "share", style }, `${100 / 10 ** decade}%`),
-    );
-  }
-  return html(
-    "p",
-    { class: "faint legend" },
-    "Colour is the share of the whole run: ",
-    steps,
+function noteOnCosts() {
+  return note(
+    "Self is what a function's own code takes. Inclusive adds all that it calls.",
   );
 }
 
@@ -145,16 +112,20 @@ function shortPath(path) {
 
 /**
  * @param {string} path
- * @param {number | null} line
+ * @param {number | null} line Code on no line has nothing to link to.
+ * @param {number | null} binary With `at`, the instruction to open it at.
+ * @param {bigint | null} at
  * @returns {Element}
  */
-function lineLink(path, line) {
-  const href = urlOf("source", { file: path, line });
-  return html(
-    "a",
-    { href, title: path, class: "place" },
-    `${shortPath(path)}:${line ?? "?"}`,
-  );
+function lineLink(path, line, binary = null, at = null) {
+  const attributes = { title: path, class: "place" };
+  const label = `${shortPath(path)}:${line ?? "?"}`;
+  if (line == null) {
+    return html("span", attributes, label);
+  }
+  const instruction = at == null ? {} : { binary, at: at.toString(16) };
+  const href = urlOf("source", { file: path, line, ...instruction });
+  return html("a", { ...attributes, href }, label);
 }
 
 /**
@@ -197,7 +168,9 @@ function showCommand(owner) {
  * @returns {Element[]}
  */
 function warnings(caveats) {
-  return caveats.map((caveat) => html("p", { class: "warning" }, caveat));
+  return caveats.map((caveat) =>
+    html("p", { class: "warning" }, withCode(caveat)),
+  );
 }
 
 /**
@@ -210,12 +183,8 @@ function warnings(caveats) {
 function switchLinks(name, choices, resets = {}) {
   const links = choices.map(([value, label]) => {
     const current = route.query.get(name) === value ? "true" : null;
-    const href = urlWith({ ...resets, [name]: value });
-    return html(
-      "a",
-      { id: `${name}-${value}`, href, "aria-current": current },
-      label,
-    );
+    const attributes = { id: `${name}-${value}`, "aria-current": current };
+    return stateLink({ ...resets, [name]: value }, attributes, label);
   });
   return html("span", { class: "switch" }, links);
 }
@@ -250,4 +219,40 @@ function pagedTable(columns, items, cellsOf) {
       page < pages ? linkTo(page + 1, "Next") : null,
     );
   return [pager(), table, pager()];
+}
+
+/**
+ * @template T
+ * @param {string} name What the URL calls the list when it is shown whole.
+ * @param {T[]} items
+ * @param {number} count
+ * @returns {[T[], Element | null]} Those to show, and a link to all or to fewer.
+ */
+function firstFew(name, items, count) {
+  if (items.length <= count) {
+    return [items, null];
+  }
+  const isWhole = route.query.has(name);
+  const link = stateLink(
+    { [name]: isWhole ? null : "all" },
+    { id: `all-${name}` },
+    isWhole ? "Fewer" : `All ${formatCount(items.length)}`,
+  );
+  return [isWhole ? items : items.slice(0, count), note(link)];
+}
+
+/** A longer listing is shown in stretches of this many rows. */
+const ROWS_PER_STRETCH = 600;
+
+/**
+ * @param {number} position
+ * @param {number} count
+ * @returns {[number, number]} The start and end of the stretch to show around a
+ *   row. Rows that are close share one, so that the listing seldom shifts.
+ */
+function stretchAround(position, count) {
+  const step = ROWS_PER_STRETCH / 2;
+  const aligned = Math.floor(position / step) * step - step / 2;
+  const start = Math.max(0, Math.min(aligned, count - ROWS_PER_STRETCH));
+  return [start, Math.min(count, start + ROWS_PER_STRETCH)];
 }

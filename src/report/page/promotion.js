@@ -1,11 +1,11 @@
 // The verdict on each indirect call and jump table.
 
 const NO_BRANCHES =
-  "Plain samples show no branches, so they cannot tell what to promote.";
+  "These samples show no branches, so they cannot tell where indirect calls went.";
 
 /** @returns {View} */
 function promotionView() {
-  const title = "Promotion";
+  const title = "Indirect calls";
   if (data.profile.hasPlainSamples) {
     return { title, content: [note(NO_BRANCHES)] };
   }
@@ -13,6 +13,9 @@ function promotionView() {
   return {
     title,
     content: [
+      note(
+        "To promote a call through a pointer is to test for its likely target, and to call that directly.",
+      ),
       describePromotion(sites),
       pagedTable(siteColumns(), sites, siteCells),
     ],
@@ -27,7 +30,7 @@ function describePromotion(sites) {
   const promoted = sites.filter((site) => site.madeDirect > 0);
   if (promoted.length === 0) {
     return note(
-      `Nothing is worth promoting, of ${plural(sites.length, "indirect site")}.`,
+      `No call or jump through a pointer is worth making direct, of ${formatCount(sites.length)}.`,
     );
   }
   const madeDirect = sumOf(promoted, (site) => site.madeDirect);
@@ -41,7 +44,7 @@ function describePromotion(sites) {
   return html(
     "p",
     {},
-    `Promoting ${formatCount(promoted.length)} of ${plural(sites.length, "site")} makes ${transfers} direct, ${share} of all.`,
+    `Testing for the likely target at ${formatCount(promoted.length)} of ${plural(sites.length, "site")} makes ${transfers} direct, ${share} of all.`,
   );
 }
 
@@ -93,11 +96,7 @@ function siteCells(site) {
  * @returns {Element} Its source line, and its instruction.
  */
 function siteLinks({ binary, address, file, line }) {
-  const source = file == null ? [] : [lineLink(file, line), " in "];
-  return html(
-    "div",
-    { class: "site" },
-    source,
-    placeLink(binary, parseAddress(address)),
-  );
+  const at = parseAddress(address);
+  const source = file == null ? [] : [lineLink(file, line, binary, at), " in "];
+  return html("div", { class: "site" }, source, placeLink(binary, at));
 }

@@ -6,9 +6,15 @@
  * @typedef {object} View
  * @property {string} title
  * @property {Children[]} content An element of class `chosen` is scrolled to.
- * @property {boolean} [ignoresFilter] The choice of a binary does not apply.
- * @property {string} [subject] While it stays the same, the page does not scroll.
+ * @property {string} [subject] While it stays the same, the place is kept.
+ * @property {() => (Element | null)[]} [results] What the URL asks to see, the most
+ *   important last.
+ * @property {() => Promise<HTMLElement | null>} [moveTo] Shows another `at` of the
+ *   URL without drawing the rest again. It gives what is to have the focus.
  */
+
+/** The parts of the URL that hold in every view. */
+const FILTERS = ["in", "thread", "time"];
 
 const route = { view: "", query: new URLSearchParams() };
 
@@ -19,13 +25,14 @@ function readRoute() {
 }
 
 /**
- * The URL of a view. It keeps the choice of a binary.
+ * The URL of a view. It keeps the filters.
  * @param {string} view
  * @param {Query} query
  * @returns {string}
  */
 function urlOf(view, query = {}) {
-  const entries = Object.entries({ in: route.query.get("in"), ...query });
+  const filters = FILTERS.map((name) => [name, route.query.get(name)]);
+  const entries = Object.entries({ ...Object.fromEntries(filters), ...query });
   const given = entries.filter(([, value]) => value != null && value !== "");
   return given.length > 0
     ? `#${view}?${new URLSearchParams(given)}`
@@ -41,6 +48,48 @@ function urlWith(changes) {
 }
 
 /**
+ * @param {string[]} names
+ * @returns {string} The URL of this view, without those parts of its state.
+ */
+function urlWithout(names) {
+  return urlWith(Object.fromEntries(names.map((name) => [name, null])));
+}
+
+/** @type {WeakMap<Element, Query>} */
+const changesByLink = new WeakMap();
+
+/**
+ * A link to this view with some of its state changed. It stays right if other
+ * state changes without the view being drawn again.
+ * @param {Query} changes
+ * @param {Attributes} attributes
+ * @param {...Children} children
+ * @returns {Element}
+ */
+function stateLink(changes, attributes, ...children) {
+  const own = { href: urlWith(changes), "data-state": "" };
+  const link = html("a", { ...attributes, ...own }, ...children);
+  changesByLink.set(link, changes);
+  return link;
+}
+
+function refreshStateLinks() {
+  for (const link of document.querySelectorAll("[data-state]")) {
+    link.setAttribute("href", urlWith(changesByLink.get(link)));
+  }
+}
+
+/**
+ * Changes the URL for what a view has already shown.
+ * @param {Query} changes
+ */
+function amendRoute(changes) {
+  history.replaceState(history.state, "", urlWith(changes));
+  readRoute();
+  refreshStateLinks();
+}
+
+/**
  * @param {string} name
  * @returns {number | null} A whole number of the URL.
  */
@@ -49,13 +98,19 @@ function routeNumber(name) {
   return /^\d+$/.test(text) ? Number(text) : null;
 }
 
+/** @returns {number | null} */
+function chosenBinary() {
+  const binary = routeNumber("in");
+  return binary != null && binary < data.binaries.length ? binary : null;
+}
+
 /**
  * @param {{binary: number | null}} item
  * @returns {boolean} Whether it is in the chosen binary, or none is chosen.
  */
 function passesFilter({ binary }) {
-  const chosen = route.query.get("in");
-  return chosen == null || chosen === String(binary);
+  const chosen = chosenBinary();
+  return chosen == null || chosen === binary;
 }
 
 /** @returns {object[]} The binaries that pass the filter. */

@@ -1,7 +1,5 @@
 // Source files: the cost of each line, and the code of the chosen one beside it.
 
-/** A longer file is shown in parts of this many lines. */
-const LINES_PER_PART = 600;
 const HOT_LINES = 8;
 /** How many functions have their code of a line shown. The others are links. */
 const MAX_FUNCTIONS_OF_LINE = 12;
@@ -12,56 +10,97 @@ async function sourceView() {
   if (path == null) {
     return { title: "Source files", content: [listFiles()] };
   }
-  const costs = costsByLine(path);
-  const hottest = ranked(costs.keys(), (line) => costs.get(line).cost).filter(
-    (line) => line != null,
-  );
-  const chosen = routeNumber("line") ?? hottest[0] ?? 1;
+  const file = data.sources.get(path);
+  const isOwn = file?.isOwn && !partLacksStacks();
+  const passing = file?.lines.filter(passesFilter) ?? [];
+  // A file of another binary was asked for by name, so the filter gives way.
+  const isFiltered = passing.length > 0;
+  const costs = costsByLine(isFiltered ? passing : (file?.lines ?? []), isOwn);
+  const hottest = rankLines(costs, COST);
+  const slowest = rankLines(costs, WAIT);
+  const chosen = routeNumber("line") ?? hottest[0] ?? slowest[0] ?? 1;
   const texts = await loadSource(path);
 
-  const hotLinks = hottest
-    .slice(0, HOT_LINES)
-    .map((line) =>
-      html(
-        "a",
-        { href: urlWith({ line }) },
-        `${line} (${formatShare(costs.get(line).cost)})`,
-      ),
-    );
-  const kind = data.sources.get(path)?.isOwn ? "own" : "self";
-  const lines = pane(
-    "lines",
-    "Source",
-    drawLines(texts, costs, lineChangesIn(path), chosen),
-  );
+  const lines = pane("lines", "Source", drawLines(path, texts, costs, chosen));
   const code = pane(
     "code",
     "Code",
-    describeLine(costs.get(chosen)),
-    await drawCodeOfLine(path, chosen),
+    await drawCodeOfLine(path, chosen, isFiltered),
   );
+  const kind = isOwn ? "with their library calls" : "by their own code";
   return {
     title: shortPath(path),
     subject: `source ${path}`,
+    results: () => (route.query.has("line") ? chosenCode() : []),
     content: [
       note(path),
       texts ? null : noteWithoutText(path),
-      texts && data.sources.get(path).isChanged
+      texts && file.isChanged
         ? note("It is newer than the build, so the text may be of other lines.")
         : null,
-      hotLinks.length > 0
-        ? html("p", { class: "controls" }, "Costliest lines:", hotLinks)
-        : null,
+      isFiltered
+        ? null
+        : allBinariesNote(
+            "This file has no code in the chosen binary, so its figures",
+          ),
+      file?.isOwn ? noStacksNote("The costs of library calls", "lines") : null,
+      lineChangesIn(path).size > 0 ? notesOnChange() : null,
+      linkLines("Costliest lines:", hottest, costs, COST),
+      linkLines("Longest waits:", slowest, costs, WAIT),
       html(
         "div",
-        { class: "columns" },
-        section(`Lines, with their ${kind} cost`, lines),
-        section(`Code of line ${chosen}`, code),
+        { class: "columns panes" },
+        section(`Lines, ${kind}`, lines),
+        section(
+          `Code of line ${chosen}`,
+          code,
+          describeLine(costs.get(chosen)),
+        ),
       ),
       legend(),
-      warnings(data.profile.lineCaveats),
+      slowest.length > 0 ? legend(WAIT) : null,
+      caveatsOfRun(data.profile.lineCaveats),
     ],
   };
+}
+
+/**
+ * @param {Map<number | null, LineCost>} costs
+ * @param {Spending} spending
+ * @returns {number[]} The lines that have any, the most first.
+ */
+function rankLines(costs, { kind }) {
+  const amountOf = (line) => costs.get(line)[kind];
+  const lines = [...costs.keys()].filter(
+    (line) => line != null && amountOf(line) > 0,
+  );
+  return ranked(lines, amountOf);
+}
+
+/**
+ * @param {string} label
+ * @param {number[]} lines
+ * @param {Map<number | null, LineCost>} costs
+ * @param {Spending} spending
+ * @returns {Element | null}
+ */
+function linkLines(label, lines, costs, { kind, whole }) {
+  const links = lines.slice(0, HOT_LINES).map((line) => {
+    const share = formatPercent(costs.get(line)[kind], whole());
+    const attributes = { id: `${kind}-${line}`, href: urlWith(toLine(line)) };
+    return html("a", attributes, `${line} (${share})`);
+  });
+  return links.length > 0
+    ? html("p", { class: "controls" }, label, links)
+    : null;
+}
+
+/**
+ * @param {number} line
+ * @returns {Query} What changes when it is chosen.
+ */
+function toLine(line) {
+  return { line, binary: null, at: null };
 }
 
 /** @returns {Children} */
@@ -72,44 +111,42 @@ function listFiles() {
   const files = [];
   for (const [path, { lines }] of data.sources) {
     const passing = lines.filter(passesFilter);
-    const selfCost = sumOf(passing, (line) => line.selfCost);
-    if (passing.length > 0) {
-      files.push({
-        path,
-        selfCost,
-        ownCost: sumOf(passing, (line) => line.ownCost),
-      });
+    const [self, own, wait, inclusive] = [
+      "selfCost",
+      "ownCost",
+      "ownWait",
+      "inclusiveCost",
+    ].map((field) => sumOf(passing, (line) => line[field]));
+    const isSeen = !isPartChosen() || self + wait + inclusive > 0;
+    if (passing.length > 0 && isSeen) {
+      files.push({ path, self, own, wait });
     }
   }
   const columns = [
-    numberColumn("own"),
+    numberColumn("your lines"),
+    ...(hasWaits() ? [numberColumn("waiting")] : []),
     numberColumn(`self ${costHeading()}`),
     numberColumn("self"),
     textColumn("file"),
   ];
   const sorted = ranked(
-    ranked(files, (file) => file.selfCost),
-    (file) => file.ownCost,
+    ranked(files, (file) => file.self),
+    (file) => file.own,
   );
-  return pagedTable(columns, sorted, ({ path, selfCost, ownCost }) => [
-    shareBadge(ownCost),
-    formatCost(selfCost),
-    formatShare(selfCost),
+  const table = pagedTable(columns, sorted, ({ path, self, own, wait }) => [
+    partLacksStacks() ? "?" : shareBadge(own),
+    ...(hasWaits() ? [shareBadge(wait, WAIT)] : []),
+    formatCost(self),
+    formatShare(self),
     html("a", { href: urlOf("source", { file: path }) }, path),
   ]);
-}
-
-/** @returns {Element} */
-function noteWithoutLines() {
-  if (data.files == null) {
-    return missing(
-      "The output folder has no costs of lines. Write it again:",
-      "analyze BINARY -p PROFILE",
-    );
-  }
-  return note(
-    "No line of your own source is known. Build with -g or, if your code was taken for a library's, name its folder with --source.",
-  );
+  return [
+    noStacksNote("The costs of your lines", "lines"),
+    ...table,
+    note(
+      "Your lines count with their library calls. Self is what a file's own code takes.",
+    ),
+  ];
 }
 
 /**
@@ -134,94 +171,81 @@ function noteWithoutText(path) {
   );
 }
 
-/** @typedef {{cost: number, lines: SourceLine[]}} LineCost A line of each binary. */
+/**
+ * @typedef {object} LineCost
+ * @property {number} cost
+ * @property {number} wait
+ * @property {SourceLine[]} lines The line in each binary.
+ */
 
 /**
- * @param {string} path
- * @returns {Map<number | null, LineCost>} Own costs or, of a library, self costs.
+ * @param {SourceLine[]} ofFile
+ * @param {boolean} isOwn Whether to take own costs, and not self costs.
+ * @returns {Map<number | null, LineCost>}
  */
-function costsByLine(path) {
-  const file = data.sources.get(path);
+function costsByLine(ofFile, isOwn) {
   const costs = new Map();
-  for (const [number, lines] of Map.groupBy(
-    file?.lines.filter(passesFilter) ?? [],
-    ({ line }) => line,
-  )) {
-    const cost = sumOf(lines, (line) =>
-      file.isOwn ? line.ownCost : line.selfCost,
-    );
-    costs.set(number, { cost, lines });
+  for (const [number, lines] of Map.groupBy(ofFile, ({ line }) => line)) {
+    costs.set(number, {
+      cost: sumOf(lines, (line) => (isOwn ? line.ownCost : line.selfCost)),
+      wait: sumOf(lines, (line) => line.ownWait),
+      lines,
+    });
   }
   return costs;
 }
 
 /**
+ * @param {string} path
  * @param {string[] | null} texts
  * @param {Map<number | null, LineCost>} costs
- * @param {Map<number, Amounts>} changes
  * @param {number} chosen
  * @returns {Element}
  */
-function drawLines(texts, costs, changes, chosen) {
+function drawLines(path, texts, costs, chosen) {
   const known = texts ? texts.map((_, index) => index + 1) : costs.keys();
   const numbers = [...new Set([...known, chosen])].filter(
     (line) => line != null,
   );
   numbers.sort((left, right) => left - right);
-  const start = Math.max(0, numbers.indexOf(chosen) - LINES_PER_PART / 2);
-  const end = start + LINES_PER_PART;
-
-  const rows = numbers
-    .slice(start, end)
-    .map((line) =>
-      html(
-        "tr",
-        { class: line === chosen ? "chosen" : null },
-        html(
-          "td",
-          {},
-          growthBadge(changes.get(line)),
-          " ",
-          shareBadge(costs.get(line)?.cost),
-        ),
-        html(
-          "td",
-          {},
-          html(
-            "a",
-            { id: `line-${line}`, href: urlWith({ line }) },
-            String(line),
-          ),
-        ),
-        html(
-          "td",
-          { class: "text" },
-          texts?.[line - 1] ?? costs.get(line)?.lines[0].text ?? "",
-        ),
-      ),
-    );
-  const moreRow = (line, label) =>
+  const [start, end] = stretchAround(numbers.indexOf(chosen), numbers.length);
+  const changes = lineChangesIn(path);
+  const findings = findingsByLine(path);
+  const badgeCell = (line) =>
     html(
-      "tr",
-      {},
-      html("td", {}),
-      wideCell(html("a", { href: urlWith({ line }) }, label)),
+      "td",
+      { class: "badges" },
+      growthBadge(changes.get(line)),
+      shareBadge(costs.get(line)?.wait, WAIT),
+      shareBadge(costs.get(line)?.cost),
     );
+
+  const rows = [];
   if (start > 0) {
-    rows.unshift(moreRow(numbers[start - 1], "Earlier lines"));
+    rows.push(linkRow(toLine(numbers[start - 1]), "Earlier lines"));
   }
-  if (end < numbers.length) {
-    rows.push(moreRow(numbers[end], "Later lines"));
-  }
-  if (costs.has(null)) {
+  for (const line of numbers.slice(start, end)) {
+    const link = { id: `line-${line}`, href: urlWith(toLine(line)) };
+    const text = texts?.[line - 1] ?? costs.get(line)?.lines[0].text ?? "";
     rows.push(
       html(
         "tr",
-        {},
-        html("td", {}, shareBadge(costs.get(null).cost)),
-        wideCell("[code on no line]"),
+        { class: line === chosen ? "chosen" : null },
+        badgeCell(line),
+        html("td", {}, html("a", link, String(line))),
+        html("td", { class: "text" }, text),
       ),
     );
+    if (findings.has(line)) {
+      const cell = wideCell(drawFindings(findings.get(line), true));
+      rows.push(html("tr", { class: "advice" }, html("td", {}), cell));
+    }
+  }
+  if (end < numbers.length) {
+    rows.push(linkRow(toLine(numbers[end]), "Later lines"));
+  }
+  if (costs.has(null)) {
+    rows.push(html("tr", {}, badgeCell(null), wideCell("[code on no line]")));
   }
   return codeTable(rows);
 }
@@ -234,62 +258,103 @@ function describeLine(cost) {
   if (!cost) {
     return null;
   }
-  const total = (field) => formatCost(sumOf(cost.lines, (line) => line[field]));
+  const { lines, wait } = cost;
+  const total = (field) => formatCost(knownSum(lines, (line) => line[field]));
+  // With several binaries, one's largest callee need not be the line's.
+  const callee = (spending) =>
+    lines.length === 1 ? describeCallee(lines[0], spending) : null;
+  const isOwn = data.sources.get(lines[0].path).isOwn;
+  const facts = [
+    `self ${costHeading()} ${total("selfCost")}`,
+    isOwn ? `with library calls ${total("ownCost")}` : null,
+    callee(COST),
+    `${inclusiveHeading()} ${total("inclusiveCost")}`,
+    wait > 0 ? `waiting ${formatTime(wait)}` : null,
+    callee(WAIT),
+  ];
+  return html("p", { id: "facts", class: "faint" }, joinFacts(facts));
+}
+
+/**
+ * With the code that is inlined at the line. The instruction of the URL is
+ * chosen, or else the costliest.
+ * @param {string} path
+ * @param {number} line
+ * @param {boolean} isFiltered Whether the choice of a binary applies.
+ * @returns {Promise<Children>}
+ */
+async function drawCodeOfLine(path, line, isFiltered) {
+  const at = parseAddress(route.query.get("at"));
+  const holder = functionAt(routeNumber("binary"), at);
+  const all = await functionsOfLine(path, line);
+  const owners = ranked(
+    all.filter((owner) => !isFiltered || passesFilter(owner)),
+    (owner) => (owner === holder ? Infinity : owner.selfCost),
+  );
+  const isOfLine = ({ chain }) =>
+    chain.some((frame) => frame[0] === path && frame[1] === line);
+
+  const rows = [];
+  const choices = [];
+  for (const [rank, owner] of owners.entries()) {
+    const blocks =
+      rank < MAX_FUNCTIONS_OF_LINE ? await loadCodeOfPart(owner) : [];
+    const instructions = blocks
+      .flatMap((block) => block.instructions)
+      .filter(isOfLine);
+    const weightOf = ({ address, cost }) =>
+      owner === holder && address === at ? Infinity : cost;
+    const badge = shareBadge(knownSum(instructions, ({ cost }) => cost));
+    const link = functionLink(
+      owner,
+      ranked(instructions, weightOf)[0]?.address,
+    );
+    rows.push(
+      html(
+        "tr",
+        { class: "block owner" },
+        html("td", {}, badge),
+        wideCell(link),
+      ),
+    );
+    const targets = callTargetsBySite(owner);
+    for (const instruction of instructions) {
+      const row = instructionRow(owner, instruction);
+      rows.push(row, ...calleeRows(owner, instruction, targets));
+      choices.push({ row, weight: weightOf(instruction) });
+    }
+  }
+  ranked(choices, ({ weight }) => weight)[0]?.row.classList.add("chosen");
+
+  const notes = notesOnCodeOfLine(all.length - owners.length);
+  if (rows.length + notes.length > 0) {
+    return [codeTable(rows), ...notes];
+  }
+  // A function that only waited or called, say, was never decoded.
+  const isSeen = data.sources.get(path)?.lines.some((one) => one.line === line);
   return note(
-    joinFacts([
-      `self ${costHeading()} ${total("selfCost")}`,
-      `own ${total("ownCost")}`,
-      `${inclusiveHeading()} ${total("inclusiveCost")}`,
-      describeSpending(cost.lines[0]),
-    ]),
+    isSeen
+      ? "The output folder has no code of this line."
+      : "No function that ran has code of this line.",
   );
 }
 
 /**
- * @param {SourceLine} line
- * @returns {string | null} The library function that takes most of its cost.
+ * @param {number} hidden How many functions with code of the line are filtered out.
+ * @returns {Element[]} What is not shown.
  */
-function describeSpending({ spentIn, ownCost }) {
-  return spentIn
-    ? `${formatPercent(spentIn[1], ownCost)} in ${spentIn[0]}`
-    : null;
-}
-
-/**
- * With the code that is inlined at the line.
- * @param {string} path
- * @param {number} line
- * @returns {Promise<Children>}
- */
-async function drawCodeOfLine(path, line) {
-  const isOfLine = ({ chain }) =>
-    chain.some((frame) => frame[0] === path && frame[1] === line);
-  const owners = (await functionsOfLine(path, line)).filter(passesFilter);
-  const rows = [];
-  for (const [rank, owner] of owners.entries()) {
-    const blocks = rank < MAX_FUNCTIONS_OF_LINE ? await loadCode(owner) : [];
-    const instructions = blocks
-      .flatMap((block) => block.instructions)
-      .filter(isOfLine);
-    const badge = shareBadge(sumOf(instructions, ({ cost }) => cost));
-    const link = functionLink(
-      owner,
-      ranked(instructions, ({ cost }) => cost)[0]?.address,
+function notesOnCodeOfLine(hidden) {
+  const notes = [];
+  if (hidden > 0) {
+    const functions = plural(hidden, "function");
+    notes.push(
+      filterNote(`The choice of a binary hides its code in ${functions}.`),
     );
-    rows.push(
-      html("tr", { class: "block" }, html("td", {}, badge), wideCell(link)),
-    );
-    for (const instruction of instructions) {
-      rows.push(instructionRow(owner, instruction, false));
-    }
   }
-
   const cut = data.functions.length - functionsWithRoom();
   if (cut > 0) {
     const sentence = `The code of ${plural(cut, "colder function")} was left out to fit --max-size.`;
-    return [codeTable(rows), missing(sentence, `show ${data.folder} FUNCTION`)];
+    notes.push(missing(sentence, `show ${data.folder} FUNCTION`));
   }
-  return rows.length > 0
-    ? codeTable(rows)
-    : note("No function that ran has code of this line.");
+  return notes;
 }
