@@ -1,11 +1,14 @@
 """Drives a report in Chromium, as a person would."""
 
 import contextlib
+import dataclasses
 import os
 import shutil
+from urllib.parse import parse_qsl
 
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 CHROMIUM_FLAGS = [
@@ -23,11 +26,41 @@ WAIT_FOR_EVENTS = "setTimeout(() => requestAnimationFrame(arguments[0]))"
 
 TEXTS = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
 
+ROWS = """
+return [...document.querySelectorAll(arguments[0])].map(row => ({
+  cells: [...row.cells].map(cell => cell.textContent),
+  links: [...row.querySelectorAll('a')].map(link => link.getAttribute('href')),
+  kind: row.className,
+}));
+"""
+
+MARK_SECTION = """
+for (const heading of document.querySelectorAll('section > h3')) {
+  const isWanted = heading.textContent.startsWith(arguments[0]);
+  heading.parentElement.toggleAttribute('data-wanted', isWanted);
+}
+"""
+
+# Neither a pane's edge, nor the window's, nor a bar that stays at the top hides it.
 IS_IN_VIEW = """
 const box = arguments[0].getBoundingClientRect();
-const pane = arguments[0].closest('.pane').getBoundingClientRect();
-return box.top >= pane.top && box.bottom <= pane.bottom;
+const pane = arguments[0].parentElement.closest('.pane')?.getBoundingClientRect();
+const left = Math.max(box.left, pane?.left ?? 0) + 9;
+return [box.top + 2, box.bottom - 2].every(top =>
+  arguments[0].contains(document.elementFromPoint(left, top)));
 """
+
+
+@dataclasses.dataclass
+class Row:
+    cells: list[str]
+    links: list[str]
+    kind: str
+
+
+def state_of(url):
+    """The parts of a view's URL."""
+    return dict(parse_qsl(url.partition("?")[2]))
 
 
 @contextlib.contextmanager
@@ -66,6 +99,14 @@ class Page:
         self.driver.get(f"file://{report}#{route}")
         self.settle()
 
+    def go(self, route):
+        """To another view of the report that is open."""
+        self.driver.execute_script("location.hash = arguments[0]", route)
+        self.settle()
+
+    def state(self):
+        return state_of(self.evaluate("location.hash"))
+
     def settle(self):
         self.driver.execute_async_script(WAIT_FOR_EVENTS)
         wait = WebDriverWait(self.driver, 60, poll_frequency=0.02)
@@ -83,6 +124,43 @@ class Page:
     def text(self, selector="main"):
         return self.texts(selector)[0]
 
+    def rows(self, selector="main tbody tr"):
+        return [Row(**row) for row in self.driver.execute_script(ROWS, selector)]
+
+    def rows_of_all_pages(self):
+        rows = self.rows()
+        while "Next" in self.texts("main .controls a"):
+            self.follow("Next", within="main .controls")
+            rows += self.rows()
+        return rows
+
+    def rows_under(self, heading):
+        """Those of the section whose heading starts with the text."""
+        self.driver.execute_script(MARK_SECTION, heading)
+        return self.rows("[data-wanted] tbody tr")
+
+    def click(self, selector):
+        self.one(selector).click()
+        self.settle()
+
+    def choose(self, selector, start):
+        """Picks the first option that starts with the text."""
+        starts = [text.startswith(start) for text in self.texts(f"{selector} option")]
+        Select(self.one(selector)).select_by_index(starts.index(True))
+        self.settle()
+
+    def drag(self, selector, start, end):
+        """From one share of an element's width to another."""
+        element = self.one(selector)
+        first, last = (round((x - 0.5) * element.size["width"]) for x in (start, end))
+        actions = webdriver.ActionChains(self.driver, duration=0)
+        actions.move_to_element_with_offset(element, first, 0).click_and_hold()
+        actions.move_to_element_with_offset(element, last, 0).release().perform()
+        self.settle()
+
+    def focused(self):
+        return self.driver.switch_to.active_element
+
     def follow(self, text, within="main"):
         """Clicks the first link that starts with the text."""
         selector = f"{within} a"
@@ -95,7 +173,7 @@ class Page:
         self.settle()
 
     def press(self, key):
-        self.driver.switch_to.active_element.send_keys(key)
+        webdriver.ActionChains(self.driver).send_keys(key).perform()
         self.settle()
 
     def back(self):

@@ -4,9 +4,8 @@ import re
 import shutil
 
 import pytest
-from browser import open_browser
+from reporting import NAMES, STEPS, THREADS, VIEWS, recorded_report, report_of
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.select import Select
 from support import (
     DEMO_INPUTS,
     FIXTURES,
@@ -15,80 +14,15 @@ from support import (
     as_json,
     dynoscope,
     line_marked,
-    open_folder,
-    rows,
     run,
     truth,
 )
 
+pytest_plugins = ["report_fixtures"]
+
 # This name has `:` where HTML has `=`, because objcopy splits its argument at `=`.
 MARKUP = "<img src:x onerror:alert(1)><!--"
 MARKUP_LINE = 'for (long i = 0; i < n; i++) sink += i; // </script><img src="x">'
-THREADS = FIXTURES / "planted/threads.cpp"
-NAMES = "main td a[href^='#function?']"
-STEPS = 450
-VIEWS = ["", "flame", "functions", "source", "promotion", "binaries"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_browser() as page:
-        yield page
-
-
-@pytest.fixture
-def page(browser):
-    yield browser
-    assert browser.driver.get_log("browser") == []
-
-
-def report_of(folder, *inputs):
-    dynoscope("analyze", *inputs, "-o", folder)
-    dynoscope("report", folder)
-    return folder / "report.html"
-
-
-def recorded_report(folder, source, *arguments, how="--exact"):
-    program = folder / "program"
-    run("g++", "-O1", "-g", "-pthread", source, "-o", program)
-    dynoscope("record", how, "-o", folder / "out", program, *arguments)
-    dynoscope("report", folder / "out")
-    return folder / "out/report.html"
-
-
-@pytest.fixture(scope="module")
-def flow(tmp_path_factory):
-    inputs = (FLOW, "-p", FIXTURES / "flow.preagg", "--tables", "all")
-    return report_of(tmp_path_factory.mktemp("flow"), *inputs)
-
-
-@pytest.fixture(scope="module")
-def libraries(tmp_path_factory):
-    return recorded_report(tmp_path_factory.mktemp("libraries"), THREADS, 5_000)
-
-
-@pytest.fixture(scope="module")
-def sampled(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sampled")
-    return recorded_report(folder, THREADS, 300_000, how="--frequency=2000")
-
-
-@pytest.fixture(scope="module")
-def many(tmp_path_factory):
-    """Step N calls a helper N times, and the helper's name follows a long type."""
-    folder = tmp_path_factory.mktemp("many")
-    steps = "".join(
-        f"KEPT void step{n}() {{ for (int i = 0; i < {n}; i++) look_it_up<Wide>(); }}\n"
-        for n in range(1, STEPS + 1)
-    )
-    (folder / "many.cpp").write_text(f"""
-        #define KEPT __attribute__((noipa))
-        template <class... T> struct {"LongName" * 40} {{}};
-        using Wide = {"LongName" * 40}<int, char>;
-        template <class T> KEPT {"LongName" * 40}<T> *look_it_up() {{ return 0; }}
-        {steps}
-        int main() {{ {"".join(f"step{n}();" for n in range(1, STEPS + 1))} }}""")
-    return recorded_report(folder, folder / "many.cpp")
 
 
 def test_it_opens_on_the_costly_line_and_leads_to_its_code(page, libraries):
@@ -202,17 +136,17 @@ def test_the_flame_graph_zooms_searches_and_inverts(page, flow):
     functions = as_json("functions", flow.parent)["functions"]
     nested = next(row for row in functions if row["name"] == "nested_loops")
     page.open(flow, "flame")
-    whole_width = page.one("#flame a").size["width"]
+    whole_width = page.one("#boxes a").size["width"]
 
     page.type("#find", "NESTED", Keys.ENTER)
-    assert page.texts("#flame .match") == ["nested_loops"]
-    page.follow("nested_loops", within="#flame")
-    assert page.one("#flame .match").size["width"] == whole_width
+    assert page.texts("#boxes .match") == ["nested_loops"]
+    page.follow("nested_loops", within="#boxes")
+    assert page.one("#boxes .match").size["width"] == whole_width
     assert f"{nested['inclusive_cost']:,}" in page.text("#zoomed")
 
     page.follow("Inverted")
-    page.follow("nested_loops", within="#flame")
-    assert page.texts("#flame a")[:3] == ["all", "nested_loops", "main"]
+    page.follow("nested_loops", within="#boxes")
+    assert page.texts("#boxes a")[:3] == ["all", "nested_loops", "main"]
     page.follow("nested_loops", within="#zoomed")
     assert page.text("h2") == "nested_loops"
 
@@ -236,19 +170,20 @@ def test_the_keyboard_sorts_and_opens(page, flow):
     def tab_to(text):
         for _ in range(20):
             page.press(Keys.TAB)
-            if page.driver.switch_to.active_element.text == text:
+            if page.focused().text == text:
                 return page.press(Keys.ENTER)
         raise AssertionError(f"Tab does not reach {text}")
 
-    tab_to("hits")
+    tab_to("calls")
     assert page.texts(NAMES)[0] == "leaf"
     tab_to("leaf")
     assert page.text("h2") == "leaf"
 
 
 @pytest.mark.parametrize("view", VIEWS)
-def test_a_narrow_dark_window_is_readable(page, libraries, view):
-    page.open(libraries, view, width=700, scheme="dark")
+@pytest.mark.parametrize("report", ["libraries", "sampled"])
+def test_a_narrow_dark_window_is_readable(page, request, report, view):
+    page.open(request.getfixturevalue(report), view, width=700, scheme="dark")
 
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
     widths = "[...document.querySelectorAll('td.text')].map(cell => cell.offsetWidth)"
@@ -272,8 +207,7 @@ def test_binaries_share_one_scale_and_can_be_chosen(page, libraries):
     assert "Colour is the share of the whole run" in page.text()
 
     page.follow("Functions", within="nav")
-    Select(page.one("#binary")).select_by_visible_text("libc.so.6")
-    page.settle()
+    page.choose("#binary", "libc.so.6")
     assert set(page.texts("main td .place")) == {"libc.so.6"}
 
 
@@ -281,9 +215,8 @@ def test_samples_are_shown_as_time_and_callers_come_from_stacks(page, sampled):
     page.open(sampled, "functions")
 
     headings = set(page.texts("th"))
-    assert {"time", "samples"} <= headings
-    assert not {"hits", "instructions"} & headings
-    assert "not how often code ran" in page.text("footer")
+    assert {"self time", "samples"} <= headings
+    assert not {"calls", "self instructions"} & headings
 
     page.follow("", within="main tbody")
     assert page.texts("#callers a") != []
@@ -304,56 +237,6 @@ def test_a_recursion_costs_no_more_than_the_run(page, tmp_path, how, depth):
     assert set(page.texts("#callers a")) == {"main", "fib(int)"}
     shares = re.findall(r"([\d.]+)%", " ".join(page.texts("#callers td, #callees td")))
     assert 0 < max(map(float, shares)) <= 100
-
-
-def test_a_thread_has_its_own_flame_graph(page, sampled):
-    database = open_folder(sampled.parent)
-    by_thread = "SELECT tid, sum(self_cost) FROM {} GROUP BY 1 ORDER BY 2 DESC, 1"
-    costs = rows(database, by_thread.format("threads"))
-    assert rows(database, by_thread.format("thread_stacks")) == costs
-    page.open(sampled, "binaries")
-
-    page.follow("looker")
-
-    assert (
-        page.one("#flame a")
-        .get_attribute("title")
-        .startswith(f"all\ntime {costs[0][1] / 1e6:.2f} ms")
-    )
-    assert "main" not in page.texts("#flame a")
-
-
-def test_a_change_leads_to_the_line_that_made_it(page, tmp_path):
-    """The new build does the loop 3,000 times, and the old 1,000 times."""
-    for side, rounds in (("old", 1000), ("new", 3000)):
-        source = tmp_path / side / "work.cpp"
-        source.parent.mkdir()
-        source.write_text(f"""volatile long sink, rounds = {rounds};
-            __attribute__((noipa)) void work(long n) {{
-              for (long i = 0; i < n; i++) sink = i;
-            }}
-            int main() {{ work(rounds); }}""")
-        recorded_report(source.parent, source)
-    folders = (tmp_path / "old/out", tmp_path / "new/out")
-    report = tmp_path / "change.html"
-    gate = ("--function", "^work", "--fail-above", "instructions=5")
-    dynoscope("diff", *folders, *gate, "--html", report, status=3)
-    # A store, an addition, a comparison and a branch.
-    growth = f"+{2000 * 4:,}"
-
-    page.open(report)
-    assert "The gate on instructions tripped" in page.text()
-    page.follow("work.cpp:3")
-    assert page.text("#lines .chosen .share") == growth
-    page.follow("work(long)")
-    assert page.text("#change .share") == growth
-    page.follow("Flame graph", within="nav")
-    page.follow("Before")
-    page.follow("work(long)", within="#flame")
-    red, _, blue = re.findall(
-        r"\d+", page.all("#flame a")[-1].value_of_css_property("background-color")
-    )[:3]
-    assert int(red) > int(blue) + 50
 
 
 def test_markup_in_a_symbol_a_path_and_a_line_stays_text(page, tmp_path):
@@ -431,6 +314,32 @@ def test_a_folder_of_the_first_release_keeps_its_code(page, tmp_path):
     page.follow("Functions", within="nav")
     page.follow("nested_loops")
     assert page.texts("#code .chosen td")[0] == str(ROUNDS * 3 * 7)
+
+
+@pytest.mark.parametrize(
+    "folder", ["version-1/sampled", "b385c17/exact", "b385c17/sampled"]
+)
+def test_older_folders_open_in_every_view(page, tmp_path, folder):
+    dynoscope("report", FIXTURES / folder, "-o", tmp_path / "report.html")
+
+    for view in VIEWS:
+        page.open(tmp_path / "report.html", view)
+        assert not re.search("NaN|undefined", page.text("body > main"))
+    page.go("overview")
+    assert "has no findings" in page.text()
+    assert not page.one("#timeline").is_displayed()
+    page.go("functions")
+    page.follow("", within="main tbody")
+    assert page.is_in_view("#code .chosen")
+
+
+@pytest.mark.parametrize("report", ["libraries", "sampled"])
+def test_the_first_view_needs_no_glossary(page, request, report):
+    page.open(request.getfixturevalue(report))
+
+    shown = page.one("body").text.lower()
+    for word in ("attached", "density", "imbalance", "promot", "hits", "plain samples"):
+        assert word not in shown
 
 
 def test_a_folder_without_a_profile_lists_functions_without_counts(page, tmp_path):
