@@ -111,12 +111,17 @@ def test_a_run_without_waits_or_times_offers_neither(page, libraries):
 
 def test_the_timeline_shows_when_each_thread_ran_and_waited(page, shifts):
     """The middle of each lane, at a time when the first thread sleeps."""
+    asleep = single_value(
+        open_folder(shifts.parent),
+        f"""SELECT min(time) / 1e9 FROM samples JOIN stacks USING (stack_id)
+        WHERE wait > 0 AND own_line = {line_marked(SHIFTS, "sleeps")}""",
+    )
     page.open(shifts)
     lanes = [name.split()[0] for name in page.texts("#lane-names > *")]
     start, end = extent_of_timeline(page)
     kinds = page.evaluate(f"""[...byId('lanes').children].map(lane => {{
         const box = lane.getBoundingClientRect();
-        const times = Array.from({{length: 40}}, (_, n) => 0.37 + n / 500);
+        const times = Array.from({{length: 40}}, (_, n) => {asleep} + 0.05 + n / 500);
         const lefts = times.map(time => box.width * (time - {start}) / {end - start});
         return lefts.map(left => document
           .elementsFromPoint(box.left + left, box.top + 9)
