@@ -12,10 +12,14 @@ pub fn cost_heading(unit: &CostUnit) -> String {
 }
 
 pub fn cost_text(cost: i64, unit: &CostUnit) -> String {
-    if *unit != CostUnit::Nanoseconds {
-        return number(cost);
+    match unit {
+        CostUnit::Nanoseconds => time_text(cost),
+        _ => number(cost),
     }
-    let milliseconds = cost as f64 / 1e6;
+}
+
+pub fn time_text(nanoseconds: i64) -> String {
+    let milliseconds = nanoseconds as f64 / 1e6;
     if milliseconds.abs() < 1e3 {
         format!("{milliseconds:.2} ms")
     } else {

@@ -8,7 +8,7 @@ mod short_names;
 mod style;
 mod table;
 
-pub use cost::{SampleColumns, cost_heading, cost_text};
+pub use cost::{SampleColumns, cost_heading, cost_text, time_text};
 pub use escape::{
     clean, clean_lines, command_line, escape_json_controls, escape_markdown, shell_word,
 };

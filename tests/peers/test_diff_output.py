@@ -383,3 +383,27 @@ def test_an_edited_line_shows_once_though_the_lines_above_moved_it(tmp_path):
 
     assert (line["line"], "3000" in line["text"]) == (6, True)
     assert line["new"] / line["old"] == pytest.approx(3, rel=0.01)
+
+
+def test_a_run_that_waits_less_is_faster_on_the_line_that_waited(tmp_path):
+    source = """#include <unistd.h>
+    int main(void) {
+      for (volatile long i = 0; i < 30000000; i++);
+      usleep(%d);
+    }"""
+    for name, microseconds in {"old": 1_200_000, "new": 100_000}.items():
+        (tmp_path / "app.c").write_text(source % microseconds)
+        run("gcc", "-O1", "-g", "app.c", "-o", "app", cwd=tmp_path)
+        dynoscope("record", "-o", name, "--", "./app", cwd=tmp_path)
+    old, new = tmp_path / "old", tmp_path / "new"
+
+    text = dynoscope("diff", old, new).stdout
+    answer = as_json("diff", old, new)
+    gated = dynoscope("diff", new, old, "--fail-above", "self_cost=500")
+
+    assert text.startswith("Faster: elapsed time fell") and "app.c:4" in text
+    [line] = answer["waits"]["lines"]
+    assert (line["line"], line["change"]) == (4, pytest.approx(-1.1e9, rel=0.1))
+    assert as_json("diff", new, old)["verdict"]["outcome"] == "slower"
+    assert as_json("diff", old, old)["waits"] is None
+    assert gated.stdout.startswith("Gate passed") and "waiting rose" in gated.stderr

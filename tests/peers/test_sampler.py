@@ -153,15 +153,15 @@ def test_no_gate_judges_runs_that_were_sampled_unalike(ordinary_user):
 
 
 def test_diff_says_that_waiting_rose(tmp_path):
-    for name, seconds in [("old", 0.1), ("new", 0.6)]:
+    for name, seconds in [("old", 0.1), ("new", 1.1)]:
         work = f"i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; sleep {seconds}"
         dynoscope("record", "-o", tmp_path / name, "--", "sh", "-c", work)
 
-    slower = dynoscope("diff", "old", "new", cwd=tmp_path)
-    faster = dynoscope("diff", "new", "old", cwd=tmp_path)
+    slower = dynoscope("diff", "old", "new", cwd=tmp_path).stdout
+    faster = dynoscope("diff", "new", "old", cwd=tmp_path).stdout
 
-    assert "waiting rose from" in slower.stderr
-    assert "waiting rose from" not in faster.stderr
+    assert slower.startswith("Slower") and "waited more" in slower
+    assert faster.startswith("Faster") and "waited less" in faster
 
 
 @BOTH_WAYS

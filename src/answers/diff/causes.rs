@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::build::ProfiledBuild;
 use super::comparison::Comparison;
-use super::edited_lines::join_edited;
+use super::edited_lines::{PairedLine, join_edited};
 use super::measure::CountChange;
 use super::scope::FunctionId;
 use crate::answers::own_lines::source_files;
@@ -53,15 +53,6 @@ struct SharedNode {
     id: Option<FunctionId>,
 }
 
-/// A line of one function, in both builds.
-pub(super) struct PairedLine<'a> {
-    /// `None` in a build in which it cost nothing.
-    pub places: [Option<OwnLine<'a>>; 2],
-    /// As in the new build, if it is there.
-    pub shown: (OwnLine<'a>, Option<&'a str>),
-    pub costs: [i64; 2],
-}
-
 /// What a line is in either build. Its text is its best name, since an edit moves the lines below.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum LineName<'a> {
@@ -87,6 +78,13 @@ impl<'a> Comparison<'a> {
         if !self.has_lines() {
             return Ok(Vec::new());
         }
+        self.pair_lines([old, new])
+    }
+
+    pub(super) fn pair_lines(
+        &self,
+        [old, new]: [BTreeMap<OwnLine<'a>, i64>; 2],
+    ) -> Result<Vec<PairedLine<'a>>> {
         let sources = [
             SourceTexts::read(self.old.results)?,
             SourceTexts::read(self.new.results)?,
@@ -121,6 +119,18 @@ impl<'a> Comparison<'a> {
         lines: impl IntoIterator<Item = PairedLine<'a>>,
         most: usize,
     ) -> Vec<LineChange> {
+        let with_costs = |line: PairedLine<'a>| {
+            let costs = line.costs;
+            (line, costs)
+        };
+        let costs = lines.into_iter().map(with_costs);
+        self.describe_lines(self.largest_changes(costs, |line| line.shown.0.function, most))
+    }
+
+    pub(super) fn describe_lines(
+        &self,
+        changes: impl IntoIterator<Item = (PairedLine<'a>, CountChange)>,
+    ) -> Vec<LineChange> {
         let holders = self.builds().map(|build| {
             build
                 .paths
@@ -142,13 +152,7 @@ impl<'a> Comparison<'a> {
                     .map(|&position| FunctionId { side, position }),
             }
         };
-        let with_costs = |line: PairedLine<'a>| {
-            let costs = line.costs;
-            (line, costs)
-        };
-        let costs = lines.into_iter().map(with_costs);
-        let largest = self.largest_changes(costs, |line| line.shown.0.function, most);
-        largest.into_iter().map(describe).collect()
+        changes.into_iter().map(describe).collect()
     }
 
     /// Whether both runs know some line of the user's own source.

@@ -6,8 +6,9 @@ use dynoscope_systems::core::Result;
 use dynoscope_systems::core::counts::add_to;
 use rustc_hash::FxHashMap;
 
-use super::causes::{LineChange, PairedLine, PathStep};
+use super::causes::{LineChange, PathStep};
 use super::comparison::{Comparison, FunctionChanges};
+use super::edited_lines::PairedLine;
 use super::findings::DiffFindings;
 use super::gates::Gate;
 use super::leading::functions_behind;
@@ -37,7 +38,7 @@ impl DiffFindings<'_> {
 impl Comparison<'_> {
     /// What speaks for the scope, whatever the gates are on.
     pub fn main_measure(&self) -> Measure {
-        let verdict = Verdict::of(self, &[]);
+        let verdict = Verdict::of(self, &[], None);
         verdict
             .figure
             .map_or(Measure::INSTRUCTIONS, |_| verdict.measure)

@@ -11,12 +11,7 @@ use super::functions::{FunctionPair, Listed, pair_functions};
 use super::measure::{CountChange, Measure};
 use super::routines::unlike_routines;
 use super::scope::{Divisor, Scope};
-use crate::render::cost_text;
 use crate::results::{Functions, Results};
-
-/// A rise in waiting is spoken of from these nanoseconds on, and one part in this many of the run.
-const NOTABLE_WAIT: i64 = 50_000_000;
-const NOTABLE_PARTS_OF_TIME: i64 = 10;
 
 /// Two profiled builds. The old one is the baseline, and the new one's counts are restated in its
 /// period.
@@ -80,7 +75,6 @@ impl<'a> Comparison<'a> {
         let mut warnings = Vec::from_iter(self.unlike_profiles());
         warnings.extend(doubts::unlike_parts(old, new));
         warnings.extend(doubts::unlike_samplers(old, new));
-        warnings.extend(self.more_waiting());
         warnings.extend(unlike_routines(old, new, &[]));
         // Costs leave no function out.
         if old.unknown_functions != new.unknown_functions && !self.tells_only_cost() {
@@ -90,19 +84,6 @@ impl<'a> Comparison<'a> {
             ));
         }
         warnings
-    }
-
-    /// No cost takes in waiting, so a run can be far slower at the same cost.
-    fn more_waiting(&self) -> Option<String> {
-        let (old, new) = (self.old.times?, self.new.times?);
-        let rise = new.waiting_time.saturating_sub(old.waiting_time);
-        let [before, after] =
-            [old, new].map(|times| cost_text(times.waiting_time, &CostUnit::Nanoseconds));
-        (rise > NOTABLE_WAIT.max(old.elapsed / NOTABLE_PARTS_OF_TIME)).then(|| {
-            format!(
-                "waiting rose from {before} to {after}, and no cost or gate counts it; `lines --waiting` shows where"
-            )
-        })
     }
 
     /// Reasons why gates on these measures cannot be judged.
@@ -268,7 +249,7 @@ impl<'a> Comparison<'a> {
             return None;
         }
         Some(format!(
-            "the profiles are not comparable: the old is {}, the new is {}",
+            "the profiles are not comparable: the old is {}, the new is {}; record both in the same way",
             self.old.sampling.describe(),
             self.new.sampling.describe()
         ))

@@ -5,8 +5,16 @@ use std::collections::BTreeMap;
 use dynoscope_systems::core::file::file_name;
 use rustc_hash::FxHashMap;
 
-use super::causes::PairedLine;
 use crate::answers::paths::OwnLine;
+
+/// A line of one function, in both builds.
+pub(super) struct PairedLine<'a> {
+    /// `None` in a build in which it cost nothing.
+    pub places: [Option<OwnLine<'a>>; 2],
+    /// As in the new build, if it is there.
+    pub shown: (OwnLine<'a>, Option<&'a str>),
+    pub costs: [i64; 2],
+}
 
 /// Joins a line that only the old build has to the one that only the new build has in its place.
 /// That place has moved as far as the nearest line above that both builds have.

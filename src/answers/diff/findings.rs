@@ -43,7 +43,7 @@ pub struct DiffFindings<'a> {
 impl<'a> DiffFindings<'a> {
     pub fn of(comparison: Comparison<'a>, options: DiffOptions<'a>) -> Result<Self> {
         let judgement = judge(options.gates, &comparison)?;
-        let verdict = Verdict::of(&comparison, &judgement.gates);
+        let verdict = Verdict::of(&comparison, &judgement.gates, comparison.wait_change()?);
         let sort_by = ranking_measure(&comparison, &judgement.gates, options);
         let has_costs = comparison.total(Measure::SelfCost).is_some();
         let top = options.top.unwrap_or(MOST_CAUSES);
@@ -108,8 +108,9 @@ impl<'a> DiffFindings<'a> {
 
     /// The positions of the leading causes to show, where there is `room` for so many.
     pub(super) fn shown_causes(&self, room: usize) -> Vec<usize> {
-        let rows = self.options.top.unwrap_or(room.min(LEADING_ROWS));
-        self.leading.shown(rows)
+        let notable = self.leading.notable().min(LEADING_ROWS);
+        self.leading
+            .shown(self.options.top.unwrap_or(room.min(notable)))
     }
 }
 

@@ -41,6 +41,11 @@ impl DiffFindings<'_> {
             "verdict": self.verdict_json(),
             "gates": Value::from_iter(self.gates.iter().map(gate_json)),
             "causes": self.causes_json(&keys),
+            "waits": self.verdict.waits.as_ref().map(|waits| json!({
+                "elapsed": with_change(json!({}), Some(waits.elapsed)),
+                "waiting": with_change(json!({}), Some(waits.waiting)),
+                "lines": Value::from_iter(waits.lines.iter().map(|line| line_json(line, &keys))),
+            })),
             "counters": self.totals_json(Measure::counters()),
             "caches": self.totals_json(Measure::misses()),
             "costs": self.totals_json(Measure::COSTS.into_iter()),

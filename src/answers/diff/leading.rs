@@ -13,6 +13,9 @@ const ROWS_FOR_ONE_AGAINST: usize = 3;
 /// By how much of itself the change in instructions may differ from that in the lines' costs.
 const MOST_DISAGREEMENT: f64 = 0.25;
 
+/// A change under this share of the largest says nothing of the verdict.
+const NOTABLE_SHARE: f64 = 0.001;
+
 /// Changes beyond the noise, the largest first.
 pub(super) enum Causes {
     Lines(Vec<LineChange>),
@@ -70,6 +73,15 @@ impl LeadingCauses {
         self.len() == 0
     }
 
+    /// How many are not dwarfed by the largest.
+    pub fn notable(&self) -> usize {
+        let growths = self.growths();
+        let least = growths
+            .first()
+            .map_or(0.0, |most| NOTABLE_SHARE * most.abs());
+        growths.partition_point(|growth| growth.abs() >= least)
+    }
+
     /// The positions of those to show in `rows`. The changes behind the verdict come first.
     pub fn shown(&self, rows: usize) -> Vec<usize> {
         let growths = self.growths();
@@ -77,6 +89,7 @@ impl LeadingCauses {
             (0..growths.len()).partition(|position| self.is_behind(growths[*position]));
         // Work that moved is a rise and a fall, and either alone overstates it.
         let large_against = against.iter().filter(|position| **position < rows).count();
+        behind.retain(|position| *position < rows.max(self.notable()));
         behind.truncate(rows - large_against.min(rows / ROWS_FOR_ONE_AGAINST));
         against.truncate(rows - behind.len());
         [behind, against].concat()

@@ -24,6 +24,7 @@ mod sections;
 mod short_paths;
 mod text;
 mod verdict;
+mod waiting;
 mod wording;
 
 use dynoscope_schemas::tables::FunctionRow;

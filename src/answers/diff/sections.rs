@@ -9,7 +9,7 @@ use super::leading::Causes;
 use super::measure::{CountChange, Measure};
 use super::noise::among;
 use super::short_paths::short_paths;
-use super::wording::noise_in_percent;
+use super::wording::{noise_in_percent, time_amounts};
 use crate::render::{ShortNames, TextTable, number, shortened, words};
 
 const SOURCE_WIDTH: usize = 100;
@@ -62,7 +62,17 @@ impl DiffFindings<'_> {
                 .chain(noise)
                 .chain([label.clone()])
         });
-        (!figures.is_empty()).then(|| TextTable::new(&headings).with_rows(rows))
+        let mut table = TextTable::new(&headings).with_rows(rows);
+        if let Some(waits) = &self.verdict.waits {
+            for (change, label) in [(waits.waiting, "waiting"), (waits.elapsed, "elapsed")] {
+                let rest = has_noise
+                    .then(String::new)
+                    .into_iter()
+                    .chain([label.to_owned()]);
+                table.row(time_amounts(change).into_iter().chain(rest));
+            }
+        }
+        (!figures.is_empty()).then_some(table)
     }
 
     fn figures(&self) -> Vec<(Measure, CountChange, String)> {
@@ -82,13 +92,33 @@ impl DiffFindings<'_> {
 
     /// What is behind the figure, where there is `room` for so many lines or functions.
     pub(super) fn leading_section(&self, room: usize) -> Option<Section> {
+        let of_waits = self.verdict.decisive_waits().and(self.waits_section(room));
+        of_waits.or_else(|| self.causes_section(room))
+    }
+
+    fn waits_section(&self, room: usize) -> Option<Section> {
+        let all = &self.verdict.waits.as_ref()?.lines;
+        let lines = Vec::from_iter(all.iter().take(self.options.top.unwrap_or(room)));
+        (!lines.is_empty()).then(|| Section {
+            title: counted(
+                "Your lines whose waiting changed, in all threads",
+                lines.len(),
+                all.len(),
+            ),
+            kind: RowKind::Line,
+            rows: line_rows(&lines, time_amounts),
+        })
+    }
+
+    fn causes_section(&self, room: usize) -> Option<Section> {
         let shown = self.shown_causes(room);
         let measure = self.leading.measure;
         let (kind, subject, rows) = match &self.leading.causes {
             _ if shown.is_empty() => return None,
             Causes::Lines(lines) => {
                 let lines: Vec<_> = shown.iter().map(|position| &lines[*position]).collect();
-                (RowKind::Line, "Your lines", self.line_rows(measure, &lines))
+                let rows = line_rows(&lines, |change| self.amounts(measure, change));
+                (RowKind::Line, "Your lines", rows)
             }
             Causes::Functions(pairs) => {
                 let pairs: Vec<_> = shown.iter().map(|position| &pairs[*position]).collect();
@@ -121,6 +151,11 @@ impl DiffFindings<'_> {
             self.functions_section("Functions added", self.functions.added()),
             self.functions_section("Functions gone", self.functions.gone()),
         ];
+        if self.verdict.decisive_waits().is_some() {
+            sections.extend(self.causes_section(usize::MAX));
+        } else {
+            sections.extend(self.waits_section(usize::MAX));
+        }
         let is_repeat = |section: &Section| {
             leading.is_some_and(|leading| {
                 let mut pairs = leading.rows.iter().zip(&section.rows);
@@ -221,23 +256,6 @@ impl DiffFindings<'_> {
         pairs.iter().map(row).collect()
     }
 
-    fn line_rows(&self, measure: Measure, lines: &[&LineChange]) -> Vec<Row> {
-        let names = ShortNames::of(lines.iter().map(|line| line.function.as_str()));
-        let row = |line: &&LineChange| {
-            let number = line.line.map_or("?".to_owned(), |line| line.to_string());
-            let mut name = format!("{}:{number}", file_name(&line.file));
-            if let Some(text) = &line.text {
-                name += &format!("  {}", shortened(text, SOURCE_WIDTH));
-            }
-            Row {
-                function: Some(names.get(&line.function).to_owned())
-                    .filter(|name| !name.is_empty()),
-                ..self.row(measure, line.change, name)
-            }
-        };
-        lines.iter().map(row).collect()
-    }
-
     fn row(&self, measure: Measure, change: CountChange, name: String) -> Row {
         Row {
             amounts: self.amounts(measure, change),
@@ -270,4 +288,21 @@ fn counted(title: &str, shown: usize, all: usize) -> String {
     } else {
         title.to_owned()
     }
+}
+
+fn line_rows(lines: &[&LineChange], amounts: impl Fn(CountChange) -> [String; 4]) -> Vec<Row> {
+    let names = ShortNames::of(lines.iter().map(|line| line.function.as_str()));
+    let row = |line: &&LineChange| {
+        let number = line.line.map_or("?".to_owned(), |line| line.to_string());
+        let mut name = format!("{}:{number}", file_name(&line.file));
+        if let Some(text) = &line.text {
+            name += &format!("  {}", shortened(text, SOURCE_WIDTH));
+        }
+        Row {
+            function: Some(names.get(&line.function).to_owned()).filter(|name| !name.is_empty()),
+            amounts: amounts(line.change),
+            name,
+        }
+    };
+    lines.iter().map(row).collect()
 }

@@ -70,8 +70,8 @@ impl DiffFindings<'_> {
         let caveat_rows: usize = self.caveats().map(rows_of).sum();
         let taken = self.head().lines().count() + caveat_rows + FRAME_ROWS;
         let rows_for_each = match self.leading.causes {
-            Causes::Lines(_) => 2,
-            Causes::Functions(_) => 1,
+            Causes::Functions(_) if self.verdict.decisive_waits().is_none() => 1,
+            _ => 2,
         };
         (SCREEN_ROWS.saturating_sub(taken) / rows_for_each).max(FEWEST_CAUSES)
     }

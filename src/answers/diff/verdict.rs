@@ -7,6 +7,11 @@ use super::comparison::Comparison;
 use super::gates::{GateOutcome, JudgedGate};
 use super::measure::{CountChange, Measure};
 use super::scope::Divisor;
+use super::waiting::WaitChange;
+use crate::render::time_text;
+
+/// The load on a machine can make a program take this many times as long.
+const MOST_SLOWING_BY_LOAD: f64 = 3.0;
 
 #[derive(Clone, Copy)]
 pub(super) enum Outcome {
@@ -24,15 +29,17 @@ pub(super) struct Verdict {
     pub measure: Measure,
     /// `None` if the runs do not tell it in one unit.
     pub figure: Option<CountChange>,
+    pub waits: Option<WaitChange>,
 }
 
 impl Verdict {
-    pub fn of(comparison: &Comparison, gates: &[JudgedGate]) -> Self {
+    pub fn of(comparison: &Comparison, gates: &[JudgedGate], waits: Option<WaitChange>) -> Self {
         if let Some(gravest) = gates.iter().min_by_key(|judged| judged.outcome) {
             return Self {
                 outcome: Outcome::Gate(*gravest),
                 measure: gravest.gate.measure,
                 figure: gravest.total,
+                waits,
             };
         }
 
@@ -45,8 +52,11 @@ impl Verdict {
             Measure::SelfCost
         };
         let figure = comparison.total(measure);
+        let decisive = waits.as_ref().filter(|waits| waits.is_decisive());
         let outcome = match figure.filter(|_| comparison.are_alike()) {
             None => Outcome::NotComparable,
+            Some(_) if decisive.is_some_and(|waits| waits.elapsed.is_rise()) => Outcome::Slower,
+            Some(_) if decisive.is_some() => Outcome::Faster,
             Some(figure) if figure.is_rise() => Outcome::Slower,
             Some(figure) if figure.is_beyond_noise() => Outcome::Faster,
             Some(figure) if figure.noise.is_some() => Outcome::WithinNoise,
@@ -56,7 +66,14 @@ impl Verdict {
             outcome,
             measure,
             figure,
+            waits,
         }
+    }
+
+    /// The change in waiting, if the outcome rests on that.
+    pub fn decisive_waits(&self) -> Option<&WaitChange> {
+        let is_of_speed = matches!(self.outcome, Outcome::Slower | Outcome::Faster);
+        (self.waits.as_ref()).filter(|waits| is_of_speed && waits.is_decisive())
     }
 
     /// Whether the figure can be believed, and so is worth explaining.
@@ -90,6 +107,13 @@ impl Verdict {
                 caveats.extend(comparison.blind_spots(self.measure, figure, 0.0));
             }
         }
+        let waits_more = self.waits.as_ref().filter(|waits| waits.waiting.is_rise());
+        if let (Outcome::Gate(_), Some(waits)) = (self.outcome, waits_more) {
+            let [old, new] = [waits.waiting.old, waits.waiting.new].map(time_text);
+            caveats.push(format!(
+                "waiting rose from {old} to {new}, which no gate counts; --verbose shows where"
+            ));
+        }
         if self.measure.is_cost() && changed_evenly(comparison, figure) {
             caveats.push(
                 "no function's share of the time changed, so the cause may be the machine's load \
@@ -110,6 +134,9 @@ fn changed_evenly(comparison: &Comparison, total: CountChange) -> bool {
         return false;
     }
     let ratio = total.new as f64 / total.old as f64;
+    if ratio.max(ratio.recip()) > MOST_SLOWING_BY_LOAD {
+        return false;
+    }
     let functions = comparison.functions(Measure::SelfCost).ranked;
     // A function whose cost is equal in both runs may be missing from the list.
     let listed = counts::total(functions.iter().map(|(_, change)| change.old));

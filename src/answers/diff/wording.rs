@@ -1,25 +1,41 @@
 //! The verdict, the scope, and amounts in words.
 
+use dynoscope_systems::profile::CostUnit;
+
 use super::findings::DiffFindings;
 use super::gates::{GateOutcome, JudgedGate};
 use super::measure::{CountChange, Measure};
 use super::scope::Divisor;
 use super::verdict::Outcome;
-use crate::render::{cost_heading, cost_text, number, short_name};
+use crate::render::{cost_heading, cost_text, number, short_name, time_text};
 
 /// A smaller percentage would be printed as 0.00.
 const LEAST_PERCENT: f64 = 0.005;
+/// The order in which threads ran can move an exact count by as many percent.
+const SLIGHT_PERCENT: f64 = 0.1;
 
 impl DiffFindings<'_> {
     pub(super) fn verdict_sentence(&self) -> String {
         let verdict = &self.verdict;
-        let cost = cost_heading(&self.comparison.cost_unit());
+        if let Some(waits) = verdict.decisive_waits() {
+            let (word, amount) = if waits.elapsed.is_rise() {
+                ("Slower", "more")
+            } else {
+                ("Faster", "less")
+            };
+            let elapsed = movement(waits.elapsed);
+            return format!("{word}: elapsed time {elapsed}, since the program waited {amount}.");
+        }
+        let cost = self.unit(Measure::SelfCost);
         match (verdict.outcome, verdict.figure) {
             (Outcome::Gate(gravest), _) => self.gate_sentence(gravest),
             (Outcome::NotComparable, _) | (_, None) => {
                 "Not comparable: the two runs were not measured in the same way.".to_owned()
             }
             _ if self.comparison.scope.is_share_of_itself() => self.shares_sentence(),
+            (Outcome::Slower | Outcome::Faster, Some(figure)) if is_slight(figure) => {
+                format!("About the same: {cost} {}.", movement(figure))
+            }
             (Outcome::Slower, Some(figure)) => format!("Slower: {cost} {}.", movement(figure)),
             (Outcome::Faster, Some(figure)) => format!("Faster: {cost} {}.", movement(figure)),
             (Outcome::Unchanged, _) => "Unchanged: the cost is the same in both runs.".to_owned(),
@@ -96,10 +112,10 @@ impl DiffFindings<'_> {
 
     /// A counter's name, or what a cost is counted in.
     pub(super) fn unit(&self, measure: Measure) -> String {
-        if measure.is_cost() {
-            cost_heading(&self.comparison.cost_unit())
-        } else {
-            measure.label().to_owned()
+        match self.comparison.cost_unit() {
+            _ if !measure.is_cost() => measure.label().to_owned(),
+            CostUnit::Nanoseconds => "CPU time".to_owned(),
+            unit => cost_heading(&unit),
         }
     }
 
@@ -149,6 +165,21 @@ impl DiffFindings<'_> {
             growth_in_percent(change),
         ]
     }
+}
+
+/// As [`DiffFindings::amounts`], for a time that is no cost.
+pub(super) fn time_amounts(change: CountChange) -> [String; 4] {
+    let sign = if change.is_rise() { "+" } else { "" };
+    [
+        time_text(change.old),
+        time_text(change.new),
+        format!("{sign}{}", time_text(change.difference())),
+        growth_in_percent(change),
+    ]
+}
+
+fn is_slight(change: CountChange) -> bool {
+    change.old > 0 && change.percent_of_old(change.growth()).abs() < SLIGHT_PERCENT
 }
 
 /// For example, "rose by 3.10%".
