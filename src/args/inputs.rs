@@ -232,6 +232,10 @@ impl MatchingArgs {
             let path = path.display();
             bail!("{path}: an output folder has its profile in it; drop -p, or name the binary");
         }
+        if !path.exists() {
+            let path = path.display();
+            bail!("{path}: there is no such folder or file; name the folder that `record` wrote");
+        }
         if !path.is_dir() {
             let message = format!(
                 "{} is no output folder, so --profile <PROFILE> is required\n",

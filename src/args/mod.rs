@@ -23,10 +23,9 @@ pub use self::promotion::PromotionArgs;
     after_help = "\
 Examples:
   dynoscope demo
-  dynoscope record --exact -- ./app input.txt
-  dynoscope analyze ./app -p perf.data -o out
-  dynoscope lines out
+  dynoscope record -o out -- ./app input.txt
   dynoscope advise out
+  dynoscope diff out new
 
 Exit status: 0 done, 1 bad input or failure, 2 usage, 3 a --fail-above gate tripped."
 )]
@@ -76,7 +75,7 @@ pub enum Command {
   dynoscope tree -p perf.data
   dynoscope tree -p perf.data --function malloc --callers")]
     Tree(TreeArgs),
-    /// Print the dyno stats
+    /// Count the instructions, loads, branches and calls that ran
     #[command(after_help = "Examples:
   dynoscope stats ./app -p app.fdata --sort-by loads --opcodes 2
   dynoscope stats ./app -p app.fdata --bolt")]
@@ -86,7 +85,7 @@ pub enum Command {
   dynoscope functions ./app -p app.fdata --filter 'Parser::'
   dynoscope functions ./app -p callgrind.out --lcov app.info")]
     Functions(FunctionsArgs),
-    /// Decide which indirect calls and jump tables to promote
+    /// Decide which indirect calls and jump tables to make direct
     #[command(after_help = "Examples:
   dynoscope icp ./app -p app.fdata
   dynoscope icp ./app -p app.fdata --bolt --icp=calls --icp-topn=1")]
@@ -123,7 +122,7 @@ pub enum Command {
   dynoscope record --pid 4242 --duration 10
   dynoscope record --exact -o out -- ./app input.txt")]
     Record(RecordArgs),
-    /// Compare two output folders
+    /// Compare two runs: faster or slower, and on which lines
     #[command(after_help = "Examples:
   dynoscope diff before after --fail-above instructions=2 --markdown
   dynoscope diff before after --function '^parse' --per parse_file --fail-above inclusive_cost=1")]

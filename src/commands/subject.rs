@@ -1,11 +1,12 @@
 //! Gets the results that a command is about, and the binary among them.
 
 use anyhow::{Result, bail};
+use dynoscope_systems::core::diagnostics::some_of;
 
 use crate::args::Subject;
 use crate::console::Console;
 use crate::invocation::Invocation;
-use crate::render::clean;
+use crate::render::paragraph;
 use crate::results::{AnalyzedBinary, Question, Results};
 
 /// Prints the warnings of the run, also from a folder, since they bear on every answer.
@@ -53,9 +54,14 @@ pub fn chosen_binary<'r>(
 pub fn say_which(results: &Results, binary: &AnalyzedBinary, console: &Console) {
     let count = results.binaries.len();
     if count > 1 {
-        let name = clean(binary.file_name());
-        console.say(&format!(
-            "This is {name}, one of {count} binaries; --binary NAME chooses another.\n"
-        ));
+        let others = results
+            .binaries
+            .iter()
+            .filter(|other| other.id != binary.id);
+        let others = some_of(Vec::from_iter(others.map(AnalyzedBinary::file_name)).iter());
+        let name = binary.file_name();
+        console.say(&paragraph(&format!(
+            "This is {name}, one of {count} binaries. --binary chooses another: {others}"
+        )));
     }
 }

@@ -73,10 +73,11 @@ impl Summary {
         };
         let runs = format!("<median of {} pairs", self.timing.pairs);
         let interval = format!("<{:.0}% confidence", 100.0 * CONFIDENCE);
-        let table = TextTable::new(&[&runs, "before", "after", "change", &interval]).with_rows([
-            row("wall time", &self.timing.wall),
-            row("CPU time", &self.timing.cpu),
-        ]);
+        let table = TextTable::new(&[&runs, "before", "after", "change in a pair", &interval])
+            .with_rows([
+                row("wall time", &self.timing.wall),
+                row("CPU time", &self.timing.cpu),
+            ]);
 
         let mut text = format!("\n{table}\n");
         if self.output_varies {
@@ -96,6 +97,12 @@ impl Summary {
             Verdict::Slower => {
                 let verdict = paint(WARNING, "The rebuilt program is slower.");
                 return format!("{verdict} Your build is left as it was.\n");
+            }
+            Verdict::Faster if self.timing.wall.ratio.high >= 1.0 => {
+                let saved = 100.0 * (1.0 - self.timing.cpu.ratio.median);
+                format!(
+                    "The rebuilt program takes {saved:.1}% less CPU time. Wall time shows no gain."
+                )
             }
             Verdict::Faster => paint(GOOD, "The rebuilt program is faster."),
             Verdict::NoMeasurableGain => "No measurable gain.".to_owned(),

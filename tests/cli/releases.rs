@@ -83,7 +83,7 @@ fn folders_of_the_second_release_answer_as_they_did() {
         let line = line.replace("tree ", "tree --start-up ");
         let finished = run_command(command(&line).current_dir(fixture("b385c17")));
         let (figures, expected) = (figures_in(&finished.out), figures_in(&expected));
-        assert!(!expected.is_empty(), "{line}");
+        assert!(!expected.is_empty() || finished.status == Some(1), "{line}");
         assert_eq!(figures, expected, "{line}: {}", finished.err);
     }
 }

@@ -59,6 +59,14 @@ THREADS = {
         __attribute__((noinline)) void work() { for (long i = 5e7; i--;) sink += i; }
         int main() { std::thread other(work); work(); other.join(); }""",
     ),
+    "lambda.cc": (
+        ["g++", "-O2", "-g", "lambda.cc", "-o", "app"],
+        {"main", "operator()"},
+        """#include <thread>
+        volatile long sink;
+        __attribute__((noinline)) void work() { for (long i = 5e7; i--;) sink += i; }
+        int main() { std::thread t([] { work(); sink++; }); work(); t.join(); }""",
+    ),
     "app.rs": (
         ["rustc", "-O", "-g", "app.rs"],
         {"app::main", "app::work"},
@@ -237,6 +245,7 @@ def test_a_tree_starts_at_main_and_at_each_threads_function(name, tmp_path):
     roots = [node for node in tree["nodes"] if node["depth"] == 0]
     assert {root["demangled"] for root in roots[:2]} == expected
     assert sum(root["inclusive_cost"] for root in roots) == tree["paths"]["total_cost"]
+    assert not any("invoke" in node.get("demangled", "") for node in tree["nodes"])
     assert whole["nodes"][0]["demangled"] not in expected
 
 

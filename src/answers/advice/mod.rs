@@ -20,7 +20,8 @@ use crate::results::{Filed, Question, Results};
 const TEXT_LENGTH: usize = 96;
 const QUOTE_INDENT: &str = "     ";
 
-const NOTHING: &str = "Nothing stands out to change. `dynoscope lines` shows where the cost is.\n";
+const NOTHING: &str =
+    "No known fault stands out. Start at the costliest line of `dynoscope lines`.\n";
 const COUNT_FOR_MORE: &str = "Samples cannot show every kind of finding; `record --exact` can.";
 
 pub struct Advice<'r> {

@@ -162,7 +162,7 @@ impl<'r> OwnLines<'r> {
         } else {
             vec![(unlisted, "[other lines]"), (unowned, "[under no line]")]
         };
-        rows.push((queued, "[for a CPU]"));
+        rows.push((queued, "[waiting for a CPU]"));
         rows.retain(|(cost, _)| *cost > 0);
         rows
     }

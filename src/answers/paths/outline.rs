@@ -133,9 +133,11 @@ impl<'a> Outliner<'a> {
             if node.parent.is_none_or(is_all_left_out) {
                 let binary = self.tree.function_of(node).binary;
                 let binary = binary.map_or("", |binary| binaries[binary].file_name());
-                let known = entry.unwrap_or(0);
-                let more = frames[known..].iter().map(|frame| self.names[frame.name]);
-                let more = more.take_while(|name| start_up::may_start_up(name, binary));
+                let names = Vec::from_iter(frames.iter().map(|frame| self.names[frame.name]));
+                let known = entry.unwrap_or_else(|| start_up::inlined_frames(&names));
+                let more = names[known..]
+                    .iter()
+                    .take_while(|name| start_up::may_start_up(name, binary));
                 left_out.insert(position, known + more.count());
             }
         }

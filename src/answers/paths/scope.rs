@@ -97,7 +97,7 @@ pub fn choose_function(
     match positions[..] {
         [only] => Ok(only),
         [] => bail!(
-            "no function that cost anything matches `{text}`; `dynoscope tree --min-share 0` lists them"
+            "no function that cost anything matches `{text}`; give a part of its name, or list them all with `tree` and `--min-share 0`"
         ),
         _ => Err(finding::ambiguity(
             text,

@@ -70,3 +70,14 @@ pub fn may_start_up(name: &str, binary: &str) -> bool {
         || BEGINNINGS.iter().any(|start| name.starts_with(start))
         || name.ends_with(">::call_once")
 }
+
+/// How many of the `frames` at one address are `std::thread`'s. gcc names inlined ones without their
+/// scopes.
+pub fn inlined_frames(frames: &[&str]) -> usize {
+    let is_of_thread =
+        (frames.first()).is_some_and(|name| name.contains("std::thread::_State_impl"));
+    let last = frames
+        .iter()
+        .position(|name| name.contains("__invoke_impl"));
+    last.filter(|_| is_of_thread).map_or(0, |last| last + 1)
+}

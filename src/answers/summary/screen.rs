@@ -30,6 +30,7 @@ const NO_PROFILE: &str =
     "No profile: the tables hold the code and its control flow, with null counts.";
 const WAITS_ON_NO_LINE: &str =
     "The waiting is on no line of your own; `tree --waiting` shows where.";
+const SIDE_BY_SIDE: &str = "Threads wait side by side, so waits add up to more than the run.";
 const BUSY: &str = "The waiting was for a CPU, so the machine was busy with other work.";
 const NOTHING_IN_SAMPLES: &str =
     "The samples show no known fault. `record --exact` finds more kinds.";
@@ -190,6 +191,9 @@ impl Summary<'_> {
             let queued = self.waits.as_ref().map(|waits| waits.paths.queue_wait);
             match self.notable_waits() {
                 Some(waits) if waits.is_empty() => caveats.push(WAITS_ON_NO_LINE.to_owned()),
+                Some(waits) if waits.paths.total() > times.elapsed => {
+                    caveats.push(SIDE_BY_SIDE.to_owned())
+                }
                 None if queued > Some(times.waiting_time / 2) => caveats.push(BUSY.to_owned()),
                 _ => {}
             }
@@ -237,11 +241,13 @@ impl Summary<'_> {
         let unlisted = findings.saturating_sub(room.map_or(0, |room| room.findings));
         let path = shell_word(&folder.output);
         let next = if self.mostly_waits() {
-            format!("tree {path} --waiting")
+            let has_lines = self.notable_waits().is_some_and(|waits| !waits.is_empty());
+            let command = if has_lines { "lines" } else { "tree" };
+            format!("{command} {path} --waiting")
         } else if unlisted > 0 {
             format!("advise {path}    # {}", plural(unlisted, "more finding"))
         } else {
-            format!("report {path}")
+            format!("report {path}    # or, in the terminal, lines or tree")
         };
         format!("\n{wrote}Next: dynoscope {next}\n")
     }

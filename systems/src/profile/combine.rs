@@ -86,10 +86,15 @@ pub(super) fn reconcile_periods(
 
         let factor = period as f64 / shortest as f64;
         let message = format!(
-            "{}: counts were multiplied by {factor:.3}, to match the shortest period, {shortest}",
+            "{}: it was sampled less often than another profile, so its counts were multiplied by {factor:.3}",
             source.path
         );
-        warnings.push(Diagnostic::warning("rescaled", message));
+        // The kernel's own choice of a period differs a little from run to run.
+        warnings.push(if factor < 1.1 {
+            Diagnostic::note("rescaled", message)
+        } else {
+            Diagnostic::warning("rescaled", message)
+        });
     }
     warnings
 }

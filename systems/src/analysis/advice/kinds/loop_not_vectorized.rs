@@ -95,7 +95,7 @@ fn obstacle(scalar: &ScalarLoop, toolchain: &Toolchain) -> Option<(&'static str,
 
     let (obstacle, remedy) = if scalar.stores_total {
         (
-            "It stores its total on each turn, since that may lie in the array.",
+            "It stores its total in each iteration, since that may lie in the array.",
             "Add up in a local variable, and store that after the loop.",
         )
     } else if scalar.has_float_sum {
@@ -107,7 +107,7 @@ fn obstacle(scalar: &ScalarLoop, toolchain: &Toolchain) -> Option<(&'static str,
         ("A compiler may not reorder a floating-point sum.", remedy)
     } else if scalar.extra_exits > 0 && is_rust {
         (
-            "It checks bounds on each turn.",
+            "It checks bounds in each iteration.",
             "Iterate with `iter` and `zip`, or cut the slices to one length before the loop.",
         )
     } else if scalar.extra_exits > 0 {

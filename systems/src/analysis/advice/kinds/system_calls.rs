@@ -83,7 +83,7 @@ fn remedy(work: &LibraryWork, flushes: bool, adviser: &Adviser) -> &'static str 
         Language::Rust if work.function.contains("print") => {
             "Standard output is written at the end of each line. Use `writeln!` on a `BufWriter::new(stdout().lock())`."
         }
-        Language::Rust if flushes => "Flush once after the loop, and not on each turn.",
+        Language::Rust if flushes => "Flush once after the loop, and not in each iteration.",
         Language::Rust => "Wrap the file or socket in a `BufWriter` or a `BufReader`.",
         Language::Go => "Wrap the file or socket in a `bufio.Writer` or a `bufio.Reader`.",
         Language::Cpp if flushes && work.function.contains("istream") => {
@@ -92,7 +92,7 @@ fn remedy(work: &LibraryWork, flushes: bool, adviser: &Adviser) -> &'static str 
         Language::Cpp if flushes => {
             "Write '\\n' and not `std::endl`, and flush once after the loop."
         }
-        _ if flushes => "Call `fflush` once after the loop, and not on each turn.",
+        _ if flushes => "Call `fflush` once after the loop, and not in each iteration.",
         _ => {
             "Gather the data in a buffer, as `fwrite` and `fread` do. For `stderr`, which has none, call `setvbuf`."
         }

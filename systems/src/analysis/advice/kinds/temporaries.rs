@@ -249,10 +249,10 @@ fn describe(
 fn remedy(waste: Waste, language: Language) -> &'static str {
     match (waste, language) {
         (Waste::Growing, Language::Cpp) => {
-            "Call `reserve` before filling it, or declare it outside the loop and `clear` it on each turn."
+            "Call `reserve` before filling it, or declare it outside the loop and `clear` it in each iteration."
         }
         (Waste::Growing, Language::Rust) => {
-            "Create it `with_capacity`, or declare it outside the loop and `clear` it on each turn."
+            "Create it `with_capacity`, or declare it outside the loop and `clear` it in each iteration."
         }
         (Waste::Growing, Language::Go) => {
             "Give `make` a capacity, or keep the slice outside the loop and reuse it as `s[:0]`."
@@ -276,11 +276,11 @@ fn remedy(waste: Waste, language: Language) -> &'static str {
             "Work on the original through a pointer, and copy only what must change."
         }
         (_, Language::Cpp | Language::Rust) => {
-            "If it does not outlive the turn, borrow in its place, keep it on the stack, \
+            "If it is needed for only one iteration, borrow in its place, keep it on the stack, \
              or declare it outside the loop and `clear` it."
         }
         _ => {
-            "If it does not outlive the turn, allocate it once and reuse it, or keep it on the stack."
+            "If it is needed for only one iteration, allocate it once and reuse it, or keep it on the stack."
         }
     }
 }
