@@ -43,6 +43,26 @@ pub fn resolve(bound: &BoundProfile, binary_index: usize) -> Vec<ResolvedRecord>
         .collect()
 }
 
+/// Gives a location that is a symbol and an offset, as in `.fdata`, its address as its offset. One
+/// that the binary lacks is outside.
+pub fn with_addresses(bound: &BoundProfile) -> impl Fn(Location) -> Location {
+    let spaces = &bound.profile.spaces;
+    let is_symbol = |space: &Space| matches!(space, Space::Symbol(_));
+    // A profile of symbols is of one binary.
+    let has_symbols = bound.binaries.len() == 1 && spaces.all().iter().any(is_symbol);
+    let resolved = has_symbols.then(|| ResolvedSpaces::new(bound, 0));
+    move |location| match &resolved {
+        Some(resolved) if is_symbol(spaces.get(location.space)) => {
+            let address = resolved.endpoint(location).here();
+            address.map_or(Location::OUTSIDE, |Address(offset)| Location {
+                offset,
+                ..location
+            })
+        }
+        _ => location,
+    }
+}
+
 /// A key that sorts by address, with all that lies outside the binary last.
 pub fn address_order(endpoint: Endpoint) -> u64 {
     endpoint.here().map_or(u64::MAX, |address| address.0)

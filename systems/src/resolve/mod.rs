@@ -12,3 +12,4 @@ pub use bind::{BoundProfile, Elsewhere, ProfileCosts, Spending};
 
 /// Under this share of its weight, a profile is taken to be of another program.
 pub(crate) const LEAST_FIT: f64 = 0.5;
+pub(crate) use self::endpoints::with_addresses;

@@ -140,3 +140,17 @@ fn a_bolted_profile_may_name_a_block_instead_of_its_branch() {
         assert_eq!(Tables::of("flow", &[&source]).executed(), truth("flow"));
     }
 }
+
+/// flow.c has `leaf` on line 28.
+#[test]
+fn plain_samples_of_fdata_have_lines() {
+    let scratch = Scratch::new();
+    let samples = "no_lbr cycles:u:\n1 leaf 0 30\n1 recurse 0 10\n";
+    let profile = scratch.write("samples.fdata", samples);
+
+    let answer = json(&format!("lines flow -p {profile}"));
+
+    assert_eq!(answer["lines"][0]["line"], 28);
+    assert_eq!(answer["lines"][0]["own_cost"], 30);
+    assert_eq!(answer["paths"]["total_cost"], 40);
+}

@@ -8,7 +8,7 @@ use super::work::BinaryWork;
 use super::{Activation, CallGraph, GraphCall, GraphOrigin, cycles, settle};
 use crate::core::counts::{apportion, total};
 use crate::profile::{Location, TOO_MANY_PATHS};
-use crate::resolve::BoundProfile;
+use crate::resolve::{BoundProfile, with_addresses};
 
 pub(super) struct GraphBuilder<'a> {
     pub bound: &'a BoundProfile,
@@ -25,8 +25,9 @@ impl<'a> GraphBuilder<'a> {
         let mut functions = FunctionIndex::new(bound);
         let mut site_costs = Vec::new();
         if let Some(by_location) = &bound.costs.by_location {
+            let with_address = with_addresses(bound);
             for (location, cost) in by_location {
-                site_costs.push((functions.site_at(*location), *cost));
+                site_costs.push((functions.site_at(with_address(*location)), *cost));
             }
         } else {
             for binary in work {
