@@ -3,8 +3,9 @@
 use dynoscope_schemas::tables::{BinaryRow, DiagnosticRow, ProfileRow};
 use dynoscope_schemas::{ProfileKind, Severity};
 use dynoscope_systems::core::Result;
-use dynoscope_systems::profile::CostUnit;
+use dynoscope_systems::core::counts::total;
 use dynoscope_systems::profile::event_name::is_instructions;
+use dynoscope_systems::profile::{CostUnit, KERNEL_AS_ROW};
 use dynoscope_systems::resolve::{Elsewhere, Spending};
 
 use super::{AnalyzedBinary, Filed, Results};
@@ -107,6 +108,16 @@ impl<'r> RunFacts<'r> {
             .iter()
             .for_each(|(_, binary)| whole.add(spending_in(binary)));
         whole
+    }
+
+    /// Without the one observation of each row that stands for time which had no samples.
+    pub fn samples_taken(&self) -> i64 {
+        let is_row = |path: &str| {
+            path == Elsewhere::NOT_SAMPLED
+                || (path == Elsewhere::KERNEL && self.has_diagnostic(KERNEL_AS_ROW))
+        };
+        let sampled = self.binaries.iter().filter(|(_, row)| !is_row(row.path));
+        total(sampled.map(|(_, row)| row.observations))
     }
 
     pub fn kernel_spending(&self) -> Spending {

@@ -175,7 +175,7 @@ def test_a_stripped_system_program_is_sampled_and_the_next_one_counted(tmp_path)
     sampled = dynoscope("record", "--", "gzip", "-k", "data", cwd=tmp_path)
 
     assert "Recording" in sampled.stderr
-    assert "estimate" in sampled.stderr
+    assert " samples." in sampled.stderr
     assert sampled.stdout == ""
     assert (tmp_path / "data.gz").exists()
     hottest_binary = """

@@ -177,7 +177,7 @@ def test_time_in_very_short_processes_is_explained(tmp_path):
 
     done = record(tmp_path, "--frequency=200", "--", "sh", "-c", script)
 
-    assert "No sample stands for" in done.stderr
+    assert "of the time was not sampled" in done.stderr
 
 
 def test_a_child_that_outlives_the_command_is_mentioned(tmp_path):
@@ -211,7 +211,7 @@ def test_waits_are_charged_to_their_lines_and_idle_threads_to_none(
     # Sixteen threads are idle all the time, and the others wait for 1.5 s together.
     assert sum(waits.values()) < 0.2e9
     assert listing["paths"]["idle_wait"] > 16 * 0.6e9
-    assert re.search(r"elapsed.*\n\n +waiting +share +your line", done.stderr)
+    assert re.search(r"Ran for.*\n\n +waiting +share +your line", done.stderr)
 
     tree = as_json("tree", tmp_path / "out", "--waiting")["nodes"]
     names = {node.get("demangled") for node in tree}

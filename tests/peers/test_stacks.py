@@ -84,7 +84,7 @@ def test_a_short_copy_of_the_stack_goes_under_a_named_root(tmp_path):
 
     assert {path.split(";")[0] for path in recursive} == {"[incomplete stack]"}
     summary = dynoscope("analyze", "-p", recording, "-o", tmp_path / "out").stdout
-    assert re.search(r"Stacks end early for \d+\.\d% .*dynoscope record", summary)
+    assert re.search(r"The callers of \d+\.\d% .*dynoscope record", summary)
 
 
 def test_the_kernel_is_one_named_node(tmp_path):

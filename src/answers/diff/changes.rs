@@ -28,6 +28,11 @@ impl DiffFindings<'_> {
         Some(*self.comparison.changed_totals().first().unwrap_or(&own))
     }
 
+    pub fn wait_verdict(&self) -> Option<String> {
+        let waits = self.verdict.decisive_waits();
+        waits.map(|_| self.verdict_sentence())
+    }
+
     /// Each with its outcome, as JSON names it.
     pub fn gate_outcomes(&self) -> impl Iterator<Item = (Gate, &'static str)> {
         let gates = self.gates.iter();

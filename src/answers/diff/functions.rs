@@ -33,7 +33,7 @@ pub struct FunctionPair {
     /// The binary and address of each function that it sums in the new build.
     pub places: Vec<(usize, Address)>,
     pub(super) binary: String,
-    pub(super) function: String,
+    pub function: String,
     /// What follows its name, such as ` (a.c)`.
     pub(super) note: String,
     /// The costliest of the functions that it sums, in the new build if it is there.

@@ -115,7 +115,7 @@ impl ProfileQuality {
             } else {
                 whole.repetitions() as f64 / whole.cost.max(1) as f64
             },
-            samples: has_plain_samples.then_some(whole.observations),
+            samples: has_plain_samples.then(|| facts.samples_taken()),
             sample_columns: has_plain_samples.then(|| SampleColumns {
                 unit: facts.cost_unit(),
                 whole_cost: whole.cost,

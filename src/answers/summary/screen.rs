@@ -107,7 +107,7 @@ impl Summary<'_> {
     fn headline(&self, details: &Details) -> String {
         let quality = details.quality;
         let cost = number(details.whole_cost);
-        let samples = counted(self.whole_samples, "sample");
+        let samples = counted(quality.samples.unwrap_or(0), "sample");
         let first = match (self.times, &quality.sample_columns) {
             (Some(times), Some(_)) => format!("{} {samples}.", times.sentence()),
             (Some(times), None) => times.sentence(),

@@ -10,7 +10,7 @@ use super::run::Run;
 use crate::answers::diff::{
     Comparison, CountChange, DiffFindings, Divisor, FunctionChanges, FunctionPair, Gate, Measure,
 };
-use crate::render::shortest_name;
+use crate::render::{short_name, shortest_name};
 use crate::results::FunctionExt;
 
 /// What `diff` was asked, and what it found.
@@ -29,6 +29,8 @@ pub struct PageChange {
     baseline: String,
     /// The figure that the page leads with. `None` if the runs cannot be compared.
     verdict: Option<Total>,
+    /// The verdict, if it is about waiting, which no figure of the page is.
+    wait_verdict: Option<String>,
     gates: Vec<PageGate>,
     /// Reasons for doubt.
     remarks: Vec<String>,
@@ -127,6 +129,7 @@ impl PageChange {
         let mut page = Self {
             baseline: change.baseline.clone(),
             verdict: findings.headline().map(Total::new),
+            wait_verdict: findings.wait_verdict(),
             gates: findings.gate_outcomes().map(PageGate::new).collect(),
             remarks: Vec::from_iter(findings.doubts.iter().chain(findings.caveats()).cloned()),
             scope: describe_scope(comparison),
@@ -268,7 +271,9 @@ impl ChangedFunction {
         numbers.sort_unstable();
         numbers.dedup();
         Self {
-            name: pair.name.clone(),
+            name: pair
+                .name
+                .replace(&pair.function, &short_name(&pair.function)),
             is_known: !pair.is_half_known(),
             numbers,
             amounts: Amounts::of(change),

@@ -7,7 +7,7 @@ function changeView() {
   const { lines, functions } = data.change;
   const others = totals.filter(({ measure }) => measure !== verdict?.measure);
   return {
-    title: describeVerdict(verdict),
+    title: data.change.waitVerdict ?? describeVerdict(verdict),
     content: [
       gates.map(drawGate),
       verdict ? drawVerdict(verdict) : null,
