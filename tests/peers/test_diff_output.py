@@ -157,6 +157,7 @@ def test_without_debug_information_functions_stand_in_callees_too(tmp_path):
 
 def test_the_lines_behind_a_self_cost_leave_out_callees(mixed):
     gate = ("--function", "^(main|more)$", "--fail-above", "self_cost=1", "--json")
+    gate += ("--top", "0")
 
     answer = json.loads(dynoscope("diff", *mixed, *gate, status=TRIPPED).stdout)
 
@@ -304,7 +305,7 @@ def test_the_sampler_sees_no_change_in_one_program_and_finds_a_real_one(many, tm
         assert self_costs(old).keys() != self_costs(new).keys()
         assert_no_change(old, new)
     text = dynoscope("diff", old, slower).stdout
-    assert text.startswith("Slower: time rose by")
+    assert text.startswith("Slower: CPU time rose by")
     assert re.findall(r"└ in (\w+)", text) == ["culprit"]
 
 
