@@ -82,7 +82,7 @@ def test_all_binaries_of_a_recording(recorded, tmp_path):
 
     chosen = as_json("stats", tmp_path, "--binary", program.name)
     assert chosen["counters"] == as_json("stats", program, "-p", raw)["counters"]
-    assert "--binary NAME" in dynoscope("stats", tmp_path).stderr
+    assert "--binary chooses" in dynoscope("stats", tmp_path).stderr
     in_library = dynoscope("show", tmp_path, "malloc")
     assert "This is libc.so.6" in in_library.stderr
     assert (
