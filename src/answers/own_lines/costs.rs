@@ -1,15 +1,15 @@
 //! What each source line cost, with the text of the user's own files.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::iter::once;
+use std::sync::{Arc, OnceLock};
 
 use dynoscope_schemas::Evidence;
 use dynoscope_schemas::tables::{SourceCalleeRow, SourceFileRow, SourceLineRow};
 use dynoscope_systems::analysis::own_lines::LineKey;
 use dynoscope_systems::analysis::own_lines::text::trimmed;
 use dynoscope_systems::core::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::answers::spent::Spent;
 use crate::results::{Question, Results};
@@ -21,6 +21,16 @@ pub struct LineCosts<'r> {
     pub evidence: Evidence,
     /// None if the folder was written with `--no-source`.
     pub files: Vec<SourceFileRow<'r>>,
+    changed: FxHashSet<&'r str>,
+    /// By path, for the files that have their text.
+    texts: FxHashMap<&'r str, FileText>,
+}
+
+struct FileText {
+    /// In [`LineCosts::files`].
+    position: usize,
+    /// Found when the file is first quoted.
+    line_starts: OnceLock<Vec<usize>>,
 }
 
 pub struct LineCost<'r> {
@@ -71,12 +81,27 @@ impl<'r> LineCosts<'r> {
         }
         lines.sort_unstable_by(|left, right| left.rank().cmp(&right.rank()));
 
+        let files = source_files(results)?;
+        let mut texts = FxHashMap::default();
+        for (position, file) in files.iter().enumerate() {
+            if !file.text.is_empty() {
+                let line_starts = OnceLock::new();
+                texts.entry(file.file).or_insert(FileText {
+                    position,
+                    line_starts,
+                });
+            }
+        }
         Ok(Self {
+            changed: (files.iter().filter(|file| file.is_changed))
+                .map(|file| file.file)
+                .collect(),
+            texts,
             evidence: lines
                 .first()
                 .map_or(Evidence::Estimated, |line| line.row.evidence),
             lines,
-            files: source_files(results)?,
+            files,
         })
     }
 
@@ -90,18 +115,12 @@ impl<'r> LineCosts<'r> {
     }
 
     pub fn is_changed(&self, path: &str) -> bool {
-        self.files
-            .iter()
-            .any(|file| file.file == path && file.is_changed)
+        self.changed.contains(path)
     }
 
     /// One that has its text.
     pub fn file(&self, path: &str) -> Option<&SourceFileRow<'r>> {
-        self.with_text().find(|file| file.file == path)
-    }
-
-    fn with_text(&self) -> impl Iterator<Item = &SourceFileRow<'r>> {
-        self.files.iter().filter(|file| !file.text.is_empty())
+        Some(&self.files[self.texts.get(path)?.position])
     }
 
     /// A line without its indentation.
@@ -111,15 +130,18 @@ impl<'r> LineCosts<'r> {
 
     pub fn text_at(&self, file: &str, line: i64) -> Option<String> {
         let index = usize::try_from(line).ok()?.checked_sub(1)?;
-        self.file(file)?.text.lines().nth(index).map(trimmed)
+        let known = self.texts.get(file)?;
+        let text = self.files[known.position].text;
+        let starts = known.line_starts.get_or_init(|| {
+            let later = text.match_indices('\n').map(|(end, _)| end + 1);
+            once(0).chain(later).collect()
+        });
+        text[*starts.get(index)?..].lines().next().map(trimmed)
     }
 
     /// How many files it has the text of. Several binaries may share one.
     pub fn count_files(&self) -> usize {
-        self.with_text()
-            .map(|file| file.file)
-            .collect::<BTreeSet<_>>()
-            .len()
+        self.texts.len()
     }
 }
 

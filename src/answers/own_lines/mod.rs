@@ -3,6 +3,7 @@
 mod costs;
 pub mod listing;
 mod no_lines;
+mod places;
 
 use std::collections::BTreeSet;
 
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 
 pub use self::costs::{LineCost, LineCosts, source_files};
 pub use self::no_lines::why_no_lines;
+use self::places::Places;
 use super::naming::{FunctionKeys, FunctionsByName, with_keys};
 use super::paths::PathCosts;
 use super::spent::Spent;
@@ -124,6 +126,7 @@ impl<'r> OwnLines<'r> {
         let functions = lines.iter().filter_map(|line| line.row.function);
         let names = ShortNames::of(callees.map(|(name, _)| name).chain(functions));
 
+        let places = Places::among(lines.iter().map(|line| line.row.file));
         let mut table = TextTable::new(&[&self.paths.heading(), "share", "<your line", "<"]);
         for line in lines {
             let function = line.row.function.map(|name| names.get(name));
@@ -133,7 +136,8 @@ impl<'r> OwnLines<'r> {
                 Some(_) => source.or(in_function).unwrap_or_default(),
                 None => on_no_line(function),
             };
-            table.row(self.row(line.spent, self.place_of(line)).chain([text]));
+            let place = places.of(line.row.file, line.row.line);
+            table.row(self.row(line.spent, place).chain([text]));
 
             let spending: Vec<String> = notable_callees(line)
                 .map(|(name, percent)| format!("{percent:.0}% in {}", names.get(name)))
@@ -194,20 +198,6 @@ impl<'r> OwnLines<'r> {
 
     fn row(&self, cost: i64, place: String) -> impl Iterator<Item = String> {
         [self.paths.text(cost), self.paths.share(cost), place].into_iter()
-    }
-
-    /// The file's name and the line. Files that share a name get their whole paths.
-    fn place_of(&self, line: &LineCost) -> String {
-        let name = file_name(line.row.file);
-        let has_namesake = self
-            .listed()
-            .iter()
-            .any(|other| other.row.file != line.row.file && file_name(other.row.file) == name);
-        let file = if has_namesake { line.row.file } else { name };
-        match line.row.line {
-            Some(number) => format!("{file}:{number}"),
-            None => format!("{file}:?"),
-        }
     }
 
     fn text_of(&self, line: &LineCost) -> Option<String> {
