@@ -7,7 +7,7 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use dynoscope_fuzz::{BINARY, analyze, use_one_thread};
+use dynoscope_fuzz::{BINARY, analyze, split_table, use_one_thread};
 use dynoscope_schemas::read::ReadRow;
 use dynoscope_schemas::tables::*;
 use dynoscope_systems::tables::Wanted;
@@ -17,10 +17,9 @@ use dynoscope_systems::tables::stored::{
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     use_one_thread();
-    let Some(end) = input.iter().position(|byte| *byte == b'\n') else {
+    let Some((name, contents)) = split_table(input) else {
         return;
     };
-    let (name, contents) = (&input[..end], &input[end + 1..]);
     if name == b"branch_records.arrow" {
         return analyze(BINARY, b"", contents);
     }

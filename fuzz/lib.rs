@@ -62,6 +62,12 @@ fn require_analyses(engine: &mut Engine, _: Option<&Binary>) -> Result<()> {
     Ok(())
 }
 
+/// The file name of a table, and its contents.
+pub fn split_table(input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let end = input.iter().position(|byte| *byte == b'\n')?;
+    Some((&input[..end], &input[end + 1..]))
+}
+
 pub fn use_one_thread() {
     static POOL: Once = Once::new();
     POOL.call_once(|| {

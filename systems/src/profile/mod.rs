@@ -30,6 +30,7 @@ pub(crate) mod yaml;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::perf::PerfMap;
 pub use aggregate::Profile;
 pub use callgrind::{EVENT as SIMULATED_EVENT, PARTIAL_COLLECTION};
 pub use carried::{Carried, CarriedShares};

@@ -16,6 +16,7 @@ use self::facts::CodeFacts;
 pub use self::files::MappedFiles;
 use self::fold::fold_recursion;
 pub use self::labels::Labels;
+pub use self::perf_map::PerfMap;
 pub use self::unwind::Moment;
 use self::unwind::{Unwinder, registers_of};
 use super::event::{Event, PerfSample};
