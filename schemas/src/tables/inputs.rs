@@ -90,7 +90,7 @@ table! {
         attached_share: Option<f64>,
         /// The share of flow that appears or vanishes inside functions, 0 to 1, over all profiles.
         flow_imbalance: Option<f64>,
-        /// Observations per instruction in the blocks that make up 99% of the work, over all
+        /// Observations per instruction in the code that makes up 99% of the work, over all
         /// profiles.
         sample_density: Option<f64>,
         /// What `self_cost` counts: `instructions`, `nanoseconds`, the name of the sampled event,

@@ -7,8 +7,8 @@ mod sparse;
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Evidence, FunctionId};
 
-pub(crate) use self::blocks::{Graph, Recorded, build as build_graph};
-pub use self::select::{DecodeOptions, OnlyReachedBlocks};
+pub(crate) use self::blocks::{Graph, build as build_graph};
+pub use self::select::DecodeOptions;
 use self::select::{SelectedFunction, select_functions};
 pub use self::sparse::{MayPassOver, PassedOver, SPARSE_SAMPLES};
 use crate::binary::{Binary, FunctionEntities};
@@ -39,6 +39,21 @@ fn blocks_plugin(engine: &mut Engine) {
         .provides::<BlockShape>();
 }
 
+/// Says that the run wants only each function's sums. Those follow from the counts of instructions,
+/// so its functions get no blocks and no edges.
+///
+/// Estimates from plain samples need both, so it is not for them.
+#[derive(Resource)]
+pub struct OnlySums;
+
+/// What is made of a function's instructions.
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    BoltView,
+    Sums,
+    Blocks,
+}
+
 /// Decodes functions and spawns their block entities, in [`Stage::Decode`].
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DecodeSystems;
@@ -48,13 +63,18 @@ fn decode(
     binary: Res<Binary>,
     entities: Res<FunctionEntities>,
     scheduled: Res<Scheduled>,
+    only_sums: Option<Res<OnlySums>>,
     diagnostics: Res<Diagnostics>,
     mut commands: Commands,
 ) {
     let spawner = GraphSpawner {
         binary: binary.clone(),
         entities: entities.clone(),
-        wants_blocks: scheduled.provides::<Blocks>(),
+        depth: match only_sums {
+            _ if !scheduled.provides::<Blocks>() => Depth::BoltView,
+            Some(_) => Depth::Sums,
+            None => Depth::Blocks,
+        },
     };
     let diagnostics = diagnostics.clone();
     // Spawning is serial, so the other cores decode later batches in the meantime.
@@ -67,7 +87,7 @@ fn decode(
 struct GraphSpawner {
     binary: Binary,
     entities: FunctionEntities,
-    wants_blocks: bool,
+    depth: Depth,
 }
 
 struct DecodedFunction {
@@ -98,7 +118,7 @@ impl GraphSpawner {
         parallel::pipeline(batches, decode_batch, |mut batch| {
             let holding_data = batch.iter().filter(|decoded| decoded.graph.has_data);
             with_data.extend(holding_data.map(|decoded| decoded.id));
-            if self.wants_blocks {
+            if self.depth != Depth::BoltView {
                 self.spawn_blocks(world, &mut batch);
             }
             self.insert_code(world, batch);
@@ -113,11 +133,13 @@ impl GraphSpawner {
         selected: &SelectedFunction,
         no_return: &NoReturn,
     ) -> DecodedFunction {
-        let function = &selected.function;
-        let mut graph = if self.wants_blocks {
-            blocks::build(&self.binary, function, &selected.recorded, no_return)
-        } else {
-            blocks::without_blocks(&self.binary, function)
+        let SelectedFunction {
+            function, branches, ..
+        } = selected;
+        let mut graph = match self.depth {
+            Depth::BoltView => blocks::for_bolt_view(&self.binary, function),
+            Depth::Sums => blocks::for_sums(&self.binary, function, branches, no_return),
+            Depth::Blocks => blocks::build(&self.binary, function, branches, no_return),
         };
         if !selected.has_records {
             // Most of a binary never runs. Decoding that again when it is needed costs less than

@@ -1,12 +1,10 @@
 //! Chooses the functions to decode.
 
 use bevy_ecs::prelude::*;
-use dynoscope_schemas::{
-    Blocks, BranchRecord, Endpoint, Function, FunctionId, FunctionKind, RecordKind,
-};
+use dynoscope_schemas::{Blocks, BranchRecord, Function, FunctionId, FunctionKind, RecordKind};
 use rayon::prelude::*;
 
-use super::blocks::{Recorded, RecordedBranch};
+use super::blocks::RecordedBranch;
 use super::sparse::{MayPassOver, PassedOver, SeenFunction};
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::counts::total;
@@ -23,17 +21,11 @@ pub enum DecodeOptions {
     Also(FunctionId),
 }
 
-/// Leaves out the blocks that no record reaches, which are nearly half of a function that ran.
-///
-/// It is for a run that wants only sums of counts. Whatever lists blocks or instructions, or
-/// follows edges, needs them all. Estimates from plain samples do, so it has no effect on them.
-#[derive(Resource)]
-pub struct OnlyReachedBlocks;
-
 pub struct SelectedFunction {
     pub function: Function,
     pub has_records: bool,
-    pub recorded: Recorded,
+    /// The recorded branches into it.
+    pub branches: Vec<RecordedBranch>,
 }
 
 /// The functions to decode, in address order. A cold part is decoded with its parent.
@@ -41,7 +33,6 @@ pub fn select_functions(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     options: Res<DecodeOptions>,
-    only_reached: Option<Res<OnlyReachedBlocks>>,
     may_pass_over: Option<Res<MayPassOver>>,
     mut passed_over: ResMut<PassedOver>,
     diagnostics: Res<Diagnostics>,
@@ -51,7 +42,6 @@ pub fn select_functions(
     records: Query<&BranchRecord>,
 ) -> Vec<SelectedFunction> {
     let wants_blocks = scheduled.provides::<Blocks>();
-    let only_reached = only_reached.is_some() && !inputs.bound.profile.has_plain_samples();
     let on_stacks = inputs.bound.functions_on_stacks(inputs.binary);
     let is_asked_for = |function: &Function| match *options {
         DecodeOptions::Profiled => !inputs.has_profile(),
@@ -64,17 +54,17 @@ pub fn select_functions(
         if !is_seen && !is_asked_for(function) {
             return None;
         }
-        let recorded = match records_of_function {
+        let branches = match records_of_function {
             Some(FunctionRecords { leaving, arriving }) if wants_blocks => {
                 let touching = records.iter_many(leaving.iter().chain(arriving)).matched();
-                recorded_in(&binary, &inputs, function, touching, only_reached)
+                branches_into(&binary, &inputs, function, touching)
             }
-            _ => Recorded::default(),
+            _ => Vec::new(),
         };
         Some(SelectedFunction {
             function: *function,
             has_records: records_of_function.is_some(),
-            recorded,
+            branches,
         })
     };
     let mut selected: Vec<SelectedFunction> = binary
@@ -109,36 +99,23 @@ pub fn select_functions(
     selected
 }
 
-fn recorded_in<'a>(
+fn branches_into<'a>(
     binary: &Binary,
     inputs: &Inputs,
     function: &Function,
     records: impl Iterator<Item = &'a BranchRecord>,
-    only_reached: bool,
-) -> Recorded {
+) -> Vec<RecordedBranch> {
     let parts = binary.parts(function.id);
-    let inside = |end: Endpoint| {
-        end.here()
-            .filter(|address| parts.clone().any(|part| part.contains(*address)))
+    let branch_of = |record: &BranchRecord| {
+        let to = record.to.here()?;
+        let is_inside = parts.clone().any(|part| part.contains(to));
+        is_inside.then(|| RecordedBranch {
+            from: record.from.here(),
+            to,
+        })
     };
-
-    let mut recorded = Recorded {
-        branches: Vec::new(),
-        addresses: only_reached.then(Vec::new),
-    };
-    for record in records {
-        let to = inside(record.to);
-        if record.kind == RecordKind::Branch
-            && !inputs.bound.is_kernel(record.from)
-            && let Some(to) = to
-        {
-            let from = record.from.here();
-            recorded.branches.push(RecordedBranch { from, to });
-        }
-        if let Some(addresses) = &mut recorded.addresses {
-            addresses.extend(inside(record.from));
-            addresses.extend(to);
-        }
-    }
-    recorded
+    records
+        .filter(|record| record.kind == RecordKind::Branch && !inputs.bound.is_kernel(record.from))
+        .filter_map(branch_of)
+        .collect()
 }

@@ -14,6 +14,7 @@ mod positions;
 mod predecessors;
 mod slice;
 mod structure;
+mod terminator;
 
 pub(crate) use frame_pointer::StackRegisters;
 pub use instructions::Code;
@@ -21,3 +22,4 @@ pub use jump_tables::JumpTable;
 pub(crate) use mix::mix_of;
 pub(crate) use predecessors::InstructionEdge;
 pub use structure::Structure;
+pub(crate) use terminator::terminator_at;

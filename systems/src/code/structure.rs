@@ -19,12 +19,32 @@ pub struct Structure {
     pub tries: Vec<InstructionEdge>,
     /// The calls that never return, sorted.
     pub dead_ends: Vec<u32>,
+    /// The indirect jumps that have no table and may yet stay in the function, sorted.
+    pub unresolved_jumps: Vec<u32>,
+    /// The direct jumps and conditional branches to the function's first instruction.
+    pub jumps_to_entry: Vec<u32>,
 }
 
 impl Structure {
     /// The handler of each `try`.
     pub fn handlers(&self) -> impl Iterator<Item = usize> {
         self.tries.iter().map(|entered| entered.target as usize)
+    }
+
+    /// Whether the call at a position never returns.
+    #[inline]
+    pub fn is_dead_end(&self, call: usize) -> bool {
+        self.dead_ends.binary_search(&(call as u32)).is_ok()
+    }
+
+    pub fn is_unresolved(&self, jump: usize) -> bool {
+        self.unresolved_jumps.binary_search(&(jump as u32)).is_ok()
+    }
+
+    /// The indirect jumps that may stay in the function, with or without a table.
+    pub fn inner_indirect_jumps(&self) -> impl Iterator<Item = usize> {
+        let unresolved = self.unresolved_jumps.iter().map(|&jump| jump as usize);
+        self.tables.iter().map(|table| table.jump).chain(unresolved)
     }
 
     /// The tables through which the indirect jump at a position can go.

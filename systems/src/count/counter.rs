@@ -157,7 +157,12 @@ impl FunctionCounter<'_, '_> {
 
         let estimate = |function: &mut FunctionToCount| {
             let seen = calls.observations_of(function.id, &self.binary)?;
-            let counts = samples::estimate(&self.blocks_of(function.blocks), &seen, function.edges);
+            let counts = samples::estimate(
+                &self.binary,
+                &self.blocks_of(function.blocks),
+                &seen,
+                function.edges,
+            );
             Some((function.id, Box::new(counts)))
         };
         functions.par_iter_mut().filter_map(estimate).collect()
@@ -214,7 +219,12 @@ impl FunctionCounter<'_, '_> {
             if profile.is_stale || profile.code.is_empty() {
                 stale_counts(profile, function.edges)
             } else if profile.bases.contains(Basis::Samples) {
-                samples::estimate(profile.blocks, &self.own_samples(profile), function.edges)
+                samples::estimate(
+                    &self.binary,
+                    profile.blocks,
+                    &self.own_samples(profile),
+                    function.edges,
+                )
             } else {
                 function::count(profile, function.edges, &mut function.steps, buffers)
             }

@@ -41,8 +41,8 @@ use super::function::{BalanceByBasis, CountsByFunction, untouched_function};
 use super::quality::{self, Quality};
 use super::unwinding::UnwindingLosses;
 use super::{carried, silent};
-use crate::binary::Binary;
-use crate::cfg::PassedOver;
+use crate::binary::{Binary, FunctionEntities};
+use crate::cfg::{OnlySums, PassedOver};
 use crate::core::{Diagnostics, Result};
 use crate::resolve::records::Inputs;
 
@@ -206,7 +206,10 @@ pub fn store_counts(
     mut blocks: Query<(&Block, &mut BlockCounts)>,
     mut quality: ResMut<Quality>,
     passed_over: Res<PassedOver>,
+    only_sums: Option<Res<OnlySums>>,
+    entities: Res<FunctionEntities>,
     diagnostics: Res<Diagnostics>,
+    mut commands: Commands,
 ) {
     let Some(inferred) = inferred else {
         return;
@@ -218,7 +221,13 @@ pub fn store_counts(
         }
     });
 
-    let running_cold_parts = running_cold_parts(&binary, &inputs, blocks.iter());
+    if only_sums.is_some() {
+        let stats =
+            (inferred.counts.iter()).map(|(id, counts)| (entities.get(id), counts.dyno_stats()));
+        commands.insert_batch(Vec::from_iter(stats));
+    }
+
+    let running_cold_parts = running_cold_parts(&binary, &inputs, &inferred.counts);
     for (function, mut hits) in &mut functions {
         *hits = inferred.hits[function.owner.index()];
         if passed_over.0.contains(&function.owner) {
@@ -237,7 +246,7 @@ pub fn store_counts(
     *quality = Quality {
         kind: Some(inferred.kind),
         flow_imbalance: quality::flow_imbalance(&inferred.balances),
-        sample_density: quality::sample_density(blocks.iter(), inferred.kind),
+        sample_density: quality::sample_density(&inferred.counts, inferred.kind),
         unknown_functions: inferred.silent.len() + stale_functions,
         is_carried: inputs.bound.profile.is_carried(),
         is_rough: !inputs.bound.profile.counts_executions(),
@@ -255,19 +264,16 @@ pub fn store_counts(
     );
 }
 
-/// The cold parts in which a block ran, or through which a sampled stack passes.
-fn running_cold_parts<'a>(
+/// The cold parts in which code ran, or through which a sampled stack passes.
+fn running_cold_parts(
     binary: &Binary,
     inputs: &Inputs,
-    blocks: impl Iterator<Item = (&'a Block, &'a BlockCounts)>,
+    counts: &CountsByFunction,
 ) -> FxHashSet<FunctionId> {
-    let is_cold = |block: &Block| !binary.function(block.function).contains(block.address);
-    let ran = blocks.filter(|(block, counts)| counts.executions > 0 && is_cold(block));
-    let addresses = ran
-        .map(|(block, _)| block.address)
-        .chain(inputs.bound.addresses_on_stacks(inputs.binary));
-    let parts = addresses.filter_map(|address| binary.function_at(address));
-    parts
+    let ran = counts.spans().map(|span| binary.function(span.part));
+    let on_stacks = (inputs.bound.addresses_on_stacks(inputs.binary))
+        .filter_map(|address| binary.function_at(address));
+    ran.chain(on_stacks)
         .filter(|part| part.kind == FunctionKind::ColdPart)
         .map(|part| part.id)
         .collect()

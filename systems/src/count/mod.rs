@@ -11,6 +11,7 @@ pub(crate) mod circulation;
 mod counter;
 mod decoded;
 mod dispatch;
+pub(crate) mod dyno_rules;
 mod fit;
 mod function;
 mod infer;

@@ -1,12 +1,13 @@
 //! What the counts are worth: whether they are exact, how well they conserve flow, and how many
 //! samples stand behind them.
 
-use bevy_ecs::prelude::*;
-use dynoscope_schemas::{
-    Basis, Block, BlockCounts, Counters, Evidence, KnownCounters, ProfileKind,
-};
+use std::cmp::Reverse;
 
-use super::function::{BalanceByBasis, FlowBalance};
+use bevy_ecs::prelude::*;
+use dynoscope_schemas::{Basis, Counters, Evidence, KnownCounters, ProfileKind};
+use rustc_hash::FxHashMap;
+
+use super::function::{BalanceByBasis, CountsByFunction, FlowBalance};
 use super::samples::SAMPLE_SCALE;
 use crate::core::diagnostics::some_of;
 use crate::core::{Error, Result};
@@ -15,7 +16,7 @@ use crate::profile::Profile;
 /// Signals, exits and BOLT's own slips disturb an exact profile less than this. Sampling disturbs
 /// it far more.
 const MOST_EXACT_IMBALANCE: f64 = 0.001;
-/// Density is measured in the hottest blocks that make up this share of the executed instructions.
+/// Density is measured in the hottest code that makes up this share of the executed instructions.
 const DENSITY_WORK_SHARE: f64 = 0.99;
 
 /// What this binary's counts are worth.
@@ -27,8 +28,8 @@ pub struct Quality {
     /// The flow that appears or vanishes inside functions, as a share of all taken branches, 0 to
     /// 1; `None` if no taken branch was counted, as with plain samples.
     pub flow_imbalance: Option<f64>,
-    /// Observations per instruction, in the hottest blocks that make up 99% of the work; `None` if
-    /// the profile is exact or no block ran.
+    /// Observations per instruction, in the hottest code that makes up 99% of the work; `None` if
+    /// the profile is exact or nothing ran.
     pub sample_density: Option<f64>,
     /// How many functions ran, but have unknown or stale counts. Totals leave them out.
     pub unknown_functions: usize,
@@ -128,52 +129,30 @@ pub fn flow_imbalance(balances: &BalanceByBasis) -> Option<f64> {
     (total.taken_branches > 0.0).then(|| (total.imbalance / total.taken_branches).min(1.0))
 }
 
-/// A block that ran. The order is by executions first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct BlockWork {
-    executions: i64,
-    instructions: usize,
-}
-
-impl BlockWork {
-    fn executed_instructions(&self) -> f64 {
-        self.executions as f64 * self.instructions as f64
-    }
-}
-
-pub fn sample_density<'a>(
-    blocks: impl Iterator<Item = (&'a Block, &'a BlockCounts)>,
-    kind: ProfileKind,
-) -> Option<f64> {
+pub fn sample_density(counts: &CountsByFunction, kind: ProfileKind) -> Option<f64> {
     if kind == ProfileKind::Exact {
         return None;
     }
-    let mut hottest_first: Vec<BlockWork> = blocks
-        .filter(|(_, counts)| counts.executions > 0)
-        .map(|(block, counts)| BlockWork {
-            executions: counts.executions,
-            instructions: block.instructions().len(),
-        })
-        .collect();
-    hottest_first.sort_unstable_by(|left, right| right.cmp(left));
+    let mut instructions_by_count: FxHashMap<i64, f64> = FxHashMap::default();
+    for span in counts.spans() {
+        *instructions_by_count.entry(span.executions).or_default() += f64::from(span.instructions);
+    }
+    let mut hottest_first = Vec::from_iter(instructions_by_count);
+    hottest_first.sort_unstable_by_key(|(executions, _)| Reverse(*executions));
 
-    let total_work: f64 = hottest_first
-        .iter()
-        .map(BlockWork::executed_instructions)
-        .sum();
-    let mut hot_work = 0.0;
-    let mut hot_instructions = 0;
-    for block in &hottest_first {
-        if hot_work >= DENSITY_WORK_SHARE * total_work {
-            break;
-        }
-        hot_work += block.executed_instructions();
-        hot_instructions += block.instructions;
+    let work_of = |&(executions, instructions): &(i64, f64)| executions as f64 * instructions;
+    let hot_work = DENSITY_WORK_SHARE * hottest_first.iter().map(work_of).sum::<f64>();
+    let mut work_left = hot_work;
+    let mut hot_instructions = 0.0;
+    for group in &hottest_first {
+        let work = work_of(group).min(work_left);
+        work_left -= work;
+        hot_instructions += work / group.0 as f64;
     }
 
     let observations = match kind {
         ProfileKind::PlainSamples => hot_work / SAMPLE_SCALE as f64,
         _ => hot_work,
     };
-    (hot_instructions > 0).then(|| observations / hot_instructions as f64)
+    (hot_instructions > 0.0).then(|| observations / hot_instructions)
 }

@@ -15,14 +15,14 @@ use crate::analysis::inputs::{
 use crate::analysis::promotion;
 use crate::analysis::records::UnanalyzedRecords;
 use crate::binary::Binary;
-use crate::cfg::{MayPassOver, OnlyReachedBlocks};
+use crate::cfg::{MayPassOver, OnlySums};
 use crate::core::{Diagnostic, Diagnostics, Engine, Finished, Plugin, Result};
 use crate::count::{Quality, RecordFit};
 use crate::resolve::BoundProfile;
 use crate::resolve::records::RunInputs;
 use crate::tables::{Output, Wanted};
 
-/// The tables that hold only sums, which blocks that never ran do not add to.
+/// The tables that hold only sums, and so need no blocks.
 const TABLES_OF_SUMS: [&str; 6] = [
     "runs",
     "binaries",
@@ -81,7 +81,7 @@ impl<'a> ExportSettings<'a> {
 
     fn needs_only_sums(&self) -> bool {
         matches!(self.tables, TableSelection::None)
-            && self.configure.is_none()
+            && self.wants_nothing_particular()
             && self
                 .kept
                 .iter()
@@ -107,6 +107,7 @@ impl Run<'_> {
         let may_pass_over = settings.wants_nothing_particular()
             && self.request.binary.is_none()
             && !self.request.all;
+        let needs_only_sums = settings.needs_only_sums() && !self.bound.profile.has_plain_samples();
         let first_id = unanalyzed.first_binary_id.clone();
         let configure = |engine: &mut Engine, binary: Option<&Binary>| {
             let diagnostics = Diagnostics::default();
@@ -115,8 +116,8 @@ impl Run<'_> {
                 .insert_resource(diagnostics)
                 .insert_resource(tables)
                 .insert_resource(settings.icp.clone());
-            if settings.needs_only_sums() {
-                engine.insert_resource(OnlyReachedBlocks);
+            if needs_only_sums {
+                engine.insert_resource(OnlySums);
             }
             if may_pass_over {
                 engine.insert_resource(MayPassOver);

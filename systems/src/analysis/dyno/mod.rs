@@ -1,6 +1,5 @@
 //! Dyno stats: how many instructions of each kind ran, by function and for the whole binary.
 
-mod counting;
 mod table;
 
 use std::ops::Deref;
@@ -13,21 +12,20 @@ use dynoscope_schemas::{
 };
 use rayon::prelude::*;
 
-pub(crate) use self::counting::{add_block, executed, with_replacement, with_totals};
 use self::table::write_dyno_stats;
+use crate::cfg::OnlySums;
 use crate::core::counts::saturated;
 use crate::core::{Diagnostics, Engine, Stage};
+pub(crate) use crate::count::dyno_rules::{add_block, executed, with_replacement, with_totals};
 
 pub fn plugin(engine: &mut Engine) {
+    // Without blocks, counting has given each function its stats already.
+    let from_blocks = count_functions::<Function>.run_if(not(resource_exists::<OnlySums>));
     engine
         .provides::<DynoStats>()
         .provides::<Totals>()
         .insert_resource(Totals::default())
-        .add_pass(
-            Stage::Analyze,
-            DynoSystems,
-            (count_functions::<Function>, add_up).chain(),
-        )
+        .add_pass(Stage::Analyze, DynoSystems, (from_blocks, add_up).chain())
         .add_table::<DynoStatRow>(write_dyno_stats);
 }
 

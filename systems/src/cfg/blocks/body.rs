@@ -27,7 +27,7 @@ pub struct FunctionBody<'a> {
 }
 
 impl<'a> FunctionBody<'a> {
-    /// Finds the targets that the binary alone shows.
+    /// Finds the targets that the binary alone shows, except for those of jump tables.
     pub fn analyze(binary: &'a Binary, function: &'a Function, code: &'a Code) -> Self {
         let mut body = Self {
             binary,
@@ -47,7 +47,6 @@ impl<'a> FunctionBody<'a> {
         }
         body.structure.throws.sort_unstable();
         body.find_handlers();
-        body.find_jump_tables();
         body
     }
 
@@ -69,8 +68,16 @@ impl<'a> FunctionBody<'a> {
             self.is_target[target] = true;
             if !is_call {
                 self.direct_jumps.push(InstructionEdge::new(source, target));
+                if target == 0 {
+                    self.structure.jumps_to_entry.push(source as u32);
+                }
             }
         }
+    }
+
+    pub fn indirect_jumps(&self) -> impl Iterator<Item = usize> {
+        (self.transfers.iter().copied())
+            .filter(|&position| self.code[position].flow() == Flow::IndirectJump)
     }
 
     /// Other functions can enter a part at its start, at a function symbol or at a global symbol.
@@ -115,11 +122,8 @@ impl<'a> FunctionBody<'a> {
         }
     }
 
-    fn find_jump_tables(&mut self) {
-        let may_have_tables = self.function.kind == FunctionKind::Function
-            && (self.transfers.iter())
-                .any(|&position| self.code[position].flow() == Flow::IndirectJump);
-        if !may_have_tables {
+    pub fn find_jump_tables(&mut self) {
+        if self.function.kind != FunctionKind::Function || self.indirect_jumps().next().is_none() {
             return;
         }
 
@@ -249,8 +253,7 @@ impl<'a> FunctionBody<'a> {
     #[inline]
     pub fn falls_through(&self, position: usize) -> bool {
         let flow = self.code[position].flow();
-        let dead_ends = &self.structure.dead_ends;
-        let is_dead_end = flow.is_call() && dead_ends.binary_search(&(position as u32)).is_ok();
+        let is_dead_end = flow.is_call() && self.structure.is_dead_end(position);
         flow.continues() && !is_dead_end && self.code.is_followed(position)
     }
 

@@ -9,15 +9,11 @@ use dynoscope_schemas::{Edge, EdgeKind, Edges, Flow};
 use super::body::FunctionBody;
 use crate::code::InstructionEdge;
 
-const NO_BLOCK: u32 = u32::MAX;
-
-/// The edges between the blocks with these positions, in the order of their source. The function
-/// may have other blocks, which get none.
+/// The edges between the blocks with these positions, in the order of their source.
 pub fn connect(body: &FunctionBody, ranges: &[Range<usize>]) -> Edges {
     let mut builder = EdgeBuilder::new(body, ranges);
     for (block, range) in (0..).zip(ranges) {
         let last = range.end - 1;
-        builder.skip_to(range.start);
         builder.add_direct_jump(block, last);
         builder.add_fall_through(block, range);
         builder.add_indirect_edges(block, last);
@@ -32,7 +28,7 @@ pub fn connect(body: &FunctionBody, ranges: &[Range<usize>]) -> Edges {
 /// is the position of the block's last instruction.
 struct EdgeBuilder<'a> {
     body: &'a FunctionBody<'a>,
-    /// For each position that starts a block, the number of that block, and else [`NO_BLOCK`].
+    /// For each position that starts a block, the number of that block.
     block_starting_at: Vec<u32>,
     direct_jumps: Peekable<slice::Iter<'a, InstructionEdge>>,
     observed_jumps: Peekable<slice::Iter<'a, InstructionEdge>>,
@@ -44,7 +40,7 @@ struct EdgeBuilder<'a> {
 
 impl<'a> EdgeBuilder<'a> {
     fn new(body: &'a FunctionBody<'a>, ranges: &[Range<usize>]) -> Self {
-        let mut block_starting_at = vec![NO_BLOCK; body.code.len()];
+        let mut block_starting_at = vec![0; body.code.len()];
         for (block, range) in (0..).zip(ranges) {
             block_starting_at[range.start] = block;
         }
@@ -60,18 +56,6 @@ impl<'a> EdgeBuilder<'a> {
         }
     }
 
-    /// Passes over the jumps of the blocks that are left out.
-    fn skip_to(&mut self, first: usize) {
-        let is_earlier = |edge: &&InstructionEdge| (edge.source as usize) < first;
-        for edges in [
-            &mut self.direct_jumps,
-            &mut self.observed_jumps,
-            &mut self.throws,
-        ] {
-            while edges.next_if(is_earlier).is_some() {}
-        }
-    }
-
     fn add_direct_jump(&mut self, block: u32, last: usize) {
         let is_in_block = |jump: &&InstructionEdge| jump.source as usize <= last;
         let Some(jump) = self.direct_jumps.next_if(is_in_block) else {
@@ -84,9 +68,7 @@ impl<'a> EdgeBuilder<'a> {
             EdgeKind::Taken
         };
         let successor = self.block_starting_at[jump.target as usize];
-        if successor != NO_BLOCK {
-            self.edges.push(Edge::new(block, successor, kind));
-        }
+        self.edges.push(Edge::new(block, successor, kind));
     }
 
     fn add_fall_through(&mut self, block: u32, range: &Range<usize>) {
@@ -116,9 +98,7 @@ impl<'a> EdgeBuilder<'a> {
             .dedup_by_key(|(target, kind)| (*target, *kind == EdgeKind::Exception));
         for (target, kind) in self.indirect_targets.drain(..) {
             let successor = self.block_starting_at[target as usize];
-            if successor != NO_BLOCK {
-                self.edges.push(Edge::new(block, successor, kind));
-            }
+            self.edges.push(Edge::new(block, successor, kind));
         }
     }
 

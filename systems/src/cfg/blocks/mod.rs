@@ -2,19 +2,16 @@
 
 mod body;
 mod edges;
-mod reached;
-mod terminator;
+mod unresolved;
 
 use std::ops::Range;
 
 use dynoscope_schemas::{Address, Block, BlockShape, Edges, Flow, Function, Instruction, Traits};
 
 use self::body::FunctionBody;
-use self::reached::reached_blocks;
-use self::terminator::TerminatorClassifier;
 use crate::binary::Binary;
 use crate::code::no_return::NoReturn;
-use crate::code::{Code, Structure, mix_of};
+use crate::code::{Code, Structure, mix_of, terminator_at};
 
 /// A branch into the function that the profile recorded.
 pub struct RecordedBranch {
@@ -23,16 +20,8 @@ pub struct RecordedBranch {
     pub to: Address,
 }
 
-/// What the profile says of the function.
-#[derive(Default)]
-pub struct Recorded {
-    /// The branches into it, each of which starts a block.
-    pub branches: Vec<RecordedBranch>,
-    /// Where its records start and end, if only the blocks that they reach are wanted.
-    pub addresses: Option<Vec<Address>>,
-}
-
 /// One function's instructions and control-flow graph.
+#[derive(Default)]
 pub struct Graph {
     pub code: Code,
     pub structure: Structure,
@@ -43,6 +32,15 @@ pub struct Graph {
 }
 
 impl Graph {
+    fn uncut(binary: &Binary, function: &Function, code: Code, structure: Structure) -> Self {
+        Self {
+            has_data: has_data(binary, function, &code),
+            code,
+            structure,
+            ..Self::default()
+        }
+    }
+
     /// The position of the block that holds the instruction at an address.
     pub fn block_at(&self, address: Address) -> Option<usize> {
         let position = self.code.position_of(address)?;
@@ -55,72 +53,88 @@ impl Graph {
     }
 }
 
-/// Decodes a function and builds its graph.
+/// Decodes a function and builds its graph. Each of the `branches` into it starts a block.
 pub fn build(
     binary: &Binary,
     function: &Function,
-    recorded: &Recorded,
+    branches: &[RecordedBranch],
     no_return: &NoReturn,
 ) -> Graph {
     let code = Code::decode(binary, function.id);
-    let mut body = FunctionBody::analyze(binary, function, &code);
-    body.add_recorded_branches(&recorded.branches);
-    body.find_dead_ends(no_return);
-    body.find_throws_to_handlers();
-
-    let mut ranges = body.block_ranges();
-    let terminators = TerminatorClassifier::new(&body, &ranges);
-    if let Some(addresses) = &recorded.addresses {
-        ranges = reached_blocks(&ranges, &code, &body.structure, addresses);
-    }
-    let edges = edges::connect(&body, &ranges);
-    let blocks = describe_blocks(&body, &ranges, &terminators);
-
+    let body = whole_body(binary, function, &code, branches, no_return);
+    let ranges = body.block_ranges();
+    let (blocks, edges) = (
+        describe_blocks(&body, &ranges),
+        edges::connect(&body, &ranges),
+    );
+    let structure = body.structure;
     Graph {
-        structure: body.structure,
-        has_data: has_data(binary, function, &code),
-        code,
         blocks,
         edges,
+        ..Graph::uncut(binary, function, code, structure)
     }
+}
+
+/// Finds all that counting instructions needs, and cuts no blocks.
+pub fn for_sums(
+    binary: &Binary,
+    function: &Function,
+    branches: &[RecordedBranch],
+    no_return: &NoReturn,
+) -> Graph {
+    let code = Code::decode(binary, function.id);
+    let structure = whole_body(binary, function, &code, branches, no_return).structure;
+    Graph::uncut(binary, function, code, structure)
 }
 
 /// Finds only the instructions and the jump tables.
-pub fn without_blocks(binary: &Binary, function: &Function) -> Graph {
+pub fn for_bolt_view(binary: &Binary, function: &Function) -> Graph {
     let code = Code::decode(binary, function.id);
-    let has_indirect_jump = code
-        .iter()
-        .any(|instruction| instruction.flow() == Flow::IndirectJump);
-    let structure = if has_indirect_jump {
-        FunctionBody::analyze(binary, function, &code).structure
-    } else {
-        Structure::default()
-    };
-
+    let mut structure = Structure::default();
+    if (code.iter()).any(|instruction| instruction.flow() == Flow::IndirectJump) {
+        let mut body = FunctionBody::analyze(binary, function, &code);
+        body.find_jump_tables();
+        structure = body.structure;
+    }
     Graph {
         code,
         structure,
-        blocks: Vec::new(),
-        edges: Edges::default(),
-        has_data: false,
+        ..Graph::default()
     }
 }
 
-fn describe_blocks(
-    body: &FunctionBody,
-    ranges: &[Range<usize>],
-    terminators: &TerminatorClassifier,
-) -> Vec<(Block, BlockShape)> {
-    let mut blocks = Vec::with_capacity(ranges.len());
-    for range in ranges {
-        let block = Block::new(body.function.id, body.code, range.clone());
+fn whole_body<'a>(
+    binary: &'a Binary,
+    function: &'a Function,
+    code: &'a Code,
+    branches: &[RecordedBranch],
+    no_return: &NoReturn,
+) -> FunctionBody<'a> {
+    let mut body = FunctionBody::analyze(binary, function, code);
+    body.find_jump_tables();
+    body.add_recorded_branches(branches);
+    body.find_dead_ends(no_return);
+    body.find_throws_to_handlers();
+    body.structure.unresolved_jumps = unresolved::find(&body);
+    body
+}
+
+fn describe_blocks(body: &FunctionBody, ranges: &[Range<usize>]) -> Vec<(Block, BlockShape)> {
+    let FunctionBody {
+        binary,
+        function,
+        code,
+        structure,
+        ..
+    } = body;
+    let describe = |range: &Range<usize>| {
         let shape = BlockShape {
-            mix: mix_of(body.binary, &body.code[range.clone()]),
-            terminator: terminators.classify(range),
+            mix: mix_of(binary, &code[range.clone()]),
+            terminator: terminator_at(binary, function, code, structure, range.end - 1),
         };
-        blocks.push((block, shape));
-    }
-    blocks
+        (Block::new(function.id, code, range.clone()), shape)
+    };
+    ranges.iter().map(describe).collect()
 }
 
 fn has_data(binary: &Binary, function: &Function, code: &Code) -> bool {

@@ -61,7 +61,7 @@ fn count_block(
     let mut counts = BlockCounts::whole(in_block[0].executions, evidence);
     counts.completions = last.executions;
     if last_flow == Flow::Conditional {
-        counts.taken = (last.executions - last.onward).max(0);
+        counts.taken = last.times_taken();
     }
     if evidence == Evidence::Inferred && counts.executions > 0 && is_recorded(in_block, last_flow) {
         counts.evidence = Evidence::Recorded;

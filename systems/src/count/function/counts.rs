@@ -1,9 +1,12 @@
 //! The result of counting a function, held until all functions agree and it can be stored.
 
-use dynoscope_schemas::{Block, BlockCounts, Edges, Evidence, FunctionId, Hits};
+use dynoscope_schemas::{
+    Block, BlockCounts, Counters, DynoStats, Edges, Evidence, FunctionId, Hits,
+};
 
 use super::balance::BalanceByBasis;
 use super::profile::ShapedBlock;
+use super::spans::Span;
 use super::unfinished::Unfinished;
 
 /// The counts of one function, except for its edges and steps, which are written in place.
@@ -13,6 +16,10 @@ pub struct FunctionCounts {
     blocks: Vec<(u32, BlockCounts)>,
     /// The evidence for the zero of the other blocks.
     evidence: Evidence,
+    /// The code that ran.
+    pub spans: Vec<Span>,
+    /// Filled in only where the function has no blocks to hold its counts.
+    pub(super) sums: Counters,
     pub balances: BalanceByBasis,
     pub unfinished: Unfinished,
 }
@@ -29,8 +36,18 @@ impl FunctionCounts {
             hits,
             blocks: Vec::new(),
             evidence,
+            spans: Vec::new(),
+            sums: Counters::ZERO,
             balances: BalanceByBasis::default(),
             unfinished: Unfinished::default(),
+        }
+    }
+
+    /// Those of a function without blocks.
+    pub fn dyno_stats(&self) -> DynoStats {
+        match self.evidence {
+            Evidence::Unknown => DynoStats::UNKNOWN,
+            _ => DynoStats::known(self.sums.clone()),
         }
     }
 
@@ -111,6 +128,10 @@ impl CountsByFunction {
         let ids = (0..).map(FunctionId);
         ids.zip(&self.by_id)
             .filter_map(|(id, counts)| Some((id, counts.as_deref()?)))
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = &Span> {
+        self.iter().flat_map(|(_, counts)| &counts.spans)
     }
 
     pub fn has_unrecorded_retpoline(&self) -> bool {

@@ -58,7 +58,7 @@ fn add_record(
     let flow = profile.code[source].flow();
 
     increase(&mut block_counts[block].mispredicts, record.mispredicts);
-    if flow == Flow::IndirectJump && attachment.role == BranchRole::TailCall {
+    if profile.is_indirect_tail_call(source, attachment) {
         increase(&mut block_counts[block].taken, record.count);
     }
 
@@ -118,9 +118,7 @@ fn count_exceptions(
     let mut unexplained = unexplained_executions(profile, instructions, edges);
     for throw in &profile.structure.throws {
         let call_block = profile.block_containing(throw.source as usize);
-        let Some(pad_block) = profile.block_starting_at(throw.target as usize) else {
-            continue;
-        };
+        let pad_block = profile.block_containing(throw.target as usize);
         let Some(edge) = edges_from(edges, call_block)
             .iter_mut()
             .find(|edge| edge.to as usize == pad_block && edge.kind == EdgeKind::Exception)

@@ -39,6 +39,12 @@ impl InstructionCounts {
         increase(&mut self.onward, other.onward);
     }
 
+    /// For a direct jump or a conditional branch.
+    #[inline]
+    pub fn times_taken(&self) -> i64 {
+        (self.executions - self.onward).max(0)
+    }
+
     /// For a call, how often it did not return, if records tell.
     pub fn known_loss(&self) -> Option<i64> {
         self.knows_onward

@@ -2,7 +2,8 @@
 //!
 //! The records of each basis are tallied on the instructions that they name (`observe`), and the
 //! counts of the other instructions follow (`propagate`). The bases are then added up, and blocks
-//! and edges take their counts from their instructions (`blocks`, `edges`).
+//! and edges take their counts from their instructions (`blocks`, `edges`). A run without blocks
+//! takes only the `sums`.
 
 mod balance;
 mod blocks;
@@ -13,13 +14,14 @@ mod instruction;
 mod observe;
 mod profile;
 mod propagate;
+mod spans;
+mod sums;
 mod unfinished;
 
 use std::mem;
 
 use dynoscope_schemas::{
     Basis, CountSteps, Edges, Evidence, Flow, FunctionKind, FunctionState, Hits, ProfileKind,
-    Terminator,
 };
 
 pub use self::balance::{BalanceByBasis, FlowBalance};
@@ -29,7 +31,10 @@ pub use self::instruction::increase;
 pub use self::profile::{
     AttachedRecord, BasisSet, FunctionProfile, LostCalls, ShapedBlock, is_silent,
 };
+pub use self::spans::Span;
 use self::unfinished::Unfinished;
+use crate::core::counts::total;
+use crate::resolve::attachment::BranchRole;
 
 /// Counts by instruction, in buffers that a worker reuses from one function to the next.
 #[derive(Default)]
@@ -55,15 +60,20 @@ pub fn count(
     }
     function_counts.balances = balances;
     function_counts.unfinished = unfinished;
+    function_counts.spans = spans::that_ran(profile, instructions);
 
-    let mut block_counts = blocks::count_blocks(profile, instructions, evidence, steps);
-    edges::count_edges(profile, instructions, &mut block_counts, edges);
-    function_counts.set_blocks(profile.blocks, block_counts);
+    if profile.blocks.is_empty() {
+        function_counts.sums = sums::add_up(profile, instructions, &function_counts.spans);
+    } else {
+        let mut block_counts = blocks::count_blocks(profile, instructions, evidence, steps);
+        edges::count_edges(profile, instructions, &mut block_counts, edges);
+        function_counts.set_blocks(profile.blocks, block_counts);
+    }
 
     if !profile.is_sampled() {
         // Instrumentation misses the calls from functions that BOLT cannot follow, but not the
         // executions that they led to.
-        let inferred_hits = instructions[0].executions - loops_to_entry(edges);
+        let inferred_hits = instructions[0].executions - loops_to_entry(profile, instructions);
         function_counts.hits.count = hits.count.max(Some(inferred_hits));
     }
     function_counts
@@ -150,14 +160,9 @@ fn hits_and_evidence(
 /// Whether an indirect jump within the function ran, and the profile cannot say where it went.
 fn has_unrecorded_jump(profile: &FunctionProfile, instructions: &[InstructionCounts]) -> bool {
     profile.recorded_kinds.lacks_some_jumps
-        && profile.blocks.iter().any(|block| {
-            let jump = &instructions[block.last_position()];
-            let stays_inside = matches!(
-                block.shape.terminator,
-                Terminator::JumpTable | Terminator::UnresolvedJump
-            );
-            stays_inside && jump.executions > 0 && jump.branches_out == 0
-        })
+        && (profile.structure.inner_indirect_jumps())
+            .map(|jump| &instructions[jump])
+            .any(|jump| jump.executions > 0 && jump.branches_out == 0)
 }
 
 /// Whether a silent function can have run as counted and left no record, so that none is missing.
@@ -177,10 +182,14 @@ fn can_run_unrecorded(profile: &FunctionProfile, instructions: &[InstructionCoun
 }
 
 /// How often the function branched back to its first instruction, which is no hit.
-fn loops_to_entry(edges: &Edges) -> i64 {
-    edges
-        .iter()
-        .filter(|edge| edge.to == 0)
-        .map(|edge| edge.executions)
-        .fold(0, i64::saturating_add)
+fn loops_to_entry(profile: &FunctionProfile, instructions: &[InstructionCounts]) -> i64 {
+    let direct = (profile.structure.jumps_to_entry.iter())
+        .map(|&jump| instructions[jump as usize].times_taken());
+    let indirect = profile.records.iter().filter(|(_, attachment)| {
+        attachment.role == BranchRole::Jump
+            && attachment.target_in(profile.function) == Some(0)
+            && (attachment.source_in(profile.function))
+                .is_some_and(|jump| profile.code[jump].flow() == Flow::IndirectJump)
+    });
+    total(direct.chain(indirect.map(|(record, _)| record.count)))
 }

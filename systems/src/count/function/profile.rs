@@ -19,6 +19,7 @@ pub struct FunctionProfile<'a> {
     pub function: FunctionId,
     pub code: &'a Code,
     pub structure: &'a Structure,
+    /// There are none if the run wants only sums.
     pub blocks: &'a [ShapedBlock<'a>],
     /// The records that start or end in the function.
     pub records: &'a [AttachedRecord<'a>],
@@ -77,16 +78,15 @@ impl FunctionProfile<'_> {
             .partition_point(|block| block.instructions().end <= position)
     }
 
-    /// The index of the block that starts at a position, unless it was left out as never reached.
-    pub fn block_starting_at(&self, position: usize) -> Option<usize> {
-        let start_of = |block: &ShapedBlock| block.instructions().start;
-        self.blocks.binary_search_by_key(&position, start_of).ok()
+    /// Whether a record that starts at `source` is of an indirect jump that left the function.
+    #[inline]
+    pub fn is_indirect_tail_call(&self, source: usize, attachment: &Attachment) -> bool {
+        attachment.role == BranchRole::TailCall && self.code[source].flow() == Flow::IndirectJump
     }
 
     /// Whether the call at a position goes to a function that cannot return.
     pub fn never_returns(&self, call: usize) -> bool {
-        let dead_ends = &self.structure.dead_ends;
-        dead_ends.binary_search(&(call as u32)).is_ok()
+        self.structure.is_dead_end(call)
     }
 
     /// How often the call at a position did not return, as its callees tell.

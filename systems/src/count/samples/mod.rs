@@ -21,7 +21,8 @@ pub use self::across_calls::SampledCalls;
 pub use self::outline::Outline;
 use super::circulation::{ArcCost, Network};
 use super::dispatch::{Dispatches, end_node, start_node};
-use super::function::{FunctionCounts, FunctionProfile, ShapedBlock};
+use super::function::{FunctionCounts, FunctionProfile, ShapedBlock, Span};
+use crate::binary::Binary;
 
 /// One plain sample counts as this many executed instructions, so that fractions of a sample
 /// survive in whole numbers.
@@ -95,7 +96,12 @@ impl Observations {
     }
 }
 
-pub fn estimate(blocks: &[ShapedBlock], seen: &Observations, edges: &mut Edges) -> FunctionCounts {
+pub fn estimate(
+    binary: &Binary,
+    blocks: &[ShapedBlock],
+    seen: &Observations,
+    edges: &mut Edges,
+) -> FunctionCounts {
     let total_samples = seen.total_samples();
     if total_samples == 0.0 {
         let hits = Hits::new(None, FunctionState::NotSeen);
@@ -122,7 +128,7 @@ pub fn estimate(blocks: &[ShapedBlock], seen: &Observations, edges: &mut Edges) 
         .map(|arc| arc.map_or(0, |arc| flows[arc]))
         .collect();
     dispatches.share_out(&hub_arcs, &flows, &mut edge_flows);
-    counts_from_flows(blocks, &flows, &edge_flows, &boundary, edges)
+    counts_from_flows(binary, blocks, &flows, &edge_flows, &boundary, edges)
 }
 
 fn outside_node(blocks: &[ShapedBlock]) -> usize {
@@ -210,6 +216,7 @@ pub fn can_leave_function(terminator: Terminator) -> bool {
 
 /// `flows` is by arc, and starts with the blocks.
 fn counts_from_flows(
+    binary: &Binary,
     blocks: &[ShapedBlock],
     flows: &[i64],
     edge_flows: &[i64],
@@ -229,6 +236,9 @@ fn counts_from_flows(
             let mut counts = BlockCounts::whole(flows[index], Evidence::Estimated);
             counts.taken = times_taken(block, edges.leaving(index), exit_flow);
             function_counts.push_block(block.block, counts);
+            let part = binary.function_at(block.block.address);
+            let span = part.map(|part| Span::new(part.id, block.instructions(), flows[index]));
+            function_counts.spans.extend(span);
         }
     }
     function_counts

@@ -36,7 +36,7 @@ use self::places::{FunctionPlaces, Places};
 use self::records::RecordWriter;
 use self::translated::Translator;
 use crate::binary::Binary;
-use crate::cfg::{Graph, Recorded, build_graph};
+use crate::cfg::{Graph, build_graph};
 use crate::code::no_return::NoReturn;
 use crate::core::{Diagnostic, Error, Result};
 use crate::profile::{Carried, CarriedShares, Profile, Record, Source};
@@ -144,12 +144,7 @@ impl Builds {
 
         let no_return = NoReturn::new(&self.new);
         let decode = |(id, olds)| Job {
-            graph: build_graph(
-                &self.new,
-                self.new.function(id),
-                &Recorded::default(),
-                &no_return,
-            ),
+            graph: build_graph(&self.new, self.new.function(id), &[], &no_return),
             olds,
         };
         let mut jobs: Vec<Job> = by_function.into_par_iter().map(decode).collect();

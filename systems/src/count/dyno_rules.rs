@@ -45,9 +45,9 @@ pub fn add_block(
 }
 
 fn add_terminator(counters: &mut Counters, terminator: Terminator, counts: &BlockCounts) {
-    let BlockCounts {
-        completions, taken, ..
-    } = *counts;
+    let completions = counts.completions;
+    // The oldest branch of a sampled stack ends no run, and so is no execution.
+    let taken = counts.taken.min(completions);
     match terminator {
         Terminator::ForwardBranch | Terminator::ForwardTailCall => {
             counters.add(Counter::ForwardBranches, completions);
@@ -62,14 +62,11 @@ fn add_terminator(counters: &mut Counters, terminator: Terminator, counts: &Bloc
         Terminator::IndirectTailCall => add_indirect_tail_calls(counters, completions),
         // Of an indirect jump, `taken` counts the times that it left the function.
         Terminator::JumpTable => {
-            counters.add(Counter::JumpTableBranches, (completions - taken).max(0));
+            counters.add(Counter::JumpTableBranches, completions - taken);
             add_indirect_tail_calls(counters, taken);
         }
         Terminator::UnresolvedJump => {
-            counters.add(
-                Counter::UnknownIndirectBranches,
-                (completions - taken).max(0),
-            );
+            counters.add(Counter::UnknownIndirectBranches, completions - taken);
             add_indirect_tail_calls(counters, taken);
         }
         Terminator::VeneerJump => counters.add(Counter::VeneerCalls, completions),
