@@ -1,6 +1,8 @@
 //! Control-flow graphs: decodes functions in parallel, and spawns their blocks.
 
 mod blocks;
+mod only_sums;
+mod sampled_code;
 mod select;
 mod sparse;
 
@@ -8,6 +10,7 @@ use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Block, BlockCounts, BlockShape, Blocks, Evidence, FunctionId};
 
 pub(crate) use self::blocks::{Graph, build as build_graph};
+pub use self::only_sums::OnlySums;
 pub use self::select::DecodeOptions;
 use self::select::{SelectedFunction, select_functions};
 pub use self::sparse::{MayPassOver, PassedOver, SPARSE_SAMPLES};
@@ -39,18 +42,11 @@ fn blocks_plugin(engine: &mut Engine) {
         .provides::<BlockShape>();
 }
 
-/// Says that the run wants only each function's sums. Those follow from the counts of instructions,
-/// so its functions get no blocks and no edges.
-///
-/// Estimates from plain samples need both, so it is not for them.
-#[derive(Resource)]
-pub struct OnlySums;
-
 /// What is made of a function's instructions.
 #[derive(Clone, Copy, PartialEq)]
 enum Depth {
     BoltView,
-    Sums,
+    Sums(OnlySums),
     Blocks,
 }
 
@@ -72,7 +68,7 @@ fn decode(
         entities: entities.clone(),
         depth: match only_sums {
             _ if !scheduled.provides::<Blocks>() => Depth::BoltView,
-            Some(_) => Depth::Sums,
+            Some(wanted) => Depth::Sums(*wanted),
             None => Depth::Blocks,
         },
     };
@@ -138,7 +134,18 @@ impl GraphSpawner {
         } = selected;
         let mut graph = match self.depth {
             Depth::BoltView => blocks::for_bolt_view(&self.binary, function),
-            Depth::Sums => blocks::for_sums(&self.binary, function, branches, no_return),
+            Depth::Sums(wanted) => (selected.extents.as_ref())
+                .and_then(|extents| {
+                    blocks::for_sampled_sums(
+                        &self.binary,
+                        function,
+                        extents,
+                        branches,
+                        wanted,
+                        no_return,
+                    )
+                })
+                .unwrap_or_else(|| blocks::for_sums(&self.binary, function, branches, no_return)),
             Depth::Blocks => blocks::build(&self.binary, function, branches, no_return),
         };
         if !selected.has_records {

@@ -5,6 +5,8 @@ use dynoscope_schemas::{Blocks, BranchRecord, Function, FunctionId, FunctionKind
 use rayon::prelude::*;
 
 use super::blocks::RecordedBranch;
+use super::only_sums::OnlySums;
+use super::sampled_code::{self, Extent};
 use super::sparse::{MayPassOver, PassedOver, SeenFunction};
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::counts::total;
@@ -26,6 +28,8 @@ pub struct SelectedFunction {
     pub has_records: bool,
     /// The recorded branches into it.
     pub branches: Vec<RecordedBranch>,
+    /// The only code that its sums need, if that is known.
+    pub extents: Option<Vec<Extent>>,
 }
 
 /// The functions to decode, in address order. A cold part is decoded with its parent.
@@ -33,6 +37,7 @@ pub fn select_functions(
     binary: Res<Binary>,
     inputs: Res<Inputs>,
     options: Res<DecodeOptions>,
+    only_sums: Option<Res<OnlySums>>,
     may_pass_over: Option<Res<MayPassOver>>,
     mut passed_over: ResMut<PassedOver>,
     diagnostics: Res<Diagnostics>,
@@ -42,6 +47,8 @@ pub fn select_functions(
     records: Query<&BranchRecord>,
 ) -> Vec<SelectedFunction> {
     let wants_blocks = scheduled.provides::<Blocks>();
+    // The records of a binary that BOLT rewrote name only the starts of blocks.
+    let may_leave_gaps = only_sums.is_some() && !inputs.bound.profile.is_bolted();
     let on_stacks = inputs.bound.functions_on_stacks(inputs.binary);
     let is_asked_for = |function: &Function| match *options {
         DecodeOptions::Profiled => !inputs.has_profile(),
@@ -54,18 +61,21 @@ pub fn select_functions(
         if !is_seen && !is_asked_for(function) {
             return None;
         }
-        let branches = match records_of_function {
-            Some(FunctionRecords { leaving, arriving }) if wants_blocks => {
-                let touching = records.iter_many(leaving.iter().chain(arriving)).matched();
-                branches_into(&binary, &inputs, function, touching)
-            }
-            _ => Vec::new(),
-        };
-        Some(SelectedFunction {
+        let mut selected = SelectedFunction {
             function: *function,
             has_records: records_of_function.is_some(),
-            branches,
-        })
+            branches: Vec::new(),
+            extents: None,
+        };
+        if wants_blocks && let Some(FunctionRecords { leaving, arriving }) = records_of_function {
+            let touching = || records.iter_many(leaving.iter().chain(arriving)).matched();
+            selected.branches = branches_into(&binary, &inputs, function, touching());
+            if may_leave_gaps {
+                selected.extents =
+                    sampled_code::extents(&binary, function, touching(), &mut selected.branches);
+            }
+        }
+        Some(selected)
     };
     let mut selected: Vec<SelectedFunction> = binary
         .functions()

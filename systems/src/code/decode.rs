@@ -4,7 +4,7 @@
 //! sweep off the instruction boundaries. Such a part is decoded again by following control flow.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use dynoscope_schemas::{Address, Flow, Function, Instruction, Traits};
 
@@ -28,6 +28,22 @@ pub fn decode_part(binary: &Binary, part: &Function, code: &mut Vec<Instruction>
     code.truncate(first_position);
     decode_by_control_flow(binary, part, code);
     Positions::new(part, code, first_position)
+}
+
+/// Appends the instructions from the first of an extent to its last.
+pub fn decode_extent(
+    binary: &Binary,
+    part: &Function,
+    extent: &RangeInclusive<Address>,
+    code: &mut Vec<Instruction>,
+) {
+    let last = *extent.end();
+    sweep(binary, *extent.start()..last, code);
+    code.extend(
+        binary
+            .isa()
+            .decode(binary.image().bytes_in(last..part.end()), last),
+    );
 }
 
 fn sweep_around_data(binary: &Binary, range: Range<Address>, code: &mut Vec<Instruction>) {

@@ -1,12 +1,12 @@
 //! A function's instructions, found by position or by address.
 
 use std::iter;
-use std::ops::{Deref, Range};
+use std::ops::{Deref, Range, RangeInclusive};
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Function, FunctionId, Instruction};
 
-use super::decode::decode_part;
+use super::decode::{decode_extent, decode_part};
 use super::positions::Positions;
 use crate::binary::Binary;
 
@@ -31,13 +31,45 @@ struct ColdCode {
 
 impl Code {
     pub fn decode(binary: &Binary, function: FunctionId) -> Self {
+        let bytes = binary.function(function).size.into();
+        Self::of_parts(binary, function, bytes, |part, code| {
+            decode_part(binary, part, code)
+        })
+    }
+
+    /// Only the instructions in some sorted extents, each from the address of its first instruction
+    /// to that of its last. Nothing is done to avoid data.
+    pub fn decode_only(
+        binary: &Binary,
+        function: FunctionId,
+        extents: &[RangeInclusive<Address>],
+    ) -> Self {
+        let bytes = extents.iter().map(|extent| *extent.end() - *extent.start());
+        Self::of_parts(binary, function, bytes.sum(), |part, code| {
+            let first_position = code.len();
+            for extent in extents
+                .iter()
+                .filter(|extent| part.contains(*extent.start()))
+            {
+                decode_extent(binary, part, extent, code);
+            }
+            Positions::new(part, code, first_position)
+        })
+    }
+
+    /// `decode` appends a part's instructions, which take about `bytes` in all.
+    fn of_parts(
+        binary: &Binary,
+        function: FunctionId,
+        bytes: u64,
+        decode: impl Fn(&Function, &mut Vec<Instruction>) -> Positions,
+    ) -> Self {
         let mut code = Self::default();
-        code.instructions
-            .reserve(estimated_instructions(binary.function(function)));
+        code.instructions.reserve(estimated_instructions(bytes));
 
         for part in binary.parts(function) {
             let first_position = code.instructions.len();
-            let positions = decode_part(binary, part, &mut code.instructions);
+            let positions = decode(part, &mut code.instructions);
             if part.id == function {
                 code.positions = positions;
             } else {
@@ -120,6 +152,6 @@ impl Deref for Code {
 }
 
 /// How many instructions to reserve room for, at 3.5 bytes each.
-fn estimated_instructions(function: &Function) -> usize {
-    function.size as usize * 2 / 7 + 2
+fn estimated_instructions(bytes: u64) -> usize {
+    bytes as usize * 2 / 7 + 2
 }

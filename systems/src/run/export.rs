@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use dynoscope_schemas::ProfileKind;
 use dynoscope_schemas::row::Row;
 use dynoscope_schemas::tables::{BranchRecordRow, DiagnosticRow};
+use dynoscope_schemas::{Counter, ProfileKind};
 
 use super::{Run, TableSelection, default_engine};
 use crate::analysis::advice::Survey;
@@ -79,13 +79,23 @@ impl<'a> ExportSettings<'a> {
             && self.plugins.is_empty()
     }
 
-    fn needs_only_sums(&self) -> bool {
-        matches!(self.tables, TableSelection::None)
-            && self.wants_nothing_particular()
-            && self
-                .kept
-                .iter()
-                .all(|wanted| TABLES_OF_SUMS.contains(&wanted.table))
+    fn only_sums(&self) -> Option<OnlySums> {
+        let is_of_sums = |wanted: &Wanted| TABLES_OF_SUMS.contains(&wanted.table);
+        let has_counters = |wanted: &Wanted| {
+            let is_counter = |counter: &Counter| wanted.has(counter.label());
+            wanted.table == "dyno_stats"
+                || (wanted.table == "functions" && Counter::ALL.iter().any(is_counter))
+        };
+        if !matches!(self.tables, TableSelection::None)
+            || !self.wants_nothing_particular()
+            || !self.kept.iter().all(is_of_sums)
+        {
+            None
+        } else if self.kept.iter().any(has_counters) {
+            Some(OnlySums::Counters)
+        } else {
+            Some(OnlySums::Costs)
+        }
     }
 }
 
@@ -107,7 +117,9 @@ impl Run<'_> {
         let may_pass_over = settings.wants_nothing_particular()
             && self.request.binary.is_none()
             && !self.request.all;
-        let needs_only_sums = settings.needs_only_sums() && !self.bound.profile.has_plain_samples();
+        let only_sums = settings
+            .only_sums()
+            .filter(|_| !self.bound.profile.has_plain_samples());
         let first_id = unanalyzed.first_binary_id.clone();
         let configure = |engine: &mut Engine, binary: Option<&Binary>| {
             let diagnostics = Diagnostics::default();
@@ -116,8 +128,8 @@ impl Run<'_> {
                 .insert_resource(diagnostics)
                 .insert_resource(tables)
                 .insert_resource(settings.icp.clone());
-            if needs_only_sums {
-                engine.insert_resource(OnlySums);
+            if let Some(only_sums) = only_sums {
+                engine.insert_resource(only_sums);
             }
             if may_pass_over {
                 engine.insert_resource(MayPassOver);

@@ -9,6 +9,8 @@ use std::ops::Range;
 use dynoscope_schemas::{Address, Block, BlockShape, Edges, Flow, Function, Instruction, Traits};
 
 use self::body::FunctionBody;
+use super::only_sums::OnlySums;
+use super::sampled_code::Extent;
 use crate::binary::Binary;
 use crate::code::no_return::NoReturn;
 use crate::code::{Code, Structure, mix_of, terminator_at};
@@ -87,6 +89,45 @@ pub fn for_sums(
     Graph::uncut(binary, function, code, structure)
 }
 
+/// As [`for_sums`], from only the extents that branch stacks passed through. `None` if the rest of
+/// the function could change what is `wanted`.
+pub fn for_sampled_sums(
+    binary: &Binary,
+    function: &Function,
+    extents: &[Extent],
+    branches: &[RecordedBranch],
+    wanted: OnlySums,
+    no_return: &NoReturn,
+) -> Option<Graph> {
+    let code = Code::decode_only(binary, function.id, extents);
+    let is_own = |address: Address| binary.parts(function.id).any(|part| part.contains(address));
+    let is_decoded = |address: Address| code.position_of(address).is_some() || !is_own(address);
+    let fits =
+        |branch: &RecordedBranch| is_decoded(branch.to) && branch.from.is_none_or(is_decoded);
+    if has_data(binary, function, &code) || !branches.iter().all(fits) {
+        return None;
+    }
+
+    // Only its table tells what kind of branch an indirect jump is, and whether one to the start
+    // enters the function again.
+    let mut body = FunctionBody::analyze(binary, function, &code);
+    let is_loop =
+        |branch: &RecordedBranch| branch.to == function.address && branch.from.is_some_and(is_own);
+    if body.indirect_jumps().next().is_some()
+        && (wanted == OnlySums::Counters || branches.iter().any(is_loop))
+    {
+        return None;
+    }
+    body.add_recorded_branches(branches);
+    body.find_dead_ends(no_return);
+    let structure = body.structure;
+    Some(Graph {
+        code,
+        structure,
+        ..Graph::default()
+    })
+}
+
 /// Finds only the instructions and the jump tables.
 pub fn for_bolt_view(binary: &Binary, function: &Function) -> Graph {
     let code = Code::decode(binary, function.id);
@@ -141,6 +182,11 @@ fn has_data(binary: &Binary, function: &Function, code: &Code) -> bool {
     let has_undecoded_bytes = code
         .iter()
         .any(|instruction| instruction.has(Traits::UNDECODED));
-    let addresses = function.address..function.end();
-    has_undecoded_bytes || !binary.symbols().data_in(addresses).is_empty()
+    let is_marked = |part: &Function| {
+        !binary
+            .symbols()
+            .data_in(part.address..part.end())
+            .is_empty()
+    };
+    has_undecoded_bytes || binary.parts(function.id).any(is_marked)
 }
