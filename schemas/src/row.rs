@@ -100,8 +100,7 @@ impl<R: Row> Rows<R> {
         }
     }
 
-    /// Makes room for this many rows. Arrow's builders take a capacity only when they are made, so
-    /// this does nothing once a row has been added.
+    /// Makes room for this many rows. It does nothing once a row has been added.
     pub fn reserve(&mut self, rows: usize) {
         if self.is_empty {
             self.columns = empty_columns(&self.data_types, rows);
@@ -194,7 +193,7 @@ pub trait Cell {
     fn push(value: Option<&Self>, columns: &mut IterMut<Values>);
 }
 
-/// Implements [`Cell`] for a type that converts into the values of one of Arrow's plain builders.
+/// Implements [`Cell`] for a type that converts into a number or a boolean.
 macro_rules! scalar_cell {
     ($type:ty, $data_type:ident, $convert:expr) => {
         impl Cell for $type {
@@ -204,12 +203,8 @@ macro_rules! scalar_cell {
 
             #[inline(always)]
             fn push(value: Option<&Self>, columns: &mut IterMut<Values>) {
-                if let Some(Values::$data_type(builder)) = columns.next() {
-                    // `append_option` is too large to be inlined into a row's `push_to`.
-                    match value.copied().map($convert) {
-                        Some(value) => builder.append_value(value),
-                        None => builder.append_null(),
-                    }
+                if let Some(Values::$data_type(cells)) = columns.next() {
+                    cells.push(value.copied().map($convert));
                 }
             }
         }

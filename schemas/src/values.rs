@@ -1,12 +1,11 @@
-//! Collects the cells of one column of a batch in an Arrow builder.
+//! Collects the cells of one column of a batch, and makes an Arrow array of them.
 
 use std::sync::Arc;
 
-use arrow_array::builder::{
-    ArrayBuilder, BinaryBuilder, BooleanBuilder, Float64Builder, Int32Builder, Int64Builder,
-    LargeStringBuilder, UInt32Builder, UInt64Builder,
-};
-use arrow_array::{ArrayRef, DictionaryArray};
+use arrow_array::builder::{ArrayBuilder, BinaryBuilder, BooleanBufferBuilder, LargeStringBuilder};
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
+use arrow_array::{ArrayRef, ArrowPrimitiveType, BooleanArray, DictionaryArray, PrimitiveArray};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
 
 /// The cache of borrowed texts has two to this power slots.
@@ -18,12 +17,12 @@ const FIBONACCI_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 /// The cells of one column, with a variant for each type that a column can be declared with.
 #[expect(missing_docs, reason = "the variants are named after Arrow's types")]
 pub enum Values {
-    Boolean(BooleanBuilder),
-    Int32(Int32Builder),
-    UInt32(UInt32Builder),
-    Int64(Int64Builder),
-    UInt64(UInt64Builder),
-    Float64(Float64Builder),
+    Boolean(Scalars<bool>),
+    Int32(Scalars<i32>),
+    UInt32(Scalars<u32>),
+    Int64(Scalars<i64>),
+    UInt64(Scalars<u64>),
+    Float64(Scalars<f64>),
     Utf8(TextBuilder),
     Binary(BinaryBuilder),
 }
@@ -31,12 +30,12 @@ pub enum Values {
 impl Values {
     pub(crate) fn with_capacity(data_type: &DataType, rows: usize) -> Self {
         match data_type {
-            DataType::Boolean => Self::Boolean(BooleanBuilder::with_capacity(rows)),
-            DataType::Int32 => Self::Int32(Int32Builder::with_capacity(rows)),
-            DataType::UInt32 => Self::UInt32(UInt32Builder::with_capacity(rows)),
-            DataType::Int64 => Self::Int64(Int64Builder::with_capacity(rows)),
-            DataType::UInt64 => Self::UInt64(UInt64Builder::with_capacity(rows)),
-            DataType::Float64 => Self::Float64(Float64Builder::with_capacity(rows)),
+            DataType::Boolean => Self::Boolean(Scalars::with_capacity(rows)),
+            DataType::Int32 => Self::Int32(Scalars::with_capacity(rows)),
+            DataType::UInt32 => Self::UInt32(Scalars::with_capacity(rows)),
+            DataType::Int64 => Self::Int64(Scalars::with_capacity(rows)),
+            DataType::UInt64 => Self::UInt64(Scalars::with_capacity(rows)),
+            DataType::Float64 => Self::Float64(Scalars::with_capacity(rows)),
             DataType::Utf8 => Self::Utf8(TextBuilder::with_capacity(rows)),
             DataType::Binary => Self::Binary(BinaryBuilder::with_capacity(rows, 0)),
             other => unreachable!("no field type declares a column of {other}"),
@@ -45,15 +44,69 @@ impl Values {
 
     pub(crate) fn finish(self) -> ArrayRef {
         match self {
-            Self::Boolean(mut builder) => Arc::new(builder.finish()),
-            Self::Int32(mut builder) => Arc::new(builder.finish()),
-            Self::UInt32(mut builder) => Arc::new(builder.finish()),
-            Self::Int64(mut builder) => Arc::new(builder.finish()),
-            Self::UInt64(mut builder) => Arc::new(builder.finish()),
-            Self::Float64(mut builder) => Arc::new(builder.finish()),
+            Self::Boolean(cells) => Arc::new(cells.into_booleans()),
+            Self::Int32(cells) => Arc::new(cells.into_numbers::<Int32Type>()),
+            Self::UInt32(cells) => Arc::new(cells.into_numbers::<UInt32Type>()),
+            Self::Int64(cells) => Arc::new(cells.into_numbers::<Int64Type>()),
+            Self::UInt64(cells) => Arc::new(cells.into_numbers::<UInt64Type>()),
+            Self::Float64(cells) => Arc::new(cells.into_numbers::<Float64Type>()),
             Self::Utf8(builder) => builder.finish(),
             Self::Binary(mut builder) => Arc::new(builder.finish()),
         }
+    }
+}
+
+/// Numbers or booleans. Arrow's builders take a call and a bit of a bitmap for each cell, which is
+/// most of the cost of a row.
+pub struct Scalars<T> {
+    /// A null has the default.
+    values: Vec<T>,
+    null_rows: Vec<usize>,
+}
+
+impl<T: Default> Scalars<T> {
+    fn with_capacity(rows: usize) -> Self {
+        Self {
+            values: Vec::with_capacity(rows),
+            null_rows: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, value: Option<T>) {
+        if value.is_none() {
+            self.null_rows.push(self.values.len());
+        }
+        self.values.push(value.unwrap_or_default());
+    }
+
+    fn nulls(&self) -> Option<NullBuffer> {
+        if self.null_rows.is_empty() {
+            return None;
+        }
+        let mut is_valid = BooleanBufferBuilder::new(self.values.len());
+        is_valid.append_n(self.values.len(), true);
+        for &row in &self.null_rows {
+            is_valid.set_bit(row, false);
+        }
+        Some(is_valid.finish().into())
+    }
+
+    fn into_numbers<Type: ArrowPrimitiveType<Native = T>>(self) -> PrimitiveArray<Type>
+    where
+        T: ArrowNativeType,
+    {
+        let nulls = self.nulls();
+        PrimitiveArray::new(self.values.into(), nulls)
+    }
+}
+
+impl Scalars<bool> {
+    fn into_booleans(self) -> BooleanArray {
+        BooleanArray::new(
+            BooleanBuffer::collect_bool(self.values.len(), |row| self.values[row]),
+            self.nulls(),
+        )
     }
 }
 
@@ -63,7 +116,7 @@ impl Values {
 /// labels or names, and this builder recognises those by their address, without reading them. The
 /// Parquet writer then hashes each value of the dictionary once, and removes the repeats.
 pub struct TextBuilder {
-    keys: UInt32Builder,
+    keys: Scalars<u32>,
     texts: LargeStringBuilder,
     /// A direct-mapped cache, which stays empty until the first borrowed text.
     borrowed: Vec<BorrowedText>,
@@ -81,7 +134,7 @@ struct BorrowedText {
 impl TextBuilder {
     fn with_capacity(rows: usize) -> Self {
         Self {
-            keys: UInt32Builder::with_capacity(rows),
+            keys: Scalars::with_capacity(rows),
             texts: LargeStringBuilder::with_capacity(0, 0),
             borrowed: Vec::new(),
         }
@@ -89,13 +142,13 @@ impl TextBuilder {
 
     #[inline]
     pub(crate) fn append_null(&mut self) {
-        self.keys.append_null();
+        self.keys.push(None);
     }
 
     /// Appends a text whose memory may later hold another text.
     pub(crate) fn append_owned(&mut self, text: &str) {
         let key = self.add_to_dictionary(text);
-        self.keys.append_value(key);
+        self.keys.push(Some(key));
     }
 
     /// Appends a text that stays borrowed as long as this builder lives, so that the same address
@@ -110,7 +163,7 @@ impl TextBuilder {
             Some(cached) if cached.address == address && cached.length == text.len() => cached.key,
             _ => self.add_to_cache(slot, text),
         };
-        self.keys.append_value(key);
+        self.keys.push(Some(key));
     }
 
     #[cold]
@@ -134,6 +187,9 @@ impl TextBuilder {
 
     fn finish(mut self) -> ArrayRef {
         let texts = Arc::new(self.texts.finish());
-        Arc::new(DictionaryArray::new(self.keys.finish(), texts))
+        Arc::new(DictionaryArray::new(
+            self.keys.into_numbers::<UInt32Type>(),
+            texts,
+        ))
     }
 }

@@ -5,6 +5,7 @@
 //! still look alike get a tag, which is the same in every command.
 
 use std::hash::BuildHasher;
+use std::mem;
 
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -54,14 +55,7 @@ impl<'a> ShortNames<'a> {
 
         let mut short_names = FxHashMap::default();
         for detail in LEAST_DETAIL_FIRST {
-            let mut by_short_name: FxHashMap<String, Vec<&str>> = FxHashMap::default();
-            let shortened: Vec<(String, &str)> = (pending.par_drain(..))
-                .map(|name| (shorten(name, detail), name))
-                .collect();
-            for (short, name) in shortened {
-                by_short_name.entry(short).or_default().push(name);
-            }
-            for (short, names) in by_short_name {
+            for (short, names) in grouped(mem::take(&mut pending), |name| shorten(name, detail)) {
                 let is_free = |name: &str| short == name || !distinct.contains(&*short);
                 match names[..] {
                     [name] if is_free(name) && short.chars().count() <= LONGEST => {
@@ -72,17 +66,14 @@ impl<'a> ShortNames<'a> {
             }
         }
 
-        let mut by_shortest: FxHashMap<String, Vec<&str>> = FxHashMap::default();
-        for name in pending {
-            by_shortest
-                .entry(shortest_name(name))
-                .or_default()
-                .push(name);
-        }
-        for (shortest, names) in by_shortest {
+        for (shortest, names) in grouped(pending, shortest_name) {
             match names[..] {
                 [name] if shortest.starts_with('…') => _ = short_names.insert(name, shortest),
-                _ => short_names.extend(names.into_iter().map(|name| (name, tagged(name)))),
+                _ => short_names.extend(
+                    names
+                        .into_iter()
+                        .map(|name| (name, tagged(&shortest, name))),
+                ),
             }
         }
         Self(short_names)
@@ -91,6 +82,18 @@ impl<'a> ShortNames<'a> {
     pub fn get<'b>(&'b self, name: &'b str) -> &'b str {
         self.0.get(name).map_or(name, String::as_str)
     }
+}
+
+fn grouped(
+    names: Vec<&str>,
+    shorten: impl Fn(&str) -> String + Sync,
+) -> FxHashMap<String, Vec<&str>> {
+    let shortened: Vec<String> = names.par_iter().map(|name| shorten(name)).collect();
+    let mut groups: FxHashMap<String, Vec<&str>> = FxHashMap::default();
+    for (short, name) in shortened.into_iter().zip(names) {
+        groups.entry(short).or_default().push(name);
+    }
+    groups
 }
 
 /// How a name is printed where it stands alone.
@@ -118,12 +121,13 @@ pub fn is_short_form(text: &str, name: &str) -> bool {
         return false;
     }
     let has_detail = |detail: &Detail| shorten(name, *detail) == text;
-    LEAST_DETAIL_FIRST.iter().any(has_detail) || shortest_name(name) == text || tagged(name) == text
+    let shortest = shortest_name(name);
+    shortest == text || tagged(&shortest, name) == text || LEAST_DETAIL_FIRST.iter().any(has_detail)
 }
 
-fn tagged(name: &str) -> String {
+fn tagged(shortest: &str, name: &str) -> String {
     let tag = FxBuildHasher.hash_one(name) & 0xff_ffff;
-    format!("{} #{tag:06x}", shortest_name(name))
+    format!("{shortest} #{tag:06x}")
 }
 
 /// The end of a name says most, so it is cut from the start, at a scope if there is one.
@@ -156,22 +160,25 @@ fn elide_arguments(name: &str, detail: Detail) -> String {
     let mut rest = name;
     while let Some(token) = next_token(rest) {
         let is_shown = open.last().is_none_or(|bracket| bracket.is_shown);
-        // Rust's `<T as Trait>::f` and C++'s `(anonymous namespace)` follow no name.
         let before = &name[..name.len() - rest.len()];
-        let follows_name = !before.is_empty()
-            && !before.ends_with([' ', '.', '<', '('])
-            && !before.ends_with("::");
         rest = &rest[token.len()..];
 
         // An expression has its operands in parentheses: `(N)<(2)`, and `((N)>(2))`.
-        let after_operand = before.trim_end_matches('<');
         let is_operator = match token {
-            "<" => after_operand.ends_with(')') && !after_operand.ends_with("operator()"),
+            "<" => {
+                let after_operand = before.trim_end_matches('<');
+                after_operand.ends_with(')') && !after_operand.ends_with("operator()")
+            }
             ">" => open.last().is_some_and(|bracket| bracket.is_parenthesis),
             _ => false,
         };
         match token {
             "<" | "(" if !is_operator => {
+                // Rust's `<T as Trait>::f` and C++'s `(anonymous namespace)` follow no name.
+                let follows_name = !matches!(
+                    before.as_bytes(),
+                    [] | [.., b' ' | b'.' | b'<' | b'('] | [.., b':', b':']
+                );
                 let is_template = token == "<"
                     && (follows_name || before.ends_with("::") || before.ends_with("< "));
                 template_depth += usize::from(is_template);
@@ -210,9 +217,13 @@ fn next_token(text: &str) -> Option<&str> {
     const OPERATORS: [&str; 12] = [
         "()", "<=>", "<<=", ">>=", "->*", "<<", ">>", "<=", ">=", "->", "<", ">",
     ];
-    let plain = (text.bytes())
-        .take_while(|byte| !matches!(byte, b'<' | b'>' | b'(' | b')' | b'-' | b'o'))
-        .count();
+    let bytes = text.as_bytes();
+    let is_plain = |position: &usize| match bytes[*position] {
+        b'<' | b'>' | b'(' | b')' | b'-' => false,
+        b'o' => !bytes[*position..].starts_with(b"operator"),
+        _ => true,
+    };
+    let plain = (0..bytes.len()).take_while(is_plain).count();
     if plain > 0 {
         return Some(&text[..plain]);
     }

@@ -1,5 +1,6 @@
 //! Turns the places of addresses into inline chains, which share their names and files.
 
+use std::cell::OnceCell;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
 
@@ -35,6 +36,7 @@ pub struct FrameMaker<'m, 'u, 'a> {
 pub struct PlacedFunction<'f> {
     function: &'f Function,
     placement: Placement,
+    files_seen: OnceCell<Vec<Option<u32>>>,
 }
 
 impl<'b> SharedNames<'b> {
@@ -70,14 +72,21 @@ impl PlacedFunction<'_> {
 
     /// A file that a scope has lines in.
     fn file_seen_in(&self, scope: usize) -> Option<u32> {
-        let placement = &self.placement;
-        let places = placement.innermost.iter().zip(&placement.rows);
-        let own = places.filter_map(|(scope, row)| scope.zip(*row));
-        let calls = placement.scopes.iter().filter_map(|scope| scope.call);
-        let mut rows = own.chain(calls);
-        let (_, row) = rows.find(|(holder, row)| *holder == scope && row.line > 0)?;
-        Some(row.file)
+        self.files_seen.get_or_init(|| first_files(&self.placement))[scope]
     }
+}
+
+/// By scope, the file of its first line or else of its first call.
+fn first_files(placement: &Placement) -> Vec<Option<u32>> {
+    let places = placement.innermost.iter().zip(&placement.rows);
+    let own = places.filter_map(|(scope, row)| scope.zip(*row));
+    let calls = placement.scopes.iter().filter_map(|scope| scope.call);
+
+    let mut files = vec![None; placement.scopes.len()];
+    for (scope, row) in own.chain(calls).filter(|(_, row)| row.line > 0) {
+        files[scope].get_or_insert(row.file);
+    }
+    files
 }
 
 impl<'m, 'u, 'a> FrameMaker<'m, 'u, 'a> {
@@ -95,6 +104,7 @@ impl<'m, 'u, 'a> FrameMaker<'m, 'u, 'a> {
         PlacedFunction {
             function,
             placement: self.code.place(addresses),
+            files_seen: OnceCell::new(),
         }
     }
 
