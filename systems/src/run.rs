@@ -184,19 +184,29 @@ impl<'a> Run<'a> {
             configure(&mut engine, Some(binary))?;
             engines.push(engine);
         }
+        let mut whole = default_engine();
+        whole.insert_resource(self.request.sources.clone());
+        configure(&mut whole, None)?;
+
         // A lone world can free the profile's records, once nothing else holds it.
-        let unused = engines.is_empty().then_some(self.bound);
-        run_until_export(&mut engines, &binaries, self.takes_turns, on_start)?;
-        let of_first = || engines[0].world_mut().resource::<Inputs>().bound.clone();
-        let bound = unused.unwrap_or_else(of_first);
+        let bound = self.bound;
+        if engines.len() != 1 || !bound.profile.paths.stacks.is_empty() {
+            whole.insert_resource(RunInputs { bound });
+        } else {
+            drop(bound);
+        }
+        let (analyzed, started) = parallel::side_by_side(
+            || run_until_export(&mut engines, &binaries, self.takes_turns, on_start),
+            || whole.start_run(),
+        );
+        analyzed.and(started)?;
 
         (self.progress)("paths");
-        let mut whole = default_engine();
-        whole
-            .insert_resource(RunInputs { bound })
-            .insert_resource(self.request.sources.clone());
-        configure(&mut whole, None)?;
-        whole.start_over(&mut engines)?;
+        if let [engine] = &mut engines[..] {
+            let bound = engine.world_mut().resource::<Inputs>().bound.clone();
+            whole.insert_resource(RunInputs { bound });
+        }
+        whole.join_binaries(&mut engines)?;
 
         let export_binaries = || {
             engines

@@ -46,9 +46,9 @@ pub struct Engine {
 
 /// What an engine does if it is that of the whole run.
 pub(super) struct WholeRun {
-    /// What is shared with the binaries, the other analyses, the writers of tables, and what follows
-    /// the binaries' late systems.
-    pub schedules: [Schedule; 4],
+    /// What needs only the inputs, what is shared with the binaries, the other analyses, the writers
+    /// of tables, and what follows the binaries' late systems.
+    pub schedules: [Schedule; 5],
     pub before: Vec<Transfer>,
     pub after: Vec<Transfer>,
     pub before_late: Vec<Transfer>,
@@ -132,11 +132,13 @@ impl Engine {
         world.insert_resource(Diagnostics::default());
         Self {
             world,
-            schedules: Stage::ALL.map(|_| new_schedule()),
-            late: new_schedule(),
+            schedules: Stage::ALL.map(|_| parallel_schedule()),
+            late: parallel_schedule(),
             whole_run: WholeRun {
                 before_late: Vec::new(),
-                schedules: std::array::from_fn(|_| new_schedule()),
+                // These run on a thread of their own. In bevy's pool they would wait for every
+                // binary's systems, which keep its threads.
+                schedules: std::array::from_fn(|_| serial_schedule()),
                 before: Vec::new(),
                 after: Vec::new(),
             },
@@ -348,13 +350,17 @@ pub(super) fn run_schedule(schedule: &mut Schedule, world: &mut World) -> Result
     }
 }
 
-fn new_schedule() -> Schedule {
-    let mut schedule = Schedule::default();
+fn parallel_schedule() -> Schedule {
+    let mut schedule = serial_schedule();
     if rayon::current_num_threads() > 1 {
         schedule.set_executor(MultiThreadedExecutor::new());
-    } else {
-        schedule.set_executor(SingleThreadedExecutor::new());
     }
+    schedule
+}
+
+fn serial_schedule() -> Schedule {
+    let mut schedule = Schedule::default();
+    schedule.set_executor(SingleThreadedExecutor::new());
     let has_not_failed = |diagnostics: Res<Diagnostics>| diagnostics.failure().is_none();
     schedule.configure_sets(
         StagePart::AfterPasses

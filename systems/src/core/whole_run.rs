@@ -4,6 +4,8 @@
 //! starts with resources gathered from their worlds. What their tables need is worked out first
 //! and shared with them. The rest runs beside their [`Stage::Export`](super::Stage::Export).
 //! Each binary's *late* systems then see what it has found, and its *last* systems what they have.
+//!
+//! Only its *early* systems, which need nothing of the binaries' worlds, run beside their analysis.
 
 use std::ops::Deref;
 
@@ -13,10 +15,11 @@ use bevy_ecs::system::ScheduleSystem;
 use super::engine::{Engine, StagePart, run_schedule};
 use super::error::Result;
 
-const SHARED: usize = 0;
-const ANALYSES: usize = 1;
-const WRITERS: usize = 2;
-const LAST: usize = 3;
+const EARLY: usize = 0;
+const SHARED: usize = 1;
+const ANALYSES: usize = 2;
+const WRITERS: usize = 3;
+const LAST: usize = 4;
 
 /// A resource of every binary's world that had it, the costliest binary first.
 #[derive(Resource)]
@@ -73,6 +76,13 @@ impl Engine {
         self.add_to_run(ANALYSES, self.as_passes(set, systems))
     }
 
+    pub(crate) fn add_early_systems<M>(
+        &mut self,
+        systems: impl IntoScheduleConfigs<ScheduleSystem, M>,
+    ) -> &mut Self {
+        self.add_to_run(EARLY, systems)
+    }
+
     pub(crate) fn add_run_writer<M>(
         &mut self,
         system: impl IntoScheduleConfigs<ScheduleSystem, M>,
@@ -113,9 +123,14 @@ impl Engine {
         self
     }
 
-    /// Starts this engine as that of the whole run. The binaries' engines can then export.
-    pub(crate) fn start_over(&mut self, binaries: &mut [Engine]) -> Result<()> {
+    /// Starts this engine as that of the whole run.
+    pub(crate) fn start_run(&mut self) -> Result<()> {
         self.initialize()?;
+        run_schedule(&mut self.whole_run.schedules[EARLY], &mut self.world)
+    }
+
+    /// Goes on once the binaries are analysed. Their engines can then export.
+    pub(crate) fn join_binaries(&mut self, binaries: &mut [Engine]) -> Result<()> {
         let mut worlds: Vec<_> = binaries.iter_mut().map(Engine::world_mut).collect();
 
         for gather in &self.whole_run.before {

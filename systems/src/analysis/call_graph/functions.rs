@@ -6,7 +6,6 @@ use dynoscope_schemas::{Address, AddressSpace, FileOffset, Function};
 use rustc_hash::FxHashMap;
 
 use crate::binary::Binary;
-use crate::code::Code;
 use crate::profile::Location;
 use crate::profile::model::{Object, paths};
 use crate::resolve::{BoundProfile, Elsewhere};
@@ -54,7 +53,8 @@ pub(super) struct FunctionIndex<'a> {
     pub all: Vec<PathFunction>,
     numbers: FxHashMap<(Holder, FunctionKey), usize>,
     binary_ids: FxHashMap<Holder, Arc<str>>,
-    decoded: FxHashMap<usize, Code>,
+    /// Most addresses are in the function of the one before: its holder, start and number.
+    latest: Option<(Holder, Address, usize)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -76,7 +76,7 @@ impl<'a> FunctionIndex<'a> {
             all: Vec::new(),
             numbers: FxHashMap::default(),
             binary_ids: FxHashMap::default(),
-            decoded: FxHashMap::default(),
+            latest: None,
         }
     }
 
@@ -107,30 +107,6 @@ impl<'a> FunctionIndex<'a> {
         }
     }
 
-    /// Moves a site from inside an instruction to its start.
-    pub fn snap_to_instruction(&mut self, site: Site) -> Site {
-        let (Some((binary, function)), Some(address)) =
-            (&self.all[site.function].code, site.address)
-        else {
-            return site;
-        };
-        if let Some(start) = direct_call_ending_at(binary, address) {
-            return Site {
-                address: Some(start),
-                ..site
-            };
-        }
-        let entry = self.decoded.entry(site.function);
-        let code = entry.or_insert_with(|| Code::decode(binary, function.id));
-        let start = (0..16)
-            .map(|distance| Address(address.0.wrapping_sub(distance)))
-            .find(|start| code.position_of(*start).is_some());
-        Site {
-            address: start.or(site.address),
-            ..site
-        }
-    }
-
     fn site_elsewhere(&mut self, location: Location) -> Site {
         let object = self.bound.profile.spaces.as_object(location.space);
         if let Some(object) = object
@@ -151,9 +127,15 @@ impl<'a> FunctionIndex<'a> {
             return self.labelled_in(holder, bracketed(&binary.file_name()));
         };
         let function = binary.function(part.owner);
-        let number = self.number(holder, FunctionKey::At(function.address), |added| {
-            added.code = Some((binary.clone(), *function));
-        });
+        let number = match self.latest {
+            Some((latest, start, number)) if (latest, start) == (holder, function.address) => {
+                number
+            }
+            _ => self.number(holder, FunctionKey::At(function.address), |added| {
+                added.code = Some((binary.clone(), *function));
+            }),
+        };
+        self.latest = Some((holder, function.address, number));
         Site {
             function: number,
             address: Some(address),
@@ -211,26 +193,6 @@ impl Holder {
             },
         }
     }
-}
-
-/// Most sites are such calls, and bytes that lead to a function's very start are one. That saves
-/// decoding the caller. A prefix would be part of the call, so one that may have any does not count.
-fn direct_call_ending_at(binary: &Binary, last_byte: Address) -> Option<Address> {
-    const PREFIXES: [u8; 5] = [0x2e, 0x48, 0x66, 0x67, 0xf2];
-
-    let start = Address(
-        last_byte
-            .0
-            .checked_sub(if binary.is_x86() { 4 } else { 3 })?,
-    );
-    let call = binary
-        .decode_at(start)
-        .filter(|call| call.end() == last_byte + 1)?;
-    let callee = call.target().filter(|_| call.flow().is_call())?;
-    let before = binary.bytes_at(Address(start.0.checked_sub(1)?)).first()?;
-    let is_sure = binary.function_at(callee)?.address == callee
-        && !(binary.is_x86() && PREFIXES.contains(before));
-    is_sure.then_some(start)
 }
 
 fn link_address(library: &Binary, object: &Object, location: Location) -> Option<Address> {

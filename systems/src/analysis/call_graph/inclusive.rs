@@ -64,20 +64,25 @@ impl InclusiveCosts {
             }
         }
 
-        let mut by_call = Vec::new();
+        // A site has a call on each of its paths.
+        let mut sums: FxHashMap<_, i64> = FxHashMap::default();
         for (index, call) in graph.calls.iter().enumerate() {
             if let Some((binary, _)) = analyzed_function(call.caller)
                 && let Some(site) = call.site
                 && !call.is_nested
             {
-                by_call.push(CallCost {
-                    binary,
-                    site,
-                    callee: analyzed_function(call.callee),
-                    cost: of_call(index),
-                });
+                let cost = of_call(index);
+                let key = (binary, site, analyzed_function(call.callee), cost.is_some());
+                add_to(sums.entry(key).or_default(), cost.unwrap_or(0));
             }
         }
+        let call_cost = |((binary, site, callee, is_known), sum): ((_, _, _, bool), _)| CallCost {
+            binary,
+            site,
+            callee,
+            cost: is_known.then_some(sum),
+        };
+        let mut by_call: Vec<CallCost> = sums.into_iter().map(call_cost).collect();
         if !matches!(
             graph.origin,
             GraphOrigin::Counts | GraphOrigin::SamplesAlone

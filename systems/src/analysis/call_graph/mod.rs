@@ -9,6 +9,7 @@
 //! ([`settle`]). If `f` calls `g` 3 times, `h` calls it once, and `g` costs 100, `f` pays 75.
 
 mod builder;
+mod call_sites;
 mod callgrind;
 mod counts;
 mod cycles;
@@ -29,7 +30,8 @@ pub use self::functions::{PathFunction, Site};
 pub use self::inclusive::InclusiveCosts;
 use self::work::BinaryWork;
 use crate::core::{Engine, Gathered, Stage};
-use crate::profile::ThreadId;
+use crate::profile::{Profile, ThreadId};
+use crate::resolve::BoundProfile;
 use crate::resolve::records::RunInputs;
 
 pub fn plugin(engine: &mut Engine) {
@@ -38,7 +40,8 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<InclusiveCosts>()
         .add_pass(Stage::Analyze, CallGraphSystems, work::measure)
         .gather::<BinaryWork>()
-        .add_shared::<InclusiveCosts, _>(build_graph);
+        .add_early_systems(build_from_profile)
+        .add_shared::<InclusiveCosts, _>(build_from_work.run_if(not(resource_exists::<CallGraph>)));
 }
 
 #[derive(SystemSet, Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -109,18 +112,36 @@ impl CallGraph {
     }
 }
 
-fn build_graph(inputs: Res<RunInputs>, work: Res<Gathered<BinaryWork>>, mut commands: Commands) {
-    let profile = &inputs.bound.profile;
-    let mut builder = GraphBuilder::new(&inputs.bound, &work);
+/// A profile that has both stacks and costs need not wait for any binary's counts.
+fn build_from_profile(inputs: Option<Res<RunInputs>>, commands: Commands) {
+    if let Some(RunInputs { bound }) = inputs.as_deref()
+        && has_stacks(&bound.profile)
+        && bound.costs.by_location.is_some()
+    {
+        build_graph(bound, &[], commands);
+    }
+}
+
+fn build_from_work(inputs: Res<RunInputs>, work: Res<Gathered<BinaryWork>>, commands: Commands) {
+    build_graph(&inputs.bound, &work, commands);
+}
+
+fn has_stacks(profile: &Profile) -> bool {
+    !profile.paths.stacks.is_empty() && profile.paths.context_calls.is_empty()
+}
+
+fn build_graph(bound: &BoundProfile, work: &[BinaryWork], mut commands: Commands) {
+    let profile = &bound.profile;
+    let mut builder = GraphBuilder::new(bound, work);
 
     let mut measured = None;
-    let origin = if !profile.paths.stacks.is_empty() && profile.paths.context_calls.is_empty() {
+    let origin = if has_stacks(profile) {
         stacks::add(&mut builder)
     } else if callgrind::is_whole_profile(profile) {
         measured = Some(callgrind::add(&mut builder));
         GraphOrigin::Callgrind
     } else {
-        counts::add(&mut builder, &work);
+        counts::add(&mut builder, work);
         if profile.has_plain_samples() {
             GraphOrigin::SamplesAlone
         } else {
@@ -130,8 +151,8 @@ fn build_graph(inputs: Res<RunInputs>, work: Res<Gathered<BinaryWork>>, mut comm
     let graph = builder.finish(origin);
 
     let costs = match measured {
-        Some(measured) => measured.inclusive_costs(&graph, &inputs.bound.binaries),
-        None => InclusiveCosts::of(&graph, &inputs.bound.binaries),
+        Some(measured) => measured.inclusive_costs(&graph, &bound.binaries),
+        None => InclusiveCosts::of(&graph, &bound.binaries),
     };
     commands.insert_resource(costs);
     commands.insert_resource(graph);

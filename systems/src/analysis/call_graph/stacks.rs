@@ -7,11 +7,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::builder::GraphBuilder;
+use super::call_sites::instruction_starts;
 use super::functions::{FunctionIndex, PathFunction, Site};
 use super::{GraphOrigin, Sampled};
 use crate::core::counts::{add_to, total};
 use crate::core::path_tree::{OnPath, PathTree};
-use crate::profile::model::paths::{StackFrame, StackTree};
+use crate::profile::model::paths::{RecordedPaths, StackFrame, StackTree};
 
 /// Functions at or next to the bottom of a whole stack. The C library keeps no frame pointers, so a
 /// chain ends in the first of its functions.
@@ -44,7 +45,7 @@ type ActivationTree = PathTree<Entry, SmallVec<[Sampled; 1]>>;
 
 pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
     let profile = &builder.bound.profile;
-    let (tree, places) = group_by_activation(&profile.paths.stacks, &mut builder.functions);
+    let (tree, places) = group_by_activation(&profile.paths, &mut builder.functions);
     if !profile.paths.timeline.is_empty() {
         builder.stack_places.extend(places);
     }
@@ -65,22 +66,30 @@ pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
 
 /// Also gives the activation and the address of each node of the stacks.
 fn group_by_activation(
-    stacks: &StackTree,
+    paths: &RecordedPaths,
     functions: &mut FunctionIndex,
 ) -> (
     ActivationTree,
     impl Iterator<Item = (u32, Option<Address>)> + use<>,
 ) {
+    let stacks = &paths.stacks;
     // The order of the recorded nodes depends on how the cores shared the file.
     let order = stacks.depth_first(|left, right| left.key.cmp(&right.key));
     let sites = sites_of(stacks, &order, functions);
     let whole = whole_stacks(stacks, &sites, functions);
+    // Exact paths name the starts of their calls already.
+    let mut call_starts = FxHashMap::default();
+    if paths.origin != Some(GraphOrigin::Exact) {
+        let calls = stacks
+            .iter()
+            .filter_map(|node| Some(sites[node.parent? as usize]));
+        call_starts = instruction_starts(calls.collect(), &functions.all);
+    }
 
     let mut tree = ActivationTree::with_capacity(stacks.len() / 2);
     let mut activations = vec![0; stacks.len()];
     // By node, the activation of its latest child. Siblings are sorted, so most have one function.
     let mut latest_callees: Vec<Option<u32>> = vec![None; stacks.len()];
-    let mut call_sites = FxHashMap::default();
     for id in order {
         let node = &stacks[id as usize];
         let site = sites[id as usize];
@@ -94,9 +103,7 @@ fn group_by_activation(
             _ => {
                 let call_site = parent.and_then(|parent| {
                     let call = sites[parent];
-                    *call_sites
-                        .entry(call)
-                        .or_insert_with(|| functions.snap_to_instruction(call).address)
+                    call_starts.get(&call).copied().or(call.address)
                 });
                 let entry = Entry {
                     call_site,
