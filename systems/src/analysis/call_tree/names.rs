@@ -13,21 +13,22 @@ use crate::analysis::call_graph::PathFunction;
 pub(super) fn distinct_names(functions: &[PathFunction]) -> Vec<Cow<'_, str>> {
     // Most of the work is demangling, which every core can share.
     let plain_names: Vec<&str> = functions.par_iter().map(PathFunction::name).collect();
-    let mut binaries_by_name: FxHashMap<&str, Vec<&str>> = FxHashMap::default();
-    for (function, name) in functions.iter().zip(&plain_names) {
-        binaries_by_name
-            .entry(name)
-            .or_default()
-            .push(&function.binary_id);
+    let mut in_run: FxHashMap<&str, usize> = FxHashMap::default();
+    for name in &plain_names {
+        *in_run.entry(name).or_default() += 1;
+    }
+    let named = || functions.iter().zip(plain_names.iter().copied());
+    let mut in_binary: FxHashMap<(&str, &str), usize> = FxHashMap::default();
+    for (function, name) in named().filter(|(_, name)| in_run[name] > 1) {
+        *in_binary.entry((&function.binary_id, name)).or_default() += 1;
     }
 
     let mut names = Vec::with_capacity(functions.len());
-    for (function, name) in functions.iter().zip(plain_names) {
-        let binaries = &binaries_by_name[name];
-        names.push(match &function.code {
-            Some((binary, code)) if binaries.len() > 1 && code.kind == FunctionKind::Function => {
-                let in_same_binary = binaries.iter().filter(|id| **id == &*function.binary_id);
-                if in_same_binary.count() > 1 {
+    for (function, name) in named() {
+        let namesakes = in_binary.get(&(&function.binary_id, name));
+        names.push(match (&function.code, namesakes) {
+            (Some((binary, code)), Some(&namesakes)) if code.kind == FunctionKind::Function => {
+                if namesakes > 1 {
                     format!("{name} [{}]", code.address).into()
                 } else {
                     format!("{name} [{}]", binary.file_name()).into()
