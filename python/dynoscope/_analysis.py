@@ -113,8 +113,8 @@ def chosen(given: object, argument: str) -> list[Any]:
 
 
 def tables_of(analysis: _native.Analysis) -> Tables:
-    batches = {name: analysis.table(name) for name in analysis.names()}
-    return Tables(list(batches), batches.__getitem__, analysis.views)
+    held = {name: analysis.table(name) for name in analysis.names()}
+    return Tables(list(held), lambda name: held[name].batches(), analysis.views)
 
 
 def run_plugin(plugin: Plugin, analysis: _native.Analysis) -> None:

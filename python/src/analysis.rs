@@ -8,7 +8,7 @@ use dynoscope_systems::core::diagnostics::Severity;
 use dynoscope_systems::core::file::Input;
 use dynoscope_systems::profile::{ReadOptions, SampleFilter};
 use dynoscope_systems::run::{ExportSettings, Progress, Request, Run, TableSelection};
-use dynoscope_systems::tables::{ExternalTable, Format, Output, external, folder};
+use dynoscope_systems::tables::{ExternalTable, Format, HeldTable, Output, external, folder};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
@@ -70,6 +70,20 @@ impl Options {
     }
 }
 
+/// A table that nobody has asked for yet. Its texts take far less memory than they then will.
+#[pyclass(frozen, module = "dynoscope._native")]
+pub struct Held(HeldTable);
+
+#[pymethods]
+impl Held {
+    fn batches(&self, py: Python) -> Batches {
+        Batches {
+            schema: self.0.schema.clone(),
+            batches: py.detach(|| self.0.batches().collect()),
+        }
+    }
+}
+
 #[pyclass(frozen, module = "dynoscope._native")]
 pub struct Analysis {
     output: Output,
@@ -98,11 +112,9 @@ impl Analysis {
         views.iter().map(|view| view.sql).collect()
     }
 
-    fn table(&self, name: String) -> PyResult<Batches> {
-        match self.output.batches(&name) {
-            Some((schema, batches)) => Ok(Batches { schema, batches }),
-            None => Err(PyKeyError::new_err(name)),
-        }
+    fn table(&self, name: String) -> PyResult<Held> {
+        let held = self.output.held(&name);
+        held.map(Held).ok_or_else(|| PyKeyError::new_err(name))
     }
 
     /// Adds a plugin's table.

@@ -19,7 +19,12 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::{analysis::Analysis, batches::Batches, error::Error, folder::Folder};
+    use crate::{
+        analysis::{Analysis, Held},
+        batches::Batches,
+        error::Error,
+        folder::Folder,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,6 +4,7 @@ mod constant_column;
 mod contain;
 pub mod external;
 pub mod folder;
+mod held;
 mod ipc;
 mod kept;
 mod output;
@@ -21,6 +22,7 @@ mod wanted;
 
 use std::path::Path;
 
+pub use held::HeldTable;
 pub use kept::KeptTable;
 pub use output::{ExternalTable, Output};
 pub use registry::TableSystems;

@@ -12,7 +12,7 @@ use dynoscope_schemas::row::Declaration;
 
 use super::pending::{EncodedBatch, PendingTable};
 use super::row_groups::RowGroupEncoder;
-use super::{KeptTable, Wanted};
+use super::{HeldTable, KeptTable, Wanted};
 use super::{paths, pending, schema};
 use crate::core::diagnostics::lock;
 use crate::core::{Error, Result};
@@ -73,11 +73,15 @@ impl Output {
         lock(&self.state.tables).keys().cloned().collect()
     }
 
-    /// A table's schema and rows. There are no rows unless batches are kept.
+    /// It has no rows unless batches are kept.
+    pub fn held(&self, name: &str) -> Option<HeldTable> {
+        Some(lock(&self.state.tables).get(name)?.held.clone())
+    }
+
+    /// A table's schema and rows, as [`Self::held`].
     pub fn batches(&self, name: &str) -> Option<(SchemaRef, Vec<RecordBatch>)> {
-        let tables = lock(&self.state.tables);
-        let table = tables.get(name)?;
-        Some((table.schema.clone(), table.batches.clone()))
+        let table = self.held(name)?;
+        Some((table.schema.clone(), table.batches().collect()))
     }
 
     /// Removes a table, so that it can be written.
@@ -144,7 +148,7 @@ impl Output {
 
         let mut tables = lock(&self.state.tables);
         match tables.get(name) {
-            Some(existing) if existing.schema != schema => return Err(name_taken(name)),
+            Some(existing) if existing.held.schema != schema => return Err(name_taken(name)),
             Some(_) => {}
             None => {
                 tables.insert(name.to_owned(), self.new_table(schema.clone())?);
@@ -182,8 +186,20 @@ impl Output {
         self.state.keeps_batches
     }
 
-    /// An encoder for the rows of a table, if the run writes Parquet.
-    pub(super) fn parquet_encoder(&self, schema: &SchemaRef) -> Result<Option<RowGroupEncoder>> {
+    /// The encoder of a declared table, if the run writes Parquet. Making one takes longer than a
+    /// small library's rows do.
+    pub(super) fn encoder_of(&self, name: &str) -> Result<Option<Arc<RowGroupEncoder>>> {
+        let mut tables = lock(&self.state.tables);
+        let Some(table) = tables.get_mut(name) else {
+            return Ok(None);
+        };
+        if table.encoder.is_none() {
+            table.encoder = self.new_encoder(&table.held.schema)?.map(Arc::new);
+        }
+        Ok(table.encoder.clone())
+    }
+
+    fn new_encoder(&self, schema: &SchemaRef) -> Result<Option<RowGroupEncoder>> {
         if self.state.parquet_folder.is_none() {
             return Ok(None);
         }
@@ -191,10 +207,11 @@ impl Output {
     }
 
     fn encode_table(&self, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<PendingTable> {
-        let encoder = self.parquet_encoder(&schema)?;
+        let encoder = self.new_encoder(&schema)?;
         if encoder.is_none() {
             // A table that cannot be written must fail now, while that costs no other.
-            pending::write_arrow(&schema, &batches, io::sink()).map_err(Error::new)?;
+            pending::write_arrow(&schema, batches.iter().cloned(), io::sink())
+                .map_err(Error::new)?;
         }
         let mut table = self.new_table(schema)?;
         for batch in batches {
@@ -204,7 +221,7 @@ impl Output {
                 encoded.parquet = Some(row_group.map_err(Error::new)?);
             }
             if self.keeps_batches() {
-                encoded.arrow = Some(batch);
+                encoded.arrow = Some(batch.columns().to_vec());
             }
             table
                 .append(encoded)

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, SchemaRef};
 use parquet::errors::ParquetError;
@@ -12,7 +12,8 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 use tempfile::SpooledTempFile;
 
-use super::row_groups::{self, RowGroup};
+use super::HeldTable;
+use super::row_groups::{self, RowGroup, RowGroupEncoder};
 
 /// A Parquet file longer than this waits in an unnamed file, not in memory.
 const IN_MEMORY_BYTES: usize = 1 << 20;
@@ -21,9 +22,10 @@ const COPY_BUFFER_BYTES: usize = 1 << 18;
 
 /// A table that has not been written yet.
 pub struct PendingTable {
-    pub schema: SchemaRef,
-    /// The rows as Arrow, if the run keeps batches.
-    pub batches: Vec<RecordBatch>,
+    /// It has rows if the run keeps batches.
+    pub held: HeldTable,
+    /// Made for the first rows, and shared by every binary's.
+    pub encoder: Option<Arc<RowGroupEncoder>>,
     /// The Parquet file so far, if the run writes Parquet.
     parquet: Option<SerializedFileWriter<SpooledTempFile>>,
 }
@@ -31,7 +33,7 @@ pub struct PendingTable {
 /// One batch of rows, in each form that the run needs.
 #[derive(Default)]
 pub struct EncodedBatch {
-    pub arrow: Option<RecordBatch>,
+    pub arrow: Option<Vec<ArrayRef>>,
     pub parquet: Option<RowGroup>,
 }
 
@@ -45,15 +47,18 @@ impl PendingTable {
             parquet = Some(row_groups::start_file(spool, &schema).map_err(from_parquet_error)?);
         }
         Ok(Self {
-            schema,
-            batches: Vec::new(),
+            held: HeldTable {
+                schema,
+                columns: Vec::new(),
+            },
+            encoder: None,
             parquet,
         })
     }
 
     pub fn append(&mut self, batch: EncodedBatch) -> io::Result<()> {
-        if let Some(rows) = batch.arrow {
-            self.batches.push(rows);
+        if let Some(columns) = batch.arrow {
+            self.held.columns.push(columns);
         }
         if let Some(file) = &mut self.parquet
             && let Some(row_group) = batch.parquet
@@ -67,7 +72,7 @@ impl PendingTable {
         match &mut self.parquet {
             Some(file) => file.append_key_value_metadata(KeyValue::new(key.to_owned(), value)),
             None => {
-                _ = Arc::make_mut(&mut self.schema)
+                _ = Arc::make_mut(&mut self.held.schema)
                     .metadata
                     .insert(key.to_owned(), value)
             }
@@ -78,7 +83,9 @@ impl PendingTable {
     pub fn write(self, out: impl Write) -> io::Result<()> {
         match self.parquet {
             Some(file) => write_parquet(file, out),
-            None => write_arrow(&self.schema, &self.batches, out).map_err(from_arrow_error),
+            None => {
+                write_arrow(&self.held.schema, self.held.batches(), out).map_err(from_arrow_error)
+            }
         }
     }
 }
@@ -100,12 +107,12 @@ fn write_parquet(
 
 pub fn write_arrow(
     schema: &SchemaRef,
-    batches: &[RecordBatch],
+    batches: impl Iterator<Item = RecordBatch>,
     out: impl Write,
 ) -> Result<(), ArrowError> {
     let mut writer = FileWriter::try_new_buffered(out, schema)?;
     for batch in batches {
-        writer.write(batch)?;
+        writer.write(&batch)?;
     }
     writer.finish()
 }

@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::SchemaRef;
 use bevy_ecs::resource::Resource;
 use dynoscope_schemas::row::{Declaration, Row, Rows};
 use dynoscope_schemas::{Function, FunctionId};
 
 use super::output::Output;
 use super::pending::EncodedBatch;
-use super::row_groups::RowGroupEncoder;
 use super::text_arrays;
 use super::{Wanted, kept};
 use crate::core::diagnostics::lock;
@@ -152,10 +150,8 @@ impl Tables {
     ) -> Result<()> {
         let wanted = self.output.kept_of(declaration.name);
         let is_only_kept = wanted.is_some() && self.output.is_omitted(declaration.name);
-        let mut file = None;
         if !is_only_kept {
-            let schema = self.output.declare(declaration)?;
-            file = Some((self.output.parquet_encoder(&schema)?, schema));
+            self.output.declare(declaration)?;
         }
 
         let make_batch = |index: &usize| {
@@ -165,9 +161,7 @@ impl Tables {
             }
             let keep = |wanted| kept::kept_batch(declaration, &self.binary_id, &columns, wanted);
             let kept = wanted.as_ref().map(keep).transpose()?;
-            let encoded = file
-                .as_ref()
-                .map(|(encoder, schema)| self.encode(columns, schema, encoder.as_ref()));
+            let encoded = (!is_only_kept).then(|| self.encode(declaration.name, columns));
             Ok((kept, encoded.transpose()?))
         };
         let add_batch = |(kept, encoded): (Option<RecordBatch>, Option<EncodedBatch>)| {
@@ -187,31 +181,20 @@ impl Tables {
         outcome
     }
 
-    fn encode(
-        &self,
-        columns: Vec<ArrayRef>,
-        schema: &SchemaRef,
-        encoder: Option<&RowGroupEncoder>,
-    ) -> Result<EncodedBatch> {
+    fn encode(&self, table: &str, columns: Vec<ArrayRef>) -> Result<EncodedBatch> {
         for column in &columns {
             text_arrays::check_size(column)?;
         }
 
         let mut encoded = EncodedBatch::default();
         if self.output.keeps_batches() {
-            encoded.arrow = Some(self.record_batch(&columns, schema)?);
+            encoded.arrow = Some([&self.id_columns(columns[0].len())[..], &columns].concat());
         }
-        if let Some(encoder) = encoder {
+        if let Some(encoder) = self.output.encoder_of(table)? {
             let row_group = encoder.encode(&self.ids(), columns);
             encoded.parquet = Some(row_group.map_err(Error::new)?);
         }
         Ok(encoded)
-    }
-
-    fn record_batch(&self, columns: &[ArrayRef], schema: &SchemaRef) -> Result<RecordBatch> {
-        let mut arrays = Vec::from(self.id_columns(columns[0].len()));
-        arrays.extend(columns.iter().map(text_arrays::expand_dictionary));
-        RecordBatch::try_new(schema.clone(), arrays).map_err(Error::new)
     }
 
     fn id_columns(&self, rows: usize) -> [ArrayRef; 2] {
