@@ -28,6 +28,9 @@ const THUNKS: [&str; 4] = [
     "_dl_runtime_resolve",
 ];
 
+/// A build runs many programs, and their debug information must not fill the memory meanwhile.
+const MOST_PREPARED_FILES: usize = 32;
+
 struct BinaryHost<'a> {
     profiler: &'a Profiler<'a>,
     timer: &'a Timer,
@@ -174,6 +177,9 @@ impl Host for BinaryHost<'_> {
             name.map(|name| only::functions_named(&binary, name))
                 .unwrap_or_default(),
         );
+        if self.files.len() < MOST_PREPARED_FILES {
+            binary.prepare_in_background();
+        }
         self.numbers.insert(path.to_owned(), self.files.len());
         self.files.push(binary);
         Some(self.files.len() - 1)

@@ -33,7 +33,7 @@ pub(crate) use identify::describe;
 pub(crate) use image::Image;
 use relocations::Relocations;
 pub(crate) use relocations::Slot;
-use start_index::StartIndex;
+pub(crate) use start_index::StartIndex;
 pub(crate) use symbols::{Symbol, SymbolKind, Symbols, name_to_str};
 pub use toolchain::{Compiler, Linker, has_leak_sanitizer};
 pub(crate) use unwind::{CallSite, FrameRule, FrameTables, Registers, StackMemory, Step};
@@ -62,8 +62,6 @@ struct LoadedBinary {
     relocations: Relocations,
     unwind_tables: UnwindTables,
     keeps_relocations: bool,
-    /// The id is computed on first use, since that may hash the whole file.
-    id: OnceLock<String>,
 }
 
 impl Binary {
@@ -74,7 +72,7 @@ impl Binary {
 
     /// The `binary_id` of its rows.
     pub fn id(&self) -> &str {
-        self.0.id.get_or_init(|| self.0.image.id())
+        self.0.image.id()
     }
 
     /// Its instruction set.
@@ -196,6 +194,13 @@ impl Binary {
         self.0.image.bytes.is_current()
     }
 
+    /// Has another core decompress its debug file, if it has one, while a program is recorded.
+    pub fn prepare_in_background(&self) {
+        if let Some(debug) = self.0.debug.clone() {
+            rayon::spawn(move || debug.expand_debug_sections());
+        }
+    }
+
     pub fn is_stripped(&self) -> bool {
         self.symbols().is_dynamic_only
     }
@@ -283,7 +288,6 @@ impl Binary {
             cold_parts,
             relocations,
             unwind_tables,
-            id: OnceLock::new(),
         })))
     }
 

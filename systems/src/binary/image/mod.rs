@@ -7,8 +7,8 @@ mod supported;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use dynoscope_schemas::{Address, Architecture, FileOffset};
 use object::elf;
@@ -35,6 +35,8 @@ pub struct Image {
     pub eh_frame_hdr: Option<Address>,
     /// By name, debug sections that were decompressed ahead of their first use.
     expanded: Mutex<BTreeMap<&'static str, Vec<u8>>>,
+    /// The id is computed on first use, since that may hash the whole file.
+    id: OnceLock<String>,
 }
 
 pub struct Section {
@@ -113,6 +115,7 @@ impl Image {
             segments: headers.segments,
             eh_frame_hdr: headers.eh_frame_hdr,
             expanded: Mutex::default(),
+            id: OnceLock::new(),
         })
     }
 
@@ -129,11 +132,11 @@ impl Image {
 
     /// The build id, or else a hash of the file. BOLT's outputs are always hashed, because it gives
     /// all of them the build id of its input, give or take a bit.
-    pub fn id(&self) -> String {
-        match &self.build_id {
+    pub fn id(&self) -> &str {
+        self.id.get_or_init(|| match &self.build_id {
             Some(build_id) if !self.is_bolt_output() => build_id.clone(),
             _ => format!("{:032x}", self.hash()),
-        }
+        })
     }
 
     fn hash(&self) -> u128 {
