@@ -18,7 +18,7 @@ pub fn places_if_same(
     new: &Graph,
 ) -> Option<FunctionPlaces> {
     let old_code = &old.graph.code;
-    if shape::of_function(old_binary, old_code) != shape::of_function(new_binary, &new.code) {
+    if shape::in_order(old_binary, old_code).ne(shape::in_order(new_binary, &new.code)) {
         return None;
     }
 

@@ -95,8 +95,10 @@ impl Builds {
             pairing: &pairing,
         });
         let jobs = self.jobs(recorded, &pairing, translator.as_ref());
-        let placed = self.place(&jobs, &pairing, translator.as_ref());
-        let places = Places::join(placed.iter().map(|(_, places)| places));
+        let (placed, places) = (self.place(&jobs, &pairing, translator.as_ref()).into_iter())
+            .map(|(job, places)| ((job, places.is_copy), places.places))
+            .unzip();
+        let places = Places::join(places);
 
         let writer = RecordWriter {
             recorded,
@@ -105,7 +107,8 @@ impl Builds {
             old: &self.old,
             new: &self.new,
         };
-        let (records, shares) = write_records(&writer, &placed);
+        let (records, shares) = write_records(&writer, placed);
+        drop(jobs);
         self.require_enough(shares)?;
 
         let never_ran = recorded
@@ -217,16 +220,14 @@ impl Builds {
     }
 }
 
-fn write_records(
-    writer: &RecordWriter,
-    placed: &[(&Job, FunctionPlaces)],
-) -> (Vec<Record>, CarriedShares) {
+/// `placed` says of each job whether its function is a copy.
+fn write_records(writer: &RecordWriter, placed: Vec<(&Job, bool)>) -> (Vec<Record>, CarriedShares) {
     let has_samples = writer.recorded.kind == ProfileKind::PlainSamples;
-    let carry_function = |(job, places): &(&Job, FunctionPlaces)| {
+    let carry_function = |&(job, is_copy): &(&Job, bool)| {
         if has_samples {
             return (Vec::new(), writer.weight_kept(&job.olds, None));
         }
-        let counts = if places.is_copy {
+        let counts = if is_copy {
             copy::counts(job.olds[0], &job.graph, writer)
         } else {
             flow::counts(&job.olds, &job.graph, writer)
@@ -237,7 +238,7 @@ fn write_records(
     let (records, kept): (Vec<Vec<Record>>, Vec<f64>) =
         placed.par_iter().map(carry_function).unzip();
 
-    let mut records = records.concat();
+    let mut records: Vec<Record> = records.into_iter().flatten().collect();
     records.extend(writer.moved_records());
 
     let whole: f64 = writer

@@ -1,6 +1,9 @@
 //! Where each instruction of the old build is in the new one.
 
 use dynoscope_schemas::Address;
+use rayon::prelude::*;
+
+use crate::binary::StartIndex;
 
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -34,13 +37,19 @@ pub struct FunctionPlaces {
 }
 
 /// All places, in the order of the old addresses.
-pub struct Places(Vec<Place>);
+pub struct Places {
+    places: Vec<Place>,
+    /// Each instruction is looked up several times.
+    index: StartIndex,
+}
 
 impl Places {
-    pub fn join<'a>(functions: impl Iterator<Item = &'a FunctionPlaces>) -> Self {
-        let mut places: Vec<Place> = functions.flat_map(|of| &of.places).copied().collect();
-        places.sort_unstable_by_key(|place| place.old);
-        Self(places)
+    pub fn join(functions: Vec<Vec<Place>>) -> Self {
+        let mut places = Vec::with_capacity(functions.iter().map(Vec::len).sum());
+        places.extend(functions.into_iter().flatten());
+        places.par_sort_unstable_by_key(|place| place.old);
+        let index = StartIndex::new(places.iter().map(|place| place.old).collect());
+        Self { places, index }
     }
 
     /// Of the instruction that starts at an address.
@@ -49,6 +58,6 @@ impl Places {
     }
 
     pub fn at_or_before(&self, old: Address) -> Option<&Place> {
-        self.0[..self.0.partition_point(|place| place.old <= old)].last()
+        Some(&self.places[self.index.last_before(old)?])
     }
 }

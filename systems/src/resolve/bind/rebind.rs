@@ -1,5 +1,7 @@
 //! Moves a bound profile from the build that it was recorded on to another.
 
+use std::mem;
+
 use dynoscope_schemas::{Address, AddressSpace};
 
 use super::{BoundProfile, ProfileCosts};
@@ -41,7 +43,8 @@ impl BoundProfile {
             translated.map_or(as_lost(location), |address| Location::link(address.0))
         });
         profile.records.retain(|record| !record.belongs(is_old));
-        profile.records.extend(replacement.records);
+        let others = mem::replace(&mut profile.records, replacement.records);
+        profile.records.extend(others);
         for mut sample in replacement.lost_samples {
             sample.relocate(as_lost);
             profile.records.push(sample);
