@@ -13,6 +13,12 @@ pub struct IndirectCounts {
     earlier: FxHashMap<u64, u64>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    OwnFunction,
+    Anywhere,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Pair {
     /// The two words.
@@ -42,16 +48,17 @@ impl IndirectCounts {
         Some(pair.stays_in_function)
     }
 
-    /// Counts it only if it is known to stay in its function.
+    /// Counts it only if it is a recent one, of this reach.
     #[inline(always)]
-    pub fn add_if_local(&mut self, from: Event, to: Event, weight: u32) -> bool {
+    pub fn add_if_known(&mut self, from: Event, to: Event, weight: u32, reach: Reach) -> bool {
         let (key, place) = key_and_place(from, to);
         let pair = &mut self.recent[place];
-        let is_local = pair.key == key && pair.stays_in_function && pair.count < u32::MAX;
-        if is_local {
+        let has_reach = pair.stays_in_function || reach == Reach::Anywhere;
+        let is_known = pair.key == key && has_reach && pair.count < u32::MAX;
+        if is_known {
             pair.count += weight;
         }
-        is_local
+        is_known
     }
 
     #[cold]

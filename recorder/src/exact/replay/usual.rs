@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU32;
 
 use super::event::{Ending, Event};
 use super::frames::Frame;
+use super::indirect::Reach;
 use super::tree::OUTSIDE;
-
-use super::walk::{Walk, step_key};
+use super::walk::{Walk, step_key, tail_call_variant};
 
 impl Walk<'_> {
     /// Counts and charges runs up to the first whose ending is unusual, and returns that one. At
@@ -70,13 +70,34 @@ impl Walk<'_> {
                 rest = after.iter();
                 callee
             } else if event.ends_in(Ending::IndirectJump)
-                && indirect.add_if_local(event, next, WEIGHT as u32)
+                && indirect.add_if_known(event, next, WEIGHT as u32, Reach::OwnFunction)
             {
                 rest = after.iter();
                 continue;
             } else if event.ends_in(Ending::Jump)
                 && let Some(target) = steps.get(node, step_key(event, 0))
             {
+                target
+            } else if event.ends_in(Ending::IndirectCall)
+                && let Some(callee) = steps.get(node, step_key(event, next.run() as u32))
+                && let Some(frame) = frames.get_mut(depth)
+                && indirect.add_if_known(event, next, WEIGHT as u32, Reach::Anywhere)
+            {
+                *frame = Frame {
+                    stack_pointer,
+                    node,
+                    call: event,
+                };
+                depth += 1;
+                rest = after.iter();
+                callee
+            } else if event.ends_in(Ending::IndirectJump)
+                && let Some(last) = frames.get(depth.wrapping_sub(1))
+                && last.stack_pointer == stack_pointer.wrapping_add(8)
+                && let Some(target) = steps.get(node, step_key(event, tail_call_variant(next)))
+                && indirect.add_if_known(event, next, WEIGHT as u32, Reach::Anywhere)
+            {
+                rest = after.iter();
                 target
             } else {
                 break event;

@@ -133,7 +133,7 @@ impl Walk<'_> {
         let depth = last.map_or(u32::MAX, |last| {
             last.stack_pointer.wrapping_sub(stack_pointer)
         });
-        let target = next.run() as u32 * 2;
+        let target = tail_call_variant(next);
         if depth == 8 {
             return self.step(jump, next, Step::IndirectJump, target);
         }
@@ -301,6 +301,12 @@ impl Walk<'_> {
     fn make_room_for_nodes(&mut self) {
         self.costs.resize(lock(self.tree).len(), 0);
     }
+}
+
+/// That of an indirect jump to a run, with nothing on the stack. One more is that of any other.
+#[inline(always)]
+pub(super) fn tail_call_variant(target: Event) -> u32 {
+    target.run() as u32 * 2
 }
 
 /// `variant` tells apart the steps that one run can make from one node.
