@@ -14,7 +14,7 @@ use dynoscope_systems::profile::SampleFilter;
 use self::attachments::Attachments;
 use self::data::{PageData, PagePaths, Run, Tree, samples_element};
 use crate::answers::own_lines::with_source;
-use crate::answers::paths::flames::Flames;
+use crate::answers::paths::flames::{FlameOutline, Flames};
 use crate::render::{clean, number};
 use crate::results::Results;
 
@@ -48,12 +48,20 @@ pub fn make_page(
     let preview = preview::markup(&run);
     let tree = Tree::read(&run)?;
     let timeline = tree.as_ref().and_then(|tree| tree.timeline.as_ref());
-    let data = PageData::of(&run, filter, timeline.is_some(), change)?;
-    let mut summary = payload::element("data", &data)?;
+    let (summary, outline) = rayon::join(
+        || {
+            payload::element(
+                "data",
+                &PageData::of(&run, filter, timeline.is_some(), change)?,
+            )
+        },
+        || tree.as_ref().map(Tree::outline),
+    );
+    let mut summary = summary?;
     let mut drawn = None;
-    if let Some(tree) = &tree {
-        let taken = page::assemble(&preview, &summary).len();
-        let (flames, element) = fit_paths(&run, tree, (max_size / 2).saturating_sub(taken))?;
+    if let Some((tree, outline)) = tree.as_ref().zip(outline) {
+        let room = (max_size / 2).saturating_sub(page::assemble(&preview, &summary).len());
+        let (flames, element) = fit_paths(&run, tree, &outline, room)?;
         summary += &element;
         drawn = Some((tree, flames));
     }
@@ -79,8 +87,12 @@ pub fn make_page(
 }
 
 /// Sums ever more of the small paths, until their element fits the room or no more may be summed.
-fn fit_paths<'a>(run: &Run, tree: &Tree<'a>, room: usize) -> Result<(Flames<'a>, String)> {
-    let outline = tree.outline();
+fn fit_paths<'a>(
+    run: &Run,
+    tree: &Tree,
+    outline: &FlameOutline<'a>,
+    room: usize,
+) -> Result<(Flames<'a>, String)> {
     let draw = |share| -> Result<_> {
         let flames = outline.flames(share);
         let element = payload::element("paths", &PagePaths::of(run, tree, &flames, share))?;

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::iter;
 use std::ops::{Range, RangeBounds};
 
 use dynoscope_schemas::read::ReadRow;
@@ -79,12 +80,13 @@ struct FunctionRows<'r> {
     records: Vec<BranchRecordRow<'r>>,
 }
 
-/// Reads each table once, and gives its rows to the functions that hold their addresses.
-struct Gatherer<'a, 'r> {
+type ByFunction<'r> = BTreeMap<Address, FunctionRows<'r>>;
+
+/// Reads the rows that lie in some functions and cold parts.
+struct PartReader<'a, 'r> {
     results: &'r Results,
     functions: &'a Functions<'r>,
     parts: Vec<Range<u64>>,
-    by_function: BTreeMap<Address, FunctionRows<'r>>,
 }
 
 /// What one table lacks of another.
@@ -122,12 +124,15 @@ impl<'r> Listing<'r> {
         functions: &Functions<'r>,
         wanted: &[Address],
     ) -> Result<BTreeMap<Address, Self>> {
+        if wanted.is_empty() {
+            return Ok(BTreeMap::new());
+        }
         let Some(architecture) = facts.binary(functions.binary).architecture else {
             return Err(
                 results.disagreement("an analysed binary of `binaries` has no architecture")
             );
         };
-        let by_function: BTreeMap<_, _> = wanted
+        let mut by_function: ByFunction = wanted
             .iter()
             .map(|address| (*address, FunctionRows::default()))
             .collect();
@@ -135,64 +140,23 @@ impl<'r> Listing<'r> {
             .rows
             .iter()
             .filter(|part| by_function.contains_key(&part.owner()));
-        let mut gatherer = Gatherer {
+        let reader = PartReader {
             results,
             functions,
             parts: parts.map(FunctionExt::extent).collect(),
-            by_function,
         };
-
         let has_code = results.has::<CodeRow>();
-        if has_code {
-            gatherer.add(
-                "address",
-                |row: &CodeRow| row.address,
-                |rows| &mut rows.code,
-            )?;
-            gatherer.add(
-                "address",
-                |row: &FrameRow| row.address,
-                |rows| &mut rows.frames,
-            )?;
-        } else {
-            gatherer.add(
-                "address",
-                |row: &DisassemblyRow| row.address,
-                |rows| &mut rows.texts,
-            )?;
-        }
-        gatherer.add(
-            "address",
-            |row: &BlockRow| row.address,
-            |rows| &mut rows.blocks,
-        )?;
-        gatherer.add(
-            "address",
-            |row: &InstructionRow| row.address,
-            |rows| &mut rows.instructions,
-        )?;
-        gatherer.add(
-            "from_address",
-            |row: &EdgeRow| row.from_address,
-            |rows| &mut rows.edges,
-        )?;
-        gatherer.add(
-            "address",
-            |row: &CallRow| row.address,
-            |rows| &mut rows.calls,
-        )?;
-        gatherer.add(
-            "address",
-            |row: &LineRow| row.address,
-            |rows| &mut rows.ranges,
-        )?;
-        if facts.has_plain_samples() {
-            let address_of = |row: &BranchRecordRow| row.from_address.unwrap_or_default();
-            gatherer.add("from_address", address_of, |rows| &mut rows.records)?;
-        }
+        // The instructions take about as long to read as all else.
+        let (instructions, others) = rayon::join(
+            || reader.read("address", |row: &InstructionRow| row.address),
+            || reader.add_all_but_instructions(has_code, facts, &mut by_function),
+        );
+        others?;
+        hand_out(instructions?, &mut by_function, |rows| {
+            &mut rows.instructions
+        });
 
-        let with_code = gatherer
-            .by_function
+        let with_code = by_function
             .into_par_iter()
             .filter(|(_, rows)| rows.has_code());
         let listings = with_code.map(|(address, rows)| {
@@ -227,24 +191,72 @@ impl<'r> Listing<'r> {
     }
 }
 
-impl<'r> Gatherer<'_, 'r> {
-    fn add<R: ReadRow<'r>>(
-        &mut self,
-        column: &str,
-        address_of: impl Fn(&R) -> Address,
-        list_of: impl for<'a> Fn(&'a mut FunctionRows<'r>) -> &'a mut Vec<R>,
+impl<'r> PartReader<'_, 'r> {
+    fn add_all_but_instructions(
+        &self,
+        has_code: bool,
+        facts: &RunFacts,
+        to: &mut ByFunction<'r>,
     ) -> Result<()> {
-        let mut rows: Vec<R> =
-            self.results
-                .rows_within(self.functions.binary, column, &self.parts)?;
-        rows.sort_by_key(&address_of);
-        for row in rows {
-            let owner = self.functions.at(address_of(&row)).map(FunctionExt::owner);
-            if let Some(rows) = owner.and_then(|owner| self.by_function.get_mut(&owner)) {
-                list_of(rows).push(row);
-            }
+        if has_code {
+            let code = self.read("address", |row: &CodeRow| row.address)?;
+            hand_out(code, to, |rows| &mut rows.code);
+            let frames = self.read("address", |row: &FrameRow| row.address)?;
+            hand_out(frames, to, |rows| &mut rows.frames);
+        } else {
+            let texts = self.read("address", |row: &DisassemblyRow| row.address)?;
+            hand_out(texts, to, |rows| &mut rows.texts);
+        }
+        let blocks = self.read("address", |row: &BlockRow| row.address)?;
+        hand_out(blocks, to, |rows| &mut rows.blocks);
+        let edges = self.read("from_address", |row: &EdgeRow| row.from_address)?;
+        hand_out(edges, to, |rows| &mut rows.edges);
+        let calls = self.read("address", |row: &CallRow| row.address)?;
+        hand_out(calls, to, |rows| &mut rows.calls);
+        let ranges = self.read("address", |row: &LineRow| row.address)?;
+        hand_out(ranges, to, |rows| &mut rows.ranges);
+        if facts.has_plain_samples() {
+            let address_of = |row: &BranchRecordRow| row.from_address.unwrap_or_default();
+            hand_out(self.read("from_address", address_of)?, to, |rows| {
+                &mut rows.records
+            });
         }
         Ok(())
+    }
+
+    /// A table's rows in address order, grouped by the function that holds them.
+    fn read<R: ReadRow<'r>>(
+        &self,
+        column: &str,
+        address_of: impl Fn(&R) -> Address,
+    ) -> Result<Vec<(Address, Vec<R>)>> {
+        let mut rows: Vec<R> =
+            (self.results).rows_within(self.functions.binary, column, &self.parts)?;
+        rows.sort_by_key(&address_of);
+
+        let mut groups = Vec::new();
+        let mut rest = rows.into_iter().peekable();
+        while let Some(first) = rest.next() {
+            if let Some(part) = self.functions.at(address_of(&first)) {
+                let is_in_part = |row: &R| part.extent().contains(&address_of(row).0);
+                let mut group = vec![first];
+                group.extend(iter::from_fn(|| rest.next_if(is_in_part)));
+                groups.push((part.owner(), group));
+            }
+        }
+        Ok(groups)
+    }
+}
+
+fn hand_out<'r, R>(
+    groups: Vec<(Address, Vec<R>)>,
+    by_function: &mut ByFunction<'r>,
+    list_of: impl for<'a> Fn(&'a mut FunctionRows<'r>) -> &'a mut Vec<R>,
+) {
+    for (function, group) in groups {
+        if let Some(rows) = by_function.get_mut(&function) {
+            list_of(rows).extend(group);
+        }
     }
 }
 

@@ -75,15 +75,19 @@ impl Attachments {
         }
         let chunks = cut_into_chunks(run, CHUNK_BYTES.min(self.room / 32));
         let mut rest = &chunks[..];
+        let mut room_per_chunk = ROOM_PER_BYTE * CHUNK_BYTES;
         while !rest.is_empty() {
-            let likely_to_fit = (self.room / ROOM_PER_BYTE / CHUNK_BYTES).max(32);
+            let likely_to_fit = (self.room / room_per_chunk).max(32);
             let (batch, later) = rest.split_at(likely_to_fit.min(rest.len()));
+            let room_before = self.room;
             for element in pack(run, batch)? {
                 if element.len() > self.room {
                     return Ok(());
                 }
                 self.add(&element);
             }
+            // A third less than they took, so that the next reading is the last.
+            room_per_chunk = ((room_before - self.room) / batch.len() * 2 / 3).max(1);
             rest = later;
         }
         Ok(())
@@ -126,15 +130,9 @@ fn pack(run: &Run, chunks: &[Range<usize>]) -> Result<Vec<String>> {
     {
         wanted[listed.binary].push(listed.row.address);
     }
-    let mut listings: Vec<BTreeMap<Address, Listing>> = Vec::new();
-    for (functions, addresses) in run.binaries.iter().zip(&wanted) {
-        listings.push(Listing::read(
-            run.results,
-            &run.facts,
-            functions,
-            addresses,
-        )?);
-    }
+    let listings: Vec<BTreeMap<Address, Listing>> = (run.binaries.par_iter().zip(&wanted))
+        .map(|(functions, addresses)| Listing::read(run.results, &run.facts, functions, addresses))
+        .collect::<Result<_, _>>()?;
 
     let costs_are_counts = run.quality.sample_columns.is_none();
     let pack_chunk = |numbers: &Range<usize>| {

@@ -57,29 +57,24 @@ impl<'r> Run<'r> {
 
     pub fn read(results: &'r Results) -> Result<Self> {
         let facts = results.facts()?;
-        let paths = results
-            .has::<StackRow>()
-            .then(|| CallPaths::read(results))
-            .transpose()?;
-        let mut lines = None;
-        let mut chains = Chains::default();
-        if let Some(paths) = &paths
-            && results.has::<SourceLineRow>()
-        {
-            let costs = LineCosts::read(results, Spent::Cost)?;
-            if results.has::<FrameRow>() && results.has::<LineRow>() {
-                let rows = costs.lines.iter().map(|line| (&line.binary_id, &line.row));
-                chains = Chains::read(results, rows, |line| costs.lines[line].row.is_own)?;
-            }
-            lines = Some(OwnLines::new(costs, paths.costs.clone(), usize::MAX));
-        }
-        let binaries = Functions::read_all(results)?;
+        let read_paths_and_calls = || -> Result<_> {
+            let read_paths = || results.has::<StackRow>().then(|| CallPaths::read(results));
+            let (paths, binaries) = rayon::join(read_paths, || Functions::read_all(results));
+            let (paths, binaries) = (paths.transpose()?, binaries?);
+            let calls = Calls::read(results, &binaries, paths.as_ref())?;
+            Ok((paths, binaries, calls))
+        };
+        let (of_paths, of_lines) = rayon::join(read_paths_and_calls, || read_lines(results));
+        let (paths, binaries, calls) = of_paths?;
+        let (costs, chains) = of_lines?;
+        let lines = (costs.zip(paths.as_ref()))
+            .map(|(costs, paths)| OwnLines::new(costs, paths.costs.clone(), usize::MAX));
 
         let mut run = Self {
             results,
             quality: ProfileQuality::of(&facts, &results.binaries[0]),
             facts,
-            calls: Calls::read(results, &binaries, paths.as_ref())?,
+            calls,
             paths,
             lines,
             chains,
@@ -153,4 +148,17 @@ impl<'r> Run<'r> {
                 .insert((place.0, row_of(place).address), number);
         }
     }
+}
+
+fn read_lines(results: &Results) -> Result<(Option<LineCosts<'_>>, Chains<'_>)> {
+    if !results.has::<StackRow>() || !results.has::<SourceLineRow>() {
+        return Ok((None, Chains::default()));
+    }
+    let costs = LineCosts::read(results, Spent::Cost)?;
+    let mut chains = Chains::default();
+    if results.has::<FrameRow>() && results.has::<LineRow>() {
+        let rows = costs.lines.iter().map(|line| (&line.binary_id, &line.row));
+        chains = Chains::read(results, rows, |line| costs.lines[line].row.is_own)?;
+    }
+    Ok((Some(costs), chains))
 }
