@@ -25,8 +25,7 @@
 //! A either takes flow back from the upper arc or adds it to the lower, whichever costs less. They
 //! meet at about 100, where the sum `10 x - 1000 ln x` is least.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use super::frontier::SearchFrontier;
 
 /// How many arcs the path searches may examine in all: this many, and more for each arc.
 const BASE_BUDGET: usize = 20_000_000;
@@ -137,41 +136,6 @@ struct NetworkNode {
     last_search: usize,
     distance: f64,
     reached_by: ResidualArc,
-}
-
-/// A node in a search's queue. The order is by distance, and among equals by who was found first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct QueuedNode {
-    /// The bits of a float that is not negative order as the float does.
-    distance_bits: u64,
-    sequence: usize,
-    node: usize,
-}
-
-/// The nodes that a search has reached but not settled.
-#[derive(Default)]
-struct SearchFrontier {
-    heap: BinaryHeap<Reverse<QueuedNode>>,
-    pushes: usize,
-}
-
-impl SearchFrontier {
-    #[inline]
-    fn push(&mut self, node: usize, distance: f64) {
-        self.heap.push(Reverse(QueuedNode {
-            distance_bits: distance.to_bits(),
-            sequence: self.pushes,
-            node,
-        }));
-        self.pushes += 1;
-    }
-
-    /// The nearest node, and its distance when it was pushed.
-    #[inline]
-    fn pop(&mut self) -> Option<(usize, f64)> {
-        let Reverse(nearest) = self.heap.pop()?;
-        Some((nearest.node, f64::from_bits(nearest.distance_bits)))
-    }
 }
 
 pub struct Network {

@@ -13,6 +13,7 @@ mod decoded;
 mod dispatch;
 pub(crate) mod dyno_rules;
 mod fit;
+mod frontier;
 mod function;
 mod infer;
 pub mod instructions;
