@@ -142,7 +142,10 @@ where
             .iter_mut()
             .for_each(|sum| *sum += count);
     }
-    for (run, _) in executed() {
+    // In this order the instructions come out nearly sorted, and there are far fewer runs.
+    let mut runs: Vec<&Run> = executed().map(|(run, _)| run).collect();
+    runs.sort_by_cached_key(|run| run.start);
+    for run in runs {
         let mut place = run.start;
         for position in positions(run) {
             if sums[position] > 0 {
