@@ -40,6 +40,9 @@ pub struct FoundSite {
     pub bolt_obstacle: Option<String>,
 }
 
+/// A record that starts in a function.
+type Leaving<'a> = (&'a BranchRecord, &'a Attachment);
+
 /// A record of an indirect call or jump.
 struct IndirectTransfer<'a> {
     /// The position of that instruction in its function.
@@ -70,8 +73,9 @@ impl SiteSearch<'_, '_> {
         };
 
         // Most functions have no site, and their blocks need not be gathered.
-        let mut transfers = self.indirect_transfers(records, &self.decoded.code_of(function.id));
-        transfers.extend(self.retpoline_transfers(function, records));
+        let leaving = self.transfers_from(records);
+        let mut transfers = indirect_transfers(&leaving, &self.decoded.code_of(function.id));
+        transfers.extend(self.retpoline_transfers(function, &leaving));
         transfers.sort_by_key(|transfer| (transfer.source, transfer.record.to.here()));
         if transfers.is_empty() {
             return Vec::new();
@@ -86,7 +90,7 @@ impl SiteSearch<'_, '_> {
             id: function.id,
             function: &original,
             structure,
-            memory: self.memory_records(records),
+            memory: memory_records(&leaving),
             is_exact: !self.quality.is_estimated(),
         };
         let graphs = BoltGraph::of_parts(&self.binary, function, &original.code, None, &[]);
@@ -107,38 +111,20 @@ impl SiteSearch<'_, '_> {
             .collect()
     }
 
-    /// The records of a function's indirect calls and jumps.
-    fn indirect_transfers(
-        &self,
-        records: &FunctionRecords,
-        code: &[Instruction],
-    ) -> Vec<IndirectTransfer<'_>> {
-        let mut transfers = Vec::new();
-        for (record, attachment) in self.records.iter_many(&records.leaving).matched() {
-            let role = attachment.role();
-            if matches!(
-                role,
-                BranchRole::Call | BranchRole::TailCall | BranchRole::Jump
-            ) && let Some(from) = attachment.from
-                && code.get(from.instruction as usize).is_some_and(is_indirect)
-            {
-                transfers.push(IndirectTransfer {
-                    source: from.instruction as usize,
-                    record,
-                    role,
-                    route: Route::Plain,
-                });
-            }
-        }
-        transfers
+    /// A function's branches and memory accesses. Counts of instructions are most of an exact profile.
+    fn transfers_from(&self, records: &FunctionRecords) -> Vec<Leaving<'_>> {
+        let leaving = self.records.iter_many(&records.leaving).matched();
+        leaving
+            .filter(|(record, _)| matches!(record.kind, RecordKind::Branch | RecordKind::Memory))
+            .collect()
     }
 
     /// The transfers that a function made through retpolines, or that others made through it.
-    fn retpoline_transfers(
-        &self,
+    fn retpoline_transfers<'a>(
+        &'a self,
         function: &Function,
-        records: &FunctionRecords,
-    ) -> Vec<IndirectTransfer<'_>> {
+        leaving: &[Leaving<'a>],
+    ) -> Vec<IndirectTransfer<'a>> {
         let mut transfers = Vec::new();
         let mut add = |source: InstructionRef, record, route| {
             let source = source.instruction as usize;
@@ -151,16 +137,16 @@ impl SiteSearch<'_, '_> {
         };
 
         if self.sole_user(function.id).is_none() {
-            for (source, record) in self.retpoline_jumps(records) {
+            for (source, record) in self.retpoline_jumps(leaving) {
                 add(source, record, Route::SharedThunk);
             }
         }
-        for (_, attachment) in self.records.iter_many(&records.leaving).matched() {
+        for (_, attachment) in leaving {
             if let Some(callee) = attachment.to.filter(|to| to.instruction == 0)
                 && let Some((user, thunk_records)) = self.sole_user(callee.function)
                 && attachment.from == Some(user)
             {
-                for (_, record) in self.retpoline_jumps(thunk_records) {
+                for (_, record) in self.retpoline_jumps(&self.transfers_from(thunk_records)) {
                     add(user, record, Route::OwnThunk);
                 }
             }
@@ -183,9 +169,12 @@ impl SiteSearch<'_, '_> {
     }
 
     /// The records of a function's `ret` instructions that are no returns.
-    fn retpoline_jumps(&self, records: &FunctionRecords) -> Vec<(InstructionRef, &BranchRecord)> {
+    fn retpoline_jumps<'a>(
+        &self,
+        leaving: &[Leaving<'a>],
+    ) -> Vec<(InstructionRef, &'a BranchRecord)> {
         let mut jumps = Vec::new();
-        for (record, attachment) in self.records.iter_many(&records.leaving).matched() {
+        for &(record, attachment) in leaving {
             if attachment.role() == BranchRole::TailCall
                 && let Some(source) = attachment.from
                 && record
@@ -198,15 +187,38 @@ impl SiteSearch<'_, '_> {
         }
         jumps
     }
+}
 
-    fn memory_records(&self, records: &FunctionRecords) -> Vec<&BranchRecord> {
-        self.records
-            .iter_many(&records.leaving)
-            .matched()
-            .map(|(record, _)| record)
-            .filter(|record| record.kind == RecordKind::Memory)
-            .collect()
+/// The records of a function's indirect calls and jumps.
+fn indirect_transfers<'a>(
+    leaving: &[Leaving<'a>],
+    code: &[Instruction],
+) -> Vec<IndirectTransfer<'a>> {
+    let mut transfers = Vec::new();
+    for (record, attachment) in leaving {
+        let role = attachment.role();
+        if matches!(
+            role,
+            BranchRole::Call | BranchRole::TailCall | BranchRole::Jump
+        ) && let Some(from) = attachment.from
+            && code.get(from.instruction as usize).is_some_and(is_indirect)
+        {
+            transfers.push(IndirectTransfer {
+                source: from.instruction as usize,
+                record,
+                role,
+                route: Route::Plain,
+            });
+        }
     }
+    transfers
+}
+
+fn memory_records<'a>(leaving: &[Leaving<'a>]) -> Vec<&'a BranchRecord> {
+    let records = leaving.iter().map(|(record, _)| *record);
+    records
+        .filter(|record| record.kind == RecordKind::Memory)
+        .collect()
 }
 
 fn is_indirect(instruction: &Instruction) -> bool {
