@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use bevy_ecs::resource::Resource;
 use dynoscope_schemas::row::{Declaration, Row, Rows};
 use dynoscope_schemas::{Function, FunctionId};
@@ -181,13 +181,14 @@ impl Tables {
         outcome
     }
 
-    fn encode(&self, table: &str, columns: Vec<ArrayRef>) -> Result<EncodedBatch> {
+    fn encode(&self, table: &str, mut columns: Vec<ArrayRef>) -> Result<EncodedBatch> {
         for column in &columns {
             text_arrays::check_size(column)?;
         }
 
         let mut encoded = EncodedBatch::default();
         if self.output.keeps_batches() {
+            columns.iter_mut().for_each(Array::shrink_to_fit);
             encoded.arrow = Some([&self.id_columns(columns[0].len())[..], &columns].concat());
         }
         if let Some(encoder) = self.output.encoder_of(table)? {
