@@ -6,6 +6,7 @@ mod costs;
 mod mappings;
 mod noise;
 mod stacks;
+mod sums;
 mod writer;
 
 use std::collections::BTreeMap;

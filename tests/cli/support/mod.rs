@@ -9,8 +9,8 @@ mod tables;
 mod values;
 
 pub use fixtures::{
-    DEMO, ROUNDS, TRACED_BINARIES, bytes, fixture, gcov_calls, lines_where, read, renamed,
-    repository, taken_branches, truth,
+    DEMO, ROUNDS, TRACED_BINARIES, TakenBranch, bytes, fixture, gcov_calls, lines_where, read,
+    renamed, repository, taken_branches, truth,
 };
 pub use pprof::pprof_total;
 pub use program::{
