@@ -5,19 +5,15 @@
 //! only where recorded jumps, and nothing else, lead to the gap's end. Any other gap is decoded, as
 //! a whole function would be.
 
-use std::ops::RangeInclusive;
-
 use dynoscope_schemas::{Address, Basis, BranchRecord, Function, RecordKind};
 
 use super::blocks::RecordedBranch;
 use crate::binary::Binary;
+use crate::code::Extent;
 
 /// In bytes. A shorter gap is decoded sooner than its jumps are checked, and may even lie inside
 /// the instruction before it.
 const LEAST_GAP: u64 = 24;
-
-/// From the address of a first instruction to that of a last, in one part.
-pub type Extent = RangeInclusive<Address>;
 
 /// The extents to decode, in address order. `branches` are those of the `records` that end in the
 /// function.

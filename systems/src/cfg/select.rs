@@ -6,9 +6,10 @@ use rayon::prelude::*;
 
 use super::blocks::RecordedBranch;
 use super::only_sums::OnlySums;
-use super::sampled_code::{self, Extent};
+use super::sampled_code;
 use super::sparse::{MayPassOver, PassedOver, SeenFunction};
 use crate::binary::{Binary, FunctionEntities};
+use crate::code::Extent;
 use crate::core::counts::total;
 use crate::core::{Diagnostics, Scheduled};
 use crate::resolve::records::{FunctionRecords, Inputs};

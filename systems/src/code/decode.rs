@@ -11,6 +11,9 @@ use dynoscope_schemas::{Address, Flow, Function, Instruction, Traits};
 use super::positions::Positions;
 use crate::binary::{Binary, SymbolKind};
 
+/// From the address of a first instruction to that of a last, in one part.
+pub type Extent = RangeInclusive<Address>;
+
 /// Appends the part's instructions to `code`, and returns their positions.
 pub fn decode_part(binary: &Binary, part: &Function, code: &mut Vec<Instruction>) -> Positions {
     let first_position = code.len();
@@ -34,7 +37,7 @@ pub fn decode_part(binary: &Binary, part: &Function, code: &mut Vec<Instruction>
 pub fn decode_extent(
     binary: &Binary,
     part: &Function,
-    extent: &RangeInclusive<Address>,
+    extent: &Extent,
     code: &mut Vec<Instruction>,
 ) {
     let last = *extent.end();

@@ -1,12 +1,12 @@
 //! A function's instructions, found by position or by address.
 
 use std::iter;
-use std::ops::{Deref, Range, RangeInclusive};
+use std::ops::{Deref, Range};
 
 use bevy_ecs::prelude::*;
 use dynoscope_schemas::{Address, Function, FunctionId, Instruction};
 
-use super::decode::{decode_extent, decode_part};
+use super::decode::{Extent, decode_extent, decode_part};
 use super::positions::Positions;
 use crate::binary::Binary;
 
@@ -37,13 +37,8 @@ impl Code {
         })
     }
 
-    /// Only the instructions in some sorted extents, each from the address of its first instruction
-    /// to that of its last. Nothing is done to avoid data.
-    pub fn decode_only(
-        binary: &Binary,
-        function: FunctionId,
-        extents: &[RangeInclusive<Address>],
-    ) -> Self {
+    /// Only the instructions in some sorted extents. Nothing is done to avoid data.
+    pub fn decode_only(binary: &Binary, function: FunctionId, extents: &[Extent]) -> Self {
         let bytes = extents.iter().map(|extent| *extent.end() - *extent.start());
         Self::of_parts(binary, function, bytes.sum(), |part, code| {
             let first_position = code.len();

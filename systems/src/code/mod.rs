@@ -16,6 +16,7 @@ mod slice;
 mod structure;
 mod terminator;
 
+pub use decode::Extent;
 pub(crate) use frame_pointer::StackRegisters;
 pub use instructions::Code;
 pub use jump_tables::JumpTable;

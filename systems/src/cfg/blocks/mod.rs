@@ -10,10 +10,9 @@ use dynoscope_schemas::{Address, Block, BlockShape, Edges, Flow, Function, Instr
 
 use self::body::FunctionBody;
 use super::only_sums::OnlySums;
-use super::sampled_code::Extent;
 use crate::binary::Binary;
 use crate::code::no_return::NoReturn;
-use crate::code::{Code, Structure, mix_of, terminator_at};
+use crate::code::{Code, Extent, Structure, mix_of, terminator_at};
 
 /// A branch into the function that the profile recorded.
 pub struct RecordedBranch {
