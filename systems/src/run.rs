@@ -9,6 +9,8 @@ mod selection;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use rayon::prelude::*;
+
 pub use self::export::{ExportSettings, Exported};
 pub use self::selection::{TableSelection, declared_tables};
 use crate::analysis::own_lines::SourceOptions;
@@ -178,13 +180,19 @@ impl<'a> Run<'a> {
         let on_start = |stage: Stage| (self.progress)(stage.label());
         let binaries = self.bound.binaries.clone();
 
-        let mut engines = Vec::new();
-        for (index, binary) in binaries.iter().enumerate() {
-            let mut engine = binary_engine(self.request, self.bound.clone(), index);
-            configure(&mut engine, Some(binary))?;
-            engines.push(engine);
+        let new_engine = |index| binary_engine(self.request, self.bound.clone(), index);
+        let (mut engines, mut whole): (Vec<Engine>, Engine) = rayon::join(
+            || {
+                (0..binaries.len())
+                    .into_par_iter()
+                    .map(new_engine)
+                    .collect()
+            },
+            default_engine,
+        );
+        for (engine, binary) in engines.iter_mut().zip(&binaries) {
+            configure(engine, Some(binary))?;
         }
-        let mut whole = default_engine();
         whole.insert_resource(self.request.sources.clone());
         configure(&mut whole, None)?;
 

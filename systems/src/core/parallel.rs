@@ -22,8 +22,14 @@ pub fn pipeline<Batch, Prepared: Send>(
     prepare: impl Fn(Batch) -> Prepared + Sync,
     consume: impl FnMut(Prepared) + Send,
 ) {
+    let batches = batches.into_iter();
+    // Waking other threads takes longer than a small binary's one batch.
+    if let (_, Some(0 | 1)) = batches.size_hint() {
+        return batches.map(prepare).for_each(consume);
+    }
+
     let threads = rayon::current_num_threads();
-    let unprepared = Mutex::new(batches.into_iter().enumerate());
+    let unprepared = Mutex::new(batches.enumerate());
     let take_next = || lock(&unprepared).next();
     let prepared = Mutex::new(BTreeMap::new());
     let consumer = Mutex::new(OrderedConsumer { next: 0, consume });

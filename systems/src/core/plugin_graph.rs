@@ -102,19 +102,23 @@ impl PluginGraph {
 
     pub fn providers_for(&self, plugin: PluginId, access: &SystemAccess) -> Vec<PluginId> {
         let queries = access.to_filtered_access_set();
-        let queries = queries.filtered_accesses();
-        let named: Vec<ComponentId> = queries
-            .iter()
-            .flat_map(FilteredAccess::with_filters)
-            .collect();
+        let accessed = queries.combined_access();
+        let each = || queries.filtered_accesses().iter();
+        let named: Vec<ComponentId> = each().flat_map(FilteredAccess::with_filters).collect();
+        let excluded: Vec<ComponentId> = each().flat_map(FilteredAccess::without_filters).collect();
+        // A query sees a component that it reads, or of which it asks whether an entity has it.
+        let can_see = |component: ComponentId| {
+            accessed.has_read(component)
+                || accessed.has_archetypal(component)
+                || named.contains(&component)
+                || excluded.contains(&component)
+        };
         let can_do_without = |provider: PluginId| {
             (named.iter()).any(|component| self.substitutes.contains(&(provider, *component)))
         };
         let mut providers = Vec::new();
         for product in &self.products {
-            if queries
-                .iter()
-                .any(|query| can_see(query, product.component))
+            if can_see(product.component)
                 && !can_do_without(product.provider)
                 && !self.waived.contains(&(plugin, product.component))
             {
@@ -151,14 +155,6 @@ pub fn sees_everything(access: &SystemAccess) -> bool {
         .filtered_accesses()
         .iter()
         .any(|query| query.access().has_read_all())
-}
-
-/// Whether a query reads a component, or asks whether an entity has it.
-fn can_see(query: &FilteredAccess, component: ComponentId) -> bool {
-    query.access().has_read(component)
-        || query.access().has_archetypal(component)
-        || query.with_filters().any(|id| id == component)
-        || query.without_filters().any(|id| id == component)
 }
 
 /// The plugins that this run needs. The systems of the others are skipped.
