@@ -4,6 +4,7 @@ import re
 import struct
 from collections import Counter
 
+import duckdb
 import pytest
 from support import (
     FIXTURES,
@@ -229,3 +230,37 @@ def test_flamegraph_draws_folded_stacks(ordinary):
     assert drawn.stderr == ""
     assert f"all ({total:,} samples" in drawn.stdout
     assert "main (" in drawn.stdout
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["-fPIC", "-fno-plt", "-Wl,--no-relax"]], ids=str
+)
+def test_a_byte_before_a_call_is_not_taken_for_its_prefix(flags, tmp_path):
+    prefixes = [0x2E, 0x3E, 0x48, 0x66, 0x67, 0xF2]
+    calls = "".join(f'asm volatile("test ${byte}, %al"); spin();' for byte in prefixes)
+    source, program = tmp_path / "calls.c", tmp_path / "calls"
+    source.write_text(
+        "void spin(void) { for (volatile int n = 0; n < 10000000; n++); }"
+        f"int main(void) {{ {calls} }}"
+    )
+    run(
+        "gcc",
+        "-O1",
+        "-fno-inline",
+        "-fno-ipa-pure-const",
+        *flags,
+        source,
+        "-o",
+        program,
+    )
+    listing = run("objdump", "--disassemble=main", program).stdout
+    expected = {int(at, 16) for at in re.findall(r"^ *(\w+):.*\tcall", listing, re.M)}
+
+    dynoscope("record", "-o", tmp_path / "out", "--", program)
+
+    query = (
+        f"SELECT address FROM '{tmp_path}/out/stacks.parquet' WHERE function = 'main'"
+    )
+    sites = duckdb.sql(f"{query} AND self_cost = 0").fetchall()
+    assert len(expected) == len(prefixes)
+    assert {address for (address,) in sites} == expected

@@ -130,9 +130,11 @@ fn pack(run: &Run, chunks: &[Range<usize>]) -> Result<Vec<String>> {
     {
         wanted[listed.binary].push(listed.row.address);
     }
-    let listings: Vec<BTreeMap<Address, Listing>> = (run.binaries.par_iter().zip(&wanted))
+    let read: Vec<_> = (run.binaries.par_iter().zip(&wanted))
         .map(|(functions, addresses)| Listing::read(run.results, &run.facts, functions, addresses))
-        .collect::<Result<_, _>>()?;
+        .collect();
+    // In order, so that the error does not depend on which core was first.
+    let listings: Vec<BTreeMap<Address, Listing>> = read.into_iter().collect::<Result<_, _>>()?;
 
     let costs_are_counts = run.quality.sample_columns.is_none();
     let pack_chunk = |numbers: &Range<usize>| {

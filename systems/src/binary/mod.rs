@@ -194,11 +194,10 @@ impl Binary {
         self.0.image.bytes.is_current()
     }
 
-    /// Has another core decompress its debug file, if it has one, while a program is recorded.
+    /// Has another core decompress its DWARF, while a program is recorded.
     pub fn prepare_in_background(&self) {
-        if let Some(debug) = self.0.debug.clone() {
-            rayon::spawn(move || debug.expand_debug_sections());
-        }
+        let image = self.debug_image().clone();
+        rayon::spawn(move || image.expand_debug_sections());
     }
 
     pub fn is_stripped(&self) -> bool {
@@ -326,7 +325,7 @@ impl Binary {
     }
 
     /// The file that holds the DWARF, if there is any.
-    pub(crate) fn debug_image(&self) -> &Image {
+    pub(crate) fn debug_image(&self) -> &Arc<Image> {
         self.0
             .debug
             .as_ref()

@@ -48,20 +48,25 @@ fn starts_in(binary: &Binary, function: &Function, sites: &[Site]) -> Vec<(Site,
 fn plain_call_ending_at(binary: &Binary, last_byte: Address) -> Option<Address> {
     const PREFIXES: [u8; 6] = [0x2e, 0x3e, 0x48, 0x66, 0x67, 0xf2];
 
-    let has_sure_target = |call: &Instruction| match call.target() {
-        Some(callee) => binary
-            .function_at(callee)
-            .is_some_and(|function| function.address == callee),
-        None => call.reference().is_some_and(|slot| binary.is_got(slot)),
-    };
-    let call_of_size = |size: &u64| {
-        let before = Address(last_byte.0.checked_sub(*size)?);
+    let call_of_size = |size: u64| {
+        let before = Address(last_byte.0.checked_sub(size)?);
         let call = binary.decode_at(before + 1)?;
         let may_have_prefix =
             binary.is_x86() && PREFIXES.contains(binary.bytes_at(before).first()?);
         let is_call = call.flow().is_call() && call.end() == last_byte + 1;
-        (is_call && !may_have_prefix && has_sure_target(&call)).then(|| call.address())
+        (is_call && !may_have_prefix).then_some(call)
     };
-    let sizes: &[u64] = if binary.is_x86() { &[5, 6] } else { &[4] };
-    sizes.iter().find_map(call_of_size)
+    let is_to_function = |call: &Instruction| {
+        let callee = call.target().and_then(|target| binary.function_at(target));
+        callee.is_some_and(|callee| Some(callee.address) == call.target())
+    };
+    let is_through_got =
+        |call: &Instruction| call.reference().is_some_and(|slot| binary.is_got(slot));
+
+    let call = if binary.is_x86() {
+        (call_of_size(5).filter(is_to_function)).or_else(|| call_of_size(6).filter(is_through_got))
+    } else {
+        call_of_size(4).filter(is_to_function)
+    };
+    call.map(|call| call.address())
 }
