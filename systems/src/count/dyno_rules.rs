@@ -45,9 +45,9 @@ pub fn add_block(
 }
 
 fn add_terminator(counters: &mut Counters, terminator: Terminator, counts: &BlockCounts) {
-    let completions = counts.completions;
-    // The oldest branch of a sampled stack ends no run, and so is no execution.
-    let taken = counts.taken.min(completions);
+    let BlockCounts {
+        completions, taken, ..
+    } = *counts;
     match terminator {
         Terminator::ForwardBranch | Terminator::ForwardTailCall => {
             counters.add(Counter::ForwardBranches, completions);
@@ -60,14 +60,9 @@ fn add_terminator(counters: &mut Counters, terminator: Terminator, counts: &Bloc
         Terminator::Jump => counters.add(Counter::UnconditionalBranches, completions),
         Terminator::TailCall => counters.add(Counter::TailCalls, completions),
         Terminator::IndirectTailCall => add_indirect_tail_calls(counters, completions),
-        // Of an indirect jump, `taken` counts the times that it left the function.
-        Terminator::JumpTable => {
-            counters.add(Counter::JumpTableBranches, completions - taken);
-            add_indirect_tail_calls(counters, taken);
-        }
+        Terminator::JumpTable => add_indirect_jump(counters, Counter::JumpTableBranches, counts),
         Terminator::UnresolvedJump => {
-            counters.add(Counter::UnknownIndirectBranches, completions - taken);
-            add_indirect_tail_calls(counters, taken);
+            add_indirect_jump(counters, Counter::UnknownIndirectBranches, counts);
         }
         Terminator::VeneerJump => counters.add(Counter::VeneerCalls, completions),
         Terminator::Return => counters.add(Counter::Returns, completions),
@@ -79,6 +74,14 @@ fn add_terminator(counters: &mut Counters, terminator: Terminator, counts: &Bloc
     ) {
         counters.add(Counter::TailCalls, taken);
     }
+}
+
+/// Its `taken` counts the times that it left the function. That may include the oldest branch of a
+/// sampled stack, which ends no run and so is no execution.
+fn add_indirect_jump(counters: &mut Counters, of_staying: Counter, counts: &BlockCounts) {
+    let left = counts.taken.min(counts.completions);
+    counters.add(of_staying, counts.completions - left);
+    add_indirect_tail_calls(counters, left);
 }
 
 fn add_indirect_tail_calls(counters: &mut Counters, count: i64) {
