@@ -5,24 +5,22 @@ pub mod focus;
 mod light_sources;
 mod recorded_on;
 mod selection;
+mod together;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-
-use rayon::prelude::*;
+use std::sync::Arc;
 
 pub use self::export::{ExportSettings, Exported};
 pub use self::selection::{TableSelection, declared_tables};
 use crate::analysis::own_lines::SourceOptions;
 use crate::binary::{Binary, DebugSearch};
 use crate::cfg::DecodeOptions;
-use crate::core::diagnostics::lock;
 use crate::core::file::Input;
-use crate::core::{Engine, Error, Finished, Result, Stage, parallel};
+use crate::core::{Engine, Error, Finished, Result};
 use crate::count::Force;
 use crate::profile::{OwnRecording, Profile, ReadOptions};
 use crate::resolve::BoundProfile;
-use crate::resolve::records::{Inputs, RunInputs};
+use crate::resolve::records::Inputs;
 use crate::{analysis, binary, bolt, cfg, count, matching, resolve};
 
 /// An engine with the built-in plugins. Each runs only if something needs it, and their order is
@@ -167,103 +165,6 @@ impl<'a> Run<'a> {
         analyzed.require_unchanged()?;
         Ok(Finished(outcome?))
     }
-
-    /// Analyses every binary, and what spans them. Returns the world of the whole run.
-    ///
-    /// `configure` gets each binary's engine, and last the run's, which has no binary. Each
-    /// binary's finished world is handed to `on_finished`.
-    pub fn analyze_together(
-        self,
-        mut configure: impl FnMut(&mut Engine, Option<&Binary>) -> Result<()>,
-        mut on_finished: impl FnMut(Finished) -> Result<()>,
-    ) -> Result<Finished> {
-        let on_start = |stage: Stage| (self.progress)(stage.label());
-        let binaries = self.bound.binaries.clone();
-
-        let new_engine = |index| binary_engine(self.request, self.bound.clone(), index);
-        let (mut engines, mut whole): (Vec<Engine>, Engine) = rayon::join(
-            || {
-                (0..binaries.len())
-                    .into_par_iter()
-                    .map(new_engine)
-                    .collect()
-            },
-            default_engine,
-        );
-        for (engine, binary) in engines.iter_mut().zip(&binaries) {
-            configure(engine, Some(binary))?;
-        }
-        whole.insert_resource(self.request.sources.clone());
-        configure(&mut whole, None)?;
-
-        // A lone world can free the profile's records, once nothing else holds it.
-        let bound = self.bound;
-        if engines.len() != 1 || !bound.profile.paths.stacks.is_empty() {
-            whole.insert_resource(RunInputs { bound });
-        } else {
-            drop(bound);
-        }
-        let (analyzed, started) = parallel::side_by_side(
-            || run_until_export(&mut engines, &binaries, self.takes_turns, on_start),
-            || whole.start_run(),
-        );
-        analyzed.and(started)?;
-
-        (self.progress)("paths");
-        if let [engine] = &mut engines[..] {
-            let bound = engine.world_mut().resource::<Inputs>().bound.clone();
-            whole.insert_resource(RunInputs { bound });
-        }
-        whole.join_binaries(&mut engines)?;
-
-        let export_binaries = || {
-            engines
-                .iter_mut()
-                .try_for_each(|engine| engine.export(on_start))
-        };
-        let (exported, analyzed) = parallel::side_by_side(export_binaries, || whole.analyze_run());
-        let run_world = exported
-            .and(analyzed)
-            .and_then(|()| whole.finish_run(&mut engines));
-        // A change to a file explains any other failure too.
-        binaries.iter().try_for_each(Binary::require_unchanged)?;
-        let run_world = run_world?;
-        for engine in engines {
-            on_finished(Finished(engine.into_world()))?;
-        }
-        Ok(Finished(run_world))
-    }
-}
-
-/// A small binary keeps one core busy at most, so the others are analysed beside the costliest.
-fn run_until_export(
-    engines: &mut [Engine],
-    binaries: &[Binary],
-    takes_turns: bool,
-    on_start: impl Fn(Stage),
-) -> Result<()> {
-    let run = |engine: &mut Engine, binary: &Binary, on_start: &dyn Fn(Stage)| {
-        let outcome = engine.run_until_export(on_start);
-        binary.require_unchanged()?;
-        outcome
-    };
-    let mut worlds = engines.iter_mut().zip(binaries);
-    if takes_turns || binaries.len() < 2 {
-        return worlds.try_for_each(|(engine, binary)| run(engine, binary, &on_start));
-    }
-
-    let worlds = Mutex::new(worlds.enumerate());
-    let take_turns = |on_start: &dyn Fn(Stage)| {
-        let next = std::iter::from_fn(|| lock(&worlds).next());
-        Vec::from_iter(
-            next.map(|(position, (engine, binary))| (position, run(engine, binary, on_start))),
-        )
-    };
-    let (mut outcomes, others) =
-        parallel::side_by_side(|| take_turns(&on_start), || take_turns(&|_| {}));
-    outcomes.extend(others);
-    outcomes.sort_by_key(|(position, _)| *position);
-    outcomes.into_iter().try_for_each(|(_, outcome)| outcome)
 }
 
 fn binary_engine(request: &Request, bound: Arc<BoundProfile>, binary: usize) -> Engine {

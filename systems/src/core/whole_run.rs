@@ -151,14 +151,20 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn finish_run(mut self, binaries: &mut [Engine]) -> Result<World> {
+    /// Gives the binaries' worlds what their late systems need.
+    pub(crate) fn share_analyses(&mut self, binaries: &mut [Engine]) {
         let mut worlds: Vec<_> = binaries.iter_mut().map(Engine::world_mut).collect();
         for share in &self.whole_run.before_late {
             share(&mut worlds, &mut self.world);
         }
-        for binary in binaries {
-            run_schedule(&mut binary.late, &mut binary.world)?;
-        }
+    }
+
+    /// For a binary's engine, once it has exported.
+    pub(crate) fn run_late(&mut self) -> Result<()> {
+        run_schedule(&mut self.late, &mut self.world)
+    }
+
+    pub(crate) fn finish_run(mut self) -> Result<World> {
         run_schedule(&mut self.whole_run.schedules[LAST], &mut self.world)?;
         Ok(self.world)
     }
