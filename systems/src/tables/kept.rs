@@ -9,10 +9,11 @@ use super::text_arrays;
 use super::wanted::Wanted;
 use crate::core::{Error, Result};
 
-/// The wanted columns and rows of a table, with `binary_id`.
+/// The wanted columns and rows of a table, with `binary_id`. Cloning is cheap.
 #[derive(Clone, Default)]
 pub struct KeptTable {
-    pub(super) batches: Vec<RecordBatch>,
+    /// Each batch is of one binary.
+    batches: Arc<Vec<(Arc<str>, RecordBatch)>>,
 }
 
 impl KeptTable {
@@ -24,14 +25,22 @@ impl KeptTable {
             let mut batch = Rows::new(&declaration);
             of_binary.iter().for_each(|(_, row)| batch.push(row));
             let columns = batch.into_columns();
-            table.batches.push(kept_batch(
-                &declaration,
-                &of_binary[0].0,
-                &columns,
-                &Wanted::of::<R>(),
-            )?);
+            let binary_id = &of_binary[0].0;
+            let batch = kept_batch(&declaration, binary_id, &columns, &Wanted::of::<R>())?;
+            table.push(binary_id.clone(), batch);
         }
         Ok(table)
+    }
+
+    pub(super) fn push(&mut self, binary_id: Arc<str>, batch: RecordBatch) {
+        Arc::make_mut(&mut self.batches).push((binary_id, batch));
+    }
+
+    /// Those of one binary, or of all.
+    pub(super) fn batches_of(&self, binary_id: Option<&str>) -> impl Iterator<Item = &RecordBatch> {
+        (self.batches.iter())
+            .filter(move |(id, _)| binary_id.is_none_or(|wanted| **id == *wanted))
+            .map(|(_, batch)| batch)
     }
 }
 

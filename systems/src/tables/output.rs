@@ -109,9 +109,9 @@ impl Output {
             .map(|(wanted, _)| wanted.clone())
     }
 
-    pub(super) fn append_kept(&self, name: &str, batch: RecordBatch) {
+    pub(super) fn append_kept(&self, name: &str, binary_id: Arc<str>, batch: RecordBatch) {
         if let Some((_, table)) = lock(&self.state.kept).get_mut(name) {
-            table.batches.push(batch);
+            table.push(binary_id, batch);
         }
     }
 

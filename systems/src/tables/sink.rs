@@ -166,7 +166,8 @@ impl Tables {
         };
         let add_batch = |(kept, encoded): (Option<RecordBatch>, Option<EncodedBatch>)| {
             if let Some(batch) = kept {
-                self.output.append_kept(declaration.name, batch);
+                self.output
+                    .append_kept(declaration.name, self.binary_id.clone(), batch);
             }
             encoded.map_or(Ok(()), |batch| self.output.append(declaration.name, batch))
         };

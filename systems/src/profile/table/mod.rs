@@ -26,7 +26,7 @@ const RECORDS_BEFORE_SUMMING: usize = 1 << 19;
 /// Returns a recording for each combination of kind, event, period and basis in the table.
 pub fn read(path: &Path, bytes: Bytes, options: &ReadOptions) -> Result<Vec<Recording>> {
     let path = path.to_owned();
-    let file = TableFile { path, bytes };
+    let file = TableFile::of_bytes(path, bytes);
     let stored = rest_of_recording(&file)?;
     let mut groups = Vec::new();
     let mut rows_before = 0;

@@ -1,12 +1,14 @@
 //! Decodes the bytes of a Parquet or Arrow file into record batches.
 
 use std::error::Error;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::SchemaRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
 };
 use parquet::file::metadata::FileMetaData;
 
@@ -42,6 +44,27 @@ impl DecodedTable<'_> {
     }
 }
 
+/// A Parquet file's footer, once it is parsed. It grows with the binaries, and a table may be read
+/// once for each. Clones share it.
+#[derive(Clone, Default)]
+pub struct Footer(Arc<[OnceLock<ArrowReaderMetadata>; 2]>);
+
+impl Footer {
+    fn of(
+        &self,
+        contents: &bytes::Bytes,
+        has_original_types: bool,
+    ) -> DecodeResult<ArrowReaderMetadata> {
+        let known = &self.0[usize::from(has_original_types)];
+        if let Some(parsed) = known.get() {
+            return Ok(parsed.clone());
+        }
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(!has_original_types);
+        let parsed = ArrowReaderMetadata::load(contents, options)?;
+        Ok(known.get_or_init(|| parsed).clone())
+    }
+}
+
 pub fn recognizes(bytes: &[u8]) -> bool {
     bytes.starts_with(PARQUET_MAGIC) || is_arrow(bytes)
 }
@@ -61,11 +84,15 @@ pub struct Projection<'a> {
     pub has_original_types: bool,
 }
 
-pub fn decode<'a>(bytes: &'a Bytes, wanted: Projection) -> DecodeResult<DecodedTable<'a>> {
+pub fn decode<'a>(
+    bytes: &'a Bytes,
+    footer: &Footer,
+    wanted: Projection,
+) -> DecodeResult<DecodedTable<'a>> {
     if is_arrow(bytes) {
         decode_arrow(bytes)
     } else {
-        decode_parquet(bytes.clone(), wanted)
+        decode_parquet(bytes.clone(), footer, wanted)
     }
 }
 
@@ -92,11 +119,15 @@ fn decode_arrow(bytes: &[u8]) -> DecodeResult<DecodedTable<'_>> {
     })
 }
 
-fn decode_parquet(bytes: Bytes, wanted: Projection) -> DecodeResult<DecodedTable<'static>> {
+fn decode_parquet(
+    bytes: Bytes,
+    footer: &Footer,
+    wanted: Projection,
+) -> DecodeResult<DecodedTable<'static>> {
     let max_rows = bytes.len().saturating_mul(MAX_ROWS_PER_BYTE);
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(!wanted.has_original_types);
     let contents = bytes::Bytes::from_owner(bytes);
-    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(contents, options)?;
+    let parsed = footer.of(&contents, wanted.has_original_types)?;
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(contents, parsed);
     let metadata = parquet_metadata(builder.metadata().file_metadata());
 
     let columns = column_indices(builder.schema(), wanted.columns);

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use dynoscope_schemas::SCHEMA_VERSION;
 
-use super::decode::{self, DecodeResult, DecodedTable, Projection};
+use super::decode::{self, DecodeResult, DecodedTable, Footer, Projection};
 use crate::core::file::{Bytes, Input};
 use crate::core::{Error, Result};
 use crate::tables::contain::contain_panic;
@@ -16,14 +16,21 @@ use crate::tables::{TABLE_KEY, VERSION_KEY};
 pub struct TableFile {
     pub(crate) path: PathBuf,
     pub(crate) bytes: Bytes,
+    footer: Footer,
 }
 
 impl TableFile {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self {
-            path: path.to_owned(),
-            bytes: Input::from(path).open()?,
-        })
+        Ok(Self::of_bytes(path.to_owned(), Input::from(path).open()?))
+    }
+
+    pub(crate) fn of_bytes(path: PathBuf, bytes: Bytes) -> Self {
+        let footer = Footer::default();
+        Self {
+            path,
+            bytes,
+            footer,
+        }
     }
 
     pub fn read(&self) -> Result<(SchemaRef, Vec<RecordBatch>)> {
@@ -70,7 +77,7 @@ impl TableFile {
     }
 
     fn decode(&self, wanted: Projection) -> Result<DecodedTable<'_>> {
-        let decoded = self.contained(|| decode::decode(&self.bytes, wanted))?;
+        let decoded = self.contained(|| decode::decode(&self.bytes, &self.footer, wanted))?;
         if let Some(version) = decoded.metadata_value(VERSION_KEY)
             && version
                 .parse::<u32>()

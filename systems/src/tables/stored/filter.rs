@@ -21,6 +21,11 @@ impl<'a> RowFilter<'a> {
         text.into_iter().chain(number)
     }
 
+    pub(super) fn binary_id(self) -> Option<&'a str> {
+        let (column, text) = self.text?;
+        (column == "binary_id").then_some(text)
+    }
+
     /// Whether a row group's statistics show that it has no such row.
     pub(super) fn excludes(self, group: &RowGroupMetaData) -> bool {
         self.excludes_by_text(group) == Some(true) || self.excludes_by_number(group) == Some(true)

@@ -1,15 +1,20 @@
 //! The files of an output folder.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use super::{StoredTable, TableFile, TableSource, missing_table};
 use crate::core::Result;
+use crate::core::diagnostics::lock;
 use crate::tables::Format;
 
 pub struct Folder {
     pub path: PathBuf,
     /// That of `binaries`, which every table must have.
     pub run_id: String,
+    /// By name, the tables that rows have been read from.
+    sources: Mutex<BTreeMap<String, TableFile>>,
 }
 
 impl Folder {
@@ -24,6 +29,7 @@ impl Folder {
         Ok(Self {
             path: path.to_owned(),
             run_id: run_id.to_owned(),
+            sources: Mutex::default(),
         })
     }
 
@@ -43,8 +49,12 @@ impl Folder {
     }
 
     pub fn source(&self, name: &str) -> Result<TableSource<'_>> {
+        let file = match lock(&self.sources).entry(name.to_owned()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(unknown) => unknown.insert(self.file(name)?).clone(),
+        };
         Ok(TableSource::File {
-            file: self.file(name)?,
+            file,
             run_id: &self.run_id,
         })
     }

@@ -88,14 +88,16 @@ impl RowReader {
         };
 
         match source {
-            TableSource::Kept(table) => table.batches.iter().try_for_each(|batch| {
-                let batch = wanted.narrow(batch.clone())?;
-                read(StoredTable::new(
-                    Path::new(wanted.table),
-                    batch.schema(),
-                    vec![batch],
-                ))
-            }),
+            TableSource::Kept(table) => {
+                table.batches_of(filter.binary_id()).try_for_each(|batch| {
+                    let batch = wanted.narrow(batch.clone())?;
+                    read(StoredTable::new(
+                        Path::new(wanted.table),
+                        batch.schema(),
+                        vec![batch],
+                    ))
+                })
+            }
             TableSource::File { file, run_id } => {
                 let declared = declaration.columns.iter().map(|column| column.name);
                 let mut names: Vec<&str> = declared.filter(|name| wanted.has(name)).collect();
