@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::metadata::FileMetaData;
 
 use super::filter::RowFilter;
+use crate::core::counts::total;
 use crate::core::file::Bytes;
 use crate::tables::ipc::{self, CONTINUATION_MARKER};
 
@@ -133,13 +134,16 @@ fn decode_parquet(
     let columns = column_indices(builder.schema(), wanted.columns);
     let projection = ProjectionMask::roots(builder.parquet_schema(), columns);
     let groups = builder.metadata().row_groups();
-    let wanted_groups = (0..groups.len())
+    let wanted_groups: Vec<usize> = (0..groups.len())
         .filter(|index| !wanted.rows.excludes(&groups[*index]))
         .collect();
+    // The reader makes room for a whole batch, and a small binary's texts would each keep that.
+    let wanted_rows = total(wanted_groups.iter().map(|index| groups[*index].num_rows()));
+    let batch_rows = wanted_rows.clamp(1, READ_BATCH_ROWS as i64) as usize;
     let reader = builder
         .with_row_groups(wanted_groups)
         .with_projection(projection)
-        .with_batch_size(READ_BATCH_ROWS)
+        .with_batch_size(batch_rows)
         .build()?;
 
     Ok(DecodedTable {
