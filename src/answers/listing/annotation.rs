@@ -80,10 +80,8 @@ fn reached_targets(
     edges: &[ListedEdge],
 ) -> Vec<ReachedTarget> {
     let mut targets = Vec::new();
-    for call in function.listing.calls.iter() {
-        if call.address == instruction.address()
-            && let Some(executions @ 1..) = call.executions
-        {
+    for call in function.listing.calls_at(instruction.address()) {
+        if let Some(executions @ 1..) = call.executions {
             targets.push(ReachedTarget {
                 name: function.names.function(function.callee_of(call)),
                 executions,

@@ -23,7 +23,7 @@ use crate::results::{FunctionExt, Functions, Question, Results, RunFacts};
 pub struct Listing<'r> {
     /// The function's own come first, and then those of its cold parts.
     pub blocks: Vec<ListedBlock>,
-    /// The calls that it makes.
+    /// The calls that it makes, in address order.
     pub calls: Vec<CallRow<'r>>,
     /// In address order. Empty without debug information.
     ranges: Vec<ListedRange<'r>>,
@@ -179,6 +179,12 @@ impl<'r> Listing<'r> {
             .last()
             .filter(|range| range.extent.contains(&address.0));
         range.map_or(&[], |range| &range.frames)
+    }
+
+    /// The calls that one instruction makes.
+    pub fn calls_at(&self, address: Address) -> &[CallRow<'r>] {
+        let later = &self.calls[self.calls.partition_point(|call| call.address < address)..];
+        &later[..later.partition_point(|call| call.address == address)]
     }
 
     /// The plain samples on a range of addresses.

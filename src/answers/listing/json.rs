@@ -82,12 +82,7 @@ fn block_json(function: &ShownFunction, block: &ListedBlock) -> Value {
 fn instruction_json(function: &ShownFunction, shown: &ListedInstruction) -> Value {
     let address = shown.address;
     let frame = function.frame_at(address);
-    let calls = function
-        .listing
-        .calls
-        .iter()
-        .filter(|call| call.address == address);
-    let calls = calls.map(|call| {
+    let calls = function.listing.calls_at(address).iter().map(|call| {
         let counts = json!({"executions": call.executions, "mispredicts": call.mispredicts});
         with_keys(
             counts,
