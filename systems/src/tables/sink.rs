@@ -11,7 +11,7 @@ use dynoscope_schemas::{Function, FunctionId};
 use super::output::Output;
 use super::pending::EncodedBatch;
 use super::text_arrays;
-use super::{Wanted, kept};
+use super::{Wanted, held, kept};
 use crate::core::diagnostics::lock;
 use crate::core::{Diagnostics, Error, Result, parallel};
 
@@ -190,7 +190,8 @@ impl Tables {
         let mut encoded = EncodedBatch::default();
         if self.output.keeps_batches() {
             columns.iter_mut().for_each(Array::shrink_to_fit);
-            encoded.arrow = Some([&self.id_columns(columns[0].len())[..], &columns].concat());
+            let ids = self.id_columns(columns[0].len()).into_iter();
+            encoded.arrow = Some(ids.chain(columns.iter().map(held::packed)).collect());
         }
         if let Some(encoder) = self.output.encoder_of(table)? {
             let row_group = encoder.encode(&self.ids(), columns);

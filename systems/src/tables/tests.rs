@@ -143,6 +143,24 @@ fn parquet_and_arrow_hold_the_rows_that_were_written() {
 }
 
 #[test]
+fn numbers_at_the_edge_of_each_width_are_held_whole() {
+    let edges = [8, 16, 32, 63].into_iter().map(|bits| 1_u64 << bits);
+    for number in edges.flat_map(|edge| [edge - 1, edge]) {
+        let counts = [Some(1), None, Some(number.cast_signed())];
+        let written = write_table(counts.map(|count| CountRow {
+            address: Address(number),
+            count,
+        }));
+
+        let expected: [ArrayRef; 2] = [
+            Arc::new(UInt64Array::from(vec![number; 3])),
+            Arc::new(Int64Array::from_iter(counts)),
+        ];
+        assert_eq!(written.arrow[0].columns()[2..], expected);
+    }
+}
+
+#[test]
 fn parquet_is_the_same_for_any_number_of_threads() {
     let write_with = |threads| {
         let pool = ThreadPoolBuilder::new()
