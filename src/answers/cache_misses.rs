@@ -7,11 +7,10 @@ use dynoscope_schemas::Address;
 use dynoscope_schemas::tables::CacheMissRow;
 use dynoscope_systems::core::Result;
 use dynoscope_systems::core::counts::{add_to, total};
-use dynoscope_systems::core::file::file_name;
 use serde::Serialize;
 
 use super::naming::FunctionKeys;
-use crate::render::{ShortNames, TextTable, number};
+use crate::render::{Places, ShortNames, TextTable, number};
 use crate::results::{Functions, Results};
 
 const LISTED_PLACES: usize = 4;
@@ -109,11 +108,12 @@ impl CacheSummary {
 
     pub fn table(&self, count: usize) -> TextTable {
         let names = ShortNames::of(self.lines.iter().map(|place| place.function.name()));
+        let places = Places::among(self.lines.iter().filter_map(|place| place.file.as_deref()));
         let mut table = TextTable::new(&["cache_misses", "l1_misses", "<in a simulated cache"]);
         for place in self.lines.iter().take(count) {
             let mut name = names.get(place.function.name()).to_owned();
-            if let (Some(file), Some(line)) = (&place.file, place.line) {
-                name = format!("{}:{line}  {name}", file_name(file));
+            if let (Some(file), Some(_)) = (&place.file, place.line) {
+                name = format!("{}  {name}", places.of(file, place.line));
             }
             table.row([number(place.cache_misses), number(place.l1_misses), name]);
         }

@@ -5,7 +5,6 @@ mod growth;
 use dynoscope_schemas::tables::FindingRow;
 use dynoscope_systems::core::Result;
 use dynoscope_systems::core::diagnostics::plural;
-use dynoscope_systems::core::file::file_name;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -13,7 +12,7 @@ use super::Answer;
 use super::own_lines::{LineCosts, why_no_lines};
 use super::paths::PathCosts;
 use super::spent::Spent;
-use crate::render::{FAINT, GOOD, HEADING, clean, paint, screen_width, shortened, words, wrapped};
+use crate::render::{FAINT, GOOD, HEADING, Places, clean, paint, screen_width, shortened, words, wrapped};
 use crate::results::{Filed, Question, Results};
 
 /// Characters of a source line.
@@ -95,8 +94,10 @@ impl<'r> Advice<'r> {
 
     /// Each in a few lines.
     pub fn first(&self, count: usize) -> String {
+        let files = (self.findings.iter()).filter_map(|quoted| quoted.finding.1.file);
+        let places = Places::among(files);
         let listed = self.findings.iter().take(count);
-        Vec::from_iter(listed.map(QuotedFinding::to_text)).join("\n")
+        Vec::from_iter(listed.map(|quoted| quoted.to_text(&places))).join("\n")
     }
 
     pub fn to_json(&self) -> Value {
@@ -106,10 +107,10 @@ impl<'r> Advice<'r> {
 }
 
 impl QuotedFinding<'_> {
-    fn to_text(&self) -> String {
+    fn to_text(&self, places: &Places) -> String {
         let (_, row) = &self.finding;
         let place = match row.file.zip(row.line) {
-            Some((file, line)) => format!("{}:{line}: ", file_name(file)),
+            Some((file, line)) => places.of(file, Some(line)) + ": ",
             None => String::new(),
         };
         let title = format!("{}. {place}{}", row.rank, words(row.kind));

@@ -3,7 +3,6 @@
 mod costs;
 pub mod listing;
 mod no_lines;
-mod places;
 
 use std::collections::BTreeSet;
 
@@ -15,11 +14,10 @@ use serde_json::{Value, json};
 
 pub use self::costs::{LineCost, LineCosts, source_files};
 pub use self::no_lines::why_no_lines;
-use self::places::Places;
 use super::naming::{FunctionKeys, FunctionsByName, with_keys};
 use super::paths::PathCosts;
 use super::spent::Spent;
-use crate::render::{ShortNames, TextTable, clean, shortened};
+use crate::render::{Places, ShortNames, TextTable, clean, shortened};
 
 /// Characters of a source line.
 const TEXT_LENGTH: usize = 96;
