@@ -10,6 +10,7 @@ use dynoscope_schemas::tables::FindingRow;
 use dynoscope_systems::analysis::advice::words::percent;
 use dynoscope_systems::core::counts::{add_to, total};
 use dynoscope_systems::core::file::file_name;
+use dynoscope_systems::analysis::advice::Language;
 use dynoscope_systems::core::{Error, Result};
 
 use crate::answers::own_lines::{LineCost, LineCosts};
@@ -161,11 +162,13 @@ fn finding<'r>(
          which is the power {power:.1}. It is now {} of the run.",
         percent(cost, whole)
     );
-    let index = match row.file.rsplit('.').next() {
-        Some("rs") => "a `HashMap` or a `HashSet`",
-        Some("go") => "a map",
-        Some("c" | "h") => "a hash table, or a sorted array with `bsearch`",
-        _ => "a `std::unordered_map` or a `std::unordered_set`",
+    let has_parameters = row.function.is_some_and(|name| name.contains('('));
+    let index = match Language::of_file(row.file, has_parameters) {
+        Language::Rust => "a `HashMap` or a `HashSet`",
+        Language::Go => "a map",
+        Language::C => "a hash table, or a sorted array with `bsearch`",
+        Language::Cpp => "a `std::unordered_map` or a `std::unordered_set`",
+        _ => "a hash table",
     };
     let remedy = format!(
         "Something walks all the data for each item. If it searches, keep {index}; \

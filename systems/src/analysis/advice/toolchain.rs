@@ -21,6 +21,22 @@ pub enum Language {
     Other,
 }
 
+impl Language {
+    /// `is_in_cpp` decides for a header, which C and C++ name alike.
+    #[doc(hidden)]
+    pub fn of_file(path: &str, is_in_cpp: bool) -> Self {
+        match path.rsplit('.').next().unwrap_or_default() {
+            "rs" => Self::Rust,
+            "go" => Self::Go,
+            "h" | "inc" | "def" if is_in_cpp => Self::Cpp,
+            "c" | "h" | "inc" | "def" | "y" | "l" => Self::C,
+            "cc" | "cpp" | "cxx" | "c++" | "C" | "cppm" | "hh" | "hpp" | "hxx" | "inl" | "ipp"
+            | "tcc" => Self::Cpp,
+            _ => Self::Other,
+        }
+    }
+}
+
 /// What some code was written in and compiled with.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -37,18 +53,8 @@ impl Toolchain {
         let has_parameters = line
             .and_then(SourceFrame::function)
             .is_some_and(|name| name.contains('('));
-        let language = match line.and_then(|line| line.file().rsplit('.').next()) {
-            Some("rs") => Language::Rust,
-            Some("go") => Language::Go,
-            Some("h" | "inc" | "def") if has_parameters || producer.contains("C++") => {
-                Language::Cpp
-            }
-            Some("c" | "h" | "inc" | "def" | "y" | "l") => Language::C,
-            Some(
-                "cc" | "cpp" | "cxx" | "c++" | "C" | "cppm" | "hh" | "hpp" | "hxx" | "inl" | "ipp"
-                | "tcc",
-            ) => Language::Cpp,
-            Some(_) => Language::Other,
+        let language = match line.map(SourceFrame::file) {
+            Some(file) => Language::of_file(file, has_parameters || producer.contains("C++")),
             None => match Compiler::of(binary) {
                 Some(Compiler::Rustc) => Language::Rust,
                 Some(_) => Language::C,
