@@ -1,6 +1,7 @@
 //! Formats counts, shares and changes.
 
 use dynoscope_schemas::KnownCounters;
+use dynoscope_systems::core::diagnostics;
 use serde_json::Value;
 
 /// A whole number with thousands separators. One too large for an `i64` is shown as `i64::MAX`.
@@ -36,7 +37,7 @@ pub fn percent(part: i64, whole: i64) -> String {
     if whole == 0 {
         String::new()
     } else {
-        format!("{:.1}%", 100.0 * part as f64 / whole as f64)
+        diagnostics::percent(part, whole)
     }
 }
 

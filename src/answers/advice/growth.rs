@@ -7,10 +7,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use dynoscope_schemas::tables::FindingRow;
-use dynoscope_systems::analysis::advice::words::percent;
-use dynoscope_systems::core::counts::{add_to, total};
-use dynoscope_systems::core::file::file_name;
 use dynoscope_systems::analysis::advice::Language;
+use dynoscope_systems::core::counts::{add_to, total};
+use dynoscope_systems::core::diagnostics::percent;
+use dynoscope_systems::core::file::file_name;
 use dynoscope_systems::core::{Error, Result};
 
 use crate::answers::own_lines::{LineCost, LineCosts};

@@ -12,7 +12,9 @@ use super::Answer;
 use super::own_lines::{LineCosts, why_no_lines};
 use super::paths::PathCosts;
 use super::spent::Spent;
-use crate::render::{FAINT, GOOD, HEADING, Places, clean, paint, screen_width, shortened, words, wrapped};
+use crate::render::{
+    FAINT, GOOD, HEADING, Places, clean, paint, screen_width, shortened, words, wrapped,
+};
 use crate::results::{Filed, Question, Results};
 
 /// Characters of a source line.

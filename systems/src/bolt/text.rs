@@ -6,7 +6,7 @@ use super::view::{BoltFunction, BoltView};
 use crate::analysis::opcodes::Opcode;
 use crate::binary::Binary;
 use crate::bolt_model::names;
-use crate::core::diagnostics::plural;
+use crate::core::diagnostics::{percent, plural};
 
 /// BOLT's counters and their labels, in its order. The last is printed on AArch64 only.
 pub const LABELS: [(Counter, &str); 19] = [
@@ -70,11 +70,6 @@ fn label_of(counter: Counter) -> &'static str {
         .iter()
         .find(|(labelled, _)| *labelled == counter)
         .map_or(counter.label(), |(_, label)| label)
-}
-
-/// A share as BOLT prints it. A whole of 0 counts as 1.
-pub(super) fn percent(part: i64, whole: i64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
 /// How many functions have a profile, cannot be followed, or are stale. PLT stubs do not count.

@@ -115,6 +115,11 @@ pub fn some_of<T: AsRef<str>>(names: impl ExactSizeIterator<Item = T>) -> String
     }
 }
 
+/// Such as "12.5%". A whole of 0 counts as 1.
+pub fn percent(part: i64, whole: i64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
 /// Writes a count with its noun: "1 record", "2 records".
 pub fn plural(count: usize, noun: &str) -> String {
     let ending = if count == 1 { "" } else { "s" };

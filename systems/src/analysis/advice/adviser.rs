@@ -6,13 +6,14 @@ use dynoscope_schemas::{Address, Blocks, FunctionId, Instruction, Instructions, 
 
 use super::library_work::LibraryWork;
 use super::survey::{BinarySurvey, Raised, SMALLEST_PART};
-use super::words::{percent, plain_name, rounded};
+use super::words::{plain_name, rounded};
 use super::{Finding, Step, Survey, Toolchain};
 use crate::analysis::calls::{Call, Calls};
 use crate::analysis::loops::Loops;
 use crate::analysis::source::{CompiledBy, SourceFrame, SourceLines};
 use crate::binary::{Binary, FunctionEntities};
 use crate::core::diagnostics::lock;
+use crate::core::diagnostics::percent;
 use crate::count::{DecodedCode, Quality};
 use crate::resolve::records::Inputs;
 

@@ -12,10 +12,6 @@ pub fn rounded(count: i64) -> String {
     }
 }
 
-pub fn percent(part: i64, whole: i64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
-}
-
 /// A demangled name without its return type, parameters and template arguments.
 pub fn plain_name(demangled: &str) -> String {
     let name = bare_name(demangled.split('@').next().unwrap_or(demangled));

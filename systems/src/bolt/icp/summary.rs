@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::SiteDetails;
 use crate::analysis::promotion::{Decision, Reason, Site, SiteKind};
-use crate::bolt::text::percent;
+use crate::core::diagnostics::percent;
 
 #[derive(Default)]
 pub struct LogTotals {
