@@ -1,6 +1,7 @@
 //! The engine, and what every layer uses: errors, diagnostics, input files, limits and parallel
 //! helpers.
 
+pub(crate) mod adjacency;
 pub(crate) mod archive;
 pub mod counts;
 pub mod diagnostics;

@@ -8,6 +8,7 @@ use std::ops::Deref;
 use hashbrown::HashTable;
 use rustc_hash::FxHashSet;
 
+use super::adjacency::Adjacency;
 use super::short_hash::ShortHash;
 
 /// Most nodes have few children, and a list of them is found without a cache miss.
@@ -165,32 +166,30 @@ impl<Key, Value> PathTree<Key, Value> {
         &self,
         compare: impl Fn(&TreeNode<Key, Value>, &TreeNode<Key, Value>) -> Ordering,
     ) -> Vec<u32> {
-        // Slot 0 stands for the parent of the roots.
-        let slot = |parent: Option<u32>| parent.map_or(0, |parent| parent as usize + 1);
-        let mut bounds = vec![0; self.len() + 2];
-        for node in &self.nodes {
-            bounds[slot(node.parent)] += 1;
-        }
-        for slot in 1..bounds.len() {
-            bounds[slot] += bounds[slot - 1];
-        }
-        let mut by_parent = vec![0; self.len()];
-        for (id, node) in (0..).zip(&self.nodes) {
-            bounds[slot(node.parent)] -= 1;
-            by_parent[bounds[slot(node.parent)]] = id;
-        }
-
+        let children = self.children();
+        let later_first =
+            |left: &u32, right: &u32| compare(&self[*right as usize], &self[*left as usize]);
         let mut order = Vec::with_capacity(self.len());
-        let mut pending = vec![None];
-        while let Some(parent) = pending.pop() {
-            order.extend(parent);
-            let children = &mut by_parent[bounds[slot(parent)]..bounds[slot(parent) + 1]];
-            children.sort_unstable_by(|left: &u32, right| {
-                compare(&self[*left as usize], &self[*right as usize])
-            });
-            pending.extend(children.iter().rev().copied().map(Some));
+        let mut pending = Vec::from_iter(self.roots());
+        pending.sort_unstable_by(later_first);
+        while let Some(id) = pending.pop() {
+            order.push(id);
+            let first_child = pending.len();
+            pending.extend(children.of(id));
+            pending[first_child..].sort_unstable_by(later_first);
         }
         order
+    }
+
+    pub(crate) fn roots(&self) -> impl Iterator<Item = u32> {
+        let nodes = (0..).zip(&self.nodes);
+        nodes.filter_map(|(id, node)| node.parent.is_none().then_some(id))
+    }
+
+    pub(crate) fn children(&self) -> Adjacency {
+        let nodes = (0..).zip(&self.nodes);
+        let edges = nodes.filter_map(|(id, node)| Some((node.parent?, id)));
+        Adjacency::new(self.len(), edges)
     }
 
     /// Adds each node's value to those of all its ancestors.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use dynoscope_schemas::{Address, AddressSpace, FileOffset, Function};
+use dynoscope_schemas::{Address, AddressSpace, FileOffset, Function, FunctionId};
 use rustc_hash::FxHashMap;
 
 use crate::binary::Binary;
@@ -20,7 +20,7 @@ pub struct PathFunction {
 }
 
 /// An instruction of a function, or the function as a whole.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Site {
     pub function: usize,
     pub address: Option<Address>,
@@ -51,10 +51,7 @@ impl PathFunction {
 pub(super) struct FunctionIndex<'a> {
     bound: &'a BoundProfile,
     pub all: Vec<PathFunction>,
-    numbers: FxHashMap<(Holder, FunctionKey), usize>,
-    binary_ids: FxHashMap<Holder, Arc<str>>,
-    /// Most addresses are in the function of the one before: its holder, start and number.
-    latest: Option<(Holder, Address, usize)>,
+    by_holder: FxHashMap<Holder, HeldFunctions>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,10 +60,11 @@ enum Holder {
     Space(u32),
 }
 
-#[derive(PartialEq, Eq, Hash)]
-enum FunctionKey {
-    At(Address),
-    Label(Arc<str>),
+/// The numbers of one holder's functions.
+struct HeldFunctions {
+    binary_id: Arc<str>,
+    by_id: FxHashMap<FunctionId, u32>,
+    by_label: FxHashMap<Arc<str>, u32>,
 }
 
 impl<'a> FunctionIndex<'a> {
@@ -74,9 +72,7 @@ impl<'a> FunctionIndex<'a> {
         Self {
             bound,
             all: Vec::new(),
-            numbers: FxHashMap::default(),
-            binary_ids: FxHashMap::default(),
-            latest: None,
+            by_holder: FxHashMap::default(),
         }
     }
 
@@ -126,56 +122,53 @@ impl<'a> FunctionIndex<'a> {
         let Some(part) = binary.function_at(address) else {
             return self.labelled_in(holder, bracketed(&binary.file_name()));
         };
-        let function = binary.function(part.owner);
-        let number = match self.latest {
-            Some((latest, start, number)) if (latest, start) == (holder, function.address) => {
-                number
-            }
-            _ => self.number(holder, FunctionKey::At(function.address), |added| {
-                added.code = Some((binary.clone(), *function));
-            }),
-        };
-        self.latest = Some((holder, function.address, number));
+        let held = holder.functions_in(&mut self.by_holder, self.bound);
+        let number = held.by_id.entry(part.owner).or_insert_with(|| {
+            self.all.push(PathFunction {
+                binary_id: held.binary_id.clone(),
+                analyzed: holder.analyzed(),
+                code: Some((binary.clone(), *binary.function(part.owner))),
+                name: OnceLock::new(),
+            });
+            self.all.len() as u32 - 1
+        });
         Site {
-            function: number,
+            function: *number as usize,
             address: Some(address),
         }
     }
 
     fn labelled_in(&mut self, holder: Holder, label: Arc<str>) -> Site {
-        let function = self.number(holder, FunctionKey::Label(label.clone()), |added| {
-            added.name = label.into();
-        });
-        Site {
-            function,
-            address: None,
-        }
-    }
-
-    fn number(
-        &mut self,
-        holder: Holder,
-        key: FunctionKey,
-        describe: impl FnOnce(&mut PathFunction),
-    ) -> usize {
-        *self.numbers.entry((holder, key)).or_insert_with(|| {
-            let binary_id = self.binary_ids.entry(holder);
-            let mut function = PathFunction {
-                binary_id: binary_id
-                    .or_insert_with(|| holder.binary_id(self.bound))
-                    .clone(),
+        let held = holder.functions_in(&mut self.by_holder, self.bound);
+        let number = held.by_label.entry(label).or_insert_with_key(|label| {
+            self.all.push(PathFunction {
+                binary_id: held.binary_id.clone(),
                 analyzed: holder.analyzed(),
                 code: None,
-                name: OnceLock::new(),
-            };
-            describe(&mut function);
-            self.all.push(function);
-            self.all.len() - 1
-        })
+                name: label.clone().into(),
+            });
+            self.all.len() as u32 - 1
+        });
+        Site {
+            function: *number as usize,
+            address: None,
+        }
     }
 }
 
 impl Holder {
+    fn functions_in<'a>(
+        self,
+        all: &'a mut FxHashMap<Self, HeldFunctions>,
+        bound: &BoundProfile,
+    ) -> &'a mut HeldFunctions {
+        all.entry(self).or_insert_with(|| HeldFunctions {
+            binary_id: self.binary_id(bound),
+            by_id: FxHashMap::default(),
+            by_label: FxHashMap::default(),
+        })
+    }
+
     fn analyzed(self) -> Option<usize> {
         match self {
             Self::Analyzed(binary) => Some(binary),

@@ -16,6 +16,7 @@ mod cycles;
 mod functions;
 mod inclusive;
 mod settle;
+mod stack_sites;
 mod stacks;
 mod work;
 

@@ -1,55 +1,39 @@
 //! The graph of stacks that were sampled or followed, which is a tree.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use dynoscope_schemas::Address;
-use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
+use rustc_hash::FxHashMap;
 
 use super::builder::GraphBuilder;
-use super::call_sites::instruction_starts;
-use super::functions::{FunctionIndex, PathFunction, Site};
+use super::functions::Site;
+use super::stack_sites::StackSites;
 use super::{GraphOrigin, Sampled};
 use crate::core::counts::{add_to, total};
-use crate::core::path_tree::{OnPath, PathTree};
-use crate::profile::model::paths::{RecordedPaths, StackFrame, StackTree};
+use crate::core::path_tree::OnPath;
 
-/// Functions at or next to the bottom of a whole stack. The C library keeps no frame pointers, so a
-/// chain ends in the first of its functions.
-const THREAD_STARTS: [&str; 15] = [
-    "_start",
-    "_dl_start",
-    "_dl_start_user",
-    "__libc_start_main",
-    "__libc_start_call_main",
-    "main",
-    "start_thread",
-    "clone",
-    "__clone",
-    "__clone3",
-    "runtime.goexit",
-    "runtime.goexit.abi0",
-    "runtime.mstart.abi0",
-    "runtime.mcall",
-    "runtime.rt0_go.abi0",
-];
-
-/// How an activation was entered from the one before.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// How an activation was entered. The nodes of the stacks that have the same make one activation.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
+    /// 0 for a root.
+    depth: u32,
     call_site: Option<Address>,
     function: usize,
 }
 
-type ActivationTree = PathTree<Entry, SmallVec<[Sampled; 1]>>;
+/// A node of the stacks whose activation is still to be added.
+#[derive(Clone, Copy)]
+struct Pending {
+    entry: Entry,
+    node: u32,
+    /// The position of the call that leads to it.
+    call: Option<u32>,
+}
 
 pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
     let profile = &builder.bound.profile;
-    let (tree, places) = group_by_activation(&profile.paths, &mut builder.functions);
-    if !profile.paths.timeline.is_empty() {
-        builder.stack_places.extend(places);
-    }
-    add_activations(&tree, profile.has_plain_samples(), builder);
+    add_activations(builder);
 
     if profile.has_plain_samples() {
         take_sampled_costs(builder);
@@ -64,141 +48,97 @@ pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
         .unwrap_or(GraphOrigin::StacksOfBranches)
 }
 
-/// Also gives the activation and the address of each node of the stacks.
-fn group_by_activation(
-    paths: &RecordedPaths,
-    functions: &mut FunctionIndex,
-) -> (
-    ActivationTree,
-    impl Iterator<Item = (u32, Option<Address>)> + use<>,
-) {
-    let stacks = &paths.stacks;
-    // The order of the recorded nodes depends on how the cores shared the file.
-    let order = stacks.depth_first(|left, right| left.key.cmp(&right.key));
-    let sites = sites_of(stacks, &order, functions);
-    let whole = whole_stacks(stacks, &sites, functions);
-    // Exact paths name the starts of their calls already.
-    let mut call_starts = FxHashMap::default();
-    if paths.origin != Some(GraphOrigin::Exact) {
-        let calls = stacks
-            .iter()
-            .filter_map(|node| Some(sites[node.parent? as usize]));
-        call_starts = instruction_starts(calls.collect(), &functions.all);
+/// Goes depth first, so that the calls come out sorted by their callers.
+fn add_activations(builder: &mut GraphBuilder) {
+    let profile = &builder.bound.profile;
+    let stacks = &profile.paths.stacks;
+    let has_plain_samples = profile.has_plain_samples();
+    let sites = StackSites::new(&profile.paths, &mut builder.functions);
+    let whole = sites.whole_stacks(stacks, &builder.functions.all);
+    let children = stacks.children();
+    if !profile.paths.timeline.is_empty() {
+        builder.stack_places = vec![(0, None); stacks.len()];
     }
-
-    let mut tree = ActivationTree::with_capacity(stacks.len() / 2);
-    let mut activations = vec![0; stacks.len()];
-    // By node, the activation of its latest child. Siblings are sorted, so most have one function.
-    let mut latest_callees: Vec<Option<u32>> = vec![None; stacks.len()];
-    for id in order {
-        let node = &stacks[id as usize];
-        let site = sites[id as usize];
-        let parent = node
-            .parent
-            .filter(|_| !whole.contains(&id))
-            .map(|parent| parent as usize);
-        let latest = parent.and_then(|parent| latest_callees[parent]);
-        let activation = match latest {
-            Some(latest) if tree[latest as usize].key.function == site.function => latest,
-            _ => {
-                let call_site = parent.and_then(|parent| {
-                    let call = sites[parent];
-                    call_starts.get(&call).copied().or(call.address)
-                });
-                let entry = Entry {
-                    call_site,
-                    function: site.function,
-                };
-                tree.child(parent.map(|parent| activations[parent]), entry)
-            }
-        };
-        if let Some(parent) = parent {
-            latest_callees[parent] = Some(activation);
-        }
-        activations[id as usize] = activation;
-        let sampled = node.value.iter().map(|(thread, cost)| Sampled {
-            address: site.address,
-            thread,
-            cost,
-        });
-        tree.value_mut(activation).extend(sampled);
-    }
-    let addresses = sites.into_iter().map(|site| site.address);
-    (tree, activations.into_iter().zip(addresses))
-}
-
-fn sites_of(stacks: &StackTree, order: &[u32], functions: &mut FunctionIndex) -> Vec<Site> {
-    let mut sites = vec![
-        Site {
-            function: 0,
-            address: None
-        };
-        stacks.len()
-    ];
-    let mut by_location = FxHashMap::default();
-    for id in order {
-        let frame = &stacks[*id as usize].key;
-        let space = frame.location.space;
-        sites[*id as usize] = match &frame.label {
-            Some(label) => functions.labelled(space, label.clone()),
-            None if *frame == StackFrame::CUT => {
-                functions.labelled(space, PathFunction::CUT_STACK.into())
-            }
-            None => *by_location
-                .entry(frame.location)
-                .or_insert_with(|| functions.site_at(frame.location)),
-        };
-    }
-    sites
-}
-
-/// The nodes just below the root of cut stacks that begin whole stacks after all.
-fn whole_stacks(stacks: &StackTree, sites: &[Site], functions: &FunctionIndex) -> FxHashSet<u32> {
-    let is_outermost = |id: &u32| {
-        let parent = stacks[*id as usize].parent;
-        parent.is_some_and(|parent| stacks[parent as usize].key == StackFrame::CUT)
+    let entered = |node, depth, call_site| Pending {
+        entry: Entry {
+            depth,
+            call_site,
+            function: sites.of(node).function,
+        },
+        node,
+        call: None,
     };
-    let mut whole = FxHashSet::default();
-    for (id, node) in (0..).zip(stacks.iter()).filter(|(_, node)| node.depth <= 2) {
-        if THREAD_STARTS.contains(&functions.all[sites[id as usize].function].name()) {
-            whole.extend(
-                [Some(id), node.parent]
-                    .into_iter()
-                    .flatten()
-                    .filter(is_outermost),
-            );
+
+    let roots = stacks.roots().chain(whole.iter().copied());
+    let mut pending = Vec::from_iter(roots.map(|root| entered(root, 0, None)));
+    pending.sort_unstable_by_key(|root| Reverse(root.entry));
+    let mut nesting = Nesting::default();
+    let mut callees = Vec::new();
+    let mut sampled = Vec::new();
+    while let Some(&Pending { entry, call, .. }) = pending.last() {
+        let activation = builder.add_activation(entry.function);
+        nesting.enter(builder, activation, call, entry.depth);
+
+        while let Some(Pending { node, .. }) = pending.pop_if(|next| next.entry == entry) {
+            let address = sites.of(node).address;
+            if let Some(place) = builder.stack_places.get_mut(node as usize) {
+                *place = (activation as u32, address);
+            }
+            let costs = stacks[node as usize].value.iter();
+            sampled.extend(costs.map(|(thread, cost)| Sampled {
+                address,
+                thread,
+                cost,
+            }));
+            let called = children.of(node).iter().filter(|id| !whole.contains(id));
+            callees.extend(called.map(|id| entered(*id, entry.depth + 1, sites.call_start(node))));
         }
+
+        // The costs of other stacks only share out those of the records.
+        if has_plain_samples {
+            builder.activations[activation].sampled = sampled.clone();
+        } else {
+            builder.activations[activation].self_weight = total_of(&sampled);
+        }
+        sampled.clear();
+        add_calls(builder, activation, &mut callees);
+        pending.extend(callees.drain(..).rev());
     }
-    whole
 }
 
-/// Unless the stacks are those of plain samples, their costs only share out those of the records.
-fn add_activations(tree: &ActivationTree, has_plain_samples: bool, builder: &mut GraphBuilder) {
-    builder.activations.reserve(tree.len());
-    builder.calls.reserve(tree.len());
-    for node in tree.iter() {
-        let index = builder.add_activation(node.key.function);
-        let activation = &mut builder.activations[index];
-        if has_plain_samples {
-            activation.sampled = node.value.to_vec();
-        } else {
-            activation.self_weight = total_of(&node.value);
-        }
+/// Each call leads back to its caller until its callee is entered.
+fn add_calls(builder: &mut GraphBuilder, caller: usize, callees: &mut [Pending]) {
+    callees.sort_unstable_by_key(|callee| callee.entry);
+    for of_one_call in callees.chunk_by_mut(|one, next| one.entry == next.entry) {
+        let call = Some(builder.calls.len() as u32);
+        builder.add_call(caller, of_one_call[0].entry.call_site, caller, 1);
+        of_one_call.iter_mut().for_each(|callee| callee.call = call);
     }
+}
 
-    let mut functions_on_path = OnPath::default();
-    let mut calls_on_path = OnPath::default();
-    for id in tree.depth_first(|left, right| left.key.cmp(&right.key)) {
-        let node = &tree[id as usize];
-        functions_on_path.visit(node.depth);
-        calls_on_path.visit(node.depth);
-        builder.activations[id as usize].is_nested =
-            !functions_on_path.enter(node.depth, node.key.function);
+/// What is on the path to the latest activation.
+#[derive(Default)]
+struct Nesting {
+    functions: OnPath<usize>,
+    calls: OnPath<Site>,
+}
 
-        if let Some(parent) = node.parent {
-            let site = (tree[parent as usize].key.function, node.key.call_site);
-            let call = builder.add_call(parent as usize, node.key.call_site, id as usize, 1);
-            call.is_nested = !calls_on_path.enter(node.depth, site);
+impl Nesting {
+    /// Leads a call to its activation, and marks each of the two that is on the path already.
+    fn enter(&mut self, builder: &mut GraphBuilder, callee: usize, call: Option<u32>, depth: u32) {
+        self.functions.visit(depth);
+        self.calls.visit(depth);
+        let activation = &mut builder.activations[callee];
+        activation.is_nested = !self.functions.enter(depth, activation.function);
+
+        if let Some(call) = call {
+            let call = &mut builder.calls[call as usize];
+            let site = Site {
+                function: builder.activations[call.caller].function,
+                address: call.site,
+            };
+            call.callee = callee;
+            call.is_nested = !self.calls.enter(depth, site);
         }
     }
 }

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use super::adjacency::Adjacency;
+use crate::core::adjacency::Adjacency;
 
 const UNREACHABLE: u32 = u32::MAX;
 

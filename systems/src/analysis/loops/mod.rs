@@ -1,6 +1,5 @@
 //! Natural loops, their nesting, and how often they turned.
 
-mod adjacency;
 mod dominators;
 mod nesting;
 mod statement;

@@ -7,8 +7,8 @@
 
 use dynoscope_schemas::Edges;
 
-use super::adjacency::Adjacency;
 use super::dominators::Dominators;
+use crate::core::adjacency::Adjacency;
 
 pub struct Nesting {
     /// An inner loop comes before the loops around it.
