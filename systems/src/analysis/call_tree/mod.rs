@@ -1,11 +1,16 @@
 //! The call tree of a whole run, down to single instructions or source lines.
 
-mod expand;
+mod assemble;
+mod build;
+mod copy;
+mod expansion;
+mod leaves;
 mod lines;
 mod names;
 mod samples;
 mod split;
 mod tables;
+mod unfold;
 
 use std::sync::Arc;
 
@@ -26,7 +31,7 @@ pub fn plugin(engine: &mut Engine) {
         .provides::<CallTree>()
         .add_pass(Stage::Analyze, CallTreeSystems, lines::collect)
         .gather::<BinaryLines>()
-        .add_run_pass(CallTreeSystems, expand::build_tree)
+        .add_run_pass(CallTreeSystems, build::build_tree)
         .add_run_table::<StackRow>(write_stacks)
         .reads_only_for::<Payers>(&["own_file", "own_line", "own_function"])
         .add_run_table::<ThreadStackRow>(write_thread_stacks)
