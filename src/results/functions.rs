@@ -34,6 +34,12 @@ impl<'r> Functions<'r> {
         Self::with_inclusive_costs().without(["inclusive_cost", "inclusive_evidence"])
     }
 
+    /// As [`Self::with_counts`], with no other counter.
+    pub fn with_instructions() -> Wanted {
+        let others = Self::counter_columns().filter(|name| *name != Counter::Instructions.label());
+        Self::with_counts().without(others)
+    }
+
     pub fn with_names() -> Wanted {
         Self::with_counts().without(Self::counter_columns())
     }

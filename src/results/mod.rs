@@ -187,6 +187,15 @@ impl Results {
         self.read(RowFilter::default(), on_row)
     }
 
+    /// As [`Self::for_each`], for one binary.
+    pub fn for_each_of<'r, R: ReadRow<'r>>(
+        &'r self,
+        binary: &AnalyzedBinary,
+        mut on_row: impl FnMut(R),
+    ) -> Result<()> {
+        self.read(binary.filter(), |_, row| on_row(row))
+    }
+
     fn collect<'r, R: ReadRow<'r>>(&'r self, filter: RowFilter) -> Result<Vec<R>> {
         let mut rows = Vec::new();
         self.read(filter, |_, row| rows.push(row))?;

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use dynoscope_schemas::Counters;
 use dynoscope_schemas::tables::{
-    CacheMissRow, DynoStatRow, FindingRow, IcpSiteRow, RunRow, SourceLineRow, StackRow, Subset,
+    CacheMissRow, DynoStatRow, FindingRow, FunctionRow, IcpSiteRow, RunRow, SourceLineRow,
+    StackRow, Subset,
 };
 use dynoscope_systems::core::counts::add_to;
 use dynoscope_systems::run::TableSelection;
@@ -107,7 +108,7 @@ impl<'r> Summary<'r> {
         let mut question = Question::new()
             .reads::<RunRow>()
             .reads::<DynoStatRow>()
-            .reads_part(Functions::with_counts().only(Subset::ACTIVE_FUNCTIONS));
+            .reads_part(Functions::with_instructions().only(Subset::ACTIVE_FUNCTIONS));
         if has_any(&["source_", "findings"]) {
             question = LineCosts::add_to(question).reads_part(PathCosts::roots_and_labels());
         }
@@ -214,6 +215,23 @@ impl<'r> Summary<'r> {
     }
 }
 
+/// There may be a million, so it holds only those that are listed.
+fn costliest_functions<'r>(
+    results: &'r Results,
+    binary: &AnalyzedBinary,
+) -> Result<Vec<FunctionRow<'r>>> {
+    let rank = |row: &FunctionRow| (Reverse(row.self_cost), row.address);
+    let mut costliest = Vec::new();
+    results.for_each_of(binary, |row: FunctionRow| {
+        let position = costliest.partition_point(|other| rank(other) < rank(&row));
+        if row.self_cost > Some(0) && position < LISTED_FUNCTIONS {
+            costliest.insert(position, row);
+            costliest.truncate(LISTED_FUNCTIONS);
+        }
+    })?;
+    Ok(costliest)
+}
+
 fn costliest_labels(results: &Results) -> Result<Vec<HotFunction<'_>>> {
     let mut costs: BTreeMap<(&str, Arc<str>), i64> = BTreeMap::new();
     results.for_each(|binary_id, node: StackRow| {
@@ -240,18 +258,14 @@ fn costliest_labels(results: &Results) -> Result<Vec<HotFunction<'_>>> {
 
 impl<'r> BinarySummary<'r> {
     fn of(results: &'r Results, facts: &RunFacts, binary: &'r AnalyzedBinary) -> Result<Self> {
-        let functions = Functions::read(results, binary)?;
-        let hottest = functions
-            .costliest()
-            .into_iter()
-            .take(LISTED_FUNCTIONS)
-            .map(|row| HotFunction {
-                keys: FunctionKeys::of(binary, row),
-                instructions: row.instructions(),
-                hit_count: row.hit_count,
-                self_cost: row.self_cost,
-                samples: row.samples,
-            });
+        let costliest = costliest_functions(results, binary)?;
+        let hottest = costliest.iter().map(|row| HotFunction {
+            keys: FunctionKeys::of(binary, row),
+            instructions: row.instructions(),
+            hit_count: row.hit_count,
+            self_cost: row.self_cost,
+            samples: row.samples,
+        });
 
         // Plain samples show no branches, so an empty plan would claim what they cannot tell.
         let mut promoted_sites = None;
