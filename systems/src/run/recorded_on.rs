@@ -52,7 +52,11 @@ pub(super) fn carry(
 
     // The old build's world is gone, and with it the only other owner of the profile.
     match (Arc::into_inner(bound), recorded) {
-        (Some(bound), Some(recorded)) => builds.carry(bound, &recorded),
+        (Some(bound), Some(recorded)) => {
+            let carried = builds.carry(bound, &recorded);
+            rayon::spawn(move || drop(recorded));
+            carried
+        }
         _ => Err(Error::new("the analysis of the old build did not finish")),
     }
 }

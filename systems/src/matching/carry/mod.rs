@@ -38,7 +38,7 @@ use self::translated::Translator;
 use crate::binary::Binary;
 use crate::cfg::{Graph, build_graph};
 use crate::code::no_return::NoReturn;
-use crate::core::{Diagnostic, Error, Result};
+use crate::core::{Diagnostic, Error, Result, parallel};
 use crate::profile::{Carried, CarriedShares, Profile, Record, Source};
 use crate::resolve::translation::Translation;
 use crate::resolve::{BoundProfile, LEAST_FIT, Replacement};
@@ -46,6 +46,8 @@ use crate::resolve::{BoundProfile, LEAST_FIT, Replacement};
 /// A function whose blocks are less alike than this, by their weight, only shares its name. One
 /// without branches says too little to judge by.
 const LEAST_LIKENESS: f64 = 0.3;
+
+const BATCH_FUNCTIONS: usize = 64;
 
 /// What can be told of two builds before the profile is read.
 pub struct Builds {
@@ -98,6 +100,8 @@ impl Builds {
         let (placed, places) = (self.place(&jobs, &pairing, translator.as_ref()).into_iter())
             .map(|(job, places)| ((job, places.is_copy), places.places))
             .unzip();
+        self.old.image().release_all();
+        self.new.image().release_all();
         let places = Places::join(places);
 
         let writer = RecordWriter {
@@ -235,10 +239,18 @@ fn write_records(writer: &RecordWriter, placed: Vec<(&Job, bool)>) -> (Vec<Recor
         let kept = writer.weight_kept(&job.olds, Some((&job.graph, &counts)));
         (writer.of_counts(&job.graph, counts), kept)
     };
-    let (records, kept): (Vec<Vec<Record>>, Vec<f64>) =
-        placed.par_iter().map(carry_function).unzip();
-
-    let mut records: Vec<Record> = records.into_iter().flatten().collect();
+    let mut records = Vec::new();
+    let mut exact = 0.0;
+    parallel::pipeline(
+        placed.chunks(BATCH_FUNCTIONS),
+        |batch| Vec::from_iter(batch.iter().map(carry_function)),
+        |batch| {
+            for (of_function, kept) in batch {
+                records.extend(of_function);
+                exact += kept;
+            }
+        },
+    );
     records.extend(writer.moved_records());
 
     let whole: f64 = writer
@@ -249,7 +261,6 @@ fn write_records(writer: &RecordWriter, placed: Vec<(&Job, bool)>) -> (Vec<Recor
         .sum();
     let olds = placed.iter().flat_map(|(job, _)| &job.olds);
     let matched: f64 = olds.map(|old| old.weight()).sum();
-    let exact: f64 = kept.iter().sum();
     // A program can spend all its time in libraries, and then only its call paths are carried.
     let shares = if whole == 0.0 {
         CarriedShares {
