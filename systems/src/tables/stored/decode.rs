@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -33,7 +33,7 @@ pub type DecodeResult<T> = Result<T, Box<dyn Error>>;
 pub struct DecodedTable<'a> {
     pub schema: SchemaRef,
     /// Each is decoded when it is taken.
-    pub batches: Box<dyn Iterator<Item = DecodeResult<RecordBatch>> + 'a>,
+    pub batches: Box<dyn Iterator<Item = DecodeResult<RecordBatch>> + Send + 'a>,
     /// The file's keys and their values.
     metadata: Vec<(String, String)>,
 }
@@ -61,9 +61,23 @@ impl Footer {
             return Ok(parsed.clone());
         }
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(!has_original_types);
-        let parsed = ArrowReaderMetadata::load(contents, options)?;
+        let mut parsed = ArrowReaderMetadata::load(contents, options.clone())?;
+        if !has_original_types {
+            let options = options.with_schema(with_text_views(parsed.schema()));
+            parsed = ArrowReaderMetadata::try_new(parsed.metadata().clone(), options)?;
+        }
         Ok(known.get_or_init(|| parsed).clone())
     }
+}
+
+/// A view leaves a text in the file's dictionary, where a string would copy it for every row.
+fn with_text_views(schema: &Schema) -> SchemaRef {
+    let as_view = |field: &FieldRef| match field.data_type() {
+        DataType::Utf8 => Arc::new(Field::clone(field).with_data_type(DataType::Utf8View)),
+        _ => field.clone(),
+    };
+    let fields = Vec::from_iter(schema.fields().iter().map(as_view));
+    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
 }
 
 pub fn recognizes(bytes: &[u8]) -> bool {

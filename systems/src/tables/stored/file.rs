@@ -8,9 +8,12 @@ use dynoscope_schemas::SCHEMA_VERSION;
 
 use super::decode::{self, DecodeResult, DecodedTable, Footer, Projection};
 use crate::core::file::{Bytes, Input};
-use crate::core::{Error, Result};
+use crate::core::{Error, Result, parallel};
 use crate::tables::contain::contain_panic;
 use crate::tables::{TABLE_KEY, VERSION_KEY};
+
+/// A smaller batch is handled in less time than it takes to start a thread, and is mostly the last.
+const LEAST_ROWS_TO_READ_AHEAD: usize = 1 << 13;
 
 #[derive(Clone)]
 pub struct TableFile {
@@ -65,7 +68,7 @@ impl TableFile {
         wanted: Projection,
     ) -> Result<(
         SchemaRef,
-        impl Iterator<Item = Result<RecordBatch>> + use<'a>,
+        impl Iterator<Item = Result<RecordBatch>> + Send + use<'a>,
     )> {
         let DecodedTable {
             schema,
@@ -97,4 +100,22 @@ impl TableFile {
             Error::in_file(&self.path, cause, "write it again")
         })
     }
+}
+
+/// Hands over each batch while another core decodes the next.
+pub(super) fn for_each_batch(
+    mut batches: impl Iterator<Item = Result<RecordBatch>> + Send,
+    mut on_batch: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<()> {
+    let mut next = batches.next();
+    while let Some(batch) = next.transpose()? {
+        let outcome;
+        (outcome, next) = if batch.num_rows() < LEAST_ROWS_TO_READ_AHEAD {
+            (on_batch(batch), batches.next())
+        } else {
+            parallel::side_by_side(|| on_batch(batch), || batches.next())
+        };
+        outcome?;
+    }
+    Ok(())
 }

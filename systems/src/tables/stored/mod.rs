@@ -61,11 +61,10 @@ impl StoredTable {
         let (schema, batches) = file.batches(Projection::default())?;
         let mut part = Self::new(&file.path, schema, Vec::new());
         on_part(&part)?;
-        for batch in batches {
-            part.batches = vec![batch?];
-            on_part(&part)?;
-        }
-        Ok(())
+        file::for_each_batch(batches, |batch| {
+            part.batches = vec![batch];
+            on_part(&part)
+        })
     }
 
     fn new(path: &Path, schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
@@ -199,6 +198,11 @@ impl StoredTable {
     }
 
     fn retyped_column(&self, name: &str, found: &DataType, expected: &str) -> Error {
+        let found = if found.is_string() {
+            "text".to_owned()
+        } else {
+            found.to_string()
+        };
         self.column_error(&format!(
             "column `{name}` ({found}) does not hold {expected}"
         ))

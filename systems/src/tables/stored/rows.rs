@@ -9,6 +9,7 @@ use dynoscope_schemas::read::{BadCell, Cells, Cursor, ReadRow};
 use dynoscope_schemas::row::{Column, Declaration};
 
 use super::decode::Projection;
+use super::file::for_each_batch;
 use super::{RowFilter, StoredTable, TableFile, columns};
 use crate::core::{Error, Result};
 use crate::tables::{KeptTable, Wanted};
@@ -110,13 +111,12 @@ impl RowReader {
                 };
 
                 let (schema, batches) = file.batches(projection)?;
-                for batch in batches {
-                    let part =
-                        StoredTable::new(&file.path, schema.clone(), vec![wanted.narrow(batch?)?]);
+                for_each_batch(batches, |batch| {
+                    let batch = wanted.narrow(batch)?;
+                    let part = StoredTable::new(&file.path, schema.clone(), vec![batch]);
                     require_run(&part, wanted.table, run_id)?;
-                    read(part)?;
-                }
-                Ok(())
+                    read(part)
+                })
             }
         }
     }
