@@ -9,7 +9,8 @@ use dynoscope_schemas::tables::{
     BinaryRow, CacheMissRow, DiagnosticRow, ProfileRow, RunRow, SampleRow, StackRow, ThreadRow,
     ThreadStackRow,
 };
-use dynoscope_schemas::{AddressSpace, GraphOrigin};
+use dynoscope_schemas::{Address, AddressSpace, GraphOrigin};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{StoredRecording, StoredThread};
@@ -26,6 +27,16 @@ const NOWHERE: u64 = u64::MAX;
 struct FolderReader {
     folder: Folder,
     reader: RowReader,
+}
+
+/// What a frame needs of a row of `stacks`, of which there may be millions.
+struct StackNode<'a> {
+    binary_id: Arc<str>,
+    stack_id: i64,
+    parent_id: Option<i64>,
+    address: Option<Address>,
+    label: Option<&'a str>,
+    self_cost: i64,
 }
 
 /// How the program ended, what is in doubt, and what was run.
@@ -174,16 +185,18 @@ impl StoredRecording {
             "origin",
         ];
         let mut nodes = Vec::new();
+        let mut origin = None;
         tables.for_each(
             Wanted::columns_of::<StackRow>(&columns),
             |binary_id, row: StackRow| {
                 // Paths that were estimated from the records are estimated from them again.
                 if !matches!(row.origin, GraphOrigin::Counts | GraphOrigin::SamplesAlone) {
-                    nodes.push((binary_id.clone(), row));
+                    origin = Some(row.origin);
+                    nodes.push(StackNode::of(binary_id.clone(), &row));
                 }
             },
         )?;
-        nodes.sort_unstable_by_key(|(_, node)| node.stack_id);
+        nodes.par_sort_unstable_by_key(|node| node.stack_id);
         let mut by_thread: FxHashMap<i64, Vec<(ThreadId, i64)>> = FxHashMap::default();
         tables.for_each(Wanted::of::<ThreadStackRow>(), |_, row: ThreadStackRow| {
             by_thread
@@ -194,7 +207,7 @@ impl StoredRecording {
 
         // By `stack_id`. What was sampled without a stack gets no frame.
         let mut frames: Vec<Option<u32>> = Vec::with_capacity(nodes.len());
-        for (position, (binary_id, node)) in (0..).zip(nodes) {
+        for (position, node) in (0..).zip(nodes) {
             if node.stack_id != position
                 || node
                     .parent_id
@@ -208,10 +221,8 @@ impl StoredRecording {
                 continue;
             }
 
-            let space = self.space_of(&binary_id, spaces);
-            // A call from an unknown instruction keeps its function, by that function's first.
-            let start = node.function_address.filter(|_| node.label.is_none());
-            let (place, label) = match (node.address.or(start), node.label) {
+            let space = self.space_of(&node.binary_id, spaces);
+            let (place, label) = match (node.address, node.label) {
                 (Some(address), _) => (Some((space, address.0)), None),
                 (None, Some(CUT_STACK)) => (None, None),
                 (None, None | Some(IDLE | QUEUE)) => (None, node.label.map(str::to_owned)),
@@ -223,9 +234,25 @@ impl StoredRecording {
                 .unwrap_or_else(|| Vec::from_iter(own));
             frames.push(Some(self.frames.len() as u32));
             self.frames.push((parent.flatten(), place, label, costs));
-            self.origin = Some(node.origin.label().to_owned());
         }
+        let origin = origin.filter(|_| !self.frames.is_empty());
+        self.origin = origin.map(|origin| origin.label().to_owned());
         Ok(frames)
+    }
+}
+
+impl<'a> StackNode<'a> {
+    fn of(binary_id: Arc<str>, row: &StackRow<'a>) -> Self {
+        // A call from an unknown instruction keeps its function, by that function's first.
+        let start = row.function_address.filter(|_| row.label.is_none());
+        Self {
+            binary_id,
+            stack_id: row.stack_id,
+            parent_id: row.parent_id,
+            address: row.address.or(start),
+            label: row.label,
+            self_cost: row.self_cost,
+        }
     }
 }
 
