@@ -33,6 +33,8 @@ pub struct CacheSummary {
     l1_misses: i64,
     cache_misses: i64,
     lines: Vec<MissingLine>,
+    #[serde(skip)]
+    places: Places,
 }
 
 #[derive(Serialize)]
@@ -103,17 +105,17 @@ impl CacheSummary {
             l1_misses,
             cache_misses,
             lines: lines.collect(),
+            places: Places::among(sums.keys().filter_map(|(_, _, file, _)| *file)),
         }))
     }
 
     pub fn table(&self, count: usize) -> TextTable {
         let names = ShortNames::of(self.lines.iter().map(|place| place.function.name()));
-        let places = Places::among(self.lines.iter().filter_map(|place| place.file.as_deref()));
         let mut table = TextTable::new(&["cache_misses", "l1_misses", "<in a simulated cache"]);
         for place in self.lines.iter().take(count) {
             let mut name = names.get(place.function.name()).to_owned();
             if let (Some(file), Some(_)) = (&place.file, place.line) {
-                name = format!("{}  {name}", places.of(file, place.line));
+                name = format!("{}  {name}", self.places.of(file, place.line));
             }
             table.row([number(place.cache_misses), number(place.l1_misses), name]);
         }

@@ -1,27 +1,35 @@
 //! Names lines by their file's name. Files that share a name get their whole paths.
 
 use dynoscope_systems::core::file::file_name;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-pub struct Places<'r> {
-    /// `None` for a name that is shared.
-    paths_by_name: FxHashMap<&'r str, Option<&'r str>>,
+pub struct Places {
+    shared_names: FxHashSet<String>,
 }
 
-impl<'r> Places<'r> {
-    pub fn among(paths: impl IntoIterator<Item = &'r str>) -> Self {
-        let mut paths_by_name = FxHashMap::default();
+impl Places {
+    /// `paths` are all that one run knows, whether or not they are listed.
+    pub fn among<'a>(paths: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut first_paths = FxHashMap::default();
+        let mut shared_names = FxHashSet::default();
         for path in paths {
-            let known = paths_by_name.entry(file_name(path)).or_insert(Some(path));
-            known.take_if(|known| *known != path);
+            let name = file_name(path);
+            if *first_paths.entry(name).or_insert(path) != path {
+                shared_names.insert(name);
+            }
         }
-        Self { paths_by_name }
+        Self {
+            shared_names: shared_names.into_iter().map(str::to_owned).collect(),
+        }
     }
 
     pub fn of(&self, path: &str, line: Option<i64>) -> String {
         let name = file_name(path);
-        let is_unique = self.paths_by_name.get(name) == Some(&Some(path));
-        let file = if is_unique { name } else { path };
+        let file = if self.shared_names.contains(name) {
+            path
+        } else {
+            name
+        };
         match line {
             Some(number) => format!("{file}:{number}"),
             None => format!("{file}:?"),

@@ -161,6 +161,38 @@ def test_source_does_not_claim_a_namesake_in_another_folder(tmp_path):
     assert {line["file"] for line in lines} == {str(sources[0])}
 
 
+def test_a_file_gets_its_path_only_if_its_own_build_has_a_namesake(tmp_path):
+    pairs = "for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) sum += j;"
+    once = "for (int i = 0; i < n; i++) sum += i;"
+
+    def recorded(checkout, size):
+        root = tmp_path / checkout
+        texts = {
+            "net/util.c": f"extern volatile long sum; void net(int n) {{ {pairs} }}",
+            "db/util.c": f"volatile long sum; void db(int n) {{ {once} }}",
+            "main.c": "extern volatile long sum; void net(int), db(int);\n"
+            f"void only_in_{checkout}(int n) {{ {once} }}\n"
+            f"int main(void) {{ net({size}); db({size}); only_in_{checkout}(99999); }}",
+        }
+        for name, text in texts.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text + "\n")
+        run("gcc", "-O1", "-g", *texts, "-o", "program", cwd=root)
+        dynoscope("record", "--exact", "-o", "out", "--", "./program", cwd=root)
+        return root / "out"
+
+    old, new = recorded("base", 500), recorded("branch", 2000)
+
+    costliest = f"{tmp_path}/branch/net/util.c:1"
+    assert costliest in dynoscope("lines", new, "--top", 1).stdout
+    advice = dynoscope("advise", new, "--smaller", old).stdout
+    assert costliest in advice
+    assert "bsearch" in advice
+    changes = dynoscope("diff", old, new).stdout
+    assert costliest in changes
+    assert changes.count(" main.c:2") == 2
+
+
 def test_threads_have_their_names_and_add_up(tmp_path):
     source = build_threads(tmp_path / "program")
 

@@ -31,6 +31,7 @@ pub struct Advice<'r> {
     /// How many of them are listed.
     count: usize,
     paths: PathCosts,
+    places: Places,
     /// Present if no source is the user's own.
     why_no_lines: Option<String>,
     has_counts: bool,
@@ -81,6 +82,7 @@ impl<'r> Advice<'r> {
             count: findings.len().min(top),
             findings: (1..).zip(findings).map(quote).collect(),
             paths,
+            places: lines.places(),
             why_no_lines: (!lines.has_own_source()).then(|| why_no_lines(results)),
             has_counts: !results.facts()?.has_plain_samples(),
         })
@@ -96,10 +98,8 @@ impl<'r> Advice<'r> {
 
     /// Each in a few lines.
     pub fn first(&self, count: usize) -> String {
-        let files = (self.findings.iter()).filter_map(|quoted| quoted.finding.1.file);
-        let places = Places::among(files);
         let listed = self.findings.iter().take(count);
-        Vec::from_iter(listed.map(|quoted| quoted.to_text(&places))).join("\n")
+        Vec::from_iter(listed.map(|quoted| quoted.to_text(&self.places))).join("\n")
     }
 
     pub fn to_json(&self) -> Value {

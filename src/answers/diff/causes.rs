@@ -16,12 +16,15 @@ use super::measure::CountChange;
 use super::scope::FunctionId;
 use crate::answers::own_lines::source_files;
 use crate::answers::paths::OwnLine;
+use crate::render::Places;
 use crate::results::Results;
 
 /// A line whose own cost changed. It is given as in the new build, if it is there.
 pub struct LineChange {
     pub file: String,
     pub line: Option<i64>,
+    /// Those two as a table shows them.
+    pub(super) place: String,
     pub function: String,
     pub text: Option<String>,
     pub change: CountChange,
@@ -138,12 +141,18 @@ impl<'a> Comparison<'a> {
                 .map(|paths| paths.holders())
                 .unwrap_or_default()
         });
+        // A file may lie in another folder in each build, and is no namesake of itself.
+        let places = self.builds().map(|build| {
+            let sites = build.paths.iter().flat_map(|scoped| &scoped.paths.sites);
+            Places::among(sites.filter_map(|site| Some(site.payer?.file)))
+        });
         let describe = |(paired, change): (PairedLine, _)| {
             let (line, text) = paired.shown;
             let side = usize::from(paired.places[1].is_some());
             LineChange {
                 file: line.file.to_owned(),
                 line: line.line,
+                place: places[side].of(line.file, line.line),
                 function: line.function.to_owned(),
                 text: text.map(str::to_owned),
                 change,

@@ -8,7 +8,7 @@ use super::measure::{CountChange, Measure};
 use super::noise::among;
 use super::short_paths::short_paths;
 use super::wording::{noise_in_percent, time_amounts};
-use crate::render::{Places, ShortNames, TextTable, number, shortened, words};
+use crate::render::{ShortNames, TextTable, number, shortened, words};
 
 const SOURCE_WIDTH: usize = 100;
 /// How many rows a list of functions in the details has without `--top`.
@@ -290,9 +290,8 @@ fn counted(title: &str, shown: usize, all: usize) -> String {
 
 fn line_rows(lines: &[&LineChange], amounts: impl Fn(CountChange) -> [String; 4]) -> Vec<Row> {
     let names = ShortNames::of(lines.iter().map(|line| line.function.as_str()));
-    let places = Places::among(lines.iter().map(|line| &*line.file));
     let row = |line: &&LineChange| {
-        let mut name = places.of(&line.file, line.line);
+        let mut name = line.place.clone();
         if let Some(text) = &line.text {
             name += &format!("  {}", shortened(text, SOURCE_WIDTH));
         }

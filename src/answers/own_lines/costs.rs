@@ -12,6 +12,7 @@ use dynoscope_systems::core::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::answers::spent::Spent;
+use crate::render::Places;
 use crate::results::{Question, Results};
 
 pub struct LineCosts<'r> {
@@ -107,6 +108,10 @@ impl<'r> LineCosts<'r> {
 
     pub fn own(&self) -> impl Iterator<Item = &LineCost<'r>> {
         self.lines.iter().take_while(|line| line.spent > 0)
+    }
+
+    pub fn places(&self) -> Places {
+        Places::among(self.lines.iter().map(|line| line.row.file))
     }
 
     /// Whether any line is the user's own, though it may have spent nothing.

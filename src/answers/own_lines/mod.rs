@@ -17,7 +17,7 @@ pub use self::no_lines::why_no_lines;
 use super::naming::{FunctionKeys, FunctionsByName, with_keys};
 use super::paths::PathCosts;
 use super::spent::Spent;
-use crate::render::{Places, ShortNames, TextTable, clean, shortened};
+use crate::render::{ShortNames, TextTable, clean, shortened};
 
 /// Characters of a source line.
 const TEXT_LENGTH: usize = 96;
@@ -124,7 +124,7 @@ impl<'r> OwnLines<'r> {
         let functions = lines.iter().filter_map(|line| line.row.function);
         let names = ShortNames::of(callees.map(|(name, _)| name).chain(functions));
 
-        let places = Places::among(lines.iter().map(|line| line.row.file));
+        let places = self.costs.places();
         let mut table = TextTable::new(&[&self.paths.heading(), "share", "<your line", "<"]);
         for line in lines {
             let function = line.row.function.map(|name| names.get(name));
