@@ -41,6 +41,7 @@ pub(super) fn packed(column: &ArrayRef) -> ArrayRef {
 
 fn narrowed<Wide: ArrowPrimitiveType>(column: &ArrayRef) -> ArrayRef {
     let numbers = column.as_primitive::<Wide>().values().iter();
+    // A negative number has its highest bit set, and so stays wide.
     match numbers.fold(0, |bits, number| bits | number.as_usize()) {
         0..=0xff => converted::<Wide, UInt8Type>(column),
         0x100..=0xffff => converted::<Wide, UInt16Type>(column),

@@ -145,7 +145,7 @@ fn parquet_and_arrow_hold_the_rows_that_were_written() {
 #[test]
 fn numbers_at_the_edge_of_each_width_are_held_whole() {
     let edges = [8, 16, 32, 63].into_iter().map(|bits| 1_u64 << bits);
-    for number in edges.flat_map(|edge| [edge - 1, edge]) {
+    for number in edges.flat_map(|edge| [edge - 1, edge, edge.wrapping_neg()]) {
         let counts = [Some(1), None, Some(number.cast_signed())];
         let written = write_table(counts.map(|count| CountRow {
             address: Address(number),

@@ -12,8 +12,7 @@ use crate::analysis::calls::{Call, Calls};
 use crate::analysis::loops::Loops;
 use crate::analysis::source::{CompiledBy, SourceFrame, SourceLines};
 use crate::binary::{Binary, FunctionEntities};
-use crate::core::diagnostics::lock;
-use crate::core::diagnostics::percent;
+use crate::core::diagnostics::{lock, percent};
 use crate::count::{DecodedCode, Quality};
 use crate::resolve::records::Inputs;
 

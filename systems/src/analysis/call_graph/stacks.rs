@@ -28,7 +28,7 @@ struct Pending {
     entry: Entry,
     node: u32,
     /// The position of the call that leads to it.
-    call: Option<u32>,
+    call: Option<usize>,
 }
 
 pub(super) fn add(builder: &mut GraphBuilder) -> GraphOrigin {
@@ -77,8 +77,12 @@ fn add_activations(builder: &mut GraphBuilder) {
     let mut sampled = Vec::new();
     while let Some(&Pending { entry, call, .. }) = pending.last() {
         let activation = builder.add_activation(entry.function);
+        if let Some(call) = call {
+            builder.calls[call].callee = activation;
+        }
         nesting.enter(builder, activation, call, entry.depth);
 
+        // Pending nodes of one depth all have the same caller.
         while let Some(Pending { node, .. }) = pending.pop_if(|next| next.entry == entry) {
             let address = sites.of(node).address;
             if let Some(place) = builder.stack_places.get_mut(node as usize) {
@@ -106,12 +110,12 @@ fn add_activations(builder: &mut GraphBuilder) {
     }
 }
 
-/// Each call leads back to its caller until its callee is entered.
+/// A callee has no activation yet, so each call gets that when its turn comes.
 fn add_calls(builder: &mut GraphBuilder, caller: usize, callees: &mut [Pending]) {
     callees.sort_unstable_by_key(|callee| callee.entry);
     for of_one_call in callees.chunk_by_mut(|one, next| one.entry == next.entry) {
-        let call = Some(builder.calls.len() as u32);
-        builder.add_call(caller, of_one_call[0].entry.call_site, caller, 1);
+        let call = Some(builder.calls.len());
+        builder.add_call(caller, of_one_call[0].entry.call_site, usize::MAX, 1);
         of_one_call.iter_mut().for_each(|callee| callee.call = call);
     }
 }
@@ -124,20 +128,25 @@ struct Nesting {
 }
 
 impl Nesting {
-    /// Leads a call to its activation, and marks each of the two that is on the path already.
-    fn enter(&mut self, builder: &mut GraphBuilder, callee: usize, call: Option<u32>, depth: u32) {
+    /// Marks an activation, and the call that leads to it, if it is on the path already.
+    fn enter(
+        &mut self,
+        builder: &mut GraphBuilder,
+        callee: usize,
+        call: Option<usize>,
+        depth: u32,
+    ) {
         self.functions.visit(depth);
         self.calls.visit(depth);
         let activation = &mut builder.activations[callee];
         activation.is_nested = !self.functions.enter(depth, activation.function);
 
         if let Some(call) = call {
-            let call = &mut builder.calls[call as usize];
+            let call = &mut builder.calls[call];
             let site = Site {
                 function: builder.activations[call.caller].function,
                 address: call.site,
             };
-            call.callee = callee;
             call.is_nested = !self.calls.enter(depth, site);
         }
     }

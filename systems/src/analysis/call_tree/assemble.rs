@@ -26,7 +26,7 @@ pub(super) enum PieceKind {
     Call(u32),
     /// With the thread, if that is known.
     Own(Option<ThreadId>),
-    /// The wait of one stack of the timeline, which may be 0.
+    /// All the wait of one stack of the timeline, which may be 0.
     Stack(u32),
 }
 
@@ -47,6 +47,8 @@ struct Pending {
     cost: i64,
     wait: i64,
     pieces: Range<usize>,
+    /// The end of the pieces that it and its siblings need.
+    first_free: usize,
 }
 
 #[derive(Default)]
@@ -55,8 +57,8 @@ struct Assembler {
     site_numbers: FxHashMap<Site, u32>,
     /// Those of the children of each node on the current path.
     pieces: Vec<Piece>,
-    /// The next node is the last. Each has the number of pieces that it and its siblings need.
-    pending: Vec<(Pending, usize)>,
+    /// The next node is the last.
+    pending: Vec<Pending>,
 }
 
 /// `add_pieces` appends those of a callee.
@@ -72,15 +74,15 @@ pub(super) fn assemble(
     assembler.tree.stack_nodes = vec![None; stack_count];
     assembler.queue_children(None, 0);
 
-    while let Some((node, first_free)) = assembler.pending.pop() {
-        assembler.pieces.truncate(first_free);
+    while let Some(node) = assembler.pending.pop() {
+        assembler.pieces.truncate(node.first_free);
         let position = assembler.add(&node);
         for piece in node.pieces {
             if let PieceKind::Call(callee) = assembler.pieces[piece].kind {
                 add_pieces(callee, &mut assembler.pieces);
             }
         }
-        assembler.queue_children(Some(position), first_free);
+        assembler.queue_children(Some(position), node.first_free);
     }
     assembler.tree
 }
@@ -98,14 +100,15 @@ impl Assembler {
                 cost: total(pieces.iter().map(|piece| piece.cost)),
                 wait: total(pieces.iter().map(|piece| piece.wait)),
                 pieces: start..start + pieces.len(),
+                first_free: self.pieces.len(),
             };
             start += pieces.len();
             if child.cost > 0 || child.wait > 0 {
-                self.pending.push((child, self.pieces.len()));
+                self.pending.push(child);
             }
         }
         self.pending[first_child..]
-            .sort_unstable_by_key(|(child, _)| (child.cost, child.wait, Reverse(child.site)));
+            .sort_unstable_by_key(|child| (child.cost, child.wait, Reverse(child.site)));
     }
 
     /// Returns its position.

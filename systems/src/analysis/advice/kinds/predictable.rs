@@ -10,8 +10,7 @@ use dynoscope_schemas::Address;
 use super::small_function::{Callees, TIME_OF_CALL};
 use crate::analysis::advice::{Adviser, Finding, Language};
 use crate::analysis::promotion::{Plan, Site, SiteKind, Target};
-use crate::core::diagnostics::percent;
-use crate::core::diagnostics::some_of;
+use crate::core::diagnostics::{percent, some_of};
 
 /// Of a site's transfers, what its favourite must take.
 const FAVOURITE_SHARE: f64 = 0.8;

@@ -11,8 +11,7 @@ use dynoscope_schemas::{Address, Function, Instructions};
 use crate::analysis::advice::suspects::inputs_of;
 use crate::analysis::advice::{Adviser, Finding, Language, Step, Suspect, Toolchain};
 use crate::core::counts::total;
-use crate::core::diagnostics::lock;
-use crate::core::diagnostics::percent;
+use crate::core::diagnostics::{lock, percent};
 use crate::isa::RegisterSet;
 
 /// Of the run. It silences all other findings, so a small harness is not enough.
