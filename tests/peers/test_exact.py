@@ -312,3 +312,14 @@ def test_unlike_recorders_are_judged_only_where_the_same_routines_ran():
     dynoscope(*gate, "instructions=0", "--function", "^walk$")
 
     assert "unlike recorders" in " ".join(json.loads(whole.stdout)["not_judged"])
+
+
+def test_a_library_function_that_runs_on_through_padding_is_counted():
+    build("fortified.c", "-D_FORTIFY_SOURCE=2")
+
+    record("./program", 100)
+
+    database = open_folder(Path("out"))
+    assert rows(database, "SELECT name FROM functions WHERE state = 'stale'") == []
+    query = "SELECT max(hit_count) FROM functions WHERE name LIKE '%mem%_chk_%'"
+    assert single_value(database, query) == 700

@@ -196,6 +196,7 @@ impl Binary {
 
     /// Has another core decompress its DWARF, while a program is recorded.
     pub fn prepare_in_background(&self) {
+        // A clone of the whole binary would keep `extend_function` from working.
         let image = self.debug_image().clone();
         rayon::spawn(move || image.expand_debug_sections());
     }
