@@ -19,7 +19,7 @@ use crate::support::{
 };
 use writer::{
     BASE, Branch, Event, Mapping, PerfWriter, RECORD_AUXTRACE, RECORD_COMPRESSED,
-    RECORD_COMPRESSED2, words,
+    RECORD_COMPRESSED2, SAMPLE_BRANCH_ANY, words,
 };
 
 const FLOW_PATH: &str = "/opt/flow";
@@ -267,7 +267,6 @@ fn unlike_periods_are_rescaled_to_the_shortest() {
 
 #[test]
 fn branch_stacks_give_runs_and_odd_entries_go_to_buckets() {
-    const SAMPLE_BRANCH_ANY: u64 = 1 << 3;
     const KERNEL: u64 = 0xffff_ffff_8100_0000;
     const OUTSIDE: u64 = 0x7f00_0000_0000;
 

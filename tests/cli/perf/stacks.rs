@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::writer::{BASE, Branch, Event, Mapping};
+use super::writer::{BASE, Branch, Event, Mapping, SAMPLE_BRANCH_ANY};
 use super::{address_of, recording_of_flow};
 use crate::properties::{assert_tree_adds_up, config};
 use crate::support::{Scratch, Tables, address, assert_mentions, int, items, json, succeed, text};
@@ -152,7 +152,6 @@ fn generated_code_is_named_from_its_processs_map() {
 
 #[test]
 fn beside_branch_stacks_call_stacks_share_out_counted_instructions() {
-    const SAMPLE_BRANCH_ANY: u64 = 1 << 3;
     let mut recording = recording_of_flow(&[Event {
         branch_sample_type: SAMPLE_BRANCH_ANY,
         ..WITH_CHAINS

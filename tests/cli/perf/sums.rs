@@ -5,7 +5,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use super::writer::{BASE, Branch, Event, Mapping, PerfWriter};
+use super::writer::{BASE, Branch, Event, Mapping, PerfWriter, SAMPLE_BRANCH_ANY};
 use crate::properties::config;
 use crate::support::{Scratch, TakenBranch, json, read, succeed, taken_branches};
 
@@ -47,7 +47,10 @@ fn branch_stacks(binary: &str, walks: &[Vec<Index>], slips: &[(Index, u64)]) -> 
         branches[*which.get(&stacks.concat())].to += bytes;
     }
 
-    let mut recording = PerfWriter::new(&[Event::BRANCHES]);
+    let mut recording = PerfWriter::new(&[Event {
+        branch_sample_type: SAMPLE_BRANCH_ANY,
+        ..Event::BRANCHES
+    }]);
     recording.map(Mapping::of(&format!("/opt/{binary}")));
     for stack in stacks {
         let entry_of = |position: &usize| {

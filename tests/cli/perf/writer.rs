@@ -28,6 +28,9 @@ const FIRST_EVENT_ID: u64 = 1;
 /// The address at which a `Mapping` loads its file by default.
 pub const BASE: u64 = 0x5500_0000_0000;
 
+/// The `branch_sample_type` that records every kind of branch.
+pub const SAMPLE_BRANCH_ANY: u64 = 1 << 3;
+
 /// A hardware event. Its samples hold the identifier, ip, pid and tid, time and period.
 #[derive(Clone, Copy)]
 pub struct Event {
