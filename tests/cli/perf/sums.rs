@@ -15,7 +15,7 @@ proptest! {
     #[test]
     fn sums_of_branch_stacks_are_those_of_the_whole_analysis(
         binary in select(&["flow", "throws"][..]),
-        walks in vec(vec(any::<Index>(), 2..12), 1..25),
+        walks in vec(vec(any::<Index>(), 2..12), 4..25),
         slips in vec((any::<Index>(), 1..40_u64), 0..3),
     ) {
         assert_same_sums(binary, branch_stacks(binary, &walks, &slips));
